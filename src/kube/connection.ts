@@ -1,0 +1,32 @@
+/** One HTTP request to the API server. */
+export interface HttpRequest {
+  method: string;
+  /** From the server's root, with its query, already encoded. */
+  path: string;
+  headers?: Record<string, string>;
+  body?: string;
+  /** Ends the request, also while its body is being read. */
+  signal?: AbortSignal;
+  /** A watch: it gets a connection of its own, so that it never delays other requests. */
+  longLived?: boolean;
+}
+
+/** The server's answer, of any status. Read `body` to its end or abort the request, or its connection stays taken. */
+export interface HttpResponse {
+  status: number;
+  headers: Record<string, string | string[] | undefined>;
+  /** Text in chunks of any size. It throws if the answer is cut short. */
+  body: AsyncIterable<string>;
+}
+
+/** An authenticated way to one API server. It has no timeouts, and repeats a request only to renew its credentials. */
+export interface Connection {
+  /** The server's URL. */
+  readonly server: string;
+  /** The namespace of the kubeconfig's context or of the service account, else `default`. */
+  readonly namespace: string;
+  /** Resolves once the headers have arrived, and rejects if there is no answer. */
+  send(request: HttpRequest): Promise<HttpResponse>;
+  /** Drops every open connection. */
+  close(): void;
+}

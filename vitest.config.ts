@@ -1,0 +1,20 @@
+import { fileURLToPath } from "node:url";
+import { defineConfig } from "vitest/config";
+
+export default defineConfig({
+  resolve: { alias: { kubactor: fileURLToPath(new URL("src/index.ts", import.meta.url)) } },
+  test: {
+    // Limits for a hung test, not measurements: speed belongs in bench/.
+    testTimeout: 90_000,
+    hookTimeout: 120_000,
+    expect: { poll: { timeout: 30_000, interval: 25 } },
+    maxWorkers: 3,
+    projects: [
+      { extends: true, test: { name: "unit", include: ["test/unit/**/*.test.ts"] } },
+      {
+        extends: true,
+        test: { name: "cluster", include: ["test/cluster/**/*.test.ts"], globalSetup: "test/support/global-setup.ts" },
+      },
+    ],
+  },
+});
