@@ -1,0 +1,135 @@
+import { tmpdir } from "node:os";
+import { resolve } from "node:path";
+import { type Binaries, findBinaries } from "./binaries.ts";
+import { layOut } from "./layout.ts";
+import { untilReady } from "./readiness.ts";
+import { describeLog, type SupervisedProcess, supervise } from "./supervised-process.ts";
+import { makeTempFolder } from "./temp-folder.ts";
+
+export interface ControlPlaneOptions {
+  /** Receives a line for each slow step, such as a download. */
+  readonly onProgress?: (line: string) => void;
+  /** Aborts the start, which then rejects with the signal's reason. It has no effect on a started control plane. */
+  readonly signal?: AbortSignal;
+  /** Read in place of `process.env` to find or fetch the programs. */
+  readonly env?: NodeJS.ProcessEnv;
+}
+
+export interface ControlPlane {
+  /** The API server's URL. */
+  readonly server: string;
+  /** A bearer token with every permission. */
+  readonly token: string;
+  readonly caFile: string;
+  /** The path of a kubeconfig that holds the three above. */
+  readonly kubeconfig: string;
+  /** The path of kubectl, if there is one beside the programs or on PATH. */
+  readonly kubectl: string | undefined;
+  /** False without kube-controller-manager: dependents then outlive their owners, and namespaces never go away. */
+  readonly collectsGarbage: boolean;
+  /** Resolves if a program dies unasked, with the tail of its log. The others run on until `stop`. */
+  readonly exited: Promise<Error>;
+  /** Kills the API server, as a crash would, and resolves when a new one serves the same data on the same port. */
+  restartApiServer(): Promise<void>;
+  /** Kills the programs and removes their data. Safe to call twice. */
+  stop(): Promise<void>;
+}
+
+const READY_SECONDS = 90;
+const ATTEMPTS = 3;
+
+// The programs inherit nothing, since a user's ETCD_* or proxy variables would redirect them.
+// etcd 3.4 runs on Arm only when told to.
+const PROGRAM_ENV = { ETCD_UNSUPPORTED_ARCH: "arm64" } as const;
+
+/**
+ * Starts a private Kubernetes control plane on 127.0.0.1, and resolves once it is ready. No Pod ever runs in it.
+ *
+ * It leaves no process or folder behind: not after `stop`, a failed start, or kill -9 of this process.
+ * Ctrl-C in the terminal does not reach it, so the caller can finish its own work against it first.
+ */
+export async function startControlPlane(options: ControlPlaneOptions = {}): Promise<ControlPlane> {
+  const { onProgress = (): void => {}, signal = new AbortController().signal, env = process.env } = options;
+  if (process.platform === "win32") {
+    throw new Error("The local control plane runs only on Linux and macOS. On Windows, use WSL or a real cluster.");
+  }
+  signal.throwIfAborted();
+  const binaries = await findBinaries({ env, signal, onProgress });
+  onProgress("Starting the control plane");
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await launch(binaries, signal);
+    } catch (error) {
+      // Another process can take a port between our finding it free and a program binding it.
+      const lostPort = error instanceof Error && error.message.includes("address already in use");
+      if (!lostPort || attempt === ATTEMPTS) throw error;
+    }
+  }
+}
+
+async function launch(binaries: Binaries, signal: AbortSignal): Promise<ControlPlane> {
+  const folder = await makeTempFolder(resolve(tmpdir(), "kubactor-"));
+  const programs: SupervisedProcess[] = [];
+  // Aborted by the first death or by `stop`. From then on nothing may be started or waited for.
+  const over = new AbortController();
+  let reportDeath: (error: Error) => void;
+  const exited = new Promise<Error>((resolve) => {
+    reportDeath = resolve;
+  });
+
+  function run(path: string, args: string[]): SupervisedProcess {
+    over.signal.throwIfAborted();
+    const program = supervise(path, args, folder.path, PROGRAM_ENV);
+    programs.push(program);
+    void program.exited.then(({ report }) => {
+      const error = new Error(`The control plane failed: ${report}`);
+      over.abort(error);
+      reportDeath(error);
+    });
+    return program;
+  }
+
+  async function stop(): Promise<void> {
+    over.abort(new Error("The control plane was stopped. Start a new one."));
+    await Promise.all(programs.map((program) => program.stop()));
+    await folder.remove();
+  }
+
+  try {
+    const layout = await layOut(folder.path);
+
+    const startApiServer = async (...signals: AbortSignal[]): Promise<SupervisedProcess> => {
+      const program = run(binaries.apiServer, layout.args.apiServer);
+      const deadline = AbortSignal.timeout(READY_SECONDS * 1000);
+      await untilReady(layout, AbortSignal.any([over.signal, deadline, ...signals])).catch(async (error: unknown) => {
+        if (!deadline.aborted) throw error;
+        const log = await describeLog(binaries.apiServer, folder.path);
+        throw new Error(`The control plane failed: kube-apiserver was not ready in ${READY_SECONDS} s. ${log}`);
+      });
+      return program;
+    };
+
+    run(binaries.etcd, layout.args.etcd);
+    let apiServer = Promise.resolve(await startApiServer(signal));
+    if (binaries.controllerManager) run(binaries.controllerManager, layout.args.controllerManager);
+
+    return {
+      server: layout.server,
+      token: layout.token,
+      caFile: layout.caFile,
+      kubeconfig: layout.kubeconfig,
+      kubectl: binaries.kubectl,
+      collectsGarbage: binaries.controllerManager !== undefined,
+      exited,
+      async restartApiServer(): Promise<void> {
+        // Chained, so that overlapping restarts do not fight over the port.
+        apiServer = apiServer.then((old) => old.stop()).then(() => startApiServer());
+        await apiServer;
+      },
+      stop,
+    };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}
