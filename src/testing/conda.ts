@@ -12,8 +12,8 @@ export function condaFetcher(installer: string): Fetcher {
     onProgress(`Installing ${PACKAGES.join(", ")} from conda-forge with ${basename(installer)}`);
     const prefix = join(scratch, "prefix");
     const args = ["create", "--yes", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"];
-    // The prefix is thrown away, so it must not enter the user's list of environments.
-    const unlisted = { ...env, CONDA_REGISTER_ENVS: "false", MAMBA_REGISTER_ENVS: "false" };
+    // The prefix is thrown away, so keep it out of the user's list of environments. micromamba has no such setting.
+    const unlisted = { ...env, CONDA_REGISTER_ENVS: "false" };
     const install = supervise(installer, [...args, ...PACKAGES], scratch, unlisted);
     const exit = await Promise.race([install.exited, once(signal, "abort").then(() => undefined)]);
     await install.stop();
