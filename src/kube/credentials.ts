@@ -180,7 +180,7 @@ function isKeyPair(cert: string | undefined, key: string | undefined): boolean {
   }
 }
 
-/** The plugin's arguments and output may hold secrets, so no error repeats them. Its stderr goes to ours, as in kubectl. */
+/** No error repeats the plugin's arguments or output, which may hold secrets. Its stderr goes to ours. */
 async function runPlugin(
   plugin: Plugin,
   cluster: Cluster,
