@@ -1,0 +1,142 @@
+import type { AnyEventObject } from "xstate";
+import { messageOf } from "../resource/errors.ts";
+import type { Observed } from "../resource/resource.ts";
+import type { KubeObject } from "../resource/object.ts";
+import { activeNodes, type Chart, type Task, type Timer } from "./chart.ts";
+import type { Checkpoint, TaskRecord, TimerRecord } from "./checkpoint.ts";
+import type { Moment, Move } from "./interpreter.ts";
+import { type JsonObject, toJson } from "./json.ts";
+import { isComplete, labelOf, type Node } from "./nodes.ts";
+import { Stall } from "./stall.ts";
+
+/** The most bytes of JSON that a context and its delayed events may take. */
+export const CONTEXT_LIMIT: number = 128 * 1024;
+
+/** The event that functions get where none is at hand. Sent to a machine, it only re-evaluates `always`. */
+export const NO_EVENT: AnyEventObject = { type: "xstate.init" };
+
+/** The world as one step sees it. The core has no clock and no randomness of its own. */
+export interface World {
+  observed: Observed<KubeObject>;
+  now: number;
+  newId: () => string;
+}
+
+/** The context as the author's code sees it. It is a copy, so that code which mutates it cannot alter a checkpoint. */
+export function contextOf(checkpoint: Checkpoint, observed: World["observed"]): Record<string, unknown> {
+  return { ...structuredClone(checkpoint.context), ...observed };
+}
+
+/** What a task gets as input. The event that led to its state is not stored, so it is never on offer. */
+export function inputOf({ input }: Task, checkpoint: Checkpoint, observed: World["observed"]): unknown {
+  if (typeof input !== "function") return input;
+  return input({
+    context: contextOf(checkpoint, observed),
+    get event(): never {
+      throw new Error(
+        "it reads the event, which would not survive a restart. Assign what it needs to the context first",
+      );
+    },
+  });
+}
+
+export function isFinished(chart: Chart, checkpoint: Checkpoint): boolean {
+  const active = activeNodes(chart, checkpoint.state);
+  return isComplete(chart.machine.root, (node) => active.includes(node));
+}
+
+export function isCleaningUp(chart: Chart, checkpoint: Checkpoint): boolean {
+  return activeNodes(chart, checkpoint.state).some((node) => chart.cleanUp.has(node));
+}
+
+/** The checkpoint after a macrostep: entered states get new runs and deadlines, and those left lose theirs. */
+export function advance(chart: Chart, before: Checkpoint, { position, happenings }: Move, world: World): Checkpoint {
+  const entered = new Map<Node, Moment>();
+  const timers = { ...before.timers };
+  for (const happening of happenings) {
+    if (happening.type === "entered") entered.set(happening.node, happening.moment);
+    else if (happening.type === "cancel") delete timers[`raise:${happening.id}`];
+    else if (happening.type === "raise" && happening.delay !== Infinity) {
+      const id = `raise:${happening.id ?? unusedName(happening.event.type, timers)}`;
+      const event = storable(happening.event, "event") as AnyEventObject;
+      timers[id] = { at: deadline(world.now, happening.delay, happening.event.type), event };
+    }
+  }
+  const { resource: _resource, dependents: _dependents, ...context } = position.context;
+  const moved: Checkpoint = { ...before, ...position, context: storable(context, "context"), timers };
+  const size = Buffer.byteLength(JSON.stringify([moved.context, timers]));
+  if (size > CONTEXT_LIMIT) {
+    throw new Stall(
+      "InvalidContext",
+      `The context would take ${size} bytes in ${labelOf(moved.state)}, over the limit of ${CONTEXT_LIMIT}. Keep large data in a ConfigMap or Secret, and only its name in the context.`,
+    );
+  }
+  return withTimers(chart, withTasks(chart, moved, world, entered), world, entered);
+}
+
+/** Gives each task of the active states a run, and drops all others. */
+export function withTasks(
+  chart: Chart,
+  checkpoint: Checkpoint,
+  { newId }: Pick<World, "newId">,
+  entered?: ReadonlyMap<Node, Moment>,
+): Checkpoint {
+  const tasks: Record<string, TaskRecord> = {};
+  const active = isFinished(chart, checkpoint) ? [] : activeNodes(chart, checkpoint.state);
+  for (const { id, node } of chart.tasks.values()) {
+    if (active.includes(node))
+      tasks[id] = (entered?.has(node) ? undefined : checkpoint.tasks[id]) ?? { runId: newId() };
+  }
+  return { ...checkpoint, tasks };
+}
+
+/** Gives each `after` of the active states a deadline, and drops all others. Delayed `raise`s outlive their state. */
+export function withTimers(
+  chart: Chart,
+  checkpoint: Checkpoint,
+  world: World,
+  entered?: ReadonlyMap<Node, Moment>,
+): Checkpoint {
+  if (isFinished(chart, checkpoint)) return { ...checkpoint, timers: {} };
+  const timers = Object.fromEntries(Object.entries(checkpoint.timers).filter(([, { event }]) => event));
+  const active = activeNodes(chart, checkpoint.state);
+  for (const timer of chart.timers.values()) {
+    if (!active.includes(timer.node)) continue;
+    const moment = entered?.get(timer.node);
+    const record =
+      (moment ? undefined : checkpoint.timers[timer.id]) ??
+      arm(timer, moment ?? { context: contextOf(checkpoint, world.observed), event: NO_EVENT }, world.now);
+    if (record) timers[timer.id] = record;
+  }
+  return { ...checkpoint, timers };
+}
+
+function arm({ delay, name }: Timer, moment: Moment, now: number): TimerRecord | undefined {
+  const milliseconds = typeof delay === "function" ? delay(moment) : delay;
+  return milliseconds === Infinity ? undefined : { at: deadline(now, milliseconds, name) };
+}
+
+function deadline(now: number, delay: unknown, name: string): string {
+  const at = new Date(typeof delay === "number" ? now + Math.max(0, Math.ceil(delay)) : Number.NaN);
+  if (Number.isNaN(at.getTime())) {
+    throw new Error(`the delay of "${name}" is ${String(delay)}. Give a number of milliseconds, or Infinity for never`);
+  }
+  return at.toISOString();
+}
+
+function unusedName(type: string, timers: Checkpoint["timers"]): string {
+  let name = type;
+  for (let count = 2; `raise:${name}` in timers; count++) name = `${type}#${count}`;
+  return name;
+}
+
+function storable(value: object, place: string): JsonObject {
+  try {
+    return toJson(value, place) as JsonObject;
+  } catch (error) {
+    throw new Stall(
+      "InvalidContext",
+      `The ${place} cannot be stored as JSON: ${messageOf(error)}. Use only plain objects, arrays, strings, finite numbers, booleans and null.`,
+    );
+  }
+}

@@ -1,0 +1,57 @@
+import type { AnyEventObject } from "xstate";
+import { z } from "zod";
+import { describeIssues, shorten } from "../resource/errors.ts";
+import { isRecord } from "../resource/object.ts";
+
+/** What a person asks of a machine. */
+export interface Command {
+  /** A command with the id of the last one decided is a repeat, and is only cleared. */
+  id?: string;
+  type: string;
+  data?: unknown;
+  /** Refuse the command unless this is the resource's generation. */
+  ifGeneration?: number;
+}
+
+const commandSchema = z.object({
+  id: z.string().max(128).optional(),
+  type: z.string().max(128),
+  data: z.unknown().optional(),
+  ifGeneration: z.number().optional(),
+});
+
+/** The id and type under which the outcome is recorded, however malformed the command is. */
+export function identify(command: unknown): { id: string | undefined; type: string } {
+  const { id, type } = isRecord(command) ? command : {};
+  return {
+    id: typeof id === "string" ? shorten(id, 128) : undefined,
+    type: typeof type === "string" ? shorten(type, 128) : "",
+  };
+}
+
+/** The event that a command stands for. Throws the reason if it must be refused whatever state the machine is in. */
+export function eventOf(
+  command: unknown,
+  schemas: Record<string, z.ZodType>,
+  resource: { generation: number | undefined; changedWithCommand: boolean },
+): AnyEventObject {
+  const parsed = commandSchema.safeParse(command);
+  if (!parsed.success) throw new Error(describeIssues("command", parsed.error));
+  const { type, data, ifGeneration } = parsed.data;
+
+  // Only declared names pass, so that nobody can forge a task's result or a held event.
+  const schema = Object.hasOwn(schemas, type) ? schemas[type] : undefined;
+  if (!schema)
+    throw new Error(`There is no such command. The commands are: ${Object.keys(schemas).join(", ") || "none"}.`);
+  if (ifGeneration === undefined && resource.changedWithCommand) {
+    throw new Error("The resource changed as the command arrived. Review it and send the command again.");
+  }
+  if (ifGeneration !== undefined && ifGeneration !== resource.generation) {
+    throw new Error(
+      `It was meant for generation ${ifGeneration}, and the resource is at ${resource.generation}. Review it and send the command again.`,
+    );
+  }
+  const checked = schema.safeParse(data);
+  if (!checked.success) throw new Error(describeIssues("data", checked.error));
+  return { type, data: checked.data };
+}

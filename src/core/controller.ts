@@ -1,0 +1,162 @@
+import { createHash } from "node:crypto";
+import type { AnyStateMachine, ContextFrom } from "xstate";
+import type { z } from "zod";
+import { messageOf } from "../resource/errors.ts";
+import type { CacheOptions, DependentOptions, Watch } from "../resource/kube.ts";
+import { groupOf, type Kind, type KubeObject, type LabelSelector } from "../resource/object.ts";
+import type { AnyResource } from "../resource/resource.ts";
+import { selectorText } from "../resource/selector.ts";
+import { type Chart, readChart } from "./chart.ts";
+import { checkChart } from "./check-chart.ts";
+import type { Command } from "./command.ts";
+import type { Program } from "./draft.ts";
+import { createInterpreter } from "./interpreter.ts";
+import type { Migrate } from "./progress.ts";
+import type { StatusPatch, Summary } from "./status.ts";
+
+type StatusOf<T> = T extends { status?: infer TStatus } ? NonNullable<TStatus> : object;
+
+/** A kind of children, alone or with what to cache of it. */
+export type Owned<T extends KubeObject> = Kind<T> | ({ resource: Kind<T> } & DependentOptions<T>);
+
+export interface ControllerOptions<
+  T extends KubeObject = KubeObject,
+  TMachine extends AnyStateMachine = AnyStateMachine,
+  TOwned extends KubeObject[] = KubeObject[],
+  TWatched extends KubeObject[] = KubeObject[],
+> extends CacheOptions<NoInfer<T>> {
+  resource: Kind<T> & AnyResource;
+  machine: TMachine;
+  /** Names the label, the field manager and the finalizer. `kind.group` by default. */
+  name?: string;
+  /** Like `filter`, narrows the controller's objects. One that stops matching is treated as deleted. */
+  selector?: LabelSelector;
+  /** The kinds of children to cache and to be woken by. Only objects with the controller's label are cached. */
+  owns?: [...{ [K in keyof TOwned]: Owned<TOwned[K]> }];
+  watches?: [...{ [K in keyof TWatched]: Watch<TWatched[K], NoInfer<T>> }];
+  /** The status fields to write beside the standard ones. */
+  status?(this: void, context: ContextFrom<TMachine>): StatusPatch<StatusOf<NoInfer<T>>>;
+  /** Replaces the standard `phase`, `observedGeneration` and conditions. */
+  projection?(this: void, summary: Summary): StatusPatch<StatusOf<NoInfer<T>>>;
+  /** What counts as a change of the resource, in place of its generation. Only a hash of the result is stored. */
+  fingerprint?(this: void, resource: NoInfer<T>): unknown;
+  migrate?: Migrate;
+  /** Maps another status field onto commands. `clear` returns the status change that removes one. */
+  commands?: {
+    read(this: void, resource: NoInfer<T>): Command | undefined;
+    clear(this: void, resource: NoInfer<T>): StatusPatch<StatusOf<NoInfer<T>>>;
+  };
+  /** `name` replaces the derived one. Those in `replaces` were left by a predecessor, and are taken over or removed. */
+  finalizer?: { name?: string; replaces?: string[] };
+  /** With `"memory"` nothing is stored, and every machine starts afresh after a restart. */
+  checkpoint?: "status" | "memory";
+  /** With `false`, a restart does not raise `dependents.changed`. */
+  recheck?: boolean;
+  /** How many transitions a checkpoint lists. 8 by default. */
+  history?: number;
+  /** How many tasks run at once. 16 by default. */
+  concurrency?: number;
+}
+
+// A registered symbol, so that the mark holds when a module brings its own copy of kubactor.
+const COMPILED: unique symbol = Symbol.for("kubactor.controller");
+
+/** What `defineController` returns: a value for a module to export. */
+export interface Controller {
+  readonly name: string;
+  readonly [COMPILED]: unknown;
+}
+
+/** A controller as the runtime sees it: checked, and with its defaults filled in. */
+export interface Compiled extends Program {
+  name: string;
+  resource: AnyResource;
+  options: ControllerOptions;
+  commands: Record<string, z.ZodType>;
+  migrate: Migrate | undefined;
+  finalizer: string;
+  durable: boolean;
+}
+
+export const DOMAIN = "kubactor.dev";
+export const PAUSED_ANNOTATION: string = `${DOMAIN}/paused`;
+
+/** Joins a resource to its machine. Throws, naming the state, if the machine uses what would not survive a restart. */
+export function defineController<
+  T extends KubeObject,
+  TMachine extends AnyStateMachine,
+  TOwned extends KubeObject[] = [],
+  TWatched extends KubeObject[] = [],
+>(given: ControllerOptions<T, TMachine, TOwned, TWatched>): Controller {
+  const options = given as unknown as ControllerOptions;
+  const { resource, machine } = options;
+  if (typeof resource?.kind !== "string" || !machine?.root) {
+    throw new Error("defineController needs a resource, from defineResource, and a machine, from createMachine.");
+  }
+  try {
+    const chart = readChart(machine);
+    checkChart(chart);
+    const name = options.name ?? nameFor(resource);
+    checkOptions(options, name, chart);
+    const compiled: Compiled = {
+      name,
+      resource,
+      options,
+      chart,
+      interpreter: createInterpreter(chart),
+      historyLength: options.history ?? 8,
+      commands: resource.definition?.commands ?? {},
+      migrate: options.migrate,
+      finalizer: options.finalizer?.name ?? `${DOMAIN}/${name}`,
+      durable: options.checkpoint !== "memory",
+    };
+    return { name, [COMPILED]: compiled };
+  } catch (error) {
+    throw new Error(`The ${resource.kind} controller cannot run: ${messageOf(error).replace(/\.$/, "")}.`);
+  }
+}
+
+export function isController(value: unknown): value is Controller {
+  return typeof value === "object" && value !== null && COMPILED in value;
+}
+
+export function compiledOf(controller: Controller): Compiled {
+  return controller[COMPILED] as Compiled;
+}
+
+/** It is a label's value, so a long one is cut to 63 characters and kept apart from others by a hash. */
+function nameFor(resource: Kind): string {
+  const name = [resource.kind.toLowerCase(), groupOf(resource)].filter(Boolean).join(".");
+  return name.length <= 63
+    ? name
+    : `${name.slice(0, 54)}-${createHash("sha256").update(name).digest("hex").slice(0, 8)}`;
+}
+
+function checkOptions(options: ControllerOptions, name: string, chart: Chart): void {
+  const { resource, checkpoint, history = 0, concurrency = 1 } = options;
+  const need = (holds: unknown, otherwise: string): void => {
+    if (!holds) throw new Error(otherwise);
+  };
+  need(
+    /^[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?$/.test(name),
+    `its name must be like a host name of up to 63 characters, unlike "${name}"`,
+  );
+  need(Number.isInteger(history) && history >= 0 && history <= 100, "history must be a whole number from 0 to 100");
+  need(Number.isInteger(concurrency) && concurrency > 0, "concurrency must be a whole number from 1 up");
+  for (const selector of [options.selector, ...(options.watches ?? []).map((watch) => watch.selector)])
+    selectorText(selector);
+
+  if (checkpoint === "memory") {
+    const fragile = [...chart.tasks.values()].find(
+      ({ work }) => work.type === "promise" && work.options.resume === "fail",
+    );
+    need(!fragile, `the task "${fragile?.name}" has resume: "fail", which needs a checkpoint in status, not in memory`);
+  } else {
+    need(!resource.builtIn, `${resource.kind} has no room in status for a checkpoint. Set checkpoint: "memory"`);
+    need(!options.metadataOnly, 'a metadata-only watch cannot read a checkpoint. Set checkpoint: "memory"');
+  }
+  need(
+    options.fingerprint || resource.apiVersion !== "v1",
+    `${resource.kind} has no generation. Say what counts as a change, as in fingerprint: (resource) => resource.metadata.labels`,
+  );
+}

@@ -1,0 +1,31 @@
+export type Json = string | number | boolean | null | Json[] | JsonObject;
+export interface JsonObject {
+  [key: string]: Json;
+}
+
+const MAX_DEPTH = 64;
+
+/**
+ * A copy of `value` as the API server would give it back: keys sorted, `undefined` members left out. A machine thus
+ * sees the same context whether or not a restart came between. Throws, naming the place, on all that JSON would alter.
+ */
+export function toJson(value: unknown, place: string, depth: number = 0): Json {
+  if (typeof value === "string") return value.toWellFormed();
+  if (typeof value === "boolean" || value === null) return value;
+  // Adding zero turns -0, which JSON lacks, into 0.
+  if (typeof value === "number" && Number.isFinite(value)) return value + 0;
+  if (depth > MAX_DEPTH) throw new Error(`${place.slice(0, 80)}… is circular, or nested over ${MAX_DEPTH} deep`);
+  if (Array.isArray(value)) return Array.from(value, (item, index) => toJson(item, `${place}[${index}]`, depth + 1));
+  if (typeof value !== "object") {
+    throw new Error(`${place} is ${typeof value === "number" || value === undefined ? value : `a ${typeof value}`}`);
+  }
+  const prototype: object | null = Object.getPrototypeOf(value);
+  if (prototype && Object.getPrototypeOf(prototype))
+    throw new Error(`${place} is of the class ${prototype.constructor.name}`);
+  return Object.fromEntries(
+    Object.entries(value)
+      .filter(([, member]) => member !== undefined)
+      .sort(([a], [b]) => (a < b ? -1 : 1))
+      .map(([key, member]) => [key, toJson(member, `${place}.${key}`, depth + 1)]),
+  );
+}

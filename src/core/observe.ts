@@ -1,0 +1,71 @@
+import { createHash } from "node:crypto";
+import { messageOf } from "../resource/errors.ts";
+import { isRecord, type KubeObject } from "../resource/object.ts";
+import { parseObject } from "../resource/resource.ts";
+import { matchesSelector } from "../resource/selector.ts";
+import { type Compiled, PAUSED_ANNOTATION } from "./controller.ts";
+import { toJson } from "./json.ts";
+import { Stall } from "./stall.ts";
+
+/** What an object means to its controller. */
+export interface View {
+  /** With its spec parsed, unless that is `invalid`. */
+  resource: KubeObject;
+  fingerprint: string;
+  invalid: Stall | undefined;
+  /** It passes the controller's selector and filter. */
+  matches: boolean;
+  /** It is being deleted, or does not match. */
+  deleting: boolean;
+  paused: boolean;
+  command: unknown;
+  /** Whether the command came from the controller's own `commands.read`. */
+  mapped: boolean;
+}
+
+export function statusOf(object: KubeObject): Record<string, unknown> {
+  const { status } = object as { status?: unknown };
+  return isRecord(status) ? status : {};
+}
+
+/** Never throws: if the author's functions do, the object is `invalid`. */
+export function observe(controller: Compiled, stored: KubeObject): View {
+  const { object: resource, invalid } = parseObject(controller.resource, stored);
+  const { generation, deletionTimestamp, annotations, labels } = stored.metadata;
+  const { selector, filter, fingerprint, commands } = controller.options;
+  const view: View = {
+    resource,
+    fingerprint: String(generation),
+    invalid: invalid === undefined ? undefined : new Stall("InvalidSpec", invalid),
+    matches: matchesSelector(selector, labels),
+    deleting: deletionTimestamp !== undefined,
+    paused: annotations?.[PAUSED_ANNOTATION] === "true",
+    command: controller.durable ? (statusOf(stored).command ?? undefined) : undefined,
+    mapped: false,
+  };
+  const ask = (name: string, use: () => void): void => {
+    try {
+      use();
+    } catch (error) {
+      view.invalid ??= new Stall("MachineError", `The controller's ${name} failed: ${messageOf(error)}`, error);
+    }
+  };
+
+  // What cannot be judged still matches: the other answer would set off clean-up.
+  if (filter && !invalid) ask("filter", () => (view.matches &&= Boolean(filter(resource))));
+  view.deleting ||= !view.matches;
+  ask("fingerprint", () => {
+    if (fingerprint) view.fingerprint = hashOf(fingerprint(resource));
+    else if (generation === undefined) throw new Error(`it has none, and ${stored.kind} has no generation`);
+  });
+  if (view.command === undefined && commands) {
+    view.mapped = true;
+    ask("commands.read", () => (view.command = commands.read(resource)));
+  }
+  return view;
+}
+
+function hashOf(value: unknown): string {
+  const text = JSON.stringify(toJson(value ?? null, "the result"));
+  return createHash("sha256").update(text).digest("base64url").slice(0, 16);
+}

@@ -1,0 +1,320 @@
+import type { z } from "zod";
+import { messageOf } from "../resource/errors.ts";
+import { isCleaningUp, NO_EVENT, type World } from "./advance.ts";
+import { CHANGED, DELETING, DEPENDENTS } from "./chart.ts";
+import type { CommandOutcome, TimerRecord } from "./checkpoint.ts";
+import { eventOf, identify } from "./command.ts";
+import { Draft, type Effect, type Program } from "./draft.ts";
+import { OPEN_TO } from "./interpreter.ts";
+import { isLapping, leavesLap, unchanged } from "./lap.ts";
+import { handles, labelOf, type Node } from "./nodes.ts";
+import type { Progress } from "./progress.ts";
+import { afterTaking, type Hold, isOpenTo } from "./regions.ts";
+import { deliver, isAwaited, type Report } from "./report.ts";
+import { Stall } from "./stall.ts";
+
+/** The level that a step reacts to: how things are, not what has happened. */
+export interface Observation extends World {
+  fingerprint: string;
+  /** The object is being deleted, or no longer matches the controller. */
+  deleting: boolean;
+  /** Why the spec cannot be used. */
+  invalid?: Stall | undefined;
+  /** The command that waits, as it was written. */
+  command?: unknown;
+  /** A dependent has changed since the last step. */
+  dependentsChanged?: boolean;
+  /** Only what running tasks report is taken. A pause refuses commands; a shutdown leaves them for the next process. */
+  suspended?: "paused" | "stopping" | undefined;
+}
+
+export interface Step {
+  /** Where the actor is once this step is committed. Its checkpoint says which tasks and timers should be running. */
+  progress: Progress;
+  /** `changed`: store the checkpoint before committing. `unchanged`: no need to. `lap`: too early to tell. */
+  result: "changed" | "unchanged" | "lap";
+  /** To be run after committing. */
+  effects: readonly Effect[];
+  /** The reports that could not be taken, to be offered again. */
+  kept: readonly Report[];
+  stall: Stall | undefined;
+  /** The command must be cleared in the write that stores this step. */
+  clearsCommand: boolean;
+  /** Something was left for another step. */
+  more: boolean;
+}
+
+type Commanded = Program & { commands: Record<string, z.ZodType> };
+
+const MAX_EVENTS = 200;
+const MAX_LAP_EFFECTS = 1000;
+
+/**
+ * Takes an actor as far as it can go without waiting. First come the reports of its tasks, and then, from the top
+ * again in each state reached: deletion, change, `always`, command, timers, dependents.
+ *
+ * Pure, and it never throws. A step that is not committed can be repeated, with the same reports, on a newer object.
+ */
+export function step(program: Commanded, progress: Progress, seen: Observation, reports: readonly Report[] = []): Step {
+  return new Stepper(program, progress, seen).run(reports);
+}
+
+class Stepper {
+  readonly #program: Commanded;
+  readonly #before: Progress;
+  readonly #seen: Observation;
+  readonly #draft: Draft;
+  #hold: Hold | undefined;
+  #deletionTakenIn: string | undefined;
+  #command: unknown;
+  #stall: Stall | undefined;
+  /** The machine has come to rest or failed in an `idempotent` state, which ends its lap. */
+  #rested: boolean = false;
+  #alwaysEvaluated: boolean = false;
+  #more: boolean = false;
+
+  constructor(program: Commanded, before: Progress, seen: Observation) {
+    this.#program = program;
+    this.#before = before;
+    this.#seen = seen;
+    this.#draft = new Draft(program, seen, before.checkpoint);
+    this.#hold = seen.dependentsChanged ? [] : before.dependents;
+    this.#deletionTakenIn = before.deletionTakenIn;
+    this.#command = seen.command;
+  }
+
+  run(reports: readonly Report[]): Step {
+    const { invalid, deleting, suspended } = this.#seen;
+    // Deletion must be able to finish whatever the spec holds.
+    this.#stall = deleting ? undefined : invalid;
+    if (!this.#start()) {
+      const stall = this.#stall;
+      return {
+        progress: this.#before,
+        result: "unchanged",
+        effects: [],
+        kept: [],
+        stall,
+        clearsCommand: false,
+        more: false,
+      };
+    }
+
+    let kept = reports;
+    if (!this.#stall) {
+      const blocked = this.#deliver(reports);
+      if (!suspended) this.#stall = attempt(() => this.#offerAll(blocked.length > 0));
+      // A report that stalls the machine stops mattering once its state has been left.
+      kept = blocked.filter(({ report }) => isAwaited(report, this.#draft.checkpoint)).map(({ report }) => report);
+      this.#stall ??= blocked.find(({ report }) => kept.includes(report))?.stall;
+      this.#more ||= blocked.length > 0 && !this.#stall;
+    }
+    if (suspended === "paused") this.#decide("The resource is paused.");
+    else if (this.#stall && !suspended) this.#decide(`The resource is stalled: ${this.#stall.message}`);
+    return this.#conclude(kept);
+  }
+
+  /** Returns whether the machine has a state. One that finished starts afresh if its object turns out to stay. */
+  #start(): boolean {
+    const running = this.#before.checkpoint !== undefined;
+    if (this.#stall || this.#seen.suspended) return running;
+    if (running && (this.#seen.deleting || !this.#draft.finished)) return true;
+    this.#stall = attempt(() => this.#draft.start(this.#seen.fingerprint));
+    this.#hold = undefined;
+    return running || !this.#stall;
+  }
+
+  /** Returns the first report that stalls the machine, and the later ones of its run, whose order must be kept. */
+  #deliver(reports: readonly Report[]): { report: Report; stall: Stall }[] {
+    const blocked: { report: Report; stall: Stall }[] = [];
+    for (const report of reports) {
+      if (!isAwaited(report, this.#draft.checkpoint)) continue;
+      const stall =
+        blocked.find((earlier) => earlier.report.runId === report.runId)?.stall ??
+        attempt(() => {
+          const heard = deliver(this.#draft, report, this.#before.settled, this.#seen.now);
+          this.#rested ||= !heard && this.#before.settled?.tasks[report.task.id]?.runId !== report.runId;
+        });
+      if (stall) blocked.push({ report, stall });
+    }
+    return blocked;
+  }
+
+  /** While a report is blocked, only what may lead out of its state is offered. */
+  #offerAll(blocked: boolean): void {
+    const due = Object.entries(this.#draft.checkpoint.timers)
+      .filter(([, { at, fired }]) => !fired && Date.parse(at) <= this.#seen.now)
+      .sort(([, a], [, b]) => Date.parse(a.at) - Date.parse(b.at));
+    let moving = true;
+    for (let count = 0; moving; count++) {
+      if (count > MAX_EVENTS + due.length) {
+        const state = labelOf(this.#draft.checkpoint.state);
+        throw new Stall("MachineError", `The machine never rests: held events keep moving it through ${state}.`);
+      }
+      moving =
+        this.#offerDeletion() ||
+        this.#offerChange() ||
+        this.#evaluateAlways() ||
+        (!this.#lapping && this.#decide()) ||
+        (!blocked && !this.#storesLapFirst(due.length > 0) && (this.#fireTimer(due) || this.#offerDependents()));
+    }
+    this.#draft.armTimers();
+  }
+
+  #offerDeletion(): boolean {
+    const { checkpoint } = this.#draft;
+    const state = labelOf(checkpoint.state);
+    if (this.#deletionTakenIn !== state || !this.#seen.deleting) this.#deletionTakenIn = undefined;
+    if (!this.#seen.deleting || this.#deletionTakenIn || isCleaningUp(this.#program.chart, checkpoint)) return false;
+    if (!this.#offer(DELETING)) return false;
+    this.#deletionTakenIn = state;
+    return true;
+  }
+
+  #offerChange(): boolean {
+    return !this.#seen.invalid && this.#draft.checkpoint.observed !== this.#seen.fingerprint && this.#offer(CHANGED);
+  }
+
+  #offer(type: typeof CHANGED | typeof DELETING): boolean {
+    if (this.#draft.takers({ type }).length === 0) return false;
+    this.#draft.send({ type }, type, { observed: this.#seen.fingerprint });
+    return true;
+  }
+
+  #evaluateAlways(): boolean {
+    if (this.#alwaysEvaluated || this.#draft.finished) return false;
+    this.#alwaysEvaluated = true;
+    if (!this.#draft.active.some((node) => node.always)) return false;
+    this.#draft.send(NO_EVENT, "always");
+    return true;
+  }
+
+  /** Decides the waiting command, if there is one. With a `refusal`, the machine is not asked. */
+  #decide(refusal?: string): boolean {
+    const command = this.#command;
+    if (command === undefined) return false;
+    this.#command = undefined;
+    const { id = this.#seen.newId(), type } = identify(command);
+    if (id === this.#draft.checkpoint.lastCommand?.id) return true;
+
+    const reason = refusal ?? this.#tryCommand(command);
+    const at = new Date(this.#seen.now).toISOString();
+    const outcome: CommandOutcome = reason
+      ? { id, type, at, outcome: "refused", reason }
+      : { id, type, at, outcome: "accepted" };
+    this.#draft.amend({ lastCommand: outcome });
+    this.#draft.effects.push({ type: "command", outcome });
+    return true;
+  }
+
+  /** Returns why the command is refused. A command that would stall the machine is refused instead. */
+  #tryCommand(command: unknown): string | undefined {
+    try {
+      const event = eventOf(command, this.#program.commands, {
+        generation: this.#seen.observed.resource.metadata.generation,
+        changedWithCommand: this.#before.beforeCommand !== this.#seen.fingerprint,
+      });
+      if (this.#draft.takers(event).length > 0) return void this.#draft.send(event, event.type);
+      const state = labelOf(this.#draft.checkpoint.state);
+      const guarded = this.#draft.active.some((node) => handles(node, event.type));
+      return `${state} does not accept ${event.type}${guarded ? " as things stand" : ""}.`;
+    } catch (error) {
+      return messageOf(error);
+    }
+  }
+
+  /**
+   * A lap that has just come to rest is stored before timers and dependents may begin the next,
+   * or a busy dependent could keep status from ever being written.
+   */
+  #storesLapFirst(timerDue: boolean): boolean {
+    const waits = this.#before.lap !== undefined && !this.#lapping && !this.#startsTask;
+    this.#more ||= waits && (timerDue || this.#hold !== undefined);
+    return waits;
+  }
+
+  #fireTimer(due: [string, TimerRecord][]): boolean {
+    const { timers } = this.#draft.checkpoint;
+    // Compared by identity: a timer that was cancelled or armed anew in this step is another record.
+    const [id, record] = due.find(([key, candidate]) => timers[key] === candidate) ?? [];
+    if (id === undefined || !record) return false;
+    const { [id]: _fired, ...others } = timers;
+    const timer = this.#program.chart.timers.get(id);
+    if (record.event) this.#draft.send(record.event, record.event.type, { timers: others });
+    else if (timer) {
+      this.#draft.send({ type: timer.event }, `after.${timer.name}`, {
+        timers: { ...others, [id]: { ...record, fired: true } },
+      });
+    } else this.#draft.amend({ timers: others });
+    return true;
+  }
+
+  #offerDependents(): boolean {
+    const hold = this.#hold;
+    // Laps of parallel regions could overlap for ever, and keep a command waiting.
+    if (!hold || this.#command !== undefined) return false;
+    const { active } = this.#draft;
+    const event = { type: DEPENDENTS, [OPEN_TO]: (node: Node): boolean => isOpenTo(hold, active, node) };
+    const takers = this.#draft.takers(event);
+    if (takers.length === 0) return false;
+    this.#draft.send(event, DEPENDENTS);
+    this.#hold = afterTaking(hold, active, takers);
+    return true;
+  }
+
+  get #lapping(): boolean {
+    return !this.#rested && isLapping(this.#program.chart, this.#before.settled, this.#draft.checkpoint);
+  }
+
+  get #startsTask(): boolean {
+    return Object.entries(this.#draft.checkpoint.tasks).some(
+      ([id, { runId }]) =>
+        this.#program.chart.tasks.get(id)?.work.type === "promise" &&
+        this.#before.checkpoint?.tasks[id]?.runId !== runId,
+    );
+  }
+
+  #conclude(kept: readonly Report[]): Step {
+    const { chart } = this.#program;
+    const { settled, lap } = this.#before;
+    const current = this.#draft.checkpoint;
+    const effects = [...(lap?.effects ?? []), ...this.#draft.effects];
+    const clearsCommand = this.#command !== this.#seen.command;
+    const common = { kept, stall: this.#stall, clearsCommand, more: this.#more };
+    const memory: Progress = {
+      dependents: this.#hold,
+      deletionTakenIn: this.#deletionTakenIn,
+      beforeCommand: this.#command === undefined ? this.#seen.fingerprint : this.#before.beforeCommand,
+    };
+
+    const mustSettle =
+      clearsCommand || this.#stall || this.#seen.suspended === "paused" || effects.length > MAX_LAP_EFFECTS;
+    if (this.#lapping && !mustSettle && !leavesLap(chart, settled, current)) {
+      return {
+        ...common,
+        progress: { ...memory, checkpoint: current, settled, lap: { effects } },
+        result: "lap",
+        effects: [],
+      };
+    }
+    const wasLap = lap !== undefined || this.#draft.enteredIdempotent;
+    const same = settled && unchanged(chart, settled, current, wasLap ? this.#seen : undefined);
+    const checkpoint = same ?? current;
+    return {
+      ...common,
+      progress: { ...memory, checkpoint, settled: checkpoint },
+      result: same ? "unchanged" : "changed",
+      effects,
+    };
+  }
+}
+
+function attempt(action: () => void): Stall | undefined {
+  try {
+    action();
+    return undefined;
+  } catch (error) {
+    if (error instanceof Stall) return error;
+    throw error;
+  }
+}

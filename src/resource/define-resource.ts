@@ -1,0 +1,60 @@
+import type { z } from "zod";
+import type { Condition, Draft, KubeObject } from "./object.ts";
+import { createResource, type Resource, type ResourceDefinition } from "./resource.ts";
+
+interface StandardStatus {
+  phase?: string;
+  observedGeneration?: number;
+  conditions?: Condition[];
+}
+
+export interface CustomObject<TSpec, TStatus> extends KubeObject {
+  spec: TSpec;
+  status?: Partial<TStatus> & Omit<StandardStatus, keyof TStatus>;
+}
+
+type CommandEvents<TCommands extends Record<string, z.ZodType>> = {
+  [K in keyof TCommands & string]: { type: K; data: z.output<TCommands[K]> };
+}[keyof TCommands & string];
+
+const LABEL = /^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$/;
+const GROUP = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+$/;
+
+/** Defines a custom resource. Its CRD, and the types of its machine and tasks, follow from the schemas. */
+export function defineResource<
+  TSpec extends z.ZodType,
+  TStatus extends z.ZodType = z.ZodType<object>,
+  TCommands extends Record<string, z.ZodType> = Record<never, z.ZodType>,
+>(
+  definition: ResourceDefinition<TSpec, TStatus, TCommands>,
+): Resource<
+  CustomObject<z.output<TSpec>, z.input<TStatus> & z.output<TStatus>>,
+  CommandEvents<TCommands>,
+  Draft<{ spec: z.input<TSpec> }>
+> {
+  const { group, version, kind, scope } = definition;
+  const need = (holds: boolean, what: string): void => {
+    if (!holds) throw new Error(`The resource ${kind} cannot be defined: ${what}.`);
+  };
+  need(/^[A-Z][A-Za-z0-9]{0,58}$/.test(kind), "its kind must be a name in CamelCase, such as Website");
+  const plural = definition.plural ?? pluralOf(kind.toLowerCase());
+  need(GROUP.test(group), `its group must be a domain with a dot, such as example.com, not "${group}"`);
+  for (const name of [version, plural, ...(definition.shortNames ?? [])]) {
+    need(typeof name === "string" && LABEL.test(name), `its version and names must be in lower case, unlike "${name}"`);
+  }
+  need(typeof definition.spec?.safeParse === "function", "its spec must be a zod schema, such as z.object({})");
+  for (const name of Object.keys(definition.commands ?? {})) {
+    need(/^[A-Za-z][\w-]{0,62}$/.test(name), `a command's name must be one word, such as Approve, not "${name}"`);
+  }
+  return createResource({
+    apiVersion: `${group}/${version}`,
+    kind,
+    location: { plural, namespaced: scope !== "Cluster" },
+    definition,
+  });
+}
+
+function pluralOf(singular: string): string {
+  if (/(s|x|z|ch|sh)$/.test(singular)) return `${singular}es`;
+  return /[^aeiou]y$/.test(singular) ? `${singular.slice(0, -1)}ies` : `${singular}s`;
+}

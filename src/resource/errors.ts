@@ -1,0 +1,50 @@
+import type { ZodError } from "zod";
+
+// A registered symbol, so that the mark holds when a module brings its own copy of kubactor.
+const TERMINAL: unique symbol = Symbol.for("kubactor.terminal");
+
+/** Thrown by a task when trying again cannot help. The task is retried only after its resource or a dependent changes. */
+export class TerminalError extends Error {
+  override name: string = "TerminalError";
+  readonly [TERMINAL]: boolean = true;
+}
+
+/** What `onError` receives for a `resume: "fail"` task that may have begun in an earlier process. */
+export class Interrupted extends Error {
+  override name: string = "Interrupted";
+}
+
+/** What `onError` receives for a `spec: "taken"` task when the resource has a change that the machine has not taken. */
+export class Superseded extends Error {
+  override name: string = "Superseded";
+}
+
+export function isTerminal(error: unknown): boolean {
+  return typeof error === "object" && error !== null && TERMINAL in error;
+}
+
+const MESSAGE_LIMIT = 1024;
+
+/** The message of whatever was thrown, short enough to store. An object that is not an error may hold anything, so it is not shown. */
+export function messageOf(error: unknown): string {
+  if (typeof error === "string") return shorten(error);
+  if (typeof error !== "object" || error === null) return shorten(String(error));
+  const { message, name } = error as { message?: unknown; name?: unknown };
+  const text = [message, name].find((part) => typeof part === "string" && part !== "");
+  return typeof text === "string" ? shorten(text) : "an object with no message was thrown";
+}
+
+export function shorten(text: string, limit: number = MESSAGE_LIMIT): string {
+  // A cut can split a surrogate pair, which the server would store differently.
+  return (text.length > limit ? `${text.slice(0, limit - 1)}…` : text).toWellFormed();
+}
+
+/** `spec.ports[0].name: …` for each of the first few issues. Values are never shown. */
+export function describeIssues(root: string, error: ZodError): string {
+  const lines = error.issues.slice(0, 5).map(({ path, message }) => {
+    const field = path.map((part) => (typeof part === "number" ? `[${part}]` : `.${String(part)}`)).join("");
+    return `${root}${field}: ${message}`;
+  });
+  const more = error.issues.length - lines.length;
+  return shorten(lines.join("; ") + (more > 0 ? ` (and ${more} more)` : ""));
+}

@@ -1,0 +1,109 @@
+import type { Kind, KubeObject, LabelSelector, ObjectName } from "./object.ts";
+
+export interface ListOptions {
+  /** By default the resource's own; all of them for a cluster-scoped resource. `"*"` means all. */
+  namespace?: string;
+  selector?: LabelSelector;
+}
+
+/** A JSON merge patch: `null` removes a field, and an array is replaced whole. */
+export type MergePatch<T> = T extends readonly unknown[]
+  ? T
+  : T extends object
+    ? { [K in keyof T]?: MergePatch<T[K]> | null }
+    : T;
+
+/** How a watched object changed. `previous` is absent for a creation, and `current` for a deletion. */
+export interface Change<T> {
+  previous: T | undefined;
+  current: T | undefined;
+  /** `current`, or `previous` after a deletion. */
+  object: T;
+}
+
+/** What a cache keeps of a kind. */
+export interface CacheOptions<T> {
+  /** Fetch and keep metadata alone. */
+  metadataOnly?: boolean;
+  /** Objects that fail this are not cached. One that stops passing counts as deleted. */
+  filter?(this: void, object: T): boolean;
+  /** Returns what to cache in place of the object. */
+  trim?(this: void, object: T): T;
+}
+
+export interface DependentOptions<T> extends CacheOptions<T> {
+  /** Which changes raise `dependents.changed`. All of them re-evaluate `always` and status. */
+  when?(this: void, change: Change<T>): boolean;
+}
+
+/** The cached resources of the controller, for a watch's `map`. */
+export interface Primaries<TPrimary> {
+  get(name: string, namespace?: string): TPrimary | undefined;
+  /** Those of one namespace, or all. */
+  list(namespace?: string): TPrimary[];
+}
+
+/** Objects that a controller depends on without owning them. */
+export interface Watch<T extends KubeObject, TPrimary> extends DependentOptions<T> {
+  resource: Kind<T>;
+  /** All namespaces by default. */
+  namespace?: string;
+  name?: string;
+  selector?: LabelSelector;
+  /** Names the resources that a change concerns. */
+  map(this: void, change: Change<T>, primaries: Primaries<TPrimary>): Iterable<ObjectName | KubeObject>;
+}
+
+/** A Kubernetes Event about the resource. */
+export interface EventDraft {
+  reason: string;
+  message: string;
+  type?: "Normal" | "Warning";
+}
+
+/**
+ * The cluster as one task sees it. A namespace that is left out is the resource's own.
+ * Every call fails once the task's signal is aborted.
+ */
+export interface Kube {
+  /** Reads a cache where one has the answer, and the server otherwise. It sees this process's writes at once. */
+  get<T extends KubeObject>(kind: Kind<T>, name: string, namespace?: string): Promise<T | undefined>;
+  list<T extends KubeObject>(kind: Kind<T>, options?: ListOptions): Promise<T[]>;
+  /**
+   * Makes a child match `draft` by server-side apply, with no request if the cached child already does.
+   * An object that is not ours is refused; `adopt` takes one that nothing else controls.
+   * Changing an immutable field throws `TerminalError`; with `recreate` the child is deleted and made anew.
+   */
+  apply<T extends KubeObject, D>(
+    kind: Kind<T, D>,
+    draft: NoInfer<D>,
+    options?: { adopt?: boolean; recreate?: boolean },
+  ): Promise<T>;
+  /** Creates a child unless an object of its name exists, whoever made that. Returns what is stored. */
+  create<T extends KubeObject, D>(kind: Kind<T, D>, draft: NoInfer<D>): Promise<T>;
+  /** Merge-patches any object, ours or not. */
+  patch<T extends KubeObject>(
+    kind: Kind<T>,
+    name: string,
+    patch: NoInfer<MergePatch<T>>,
+    namespace?: string,
+  ): Promise<T>;
+  /** Deletes a child if it exists and is ours. Resolves to whether it is gone, which finalizers may delay. */
+  delete(kind: Kind, name: string, namespace?: string): Promise<boolean>;
+  /** Deletes our children of this kind but those in `keep`: names, or objects such as `apply` returns. */
+  prune(kind: Kind, options: { keep: Iterable<string | ObjectName | KubeObject> }): Promise<void>;
+  /**
+   * Makes this resource depend on the matching objects until it is gone or the process ends.
+   * Resolves once they are cached, so read them afterwards.
+   */
+  watch(kind: Kind, options?: ListOptions & { name?: string; metadataOnly?: boolean }): Promise<void>;
+  /** Records a Kubernetes Event in the background. Repeats are counted, and a flood is dropped. */
+  event(event: EventDraft): void;
+}
+
+/** The cached children and watched objects, for guards and `status`. Its objects are frozen. */
+export interface Dependents {
+  get<T extends KubeObject>(kind: Kind<T>, name: string, namespace?: string): T | undefined;
+  /** Sorted by namespace and name. */
+  list<T extends KubeObject>(kind: Kind<T>, options?: ListOptions): T[];
+}

@@ -1,0 +1,148 @@
+import type { CallbackActorLogic, EventObject, ObservableActorLogic, PromiseActorLogic, Subscribable } from "xstate";
+import type { z } from "zod";
+import { describeIssues, messageOf } from "./errors.ts";
+import type { Dependents } from "./kube.ts";
+import type { Draft, Kind, KubeObject, UnknownObject } from "./object.ts";
+import { type Again, asLogic, type CleanUp, type TaskArgs, type TaskOptions } from "./task.ts";
+
+/** The events that the runtime offers in each state until one takes them. */
+export type HeldEvent = { type: "resource.changed" } | { type: "resource.deleting" } | { type: "dependents.changed" };
+
+/** The part of a machine's context that the runtime supplies at each step and never stores. */
+export interface Observed<T extends KubeObject> {
+  resource: T;
+  dependents: Dependents;
+}
+
+/** What a state's `meta` tells the runtime. The innermost active state that sets a field decides it. */
+export interface StateMeta<TContext> {
+  /** `status.phase`, in place of the top-level state's name. */
+  phase?: string;
+  /** The reason and message of the standard conditions. */
+  reason?: string;
+  message?: string | ((context: TContext) => string | undefined);
+  [other: string]: unknown;
+}
+
+/** A kind, with the tools to write a machine for it. */
+export interface Resource<T extends KubeObject = KubeObject, TCommand extends EventObject = never, TDraft = Draft<T>>
+  extends Kind<T, TDraft> {
+  /** How the kind is defined, if by `defineResource`. */
+  readonly definition?: ResourceDefinition;
+  /** Whether Kubernetes itself defines the kind, and so owns its status. */
+  readonly builtIn?: boolean;
+  /** The `types` of XState's `setup`: the stored context, and any events beyond commands and held ones. */
+  types<TContext extends object = object, TEvent extends EventObject = never>(): {
+    context: TContext & Observed<T>;
+    events: HeldEvent | TCommand | TEvent;
+    input: Observed<T>;
+    meta: StateMeta<TContext & Observed<T>>;
+  };
+  /** Work that a state invokes. It runs at least once, after the state is stored. */
+  task<TOutput, TInput = undefined>(
+    run: (args: TaskArgs<T>, input: TInput) => TOutput,
+    options?: TaskOptions,
+  ): PromiseActorLogic<Exclude<Awaited<TOutput>, Again>, TInput>;
+  /** Something that lives as long as its state and sends events to the machine. It may return its clean-up. */
+  callback<TInput = undefined>(
+    run: (
+      args: TaskArgs<T> & { sendBack: <TEvent extends EventObject>(event: TEvent) => void },
+      input: TInput,
+    ) => CleanUp | Promise<CleanUp>,
+  ): CallbackActorLogic<EventObject, TInput>;
+  /** A stream that is subscribed to as long as its state lasts. Its values reach `onSnapshot`. */
+  observable<TValue, TInput = undefined>(
+    run: (args: TaskArgs<T>, input: TInput) => Subscribable<TValue>,
+  ): ObservableActorLogic<TValue, TInput>;
+}
+
+/** The type of a resource's objects, as in `ObjectOf<typeof Website>`. */
+export type ObjectOf<TResource extends Kind> = NonNullable<TResource["~types"]>["object"];
+
+export type AnyResource = Kind & Pick<Resource, "definition" | "builtIn">;
+
+export interface PrinterColumn {
+  name: string;
+  jsonPath: string;
+  /** `string` by default. */
+  type?: "string" | "integer" | "number" | "boolean" | "date";
+  description?: string;
+  /** Above 0, shown only with `-o wide`. */
+  priority?: number;
+}
+
+/** A CEL rule that the API server checks. `self` is the whole object. */
+export interface ValidationRule {
+  rule: string;
+  message?: string;
+  messageExpression?: string;
+  fieldPath?: string;
+  optionalOldSelf?: boolean;
+}
+
+export interface ResourceDefinition<
+  TSpec extends z.ZodType = z.ZodType,
+  TStatus extends z.ZodType = z.ZodType,
+  TCommands extends Record<string, z.ZodType> = Record<string, z.ZodType>,
+> {
+  group: string;
+  version: string;
+  kind: string;
+  /** `Namespaced` by default. */
+  scope?: "Namespaced" | "Cluster";
+  /** By default the kind in lower case, made plural by English's regular rules. */
+  plural?: string;
+  shortNames?: string[];
+  description?: string;
+  spec: TSpec;
+  /** The fields that the controller adds to the standard ones. */
+  status?: TStatus;
+  /** Each command that people may send, with the schema of its `data`. */
+  commands?: TCommands;
+  /** In place of Phase, Ready and Age. */
+  printerColumns?: PrinterColumn[];
+  rules?: ValidationRule[];
+}
+
+export function createResource<T extends KubeObject, TCommand extends EventObject, TDraft>(
+  kind: AnyResource,
+): Resource<T, TCommand, TDraft> {
+  const tools: Pick<Resource<KubeObject, TCommand>, "types" | "task" | "callback" | "observable"> = {
+    types: () => ({}) as never,
+    task: (run, options = {}) => asLogic({ type: "promise", options, run }),
+    callback: (run) =>
+      asLogic({
+        type: "callback",
+        run: (args, input, sendBack) => run(Object.assign(args, { sendBack }), input as never),
+      }),
+    observable: (run) => asLogic({ type: "observable", emits: "snapshots", run }),
+  };
+  return { ...kind, ...tools } as Resource<T, TCommand, TDraft>;
+}
+
+/** Names a kind that someone else defines. Its plural and scope are asked of the server. */
+export function externalResource<T extends object = UnknownObject>(
+  apiVersion: string,
+  kind: string,
+): Resource<T & KubeObject> {
+  if (!/^([a-z0-9][-a-z0-9.]*\/)?[a-z0-9]+$/.test(apiVersion) || !/^[A-Za-z][-A-Za-z0-9]*$/.test(kind)) {
+    throw new Error(
+      `externalResource needs an apiVersion and a kind, such as ("cert-manager.io/v1", "Certificate"), not ("${apiVersion}", "${kind}").`,
+    );
+  }
+  return createResource({ apiVersion, kind });
+}
+
+/** The object with its spec parsed. If the spec does not fit, it is left as stored and `invalid` names the field. */
+export function parseObject<T extends KubeObject>(kind: AnyResource, stored: T): { object: T; invalid?: string } {
+  if (!kind.definition) return { object: stored };
+  const spec = (stored as { spec?: unknown }).spec ?? {};
+  try {
+    const parsed = kind.definition.spec.safeParse(spec);
+    if (parsed.success) return { object: { ...stored, spec: parsed.data } };
+    return { object: { ...stored, spec }, invalid: describeIssues("spec", parsed.error) };
+  } catch (error) {
+    // Zod lets through what a transform or a refinement throws.
+    return { object: { ...stored, spec }, invalid: `spec: ${messageOf(error)}` };
+  }
+}

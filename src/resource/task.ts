@@ -1,0 +1,75 @@
+import type { Logger } from "pino";
+import { type AnyEventObject, fromPromise, type Subscribable } from "xstate";
+import type { Kube } from "./kube.ts";
+import type { KubeObject } from "./object.ts";
+
+export interface TaskArgs<T extends KubeObject> {
+  /** The latest version of the resource, even while a change is held. Destructuring fixes it at that moment. */
+  readonly resource: T;
+  readonly kube: Kube;
+  /** Aborted when the machine leaves the state, the timeout passes, or the process stops. */
+  readonly signal: AbortSignal;
+  readonly log: Logger;
+  /** The same across retries and restarts, unless the state is tagged `idempotent`: the idempotency key of one run. */
+  readonly runId: string;
+  /** Whether the run was found in a checkpoint, so that an earlier process may have begun it. */
+  readonly resumed: boolean;
+}
+
+export interface TaskOptions {
+  /** Milliseconds for one attempt. Ten minutes by default; `Infinity` for no limit. */
+  timeout?: number;
+  /** With `"fail"` the task is never retried, and after a crash its `onError` receives `Interrupted`. */
+  resume?: "retry" | "fail";
+  /** With `"taken"` the task does not start while a change is held: its `onError` receives `Superseded`. */
+  spec?: "latest" | "taken";
+}
+
+const AGAIN: unique symbol = Symbol.for("kubactor.again");
+
+export interface Again {
+  readonly [AGAIN]: number;
+}
+
+/** Returned by a task that wants to be run again in `delay` milliseconds, without leaving its state or failing. */
+export function again(delay: number): Again {
+  if (!(Number.isFinite(delay) && delay >= 0)) throw new Error(`again() needs a delay in milliseconds, not ${delay}.`);
+  return { [AGAIN]: delay };
+}
+
+/** The delay that a task's result asks for, if it came from `again`. */
+export function delayOf(result: unknown): number | undefined {
+  return typeof result === "object" && result !== null ? (result as Partial<Again>)[AGAIN] : undefined;
+}
+
+export type CleanUp = (() => void | Promise<void>) | void;
+
+/** What a state invokes, as the runtime runs it. */
+export type Work =
+  | { type: "promise"; options: TaskOptions; run(args: TaskArgs<KubeObject>, input: unknown): unknown }
+  | {
+      type: "callback";
+      run(
+        args: TaskArgs<KubeObject>,
+        input: unknown,
+        send: (event: AnyEventObject) => void,
+      ): CleanUp | Promise<CleanUp>;
+    }
+  | {
+      type: "observable";
+      /** Whether its values are events for the machine, or snapshots for `onSnapshot`. */
+      emits: "events" | "snapshots";
+      run(args: TaskArgs<KubeObject>, input: unknown): Subscribable<unknown>;
+    };
+
+const WORK: unique symbol = Symbol.for("kubactor.work");
+
+/** Dresses work as XState actor logic, so that `setup` and `provide` accept it. Only the runtime can run it. */
+export function asLogic<TLogic>(work: Work): TLogic {
+  const placeholder = fromPromise(() => Promise.reject(new Error("A task runs only inside a kubactor controller.")));
+  return Object.assign(placeholder, { [WORK]: work }) as TLogic;
+}
+
+export function workIn(logic: object): Work | undefined {
+  return (logic as { [WORK]?: Work })[WORK];
+}
