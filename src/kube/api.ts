@@ -1,0 +1,131 @@
+import { Observable } from "rxjs";
+import { messageOf } from "../resource/errors.ts";
+import type { Connection, HttpResponse } from "./connection.ts";
+import { ApiError, hasStatus, NoAnswer, toApiError } from "./errors.ts";
+import { Throttle } from "./throttle.ts";
+import { after, type Environment } from "./time.ts";
+
+export interface ApiRequest {
+  method?: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
+  path: string;
+  query?: Record<string, string | number | undefined>;
+  body?: unknown;
+  /** For `PATCH`. */
+  patch?: "merge" | "json" | "apply";
+  accept?: string | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+const PATCH_TYPES = {
+  merge: "application/merge-patch+json",
+  json: "application/json-patch+json",
+  apply: "application/apply-patch+yaml",
+} as const;
+
+const ATTEMPTS_WHILE_BUSY = 5;
+
+/** JSON requests to the API server. Each ends in its answer, an `ApiError`, a `NoAnswer`, or its signal's reason. */
+export class Api {
+  readonly environment: Environment;
+  readonly #connection: Connection;
+  readonly #throttle: Throttle;
+
+  constructor(connection: Connection, environment: Environment) {
+    this.environment = environment;
+    this.#connection = connection;
+    this.#throttle = new Throttle(environment);
+  }
+
+  /** Only a 429 is repeated here: after any other failure a write may have been stored, and the caller must look. */
+  async request<T>(request: ApiRequest): Promise<T> {
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await this.#exchange(request, this.environment.timing.request, false, async ({ body }) =>
+          JSON.parse(await textOf(body)),
+        );
+      } catch (error) {
+        if (!hasStatus(error, 429) || attempt === ATTEMPTS_WHILE_BUSY) throw error;
+      }
+    }
+  }
+
+  /** Emits `undefined` once the server has accepted, and then each line's JSON. It fails if still open at the deadline. */
+  stream<T>(request: ApiRequest, deadline: number): Observable<T | undefined> {
+    return new Observable((subscriber) => {
+      const stop = new AbortController();
+      this.#exchange({ ...request, signal: stop.signal }, deadline, true, async ({ body }) => {
+        subscriber.next(undefined);
+        let partial = "";
+        for await (const chunk of body) {
+          const lines = chunk.split("\n");
+          lines[0] = partial + lines[0];
+          partial = lines.pop() ?? "";
+          for (const line of lines) if (line) subscriber.next(JSON.parse(line));
+        }
+      }).then(
+        () => subscriber.complete(),
+        (error: unknown) => subscriber.error(error),
+      );
+      return () => stop.abort();
+    });
+  }
+
+  async #exchange<T>(
+    { method = "GET", path, query = {}, body, patch, accept = "application/json", signal }: ApiRequest,
+    deadline: number,
+    longLived: boolean,
+    read: (response: HttpResponse) => Promise<T>,
+  ): Promise<T> {
+    const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== "");
+    const search = new URLSearchParams(given.map(([key, value]): [string, string] => [key, String(value)])).toString();
+    const text = body === undefined ? undefined : JSON.stringify(body);
+    const headers = { accept, ...(text && { "content-type": patch ? PATCH_TYPES[patch] : "application/json" }) };
+
+    await this.#throttle.pass(signal);
+    signal?.throwIfAborted();
+    const stop = new AbortController();
+    const abort = (): void => stop.abort(signal?.reason);
+    signal?.addEventListener("abort", abort);
+    const timer = after(this.environment.clock, deadline, () =>
+      stop.abort(new Error(`none within ${deadline / 1000} s`)),
+    );
+    try {
+      const target = search ? `${path}?${search}` : path;
+      const response = await this.#connection.send({
+        method,
+        path: target,
+        headers,
+        body: text,
+        signal: stop.signal,
+        longLived,
+      });
+      this.#throttle.record(response.status, response.headers["retry-after"]);
+      if (response.status < 300) return await read(response);
+      const isJson = String(response.headers["content-type"]).includes("json");
+      const answer = await textOf(response.body);
+      throw toApiError(response.status, isJson ? JSON.parse(answer) : undefined);
+    } catch (error) {
+      signal?.throwIfAborted();
+      if (error instanceof ApiError) throw error;
+      this.#throttle.record();
+      if ((error as NodeJS.ErrnoException).code === "ERR_CREDENTIALS") throw error;
+      const cause: unknown = stop.signal.reason ?? error;
+      throw new NoAnswer(`No answer from the API server at ${this.#connection.server}: ${causeOf(cause)}`, { cause });
+    } finally {
+      timer.unsubscribe();
+      signal?.removeEventListener("abort", abort);
+    }
+  }
+}
+
+async function textOf(body: AsyncIterable<string>): Promise<string> {
+  let text = "";
+  for await (const chunk of body) text += chunk;
+  return text;
+}
+
+function causeOf(error: unknown): string {
+  // A parser's message quotes its input, which may be part of a Secret.
+  if (error instanceof SyntaxError) return "what came back is not JSON";
+  return messageOf(error instanceof AggregateError ? error.errors[0] : error);
+}

@@ -1,0 +1,161 @@
+import { BehaviorSubject, type Observable, Subject } from "rxjs";
+import type { Change } from "../resource/kube.ts";
+import { type KubeObject, keyOf, type Metadata } from "../resource/object.ts";
+import { matchesSelector } from "../resource/selector.ts";
+import { isOurApply } from "./applied.ts";
+import type { Query } from "./client.ts";
+import { ObjectSet } from "./object-set.ts";
+import type { WatchEvent } from "./watch.ts";
+
+/** What a cache holds. Its functions must not throw. */
+export interface CacheSpec extends Query {
+  filter?: ((object: KubeObject) => boolean) | undefined;
+  trim?: ((object: KubeObject) => KubeObject) | undefined;
+  index?: (object: KubeObject) => string | undefined;
+}
+
+/** Whether version `a` is later than `b`. Kubernetes' own servers count up; with any other, what differs is later. */
+function isLater(a: string, b: string): boolean {
+  if (!/^\d+$/.test(a) || !/^\d+$/.test(b)) return a !== b;
+  return a.length === b.length ? a > b : a.length > b.length;
+}
+
+/**
+ * The objects of one watch, and this process's own writes ahead of it. No object ever goes back to an earlier version
+ * because an event is late. The objects are frozen, since every actor shares them.
+ */
+export class Cache {
+  readonly spec: CacheSpec;
+  readonly objects: ObjectSet;
+  /** Becomes true with the first complete list, and stays so. */
+  readonly synced: BehaviorSubject<boolean> = new BehaviorSubject(false);
+  readonly #changes: Subject<Change<KubeObject>> = new Subject();
+  /** Our writes that the watch has yet to report. A deletion has no version, only the UID that went. */
+  readonly #ahead: Map<string, { version: string } | { deleted: string }> = new Map();
+  /** The keys that the list under way has brought. */
+  #listed: Set<string> | undefined;
+  #position: string = "0";
+
+  constructor(spec: CacheSpec) {
+    this.spec = spec;
+    this.objects = new ObjectSet(spec.index);
+  }
+
+  /** True differences only. A new UID under an old name is a deletion and then a creation. */
+  get changes(): Observable<Change<KubeObject>> {
+    return this.#changes;
+  }
+
+  take(event: WatchEvent): void {
+    switch (event.type) {
+      case "listing":
+        // The list will be no older than any write made so far.
+        this.#ahead.clear();
+        this.#listed = new Set();
+        break;
+      case "listed":
+        for (const object of event.objects) {
+          this.#listed?.add(keyOf(object.metadata));
+          this.#report(object, false);
+        }
+        break;
+      case "synced":
+        this.#finishList(event.resourceVersion);
+        break;
+      case "changed":
+      case "deleted":
+        this.#position = event.object.metadata.resourceVersion;
+        this.#report(event.object, event.type === "deleted");
+    }
+  }
+
+  /** Takes an object straight from the server's answer to a request. The cache keeps, and freezes, a copy. */
+  saw(object: KubeObject): void {
+    const { metadata } = object;
+    const version = metadata.resourceVersion;
+    const cached = this.objects.get(metadata);
+    // Once the watch has passed this version it may also have reported a deletion, which this must not undo.
+    if (!isLater(version, this.#position) || this.#isBehind(metadata)) return;
+    if (cached && !isLater(version, cached.metadata.resourceVersion)) return;
+    const selected = this.#selects(metadata);
+    if (!selected && !cached) return;
+    this.#ahead.set(keyOf(metadata), { version });
+    this.#put(metadata, selected ? structuredClone(object) : undefined);
+  }
+
+  /** Takes the server's word that an object is gone. */
+  sawDeleted(metadata: Metadata): void {
+    if (this.objects.get(metadata)?.metadata.uid !== metadata.uid) return;
+    this.#ahead.set(keyOf(metadata), { deleted: metadata.uid });
+    this.#put(metadata, undefined);
+  }
+
+  #report(object: KubeObject, deleted: boolean): void {
+    const { metadata } = object;
+    const key = keyOf(metadata);
+    const ahead = this.#ahead.get(key);
+    const awaited = deleted && ahead && "deleted" in ahead && ahead.deleted === metadata.uid;
+    if (!awaited && this.#isBehind(metadata)) return;
+    this.#ahead.delete(key);
+    this.#put(metadata, deleted ? undefined : object);
+  }
+
+  #isBehind(metadata: Metadata): boolean {
+    const ahead = this.#ahead.get(keyOf(metadata));
+    if (!ahead) return false;
+    return "deleted" in ahead ? ahead.deleted === metadata.uid : isLater(ahead.version, metadata.resourceVersion);
+  }
+
+  #finishList(version: string): void {
+    const listed = this.#listed;
+    for (const [key, ahead] of this.#ahead) {
+      if ("deleted" in ahead ? !listed?.has(key) : !isLater(ahead.version, version)) this.#ahead.delete(key);
+    }
+    for (const { metadata } of this.objects.list()) {
+      const key = keyOf(metadata);
+      if (!listed?.has(key) && !this.#ahead.has(key)) this.#put(metadata, undefined);
+    }
+    this.#listed = undefined;
+    this.#position = version;
+    if (!this.synced.value) this.synced.next(true);
+  }
+
+  #selects(metadata: Metadata): boolean {
+    const { namespace, name = metadata.name, selector } = this.spec;
+    const inScope = !namespace || !metadata.namespace || namespace === metadata.namespace;
+    return inScope && name === metadata.name && matchesSelector(selector, metadata.labels);
+  }
+
+  #put(metadata: Metadata, object: KubeObject | undefined): void {
+    let previous = this.objects.get(metadata);
+    const same = previous?.metadata.uid === metadata.uid;
+    if (object && same && previous?.metadata.resourceVersion === metadata.resourceVersion) return;
+    const current = object && this.keep(object);
+    if (previous && !(current && same)) {
+      this.objects.put(metadata, undefined);
+      this.#changes.next({ previous, current: undefined, object: previous });
+      previous = undefined;
+    }
+    if (!current) return;
+    this.objects.put(metadata, current);
+    this.#changes.next({ previous, current, object: current });
+  }
+
+  /** What the cache would keep of an object, if anything. */
+  keep(whole: KubeObject): KubeObject | undefined {
+    const { metadataOnly, filter, trim } = this.spec;
+    const { apiVersion, kind, metadata: full } = whole;
+    const { managedFields, ...metadata } = full;
+    // Managed fields are often half of an object, and only those of our own applies are ever read.
+    const applied = metadataOnly ? undefined : managedFields?.filter(isOurApply);
+    const slim = applied?.length ? { ...metadata, managedFields: applied } : metadata;
+    const object = { ...(metadataOnly ? { apiVersion, kind } : whole), metadata: slim };
+    return filter?.(object) === false ? undefined : freeze(trim ? trim(object) : object);
+  }
+}
+
+function freeze<T>(value: T): T {
+  if (typeof value === "object" && value !== null)
+    for (const member of Object.values(Object.freeze(value))) freeze(member);
+  return value;
+}

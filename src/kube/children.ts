@@ -1,0 +1,205 @@
+import { TerminalError } from "../resource/errors.ts";
+import {
+  type Draft,
+  type Kind,
+  type KubeObject,
+  keyOf,
+  type ObjectName,
+  type UnknownObject,
+} from "../resource/object.ts";
+import { type Body, isApplied, managerOf, withHash } from "./applied.ts";
+import type { Cache } from "./cache.ts";
+import type { ObjectRequest } from "./client.ts";
+import { hasStatus } from "./errors.ts";
+import {
+  childSelector,
+  controllerOf,
+  isClaimed,
+  isOurs,
+  marksFor,
+  mayRefer,
+  type Owner,
+  refersTo,
+} from "./ownership.ts";
+import { withEncodedData, withoutValues } from "./secrets.ts";
+import type { Store, Writer } from "./store.ts";
+
+export interface Parent extends Owner, Writer {
+  /** The cache of the controller's children of a kind, indexed by their owner's key, if it owns that kind. */
+  cacheOf(kind: Kind): Cache | undefined;
+  /** The owner has no past, so a child that is not cached most likely does not exist. That saves a read, and only that. */
+  isNew: boolean;
+}
+
+/** How often a write is tried while others keep replacing the object. */
+const ATTEMPTS = 4;
+const IMMUTABLE = /immutable|may not change|cannot change|updates to statefulset spec/i;
+
+/** Makes, changes and removes the children of one owner. */
+export class Children {
+  readonly #store: Store;
+  readonly #parent: Parent;
+
+  constructor(store: Store, parent: Parent) {
+    this.#store = store;
+    this.#parent = parent;
+  }
+
+  /** The name, in the owner's namespace unless it has its own, and in none if the kind is cluster-scoped. */
+  async place(kind: Kind, name: string, namespace?: string): Promise<ObjectName> {
+    this.#parent.signal?.throwIfAborted();
+    const { namespaced } = await this.#store.client.locate(kind);
+    return { name, namespace: namespaced ? (namespace ?? this.#parent.metadata.namespace) : undefined };
+  }
+
+  async create(kind: Kind, draft: Draft<UnknownObject>): Promise<KubeObject> {
+    const body = await this.#bodyOf(kind, draft);
+    let live = await this.#lookUp(kind, body.metadata);
+    for (let attempt = 1; !live; attempt++) {
+      try {
+        return await this.write(kind, body.metadata, { method: "POST", body });
+      } catch (error) {
+        if (!hasStatus(error, 409) || attempt === ATTEMPTS) throw error;
+        live = await this.#store.client.get(kind, body.metadata, this.#parent.signal);
+      }
+    }
+    return isOurs(live, this.#parent) && !isClaimed(live, this.#parent) ? this.#claim(kind, live) : live;
+  }
+
+  async apply(
+    kind: Kind,
+    draft: Draft<UnknownObject>,
+    options: { adopt?: boolean; recreate?: boolean },
+  ): Promise<KubeObject> {
+    const body = withHash(await this.#bodyOf(kind, draft));
+    const what = `${kind.kind} ${keyOf(body.metadata)}`;
+    let live = await this.#lookUp(kind, body.metadata);
+    for (let attempt = 1; ; attempt++) {
+      if (live) this.#checkTakeable(live, what, options.adopt);
+      if (live && isApplied(live, body, managerOf(this.#parent.controller))) return live;
+      try {
+        return await this.#applyTo(kind, body, live);
+      } catch (error) {
+        const replaced = hasStatus(error, 409) || (hasStatus(error, 422) && error.fields.includes("metadata.uid"));
+        if (attempt === ATTEMPTS) throw error;
+        if (replaced) {
+          live = await this.#store.client.get(kind, body.metadata, this.#parent.signal);
+        } else if (!live || !hasStatus(error, 422) || !IMMUTABLE.test(error.message)) {
+          throw error;
+        } else if (!options.recreate) {
+          const fields = [...new Set(error.fields)].join(", ") || "a field";
+          throw new TerminalError(
+            `${what} cannot be changed in place: ${fields} is immutable. Undo the change, or delete it to have it made anew.`,
+          );
+        } else if (await this.#store.delete(kind, live.metadata, this.#parent)) {
+          live = undefined;
+        } else {
+          throw new Error(`${what} is being deleted, and will be made anew once it is gone.`);
+        }
+      }
+    }
+  }
+
+  /** Resolves to whether we have no child of this name any more. */
+  async delete(kind: Kind, name: ObjectName): Promise<boolean> {
+    const live = await this.#store.get(kind, name, this.#parent.signal);
+    return live && isOurs(live, this.#parent) ? this.#remove(kind, live) : true;
+  }
+
+  async prune(kind: Kind, keep: readonly ObjectName[]): Promise<void> {
+    const { controller, metadata, signal } = this.#parent;
+    const kept = new Set(keep.map(keyOf));
+    const cache = this.#parent.cacheOf(kind);
+    const selector = childSelector(controller);
+    const candidates =
+      cache && !cache.spec.filter
+        ? cache.objects.indexed(keyOf(metadata))
+        : await this.#store.client.list(
+            { kind, selector, metadataOnly: true, namespace: cache ? undefined : metadata.namespace },
+            signal,
+          );
+    for (const child of candidates) {
+      if (isOurs(child, this.#parent) && !kept.has(keyOf(child.metadata))) await this.#remove(kind, child);
+    }
+  }
+
+  /** Any write under the controller's field manager. A misspelt field is an error, not silently dropped. */
+  async write(kind: Kind, name: ObjectName, request: ObjectRequest): Promise<KubeObject> {
+    const query = { fieldManager: managerOf(this.#parent.controller), fieldValidation: "Strict", ...request.query };
+    try {
+      return await this.#store.write(kind, name, { ...request, query }, this.#parent);
+    } catch (error) {
+      throw withoutValues(error, kind, request.body);
+    }
+  }
+
+  async #bodyOf(kind: Kind, draft: Draft<UnknownObject>): Promise<Body> {
+    const { status: _status, ...content } = draft as UnknownObject;
+    const { labels, annotations, finalizers } = draft.metadata;
+    const name = await this.place(kind, draft.metadata.name, draft.metadata.namespace);
+    const cache = this.#parent.cacheOf(kind);
+    if (!mayRefer(this.#parent, name) && (!cache || (cache.spec.namespace && name.namespace))) {
+      const fix = cache ? "Run the controller for all namespaces" : `Add ${kind.kind} to the controller's owns`;
+      throw new TerminalError(
+        `${kind.kind} ${keyOf(name)} is outside its owner's namespace, so the controller must find and remove it itself. ${fix}.`,
+      );
+    }
+    const marks = marksFor(this.#parent, name);
+    const metadata = {
+      ...name,
+      finalizers,
+      ...marks,
+      labels: { ...labels, ...marks.labels },
+      annotations: { ...annotations, ...marks.annotations },
+    };
+    return withEncodedData({ ...content, apiVersion: kind.apiVersion, kind: kind.kind, metadata });
+  }
+
+  async #lookUp(kind: Kind, name: ObjectName): Promise<KubeObject | undefined> {
+    if (!this.#parent.isNew) return this.#store.get(kind, name, this.#parent.signal);
+    return this.#store.peek(kind, name) ?? undefined;
+  }
+
+  #checkTakeable(live: KubeObject, what: string, adopt: boolean | undefined): void {
+    if (isOurs(live, this.#parent)) return;
+    const other = controllerOf(live);
+    // Not terminal: the object is not in our cache, so its removal would wake nobody.
+    if (other)
+      throw new Error(
+        `${what} belongs to ${other.kind} ${other.name}, so it is left alone. Choose another name, or remove it.`,
+      );
+    if (!adopt)
+      throw new Error(`${what} exists and is not ours, so it is left alone. Choose another name, or remove it.`);
+  }
+
+  async #applyTo(kind: Kind, body: Body, live: KubeObject | undefined): Promise<KubeObject> {
+    const controller = live && controllerOf(live);
+    // References merge by UID, so one to our namesake from before a restore would stay, as a second controller.
+    if (live && controller && controller.uid !== this.#parent.metadata.uid) await this.#claim(kind, live);
+    // The server ignores a version when it creates, and no stored object is at version 1.
+    // So neither precondition lets us write to an object that we have not checked.
+    const precondition = live ? { uid: live.metadata.uid } : { resourceVersion: "1" };
+    return this.write(kind, body.metadata, {
+      method: "PATCH",
+      patch: "apply",
+      query: { force: "true" },
+      body: { ...body, metadata: { ...body.metadata, ...precondition } },
+    });
+  }
+
+  /** Marks a child that a predecessor made, or that remembers another UID, and changes nothing else. */
+  #claim(kind: Kind, { metadata }: KubeObject): Promise<KubeObject> {
+    const { ownerReferences = [], ...marks } = marksFor(this.#parent, metadata);
+    const others = (metadata.ownerReferences ?? []).filter((reference) => !refersTo(reference, this.#parent));
+    const patch = {
+      ...marks,
+      ownerReferences: [...others, ...ownerReferences],
+      resourceVersion: metadata.resourceVersion,
+    };
+    return this.write(kind, metadata, { method: "PATCH", patch: "merge", body: { metadata: patch } });
+  }
+
+  async #remove(kind: Kind, { metadata }: KubeObject): Promise<boolean> {
+    return metadata.deletionTimestamp ? false : this.#store.delete(kind, metadata, this.#parent);
+  }
+}

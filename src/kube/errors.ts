@@ -1,0 +1,58 @@
+import { messageOf, shorten } from "../resource/errors.ts";
+import { isRecord } from "../resource/object.ts";
+
+/** The API server refused a request. */
+export class ApiError extends Error {
+  override name: string = "ApiError";
+  /** The HTTP status, such as 404. */
+  readonly status: number;
+  /** Kubernetes' word for it, such as `NotFound`. */
+  readonly reason: string;
+  /** The fields that it found fault with. */
+  readonly fields: readonly string[];
+
+  constructor(status: number, reason: string, message: string, fields: readonly string[] = []) {
+    super(message);
+    this.status = status;
+    this.reason = reason;
+    this.fields = fields;
+  }
+}
+
+/** No answer came, so a write may or may not have been stored. */
+export class NoAnswer extends Error {
+  override name: string = "NoAnswer";
+}
+
+/** Reads a `Status` object, or makes do with the code when something in between answered instead. */
+export function toApiError(code: number, body: unknown): ApiError {
+  const { reason, message, details } = isRecord(body) ? body : {};
+  const causes = isRecord(details) && Array.isArray(details.causes) ? details.causes.filter(isRecord) : [];
+  return new ApiError(
+    code,
+    typeof reason === "string" ? reason : "",
+    typeof message === "string" ? message : `the API server answered ${code}`,
+    causes.map(({ field }) => field).filter((field) => typeof field === "string"),
+  );
+}
+
+export function hasStatus(error: unknown, ...codes: number[]): error is ApiError {
+  return error instanceof ApiError && codes.includes(error.status);
+}
+
+/** Turns a 404 into `undefined`, as in `request.catch(ifMissing)`. */
+export function ifMissing(error: unknown): undefined {
+  if (hasStatus(error, 404)) return undefined;
+  throw error;
+}
+
+/** The failure of a request as one or two sentences, with the next step where there is one. */
+export function explain(error: unknown): string {
+  const message = messageOf(error).replace(/\.$/, "");
+  if (hasStatus(error, 401))
+    return "The API server does not accept the credentials. Log in again, or choose another --context.";
+  if (hasStatus(error, 403)) return shorten(`${message}. Grant that right with a Role or ClusterRole.`);
+  if (error instanceof NoAnswer)
+    return `${message}. Check that the cluster is running, and that --kubeconfig and --context name it.`;
+  return /[?!]$/.test(message) ? message : `${message}.`;
+}

@@ -1,0 +1,182 @@
+import { filter, firstValueFrom, type Subscription } from "rxjs";
+import type { Change } from "../resource/kube.ts";
+import { type Kind, type KubeObject, type Metadata, type ObjectName, sameKind } from "../resource/object.ts";
+import { matchesSelector, selectorText } from "../resource/selector.ts";
+import { Cache, type CacheSpec } from "./cache.ts";
+import type { Client, ObjectRequest, Query } from "./client.ts";
+import { ifMissing } from "./errors.ts";
+import { sourceOf, watch } from "./watch.ts";
+
+/** Whoever makes a write, and wants to tell its echo from other changes. */
+export interface Writer {
+  readonly signal?: AbortSignal;
+  /** Called before the request. The result is called afterwards, once every cache has taken the answer. */
+  writing?(kind: Kind, name: ObjectName): (isEcho: (change: Change<KubeObject>) => boolean) => void;
+}
+
+/** A share in a running cache. */
+export interface Share {
+  cache: Cache;
+  release(): void;
+}
+
+/** Told when a watch fails, and with no `error` each time that it works. */
+export type HealthListener = (query: Query, error?: unknown) => void;
+
+/** The cluster as this process knows it: reads come from a cache where they can, and writes go through to all caches. */
+export class Store {
+  readonly client: Client;
+  readonly #onHealth: HealthListener;
+  /** By kind, then by the name that the cache is limited to, of which there can be thousands. */
+  readonly #running: Map<string, Set<{ cache: Cache; users: number; watch: Subscription }>> = new Map();
+
+  constructor(client: Client, onHealth: HealthListener = () => {}) {
+    this.client = client;
+    this.#onHealth = onHealth;
+  }
+
+  /** Starts a cache, or shares the one that already holds the same. It runs until the last share is released. */
+  open(spec: CacheSpec): Share {
+    const key = bucketOf(spec.kind, spec.name);
+    const bucket = this.#running.get(key) ?? new Set();
+    const entry = [...bucket].find(({ cache }) => sameSpec(cache.spec, spec)) ?? this.#start(spec);
+    this.#running.set(key, bucket.add(entry));
+    entry.users++;
+    const release = (): void => {
+      if (--entry.users > 0) return;
+      entry.watch.unsubscribe();
+      bucket.delete(entry);
+      if (bucket.size === 0) this.#running.delete(key);
+    };
+    return { cache: entry.cache, release };
+  }
+
+  /** The whole object if a cache has it, `null` if a cache knows that there is none, and otherwise `undefined`. */
+  peek(kind: Kind, name: ObjectName): KubeObject | null | undefined {
+    let answer: null | undefined;
+    for (const { spec, objects, synced } of this.#cachesOf(kind, name.name)) {
+      if (!synced.value) continue;
+      const cached = objects.get(name);
+      if (cached && !spec.metadataOnly && !spec.trim) return cached;
+      if (!cached && !spec.selector && !spec.filter && covers(spec, name.namespace)) answer = null;
+    }
+    return answer;
+  }
+
+  async get(kind: Kind, name: ObjectName, signal?: AbortSignal): Promise<KubeObject | undefined> {
+    const known = this.peek(kind, name);
+    return known === undefined ? this.client.get(kind, name, signal) : (known ?? undefined);
+  }
+
+  async list(query: Query, signal?: AbortSignal): Promise<KubeObject[]> {
+    const wanted = selectorText(query.selector);
+    const cache = this.#cachesOf(query.kind).find(({ spec, synced }) => {
+      const whole = synced.value && !spec.metadataOnly && !spec.trim && !spec.filter;
+      return whole && covers(spec, query.namespace) && ["", wanted].includes(selectorText(spec.selector));
+    });
+    if (!cache) return this.client.list(query, signal);
+    return cache.objects
+      .list(query.namespace)
+      .filter(({ metadata }) => matchesSelector(query.selector, metadata.labels));
+  }
+
+  /** Asks the server, and brings the caches up to date with the answer. */
+  async refresh(kind: Kind, known: Metadata, signal?: AbortSignal): Promise<KubeObject | undefined> {
+    const object = await this.client.get(kind, known, signal);
+    if (object) this.#saw(kind, object);
+    else this.#sawDeleted(kind, known);
+    return object;
+  }
+
+  /** Sends a request that answers with the stored object. */
+  async write(kind: Kind, name: ObjectName, request: ObjectRequest, writer: Writer): Promise<KubeObject> {
+    const finished = writer.writing?.(kind, name);
+    let stored: KubeObject | undefined;
+    try {
+      stored = await this.client.request<KubeObject>(kind, name, { ...request, signal: writer.signal });
+      this.#saw(kind, stored);
+      return stored;
+    } finally {
+      finished?.(
+        ({ current }) => stored !== undefined && current?.metadata.resourceVersion === stored.metadata.resourceVersion,
+      );
+    }
+  }
+
+  /** Deletes exactly this object, never a later one of its name. Resolves to whether it is gone. */
+  async delete(kind: Kind, metadata: Metadata, writer: Writer): Promise<boolean> {
+    const finished = writer.writing?.(kind, metadata);
+    let gone = false;
+    let lingering: KubeObject | undefined;
+    try {
+      const body = { preconditions: { uid: metadata.uid }, propagationPolicy: "Background" };
+      const answer = await this.client
+        .request(kind, metadata, { method: "DELETE", body, signal: writer.signal })
+        .catch(ifMissing);
+      lingering = answer && lingers(answer) ? answer : undefined;
+      gone = !lingering;
+      if (lingering) this.#saw(kind, lingering);
+      else this.#sawDeleted(kind, metadata);
+      return gone;
+    } finally {
+      finished?.(({ current, object }) =>
+        current
+          ? current.metadata.resourceVersion === lingering?.metadata.resourceVersion
+          : gone && object.metadata.uid === metadata.uid,
+      );
+    }
+  }
+
+  #saw(kind: Kind, object: KubeObject): void {
+    for (const cache of this.#cachesOf(kind, object.metadata.name)) cache.saw(object);
+  }
+
+  #sawDeleted(kind: Kind, metadata: Metadata): void {
+    for (const cache of this.#cachesOf(kind, metadata.name)) cache.sawDeleted(metadata);
+  }
+
+  /** The caches of all names, and those limited to this one. */
+  #cachesOf(kind: Kind, name?: string): Cache[] {
+    const buckets = name === undefined ? [bucketOf(kind)] : [bucketOf(kind), bucketOf(kind, name)];
+    return buckets.flatMap((key) => [...(this.#running.get(key) ?? [])].map(({ cache }) => cache));
+  }
+
+  #start(spec: CacheSpec): { cache: Cache; users: number; watch: Subscription } {
+    const cache = new Cache(spec);
+    const events = watch(sourceOf(this.client, spec), this.client.api.environment);
+    const subscription = events.subscribe((event) => {
+      if (event.type === "failed") this.#onHealth(spec, event.error);
+      else if (event.type === "watching") this.#onHealth(spec);
+      else cache.take(event);
+    });
+    return { cache, users: 0, watch: subscription };
+  }
+}
+
+export async function whenSynced(cache: Cache): Promise<void> {
+  await firstValueFrom(cache.synced.pipe(filter(Boolean)));
+}
+
+function bucketOf({ apiVersion, kind }: Kind, name: string = ""): string {
+  return `${apiVersion} ${kind} ${name}`;
+}
+
+function covers(spec: CacheSpec, namespace: string | undefined): boolean {
+  return spec.namespace === undefined || spec.namespace === namespace;
+}
+
+function sameSpec(a: CacheSpec, b: CacheSpec): boolean {
+  const same = (["namespace", "filter", "trim", "index"] as const).every((key) => a[key] === b[key]);
+  return (
+    same &&
+    sameKind(a.kind, b.kind) &&
+    !a.metadataOnly === !b.metadataOnly &&
+    selectorText(a.selector) === selectorText(b.selector)
+  );
+}
+
+/** A deletion answers with a `Status` or the last version, and only finalizers or a grace period keep that around. */
+function lingers({ kind, metadata }: KubeObject): boolean {
+  if (kind === "Status" || !metadata.deletionTimestamp) return false;
+  return kind === "Namespace" || Boolean(metadata.finalizers?.length || metadata.deletionGracePeriodSeconds);
+}

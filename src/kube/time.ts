@@ -1,0 +1,81 @@
+import { randomBytes } from "node:crypto";
+import { asyncScheduler, type SchedulerLike, type Subscription } from "rxjs";
+
+/** All durations are in milliseconds. */
+export interface Timing {
+  /** How long a request may go unanswered. */
+  request: number;
+  /** A watch is renewed after one to one and a half times this, and given up for dead a sixth of it later. */
+  watch: number;
+  /** The first and the longest delay between attempts at a request or a watch. */
+  retry: readonly [number, number];
+  /** The same for a failing task. */
+  taskRetry: readonly [number, number];
+  /** How long the successor of an aborted task waits for it to settle. */
+  settle: number;
+}
+
+/** The sources of time and chance, passed in so that a test can replace them. */
+export interface Environment {
+  clock: SchedulerLike;
+  random: () => number;
+  newId: () => string;
+  timing: Timing;
+}
+
+export function realEnvironment(timing?: Partial<Timing>): Environment {
+  return {
+    clock: asyncScheduler,
+    random: Math.random,
+    // Lower case and digits, so that an id can be part of an object's name.
+    newId: () => randomBytes(8).readBigUInt64BE().toString(36).padStart(13, "0"),
+    timing: {
+      request: 30_000,
+      watch: 60_000,
+      retry: [250, 30_000],
+      taskRetry: [500, 300_000],
+      settle: 30_000,
+      ...timing,
+    },
+  };
+}
+
+/** The delay after so many failures in a row: it doubles each time, and is drawn from the upper half of its range. */
+export function backoff(failures: number, [first, longest]: readonly [number, number], random: () => number): number {
+  return Math.min(longest, first * 2 ** (failures - 1)) * (0.5 + random() / 2);
+}
+
+const LONGEST_NAP = 3_600_000;
+
+/** Calls `action` after `delay`, which may be any length: Node's own timers overflow at 24.8 days. */
+export function after(clock: SchedulerLike, delay: number, action: () => void): Subscription {
+  const deadline = clock.now() + delay;
+  return clock.schedule(
+    function () {
+      const left = deadline - clock.now();
+      if (left > 0) return void this.schedule(undefined, Math.min(left, LONGEST_NAP));
+      action();
+    },
+    Math.min(Math.max(0, delay), LONGEST_NAP),
+  );
+}
+
+/** Waits for `promise`, but rejects with the signal's reason as soon as that is aborted. */
+export function orAbort<T>(promise: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  if (!signal) return promise;
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason);
+    if (signal.aborted) abort();
+    signal.addEventListener("abort", abort, { once: true });
+    promise.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
+  });
+}
+
+export async function sleep(clock: SchedulerLike, delay: number, signal?: AbortSignal): Promise<void> {
+  let timer: Subscription | undefined;
+  try {
+    await orAbort(new Promise<void>((resolve) => (timer = after(clock, delay, resolve))), signal);
+  } finally {
+    timer?.unsubscribe();
+  }
+}
