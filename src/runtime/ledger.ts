@@ -1,0 +1,155 @@
+import { isDeepStrictEqual } from "node:util";
+import { toStored } from "../core/checkpoint.ts";
+import { statusOf } from "../core/observe.ts";
+import { type Projected, project, projectProblem, type Situation } from "../core/project.ts";
+import { applyPatch, combine, type StatusPatch } from "../core/status.ts";
+import { managerOf } from "../kube/applied.ts";
+import { hasStatus } from "../kube/errors.ts";
+import type { Writer } from "../kube/store.ts";
+import { isRecord, type KubeObject } from "../resource/object.ts";
+import { isPruning, statusUpdate } from "./room.ts";
+import type { Stage } from "./services.ts";
+
+/** What a step asks to have in status. */
+export interface Entry extends Situation {
+  /** Write even if the projected status is as stored. */
+  changed: boolean;
+  clearsCommand: boolean;
+}
+
+/**
+ * One actor's status: writes it, and knows which stored checkpoints are its own.
+ * `TStep` is whatever the actor needs to carry on from a write whose answer was lost.
+ */
+export class Ledger<TStep> {
+  readonly #stage: Stage;
+  readonly #writer: Writer;
+  /** `status.machine` as this actor last wrote or adopted it. */
+  #known: unknown;
+  /** Writes that may yet turn out to be stored, by `writeId`. Their resourceVersion lets at most one succeed. */
+  #unanswered: Map<string, TStep | undefined> | undefined;
+  /** The last patch and what came of it, if the server stored something else. Sending it again would not help. */
+  #altered: { wanted: Projected; shown: Projected; status: unknown } | undefined;
+
+  constructor(stage: Stage, writer: Writer) {
+    this.#stage = stage;
+    this.#writer = writer;
+  }
+
+  /** Whose the object's checkpoint is: the one we knew of, that of a step that we thought might be lost, or a stranger's. */
+  recognise(object: KubeObject): "known" | "foreign" | { stored: TStep } {
+    const { machine } = statusOf(object);
+    const stored = isRecord(machine) ? this.#unanswered?.get(String(machine.writeId)) : undefined;
+    // Compared whole, since a person who edits a checkpoint leaves its writeId as it was.
+    if (!stored && this.#stage.controller.durable && !isDeepStrictEqual(machine, this.#known)) return "foreign";
+    this.#known = machine;
+    return stored ? { stored } : "known";
+  }
+
+  adopt(object: KubeObject): unknown {
+    this.#known = statusOf(object).machine;
+    return this.#stage.controller.durable ? (this.#known ?? undefined) : undefined;
+  }
+
+  /** The actor has moved on, so a write that is stored late counts as a stranger's. */
+  forgetUnanswered(): void {
+    this.#unanswered = undefined;
+  }
+
+  /** Brings status up to date, with one write or none. Returns what status says, and the object if it was written. */
+  async record(object: KubeObject, entry: Entry, step?: TStep): Promise<{ shown: Projected; written?: KubeObject }> {
+    const { controller, environment, notices, room } = this.#stage;
+    const wanted = project(controller, entry);
+    const stored = statusOf(object);
+    if (!controller.durable && !(await this.#hasStatus())) return { shown: wanted };
+    if (!(entry.changed && controller.durable) && !entry.clearsCommand) {
+      if (isDeepStrictEqual(applyPatch(stored, wanted.patch, environment.clock.now()), stored))
+        return { shown: wanted };
+      const altered = this.#altered;
+      if (altered && isDeepStrictEqual([altered.wanted.patch, altered.status], [wanted.patch, stored]))
+        return { shown: altered.shown };
+    }
+
+    // Status that the schema refuses must not keep the checkpoint from being stored, so each refusal gives up more of it.
+    let shown = wanted;
+    for (let refusals = 0; ; refusals++) {
+      try {
+        const written = await this.#write(object, entry, refusals < 2 ? shown.patch : {}, step);
+        const status = statusOf(written);
+        const asSent = isDeepStrictEqual(applyPatch(status, wanted.patch, 0), status);
+        this.#altered = asSent ? undefined : { wanted, shown, status };
+        return { shown, written };
+      } catch (error) {
+        // A 404 for an object that exists means that the status subresource is gone.
+        const noRoom = isPruning(error) || (hasStatus(error, 404) && (await this.#exists(object)));
+        if (noRoom && controller.durable) throw room.doubt(error);
+        if (!isRefusal(error) || refusals === 2) throw error;
+        const message = `The API server refuses the status: ${(error as Error).message}`;
+        notices.trouble(`status ${controller.name}`, `${message}. Make the CRD and the controller's status agree.`);
+        shown = projectProblem(controller, entry, { reason: "StatusRefused", message });
+      }
+    }
+  }
+
+  async #exists({ metadata }: KubeObject): Promise<boolean> {
+    const { controller, store, stopped } = this.#stage;
+    return (await store.refresh(controller.resource, metadata, stopped))?.metadata.uid === metadata.uid;
+  }
+
+  async #hasStatus(): Promise<boolean> {
+    const { controller, store } = this.#stage;
+    return !controller.options.metadataOnly && (await store.client.discovery.describe(controller.resource)).hasStatus;
+  }
+
+  async #write(object: KubeObject, entry: Entry, patch: StatusPatch, step: TStep | undefined): Promise<KubeObject> {
+    const { controller, environment, store, metrics } = this.#stage;
+    const { metadata } = object;
+    const whole = combine(patch, entry.clearsCommand ? this.#clearing(entry) : {});
+    const status = applyPatch(statusOf(object), whole, environment.clock.now());
+    const query = {
+      fieldManager: managerOf(controller.name),
+      fieldValidation: controller.durable ? "Strict" : "Ignore",
+    };
+
+    if (controller.durable && entry.checkpoint) {
+      const writeId = environment.newId();
+      status.machine = toStored(entry.checkpoint, { version: controller.chart.version, uid: metadata.uid, writeId });
+      (this.#unanswered ??= new Map()).set(writeId, step);
+    }
+    // An update of a built-in kind's status also takes its labels and annotations, so those kinds get a patch.
+    const request = controller.durable
+      ? ({ method: "PUT", body: statusUpdate(object, status) } as const)
+      : ({ method: "PATCH", patch: "json", body: statusPatch(object, status) } as const);
+    try {
+      const written = await store.write(
+        controller.resource,
+        metadata,
+        { ...request, subresource: "status", query },
+        this.#writer,
+      );
+      metrics?.statusWrites.inc({ controller: controller.name });
+      this.#known = statusOf(written).machine;
+      return written;
+    } catch (error) {
+      if (isRecord(status.machine) && hasStatus(error, 400, 403, 409, 413, 422))
+        this.#unanswered?.delete(String(status.machine.writeId));
+      throw error;
+    }
+  }
+
+  #clearing({ view }: Entry): StatusPatch {
+    return view.mapped ? (this.#stage.controller.options.commands?.clear(view.resource) ?? {}) : { command: undefined };
+  }
+}
+
+function statusPatch({ metadata }: KubeObject, status: object): object[] {
+  return [
+    { op: "replace", path: "/metadata/resourceVersion", value: metadata.resourceVersion },
+    { op: "add", path: "/status", value: status },
+  ];
+}
+
+/** etcd's refusal of a large object reaches us as a 500. */
+function isRefusal(error: unknown): boolean {
+  return hasStatus(error, 400, 413, 422) || (hasStatus(error, 500) && /too large|larger than max/.test(error.message));
+}

@@ -1,0 +1,31 @@
+import type { Logger } from "pino";
+import type { SchedulerLike } from "rxjs";
+
+const REMINDER_INTERVAL = 300_000;
+
+/** The topic of a server that does not answer, whoever notices it. */
+export const UNREACHABLE = "unreachable";
+
+/** Logs a lasting trouble once, with a reminder now and then, however many objects or watches run into it. */
+export class Notices {
+  readonly #log: Logger;
+  readonly #clock: SchedulerLike;
+  readonly #saidAt: Map<string, number> = new Map();
+
+  constructor(log: Logger, clock: SchedulerLike) {
+    this.#log = log;
+    this.#clock = clock;
+  }
+
+  trouble(topic: string, message: string): void {
+    const now = this.#clock.now();
+    if (now - (this.#saidAt.get(topic) ?? -Infinity) < REMINDER_INTERVAL) return;
+    this.#saidAt.set(topic, now);
+    this.#log.error(message);
+  }
+
+  /** Says `message` only if the trouble was reported. */
+  over(topic: string, message: string): void {
+    if (this.#saidAt.delete(topic)) this.#log.info(message);
+  }
+}

@@ -1,0 +1,119 @@
+import type { Subscription } from "rxjs";
+import { ApiError, explain, hasStatus, NoAnswer } from "../kube/errors.ts";
+import { after, backoff } from "../kube/time.ts";
+import { UNREACHABLE } from "./notices.ts";
+import { isPruning } from "./room.ts";
+import type { Stage } from "./services.ts";
+import type { Lane } from "./slots.ts";
+
+/** How often in a row a pass is repeated at once, when a fresh look at the object or its CRD is all that it needs. */
+const FREE_RETRIES = 3;
+
+/**
+ * Decides when an actor makes its next pass: one at a time, one more if it was woken meanwhile, at its next deadline,
+ * and with backoff after a failure.
+ */
+export class Pacer {
+  readonly #stage: Stage;
+  readonly #pass: () => Promise<void>;
+  #queued: Lane | undefined;
+  #busy: boolean = false;
+  #failures: number = 0;
+  #backingOff: boolean = false;
+  #timer: Subscription | undefined;
+  #listeners: (() => void)[] | undefined;
+  #stopped: boolean = false;
+
+  constructor(stage: Stage, pass: () => Promise<void>) {
+    this.#stage = stage;
+    this.#pass = pass;
+  }
+
+  /** Whether a pass is under way or will follow without anything else happening. */
+  get isActive(): boolean {
+    return this.#busy || this.#backingOff || this.#queued !== undefined;
+  }
+
+  request(lane: Lane): void {
+    if (this.#stopped || this.#queued === "change" || this.#queued === lane) return;
+    this.#queued = lane;
+    // When a re-check is overtaken by a change, its own turn finds nothing left to do.
+    if (!this.#busy && !this.#backingOff) this.#stage.passes.push(lane, () => this.#turn());
+  }
+
+  /** Replaces the deadline at which a pass is requested. */
+  requestAt(deadline: number | undefined): void {
+    const { clock } = this.#stage.environment;
+    this.#timer?.unsubscribe();
+    this.#timer =
+      deadline === undefined || this.#stopped
+        ? undefined
+        : after(clock, deadline - clock.now(), () => this.request("change"));
+  }
+
+  /** Resolves when the pass under way, or else the queued one, has ended. */
+  async caughtUp(): Promise<void> {
+    if (this.#stopped || !(this.#busy || (this.#queued && !this.#backingOff))) return;
+    if (!this.#busy) this.request("change");
+    await new Promise<void>((resolve) => (this.#listeners ??= []).push(resolve));
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    this.#queued = undefined;
+    this.#backingOff = false;
+    this.requestAt(undefined);
+    this.#notify();
+  }
+
+  async #turn(): Promise<void> {
+    if (!this.#queued || this.#busy || this.#backingOff) return;
+    const lane = this.#queued;
+    this.#queued = undefined;
+    this.#busy = true;
+    try {
+      await this.#pass();
+      this.#failures = 0;
+    } catch (error) {
+      if (!this.#stopped) this.#retry(error, lane);
+    }
+    this.#busy = false;
+    this.#notify();
+    if (!this.#backingOff) this.#requeue();
+  }
+
+  #retry(error: unknown, lane: Lane): void {
+    const { controller, environment, notices } = this.#stage;
+    this.#queued ??= lane;
+    const outdated = hasStatus(error, 404, 409) || isPruning(error);
+    if (++this.#failures <= FREE_RETRIES && outdated) return;
+    if (!hasStatus(error, 409))
+      notices.trouble(
+        topicOf(controller.name, error),
+        `Cannot update a ${controller.resource.kind}: ${explain(error)}`,
+      );
+    this.#backingOff = true;
+    this.#timer?.unsubscribe();
+    this.#timer = after(
+      environment.clock,
+      backoff(this.#failures, environment.timing.retry, environment.random),
+      () => {
+        this.#backingOff = false;
+        this.#requeue();
+      },
+    );
+  }
+
+  #requeue(): void {
+    if (this.#queued) this.#stage.passes.push(this.#queued, () => this.#turn());
+  }
+
+  #notify(): void {
+    for (const listener of this.#listeners ?? []) listener();
+    this.#listeners = undefined;
+  }
+}
+
+function topicOf(controller: string, error: unknown): string {
+  return error instanceof NoAnswer ? UNREACHABLE : `${controller} ${error instanceof ApiError ? error.status : "pass"}`;
+}

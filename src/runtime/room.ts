@@ -1,0 +1,115 @@
+import { FORMAT } from "../core/checkpoint.ts";
+import type { Compiled } from "../core/controller.ts";
+import { statusOf } from "../core/observe.ts";
+import type { Cache } from "../kube/cache.ts";
+import { explain, hasStatus } from "../kube/errors.ts";
+import { backoff, sleep } from "../kube/time.ts";
+import { isRecord, type KubeObject } from "../resource/object.ts";
+import type { Services } from "./services.ts";
+
+const SAMPLE = { format: FORMAT, state: { any: "state" }, context: { any: "value" } };
+
+/** The CRD cannot keep a checkpoint. */
+class NoRoom extends Error {}
+
+export function isPruning(error: unknown): boolean {
+  return hasStatus(error, 400, 422) && /status\.machine|unknown field "status"/.test(error.message);
+}
+
+/** The body of a status update. The server takes nothing else from it, so the rest of the object is left out. */
+export function statusUpdate({ apiVersion, kind, metadata }: KubeObject, status: object): object {
+  const { name, namespace, uid, resourceVersion } = metadata;
+  return { apiVersion, kind, metadata: { name, namespace, uid, resourceVersion }, status };
+}
+
+/**
+ * Whether the CRD has room for checkpoints. Until that is known no actor may start: a task in an `idempotent` state
+ * would otherwise run before the first write could show that nothing will ever be remembered.
+ */
+export class Room {
+  readonly #controller: Compiled;
+  readonly #primaries: Cache;
+  readonly #services: Services;
+  #waiting: Set<{ wake(): void }> | undefined;
+  #confirmed: boolean;
+  #doubted: boolean = false;
+
+  constructor(controller: Compiled, primaries: Cache, services: Services) {
+    this.#controller = controller;
+    this.#primaries = primaries;
+    this.#services = services;
+    this.#confirmed = !controller.durable;
+  }
+
+  /** If not, the actor is woken once there is room. */
+  admits(actor: { wake(): void }, object: KubeObject): boolean {
+    // The server prunes what it reads too, so a checkpoint that we can see is proof.
+    const { machine } = statusOf(object);
+    this.#confirmed ||= !this.#doubted && isRecord(machine) && machine.writeId !== undefined;
+    if (this.#confirmed) return true;
+    if (!this.#waiting) void this.#findOut(new Set());
+    this.#waiting?.add(actor);
+    return false;
+  }
+
+  /** Makes all actors wait for another check, after a write that suggests a change of the CRD. Returns its error. */
+  doubt(error: unknown): unknown {
+    this.#confirmed = false;
+    this.#doubted = true;
+    return error;
+  }
+
+  async #findOut(waiting: Set<{ wake(): void }>): Promise<void> {
+    const { environment, notices, stopping } = this.#services;
+    const { name, resource } = this.#controller;
+    this.#waiting = waiting;
+    for (let failures = 1; !stopping.aborted; failures++) {
+      const [object] = this.#primaries.objects.list();
+      if (!object) break;
+      try {
+        this.#confirmed = await this.#tryOn(object);
+        if (!this.#confirmed) continue;
+        notices.over(`room ${name}`, `The CRD of ${resource.kind} now keeps checkpoints.`);
+        break;
+      } catch (error) {
+        const message =
+          error instanceof NoRoom ? error.message : `Cannot write the status of ${resource.kind}: ${explain(error)}`;
+        if (!stopping.aborted) notices.trouble(`room ${name}`, message);
+        await sleep(environment.clock, backoff(failures, environment.timing.retry, environment.random), stopping).catch(
+          () => {},
+        );
+      }
+    }
+    this.#waiting = undefined;
+    for (const actor of waiting) actor.wake();
+  }
+
+  /** A dry run, which stores nothing and needs no right beyond those that the controller must have. False if the object is gone. */
+  async #tryOn(object: KubeObject): Promise<boolean> {
+    const { store, stopping: signal } = this.#services;
+    const { resource } = this.#controller;
+    const noRoom = (fault: string, fix: string): NoRoom =>
+      new NoRoom(
+        `The CRD of ${resource.kind} ${fault}, so no checkpoint can be stored and no task will run. Apply the one that \`kubactor crds\` prints, or ${fix}, or set checkpoint: "memory".`,
+      );
+    try {
+      await store.client.request(resource, object.metadata, {
+        method: "PUT",
+        subresource: "status",
+        query: { dryRun: "All", fieldValidation: "Strict" },
+        body: statusUpdate(object, { ...statusOf(object), machine: SAMPLE }),
+        signal,
+      });
+      return true;
+    } catch (error) {
+      if (isPruning(error))
+        throw noRoom("prunes status.machine", "give status.machine x-kubernetes-preserve-unknown-fields: true");
+      // The server gets to conflicts and validation only after it has found every field known.
+      if (hasStatus(error, 409, 422)) return true;
+      if (!hasStatus(error, 404)) throw error;
+      if (await store.refresh(resource, object.metadata, signal))
+        throw noRoom("has no status subresource", "add subresources: { status: {} }");
+      return false;
+    }
+  }
+}

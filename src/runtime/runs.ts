@@ -1,0 +1,213 @@
+import type { Logger } from "pino";
+import { Subscription } from "rxjs";
+import { inputOf } from "../core/advance.ts";
+import type { Task } from "../core/chart.ts";
+import type { Checkpoint } from "../core/checkpoint.ts";
+import { observe, type View } from "../core/observe.ts";
+import type { Report } from "../core/report.ts";
+import type { Cache, CacheSpec } from "../kube/cache.ts";
+import { whenSynced } from "../kube/store.ts";
+import { after } from "../kube/time.ts";
+import type { Dependents, Kube } from "../resource/kube.ts";
+import type { KubeObject } from "../resource/object.ts";
+import { selectorText } from "../resource/selector.ts";
+import { follow } from "./dependents.ts";
+import type { Inbox } from "./inbox.ts";
+import { Run, type RunHost } from "./run.ts";
+import type { Stage } from "./services.ts";
+import type { Lane } from "./slots.ts";
+import { createKube } from "./task-kube.ts";
+
+/** What the runs need of their actor. */
+export interface RunsOwner {
+  readonly inbox: Inbox;
+  readonly lane: Lane;
+  readonly isNew: boolean;
+  /** Its checkpoint may be out of date, because a write is in doubt. */
+  readonly isUnsure: boolean;
+  /** The latest version of the object. */
+  object(): KubeObject;
+  /** Resolves once the actor has dealt with all that had happened when this was called. */
+  caughtUp(): Promise<void>;
+  wake(): void;
+  logger(bindings: object): Logger;
+}
+
+/** The most events of callbacks and observables that may wait for one machine. */
+const REPORT_LIMIT = 10_000;
+
+/** Keeps an actor's running work the same as its checkpoint says, and holds what that work reports. */
+export class Runs implements RunHost {
+  readonly stage: Stage;
+  /** In the order of their arrival. They stay until a step that took them is committed. */
+  reports: Report[] = [];
+  readonly #owner: RunsOwner;
+  #runs: Run[] = [];
+  #last: { checkpoint: Checkpoint; view: View; held: boolean } | undefined;
+  /** Resolves when every aborted attempt so far has settled. */
+  #draining: Promise<unknown> | undefined;
+  #asked: { caches: Map<string, Cache>; lifetime: Subscription } | undefined;
+
+  constructor(stage: Stage, owner: RunsOwner) {
+    this.stage = stage;
+    this.#owner = owner;
+  }
+
+  get isWorking(): boolean {
+    return this.#runs.some((run) => run.isWorking);
+  }
+
+  get isDraining(): boolean {
+    return this.#draining !== undefined;
+  }
+
+  get dependents(): Dependents {
+    return this.stage.dependents.viewFor(this.#owner.object().metadata, () => this.#asked?.caches.values() ?? []);
+  }
+
+  /** Stops the runs that the checkpoint no longer has, and starts its new ones. `inherited` holds those found in status. */
+  sync(
+    checkpoint: Checkpoint,
+    view: View,
+    options: { held: boolean; nudged: boolean; inherited: readonly string[] },
+  ): void {
+    const awaited = Object.entries(checkpoint.tasks).filter(([, { done }]) => !done);
+    const previous = this.#runs;
+    this.#runs = awaited.map(([id, record]) => {
+      const task = this.stage.controller.chart.tasks.get(id) as Task;
+      const run = previous.find((other) => other.task === task && other.runId === record.runId);
+      return run ?? new Run(this, task, record, options.inherited.includes(record.runId));
+    });
+    for (const run of previous) if (!this.#runs.includes(run)) run.end("The machine has left the task's state.");
+    this.reports = this.reports.filter(({ runId }) => this.#runs.some((run) => run.runId === runId));
+
+    // A task keeps the last resource that fitted the schema. A resting actor keeps none.
+    const usable = view.invalid && !view.deleting ? (this.#last?.view ?? view) : view;
+    this.#last = awaited.length > 0 ? { checkpoint, view: usable, held: options.held } : undefined;
+    for (const run of this.#runs) {
+      if (options.nudged) run.nudge();
+      const heard = !this.reports.some(({ runId }) => runId === run.runId);
+      run.proceed(checkpoint.tasks[run.task.id] as Checkpoint["tasks"][string], { held: options.held, heard });
+    }
+  }
+
+  /** Drops the reports that a committed step has taken: those it was offered, but for those it kept. */
+  useUp(offered: readonly Report[], kept: readonly Report[]): void {
+    const taken = new Set(offered);
+    for (const report of kept) taken.delete(report);
+    this.reports = this.reports.filter((report) => !taken.has(report));
+  }
+
+  /** Aborts every run and forgets what they reported. */
+  endAll(reason: string): void {
+    for (const run of this.#runs.splice(0)) run.end(reason);
+    this.reports = [];
+  }
+
+  async close(reason: string): Promise<void> {
+    this.endAll(reason);
+    this.#asked?.lifetime.unsubscribe();
+    await this.#drained();
+  }
+
+  admit(needsSlot: boolean, start: () => Promise<void>, putOff: () => void): void {
+    const job = async (): Promise<void> => {
+      // Whatever happened during the wait for a slot is offered to the state before its task starts.
+      await this.#owner.caughtUp();
+      const held = this.#last?.held !== false || this.#owner.isUnsure || this.stage.stopping.aborted;
+      if (!held && !this.isDraining) return start();
+      putOff();
+    };
+    // The actor is woken when the draining ends.
+    if (this.isDraining) putOff();
+    else if (needsSlot) this.stage.tasks.push(this.#owner.lane, job);
+    else void job();
+  }
+
+  outlast(attempt: Promise<unknown>, task: Task): Promise<void> {
+    const { clock, timing } = this.stage.environment;
+    const over = new Promise<void>((resolve) => {
+      const limit = after(clock, timing.settle, () => {
+        this.logger({ task: task.name }).warn(
+          `The task ${task.name} is still running ${timing.settle / 1000} s after it was aborted, and is no longer waited for. Make it honour its signal.`,
+        );
+        resolve();
+      });
+      void attempt.finally(() => {
+        limit.unsubscribe();
+        resolve();
+      });
+    });
+    const draining: Promise<unknown> = Promise.all([this.#draining, over]).then(() => {
+      if (this.#draining !== draining) return;
+      this.#draining = undefined;
+      this.wake();
+    });
+    this.#draining = draining;
+    return over;
+  }
+
+  report(report: Report): boolean {
+    if ((report.type === "event" || report.type === "snapshot") && this.reports.length >= REPORT_LIMIT) return false;
+    this.reports.push(report);
+    this.wake();
+    return true;
+  }
+
+  wake(): void {
+    this.#owner.wake();
+  }
+
+  resource(): KubeObject {
+    return this.#latest().resource;
+  }
+
+  hasHeldChange(): boolean {
+    return this.#last?.checkpoint.observed !== observe(this.stage.controller, this.#owner.object()).fingerprint;
+  }
+
+  inputOf(task: Task): unknown {
+    const observed = typeof task.input === "function" && { resource: this.resource(), dependents: this.dependents };
+    return observed && this.#last ? inputOf(task, this.#last.checkpoint, observed) : task.input;
+  }
+
+  kube(signal: AbortSignal): Kube {
+    const { controller, dependents } = this.stage;
+    const resource = this.#owner.object();
+    return createKube(this.stage, {
+      ...this.#owner.inbox.writer(signal),
+      controller: controller.name,
+      kind: controller.resource,
+      resource,
+      metadata: resource.metadata,
+      isNew: this.#owner.isNew,
+      cacheOf: (kind) => dependents.cacheOf(kind),
+      watch: (spec) => whenSynced(this.#watch(spec)),
+    });
+  }
+
+  logger(bindings: object): Logger {
+    return this.#owner.logger(bindings);
+  }
+
+  #latest(): View {
+    const view = observe(this.stage.controller, this.#owner.object());
+    return view.invalid && !view.deleting ? (this.#last?.view ?? view) : view;
+  }
+
+  #watch(spec: CacheSpec): Cache {
+    const { kind, namespace, name, selector, metadataOnly } = spec;
+    const key = JSON.stringify([kind.apiVersion, kind.kind, namespace, name, selectorText(selector), metadataOnly]);
+    this.#asked ??= { caches: new Map(), lifetime: new Subscription() };
+    const { caches, lifetime } = this.#asked;
+    const cache =
+      caches.get(key) ??
+      follow(this.stage, spec, lifetime, (change) => this.#owner.inbox.receive({ change, raises: true }));
+    caches.set(key, cache);
+    return cache;
+  }
+
+  async #drained(): Promise<void> {
+    while (this.#draining) await this.#draining;
+  }
+}

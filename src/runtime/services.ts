@@ -1,0 +1,38 @@
+import type { Logger } from "pino";
+import type { Compiled } from "../core/controller.ts";
+import type { Cache } from "../kube/cache.ts";
+import type { Store } from "../kube/store.ts";
+import type { Environment } from "../kube/time.ts";
+import type { DependentCaches } from "./dependents.ts";
+import type { Metrics } from "./metrics.ts";
+import type { Notices } from "./notices.ts";
+import type { Recorder } from "./recorder.ts";
+import type { Room } from "./room.ts";
+import type { Slots } from "./slots.ts";
+
+/** What all the controllers of one process share. */
+export interface Services {
+  store: Store;
+  environment: Environment;
+  /** The only namespace whose resources, children and watched objects are cached, unless a watch names another. */
+  namespace: string | undefined;
+  log: Logger;
+  notices: Notices;
+  recorder: Recorder;
+  metrics: Metrics | undefined;
+  /** Aborted when shutdown begins: no new work is taken. */
+  stopping: AbortSignal;
+  /** Aborted when shutdown ends: every request is cut off. */
+  stopped: AbortSignal;
+}
+
+/** What all the actors of one controller share. */
+export interface Stage extends Services {
+  controller: Compiled;
+  primaries: Cache;
+  dependents: DependentCaches;
+  room: Room;
+  /** A pass makes one request at a time, so these also limit the controller's writes. */
+  passes: Slots;
+  tasks: Slots;
+}

@@ -1,0 +1,69 @@
+import type { SchedulerLike } from "rxjs";
+
+/** Real changes go before the re-checks that follow a start. */
+export type Lane = "change" | "recheck";
+
+type Job = () => Promise<void>;
+
+/** While both lanes have jobs, one turn in this many goes to a re-check, so that they still finish. */
+const RECHECK_TURN = 8;
+/** Jobs that never wait would otherwise follow one another in microtasks, and keep all I/O out. */
+const JOBS_PER_TICK = 64;
+
+class Queue {
+  #next: Job[] = [];
+  #later: Job[] = [];
+
+  push(job: Job): void {
+    this.#later.push(job);
+  }
+
+  shift(): Job | undefined {
+    if (this.#next.length === 0) [this.#next, this.#later] = [this.#later.reverse(), []];
+    return this.#next.pop();
+  }
+}
+
+/** Runs jobs, a limited number at once and in order within a lane. A job must not reject, and never starts inside `push`. */
+export class Slots {
+  readonly #clock: SchedulerLike;
+  readonly #lanes: Record<Lane, Queue> = { change: new Queue(), recheck: new Queue() };
+  #free: number;
+  #turn: number = 0;
+  #resting: boolean = false;
+
+  constructor(limit: number, clock: SchedulerLike) {
+    this.#free = limit;
+    this.#clock = clock;
+  }
+
+  push(lane: Lane, job: Job): void {
+    this.#lanes[lane].push(job);
+    if (this.#free > 0) queueMicrotask(() => this.#fill());
+  }
+
+  #fill(): void {
+    const { change, recheck } = this.#lanes;
+    while (this.#free > 0 && !this.#resting) {
+      const job =
+        this.#turn % RECHECK_TURN === RECHECK_TURN - 1
+          ? (recheck.shift() ?? change.shift())
+          : (change.shift() ?? recheck.shift());
+      if (!job) return;
+      this.#free--;
+      if (++this.#turn % JOBS_PER_TICK === 0) this.#rest();
+      void job().finally(() => {
+        this.#free++;
+        this.#fill();
+      });
+    }
+  }
+
+  #rest(): void {
+    this.#resting = true;
+    this.#clock.schedule(() => {
+      this.#resting = false;
+      this.#fill();
+    });
+  }
+}

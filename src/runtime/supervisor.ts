@@ -1,0 +1,123 @@
+import { Subscription } from "rxjs";
+import type { Compiled } from "../core/controller.ts";
+import { observe, statusOf } from "../core/observe.ts";
+import type { CacheSpec } from "../kube/cache.ts";
+import { whenSynced } from "../kube/store.ts";
+import { orAbort } from "../kube/time.ts";
+import type { Change } from "../resource/kube.ts";
+import { type KubeObject, keyOf } from "../resource/object.ts";
+import { Actor } from "./actor.ts";
+import { cacheSpecOf } from "./cache-spec.ts";
+import { DependentCaches, follow } from "./dependents.ts";
+import { removeOrphansOf, sweepOrphans } from "./orphans.ts";
+import { Room } from "./room.ts";
+import type { Services, Stage } from "./services.ts";
+import { type Lane, Slots } from "./slots.ts";
+
+const CONCURRENT_PASSES = 16;
+const CONCURRENT_TASKS = 16;
+
+/** Runs one controller: keeps its caches, and one actor for each of its objects. */
+export class Supervisor {
+  readonly #controller: Compiled;
+  readonly #services: Services;
+  readonly #lifetime: Subscription = new Subscription();
+  /** By name. The cache reports a new UID as a deletion and a creation, so no actor ever serves two objects. */
+  readonly #actors: Map<string, Actor> = new Map();
+  /** Set once the caches have synced. */
+  #stage: Stage | undefined;
+
+  constructor(controller: Compiled, services: Services) {
+    this.#controller = controller;
+    this.#services = { ...services, log: services.log.child({ controller: controller.name }) };
+  }
+
+  /** Resolves once every cache has synced and the actors have begun. Rejects if shutdown comes first. */
+  async start(): Promise<void> {
+    const controller = this.#controller;
+    const services = this.#services;
+    const { environment, stopping, store, log } = services;
+
+    const primaries = follow(services, primarySpec(controller, services), this.#lifetime, (change) =>
+      this.#changed(change),
+    );
+    // The scope of a kind that is defined elsewhere can be asked for only once that kind exists.
+    if (!controller.resource.location) await orAbort(whenSynced(primaries), stopping);
+    const { namespaced } = await store.client.locate(controller.resource);
+    const dependents = new DependentCaches(
+      controller,
+      { primaries, namespaced },
+      services,
+      this.#lifetime,
+      (key, notice) => this.#actors.get(key)?.inbox.receive(notice),
+    );
+    await orAbort(Promise.all([primaries, ...dependents.owned, ...dependents.watched].map(whenSynced)), stopping);
+
+    this.#stage = {
+      ...services,
+      controller,
+      primaries,
+      dependents,
+      room: new Room(controller, primaries, services),
+      passes: new Slots(CONCURRENT_PASSES, environment.clock),
+      tasks: new Slots(controller.options.concurrency ?? CONCURRENT_TASKS, environment.clock),
+    };
+    const objects = primaries.objects.list();
+    for (const object of objects)
+      this.#serve(this.#stage, object, looksSettled(controller, object) ? "recheck" : "change");
+    log.info({ objects: objects.length }, `Watching ${controller.resource.kind}.`);
+    void sweepOrphans(this.#stage);
+  }
+
+  get isWorking(): boolean {
+    return [...this.#actors.values()].some((actor) => actor.isWorking);
+  }
+
+  /** Aborts what still runs, and resolves once that has settled. */
+  async stop(): Promise<void> {
+    this.#lifetime.unsubscribe();
+    await Promise.all([...this.#actors.values()].map((actor) => actor.stop("The controller is shutting down.")));
+  }
+
+  #changed({ current, object }: Change<KubeObject>): void {
+    const stage = this.#stage;
+    if (!stage) return;
+    if (current) return this.#serve(stage, current, "change");
+    const key = keyOf(object.metadata);
+    const actor = this.#actors.get(key);
+    this.#actors.delete(key);
+    void actor?.stop("The resource is gone.").then(() => removeOrphansOf(stage, object.metadata));
+  }
+
+  #serve(stage: Stage, object: KubeObject, lane: Lane): void {
+    const key = keyOf(object.metadata);
+    const actor = this.#actors.get(key) ?? new Actor(stage, object);
+    this.#actors.set(key, actor);
+    actor.update(object, lane);
+  }
+}
+
+function primarySpec(controller: Compiled, { notices, namespace }: Services): CacheSpec {
+  const { resource, options, chart, finalizer } = controller;
+  const { trim, ...spec } = cacheSpecOf(resource, { metadataOnly: options.metadataOnly, trim: options.trim }, notices);
+  // An object may stop matching while no controller runs. If it has our finalizer it must still be found,
+  // so a controller with clean-up applies its selector itself.
+  const narrowsItself = options.filter !== undefined || (options.selector !== undefined && chart.handlesDeletion);
+  const matters = (object: KubeObject): boolean =>
+    object.metadata.finalizers?.includes(finalizer) === true || observe(controller, object).matches;
+  return {
+    ...spec,
+    namespace,
+    selector: chart.handlesDeletion ? undefined : options.selector,
+    filter: narrowsItself ? matters : undefined,
+    trim: trim && ((object) => Object.assign({}, trim(object), { status: statusOf(object) })),
+  };
+}
+
+/** A guess that only decides what is served first after a start. */
+function looksSettled({ durable }: Compiled, object: KubeObject): boolean {
+  const { observedGeneration, machine, command } = statusOf(object);
+  const { generation, deletionTimestamp } = object.metadata;
+  if (deletionTimestamp || command) return false;
+  return !durable || (machine !== undefined && (observedGeneration ?? generation) === generation);
+}
