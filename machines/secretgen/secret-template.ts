@@ -1,0 +1,62 @@
+import { type KubeObject, type Secret, TerminalError } from "kubactor";
+import { z } from "zod";
+
+const strings = z.record(z.string(), z.string());
+
+export const secretTemplate = z
+  .object({
+    metadata: z.object({ labels: strings.optional(), annotations: strings.optional() }).optional(),
+    type: z.string().optional().describe("In place of the Secret's default type."),
+    stringData: strings
+      .optional()
+      .describe("In place of the default keys. $(name) gives a generated value, and $$ gives $."),
+  })
+  .describe("How the Secret should look.");
+
+type Template = z.output<typeof secretTemplate>;
+
+/** What Kubernetes allows the data of one Secret. */
+const SECRET_LIMIT = 1024 * 1024;
+/** It describes the resource, and would mislead a later `kubectl apply` of the Secret. */
+const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
+
+/** The Secret of a generator: its kind's defaults under the resource's template, filled with the generated values. */
+export function secretFor(
+  { metadata, spec }: KubeObject & { spec: { secretTemplate?: Template } },
+  defaults: { type: string; stringData: Record<string, string> },
+  values: Record<string, string>,
+): Pick<Secret, "type" | "stringData"> & { metadata: Pick<Secret["metadata"], "name" | "labels" | "annotations"> } {
+  const template = spec.secretTemplate ?? {};
+  const { [LAST_APPLIED]: _, ...annotations } = metadata.annotations ?? {};
+  const keys = Object.keys(template.stringData ?? {}).length > 0 ? template.stringData : defaults.stringData;
+  const budget = { left: SECRET_LIMIT };
+  return {
+    metadata: {
+      name: metadata.name,
+      labels: { ...metadata.labels, ...template.metadata?.labels },
+      annotations: { ...annotations, ...template.metadata?.annotations },
+    },
+    type: template.type || defaults.type,
+    stringData: Object.fromEntries(
+      Object.entries(keys ?? {}).map(([key, text]) => [key, expand(text, values, budget)]),
+    ),
+  };
+}
+
+/** Expands `$(name)` and `$$` in one pass, so that a value is never expanded in turn. All else stays as written. */
+export function expand(
+  text: string,
+  values: Record<string, string>,
+  budget: { left: number } = { left: SECRET_LIMIT },
+): string {
+  // The second branch may end without its bracket, which keeps the search linear in text full of unclosed ones.
+  return text.replace(/\$\$|\$\(([^)]*)(\)?)/g, (written: string, name?: string, closed?: string) => {
+    if (name === undefined) return "$";
+    if (!closed) return written.replaceAll("$$", () => "$");
+    const value = Object.hasOwn(values, name) ? (values[name] as string) : written;
+    budget.left -= value.length;
+    if (budget.left < 0)
+      throw new TerminalError("spec.secretTemplate.stringData: expands to more than the 1 MiB that a Secret can hold");
+    return value;
+  });
+}

@@ -1,0 +1,40 @@
+import type { StatusPatch, Summary } from "kubactor";
+import { z } from "zod";
+
+/** The status that all of secretgen's kinds share. People's scripts compare it, so its shape and words are fixed. */
+export const genericStatus = z.object({ friendlyDescription: z.string().optional() });
+
+export const printerColumns = [
+  { name: "Description", jsonPath: ".status.friendlyDescription" },
+  { name: "Age", jsonPath: ".metadata.creationTimestamp", type: "date" as const },
+];
+
+type GenericStatus = z.output<typeof genericStatus> & { observedGeneration: number };
+
+const DESCRIPTION_BYTES = 80;
+
+/** Exactly one condition, true and without timestamps. */
+export function projection({ ready, problem, generation, observedGeneration }: Summary): StatusPatch<GenericStatus> {
+  const [type, description] = problem
+    ? ["ReconcileFailed", shortened(`Reconcile failed: ${problem.message}`)]
+    : ready
+      ? ["ReconcileSucceeded", "Reconcile succeeded"]
+      : ["Reconciling", "Reconciling"];
+  return {
+    observedGeneration: problem ? generation : observedGeneration,
+    friendlyDescription: description,
+    conditions: {
+      Reconciling: undefined,
+      ReconcileSucceeded: undefined,
+      ReconcileFailed: undefined,
+      [type]: { status: "True", message: problem?.message || undefined, lastTransitionTime: undefined },
+    },
+  };
+}
+
+/** The first line, cut to a number of bytes but never inside a character. */
+function shortened(text: string): string {
+  const [line = ""] = text.split("\n");
+  const { read } = new TextEncoder().encodeInto(line, new Uint8Array(DESCRIPTION_BYTES));
+  return read < text.length ? `${line.slice(0, read)}...` : text;
+}

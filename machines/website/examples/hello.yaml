@@ -1,0 +1,6 @@
+apiVersion: example.com/v1
+kind: Website
+metadata:
+  name: hello
+spec:
+  html: <h1>Hello from kubactor</h1>

@@ -1,0 +1,8 @@
+import { ConfigMap } from "kubactor";
+import { Website } from "./resource.ts";
+
+export const publish = Website.task(async ({ resource, kube }): Promise<string> => {
+  const { name } = resource.metadata;
+  await kube.apply(ConfigMap, { metadata: { name }, data: { "index.html": resource.spec.html } });
+  return `http://${name}`;
+});

@@ -1,0 +1,34 @@
+import { stringify } from "yaml";
+import { type Controller, compiledOf } from "../core/controller.ts";
+import { crdOf } from "../core/outline.ts";
+import type { Connection } from "../kube/connection.ts";
+import type { Crd } from "../resource/crd.ts";
+import { controllersOf, type Loaded } from "./load.ts";
+import { createLogger } from "./log.ts";
+
+export async function crds(modules: readonly Loaded[], flags: object): Promise<void> {
+  const ended = new AbortController();
+  const context = { connection: NO_CLUSTER, log: await createLogger("warn"), signal: ended.signal, metrics: undefined };
+  const found = crdsOf(await controllersOf(modules, flags, context));
+  ended.abort();
+  if (found.length === 0) console.error("These controllers define no kind of their own, so there is no CRD to print.");
+  // Kubernetes reads YAML 1.1, where words such as `on` and `no` need quotes.
+  const documents = found.map((crd) => stringify(crd, { version: "1.1", lineWidth: 0, aliasDuplicateObjects: false }));
+  process.stdout.write(documents.join("---\n"));
+}
+
+/** One CRD for each kind that the controllers define. */
+export function crdsOf(controllers: readonly Controller[]): Crd[] {
+  const defining = controllers.map(compiledOf).filter(({ resource }) => resource.definition);
+  return [...new Map(defining.map(crdOf).map((crd) => [crd.metadata.name, crd])).values()];
+}
+
+const NO_CLUSTER: Connection = {
+  server: "",
+  namespace: "default",
+  send: () =>
+    Promise.reject(
+      new Error("`kubactor crds` works without a cluster, so an operator cannot ask one for its controllers."),
+    ),
+  close: () => {},
+};

@@ -1,0 +1,74 @@
+import { readFile } from "node:fs/promises";
+import { parseAllDocuments } from "yaml";
+import { statusOf } from "../core/observe.ts";
+import type { Client } from "../kube/client.ts";
+import { explain } from "../kube/errors.ts";
+import { sleep } from "../kube/time.ts";
+import type { Crd } from "../resource/crd.ts";
+import { type Condition, isRecord, type Kind, type KubeObject, type ObjectName } from "../resource/object.ts";
+
+export const CRD: Kind = {
+  apiVersion: "apiextensions.k8s.io/v1",
+  kind: "CustomResourceDefinition",
+  location: { plural: "customresourcedefinitions", namespaced: false },
+};
+
+type Manifest = Pick<Kind, "apiVersion" | "kind"> & { metadata: ObjectName };
+
+const PATIENCE = 30_000;
+
+function apply(client: Client, kind: Kind, manifest: Manifest): Promise<KubeObject> {
+  const query = { fieldManager: "kubactor-dev", force: "true", fieldValidation: "Strict" };
+  const name = { name: manifest.metadata.name, namespace: manifest.metadata.namespace ?? "default" };
+  return client.request(kind, name, { method: "PATCH", patch: "apply", query, body: manifest });
+}
+
+/** Resolves once the server serves the kind. */
+export async function installCrd(client: Client, crd: Crd): Promise<void> {
+  const { clock } = client.api.environment;
+  const { name } = crd.metadata;
+  let stored = await apply(client, CRD, crd).catch((error: unknown) => {
+    throw new Error(`Cannot install the CRD ${name}: ${explain(error)}`);
+  });
+  for (const deadline = clock.now() + PATIENCE; ; stored = await client.request(CRD, { name })) {
+    const conditions = (statusOf(stored).conditions ?? []) as Condition[];
+    if (conditions.some(({ type, status }) => type === "Established" && status === "True")) return;
+    const clash = conditions.find(({ type, status }) => type === "NamesAccepted" && status === "False");
+    if (clash || clock.now() > deadline)
+      throw new Error(
+        `The API server does not serve the CRD ${name}: ${clash?.message ?? "it never became established"}.`,
+      );
+    await sleep(clock, 25);
+  }
+}
+
+/** Applies every object in a YAML or JSON file. Returns them as `kind/name`. */
+export async function applyFile(client: Client, file: string): Promise<string[]> {
+  const manifests = readManifests(await readFile(file, "utf8"), file);
+  for (const manifest of manifests) {
+    const { apiVersion, kind, metadata } = manifest;
+    await apply(client, { apiVersion, kind }, manifest).catch((error: unknown) => {
+      throw new Error(`Cannot apply ${kind} ${metadata.name} from ${file}: ${explain(error)}`);
+    });
+  }
+  return manifests.map(({ kind, metadata }) => `${kind.toLowerCase()}/${metadata.name}`);
+}
+
+export function readManifests(text: string, file: string): Manifest[] {
+  return parseAllDocuments(text, { version: "1.1" }).flatMap((document, index) => {
+    const [fault] = document.errors;
+    if (fault) throw new Error(`${file} is not valid YAML: ${fault.message.split("\n")[0]?.replace(/:$/, "")}.`);
+    const value: unknown = document.toJS();
+    if (value === null) return [];
+    const { apiVersion, kind, metadata } = isRecord(value) ? value : {};
+    if (
+      typeof apiVersion !== "string" ||
+      typeof kind !== "string" ||
+      !isRecord(metadata) ||
+      typeof metadata.name !== "string"
+    ) {
+      throw new Error(`Document ${index + 1} of ${file} needs an apiVersion, a kind and a metadata.name.`);
+    }
+    return [value as Manifest];
+  });
+}

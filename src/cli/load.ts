@@ -1,0 +1,103 @@
+import { existsSync, statSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import type { Command } from "commander";
+import { type Controller, isController } from "../core/controller.ts";
+import { messageOf } from "../resource/errors.ts";
+import { definitionOf, type OperatorContext, type OperatorDefinition } from "../runtime/operator.ts";
+import { addFlags, readFlags } from "./operator-flags.ts";
+
+const BUILT_IN = ["website", "secretgen"];
+
+/** One `<controller>` of the command line. */
+export interface Loaded {
+  /** As the user gave it. */
+  name: string;
+  /** Where its `examples/` are. */
+  folder: string;
+  builtIn: boolean;
+  operator: OperatorDefinition;
+}
+
+/** Loads each module, and gives the command the flags of those that are operators. */
+export async function loadAll(names: readonly string[], command: Command): Promise<Loaded[]> {
+  const modules: Loaded[] = [];
+  for (const name of names) {
+    const loaded = await load(name);
+    if (loaded.operator.options) addFlags(command, loaded.operator.options, name);
+    modules.push(loaded);
+  }
+  return modules;
+}
+
+export async function controllersOf(
+  modules: readonly Loaded[],
+  flags: object,
+  context: Omit<OperatorContext<never>, "options">,
+): Promise<Controller[]> {
+  const all: Controller[] = [];
+  for (const { name, operator } of modules) {
+    const options = operator.options ? readFlags(operator.options, flags) : {};
+    const made =
+      typeof operator.controllers === "function"
+        ? await operator.controllers({ ...context, options })
+        : operator.controllers;
+    if (!Array.isArray(made) || !made.every(isController)) {
+      throw new Error(`The controllers of ${name} must be an array of what defineController returns.`);
+    }
+    all.push(...made);
+  }
+  return all;
+}
+
+async function load(name: string): Promise<Loaded> {
+  if (BUILT_IN.includes(name)) {
+    const module: { default: unknown } = await import(`../../machines/${name}/index.js`);
+    const root = dirname(fileURLToPath(import.meta.resolve("kubactor/package.json")));
+    return { name, folder: join(root, "machines", name), builtIn: true, operator: operatorOf(module.default, name) };
+  }
+  const file = [name, join(name, "index.ts"), join(name, "index.js")]
+    .map((path) => resolve(path))
+    .find((path) => existsSync(path) && statSync(path).isFile());
+  if (!file)
+    throw new Error(
+      `"${name}" is neither a module nor a built-in controller. The built-in ones are ${BUILT_IN.join(", ")}.`,
+    );
+  return { name, folder: dirname(file), builtIn: false, operator: operatorOf(await importFile(file, name), name) };
+}
+
+async function importFile(file: string, name: string): Promise<unknown> {
+  const { createJiti } = await import("jiti");
+  // The module gets the running copies of these, so it works from any folder and no second copy can disagree with them.
+  const virtualModules = {
+    kubactor: await import("../index.ts"),
+    xstate: await import("xstate"),
+    zod: await import("zod"),
+  };
+  try {
+    const module = await createJiti(import.meta.url, { virtualModules, interopDefault: false }).import<{
+      default?: unknown;
+    }>(file);
+    return module.default;
+  } catch (error) {
+    const message = messageOf(error).split("\nRequire stack:")[0]?.replace(/\s+/g, " ").replace(/\.$/, "");
+    const frames = error instanceof Error ? (error.stack ?? "").replace(error.message, "") : "";
+    const place = frames
+      .match(/\/[^\s()]+:\d+(?=:\d+)/g)
+      ?.find((frame) => frame.startsWith(dirname(file)) && !/\/(node_modules|dist\/src)\//.test(frame));
+    throw new Error(`Cannot load ${name}: ${message}${place ? ` (${place})` : ""}. Mend the module and try again.`, {
+      cause: error,
+    });
+  }
+}
+
+function operatorOf(exported: unknown, name: string): OperatorDefinition {
+  const controllers: unknown[] = [exported].flat();
+  const operator = definitionOf(exported) ?? (controllers.every(isController) && { controllers });
+  if (!operator) {
+    throw new Error(
+      `${name} has no controller. Its default export must come from defineController or defineOperator, or be an array of controllers.`,
+    );
+  }
+  return operator;
+}
