@@ -30,8 +30,8 @@ export class Cache {
   /** Becomes true with the first complete list, and stays so. */
   readonly synced: BehaviorSubject<boolean> = new BehaviorSubject(false);
   readonly #changes: Subject<Change<KubeObject>> = new Subject();
-  /** Our writes that the watch has yet to report. A deletion has no version, only the UID that went. */
-  readonly #ahead: Map<string, { version: string } | { deleted: string }> = new Map();
+  /** Our writes that the watch has yet to report. A deletion has no version of its own, so it names the UID that went. */
+  readonly #ahead: Map<string, { version: string; deleted?: string }> = new Map();
   /** The keys that the list under way has brought. */
   #listed: Set<string> | undefined;
   #position: string = "0";
@@ -85,16 +85,16 @@ export class Cache {
 
   /** Takes the server's word that an object is gone. */
   sawDeleted(metadata: Metadata): void {
-    if (this.objects.get(metadata)?.metadata.uid !== metadata.uid) return;
-    this.#ahead.set(keyOf(metadata), { deleted: metadata.uid });
+    const cached = this.objects.get(metadata)?.metadata;
+    if (cached?.uid !== metadata.uid) return;
+    this.#ahead.set(keyOf(metadata), { version: cached.resourceVersion, deleted: cached.uid });
     this.#put(metadata, undefined);
   }
 
   #report(object: KubeObject, deleted: boolean): void {
     const { metadata } = object;
     const key = keyOf(metadata);
-    const ahead = this.#ahead.get(key);
-    const awaited = deleted && ahead && "deleted" in ahead && ahead.deleted === metadata.uid;
+    const awaited = deleted && this.#ahead.get(key)?.deleted === metadata.uid;
     if (!awaited && this.#isBehind(metadata)) return;
     this.#ahead.delete(key);
     this.#put(metadata, deleted ? undefined : object);
@@ -103,13 +103,13 @@ export class Cache {
   #isBehind(metadata: Metadata): boolean {
     const ahead = this.#ahead.get(keyOf(metadata));
     if (!ahead) return false;
-    return "deleted" in ahead ? ahead.deleted === metadata.uid : isLater(ahead.version, metadata.resourceVersion);
+    return ahead.deleted === metadata.uid || isLater(ahead.version, metadata.resourceVersion);
   }
 
   #finishList(version: string): void {
     const listed = this.#listed;
     for (const [key, ahead] of this.#ahead) {
-      if ("deleted" in ahead ? !listed?.has(key) : !isLater(ahead.version, version)) this.#ahead.delete(key);
+      if (!isLater(ahead.version, version) && !(ahead.deleted && listed?.has(key))) this.#ahead.delete(key);
     }
     for (const { metadata } of this.objects.list()) {
       const key = keyOf(metadata);

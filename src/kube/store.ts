@@ -4,7 +4,7 @@ import { type Kind, type KubeObject, type Metadata, type ObjectName, sameKind } 
 import { matchesSelector, selectorText } from "../resource/selector.ts";
 import { Cache, type CacheSpec } from "./cache.ts";
 import type { Client, ObjectRequest, Query } from "./client.ts";
-import { ifMissing } from "./errors.ts";
+import { hasStatus, ifMissing } from "./errors.ts";
 import { sourceOf, watch } from "./watch.ts";
 
 /** Whoever makes a write, and wants to tell its echo from other changes. */
@@ -112,7 +112,8 @@ export class Store {
       const body = { preconditions: { uid: metadata.uid }, propagationPolicy: "Background" };
       const answer = await this.client
         .request(kind, metadata, { method: "DELETE", body, signal: writer.signal })
-        .catch(ifMissing);
+        // A conflict means that the name is another object's by now.
+        .catch((error: unknown) => (hasStatus(error, 409) ? undefined : ifMissing(error)));
       lingering = answer && lingers(answer) ? answer : undefined;
       gone = !lingering;
       if (lingering) this.#saw(kind, lingering);

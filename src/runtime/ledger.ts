@@ -7,8 +7,9 @@ import { managerOf } from "../kube/applied.ts";
 import { hasStatus } from "../kube/errors.ts";
 import type { Writer } from "../kube/store.ts";
 import { isRecord, type KubeObject } from "../resource/object.ts";
-import { isPruning, statusUpdate } from "./room.ts";
+import { isPruning } from "./room.ts";
 import type { Stage } from "./services.ts";
+import { statusRequest } from "./status-request.ts";
 
 /** What a step asks to have in status. */
 export interface Entry extends Situation {
@@ -116,17 +117,9 @@ export class Ledger<TStep> {
       status.machine = toStored(entry.checkpoint, { version: controller.chart.version, uid: metadata.uid, writeId });
       (this.#unanswered ??= new Map()).set(writeId, step);
     }
-    // An update of a built-in kind's status also takes its labels and annotations, so those kinds get a patch.
-    const request = controller.durable
-      ? ({ method: "PUT", body: statusUpdate(object, status) } as const)
-      : ({ method: "PATCH", patch: "json", body: statusPatch(object, status) } as const);
+    const request = { ...statusRequest(controller, object, status), query };
     try {
-      const written = await store.write(
-        controller.resource,
-        metadata,
-        { ...request, subresource: "status", query },
-        this.#writer,
-      );
+      const written = await store.write(controller.resource, metadata, request, this.#writer);
       metrics?.statusWrites.inc({ controller: controller.name });
       this.#known = statusOf(written).machine;
       return written;
@@ -140,13 +133,6 @@ export class Ledger<TStep> {
   #clearing({ view }: Entry): StatusPatch {
     return view.mapped ? (this.#stage.controller.options.commands?.clear(view.resource) ?? {}) : { command: undefined };
   }
-}
-
-function statusPatch({ metadata }: KubeObject, status: object): object[] {
-  return [
-    { op: "replace", path: "/metadata/resourceVersion", value: metadata.resourceVersion },
-    { op: "add", path: "/status", value: status },
-  ];
 }
 
 /** etcd's refusal of a large object reaches us as a 500. */

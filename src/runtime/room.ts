@@ -6,6 +6,7 @@ import { explain, hasStatus } from "../kube/errors.ts";
 import { backoff, sleep } from "../kube/time.ts";
 import { isRecord, type KubeObject } from "../resource/object.ts";
 import type { Services } from "./services.ts";
+import { statusRequest } from "./status-request.ts";
 
 const SAMPLE = { format: FORMAT, state: { any: "state" }, context: { any: "value" } };
 
@@ -13,13 +14,7 @@ const SAMPLE = { format: FORMAT, state: { any: "state" }, context: { any: "value
 class NoRoom extends Error {}
 
 export function isPruning(error: unknown): boolean {
-  return hasStatus(error, 400, 422) && /status\.machine|unknown field "status"/.test(error.message);
-}
-
-/** The body of a status update. The server takes nothing else from it, so the rest of the object is left out. */
-export function statusUpdate({ apiVersion, kind, metadata }: KubeObject, status: object): object {
-  const { name, namespace, uid, resourceVersion } = metadata;
-  return { apiVersion, kind, metadata: { name, namespace, uid, resourceVersion }, status };
+  return hasStatus(error, 400, 422) && /unknown field "status(\.machine|")/.test(error.message);
 }
 
 /**
@@ -94,10 +89,8 @@ export class Room {
       );
     try {
       await store.client.request(resource, object.metadata, {
-        method: "PUT",
-        subresource: "status",
         query: { dryRun: "All", fieldValidation: "Strict" },
-        body: statusUpdate(object, { ...statusOf(object), machine: SAMPLE }),
+        ...statusRequest(this.#controller, object, { ...statusOf(object), machine: SAMPLE }),
         signal,
       });
       return true;
