@@ -1,0 +1,113 @@
+import { type ChildProcess, execFile, fork } from "node:child_process";
+import { once } from "node:events";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import { installCrd, readManifests } from "../src/cli/install.ts";
+import { Client } from "../src/kube/client.ts";
+import { connect } from "../src/kube/connect.ts";
+import type { Connection } from "../src/kube/connection.ts";
+import { realEnvironment } from "../src/kube/time.ts";
+import type { Crd } from "../src/resource/crd.ts";
+import { type ControlPlane, startControlPlane } from "../src/testing/control-plane.ts";
+
+/** One run's figures, each keyed by its name and unit. */
+export type Figures = Record<string, number>;
+
+export interface Benchmark {
+  name: string;
+  /** Each run gets a cluster of its own. */
+  run(cluster: Cluster, size: number): Promise<Figures>;
+}
+
+export interface Usage {
+  cpuSeconds: number;
+  peakMegabytes: number;
+}
+
+const CLI = fileURLToPath(new URL("../dist/src/cli/main.js", import.meta.url));
+// Loaded into the measured process, which knows its own usage on every platform.
+const USAGE_PROBE = 'data:text/javascript,process.on("message",()=>process.send(process.resourceUsage()))';
+
+export class Cluster {
+  readonly client: Client;
+  readonly #plane: ControlPlane;
+  readonly #connection: Connection;
+  readonly #children: ChildProcess[] = [];
+
+  private constructor(plane: ControlPlane, connection: Connection) {
+    this.#plane = plane;
+    this.#connection = connection;
+    this.client = new Client(connection, realEnvironment());
+  }
+
+  static async start(): Promise<Cluster> {
+    const plane = await startControlPlane();
+    return new Cluster(plane, await connect({ kubeconfig: plane.kubeconfig }));
+  }
+
+  /** What a command prints. */
+  async output(...args: string[]): Promise<string> {
+    return (await promisify(execFile)(process.execPath, [CLI, ...args])).stdout;
+  }
+
+  async install(controller: string): Promise<void> {
+    for (const crd of readManifests(await this.output("crds", controller), controller))
+      await installCrd(this.client, crd as Crd);
+  }
+
+  /** Starts the built command line. `watching` resolves when it has synced, and `finish` kills it. */
+  kubactor(...args: string[]): { watching: Promise<void>; usage(): Promise<Usage>; finish(): Promise<void> } {
+    const child = fork(CLI, args, {
+      execArgv: ["--import", USAGE_PROBE],
+      env: { ...process.env, KUBECONFIG: this.#plane.kubeconfig },
+      stdio: ["ignore", "ignore", "pipe", "ipc"],
+    });
+    this.#children.push(child);
+    return {
+      watching: new Promise((resolve) =>
+        child.stderr?.on("data", (lines: Buffer) => lines.includes("Watching") && resolve()),
+      ),
+      async usage(): Promise<Usage> {
+        child.send("usage");
+        const [{ userCPUTime, systemCPUTime, maxRSS }] = (await once(child, "message")) as [NodeJS.ResourceUsage];
+        return { cpuSeconds: (userCPUTime + systemCPUTime) / 1e6, peakMegabytes: maxRSS / 1024 };
+      },
+      async finish(): Promise<void> {
+        child.kill("SIGKILL");
+        await once(child, "exit");
+      },
+    };
+  }
+
+  /** How many writes to these resources the API server has been asked for, by its own count. Dry runs store nothing. */
+  async writes(...resources: string[]): Promise<number> {
+    let text = "";
+    for await (const chunk of (await this.#connection.send({ method: "GET", path: "/metrics" })).body) text += chunk;
+    return text
+      .split("\n")
+      .filter((line) => /^apiserver_request_total\{.*dry_run="".*verb="(POST|PUT|PATCH|APPLY|DELETE)"/.test(line))
+      .filter((line) => resources.some((resource) => line.includes(`,resource="${resource}"`)))
+      .reduce((sum, line) => sum + Number(line.split(" ").at(-1)), 0);
+  }
+
+  async stop(): Promise<void> {
+    for (const child of this.#children) child.kill("SIGKILL");
+    this.#connection.close();
+    await this.#plane.stop();
+  }
+}
+
+/** Calls `action` for each index below `count`, 16 at a time. */
+export async function inParallel(count: number, action: (index: number) => Promise<unknown>): Promise<void> {
+  let next = 0;
+  const worker = async (): Promise<void> => {
+    while (next < count) await action(next++);
+  };
+  await Promise.all(Array.from({ length: 16 }, worker));
+}
+
+export async function seconds(action: () => Promise<unknown>): Promise<number> {
+  const start = performance.now();
+  await action();
+  return (performance.now() - start) / 1000;
+}
