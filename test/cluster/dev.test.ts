@@ -1,0 +1,76 @@
+import { execFile } from "node:child_process";
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { homedir, tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { promisify } from "node:util";
+import { expect, inject, onTestFinished, test } from "vitest";
+import { ROOT, startCli } from "../support/cli.ts";
+
+const exec = promisify(execFile);
+
+async function processes() {
+  const { stdout } = await exec("ps", ["-axo", "pid=,ppid=,stat="]);
+  const rows = stdout
+    .trim()
+    .split("\n")
+    .map((row) => row.trim().split(/\s+/));
+  return rows
+    .filter(([, , state]) => !state?.startsWith("Z"))
+    .map(([pid, parent]) => ({ pid: Number(pid), parent: Number(parent) }));
+}
+
+async function startDev() {
+  const folder = mkdtempSync(join(tmpdir(), "kubactor-test-"));
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  const project = join(folder, "project");
+  cpSync(`${ROOT}machines/website`, project, { recursive: true });
+  const own = join(folder, ".kube", "config");
+  mkdirSync(dirname(own));
+  writeFileSync(own, "the user's own");
+
+  const { KUBEBUILDER_ASSETS, XDG_CACHE_HOME = join(homedir(), ".cache") } = process.env;
+  const dev = startCli(["dev", project], { HOME: folder, KUBECONFIG: own, KUBEBUILDER_ASSETS, XDG_CACHE_HOME });
+  await dev.untilSays("Ctrl-C");
+  const kubeconfig = /export KUBECONFIG=(\S+)/.exec(dev.output.stdout)?.[1] as string;
+  const kubectl = async (...args: string[]) =>
+    (await exec(inject("cluster").kubectl, ["--kubeconfig", kubeconfig, "--cache-dir", folder, ...args])).stdout;
+
+  async function expectNothingLeftAfter(signal: NodeJS.Signals) {
+    const all = await processes();
+    const below = (pid: number): number[] =>
+      all.filter(({ parent }) => parent === pid).flatMap((child) => [child.pid, ...below(child.pid)]);
+    const started = below(dev.pid);
+    expect(started.length).toBeGreaterThanOrEqual(3);
+    const { code } = await dev.kill(signal);
+    await expect.poll(async () => (await processes()).filter(({ pid }) => started.includes(pid))).toEqual([]);
+    await expect.poll(() => existsSync(kubeconfig)).toBe(false);
+    expect(readFileSync(own, "utf8")).toBe("the user's own");
+    return code;
+  }
+  return { dev, project, kubectl, expectNothingLeftAfter };
+}
+
+test("dev brings the example to Ready, reloads on each edit, survives a broken one, and leaves nothing after Ctrl-C", async () => {
+  const { dev, project, kubectl, expectNothingLeftAfter } = await startDev();
+  const field = (object: string, path: string) => kubectl("get", object, "-o", `jsonpath={${path}}`);
+  await kubectl("wait", "--for=condition=Ready", "website/hello");
+  expect(await field("website/hello", ".status.phase")).toBe("Live");
+
+  const tasks = join(project, "tasks.ts");
+  const source = readFileSync(tasks, "utf8");
+  writeFileSync(tasks, `${source} }`);
+  await dev.untilSays("Waiting for the next edit");
+  expect(dev.output.stderr).toMatch(/Cannot load .*tasks\.ts/);
+  writeFileSync(tasks, source.replace("http://", "https://"));
+  await expect.poll(() => field("website/hello", ".status.url")).toBe("https://hello");
+
+  const example = join(project, "examples", "hello.yaml");
+  writeFileSync(example, readFileSync(example, "utf8").replace("Hello from", "Goodbye from"));
+  await expect.poll(() => field("configmap/hello", ".data")).toContain("Goodbye from");
+  expect(await expectNothingLeftAfter("SIGINT")).toBe(0);
+});
+
+test("dev leaves nothing behind after kill -9 either", async () => {
+  const { expectNothingLeftAfter } = await startDev();
+  expect(await expectNothingLeftAfter("SIGKILL")).toBeNull();
+});

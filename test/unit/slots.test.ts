@@ -1,0 +1,27 @@
+import { asyncScheduler } from "rxjs";
+import { expect, test } from "vitest";
+import { type Lane, Slots } from "../../src/runtime/slots.ts";
+
+test("changes go before re-checks, and neither starves", async () => {
+  const slots = new Slots(1, asyncScheduler);
+  const order: Lane[] = [];
+  for (const lane of ["recheck", "change"] as const) {
+    for (let count = 0; count < 100; count++) slots.push(lane, async () => void order.push(lane));
+  }
+  await expect.poll(() => order.length).toBe(200);
+  expect(
+    order
+      .slice(0, 16)
+      .map((lane) => lane[0])
+      .join(""),
+  ).toBe("cccccccrcccccccr");
+});
+
+test("a long queue of jobs that never wait lets I/O through", async () => {
+  const slots = new Slots(4, asyncScheduler);
+  let done = 0;
+  for (let count = 0; count < 1000; count++) slots.push("recheck", async () => void done++);
+  await new Promise((resolve) => setImmediate(resolve));
+  expect(done).toBeLessThan(1000);
+  await expect.poll(() => done).toBe(1000);
+});
