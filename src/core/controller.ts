@@ -16,6 +16,9 @@ import type { StatusPatch, Summary } from "./status.ts";
 
 type StatusOf<T> = T extends { status?: infer TStatus } ? NonNullable<TStatus> : object;
 
+/** The objects that a machine was written for. */
+type ResourceIn<TContext> = TContext extends { resource: infer T extends KubeObject } ? T : KubeObject;
+
 /** A kind of children, alone or with what to cache of it. */
 export type Owned<T extends KubeObject> = Kind<T> | ({ resource: Kind<T> } & DependentOptions<T>);
 
@@ -25,15 +28,15 @@ export interface ControllerOptions<
   TOwned extends KubeObject[] = KubeObject[],
   TWatched extends KubeObject[] = KubeObject[],
 > extends CacheOptions<NoInfer<T>> {
-  resource: Kind<T> & AnyResource;
+  resource: Kind<T> & AnyResource & NoInfer<Kind<ResourceIn<ContextFrom<TMachine>>>>;
   machine: TMachine;
   /** Names the label, the field manager and the finalizer. `kind.group` by default. */
   name?: string;
   /** Like `filter`, narrows the controller's objects. One that stops matching is treated as deleted. */
   selector?: LabelSelector;
   /** The kinds of children to cache and to be woken by. Only objects with the controller's label are cached. */
-  owns?: [...{ [K in keyof TOwned]: Owned<TOwned[K]> }];
-  watches?: [...{ [K in keyof TWatched]: Watch<TWatched[K], NoInfer<T>> }];
+  owns?: { [K in keyof TOwned]: Owned<TOwned[K]> };
+  watches?: { [K in keyof TWatched]: Watch<TWatched[K], NoInfer<T>> };
   /** The status fields to write beside the standard ones. */
   status?(this: void, context: ContextFrom<TMachine>): StatusPatch<StatusOf<NoInfer<T>>>;
   /** Replaces the standard `phase`, `observedGeneration` and conditions. */

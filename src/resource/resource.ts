@@ -32,12 +32,12 @@ export interface Resource<T extends KubeObject = KubeObject, TCommand extends Ev
   /** Whether Kubernetes itself defines the kind, and so owns its status. */
   readonly builtIn?: boolean;
   /** The `types` of XState's `setup`: the stored context, and any events beyond commands and held ones. */
-  types<TContext extends object = object, TEvent extends EventObject = never>(): {
+  types<TContext extends object = object, TEvent extends EventObject = never>(): NoInfer<{
     context: TContext & Observed<T>;
     events: HeldEvent | TCommand | TEvent;
     input: Observed<T>;
     meta: StateMeta<TContext & Observed<T>>;
-  };
+  }>;
   /** Work that a state invokes. It runs at least once, after the state is stored. */
   task<TOutput, TInput = undefined>(
     run: (args: TaskArgs<T>, input: TInput) => TOutput,
