@@ -51,15 +51,18 @@ export function isCleaningUp(chart: Chart, checkpoint: Checkpoint): boolean {
 
 /** The checkpoint after a macrostep: entered states get new runs and deadlines, and those left lose theirs. */
 export function advance(chart: Chart, before: Checkpoint, { position, happenings }: Move, world: World): Checkpoint {
-  const entered = new Map<Node, Moment>();
+  const entered = new Set<Node>();
   const timers = { ...before.timers };
   for (const happening of happenings) {
-    if (happening.type === "entered") entered.set(happening.node, happening.moment);
-    else if (happening.type === "cancel") delete timers[`raise:${happening.id}`];
+    if (happening.type === "entered") {
+      entered.add(happening.node);
+      for (const timer of chart.timers.values())
+        if (timer.node === happening.node) put(timers, timer.id, arm(timer, happening.moment, world.now));
+    } else if (happening.type === "cancel") delete timers[`raise:${happening.id}`];
     else if (happening.type === "raise" && happening.delay !== Infinity) {
-      const id = `raise:${happening.id ?? unusedName(happening.event.type, timers)}`;
+      const id = happening.id === undefined ? unusedId(happening.event.type, timers) : `raise:${happening.id}`;
       const event = storable(happening.event, "event") as AnyEventObject;
-      timers[id] = { at: deadline(world.now, happening.delay, happening.event.type), event };
+      put(timers, id, { at: deadline(world.now, happening.delay, happening.event.type), event });
     }
   }
   const { resource: _resource, dependents: _dependents, ...context } = position.context;
@@ -71,7 +74,7 @@ export function advance(chart: Chart, before: Checkpoint, { position, happenings
       `The context would take ${size} bytes in ${labelOf(moved.state)}, over the limit of ${CONTEXT_LIMIT}. Keep large data in a ConfigMap or Secret, and only its name in the context.`,
     );
   }
-  return withTimers(chart, withTasks(chart, moved, world, entered), world, entered);
+  return withTimers(chart, withTasks(chart, moved, world, entered), world);
 }
 
 /** Gives each task of the active states a run, and drops all others. */
@@ -79,7 +82,7 @@ export function withTasks(
   chart: Chart,
   checkpoint: Checkpoint,
   { newId }: Pick<World, "newId">,
-  entered?: ReadonlyMap<Node, Moment>,
+  entered?: ReadonlySet<Node>,
 ): Checkpoint {
   const tasks: Record<string, TaskRecord> = {};
   const active = isFinished(chart, checkpoint) ? [] : activeNodes(chart, checkpoint.state);
@@ -90,25 +93,40 @@ export function withTasks(
   return { ...checkpoint, tasks };
 }
 
-/** Gives each `after` of the active states a deadline, and drops all others. Delayed `raise`s outlive their state. */
-export function withTimers(
-  chart: Chart,
-  checkpoint: Checkpoint,
-  world: World,
-  entered?: ReadonlyMap<Node, Moment>,
-): Checkpoint {
+/** Drops the deadlines of states that are not active. Delayed `raise`s outlive their state. */
+export function withoutStaleTimers(chart: Chart, checkpoint: Checkpoint): Checkpoint {
   if (isFinished(chart, checkpoint)) return { ...checkpoint, timers: {} };
-  const timers = Object.fromEntries(Object.entries(checkpoint.timers).filter(([, { event }]) => event));
   const active = activeNodes(chart, checkpoint.state);
+  const kept = Object.entries(checkpoint.timers).filter(
+    ([id, { event }]) => event || active.some((node) => node === chart.timers.get(id)?.node),
+  );
+  return { ...checkpoint, timers: Object.fromEntries(kept) };
+}
+
+/** Gives each `after` of the active states a deadline, and drops all others. */
+export function withTimers(chart: Chart, checkpoint: Checkpoint, world: World): Checkpoint {
+  const { timers } = withoutStaleTimers(chart, checkpoint);
+  const active = isFinished(chart, checkpoint) ? [] : activeNodes(chart, checkpoint.state);
   for (const timer of chart.timers.values()) {
-    if (!active.includes(timer.node)) continue;
-    const moment = entered?.get(timer.node);
-    const record =
-      (moment ? undefined : checkpoint.timers[timer.id]) ??
-      arm(timer, moment ?? { context: contextOf(checkpoint, world.observed), event: NO_EVENT }, world.now);
-    if (record) timers[timer.id] = record;
+    if (!active.includes(timer.node) || timers[timer.id]) continue;
+    put(timers, timer.id, arm(timer, { context: contextOf(checkpoint, world.observed), event: NO_EVENT }, world.now));
   }
   return { ...checkpoint, timers };
+}
+
+/** The timers to fire: by deadline, and then, as in XState, in the order in which they were armed. */
+export function dueTimers({ timers }: Checkpoint, now: number): [string, TimerRecord][] {
+  return Object.entries(timers)
+    .filter(([, { at, fired }]) => !fired && Date.parse(at) <= now)
+    .sort(([, a], [, b]) => Date.parse(a.at) - Date.parse(b.at) || (a.order ?? 0) - (b.order ?? 0));
+}
+
+/** Replaces a timer with one that goes after all others of its deadline, or with none. */
+function put(timers: Checkpoint["timers"], id: string, record: TimerRecord | undefined): void {
+  delete timers[id];
+  if (!record) return;
+  const taken = Object.values(timers).flatMap(({ at, order = 0 }) => (at === record.at ? order : []));
+  timers[id] = taken.length > 0 ? { ...record, order: Math.max(...taken) + 1 } : record;
 }
 
 function arm({ delay, name }: Timer, moment: Moment, now: number): TimerRecord | undefined {
@@ -124,10 +142,11 @@ function deadline(now: number, delay: unknown, name: string): string {
   return at.toISOString();
 }
 
-function unusedName(type: string, timers: Checkpoint["timers"]): string {
-  let name = type;
-  for (let count = 2; `raise:${name}` in timers; count++) name = `${type}#${count}`;
-  return name;
+/** For a `raise` with no id. Its prefix keeps it from being cancelled or replaced through one. */
+function unusedId(type: string, timers: Checkpoint["timers"]): string {
+  let id = `event:${type}`;
+  for (let count = 2; id in timers; count++) id = `event:${type}#${count}`;
+  return id;
 }
 
 function storable(value: object, place: string): JsonObject {

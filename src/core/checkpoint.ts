@@ -18,6 +18,8 @@ export interface TaskRecord {
 
 export interface TimerRecord {
   at: string;
+  /** Its place among timers with the same deadline, unless it is the first. The API server keeps no order of keys. */
+  order?: number;
   /** Of a delayed `raise`. An `after` finds its event in the chart. */
   event?: AnyEventObject;
   /** It has fired, and the machine stayed in its state. */
@@ -81,7 +83,15 @@ const storedSchema = z.object({
     )
     .default({}),
   timers: z
-    .record(z.string(), z.object({ at: time, event: z.looseObject({ type: z.string() }).optional(), fired: flag }))
+    .record(
+      z.string(),
+      z.object({
+        at: time,
+        order: z.int().optional(),
+        event: z.looseObject({ type: z.string() }).optional(),
+        fired: flag,
+      }),
+    )
     .default({}),
   lastCommand: z
     .object({

@@ -87,6 +87,17 @@ export class Draft {
     this.checkpoint = { ...this.checkpoint, ...changes };
   }
 
+  /** Returns a function that takes the draft back to where it is now. */
+  mark(): () => void {
+    const { checkpoint, enteredIdempotent } = this;
+    const { length } = this.effects;
+    return () => {
+      this.checkpoint = checkpoint;
+      this.enteredIdempotent = enteredIdempotent;
+      this.effects.length = length;
+    };
+  }
+
   #move(label: string, from: Checkpoint, run: () => Move): boolean {
     const { chart, historyLength } = this.#program;
     let move: Move;

@@ -5,7 +5,7 @@ import { parseCheckpoint, type StoredCheckpoint } from "./checkpoint.ts";
 import { identify } from "./command.ts";
 import { PAUSED_ANNOTATION } from "./controller.ts";
 import { statusOf } from "./observe.ts";
-import { acceptance, type Outline } from "./outline.ts";
+import { acceptance, isInCleanUp, type Outline } from "./outline.ts";
 
 /** What an object alone, without its controller's code, says about its machine. */
 export interface Explanation {
@@ -58,7 +58,7 @@ function held(object: KubeObject, { state }: StoredCheckpoint, outline: Outline 
     outline && acceptance(outline, state, event) === true ? "its controller (is it running?)" : "a state";
   const lines: string[] = [];
   if (deletionTimestamp) {
-    const untaken = outline && acceptance(outline, state, DELETING) === true;
+    const untaken = outline && !isInCleanUp(outline, state) && acceptance(outline, state, DELETING) === true;
     lines.push(
       untaken
         ? `${taker(DELETING)} to begin clean-up`

@@ -28,13 +28,14 @@ export function leavesLap(chart: Chart, settled: Checkpoint | undefined, current
 
 /**
  * If `current` says nothing that `settled` does not, returns the checkpoint to carry on from without a write.
- * After a lap that keeps the unexpired deadlines, or frequent laps would put a periodic timer off for ever.
+ * After a lap that keeps the deadlines of the timers that it has not `fired`, even those that have passed meanwhile,
+ * or frequent laps would put a periodic timer off for ever.
  */
 export function unchanged(
   chart: Chart,
   settled: Checkpoint,
   current: Checkpoint,
-  lap: { now: number } | undefined,
+  lap: { fired: readonly string[] } | undefined,
 ): Checkpoint | undefined {
   const members = ["state", "context", "observed", "historyStates", "lastCommand"] as const;
   if (!members.every((member) => isDeepStrictEqual(settled[member], current[member]))) return undefined;
@@ -49,10 +50,9 @@ export function unchanged(
     if (task?.work.type !== "promise") return was;
     return task.idempotent || was.runId === is.runId ? is : undefined;
   });
-  const timers = merge(settled.timers, current.timers, (was, is) => {
+  const timers = merge(settled.timers, current.timers, (was, is, id) => {
     if (was.fired !== is.fired || !isDeepStrictEqual(was.event, is.event)) return undefined;
-    const at = Date.parse(was.at);
-    return at > lap.now && at < Date.parse(is.at) ? was : is;
+    return !lap.fired.includes(id) && Date.parse(was.at) <= Date.parse(is.at) ? was : is;
   });
   return tasks && timers && { ...settled, tasks, timers };
 }

@@ -33,6 +33,12 @@ export function isWithin(node: Node, ancestor: Node): boolean {
   return node === ancestor || (node.parent !== undefined && isWithin(node.parent, ancestor));
 }
 
+/** Whether both can be active at once: one is inside the other, or they are in different regions. */
+export function canCoexist(a: Node, b: Node): boolean {
+  const common = lineageOf(a).find((ancestor) => isWithin(b, ancestor));
+  return common === a || common === b || common?.type === "parallel";
+}
+
 export function isLeaf(node: Node): boolean {
   return node.type === "atomic" || node.type === "final";
 }

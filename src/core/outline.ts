@@ -15,6 +15,7 @@ const outlineSchema = z.object({
   states: z.array(
     z.object({
       path: z.string(),
+      cleanUp: z.literal(true).optional(),
       transitions: z.array(
         z.object({ event: z.string(), guard: z.string().optional(), shields: z.literal(true).optional() }),
       ),
@@ -43,6 +44,7 @@ export function outlineIn(annotations: Record<string, string> | undefined): Outl
 export function outlineOf({ chart, commands, finalizer }: Compiled): Outline {
   const stateOf = (node: Node): Outline["states"][number] => ({
     path: pathOf(node),
+    cleanUp: chart.cleanUp.has(node) || undefined,
     transitions: transitionsOf(node)
       .filter(({ eventType }) => !eventType.startsWith("xstate."))
       .map((transition) => ({
@@ -64,16 +66,25 @@ function guardOf({ guard }: Transition): string | undefined {
   return typeof guard === "object" ? guard.type : guard;
 }
 
+export function isInCleanUp(outline: Outline, state: unknown): boolean {
+  return leavesOf(state).some((leaf) => lineageIn(outline, leaf).some(({ cleanUp }) => cleanUp));
+}
+
+/** The state with this path and all above it, innermost first. */
+function lineageIn({ states }: Outline, leaf: string): Outline["states"] {
+  return states.filter(({ path }) => path === "" || `${leaf}.`.startsWith(`${path}.`)).reverse();
+}
+
 /** How a state value takes an event: `true`, the names of the guards that it depends on, or not at all. */
 export function acceptance(outline: Outline, state: unknown, event: string): true | string[] | undefined {
-  const matches = (descriptor: string): boolean =>
-    descriptor === event || (descriptor === "*" && outline.commands.includes(event));
+  // In the order in which a state tries them.
+  const descriptors = outline.commands.includes(event) ? [event, "*"] : [event];
   const guards = new Set<string>();
   for (const leaf of leavesOf(state)) {
-    const lineage = outline.states.filter(({ path }) => path === "" || `${leaf}.`.startsWith(`${path}.`)).reverse();
-    for (const { guard, shields } of lineage.flatMap(({ transitions }) =>
-      transitions.filter((t) => matches(t.event)),
-    )) {
+    const candidates = lineageIn(outline, leaf).flatMap(({ transitions }) =>
+      descriptors.flatMap((descriptor) => transitions.filter((transition) => transition.event === descriptor)),
+    );
+    for (const { guard, shields } of candidates) {
       if (guard === undefined && shields) break;
       if (guard === undefined) return true;
       if (!shields) guards.add(guard);

@@ -1,11 +1,11 @@
 import type { StateValue } from "xstate";
 import { messageOf } from "../resource/errors.ts";
-import { isCleaningUp, withTasks } from "./advance.ts";
+import { isCleaningUp, withoutStaleTimers, withTasks } from "./advance.ts";
 import { activeNodes, type Chart } from "./chart.ts";
 import { type Checkpoint, FORMAT, parseCheckpoint } from "./checkpoint.ts";
 import type { Effect } from "./draft.ts";
 import { type JsonObject, toJson } from "./json.ts";
-import { isWithin } from "./nodes.ts";
+import { canCoexist, isWithin, type Node, valueOf } from "./nodes.ts";
 import type { Hold } from "./regions.ts";
 import { Stall } from "./stall.ts";
 
@@ -15,8 +15,8 @@ export interface Progress {
   checkpoint?: Checkpoint;
   /** The last checkpoint that was stored, or that said nothing new. Only during a lap does it differ from `checkpoint`. */
   settled?: Checkpoint;
-  /** The lap under way, with the effects that wait for its end. */
-  lap?: { effects: readonly Effect[] };
+  /** The lap under way, with the effects that wait for its end and the ids of the timers that it has fired. */
+  lap?: { effects: readonly Effect[]; fired: readonly string[] };
   dependents?: Hold;
   /** The state that took `resource.deleting` without leading to clean-up, so that it is not offered there again. */
   deletionTakenIn?: string;
@@ -51,14 +51,16 @@ export function open(
       throw new Error(`it is of version ${version} of the machine, and this controller has version ${chart.version}`);
     }
     const lifted = version < chart.version && migrate ? migrated(found, version, migrate) : found;
-    activeNodes(chart, lifted.state);
+    const state = valueOf(chart.machine.root, activeNodes(chart, lifted.state));
     const restored = uid !== object.uid;
     // A backup taken during clean-up must not go on to destroy what the restored object stands for.
     if (restored && !object.deleting && isCleaningUp(chart, lifted)) return {};
 
     const observed = restored ? undefined : lifted.observed;
-    const settled = { ...lifted, observed, historyStates: knownHistory(chart, lifted) };
-    return { settled, checkpoint: withTasks(chart, settled, { newId }), beforeCommand: observed };
+    const context = toJson(lifted.context, "context") as JsonObject;
+    const settled = { ...lifted, state, context, observed, historyStates: knownHistory(chart, lifted) };
+    const checkpoint = withoutStaleTimers(chart, withTasks(chart, settled, { newId }));
+    return { settled, checkpoint, beforeCommand: observed };
   } catch (error) {
     throw new Stall(
       "UnreadableCheckpoint",
@@ -85,13 +87,15 @@ function migrated(found: Checkpoint, version: number, migrate: Migrate): Checkpo
   }
 }
 
-/** A history state forgets states that the machine no longer has, and falls back on its default. */
+/** A history state forgets what the machine could no longer return to, and falls back on its default. */
 function knownHistory(chart: Chart, { historyStates }: Checkpoint): Checkpoint["historyStates"] {
   const known = Object.entries(historyStates).filter(([path, remembered]) => {
     const history = chart.nodes.get(path);
     const parent = history?.type === "history" ? history.parent : undefined;
     const nodes = remembered.map((other) => chart.nodes.get(other));
-    return parent && nodes.length > 0 && nodes.every((node) => node?.parent && isWithin(node.parent, parent));
+    const isInside = (node: Node | undefined): node is Node =>
+      parent !== undefined && node?.parent !== undefined && node.type !== "history" && isWithin(node.parent, parent);
+    return nodes.length > 0 && nodes.every(isInside) && nodes.every((a) => nodes.every((b) => canCoexist(a, b)));
   });
   return Object.fromEntries(known);
 }

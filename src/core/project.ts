@@ -26,9 +26,7 @@ export function project(controller: Compiled, situation: Situation): Projected {
   try {
     const { patch, summary } = standing(controller, situation, context);
     const whole = combine(patch, (context && controller.options.status?.(context)) ?? {});
-    // Throws here, rather than at each attempt to write, on what JSON cannot hold.
-    JSON.stringify(whole);
-    return { patch: whole, summary };
+    return { patch: writable(whole), summary };
   } catch (error) {
     return projectProblem(controller, situation, {
       reason: "StatusFailed",
@@ -62,7 +60,13 @@ function standing(
   });
   // The status of a built-in kind belongs to Kubernetes' own controllers.
   const projection = controller.options.projection ?? (controller.resource.builtIn ? undefined : standardProjection);
-  return { patch: projection?.(summary) ?? {}, summary };
+  return { patch: writable(projection?.(summary) ?? {}), summary };
+}
+
+/** Throws here, rather than at each attempt to write, on what JSON cannot hold. */
+function writable(patch: StatusPatch): StatusPatch {
+  JSON.stringify(patch);
+  return patch;
 }
 
 function generationTaken(

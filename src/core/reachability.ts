@@ -1,4 +1,4 @@
-import { childrenOf, isComplete, lineageOf, type Node, type Transition, transitionsOf } from "./nodes.ts";
+import { childrenOf, isComplete, isWithin, lineageOf, type Node, type Transition, transitionsOf } from "./nodes.ts";
 
 /** The nodes that can become active if only `allowed` transitions are taken. Every guard is taken to be passable. */
 export function reachableFrom(root: Node, allowed: (transition: Transition) => boolean): Set<Node> {
@@ -11,16 +11,16 @@ export function reachableFrom(root: Node, allowed: (transition: Transition) => b
     reached.add(node);
     if (node.type === "parallel") childrenOf(node).forEach(enterByDefault);
     else if (node.type === "compound") enter(node.initial.target, node);
-    else if (node.type === "history") enter(historyDefaultOf(node), node.parent);
+    else if (node.type === "history") enter(historyDefaultOf(node), node.parent as Node);
   };
 
-  const enter = (targets: readonly Node[], source: Node | undefined): void => {
+  /** All inside `domain` is left and entered anew. The regions around it stay where they are. */
+  const enter = (targets: readonly Node[], domain: Node): void => {
     const spine = new Set(targets.flatMap(lineageOf));
-    const alreadyActive = new Set(source ? lineageOf(source) : []);
     targets.forEach(enterByDefault);
     for (const node of spine) {
       reached.add(node);
-      if (node.type !== "parallel" || alreadyActive.has(node)) continue;
+      if (node.type !== "parallel" || !isWithin(node, domain)) continue;
       for (const region of childrenOf(node)) if (!spine.has(region)) enterByDefault(region);
     }
   };
@@ -33,11 +33,22 @@ export function reachableFrom(root: Node, allowed: (transition: Transition) => b
       const complete = isComplete(node, (other) => reached.has(other));
       for (const transition of transitionsOf(node)) {
         const waitsForCompletion = transition.eventType === `xstate.done.state.${node.id}` && !complete;
-        if (allowed(transition) && !waitsForCompletion) enter(transition.target ?? [], node);
+        if (allowed(transition) && !waitsForCompletion) enter(transition.target ?? [], domainOf(transition));
       }
+      // Shallow history returns to any child that has been active, by way of that child's initial state.
+      const recalled = node.type === "history" && node.history !== "deep" ? childrenOf(node.parent as Node) : [];
+      recalled.filter((child) => reached.has(child)).forEach(enterByDefault);
     }
   }
   return reached;
+}
+
+/** The innermost state that a transition does not leave. */
+function domainOf({ source, target = [], reenter }: Transition): Node {
+  if (!reenter && target.every((node) => isWithin(node, source))) return source;
+  const holdsAll = (ancestor: Node): boolean =>
+    [source, ...target].every((node) => node !== ancestor && isWithin(node, ancestor));
+  return lineageOf(source).find(holdsAll) ?? source.machine.root;
 }
 
 function historyDefaultOf(history: Node): readonly Node[] {

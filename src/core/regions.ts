@@ -1,5 +1,5 @@
 import { DEPENDENTS } from "./chart.ts";
-import { descendantsOf, handles, isLeaf, isWithin, type Node, regionOf } from "./nodes.ts";
+import { descendantsOf, handles, isWithin, type Node, regionOf } from "./nodes.ts";
 
 /** A held `dependents.changed`: the parallel regions that have taken it so far. */
 export type Hold = readonly Node[];
@@ -16,7 +16,7 @@ export function isOpenTo(hold: Hold, active: readonly Node[], node: Node): boole
 export function afterTaking(hold: Hold, active: readonly Node[], takers: readonly Node[]): Hold | undefined {
   const taken = [...hold, ...takers.map(regionOf)];
   const owed = active
-    .filter((node) => isLeaf(node) && !taken.some((region) => isWithin(node, region)))
-    .some((leaf) => descendantsOf(regionOf(leaf)).some((node) => handles(node, DEPENDENTS)));
+    .filter((node) => regionOf(node) === node && isOpenTo(taken, active, node))
+    .some((region) => descendantsOf(region).some((node) => handles(node, DEPENDENTS)));
   return owed ? taken : undefined;
 }

@@ -53,7 +53,7 @@ export function deliver(draft: Draft, report: Report, settled: Checkpoint | unde
       }
       const last = [draft.checkpoint, settled]
         .map((checkpoint) => checkpoint?.tasks[task.id])
-        .find((record) => record?.error);
+        .find((record) => record?.error !== undefined);
       draft.amend(recorded(failureOf(report.error, task, last, now)));
       return false;
     }

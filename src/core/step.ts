@@ -1,6 +1,6 @@
 import type { z } from "zod";
 import { messageOf } from "../resource/errors.ts";
-import { isCleaningUp, NO_EVENT, type World } from "./advance.ts";
+import { dueTimers, isCleaningUp, NO_EVENT, type World } from "./advance.ts";
 import { CHANGED, DELETING, DEPENDENTS } from "./chart.ts";
 import type { CommandOutcome, TimerRecord } from "./checkpoint.ts";
 import { eventOf, identify } from "./command.ts";
@@ -67,6 +67,8 @@ class Stepper {
   #hold: Hold | undefined;
   #deletionTakenIn: string | undefined;
   #command: unknown;
+  /** The timers that have fired in this step, and in the lap that it continues. */
+  readonly #fired: Set<string>;
   #stall: Stall | undefined;
   /** The machine has come to rest or failed in an `idempotent` state, which ends its lap. */
   #rested: boolean = false;
@@ -81,6 +83,7 @@ class Stepper {
     this.#hold = seen.dependentsChanged ? [] : before.dependents;
     this.#deletionTakenIn = before.deletionTakenIn;
     this.#command = seen.command;
+    this.#fired = new Set(before.lap?.fired);
   }
 
   run(reports: readonly Report[]): Step {
@@ -101,6 +104,7 @@ class Stepper {
     }
 
     let kept = reports;
+    const wasFinished = this.#draft.finished;
     if (!this.#stall) {
       const blocked = this.#deliver(reports);
       if (!suspended) this.#stall = attempt(() => this.#offerAll(blocked.length > 0));
@@ -108,6 +112,8 @@ class Stepper {
       kept = blocked.filter(({ report }) => isAwaited(report, this.#draft.checkpoint)).map(({ report }) => report);
       this.#stall ??= blocked.find(({ report }) => kept.includes(report))?.stall;
       this.#more ||= blocked.length > 0 && !this.#stall;
+      // Nothing else would wake a machine whose clean-up ends on an object that has turned out to stay.
+      this.#more ||= !deleting && !wasFinished && this.#draft.finished && this.#before.checkpoint !== undefined;
     }
     if (suspended === "paused") this.#decide("The resource is paused.");
     else if (this.#stall && !suspended) this.#decide(`The resource is stalled: ${this.#stall.message}`);
@@ -142,12 +148,16 @@ class Stepper {
 
   /** While a report is blocked, only what may lead out of its state is offered. */
   #offerAll(blocked: boolean): void {
-    const due = Object.entries(this.#draft.checkpoint.timers)
-      .filter(([, { at, fired }]) => !fired && Date.parse(at) <= this.#seen.now)
-      .sort(([, a], [, b]) => Date.parse(a.at) - Date.parse(b.at));
+    const due = dueTimers(this.#draft.checkpoint, this.#seen.now);
+    const rewind = this.#draft.mark();
+    const hold = this.#hold;
     let moving = true;
     for (let count = 0; moving; count++) {
       if (count > MAX_EVENTS + due.length) {
+        // Stored half-way round, it would go on from there at each step, and so be written for ever.
+        rewind();
+        this.#hold = hold;
+        this.#command = this.#seen.command;
         const state = labelOf(this.#draft.checkpoint.state);
         throw new Stall("MachineError", `The machine never rests: held events keep moving it through ${state}.`);
       }
@@ -165,8 +175,8 @@ class Stepper {
     const { checkpoint } = this.#draft;
     const state = labelOf(checkpoint.state);
     if (this.#deletionTakenIn !== state || !this.#seen.deleting) this.#deletionTakenIn = undefined;
-    if (!this.#seen.deleting || this.#deletionTakenIn || isCleaningUp(this.#program.chart, checkpoint)) return false;
-    if (!this.#offer(DELETING)) return false;
+    if (!this.#seen.deleting || this.#deletionTakenIn !== undefined) return false;
+    if (isCleaningUp(this.#program.chart, checkpoint) || !this.#offer(DELETING)) return false;
     this.#deletionTakenIn = state;
     return true;
   }
@@ -246,6 +256,7 @@ class Stepper {
         timers: { ...others, [id]: { ...record, fired: true } },
       });
     } else this.#draft.amend({ timers: others });
+    this.#fired.add(id);
     return true;
   }
 
@@ -279,6 +290,7 @@ class Stepper {
     const { settled, lap } = this.#before;
     const current = this.#draft.checkpoint;
     const effects = [...(lap?.effects ?? []), ...this.#draft.effects];
+    const fired = [...this.#fired];
     const clearsCommand = this.#command !== this.#seen.command;
     const common = { kept, stall: this.#stall, clearsCommand, more: this.#more };
     const memory: Progress = {
@@ -292,13 +304,13 @@ class Stepper {
     if (this.#lapping && !mustSettle && !leavesLap(chart, settled, current)) {
       return {
         ...common,
-        progress: { ...memory, checkpoint: current, settled, lap: { effects } },
+        progress: { ...memory, checkpoint: current, settled, lap: { effects, fired } },
         result: "lap",
         effects: [],
       };
     }
     const wasLap = lap !== undefined || this.#draft.enteredIdempotent;
-    const same = settled && unchanged(chart, settled, current, wasLap ? this.#seen : undefined);
+    const same = settled && unchanged(chart, settled, current, wasLap ? { fired } : undefined);
     const checkpoint = same ?? current;
     return {
       ...common,

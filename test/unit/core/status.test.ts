@@ -1,0 +1,236 @@
+import { describe, expect, it } from "vitest";
+import { explainObject, spanOf } from "../../../src/core/explain.ts";
+import { crdOf, outlineIn } from "../../../src/core/outline.ts";
+import { applyPatch } from "../../../src/core/status.ts";
+import { Deployment } from "../../../src/resource/built-in.ts";
+import { TerminalError } from "../../../src/resource/errors.ts";
+import { Bench, boom, CHANGED, chart, DELETING, DEPENDENTS, EPOCH, nest, started } from "./harness.ts";
+
+const conditionsOf = ({ status }: Bench) =>
+  status.conditions.map(({ type, status: value, reason }: any) => `${type}=${value} ${reason}`);
+const ready = chart({ Live: { tags: "ready", invoke: { src: "work" } } });
+
+describe("the standard projection", () => {
+  it.each([
+    ["ready", ["Ready=True Idle"]],
+    ["stalled", ["Ready=False Idle", "Stalled=True Idle"]],
+    ["other", ["Ready=False Idle", "Reconciling=True Idle"]],
+  ])("turns the tag %s into kstatus conditions", (tags, conditions) => {
+    expect(conditionsOf(started(chart({ Idle: { tags } })))).toEqual(conditions);
+  });
+
+  it("names the phase after the top-level state, unless the innermost meta says otherwise", () => {
+    const meta = { phase: "Inner", reason: "Because", message: ({ resource }: any) => `size ${resource.spec.size}` };
+    const bench = started(
+      chart({
+        Outer: nest({ Plain: { on: { Go: "Named" } }, Named: nest({ In: { meta } }, { meta: { phase: "Named" } }) }),
+      }),
+    );
+    expect(bench.status.phase).toBe("Outer");
+    bench.send("Go");
+    expect([bench.status.phase, bench.condition("Ready")]).toMatchObject([
+      "Inner",
+      { reason: "Because", message: "size 1" },
+    ]);
+  });
+
+  it("shows a failing task, and a terminal failure as a stall", () => {
+    const bench = started(ready);
+    bench.fail(new Error("down"));
+    expect(conditionsOf(bench)).toEqual(["Ready=True TaskFailed", "Reconciling=True TaskFailed"]);
+    bench.fail(new TerminalError("hopeless"));
+    expect(conditionsOf(bench)).toEqual(["Ready=False TerminalError", "Stalled=True TerminalError"]);
+  });
+
+  it("ties a stall to the latest generation, and all else to the one taken", () => {
+    const bench = started(ready);
+    bench.edit({ size: "" }).step();
+    const generations = [bench.status, bench.condition("Ready"), bench.condition("Stalled")].map(
+      (each) => each.observedGeneration,
+    );
+    expect(generations).toEqual([1, 1, 2]);
+  });
+
+  it("shows a pause for as long as it lasts", () => {
+    const bench = started(ready);
+    bench.pause().step();
+    expect(conditionsOf(bench)).toEqual(["Ready=True Live", "Paused=True Paused"]);
+    bench.pause(false).step();
+    expect(conditionsOf(bench)).toEqual(["Ready=True Live"]);
+  });
+
+  it("shows why a machine never started, without asking the controller's status", () => {
+    const bench = new Bench(ready, { status: boom }).edit({ size: "" });
+    bench.step();
+    expect([bench.status.phase, bench.status.observedGeneration, bench.condition("Stalled").reason]).toEqual([
+      undefined,
+      -1,
+      "InvalidSpec",
+    ]);
+  });
+
+  it("is left out for a built-in kind", () => {
+    const { machine: _, ...status } = started(ready, { resource: Deployment, checkpoint: "memory" }).status;
+    expect(status).toEqual({});
+  });
+});
+
+describe("a controller's own status", () => {
+  it("adds fields and conditions to the standard ones", () => {
+    const bench = started(ready, {
+      status: ({ resource }: any) => ({
+        size: resource.spec.size,
+        conditions: { Sized: { status: "True", reason: "Yes" } },
+      }),
+    });
+    expect([bench.status.size, conditionsOf(bench)]).toEqual([1, ["Ready=True Live", "Sized=True Yes"]]);
+  });
+
+  it("may replace the projection", () => {
+    const { machine: _, ...status } = started(ready, { projection: (summary: any) => ({ up: summary.ready }) }).status;
+    expect(status).toEqual({ up: true });
+  });
+
+  it.each([
+    ["status throws", { status: boom }],
+    ["status is not JSON", { status: () => ({ size: 1n }) }],
+    ["the projection throws", { projection: boom }],
+    ["the projection is not JSON", { projection: () => ({ size: 1n }) }],
+  ])("is reported as failed if %s", (_, options) => {
+    expect(conditionsOf(started(ready, options))).toEqual(["Ready=False StatusFailed", "Stalled=True StatusFailed"]);
+  });
+
+  it("survives a meta.message that throws", () => {
+    expect(started(chart({ Idle: { meta: { message: boom } } })).condition("Ready").message).toBe(
+      "meta.message failed: boom",
+    );
+  });
+});
+
+describe("applyPatch", () => {
+  const then = "2020-01-01T00:00:00Z";
+  const theirs = { type: "Theirs", status: "True", extra: 1 };
+  const stored = { kept: 1, old: 2, conditions: [{ type: "Ready", status: "True", lastTransitionTime: then }, theirs] };
+
+  it("changes only the keys that it is given, and removes those that are undefined", () => {
+    expect(applyPatch(stored, { old: undefined, added: 3 }, EPOCH)).toStrictEqual({
+      kept: 1,
+      added: 3,
+      conditions: stored.conditions,
+    });
+  });
+
+  it("keeps other writers' conditions and the order, and moves the time only when the status flips", () => {
+    const patched = (status: "True" | "False") =>
+      applyPatch(stored, { conditions: { Ready: { status, reason: "New" } } }, EPOCH + 999).conditions;
+    expect(patched("True")).toEqual([
+      { type: "Ready", status: "True", reason: "New", lastTransitionTime: then },
+      theirs,
+    ]);
+    expect(patched("False")).toEqual([
+      { type: "Ready", status: "False", reason: "New", lastTransitionTime: "2030-01-01T00:00:00Z" },
+      theirs,
+    ]);
+  });
+
+  it("removes a condition, and adds no empty list for that", () => {
+    expect(applyPatch(stored, { conditions: { Ready: undefined } }, EPOCH).conditions).toEqual([theirs]);
+    expect(applyPatch({}, { conditions: { Ready: undefined } }, EPOCH)).toEqual({});
+  });
+
+  it.each([["text"], [[null, 1]]])("copes with the conditions %j, and leaves the time out if told to", (conditions) => {
+    const patch = { conditions: { Ready: { status: "True" as const, lastTransitionTime: undefined } } };
+    expect(applyPatch({ conditions }, patch, EPOCH)).toStrictEqual({ conditions: [{ type: "Ready", status: "True" }] });
+  });
+});
+
+describe("explainObject", () => {
+  const machine = chart(
+    {
+      Busy: { invoke: { src: "work", onDone: "Live" }, on: { [DELETING]: {} } },
+      Live: {
+        after: { 300000: "Busy" },
+        always: { guard: "expired", target: "Busy" },
+        on: { [CHANGED]: "Busy", [DEPENDENTS]: "Busy", Go: "Busy", Set: { guard: "expired", target: "Busy" } },
+      },
+      Cleaning: {},
+    },
+    { on: { [DELETING]: ".Cleaning" } },
+    { guards: { expired: () => false } },
+  );
+  const explain = (bench: Bench) =>
+    explainObject(bench.object, outlineIn(crdOf(bench.controller).metadata.annotations), bench.now);
+  const live = () => {
+    const bench = started(machine);
+    bench.finish();
+    return bench;
+  };
+
+  it("lists what a resting state waits for and accepts, from the outline in the CRD", () => {
+    expect(explain(live())).toMatchObject({
+      waitsFor: [
+        "the timer Live/300000, due in 5m",
+        "expired to hold",
+        "a change of the resource, a change of a dependent or a command",
+      ],
+      commands: ["Go", "Set (if expired)"],
+    });
+  });
+
+  it("says what the object alone shows if the CRD has no outline that can be read", () => {
+    const { object, now } = live();
+    expect(explainObject(object, outlineIn({ "kubactor.dev/chart": "{" }), now)).toMatchObject({
+      waitsFor: ["the timer Live/300000, due in 5m"],
+      commands: undefined,
+    });
+  });
+
+  it("names a running task and its failure", () => {
+    const bench = started(machine);
+    bench.fail(new Error("down"));
+    expect(explain(bench).waitsFor).toEqual(["the task Busy/work (run id-1), which is being retried after: down"]);
+    bench.fail(new TerminalError("hopeless"));
+    expect(explain(bench).waitsFor).toEqual([
+      "a person: it is stalled with TerminalError: hopeless",
+      "a change of the resource or a dependent, since the task Busy/work failed for good: hopeless",
+    ]);
+  });
+
+  it.each<[string, () => Bench]>([
+    ["its first checkpoint", () => new Bench(machine)],
+    ["the annotation kubactor.dev/paused to be removed", () => live().pause()],
+    ["a state to take generation 2", () => started(machine).edit()],
+    ["its controller (is it running?) to take generation 2", () => live().edit()],
+    ["its controller to decide the command Go", () => live().post("Go")],
+    ["its controller (is it running?) to begin clean-up", () => live().doom()],
+    ["these finalizers to let its deletion finish", () => started(machine).doom()],
+  ])("puts first that it waits for %s", (line, arrange) => {
+    expect(explain(arrange()).waitsFor[0]).toContain(line);
+  });
+
+  it("does not say that clean-up has yet to begin once it has", () => {
+    const bench = live().doom();
+    bench.object.metadata.finalizers = ["a"];
+    bench.step();
+    expect(explain(bench).waitsFor).toEqual(["these finalizers to let its deletion finish: a"]);
+  });
+
+  it("says why a checkpoint cannot be read", () => {
+    const bench = live();
+    bench.status.machine.format = 2;
+    expect(explain(bench).waitsFor).toEqual([
+      "a controller that can read its checkpoint (it has format 2, from a newer kubactor)",
+    ]);
+  });
+
+  it("lets {} shield a command from a wildcard, in whichever order they are written", () => {
+    expect(explain(started(chart({ Idle: { on: { "*": "Next", Go: {} } }, Next: {} }))).commands).toEqual([
+      "Stop",
+      "Set",
+    ]);
+  });
+
+  it("gives spans in their largest unit", () => {
+    expect([-5, 119_000, 120_000, 7_200_000, 172_800_000].map(spanOf)).toEqual(["0s", "119s", "2m", "2h", "2d"]);
+  });
+});
