@@ -1,4 +1,5 @@
-import { type OpenApiSchema, toOpenApi } from "./openapi.ts";
+import { toOpenApi } from "./openapi/convert.ts";
+import type { OpenApiSchema } from "./openapi/schema.ts";
 import type { AnyResource, PrinterColumn, ResourceDefinition } from "./resource.ts";
 
 export interface Crd {

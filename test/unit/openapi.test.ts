@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { z } from "zod";
-import { toOpenApi } from "../../src/resource/openapi.ts";
+import { toOpenApi } from "../../src/resource/openapi/convert.ts";
 
 const convert = (schema: z.ZodType) => toOpenApi(schema, "Website spec");
 

@@ -1,0 +1,38 @@
+import { isDeepStrictEqual } from "node:util";
+import { z } from "zod";
+import { compact, distinct, EXTENSIONS, type Key, LIMITS, type OpenApiSchema, pick, refusal, RULES } from "./schema.ts";
+import type { Schema } from "./zod.ts";
+
+const META: Key[] = ["title", "description", "example", "format", ...LIMITS, ...EXTENSIONS];
+
+export function withMeta(converted: OpenApiSchema, schema: Schema, path: string): OpenApiSchema {
+  const meta = z.globalRegistry.get(schema) ?? {};
+  const unknown = Object.keys(meta).find((key) => key.startsWith("x-kubernetes-") && !EXTENSIONS.includes(key as Key));
+  if (unknown) throw refusal(path, `has the unknown extension ${unknown}`, `Use one of ${EXTENSIONS.join(", ")}.`);
+  const own = pick(meta as OpenApiSchema, META);
+  return compact({ ...converted, ...own, [RULES]: distinct(converted[RULES], own[RULES]) });
+}
+
+/** Leaves a default out, for zod alone to apply, where storing it would change what the controller sees. */
+export function withDefault(inner: OpenApiSchema, def: z.core.$ZodDefaultDef | z.core.$ZodPrefaultDef): OpenApiSchema {
+  const value: unknown = def.defaultValue;
+  // A default given as a function is called on each read.
+  const constant = isDeepStrictEqual(value, def.defaultValue);
+  const parsed = z.safeParse(def.innerType, value);
+  // zod hands a .default() out unparsed, but would parse it once the API server had stored it.
+  const storable = constant && parsed.success && (def.type === "prefault" || isDeepStrictEqual(parsed.data, value));
+  return { ...inner, default: storable && value !== null ? withNestedDefaults(value, inner) : undefined };
+}
+
+/** The API server tests a default against its CEL rules as written, before it applies the defaults inside. */
+function withNestedDefaults(value: unknown, { properties }: OpenApiSchema): unknown {
+  if (!properties || typeof value !== "object" || value === null) return value;
+  const fields = new Map(Object.entries(value));
+  for (const [name, property] of Object.entries(properties)) {
+    fields.set(
+      name,
+      fields.get(name) === undefined ? property.default : withNestedDefaults(fields.get(name), property),
+    );
+  }
+  return compact(Object.fromEntries(fields));
+}
