@@ -1,0 +1,86 @@
+import { execFile } from "node:child_process";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { ConfigMap, externalResource, Secret } from "kubactor";
+import { expect, test } from "vitest";
+import { ROOT, runCli, startCli } from "../support/cli.ts";
+import { createWorld } from "../support/world.ts";
+
+const firstBlock = (page: string, language: string) =>
+  new RegExp(`\`\`\`${language}\\n([^]*?)\`\`\``).exec(readFileSync(ROOT + page, "utf8"))?.[1] as string;
+
+/** Compiles the page's first listing as it is written, installs its CRD, and runs it. */
+async function runListing(page: string) {
+  const world = await createWorld();
+  const file = (name: string, text: string) => (
+    writeFileSync(join(world.folder, name), text), join(world.folder, name)
+  );
+  const module = file("index.mts", firstBlock(page, "ts"));
+  const paths = {
+    kubactor: [`${ROOT}dist/src/index.d.ts`],
+    xstate: [`${ROOT}node_modules/xstate/dist/xstate.cjs.d.mts`],
+    zod: [`${ROOT}node_modules/zod/index.d.ts`],
+  };
+  const compilerOptions = {
+    strict: true,
+    module: "nodenext",
+    noEmit: true,
+    skipLibCheck: true,
+    paths,
+    typeRoots: [`${ROOT}node_modules/@types`],
+    types: ["node"],
+  };
+  const compiled = await promisify(execFile)(`${ROOT}node_modules/.bin/tsc`, [
+    "-p",
+    file("tsconfig.json", JSON.stringify({ compilerOptions })),
+  ]).catch((error) => error);
+  expect(compiled.stdout).toBe("");
+
+  const crds = file("crds.yaml", (await runCli(["crds", module])).stdout);
+  await world.kubectl("apply", "-f", crds);
+  await world.kubectl("wait", "--for=condition=Established", "-f", crds);
+  const env = { KUBECONFIG: world.kubeconfigFor() };
+  startCli(["run", module, "-n", world.namespace], env);
+  return { world, file, cli: (...args: string[]) => runCli(args, env) };
+}
+
+test("the README's controller compiles, publishes, repairs and takes its commands", async () => {
+  const { world, cli } = await runListing("README.md");
+  const Website = externalResource("example.com/v1", "Website");
+  await world.kubectl("apply", "-f", `${ROOT}machines/website/examples/hello.yaml`);
+  await world.kubectl("wait", "--for=condition=Ready", "website/hello");
+  await world.until(Website, "hello", { status: { phase: "Live", url: "http://hello" } });
+  const { data } = await world.patch(ConfigMap, "hello", { data: { "index.html": "defaced" } });
+  await expect.poll(async () => (await world.get(ConfigMap, "hello")).data).not.toEqual(data);
+
+  expect((await cli("send", "website/hello", "Suspend")).stdout).toContain("is in Suspended");
+  await world.patch(Website, "hello", { spec: { html: "later" } });
+  await world.lull();
+  expect((await world.get(ConfigMap, "hello")).data["index.html"]).toContain("Hello");
+  await cli("send", "website/hello", "Resume");
+  await world.until(Website, "hello", { status: { phase: "Live", observedGeneration: 2 } });
+  await world.until(ConfigMap, "hello", { data: { "index.html": "later" } });
+});
+
+test("the tutorial's controller compiles and does what the tutorial says", async () => {
+  const { world, file, cli } = await runListing("docs/tutorial.md");
+  const Pass = externalResource("example.com/v1", "Pass");
+  const approve = () => cli("send", "pass/ada", "Approve", "--data", '{"by": "Grace"}');
+  await world.kubectl("apply", "-f", file("ada.yaml", firstBlock("docs/tutorial.md", "yaml")));
+  await world.untilPhase(Pass, "ada", "Requested");
+  expect((await approve()).stdout).toContain("accepted Approve, and is in Issuing");
+  await world.until(Pass, "ada", { status: { phase: "Active", approvedBy: "Grace" } });
+  expect(await world.get(Secret, "ada")).toBeDefined();
+  expect((await approve()).stderr).toContain("Active does not accept Approve");
+
+  await world.patch(Pass, "ada", { spec: { seconds: 1 } });
+  await world.until(Pass, "ada", { status: { phase: "Requested", observedGeneration: 2 } });
+  await approve();
+  await expect
+    .poll(async () => (await world.get(Pass, "ada")).status.machine.history.at(-2).event)
+    .toBe("after.lifetime");
+  expect(await world.get(Secret, "ada")).toBeUndefined();
+  await world.kubectl("delete", "pass", "ada");
+  expect(await world.get(Pass, "ada")).toBeUndefined();
+});
