@@ -66,6 +66,7 @@ export function observe(controller: Compiled, stored: KubeObject): View {
 }
 
 function hashOf(value: unknown): string {
-  const text = JSON.stringify(toJson(value ?? null, "the result"));
+  // An absent label in a list is as good as null here, though a context would refuse it.
+  const text = JSON.stringify(toJson(JSON.parse(JSON.stringify([value])), "the result"));
   return createHash("sha256").update(text).digest("base64url").slice(0, 16);
 }

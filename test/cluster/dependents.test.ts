@@ -111,7 +111,7 @@ test("a controller that watches its own kind is not woken by its own status", as
   const world = await createWorld();
   let runs = 0;
   await world.start(
-    looping(() => void runs++, {
+    looping(() => runs++, {
       watches: [{ resource: Widget, map: ({ current, previous }: any) => (previous ? [current] : []) }],
     }),
   );
@@ -170,7 +170,7 @@ test("a map that throws is reported, and the watch goes on", async () => {
   const world = await createWorld();
   let runs = 0;
   const map = ({ object }: any) => [{ name: object.data.owner }];
-  await world.start(looping(() => void runs++, { watches: [{ resource: ConfigMap, map }] }));
+  await world.start(looping(() => runs++, { watches: [{ resource: ConfigMap, map }] }));
   await settle(world, { a: {} });
   await world.create(ConfigMap, "malformed");
   await world.create(ConfigMap, "sound", { data: { owner: "a" } });

@@ -293,7 +293,7 @@ describe("a CRD with no room for the checkpoint", () => {
       const world = await createWorld();
       const own = defineWidget();
       let runs = 0;
-      const controller = own.looping(() => void runs++);
+      const controller = own.looping(() => runs++);
       const [crd] = structuredClone(crdsOf([controller])) as any[];
       damage(crd.spec.versions[0]);
       await installCrd(world.admin, crd);

@@ -96,7 +96,7 @@ describe("Guarantee 1, level-triggered", () => {
     const world = await createWorld();
     let runs = 0;
     await world.start(
-      looping(() => void runs++, { fingerprint: ({ spec, metadata }: any) => [spec.size, metadata.labels?.tier] }),
+      looping(() => runs++, { fingerprint: ({ spec, metadata }: any) => [spec.size, metadata.labels?.tier] }),
     );
     await world.create(Widget, "a");
     await world.untilPhase(Widget, "a", "Ready");
@@ -138,7 +138,7 @@ describe("Guarantee 2, checkpoint, then act", () => {
     const controller = controllerOf({
       initial: "Working",
       states: {
-        Working: { invoke: { id: "work", src: Widget.task(() => void runs++) }, on: { Go: "Next" } },
+        Working: { invoke: { id: "work", src: Widget.task(() => runs++) }, on: { Go: "Next" } },
         Next: {},
       },
     });
@@ -257,7 +257,7 @@ describe("Guarantee 4, quiet", () => {
   test("with recheck: false a restart runs nothing", async () => {
     const world = await createWorld();
     let runs = 0;
-    const controller = looping(() => void runs++, { recheck: false });
+    const controller = looping(() => runs++, { recheck: false });
     const first = await world.start(controller);
     await world.create(Widget, "a");
     await world.untilPhase(Widget, "a", "Ready");
@@ -711,8 +711,8 @@ describe("Guarantee 9, a feature of XState either survives a restart or is refus
     const world = await createWorld();
     const values = new Subject<string>();
     const trace: string[] = [];
-    const listen = fromCallback(({ input }) => {
-      trace.push(`listening to ${String(input)}`);
+    const listen = fromCallback<any, string>(({ input }) => {
+      trace.push(`listening to ${input}`);
       return () => void trace.push("stopped");
     });
     const controller = controllerOf(

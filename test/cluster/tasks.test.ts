@@ -151,7 +151,7 @@ test("tasks keep to the concurrency limit, while waiting polls and callbacks tak
   await world.start(
     controllerOf(
       {
-        invoke: { src: Widget.callback(() => void listening++) },
+        invoke: { src: Widget.callback(() => listening++) },
         initial: "Working",
         states: { Working: { invoke: { src: work, onDone: "Done" } }, Done: {} },
       },
@@ -183,7 +183,7 @@ describe("callbacks and observables", () => {
             Listening: {
               invoke: [
                 { src: greet, input: "hello" },
-                { src: Widget.observable(() => interval(5)), onSnapshot: { actions: () => void ticks++ } },
+                { src: Widget.observable(() => interval(5)), onSnapshot: { actions: () => ticks++ } },
               ],
               on: { greeted: { actions: assign({ result: ({ event }: any) => event.text }) } },
             },

@@ -20,7 +20,7 @@ test("changes go before re-checks, and neither starves", async () => {
 test("a long queue of jobs that never wait lets I/O through", async () => {
   const slots = new Slots(4, asyncScheduler);
   let done = 0;
-  for (let count = 0; count < 1000; count++) slots.push("recheck", async () => void done++);
+  for (let count = 0; count < 1000; count++) slots.push("recheck", async () => done++);
   await new Promise((resolve) => setImmediate(resolve));
   expect(done).toBeLessThan(1000);
   await expect.poll(() => done).toBe(1000);
