@@ -51,8 +51,9 @@ export class Cluster {
   }
 
   async install(controller: string): Promise<void> {
-    for (const crd of readManifests(await this.output("crds", controller), controller))
+    for (const crd of readManifests(await this.output("crds", controller), controller)) {
       await installCrd(this.client, crd as Crd);
+    }
   }
 
   /** Starts the built command line. `watching` resolves when it has synced, and `finish` kills it. */

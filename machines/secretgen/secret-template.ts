@@ -55,8 +55,9 @@ export function expand(
     if (!closed) return written.replaceAll("$$", () => "$");
     const value = Object.hasOwn(values, name) ? (values[name] as string) : written;
     budget.left -= value.length;
-    if (budget.left < 0)
+    if (budget.left < 0) {
       throw new TerminalError("spec.secretTemplate.stringData: expands to more than the 1 MiB that a Secret can hold");
+    }
     return value;
   });
 }

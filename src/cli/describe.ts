@@ -35,7 +35,8 @@ export async function describe(target: string, flags: ConnectionFlags): Promise<
     ),
   };
   for (const [title, lines] of Object.entries(sections)) {
-    for (const [index, line] of lines.entries())
+    for (const [index, line] of lines.entries()) {
       print(`${(index === 0 ? `${title}:` : "").padEnd(14)}${line.replaceAll("\n", " ")}`);
+    }
   }
 }

@@ -34,10 +34,11 @@ export async function installCrd(client: Client, crd: Crd): Promise<void> {
     const conditions = (statusOf(stored).conditions ?? []) as Condition[];
     if (conditions.some(({ type, status }) => type === "Established" && status === "True")) return;
     const clash = conditions.find(({ type, status }) => type === "NamesAccepted" && status === "False");
-    if (clash || clock.now() > deadline)
+    if (clash || clock.now() > deadline) {
       throw new Error(
         `The API server does not serve the CRD ${name}: ${clash?.message ?? "it never became established"}.`,
       );
+    }
     await sleep(clock, 25);
   }
 }

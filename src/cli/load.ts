@@ -59,10 +59,11 @@ async function load(name: string): Promise<Loaded> {
   const file = [name, join(name, "index.ts"), join(name, "index.js")]
     .map((path) => resolve(path))
     .find((path) => existsSync(path) && statSync(path).isFile());
-  if (!file)
+  if (!file) {
     throw new Error(
       `"${name}" is neither a module nor a built-in controller. The built-in ones are ${BUILT_IN.join(", ")}.`,
     );
+  }
   return { name, folder: dirname(file), builtIn: false, operator: operatorOf(await importFile(file, name), name) };
 }
 

@@ -12,8 +12,9 @@ export function addFlags(command: Command, schema: z.ZodObject, operator: string
   const { properties = {} } = z.toJSONSchema(schema, { io: "input", unrepresentable: "any" });
   for (const [key, field] of Object.entries(properties) as [string, Field][]) {
     const flag = flagOf(key);
-    if (command.options.some(({ long }) => long === flag))
+    if (command.options.some(({ long }) => long === flag)) {
       throw new Error(`The option ${key} of ${operator} would be ${flag}, which is taken.`);
+    }
     const notes = [
       field.enum && `one of: ${field.enum.join(", ")}`,
       field.type === "array" && "may be repeated",

@@ -24,7 +24,11 @@ export async function release(
     : await scope.client.list({ kind: scope.kind, namespace: scope.namespace, metadataOnly: true });
   const guarded = objects.filter((object) => withoutOurs(object).length > 0);
   for (const { metadata } of guarded) {
-    await scope.edit(metadata.name, withoutOurs);
+    const released = await scope.edit(metadata.name, withoutOurs).catch(async (error: unknown) => {
+      // One that has gone since the list needs no release, and must not keep the others from theirs.
+      if (await scope.client.get(scope.kind, metadata)) throw error;
+    });
+    if (!released) continue;
     const after = metadata.deletionTimestamp ? "Its clean-up will not run." : "A running controller will put it back.";
     print(`Removed the finalizer from ${scope.nameOf(metadata.name)}. ${after}`);
   }

@@ -25,35 +25,39 @@ export async function send(
   const interrupted = whenAborted(interruption());
 
   let ifGeneration: number | undefined;
-  const sent = (await scope.edit(
-    name,
-    (object) => {
-      const { checkpoint, waitsFor } = explainObject(object, undefined, Date.now());
-      const { command } = statusOf(object);
-      if (!checkpoint) throw new Error(`${what} cannot take a command yet. It waits for ${waitsFor[0]}`);
-      if (command)
-        throw new Error(
-          `${what} has yet to decide the command ${identify(command).type}. Wait for that, and check that its controller is running.`,
-        );
-      // Pinned to the first reading, so that starting over cannot approve what the sender never saw.
-      ifGeneration ??= object.metadata.generation;
-      return [{ op: "add", path: "/status/command", value: { id, type, data, ifGeneration } }];
-    },
-    "status",
-  )) as KubeObject;
-
-  const verdict =
-    (await Promise.race([awaitVerdict(scope, sent, id, flags.timeout), interrupted])) ??
-    (await withdraw(scope, name, id));
-  if (!verdict)
+  const place = (object: KubeObject): object[] => {
+    const { checkpoint, waitsFor } = explainObject(object, undefined, Date.now());
+    const { command } = statusOf(object);
+    if (!checkpoint) throw new Error(`${what} cannot take a command yet. It waits for ${waitsFor[0]}`);
+    if (command) {
+      throw new Error(
+        `${what} has yet to decide the command ${identify(command).type}. Wait for that, and check that its controller is running.`,
+      );
+    }
+    // Pinned to the first reading, so that starting over cannot approve what the sender never saw.
+    ifGeneration ??= object.metadata.generation;
+    return [{ op: "add", path: "/status/command", value: { id, type, data, ifGeneration } }];
+  };
+  const heard = scope
+    .edit(name, place, "status")
+    .then((sent) => awaitVerdict(scope, sent as KubeObject, id, flags.timeout));
+  const early = await Promise.race([heard, interrupted]).catch(async (error: unknown) => {
+    // The command may be in place although the write's answer was lost, or the watch is forbidden.
+    if (ifGeneration !== undefined) await withdraw(scope, name, id).catch(() => {});
+    throw error;
+  });
+  const verdict = early ?? (await withdraw(scope, name, id));
+  if (!verdict) {
     throw new Error(
       `${what} did not decide ${type} in time, so the command was withdrawn. Check that its controller is running.`,
     );
+  }
   if (verdict === "gone") throw new Error(`${what} was deleted before it decided ${type}.`);
-  if (verdict === "replaced")
+  if (verdict === "replaced") {
     throw new Error(
       `The outcome of ${type} is unknown: someone else replaced or removed the command. See \`kubactor describe ${target}\`.`,
     );
+  }
   if (verdict.outcome.outcome === "refused") throw new Error(`${what} refused ${type}: ${verdict.outcome.reason}`);
   print(`${what} accepted ${type}, and is in ${verdict.state}.`);
 }

@@ -33,10 +33,11 @@ export class Scope {
     const client = new Client(connection, realEnvironment());
     const kinds = await client.discovery.search(word);
     const [kind] = kinds;
-    if (!kind)
+    if (!kind) {
       throw new Error(
         `The cluster has no kind "${word}". Check its name with \`kubectl api-resources\`, or install its CRD.`,
       );
+    }
     // As in kubectl, a core kind wins over its namesakes.
     if (kinds.length > 1 && groupOf(kind) !== "") {
       throw new Error(`"${word}" may mean ${kinds.map(qualifiedName).join(" or ")}. Give one of those.`);
@@ -50,10 +51,11 @@ export class Scope {
 
   async read(name: string): Promise<KubeObject> {
     const object = await this.client.get(this.kind, { name, namespace: this.namespace });
-    if (!object)
+    if (!object) {
       throw new Error(
         `There is no ${this.nameOf(name)}. Check its name${this.namespace ? ", and its namespace with -n" : ""}.`,
       );
+    }
     return object;
   }
 
@@ -108,8 +110,9 @@ export class Scope {
 /** Resolves `kind/name`. */
 export async function targetOf(text: string, flags: ConnectionFlags): Promise<{ scope: Scope; name: string }> {
   const [kind, name, ...rest] = text.split("/");
-  if (!kind || !name || rest.length > 0)
+  if (!kind || !name || rest.length > 0) {
     throw new Error(`Name the resource as kind/name, such as website/hello, not "${text}". A namespace goes after -n.`);
+  }
   return { scope: await Scope.of(kind, flags), name };
 }
 

@@ -56,8 +56,9 @@ export function advance(chart: Chart, before: Checkpoint, { position, happenings
   for (const happening of happenings) {
     if (happening.type === "entered") {
       entered.add(happening.node);
-      for (const timer of chart.timers.values())
+      for (const timer of chart.timers.values()) {
         if (timer.node === happening.node) put(timers, timer.id, arm(timer, happening.moment, world.now));
+      }
     } else if (happening.type === "cancel") delete timers[`raise:${happening.id}`];
     else if (happening.type === "raise" && happening.delay !== Infinity) {
       const id = happening.id === undefined ? unusedId(happening.event.type, timers) : `raise:${happening.id}`;
@@ -87,8 +88,9 @@ export function withTasks(
   const tasks: Record<string, TaskRecord> = {};
   const active = isFinished(chart, checkpoint) ? [] : activeNodes(chart, checkpoint.state);
   for (const { id, node } of chart.tasks.values()) {
-    if (active.includes(node))
+    if (active.includes(node)) {
       tasks[id] = (entered?.has(node) ? undefined : checkpoint.tasks[id]) ?? { runId: newId() };
+    }
   }
   return { ...checkpoint, tasks };
 }

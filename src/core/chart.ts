@@ -66,6 +66,11 @@ export function readChart(machine: AnyStateMachine): Chart {
   };
 }
 
+/** Whether the task has `resume: "fail"`. */
+export function isFragile({ work }: Task): boolean {
+  return work.type === "promise" && work.options.resume === "fail";
+}
+
 export function activeNodes(chart: Chart, state: StateValue): Node[] {
   return activeIn(chart.machine.root, state);
 }

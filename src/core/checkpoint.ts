@@ -8,6 +8,8 @@ export const FORMAT = 1;
 
 export interface TaskRecord {
   runId: string;
+  /** A `resume: "fail"` task whose state was stored by a paused or stopping actor: no process can have begun it. */
+  unstarted?: true;
   /** It has finished, and the machine stayed in its state. */
   done?: true;
   /** The message of its last failure, and when that was recorded. */
@@ -79,7 +81,14 @@ const storedSchema = z.object({
   tasks: z
     .record(
       z.string(),
-      z.object({ runId: z.string(), done: flag, error: optionalText, failedAt: time.optional(), terminal: flag }),
+      z.object({
+        runId: z.string(),
+        unstarted: flag,
+        done: flag,
+        error: optionalText,
+        failedAt: time.optional(),
+        terminal: flag,
+      }),
     )
     .default({}),
   timers: z

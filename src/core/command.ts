@@ -41,8 +41,9 @@ export function eventOf(
 
   // Only declared names pass, so that nobody can forge a task's result or a held event.
   const schema = Object.hasOwn(schemas, type) ? schemas[type] : undefined;
-  if (!schema)
+  if (!schema) {
     throw new Error(`There is no such command. The commands are: ${Object.keys(schemas).join(", ") || "none"}.`);
+  }
   if (ifGeneration === undefined && resource.changedWithCommand) {
     throw new Error("The resource changed as the command arrived. Review it and send the command again.");
   }

@@ -6,7 +6,7 @@ import type { CacheOptions, DependentOptions, Watch } from "../resource/kube.ts"
 import { groupOf, type Kind, type KubeObject, type LabelSelector } from "../resource/object.ts";
 import type { AnyResource } from "../resource/resource.ts";
 import { selectorText } from "../resource/selector.ts";
-import { type Chart, readChart } from "./chart.ts";
+import { type Chart, isFragile, readChart } from "./chart.ts";
 import { checkChart } from "./check-chart.ts";
 import type { Command } from "./command.ts";
 import type { Program } from "./draft.ts";
@@ -146,13 +146,12 @@ function checkOptions(options: ControllerOptions, name: string, chart: Chart): v
   );
   need(Number.isInteger(history) && history >= 0 && history <= 100, "history must be a whole number from 0 to 100");
   need(Number.isInteger(concurrency) && concurrency > 0, "concurrency must be a whole number from 1 up");
-  for (const selector of [options.selector, ...(options.watches ?? []).map((watch) => watch.selector)])
+  for (const selector of [options.selector, ...(options.watches ?? []).map((watch) => watch.selector)]) {
     selectorText(selector);
+  }
 
   if (checkpoint === "memory") {
-    const fragile = [...chart.tasks.values()].find(
-      ({ work }) => work.type === "promise" && work.options.resume === "fail",
-    );
+    const fragile = [...chart.tasks.values()].find(isFragile);
     need(!fragile, `the task "${fragile?.name}" has resume: "fail", which needs a checkpoint in status, not in memory`);
   } else {
     need(!resource.builtIn, `${resource.kind} has no room in status for a checkpoint. Set checkpoint: "memory"`);

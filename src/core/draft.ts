@@ -117,8 +117,9 @@ export class Draft {
       this.effects.push({ type: "transition", entry });
     }
     for (const happening of move.happenings) {
-      if (happening.type === "emit" || happening.type === "log" || happening.type === "action")
+      if (happening.type === "emit" || happening.type === "log" || happening.type === "action") {
         this.effects.push(happening);
+      }
     }
     return entered.length > 0;
   }

@@ -36,8 +36,9 @@ export function explainObject(object: KubeObject, outline: Outline | undefined, 
     waitsFor.push(`a controller that can read its checkpoint (${messageOf(error)})`);
   }
   if (!checkpoint) {
-    if (waitsFor.length === 0)
+    if (waitsFor.length === 0) {
       waitsFor.push("its first checkpoint. Is its controller running, and not in memory alone?");
+    }
     return { checkpoint, waitsFor, commands: undefined };
   }
 

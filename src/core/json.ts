@@ -20,8 +20,9 @@ export function toJson(value: unknown, place: string, depth: number = 0): Json {
     throw new Error(`${place} is ${typeof value === "number" || value === undefined ? value : `a ${typeof value}`}`);
   }
   const prototype: object | null = Object.getPrototypeOf(value);
-  if (prototype && Object.getPrototypeOf(prototype))
+  if (prototype && Object.getPrototypeOf(prototype)) {
     throw new Error(`${place} is of the class ${prototype.constructor.name}`);
+  }
   return Object.fromEntries(
     Object.entries(value)
       .filter(([, member]) => member !== undefined)

@@ -78,8 +78,9 @@ export function activeIn(node: Node, value: unknown): Node[] {
   const unknown = keys.find((key) => !children.some((child) => child.key === key));
   if (unknown !== undefined) throw new Error(`the machine has no state ${[...node.path, unknown].join(".")}`);
   const expected = node.type === "compound" ? 1 : childrenOf(node).length;
-  if (!inner || children.length !== expected)
+  if (!inner || children.length !== expected) {
     throw new Error(`it does not say where in ${nameOf(node)} the machine is`);
+  }
   return [node, ...children.flatMap((child) => activeIn(child, inner[child.key]))];
 }
 

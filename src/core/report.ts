@@ -1,6 +1,6 @@
 import type { AnyEventObject } from "xstate";
 import { isTerminal, messageOf } from "../resource/errors.ts";
-import type { Task } from "./chart.ts";
+import { isFragile, type Task } from "./chart.ts";
 import type { Checkpoint, TaskRecord } from "./checkpoint.ts";
 import type { Draft } from "./draft.ts";
 
@@ -60,15 +60,11 @@ export function deliver(draft: Draft, report: Report, settled: Checkpoint | unde
   }
 }
 
-function endsRetries(error: unknown, { work }: Task): boolean {
-  return isTerminal(error) || (work.type === "promise" && work.options.resume === "fail");
-}
-
 function failureOf(thrown: unknown, task: Task, last: TaskRecord | undefined, now: number): Omit<TaskRecord, "runId"> {
   const error = messageOf(thrown);
   const failedAt = last?.error === error ? last.failedAt : new Date(now).toISOString();
   // No later attempt will correct a terminal message, so it is never held back.
-  if (endsRetries(thrown, task)) return { error, failedAt, terminal: true };
+  if (isTerminal(thrown) || isFragile(task)) return { error, failedAt, terminal: true };
   const recent = last && !last.terminal && now - Date.parse(last.failedAt ?? "") < MESSAGE_INTERVAL;
   return recent ? { error: last.error, failedAt: last.failedAt } : { error, failedAt };
 }

@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import { messageOf } from "../resource/errors.ts";
 import { dueTimers, isCleaningUp, NO_EVENT, type World } from "./advance.ts";
-import { CHANGED, DELETING, DEPENDENTS } from "./chart.ts";
+import { CHANGED, DELETING, DEPENDENTS, isFragile } from "./chart.ts";
 import type { CommandOutcome, TimerRecord } from "./checkpoint.ts";
 import { eventOf, identify } from "./command.ts";
 import { Draft, type Effect, type Program } from "./draft.ts";
@@ -117,7 +117,21 @@ class Stepper {
     }
     if (suspended === "paused") this.#decide("The resource is paused.");
     else if (this.#stall && !suspended) this.#decide(`The resource is stalled: ${this.#stall.message}`);
+    this.#markUnstarted();
     return this.#conclude(kept);
+  }
+
+  /** The mark spares a task `Interrupted` after an orderly restart. Removing it is a change, so it is stored before the task starts. */
+  #markUnstarted(): void {
+    for (const [id, { unstarted, ...record }] of Object.entries(this.#draft.checkpoint.tasks)) {
+      const task = this.#program.chart.tasks.get(id);
+      const isNew = this.#before.checkpoint?.tasks[id]?.runId !== record.runId;
+      const waits = (this.#seen.suspended ?? this.#stall) && (unstarted ?? (isNew && task && isFragile(task)));
+      if (!waits === !unstarted) continue;
+      this.#draft.amend({
+        tasks: { ...this.#draft.checkpoint.tasks, [id]: waits ? { ...record, unstarted: true } : record },
+      });
+    }
   }
 
   /** Returns whether the machine has a state. One that finished starts afresh if its object turns out to stay. */

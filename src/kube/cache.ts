@@ -29,9 +29,11 @@ export class Cache {
   readonly objects: ObjectSet;
   /** Becomes true with the first complete list, and stays so. */
   readonly synced: BehaviorSubject<boolean> = new BehaviorSubject(false);
+  /** Each failure of the watch. */
+  readonly failures: Subject<unknown> = new Subject();
   readonly #changes: Subject<Change<KubeObject>> = new Subject();
   /** Our writes that the watch has yet to report. A deletion has no version of its own, so it names the UID that went. */
-  readonly #ahead: Map<string, { version: string; deleted?: string }> = new Map();
+  readonly #ahead: Map<string, { version: string; seen: string[]; deleted?: string }> = new Map();
   /** The keys that the list under way has brought. */
   #listed: Set<string> | undefined;
   #position: string = "0";
@@ -62,6 +64,9 @@ export class Cache {
       case "synced":
         this.#finishList(event.resourceVersion);
         break;
+      case "failed":
+        this.failures.next(event.error);
+        break;
       case "changed":
       case "deleted":
         this.#position = event.object.metadata.resourceVersion;
@@ -79,7 +84,8 @@ export class Cache {
     if (cached && !isLater(version, cached.metadata.resourceVersion)) return;
     const selected = this.#selects(metadata);
     if (!selected && !cached) return;
-    this.#ahead.set(keyOf(metadata), { version });
+    const key = keyOf(metadata);
+    this.#ahead.set(key, { version, seen: [...(this.#ahead.get(key)?.seen ?? []), version] });
     this.#put(metadata, selected ? structuredClone(object) : undefined);
   }
 
@@ -87,7 +93,7 @@ export class Cache {
   sawDeleted(metadata: Metadata): void {
     const cached = this.objects.get(metadata)?.metadata;
     if (cached?.uid !== metadata.uid) return;
-    this.#ahead.set(keyOf(metadata), { version: cached.resourceVersion, deleted: cached.uid });
+    this.#ahead.set(keyOf(metadata), { version: cached.resourceVersion, seen: [], deleted: cached.uid });
     this.#put(metadata, undefined);
   }
 
@@ -95,9 +101,18 @@ export class Cache {
     const { metadata } = object;
     const key = keyOf(metadata);
     const awaited = deleted && this.#ahead.get(key)?.deleted === metadata.uid;
-    if (!awaited && this.#isBehind(metadata)) return;
+    if (!awaited && this.#isBehind(metadata)) return deleted ? undefined : this.#reportOvertaken(metadata);
     this.#ahead.delete(key);
     this.#put(metadata, deleted ? undefined : object);
+  }
+
+  /** Our write overtook someone else's. That is part of the cached object by now, but the writer has yet to be told. */
+  #reportOvertaken(metadata: Metadata): void {
+    const current = this.objects.get(metadata);
+    const known = this.#listed ?? this.#ahead.get(keyOf(metadata))?.seen.includes(metadata.resourceVersion);
+    if (current?.metadata.uid === metadata.uid && !known) {
+      this.#changes.next({ previous: current, current, object: current });
+    }
   }
 
   #isBehind(metadata: Metadata): boolean {
@@ -154,8 +169,10 @@ export class Cache {
   }
 }
 
-function freeze<T>(value: T): T {
-  if (typeof value === "object" && value !== null)
-    for (const member of Object.values(Object.freeze(value))) freeze(member);
+/** The server takes objects that are nested deep enough to overflow the stack, so what lies deeper stays unfrozen. */
+function freeze<T>(value: T, depthLeft: number = 100): T {
+  if (typeof value === "object" && value !== null && depthLeft > 0) {
+    for (const member of Object.values(Object.freeze(value))) freeze(member, depthLeft - 1);
+  }
   return value;
 }

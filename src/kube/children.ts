@@ -13,6 +13,7 @@ import type { ObjectRequest } from "./client.ts";
 import { hasStatus } from "./errors.ts";
 import {
   childSelector,
+  claimantOf,
   controllerOf,
   isClaimed,
   isOurs,
@@ -162,14 +163,12 @@ export class Children {
 
   #checkTakeable(live: KubeObject, what: string, adopt: boolean | undefined): void {
     if (isOurs(live, this.#parent)) return;
-    const other = controllerOf(live);
+    const other = claimantOf(live);
     // Not terminal: the object is not in our cache, so its removal would wake nobody.
-    if (other)
-      throw new Error(
-        `${what} belongs to ${other.kind} ${other.name}, so it is left alone. Choose another name, or remove it.`,
-      );
-    if (!adopt)
+    if (other) throw new Error(`${what} belongs to ${other}, so it is left alone. Choose another name, or remove it.`);
+    if (!adopt) {
       throw new Error(`${what} exists and is not ours, so it is left alone. Choose another name, or remove it.`);
+    }
   }
 
   async #applyTo(kind: Kind, body: Body, live: KubeObject | undefined): Promise<KubeObject> {

@@ -1,6 +1,6 @@
 import type { Kind } from "../resource/object.ts";
 import type { Api } from "./api.ts";
-import { ApiError, ifMissing } from "./errors.ts";
+import { ApiError, hasStatus } from "./errors.ts";
 
 interface ResourceList {
   resources: { name: string; singularName?: string; kind: string; namespaced: boolean; shortNames?: string[] }[];
@@ -61,8 +61,12 @@ export class Discovery {
   }
 
   async #kindsOf(apiVersion: string): Promise<Served[]> {
-    const { resources = [] } =
-      (await this.#api.request<ResourceList>({ path: rootOf(apiVersion) }).catch(ifMissing)) ?? {};
+    const { resources } = await this.#api
+      .request<ResourceList>({ path: rootOf(apiVersion) })
+      .catch((error: unknown): ResourceList => {
+        if (hasStatus(error, 404)) return { resources: [] };
+        throw error;
+      });
     return resources
       .filter(({ name }) => !name.includes("/"))
       .map(({ name, singularName = "", kind, namespaced, shortNames = [] }) => ({

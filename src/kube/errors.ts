@@ -40,19 +40,24 @@ export function hasStatus(error: unknown, ...codes: number[]): error is ApiError
   return error instanceof ApiError && codes.includes(error.status);
 }
 
-/** Turns a 404 into `undefined`, as in `request.catch(ifMissing)`. */
+/**
+ * Turns "no such object" into `undefined`, as in `request.catch(ifMissing)`. A kind or version that is not served
+ * also answers 404, but says nothing about its objects, which may live on under another version.
+ */
 export function ifMissing(error: unknown): undefined {
-  if (hasStatus(error, 404)) return undefined;
+  if (hasStatus(error, 404) && error.reason === "NotFound" && /"[^"]+" not found/.test(error.message)) return undefined;
   throw error;
 }
 
 /** The failure of a request as one or two sentences, with the next step where there is one. */
 export function explain(error: unknown): string {
   const message = messageOf(error).replace(/\.$/, "");
-  if (hasStatus(error, 401))
+  if (hasStatus(error, 401)) {
     return "The API server does not accept the credentials. Log in again, or choose another --context.";
+  }
   if (hasStatus(error, 403)) return shorten(`${message}. Grant that right with a Role or ClusterRole.`);
-  if (error instanceof NoAnswer)
+  if (error instanceof NoAnswer) {
     return `${message}. Check that the cluster is running, and that --kubeconfig and --context name it.`;
+  }
   return /[?!]$/.test(message) ? message : `${message}.`;
 }

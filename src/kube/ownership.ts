@@ -21,6 +21,9 @@ export interface Owner {
 
 type Marks = Pick<Metadata, "labels" | "annotations" | "ownerReferences">;
 
+/** The merge patch of metadata that takes the marks off a child. */
+export const UNMARKED: object = { labels: { [CONTROLLER_LABEL]: null }, annotations: { [OWNER_ANNOTATION]: null } };
+
 export function childSelector(controller: string): LabelSelector {
   return { matchLabels: { [CONTROLLER_LABEL]: controller } };
 }
@@ -60,6 +63,18 @@ export function isUnreferenced({ metadata }: KubeObject): boolean {
 
 export function controllerOf({ metadata }: KubeObject): OwnerReference | undefined {
   return metadata.ownerReferences?.find((reference) => reference.controller);
+}
+
+/** Who has a claim on an object, by a reference or by a mark, in words. */
+export function claimantOf(object: KubeObject): string | undefined {
+  const reference = controllerOf(object);
+  if (reference) return `${reference.kind} ${reference.name}`;
+  const { labels, annotations } = object.metadata;
+  return (
+    labels?.[CONTROLLER_LABEL] &&
+    annotations?.[OWNER_ANNOTATION] &&
+    `${annotations[OWNER_ANNOTATION]} of ${labels[CONTROLLER_LABEL]}`
+  );
 }
 
 /** Whether a reference is to the owner's kind and name. The UID does not matter: a restore from backup changes it. */

@@ -11,8 +11,9 @@ export function withEncodedData(body: Body): Body {
   const { stringData, ...rest } = body;
   if (!isSecret(body) || !isRecord(stringData)) return body;
   const encoded = Object.entries(stringData).map(([key, text]) => {
-    if (text !== undefined && typeof text !== "string")
+    if (text !== undefined && typeof text !== "string") {
       throw new Error(`stringData.${key} of the Secret "${body.metadata.name}" is not text.`);
+    }
     return [key, text === undefined ? undefined : Buffer.from(text).toString("base64")];
   });
   return { ...rest, data: { ...(rest.data as object), ...Object.fromEntries(encoded) } };

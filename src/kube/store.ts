@@ -1,6 +1,7 @@
-import { filter, firstValueFrom, type Subscription } from "rxjs";
+import { isDeepStrictEqual } from "node:util";
+import { filter, firstValueFrom, merge, mergeMap, type Subscription, throwError } from "rxjs";
 import type { Change } from "../resource/kube.ts";
-import { type Kind, type KubeObject, type Metadata, type ObjectName, sameKind } from "../resource/object.ts";
+import { isRecord, type Kind, type KubeObject, type Metadata, type ObjectName, sameKind } from "../resource/object.ts";
 import { matchesSelector, selectorText } from "../resource/selector.ts";
 import { Cache, type CacheSpec } from "./cache.ts";
 import type { Client, ObjectRequest, Query } from "./client.ts";
@@ -27,7 +28,7 @@ export type HealthListener = (query: Query, error?: unknown) => void;
 export class Store {
   readonly client: Client;
   readonly #onHealth: HealthListener;
-  /** By kind, then by the name that the cache is limited to, of which there can be thousands. */
+  /** By the kind, namespace and name that a cache is limited to: tasks can ask for thousands. */
   readonly #running: Map<string, Set<{ cache: Cache; users: number; watch: Subscription }>> = new Map();
 
   constructor(client: Client, onHealth: HealthListener = () => {}) {
@@ -37,7 +38,7 @@ export class Store {
 
   /** Starts a cache, or shares the one that already holds the same. It runs until the last share is released. */
   open(spec: CacheSpec): Share {
-    const key = bucketOf(spec.kind, spec.name);
+    const key = bucketOf(spec.kind, spec.kind.location?.namespaced ? spec.namespace : "", spec.name);
     const bucket = this.#running.get(key) ?? new Set();
     const entry = [...bucket].find(({ cache }) => sameSpec(cache.spec, spec)) ?? this.#start(spec);
     this.#running.set(key, bucket.add(entry));
@@ -54,7 +55,7 @@ export class Store {
   /** The whole object if a cache has it, `null` if a cache knows that there is none, and otherwise `undefined`. */
   peek(kind: Kind, name: ObjectName): KubeObject | null | undefined {
     let answer: null | undefined;
-    for (const { spec, objects, synced } of this.#cachesOf(kind, name.name)) {
+    for (const { spec, objects, synced } of this.#cachesOf(kind, name)) {
       if (!synced.value) continue;
       const cached = objects.get(name);
       if (cached && !spec.metadataOnly && !spec.trim) return cached;
@@ -70,7 +71,7 @@ export class Store {
 
   async list(query: Query, signal?: AbortSignal): Promise<KubeObject[]> {
     const wanted = selectorText(query.selector);
-    const cache = this.#cachesOf(query.kind).find(({ spec, synced }) => {
+    const cache = this.#cachesOf(query.kind, { namespace: query.namespace }).find(({ spec, synced }) => {
       const whole = synced.value && !spec.metadataOnly && !spec.trim && !spec.filter;
       return whole && covers(spec, query.namespace) && ["", wanted].includes(selectorText(spec.selector));
     });
@@ -97,8 +98,12 @@ export class Store {
       this.#saw(kind, stored);
       return stored;
     } finally {
+      // A patch that changes nothing is answered with the version of whoever wrote last.
       finished?.(
-        ({ current }) => stored !== undefined && current?.metadata.resourceVersion === stored.metadata.resourceVersion,
+        ({ previous, current }) =>
+          stored !== undefined &&
+          current?.metadata.resourceVersion === stored.metadata.resourceVersion &&
+          !(request.patch === "merge" && satisfies(previous, request.body)),
       );
     }
   }
@@ -129,17 +134,22 @@ export class Store {
   }
 
   #saw(kind: Kind, object: KubeObject): void {
-    for (const cache of this.#cachesOf(kind, object.metadata.name)) cache.saw(object);
+    for (const cache of this.#cachesOf(kind, object.metadata)) cache.saw(object);
   }
 
   #sawDeleted(kind: Kind, metadata: Metadata): void {
-    for (const cache of this.#cachesOf(kind, metadata.name)) cache.sawDeleted(metadata);
+    for (const cache of this.#cachesOf(kind, metadata)) cache.sawDeleted(metadata);
   }
 
-  /** The caches of all names, and those limited to this one. */
-  #cachesOf(kind: Kind, name?: string): Cache[] {
-    const buckets = name === undefined ? [bucketOf(kind)] : [bucketOf(kind), bucketOf(kind, name)];
-    return buckets.flatMap((key) => [...(this.#running.get(key) ?? [])].map(({ cache }) => cache));
+  /** The caches that could hold an object, or without a name a namespace's objects. */
+  #cachesOf(kind: Kind, { namespace, name }: Partial<ObjectName>): Cache[] {
+    const buckets = new Set([
+      bucketOf(kind),
+      bucketOf(kind, namespace),
+      bucketOf(kind, "", name),
+      bucketOf(kind, namespace, name),
+    ]);
+    return [...buckets].flatMap((key) => [...(this.#running.get(key) ?? [])].map(({ cache }) => cache));
   }
 
   #start(spec: CacheSpec): { cache: Cache; users: number; watch: Subscription } {
@@ -147,8 +157,8 @@ export class Store {
     const events = watch(sourceOf(this.client, spec), this.client.api.environment);
     const subscription = events.subscribe((event) => {
       if (event.type === "failed") this.#onHealth(spec, event.error);
-      else if (event.type === "watching") this.#onHealth(spec);
-      else cache.take(event);
+      if (event.type === "watching") this.#onHealth(spec);
+      cache.take(event);
     });
     return { cache, users: 0, watch: subscription };
   }
@@ -158,8 +168,21 @@ export async function whenSynced(cache: Cache): Promise<void> {
   await firstValueFrom(cache.synced.pipe(filter(Boolean)));
 }
 
-function bucketOf({ apiVersion, kind }: Kind, name: string = ""): string {
-  return `${apiVersion} ${kind} ${name}`;
+/** For a task, which must not sit on its slot, with nothing in status, while a right or a CRD is missing. */
+export async function syncedOrFailed({ synced, failures }: Cache): Promise<void> {
+  await firstValueFrom(
+    merge(synced.pipe(filter(Boolean)), failures.pipe(mergeMap((error) => throwError(() => error)))),
+  );
+}
+
+function bucketOf({ apiVersion, kind }: Kind, namespace: string = "", name: string = ""): string {
+  return `${apiVersion} ${kind} ${namespace} ${name}`;
+}
+
+/** Whether a merge patch would leave `target` as it is. */
+function satisfies(target: unknown, patch: unknown): boolean {
+  if (!isRecord(patch)) return patch === undefined || isDeepStrictEqual(target ?? null, patch);
+  return isRecord(target) && Object.entries(patch).every(([key, value]) => satisfies(target[key], value));
 }
 
 function covers(spec: CacheSpec, namespace: string | undefined): boolean {

@@ -20,8 +20,9 @@ export class Throttle {
   /** Resolves when a request may be sent. */
   async pass(signal: AbortSignal | undefined): Promise<void> {
     const { clock, random } = this.#environment;
-    while (clock.now() < this.#notBefore)
+    while (clock.now() < this.#notBefore) {
       await sleep(clock, this.#notBefore - clock.now() + random() * SLOW_INTERVAL, signal);
+    }
     if (this.#failures >= FAILURES_BEFORE_SLOWING) this.#notBefore = clock.now() + SLOW_INTERVAL;
   }
 

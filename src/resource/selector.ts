@@ -28,8 +28,9 @@ export function matchesSelector(selector: LabelSelector | undefined, labels: Rec
 export function selectorText(selector: LabelSelector | undefined): string {
   const terms = requirementsOf(selector).map(({ key, operator, values = [] }) => {
     const bad = KEY.test(key) ? values.find((value) => !VALUE.test(value)) : key;
-    if (bad !== undefined)
+    if (bad !== undefined) {
       throw new Error(`${JSON.stringify(bad)} cannot be part of a label, so no selector can ask for it.`);
+    }
     if (operator === "Exists") return key;
     if (operator === "DoesNotExist") return `!${key}`;
     if ((operator !== "In" && operator !== "NotIn") || values.length === 0) {

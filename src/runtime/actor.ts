@@ -53,13 +53,15 @@ export class Actor implements RunsOwner {
   #problem: string | undefined;
   #stopped: boolean = false;
 
-  constructor(stage: Stage, object: KubeObject) {
+  /** `predecessor` resolves when the tasks of the last actor under this name have settled. */
+  constructor(stage: Stage, object: KubeObject, predecessor: Promise<void> | undefined) {
     this.#stage = stage;
     this.#object = object;
     this.#writer = this.inbox.writer(stage.stopped);
     this.#pacer = new Pacer(stage, () => this.#pass());
     this.#ledger = new Ledger(stage, this.#writer);
     this.#runs = new Runs(stage, this);
+    if (predecessor) this.#runs.waitFor(predecessor);
   }
 
   /** Whether shutdown should wait: a task is running, or its result is on its way to status. */
@@ -131,31 +133,32 @@ export class Actor implements RunsOwner {
     const { controller, store, primaries, stopped } = this.#stage;
     let object: KubeObject | undefined = this.#object;
     // Only the server's word can make the actor give up its own checkpoint: the cache's copy might be an old one.
-    if (this.isUnsure || (this.#progress && this.#isForeign(object))) {
+    if (this.isUnsure || (this.#progress && !this.#recognise(object))) {
       const { metadata } = object;
       const whole = await store.refresh(controller.resource, metadata, stopped);
       object = whole?.metadata.uid === metadata.uid ? primaries.keep(whole) : undefined;
       if (!object || this.#stopped) return undefined;
       this.isUnsure = false;
     }
-    if (!this.#progress || this.#isForeign(object)) this.#adopt(object);
+    if (!this.#progress || !this.#recognise(object)) this.#adopt(object);
     return object;
   }
 
-  /** Also commits a step whose write turns out to have been stored. */
-  #isForeign(object: KubeObject): boolean {
+  /** Commits a step whose write turns out to have been stored. Returns whether the checkpoint is this actor's own. */
+  #recognise(object: KubeObject): boolean {
     const whose = this.#ledger.recognise(object);
     if (typeof whose === "object") this.#commit(whose.stored);
-    return whose === "foreign";
+    return whose !== "foreign";
   }
 
   #adopt(object: KubeObject): void {
     const { controller, environment } = this.#stage;
     const stored = this.#ledger.adopt(object);
-    if (this.#progress)
+    if (this.#progress) {
       this.logger().info(
         stored ? "Adopting a checkpoint that someone else wrote." : "The checkpoint is gone: starting afresh.",
       );
+    }
     this.isNew = !this.#progress && this.lane === "change" && !statusOf(object).conditions && !stored;
     this.#runs.endAll("Someone else has replaced the checkpoint.");
     this.#unreadable = undefined;
@@ -167,7 +170,9 @@ export class Actor implements RunsOwner {
       this.#unreadable = error as Stall;
     }
     const { checkpoint } = this.#progress;
-    this.#inherited = Object.values(checkpoint?.tasks ?? {}).map(({ runId }) => runId);
+    this.#inherited = Object.values(checkpoint?.tasks ?? {}).flatMap(({ runId, unstarted }) =>
+      unstarted ? [] : runId,
+    );
     this.#fingerprint = checkpoint?.observed;
     // Anything may have happened to the dependents since that checkpoint was made.
     if (checkpoint && controller.options.recheck !== false) this.#dependentChanges++;
@@ -233,17 +238,20 @@ export class Actor implements RunsOwner {
     this.#ledger.forgetUnanswered();
     this.#dependentChanges -= dependentChanges;
     this.#runs.useUp(reports, kept);
-    for (const effect of effects)
+    for (const effect of effects) {
       runEffect(this.#stage, effect, this.#object, () => this.logger(), result !== "changed");
+    }
 
-    const held = stall !== undefined || view.paused || this.#stage.stopping.aborted;
-    const nudged = dependentChanges > 0 || view.fingerprint !== this.#fingerprint;
+    const suspended = stall !== undefined || view.paused || this.#stage.stopping.aborted;
+    const nudge = view.fingerprint !== this.#fingerprint ? "resource" : dependentChanges > 0 ? "dependent" : undefined;
     this.#fingerprint = view.fingerprint;
-    if (progress.checkpoint) this.#runs.sync(progress.checkpoint, view, { held, nudged, inherited: this.#inherited });
+    if (progress.checkpoint) {
+      this.#runs.sync(progress.checkpoint, view, { suspended, nudge, inherited: this.#inherited });
+    }
     const deadlines = Object.values(progress.checkpoint?.timers ?? {}).flatMap(({ at, fired }) =>
       fired ? [] : Date.parse(at),
     );
-    this.#pacer.requestAt(held || deadlines.length === 0 ? undefined : Math.min(...deadlines));
+    this.#pacer.requestAt(suspended || deadlines.length === 0 ? undefined : Math.min(...deadlines));
     if (more) this.wake();
   }
 

@@ -6,7 +6,7 @@ import type { Change, DependentOptions, Dependents, Primaries } from "../resourc
 import { type Kind, type KubeObject, keyOf, type ObjectName, sameKind } from "../resource/object.ts";
 import { matchesSelector } from "../resource/selector.ts";
 import { cacheSpecOf, guarded, readable } from "./cache-spec.ts";
-import type { Notice } from "./inbox.ts";
+import type { News } from "./inbox.ts";
 import type { Services } from "./services.ts";
 
 /** Opens a cache for as long as `lifetime`, and passes on its changes once it has synced. */
@@ -35,7 +35,7 @@ export class DependentCaches {
     { primaries, namespaced }: { primaries: Cache; namespaced: boolean },
     services: Services,
     lifetime: Subscription,
-    notify: (key: string, notice: Notice) => void,
+    notify: (key: string, news: News) => void,
   ) {
     this.#controller = controller;
     this.#namespaced = namespaced;

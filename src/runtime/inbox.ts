@@ -3,7 +3,7 @@ import type { Change } from "../resource/kube.ts";
 import { type Kind, type KubeObject, keyOf, type ObjectName } from "../resource/object.ts";
 
 /** A change of a dependent, on its way to an actor. */
-export interface Notice {
+export interface News {
   change: Change<KubeObject>;
   /** Whether it raises `dependents.changed`, or only re-evaluates `always` and status. */
   raises: boolean;
@@ -15,17 +15,17 @@ export interface Notice {
  */
 export class Inbox {
   readonly #deliver: (raises: boolean) => void;
-  #writes: { key: string; waiting: Notice[] }[] = [];
+  #writes: { key: string; waiting: News[] }[] = [];
 
   constructor(deliver: (raises: boolean) => void) {
     this.#deliver = deliver;
   }
 
-  receive(notice: Notice): void {
-    const { object } = notice.change;
+  receive(news: News): void {
+    const { object } = news.change;
     const write = this.#writes.find(({ key }) => key === idOf(object, object.metadata));
-    if (write) write.waiting.push(notice);
-    else this.#deliver(notice.raises);
+    if (write) write.waiting.push(news);
+    else this.#deliver(news.raises);
   }
 
   /** The writer for requests that `signal` may end. */
@@ -33,11 +33,11 @@ export class Inbox {
     return {
       signal,
       writing: (kind, name) => {
-        const write = { key: idOf(kind, name), waiting: [] as Notice[] };
+        const write = { key: idOf(kind, name), waiting: [] as News[] };
         this.#writes.push(write);
         return (isEcho) => {
           this.#writes = this.#writes.filter((other) => other !== write);
-          for (const notice of write.waiting) if (!isEcho(notice.change)) this.receive(notice);
+          for (const news of write.waiting) if (!isEcho(news.change)) this.receive(news);
         };
       },
     };

@@ -2,10 +2,11 @@ import { isDeepStrictEqual } from "node:util";
 import { toStored } from "../core/checkpoint.ts";
 import { statusOf } from "../core/observe.ts";
 import { type Projected, project, projectProblem, type Situation } from "../core/project.ts";
-import { applyPatch, combine, type StatusPatch } from "../core/status.ts";
+import { applyPatch, combine, type Problem, type StatusPatch } from "../core/status.ts";
 import { managerOf } from "../kube/applied.ts";
 import { hasStatus } from "../kube/errors.ts";
 import type { Writer } from "../kube/store.ts";
+import { messageOf } from "../resource/errors.ts";
 import { isRecord, type KubeObject } from "../resource/object.ts";
 import { isPruning } from "./room.ts";
 import type { Stage } from "./services.ts";
@@ -59,37 +60,41 @@ export class Ledger<TStep> {
 
   /** Brings status up to date, with one write or none. Returns what status says, and the object if it was written. */
   async record(object: KubeObject, entry: Entry, step?: TStep): Promise<{ shown: Projected; written?: KubeObject }> {
-    const { controller, environment, notices, room } = this.#stage;
+    const { controller, environment } = this.#stage;
     const wanted = project(controller, entry);
     const stored = statusOf(object);
     if (!controller.durable && !(await this.#hasStatus())) return { shown: wanted };
     if (!(entry.changed && controller.durable) && !entry.clearsCommand) {
-      if (isDeepStrictEqual(applyPatch(stored, wanted.patch, environment.clock.now()), stored))
+      if (isDeepStrictEqual(applyPatch(stored, wanted.patch, environment.clock.now()), stored)) {
         return { shown: wanted };
+      }
       const altered = this.#altered;
-      if (altered && isDeepStrictEqual([altered.wanted.patch, altered.status], [wanted.patch, stored]))
+      if (altered && isDeepStrictEqual([altered.wanted.patch, altered.status], [wanted.patch, stored])) {
         return { shown: altered.shown };
-    }
-
-    // Status that the schema refuses must not keep the checkpoint from being stored, so each refusal gives up more of it.
-    let shown = wanted;
-    for (let refusals = 0; ; refusals++) {
-      try {
-        const written = await this.#write(object, entry, refusals < 2 ? shown.patch : {}, step);
-        const status = statusOf(written);
-        const asSent = isDeepStrictEqual(applyPatch(status, wanted.patch, 0), status);
-        this.#altered = asSent ? undefined : { wanted, shown, status };
-        return { shown, written };
-      } catch (error) {
-        // A 404 for an object that exists means that the status subresource is gone.
-        const noRoom = isPruning(error) || (hasStatus(error, 404) && (await this.#exists(object)));
-        if (noRoom && controller.durable) throw room.doubt(error);
-        if (!isRefusal(error) || refusals === 2) throw error;
-        const message = `The API server refuses the status: ${(error as Error).message}`;
-        notices.trouble(`status ${controller.name}`, `${message}. Make the CRD and the controller's status agree.`);
-        shown = projectProblem(controller, entry, { reason: "StatusRefused", message });
       }
     }
+
+    const send = async (shown: Projected): Promise<{ shown: Projected; written: KubeObject }> => {
+      const written = await this.#write(object, entry, shown.patch, step);
+      const status = statusOf(written);
+      const asSent = isDeepStrictEqual(applyPatch(status, wanted.patch, 0), status);
+      this.#altered = asSent ? undefined : { wanted, shown, status };
+      return { shown, written };
+    };
+    // Status that the schema refuses must not keep the checkpoint from being stored, so each refusal gives up more of it.
+    const problem = (error: unknown): Projected => projectProblem(controller, entry, this.#refusal(error));
+    return send(wanted)
+      .catch((error: unknown) => send(problem(error)))
+      .catch((error: unknown) => send({ ...problem(error), patch: {} }));
+  }
+
+  /** Reports that the server refused the content of a status. Any other error is thrown again. */
+  #refusal(error: unknown): Problem {
+    const { controller, notices } = this.#stage;
+    if (!isRefusal(error) || (controller.durable && isPruning(error))) throw error;
+    const message = `The API server refuses the status: ${messageOf(error)}`;
+    notices.trouble(`status ${controller.name}`, `${message}. Make the CRD and the controller's status agree.`);
+    return { reason: "StatusRefused", message };
   }
 
   async #exists({ metadata }: KubeObject): Promise<boolean> {
@@ -103,7 +108,7 @@ export class Ledger<TStep> {
   }
 
   async #write(object: KubeObject, entry: Entry, patch: StatusPatch, step: TStep | undefined): Promise<KubeObject> {
-    const { controller, environment, store, metrics } = this.#stage;
+    const { controller, environment, store, metrics, room } = this.#stage;
     const { metadata } = object;
     const whole = combine(patch, entry.clearsCommand ? this.#clearing(entry) : {});
     const status = applyPatch(statusOf(object), whole, environment.clock.now());
@@ -124,8 +129,13 @@ export class Ledger<TStep> {
       this.#known = statusOf(written).machine;
       return written;
     } catch (error) {
-      if (isRecord(status.machine) && hasStatus(error, 400, 403, 409, 413, 422))
+      if (isRecord(status.machine) && hasStatus(error, 400, 403, 409, 413, 422)) {
         this.#unanswered?.delete(String(status.machine.writeId));
+      }
+      // A 404 for an object that exists means that the status subresource is gone.
+      if (controller.durable && (isPruning(error) || (hasStatus(error, 404) && (await this.#exists(object))))) {
+        room.doubt();
+      }
       throw error;
     }
   }

@@ -51,11 +51,12 @@ export class Pacer {
         : after(clock, deadline - clock.now(), () => this.request("change"));
   }
 
-  /** Resolves when the pass under way, or else the queued one, has ended. */
+  /** Resolves once all that has woken the actor so far has been through a pass. Later wakes are not waited for, so it cannot starve. */
   async caughtUp(): Promise<void> {
-    if (this.#stopped || !(this.#busy || (this.#queued && !this.#backingOff))) return;
-    if (!this.#busy) this.request("change");
-    await new Promise<void>((resolve) => (this.#listeners ??= []).push(resolve));
+    if (this.#busy) await this.#passEnded();
+    if (this.#stopped || this.#backingOff || !(this.#queued ?? this.#busy)) return;
+    if (this.#queued) this.request("change");
+    await this.#passEnded();
   }
 
   stop(): void {
@@ -87,11 +88,12 @@ export class Pacer {
     this.#queued ??= lane;
     const outdated = hasStatus(error, 404, 409) || isPruning(error);
     if (++this.#failures <= FREE_RETRIES && outdated) return;
-    if (!hasStatus(error, 409))
+    if (!hasStatus(error, 409)) {
       notices.trouble(
         topicOf(controller.name, error),
         `Cannot update a ${controller.resource.kind}: ${explain(error)}`,
       );
+    }
     this.#backingOff = true;
     this.#timer?.unsubscribe();
     this.#timer = after(
@@ -102,6 +104,10 @@ export class Pacer {
         this.#requeue();
       },
     );
+  }
+
+  #passEnded(): Promise<void> {
+    return new Promise((resolve) => (this.#listeners ??= []).push(resolve));
   }
 
   #requeue(): void {

@@ -13,7 +13,7 @@ const REFILL_INTERVAL = 10_000;
 /** The most Events that wait to be sent, and the most objects whose Events are remembered. */
 const CAPACITY = 1000;
 
-interface Ledger {
+interface Account {
   /** When the object's allowance will be whole again. */
   wholeAt: number;
   sent: Map<string, { name: string; count: number }>;
@@ -24,7 +24,7 @@ export class Recorder {
   readonly #client: Client;
   readonly #notices: Notices;
   readonly #signal: AbortSignal;
-  readonly #ledgers: Map<string, Ledger> = new Map();
+  readonly #accounts: Map<string, Account> = new Map();
   #queue: Promise<void> = Promise.resolve();
   #waiting: number = 0;
 
@@ -37,14 +37,14 @@ export class Recorder {
   /** A repeat raises the count of the first. What exceeds the object's allowance is dropped. */
   record(controller: string, about: KubeObject, event: EventDraft): void {
     const now = this.#client.api.environment.clock.now();
-    const ledger = this.#ledgers.get(about.metadata.uid) ?? { wholeAt: now, sent: new Map() };
-    if (this.#waiting >= CAPACITY || ledger.wholeAt - now > (BURST - 1) * REFILL_INTERVAL) return;
-    ledger.wholeAt = Math.max(ledger.wholeAt, now) + REFILL_INTERVAL;
-    remember(this.#ledgers, about.metadata.uid, ledger, CAPACITY);
+    const account = this.#accounts.get(about.metadata.uid) ?? { wholeAt: now, sent: new Map() };
+    if (this.#waiting >= CAPACITY || account.wholeAt - now > (BURST - 1) * REFILL_INTERVAL) return;
+    account.wholeAt = Math.max(account.wholeAt, now) + REFILL_INTERVAL;
+    remember(this.#accounts, about.metadata.uid, account, CAPACITY);
 
     this.#waiting++;
     this.#queue = this.#queue
-      .then(() => this.#send(controller, about, event, ledger, new Date(now).toISOString()))
+      .then(() => this.#send(controller, about, event, account, new Date(now).toISOString()))
       .catch((error: unknown) => {
         if (!this.#signal.aborted) this.#notices.trouble("events", `Cannot record Events: ${explain(error)}`);
       })
@@ -56,7 +56,7 @@ export class Recorder {
     return this.#queue;
   }
 
-  async #send(controller: string, about: KubeObject, draft: EventDraft, { sent }: Ledger, at: string): Promise<void> {
+  async #send(controller: string, about: KubeObject, draft: EventDraft, { sent }: Account, at: string): Promise<void> {
     const { apiVersion, kind, metadata } = about;
     const event = { type: draft.type ?? "Normal", reason: shorten(draft.reason, 128), message: shorten(draft.message) };
     const key = JSON.stringify([controller, event]);

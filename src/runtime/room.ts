@@ -2,19 +2,16 @@ import { FORMAT } from "../core/checkpoint.ts";
 import type { Compiled } from "../core/controller.ts";
 import { statusOf } from "../core/observe.ts";
 import type { Cache } from "../kube/cache.ts";
-import { explain, hasStatus } from "../kube/errors.ts";
-import { backoff, sleep } from "../kube/time.ts";
+import { hasStatus } from "../kube/errors.ts";
 import { isRecord, type KubeObject } from "../resource/object.ts";
+import { persevere } from "./persevere.ts";
 import type { Services } from "./services.ts";
 import { statusRequest } from "./status-request.ts";
 
 const SAMPLE = { format: FORMAT, state: { any: "state" }, context: { any: "value" } };
 
-/** The CRD cannot keep a checkpoint. */
-class NoRoom extends Error {}
-
 export function isPruning(error: unknown): boolean {
-  return hasStatus(error, 400, 422) && /unknown field "status(\.machine|")/.test(error.message);
+  return hasStatus(error, 400, 422) && /unknown field "status(\.machine[".]|")/.test(error.message);
 }
 
 /**
@@ -47,34 +44,30 @@ export class Room {
     return false;
   }
 
-  /** Makes all actors wait for another check, after a write that suggests a change of the CRD. Returns its error. */
-  doubt(error: unknown): unknown {
+  /** Makes all actors wait for another check, after a write that suggests a change of the CRD. */
+  doubt(): void {
     this.#confirmed = false;
     this.#doubted = true;
-    return error;
   }
 
   async #findOut(waiting: Set<{ wake(): void }>): Promise<void> {
-    const { environment, notices, stopping } = this.#services;
+    const { notices, stopping } = this.#services;
     const { name, resource } = this.#controller;
+    const topic = `room ${name}`;
     this.#waiting = waiting;
-    for (let failures = 1; !stopping.aborted; failures++) {
-      const [object] = this.#primaries.objects.list();
-      if (!object) break;
-      try {
-        this.#confirmed = await this.#tryOn(object);
-        if (!this.#confirmed) continue;
-        notices.over(`room ${name}`, `The CRD of ${resource.kind} now keeps checkpoints.`);
-        break;
-      } catch (error) {
-        const message =
-          error instanceof NoRoom ? error.message : `Cannot write the status of ${resource.kind}: ${explain(error)}`;
-        if (!stopping.aborted) notices.trouble(`room ${name}`, message);
-        await sleep(environment.clock, backoff(failures, environment.timing.retry, environment.random), stopping).catch(
-          () => {},
-        );
-      }
-    }
+    await persevere(
+      this.#services,
+      stopping,
+      topic,
+      `Cannot store the checkpoints of ${resource.kind}`,
+      async (attempt) => {
+        // Each attempt takes another object, since a webhook may refuse one for reasons of its own.
+        const objects = this.#primaries.objects.list();
+        const object = objects[attempt % objects.length];
+        this.#confirmed = object !== undefined && (await this.#tryOn(object));
+      },
+    );
+    if (this.#confirmed) notices.over(topic, `The checkpoints of ${resource.kind} can be stored now.`);
     this.#waiting = undefined;
     for (const actor of waiting) actor.wake();
   }
@@ -83,9 +76,9 @@ export class Room {
   async #tryOn(object: KubeObject): Promise<boolean> {
     const { store, stopping: signal } = this.#services;
     const { resource } = this.#controller;
-    const noRoom = (fault: string, fix: string): NoRoom =>
-      new NoRoom(
-        `The CRD of ${resource.kind} ${fault}, so no checkpoint can be stored and no task will run. Apply the one that \`kubactor crds\` prints, or ${fix}, or set checkpoint: "memory".`,
+    const noRoom = (fault: string, fix: string): Error =>
+      new Error(
+        `its CRD ${fault}, so no task will run. Apply the one that \`kubactor crds\` prints, or ${fix}, or set checkpoint: "memory".`,
       );
     try {
       await store.client.request(resource, object.metadata, {
@@ -95,13 +88,15 @@ export class Room {
       });
       return true;
     } catch (error) {
-      if (isPruning(error))
+      if (isPruning(error)) {
         throw noRoom("prunes status.machine", "give status.machine x-kubernetes-preserve-unknown-fields: true");
+      }
       // The server gets to conflicts and validation only after it has found every field known.
       if (hasStatus(error, 409, 422)) return true;
       if (!hasStatus(error, 404)) throw error;
-      if (await store.refresh(resource, object.metadata, signal))
+      if (await store.refresh(resource, object.metadata, signal)) {
         throw noRoom("has no status subresource", "add subresources: { status: {} }");
+      }
       return false;
     }
   }

@@ -1,23 +1,24 @@
 import type { Logger } from "pino";
 import type { Subscription } from "rxjs";
-import type { Task } from "../core/chart.ts";
+import { isFragile, type Task } from "../core/chart.ts";
 import type { TaskRecord } from "../core/checkpoint.ts";
 import type { Outcome, Report } from "../core/report.ts";
 import { after, backoff } from "../kube/time.ts";
 import { Interrupted, messageOf, Superseded, TerminalError } from "../resource/errors.ts";
 import type { Kube } from "../resource/kube.ts";
 import type { KubeObject } from "../resource/object.ts";
-import { delayOf, type TaskArgs } from "../resource/task.ts";
-import { perform } from "./perform.ts";
+import type { TaskArgs } from "../resource/task.ts";
+import { Attempt, type AttemptOutcome } from "./attempt.ts";
 import type { Stage } from "./services.ts";
+import type { Lane } from "./slots.ts";
 
 /** What a run needs of its actor. */
 export interface RunHost {
   readonly stage: Stage;
-  /** Calls `start` when an attempt may begin, inside a slot if it needs one, or `putOff` if the actor is not ready. */
-  admit(needsSlot: boolean, start: () => Promise<void>, putOff: () => void): void;
+  /** Resolves to whether an attempt may begin now. If not, the actor will call `proceed` again when it may. */
+  mayStart(): Promise<boolean>;
   /** Keeps successors waiting until an aborted attempt has settled. Resolves then, or at the limit. */
-  outlast(attempt: Promise<unknown>, task: Task): Promise<void>;
+  outlast(settled: Promise<unknown>, task: Task): Promise<void>;
   /** Returns false if too many reports are waiting already. */
   report(report: Report): boolean;
   wake(): void;
@@ -29,20 +30,26 @@ export interface RunHost {
   logger(bindings: object): Logger;
 }
 
+/** What has changed since a run last heard, and so may have been the cause of its failure. */
+export type Nudge = "resource" | "dependent";
+
 const DEFAULT_TIMEOUT = 600_000;
-/** A callback or observable has recovered once it has lasted this many times the first delay between retries. */
+// These two are multiples of the first delay between retries.
+/** How long a callback or observable must last to count as recovered. */
 const PROBATION = 20;
+/** The longest that a failed task waits once a dependent has changed. With no wait, a busy dependent would undo all backoff. */
+const NUDGED_WAIT = 10;
 
 type Phase =
   /** May start as soon as its actor allows. */
   | { is: "ready" }
-  | { is: "queued" }
-  | { is: "running"; stop: (reason: unknown) => void }
+  | { is: "queued"; lane: Lane }
+  | { is: "running"; attempt: Attempt; since: number; timer: Subscription | undefined; release: () => void }
   /** Waiting for the machine to take its outcome, since an `onError` may end the run. Without `delay`, it failed. */
   | { is: "reported"; delay?: number }
-  | { is: "waiting"; timer: Subscription; failed: boolean }
-  /** After a terminal failure. */
-  | { is: "parked" }
+  | { is: "polling"; timer: Subscription }
+  /** After a terminal failure it has no timer. */
+  | { is: "failed"; timer?: Subscription }
   | { is: "over" };
 
 /** One task in one visit of its state, with all its attempts. */
@@ -53,15 +60,16 @@ export class Run {
   readonly #resumed: boolean;
   #phase: Phase;
   #failures: number;
-  /** The resource or a dependent changed during the attempt, so its failure may be out of date. */
-  #overtaken: boolean = false;
+  #failedAt: number = -Infinity;
+  /** Since the last attempt began. */
+  #nudge: Nudge | undefined;
 
   constructor(host: RunHost, task: Task, record: TaskRecord, resumed: boolean) {
     this.#host = host;
     this.task = task;
     this.runId = record.runId;
     this.#resumed = resumed;
-    this.#phase = { is: record.terminal ? "parked" : "ready" };
+    this.#phase = { is: record.terminal ? "failed" : "ready" };
     this.#failures = record.error === undefined ? 0 : 1;
   }
 
@@ -70,153 +78,148 @@ export class Run {
     return this.#phase.is === "running" && this.task.work.type === "promise";
   }
 
-  /** The resource or a dependent has changed, so what failed is worth trying again at once. */
-  nudge(): void {
-    const phase = this.#phase;
-    if (this.#isFragile) return;
-    this.#overtaken = true;
-    if (phase.is === "parked" || (phase.is === "waiting" && phase.failed)) this.#become({ is: "ready" });
+  get isOver(): boolean {
+    return this.#phase.is === "over";
   }
 
-  /** Moves on after a step that left the run in the checkpoint. While `held`, nothing starts and only tasks go on. */
-  proceed(record: TaskRecord, { held, heard }: { held: boolean; heard: boolean }): void {
+  /** Moves on after a step that left the run in the checkpoint. While `suspended`, nothing starts and only tasks go on. */
+  proceed(
+    record: TaskRecord,
+    step: { suspended: boolean; heard: boolean; nudge: Nudge | undefined; lane: Lane },
+  ): void {
     const phase = this.#phase;
-    if (phase.is === "reported" && heard) this.#become(this.#afterReport(phase.delay, record));
-    if (phase.is === "running" && held && !this.isWorking) this.#become({ is: "ready" });
-    if (this.#phase.is !== "ready" || held) return;
+    const nudge = isFragile(this.task) ? undefined : step.nudge;
+    if (nudge && this.#nudge !== "resource") this.#nudge = nudge;
 
-    const queued: Phase = { is: "queued" };
-    this.#phase = queued;
-    this.#host.admit(
-      this.task.work.type === "promise",
-      async () => (this.#phase === queued ? this.#attempt() : undefined),
-      () => (this.#phase = this.#phase === queued ? { is: "ready" } : this.#phase),
-    );
+    if (phase.is === "reported" && step.heard) {
+      this.#become(
+        phase.delay === undefined ? this.#failed(record) : { is: "polling", timer: this.#readyIn(phase.delay) },
+      );
+    }
+    if (phase.is === "failed" && nudge) this.#become(this.#failed(record));
+    if (phase.is === "running" && step.suspended && !this.isWorking) {
+      this.#become({ is: "ready" }, "The resource is paused or stalled.");
+    }
+    // A re-check that a real change has overtaken queues again, in the faster lane.
+    const overtaken = phase.is === "queued" && phase.lane !== step.lane;
+    if (!step.suspended && (overtaken || this.#phase.is === "ready")) this.#queue(step.lane);
   }
 
   end(reason: string): void {
     this.#become({ is: "over" }, reason);
   }
 
-  get #isFragile(): boolean {
-    return this.task.work.type === "promise" && this.task.work.options.resume === "fail";
-  }
-
-  #become(next: Phase, reason: unknown = "The resource is paused or stalled."): void {
+  #become(next: Phase, reason?: unknown): void {
     const last = this.#phase;
     this.#phase = next;
-    if (last.is === "waiting") last.timer.unsubscribe();
-    if (last.is === "running") last.stop(reason);
+    if ("timer" in last) last.timer?.unsubscribe();
+    if (last.is !== "running") return;
+    // An aborted attempt keeps its slot for as long as it keeps running.
+    if (last.attempt.stop(reason)) void this.#host.outlast(last.attempt.settled, this.task).then(last.release);
+    else last.release();
   }
 
-  #afterReport(delay: number | undefined, record: TaskRecord): Phase {
+  #failed({ terminal }: TaskRecord): Phase {
     const { clock, timing, random } = this.#host.stage.environment;
-    const failed = delay === undefined;
-    if (failed && this.#overtaken) return { is: "ready" };
-    if (record.terminal) return { is: "parked" };
-    const timer = after(clock, delay ?? backoff(this.#failures, timing.taskRetry, random), () => {
+    if (terminal && !this.#nudge) return { is: "failed" };
+    const longest = { resource: 0, dependent: timing.taskRetry[0] * NUDGED_WAIT, none: Infinity }[
+      this.#nudge ?? "none"
+    ];
+    const left = this.#failedAt + Math.min(longest, backoff(this.#failures, timing.taskRetry, random)) - clock.now();
+    return left > 0 ? { is: "failed", timer: this.#readyIn(left) } : { is: "ready" };
+  }
+
+  #readyIn(delay: number): Subscription {
+    return after(this.#host.stage.environment.clock, delay, () => {
       this.#phase = { is: "ready" };
       this.#host.wake();
     });
-    return { is: "waiting", timer, failed };
   }
 
-  /** Resolves when the attempt no longer needs its slot. */
-  #attempt(): Promise<void> {
-    const { task } = this;
-    const { environment, metrics, controller } = this.#host.stage;
-    const { clock, timing } = environment;
-    const options = task.work.type === "promise" ? task.work.options : undefined;
-    this.#overtaken = false;
+  #queue(lane: Lane): void {
+    const queued: Phase = { is: "queued", lane };
+    this.#phase = queued;
+    const job = async (): Promise<void> => {
+      const allowed = this.#phase === queued && (await this.#host.mayStart());
+      if (this.#phase !== queued) return;
+      if (allowed) await new Promise<void>((release) => this.#start(release));
+      else this.#phase = { is: "ready" };
+    };
+    if (this.task.work.type === "promise") this.#host.stage.tasks.push(lane, job);
+    else void job();
+  }
 
-    if (this.#isFragile && this.#resumed) {
-      return this.#refuse({
-        type: "failed",
-        error: new Interrupted(`The task ${task.name} was interrupted, and may have done part of its work.`),
-      });
+  #start(release: () => void): void {
+    this.#nudge = undefined;
+    const prepared = this.#prepare();
+    if ("type" in prepared) {
+      this.#hear(prepared);
+      return release();
     }
-    if (options?.spec === "taken" && this.#host.hasHeldChange()) {
-      return this.#refuse({
+    const attempt = new Attempt(
+      this.task.work,
+      (signal) => this.#argsFor(signal),
+      prepared.input,
+      (outcome) => this.#hear(outcome),
+    );
+    this.#phase = {
+      is: "running",
+      attempt,
+      since: this.#host.stage.environment.clock.now(),
+      timer: this.#supervise(),
+      release,
+    };
+  }
+
+  /** The input of an attempt, or the failure that takes its place. */
+  #prepare(): { input: unknown } | Outcome {
+    const { name, work } = this.task;
+    if (isFragile(this.task) && this.#resumed) {
+      return {
         type: "failed",
-        error: new Superseded(`The resource changed before the task ${task.name} could start.`),
-      });
+        error: new Interrupted(`The task ${name} was interrupted, and may have done part of its work.`),
+      };
     }
-    let input: unknown;
+    if (work.type === "promise" && work.options.spec === "taken" && this.#host.hasHeldChange()) {
+      return { type: "failed", error: new Superseded(`The resource changed before the task ${name} could start.`) };
+    }
     try {
-      input = this.#host.inputOf(task);
+      return { input: this.#host.inputOf(this.task) };
     } catch (error) {
-      return this.#refuse({
+      return {
         type: "failed",
         inChart: true,
-        error: new TerminalError(`The input of ${task.name} failed: ${messageOf(error)}`),
-      });
+        error: new TerminalError(`The input of ${name} failed: ${messageOf(error)}`),
+      };
     }
-
-    return new Promise((release) => {
-      const abort = new AbortController();
-      const startedAt = clock.now();
-      let settled = false;
-      const running: Phase = {
-        is: "running",
-        stop: (reason) => {
-          timer?.unsubscribe();
-          abort.abort(typeof reason === "string" && !settled ? new DOMException(reason, "AbortError") : reason);
-          if (settled) release();
-          // Deferred, since work that fails as it starts is stopped before `attempt` is set.
-          else
-            release(
-              this.#host.outlast(
-                Promise.resolve().then(() => attempt),
-                task,
-              ),
-            );
-        },
-      };
-      const tell = (outcome: Outcome | { type: "again"; delay: number }): void => {
-        if (this.#phase !== running) return;
-        if (options) {
-          const labels = { controller: controller.name, task: task.id, outcome: outcome.type };
-          metrics?.taskSeconds.observe(labels, (clock.now() - startedAt) / 1000);
-        }
-        this.#hear(outcome);
-      };
-
-      const timeout = options ? (options.timeout ?? DEFAULT_TIMEOUT) : Infinity;
-      const timedOut = (): void =>
-        tell({
-          type: "failed",
-          error: new DOMException(`The task ${task.name} did not finish within ${timeout / 1000} s.`, "TimeoutError"),
-        });
-      const timer =
-        timeout < Infinity
-          ? after(clock, timeout, timedOut)
-          : !options && this.#failures > 0
-            ? after(clock, timing.taskRetry[0] * PROBATION, () => tell({ type: "alive" }))
-            : undefined;
-
-      this.#phase = running;
-      const attempt: Promise<void> = perform(task.work, this.#argsFor(abort.signal), input, tell).then(
-        (output) => {
-          settled = true;
-          const delay = delayOf(output);
-          tell(delay === undefined ? { type: "done", output } : { type: "again", delay });
-        },
-        (error: unknown) => {
-          settled = true;
-          tell({ type: "failed", error });
-        },
-      );
-    });
   }
 
-  async #refuse(outcome: Outcome): Promise<void> {
-    this.#hear(outcome);
+  /** The timer that ends a task that takes too long, or clears a callback or observable that has held up. */
+  #supervise(): Subscription | undefined {
+    const { name, work } = this.task;
+    const { clock, timing } = this.#host.stage.environment;
+    if (work.type !== "promise") {
+      return this.#failures > 0
+        ? after(clock, timing.taskRetry[0] * PROBATION, () => this.#hear({ type: "alive" }))
+        : undefined;
+    }
+    const { timeout = DEFAULT_TIMEOUT } = work.options;
+    const message = `The task ${name} did not finish within ${timeout / 1000} s.`;
+    const timedOut = (): void => this.#hear({ type: "failed", error: new DOMException(message, "TimeoutError") });
+    return timeout === Infinity ? undefined : after(clock, timeout, timedOut);
   }
 
-  #hear(outcome: Outcome | { type: "again"; delay: number }): void {
+  #hear(outcome: AttemptOutcome): void {
     const { task, runId } = this;
+    const { environment, metrics, controller } = this.#host.stage;
+    const now = environment.clock.now();
+    if (this.#phase.is === "running" && this.isWorking) {
+      const labels = { controller: controller.name, task: task.id, outcome: outcome.type };
+      metrics?.taskSeconds.observe(labels, (now - this.#phase.since) / 1000);
+    }
     if (outcome.type === "failed") {
       this.#failures++;
+      this.#failedAt = now;
       const log = this.#host.logger({ task: task.name, runId });
       log.warn(`The task ${task.name} failed: ${messageOf(outcome.error)}`);
       if (outcome.error instanceof Error) log.debug(outcome.error.stack);
@@ -226,9 +229,9 @@ export class Run {
     if (outcome.type === "again") this.#become({ is: "reported", delay: outcome.delay }, "The task has finished.");
     if (outcome.type === "again" || outcome.type === "alive") this.#failures = 0;
 
-    const accepted = this.#host.report({ ...(outcome.type === "again" ? { type: "alive" } : outcome), task, runId });
-    if (!accepted)
+    if (!this.#host.report({ ...(outcome.type === "again" ? { type: "alive" } : outcome), task, runId })) {
       this.#hear({ type: "failed", error: new Error("It sends events faster than the machine can take them.") });
+    }
   }
 
   #argsFor(signal: AbortSignal): TaskArgs<KubeObject> {

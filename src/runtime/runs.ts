@@ -2,18 +2,18 @@ import type { Logger } from "pino";
 import { Subscription } from "rxjs";
 import { inputOf } from "../core/advance.ts";
 import type { Task } from "../core/chart.ts";
-import type { Checkpoint } from "../core/checkpoint.ts";
+import type { Checkpoint, TaskRecord } from "../core/checkpoint.ts";
 import { observe, type View } from "../core/observe.ts";
 import type { Report } from "../core/report.ts";
 import type { Cache, CacheSpec } from "../kube/cache.ts";
-import { whenSynced } from "../kube/store.ts";
+import { syncedOrFailed } from "../kube/store.ts";
 import { after } from "../kube/time.ts";
 import type { Dependents, Kube } from "../resource/kube.ts";
 import type { KubeObject } from "../resource/object.ts";
 import { selectorText } from "../resource/selector.ts";
 import { follow } from "./dependents.ts";
 import type { Inbox } from "./inbox.ts";
-import { Run, type RunHost } from "./run.ts";
+import { type Nudge, Run, type RunHost } from "./run.ts";
 import type { Stage } from "./services.ts";
 import type { Lane } from "./slots.ts";
 import { createKube } from "./task-kube.ts";
@@ -43,7 +43,7 @@ export class Runs implements RunHost {
   reports: Report[] = [];
   readonly #owner: RunsOwner;
   #runs: Run[] = [];
-  #last: { checkpoint: Checkpoint; view: View; held: boolean } | undefined;
+  #last: { checkpoint: Checkpoint; view: View; suspended: boolean } | undefined;
   /** Resolves when every aborted attempt so far has settled. */
   #draining: Promise<unknown> | undefined;
   #asked: { caches: Map<string, Cache>; lifetime: Subscription } | undefined;
@@ -69,25 +69,28 @@ export class Runs implements RunHost {
   sync(
     checkpoint: Checkpoint,
     view: View,
-    options: { held: boolean; nudged: boolean; inherited: readonly string[] },
+    step: { suspended: boolean; nudge: Nudge | undefined; inherited: readonly string[] },
   ): void {
     const awaited = Object.entries(checkpoint.tasks).filter(([, { done }]) => !done);
-    const previous = this.#runs;
+    const isHeard = (runId: string): boolean => !this.reports.some((report) => report.runId === runId);
+    // A lap that changes nothing keeps an observable's runId, also when it has ended and its state was entered again.
+    const previous = this.#runs.filter((run) => !(run.isOver && isHeard(run.runId)));
     this.#runs = awaited.map(([id, record]) => {
       const task = this.stage.controller.chart.tasks.get(id) as Task;
       const run = previous.find((other) => other.task === task && other.runId === record.runId);
-      return run ?? new Run(this, task, record, options.inherited.includes(record.runId));
+      return run ?? new Run(this, task, record, step.inherited.includes(record.runId));
     });
     for (const run of previous) if (!this.#runs.includes(run)) run.end("The machine has left the task's state.");
     this.reports = this.reports.filter(({ runId }) => this.#runs.some((run) => run.runId === runId));
 
-    // A task keeps the last resource that fitted the schema. A resting actor keeps none.
-    const usable = view.invalid && !view.deleting ? (this.#last?.view ?? view) : view;
-    this.#last = awaited.length > 0 ? { checkpoint, view: usable, held: options.held } : undefined;
+    // A resting actor keeps none of this.
+    this.#last = awaited.length > 0 ? { checkpoint, view: this.#usable(view), suspended: step.suspended } : undefined;
     for (const run of this.#runs) {
-      if (options.nudged) run.nudge();
-      const heard = !this.reports.some(({ runId }) => runId === run.runId);
-      run.proceed(checkpoint.tasks[run.task.id] as Checkpoint["tasks"][string], { held: options.held, heard });
+      run.proceed(checkpoint.tasks[run.task.id] as TaskRecord, {
+        ...step,
+        heard: isHeard(run.runId),
+        lane: this.#owner.lane,
+      });
     }
   }
 
@@ -110,21 +113,13 @@ export class Runs implements RunHost {
     await this.#drained();
   }
 
-  admit(needsSlot: boolean, start: () => Promise<void>, putOff: () => void): void {
-    const job = async (): Promise<void> => {
-      // Whatever happened during the wait for a slot is offered to the state before its task starts.
-      await this.#owner.caughtUp();
-      const held = this.#last?.held !== false || this.#owner.isUnsure || this.stage.stopping.aborted;
-      if (!held && !this.isDraining) return start();
-      putOff();
-    };
-    // The actor is woken when the draining ends.
-    if (this.isDraining) putOff();
-    else if (needsSlot) this.stage.tasks.push(this.#owner.lane, job);
-    else void job();
+  async mayStart(): Promise<boolean> {
+    // Whatever happened during the write, or the wait for a slot, is offered to the state before its task starts.
+    await this.#owner.caughtUp();
+    return this.#last?.suspended === false && !this.#owner.isUnsure && !this.isDraining && !this.stage.stopping.aborted;
   }
 
-  outlast(attempt: Promise<unknown>, task: Task): Promise<void> {
+  outlast(settled: Promise<unknown>, task: Task): Promise<void> {
     const { clock, timing } = this.stage.environment;
     const over = new Promise<void>((resolve) => {
       const limit = after(clock, timing.settle, () => {
@@ -133,18 +128,23 @@ export class Runs implements RunHost {
         );
         resolve();
       });
-      void attempt.finally(() => {
+      void settled.finally(() => {
         limit.unsubscribe();
         resolve();
       });
     });
+    this.waitFor(over);
+    return over;
+  }
+
+  /** Keeps every task from starting until `over` resolves, and then wakes the actor. */
+  waitFor(over: Promise<void>): void {
     const draining: Promise<unknown> = Promise.all([this.#draining, over]).then(() => {
       if (this.#draining !== draining) return;
       this.#draining = undefined;
       this.wake();
     });
     this.#draining = draining;
-    return over;
   }
 
   report(report: Report): boolean {
@@ -159,7 +159,7 @@ export class Runs implements RunHost {
   }
 
   resource(): KubeObject {
-    return this.#latest().resource;
+    return this.#usable(observe(this.stage.controller, this.#owner.object())).resource;
   }
 
   hasHeldChange(): boolean {
@@ -182,7 +182,7 @@ export class Runs implements RunHost {
       metadata: resource.metadata,
       isNew: this.#owner.isNew,
       cacheOf: (kind) => dependents.cacheOf(kind),
-      watch: (spec) => whenSynced(this.#watch(spec)),
+      watch: (spec) => syncedOrFailed(this.#watch(spec)),
     });
   }
 
@@ -190,8 +190,8 @@ export class Runs implements RunHost {
     return this.#owner.logger(bindings);
   }
 
-  #latest(): View {
-    const view = observe(this.stage.controller, this.#owner.object());
+  /** A task keeps the last resource that fitted the schema. */
+  #usable(view: View): View {
     return view.invalid && !view.deleting ? (this.#last?.view ?? view) : view;
   }
 

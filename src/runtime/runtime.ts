@@ -70,8 +70,9 @@ export function startRuntime(controllers: readonly Controller[], options: Runtim
     async stop(grace) {
       stopping.abort();
       const deadline = clock.now() + grace;
-      while (clock.now() < deadline && supervisors.some(({ isWorking }) => isWorking))
+      while (clock.now() < deadline && supervisors.some(({ isWorking }) => isWorking)) {
         await sleep(clock, SHUTDOWN_POLL);
+      }
       const settled = Promise.all(supervisors.map((supervisor) => supervisor.stop()));
       const impatience = sleep(clock, Math.min(grace, EVENTS_GRACE), stopped.signal).catch(() => {});
       await Promise.race([services.recorder.flushed(), impatience]);

@@ -9,7 +9,7 @@ import { type KubeObject, keyOf } from "../resource/object.ts";
 import { Actor } from "./actor.ts";
 import { cacheSpecOf } from "./cache-spec.ts";
 import { DependentCaches, follow } from "./dependents.ts";
-import { removeOrphansOf, sweepOrphans } from "./orphans.ts";
+import { disown, removeOrphansOf, sweepOrphans } from "./orphans.ts";
 import { Room } from "./room.ts";
 import type { Services, Stage } from "./services.ts";
 import { type Lane, Slots } from "./slots.ts";
@@ -24,6 +24,10 @@ export class Supervisor {
   readonly #lifetime: Subscription = new Subscription();
   /** By name. The cache reports a new UID as a deletion and a creation, so no actor ever serves two objects. */
   readonly #actors: Map<string, Actor> = new Map();
+  /** By name, the stopped actors whose tasks have yet to settle. */
+  readonly #leaving: Map<string, Promise<void>> = new Map();
+  /** The UIDs of objects whose deletion spares their children. The finalizer that says so is gone before they are. */
+  readonly #orphaning: Set<string> = new Set();
   /** Set once the caches have synced. */
   #stage: Stage | undefined;
 
@@ -49,7 +53,7 @@ export class Supervisor {
       { primaries, namespaced },
       services,
       this.#lifetime,
-      (key, notice) => this.#actors.get(key)?.inbox.receive(notice),
+      (key, news) => this.#actors.get(key)?.inbox.receive(news),
     );
     await orAbort(Promise.all([primaries, ...dependents.owned, ...dependents.watched].map(whenSynced)), stopping);
 
@@ -63,8 +67,9 @@ export class Supervisor {
       tasks: new Slots(controller.options.concurrency ?? CONCURRENT_TASKS, environment.clock),
     };
     const objects = primaries.objects.list();
-    for (const object of objects)
+    for (const object of objects) {
       this.#serve(this.#stage, object, looksSettled(controller, object) ? "recheck" : "change");
+    }
     log.info({ objects: objects.length }, `Watching ${controller.resource.kind}.`);
     void sweepOrphans(this.#stage);
   }
@@ -76,22 +81,31 @@ export class Supervisor {
   /** Aborts what still runs, and resolves once that has settled. */
   async stop(): Promise<void> {
     this.#lifetime.unsubscribe();
-    await Promise.all([...this.#actors.values()].map((actor) => actor.stop("The controller is shutting down.")));
+    const stopping = [...this.#actors.values()].map((actor) => actor.stop("The controller is shutting down."));
+    await Promise.all([...stopping, ...this.#leaving.values()]);
   }
 
   #changed({ current, object }: Change<KubeObject>): void {
     const stage = this.#stage;
     if (!stage) return;
     if (current) return this.#serve(stage, current, "change");
-    const key = keyOf(object.metadata);
-    const actor = this.#actors.get(key);
+    const { metadata } = object;
+    const key = keyOf(metadata);
+    const orphaning = this.#orphaning.delete(metadata.uid);
+    const leaving = this.#actors.get(key)?.stop("The resource is gone.") ?? Promise.resolve();
     this.#actors.delete(key);
-    void actor?.stop("The resource is gone.").then(() => removeOrphansOf(stage, object.metadata));
+    this.#leaving.set(key, leaving);
+    void leaving.then(() => {
+      if (this.#leaving.get(key) === leaving) this.#leaving.delete(key);
+      return orphaning ? disown(stage, metadata) : removeOrphansOf(stage, metadata);
+    });
   }
 
   #serve(stage: Stage, object: KubeObject, lane: Lane): void {
+    const { uid, finalizers } = object.metadata;
     const key = keyOf(object.metadata);
-    const actor = this.#actors.get(key) ?? new Actor(stage, object);
+    if (finalizers?.includes("orphan")) this.#orphaning.add(uid);
+    const actor = this.#actors.get(key) ?? new Actor(stage, object, this.#leaving.get(key));
     this.#actors.set(key, actor);
     actor.update(object, lane);
   }

@@ -327,8 +327,9 @@ describe("reading", () => {
   test("names and selectors from a spec stay text", async () => {
     const world = await createWorld();
     const { kube } = await kubeOf(world, []);
-    for (const name of ["../secrets/key", "..", "a%2Fb", ""])
+    for (const name of ["../secrets/key", "..", "a%2Fb", ""]) {
       await expect(kube.get(ConfigMap, name)).rejects.toThrow("is not a valid name");
+    }
     expect(await kube.get(ConfigMap, "a?watch=1#")).toBeUndefined();
     await expect(kube.list(ConfigMap, { selector: { matchLabels: { app: "a),other in (b" } } })).rejects.toThrow(
       "cannot be part of a label",

@@ -69,8 +69,9 @@ describe("Guarantee 3, time is durable, under kill -9", () => {
   test("during a timer: the deadline stays as it was, and the timer fires once, not before it", async () => {
     const world = await createJournalWorld("work", "finish");
     const first = world.spawn();
-    for (const [name, wait] of Object.entries({ distant: 3_600_000, near: 4000 }))
+    for (const [name, wait] of Object.entries({ distant: 3_600_000, near: 4000 })) {
       await world.create(Entry, name, { spec: { wait } });
+    }
     const distant = await world.untilPhase(Entry, "distant", "Waiting");
     const { at } = (await world.untilPhase(Entry, "near", "Waiting")).status.machine.timers["Waiting/wait"];
     await first.kill("SIGKILL");

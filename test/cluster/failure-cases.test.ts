@@ -302,7 +302,7 @@ describe("a CRD with no room for the checkpoint", () => {
       await expect
         .poll(() => world.proxy.requests.filter(({ url }) => url.includes("dryRun")).length)
         .toBeGreaterThan(3);
-      expect(world.errors()).toEqual([expect.stringMatching(new RegExp(`Widget ${fault}.*kubactor crds`))]);
+      expect(world.errors()).toEqual([expect.stringMatching(new RegExp(`Widget: its CRD ${fault}.*kubactor crds`))]);
       expect([runs, world.proxy.writes()]).toEqual([0, []]);
 
       await world.install(controller);

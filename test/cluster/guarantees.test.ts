@@ -450,8 +450,9 @@ describe("Guarantee 5, one object, one actor", () => {
     await world.create(Widget, "garbled");
     await world.patchStatus(Widget, "garbled", { machine: { format: 1, version: 1, state: [7], tasks: "many" } });
     await world.start(controller);
-    for (const name of ["hangs", "throws-nothing", "guard", "action", "status", "healthy"])
+    for (const name of ["hangs", "throws-nothing", "guard", "action", "status", "healthy"]) {
       await world.create(Widget, name);
+    }
 
     await world.untilPhase(Widget, "healthy", "Ready");
     await world.untilPhase(Widget, "action", "Ready");
@@ -670,8 +671,9 @@ describe("Guarantee 8, no secrets in status", () => {
       await world.create(Widget, "a");
       const { message } = await world.untilCondition(Widget, "a", "Reconciling", { reason: "TaskFailed" });
       const everything = JSON.stringify([message, world.logs]);
-      for (const value of ["hunter2", btoa("hunter2-hunter2"), btoa("former-hunter2")])
+      for (const value of ["hunter2", btoa("hunter2-hunter2"), btoa("former-hunter2")]) {
         expect(everything).not.toContain(value);
+      }
     },
   );
 });

@@ -293,8 +293,9 @@ describe("deletion", () => {
     const ran: string[] = [];
     const controller = tracing(ran, { finalizer: { name: "example.com/new", replaces: ["example.com/old"] } });
     await world.install(controller);
-    for (const name of ["alive", "dying"])
+    for (const name of ["alive", "dying"]) {
       await world.create(Widget, name, { metadata: { finalizers: ["example.com/old"] } });
+    }
     await world.delete(Widget, "dying");
     await world.start(controller);
     expect((await world.untilPhase(Widget, "alive", "Ready")).metadata.finalizers).toEqual(["example.com/new"]);

@@ -275,8 +275,9 @@ describe("shutdown", () => {
 test("emit and kube.event record Events, with repeats counted and a flood dropped", async () => {
   const world = await createWorld();
   const noisy = Widget.task(({ kube }) => {
-    for (let count = 0; count < 1000; count++)
+    for (let count = 0; count < 1000; count++) {
       kube.event({ reason: "Noise", message: "the same again", type: "Warning" });
+    }
   });
   const running = await world.start(
     controllerOf({

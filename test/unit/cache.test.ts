@@ -86,7 +86,7 @@ test("however answers and events interleave, versions never go back and the cach
         }
       }
       for (const deliver of [...queues.answer, ...queues.event]) deliver();
-      expect(versions).toEqual([...new Set(versions)].sort((a, b) => a - b));
+      expect(versions).toEqual(versions.toSorted((a, b) => a - b));
       expect(cache.objects.list()).toEqual(stored ? [stored] : []);
     }),
     { seed: 7, numRuns: 3000 },

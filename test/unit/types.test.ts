@@ -10,6 +10,7 @@ it("compiles the right uses in test/types with no cast, and none of the wrong on
   const { status, stdout, stderr } = spawnSync(tsc, ["-p", folder, "--listFiles"], { encoding: "utf8" });
   const errors = stdout.split("\n").filter((line) => line.includes("error TS"));
   expect({ status, errors, stderr }).toEqual({ status: 0, errors: [], stderr: "" });
-  for (const file of readdirSync(folder).filter((name) => name.endsWith(".ts")))
+  for (const file of readdirSync(folder).filter((name) => name.endsWith(".ts"))) {
     expect(stdout).toContain(`/types/${file}`);
+  }
 });
