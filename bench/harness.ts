@@ -52,7 +52,7 @@ export class Cluster {
 
   async install(controller: string): Promise<void> {
     for (const crd of readManifests(await this.output("crds", controller), controller)) {
-      await installCrd(this.client, crd as Crd);
+      await installCrd(this.client, crd as unknown as Crd);
     }
   }
 

@@ -11,4 +11,4 @@ export type { Dependents, Kube } from "./resource/kube.ts";
 export type { Condition, KubeObject, LabelSelector } from "./resource/object.ts";
 export { externalResource, type ObjectOf, type Resource } from "./resource/resource.ts";
 export { again, type TaskArgs } from "./resource/task.ts";
-export { defineOperator, type Operator } from "./runtime/operator.ts";
+export { type DevContext, type DevSetUp, defineOperator, type Operator } from "./runtime/operator.ts";

@@ -3,13 +3,15 @@ import { type Controller, compiledOf } from "../core/controller.ts";
 import { crdOf } from "../core/outline.ts";
 import type { Connection } from "../kube/connection.ts";
 import type { Crd } from "../resource/crd.ts";
+import { type Manifest, policiesOf } from "../resource/policy.ts";
 import { controllersOf, type Loaded } from "./load.ts";
 import { createLogger } from "./log.ts";
 
 export async function crds(modules: readonly Loaded[], flags: object): Promise<void> {
   const ended = new AbortController();
   const context = { connection: NO_CLUSTER, log: await createLogger("warn"), signal: ended.signal, metrics: undefined };
-  const found = crdsOf(await controllersOf(modules, flags, context));
+  const controllers = await controllersOf(modules, flags, context);
+  const found = [...crdsOf(controllers), ...policiesFor(controllers)];
   ended.abort();
   if (found.length === 0) console.error("These controllers define no kind of their own, so there is no CRD to print.");
   // Kubernetes reads YAML 1.1, where words such as `on` and `no` need quotes.
@@ -23,8 +25,13 @@ export function crdsOf(controllers: readonly Controller[]): Crd[] {
   return [...new Map(defining.map(crdOf).map((crd) => [crd.metadata.name, crd])).values()];
 }
 
+export function policiesFor(controllers: readonly Controller[]): Manifest[] {
+  return [...new Set(controllers.map((controller) => compiledOf(controller).resource))].flatMap(policiesOf);
+}
+
 const NO_CLUSTER: Connection = {
   server: "",
+  trust: {},
   namespace: "default",
   send: () =>
     Promise.reject(

@@ -1,5 +1,5 @@
-import { crdsOf } from "./crds.ts";
-import { installCrd } from "./install.ts";
+import { crdsOf, policiesFor } from "./crds.ts";
+import { applyAll, installCrd } from "./install.ts";
 import type { Loaded } from "./load.ts";
 import { type RunFlags, run } from "./run.ts";
 
@@ -10,6 +10,7 @@ export function work(modules: readonly Loaded[], flags: RunFlags): Promise<void>
   process.on("disconnect", () => process.exit());
   return run(modules, flags, async (controllers, client) => {
     await Promise.all(crdsOf(controllers).map((crd) => installCrd(client, crd)));
+    await applyAll(client, policiesFor(controllers), "the controllers' deletion rules");
     process.send?.("installed");
   });
 }

@@ -1,15 +1,18 @@
-import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readdirSync } from "node:fs";
-import { basename, delimiter, dirname, join, relative } from "node:path";
+import { basename, dirname, join, relative } from "node:path";
 import { watch } from "chokidar";
 import { concatMap, debounceTime, Subject } from "rxjs";
 import { Client } from "../kube/client.ts";
 import { connect } from "../kube/connect.ts";
 import { realEnvironment } from "../kube/time.ts";
 import { messageOf } from "../resource/errors.ts";
+import type { Manifest } from "../resource/policy.ts";
+import type { DevSetUp } from "../runtime/operator.ts";
 import { type ControlPlane, startControlPlane } from "../testing/control-plane.ts";
-import { applyFile } from "./install.ts";
+import { pathOf, provideProgram } from "../testing/program.ts";
+import { Worker } from "./dev-process.ts";
+import { applyAll, applyFile } from "./install.ts";
 import type { Loaded } from "./load.ts";
 import { interruption, print, whenAborted } from "./terminal.ts";
 
@@ -17,8 +20,6 @@ const SOURCE = /\.[cm]?[jt]s$/;
 const MANIFEST = /\.(ya?ml|json)$/;
 /** Editors save a file in several steps. */
 const QUIET_AFTER_EDIT = 150;
-/** Between asking a worker to end and killing it. */
-const WORKER_PATIENCE = 5000;
 
 /** `args` are the command's own, and are handed on to the worker. */
 export async function dev(modules: readonly Loaded[], args: readonly string[]): Promise<void> {
@@ -28,19 +29,26 @@ export async function dev(modules: readonly Loaded[], args: readonly string[]): 
   });
   if (!plane) return;
   const worker = new Worker(plane, args);
+  const setUps: DevSetUp[] = [];
   try {
-    const client = new Client(await connect({ kubeconfig: plane.kubeconfig }), realEnvironment());
-    const serving = serve(modules, plane, client, worker, signal);
+    const connection = await connect({ kubeconfig: plane.kubeconfig });
+    const provide = (program: string, condaPackage: string): Promise<boolean> =>
+      provideProgram(program, condaPackage, { env: process.env, signal, onProgress: print });
+    for (const { operator } of modules) setUps.push((await operator.dev?.({ connection, provide })) ?? {});
+    const made = setUps.flatMap(({ examples = [] }) => examples);
+    const serving = serve(modules, made, plane, new Client(connection, realEnvironment()), worker, signal);
     const died = plane.exited.then((error) => Promise.reject(error));
     await Promise.race([serving, died, whenAborted(signal)]);
   } finally {
     await worker.close();
+    for (const { stop } of setUps) await stop?.();
     await plane.stop();
   }
 }
 
 async function serve(
   modules: readonly Loaded[],
+  made: readonly Manifest[],
   plane: ControlPlane,
   client: Client,
   worker: Worker,
@@ -54,6 +62,7 @@ async function serve(
     );
 
   if (!(await worker.restart())) throw new Error("The controllers did not start.");
+  if (made.length > 0) print(`Applied ${(await applyAll(client, made, "the operator's examples")).join(", ")}.`);
   for (const folder of examples.filter((path) => existsSync(path))) {
     for (const name of readdirSync(folder).sort()) if (MANIFEST.test(name)) await applyExample(join(folder, name));
   }
@@ -85,7 +94,7 @@ async function serve(
 
 function greeting({ kubeconfig, kubectl, collectsGarbage }: ControlPlane, watched: readonly string[]): string {
   const quoted = (text: string): string => (/^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
-  const onPath = (process.env.PATH ?? "").split(delimiter).some((folder) => existsSync(join(folder, "kubectl")));
+  const onPath = kubectl && pathOf(process.env).includes(dirname(kubectl));
   const path = kubectl && !onPath ? ` PATH=${quoted(dirname(kubectl))}:"$PATH"` : "";
   return [
     "",
@@ -98,44 +107,4 @@ function greeting({ kubeconfig, kubectl, collectsGarbage }: ControlPlane, watche
     "Ctrl-C stops everything and discards the cluster.",
     "",
   ].join("\n");
-}
-
-/** The controllers' process. A reload is thus a real restart, which every machine must survive anyway. */
-class Worker {
-  readonly #plane: ControlPlane;
-  readonly #args: readonly string[];
-  #child: ChildProcess | undefined;
-  #closed: boolean = false;
-
-  constructor(plane: ControlPlane, args: readonly string[]) {
-    this.#plane = plane;
-    this.#args = args;
-  }
-
-  /** Resolves to whether the new process got as far as installing its CRDs. If not, it has said why. */
-  async restart(): Promise<boolean> {
-    await this.#end();
-    if (this.#closed) return false;
-    const child = fork(process.argv[1] as string, ["dev-worker", "--graceful-shutdown-timeout", "2s", ...this.#args], {
-      env: { ...process.env, KUBECONFIG: this.#plane.kubeconfig },
-      // In a process group of its own, so that Ctrl-C reaches it once, through us.
-      detached: true,
-    });
-    this.#child = child;
-    return Promise.race([once(child, "message").then(() => true), once(child, "exit").then(() => false)]);
-  }
-
-  close(): Promise<void> {
-    this.#closed = true;
-    return this.#end();
-  }
-
-  async #end(): Promise<void> {
-    const child = this.#child;
-    if (!child || child.exitCode !== null || child.signalCode !== null) return;
-    const impatience = setTimeout(() => child.kill("SIGKILL"), WORKER_PATIENCE);
-    if (!child.killed) child.kill("SIGTERM");
-    await once(child, "exit");
-    clearTimeout(impatience);
-  }
 }

@@ -5,7 +5,8 @@ import type { Client } from "../kube/client.ts";
 import { explain } from "../kube/errors.ts";
 import { sleep } from "../kube/time.ts";
 import type { Crd } from "../resource/crd.ts";
-import { type Condition, isRecord, type Kind, type KubeObject, type ObjectName } from "../resource/object.ts";
+import { type Condition, isRecord, type Kind, type KubeObject } from "../resource/object.ts";
+import type { Manifest } from "../resource/policy.ts";
 
 export const CRD: Kind = {
   apiVersion: "apiextensions.k8s.io/v1",
@@ -13,13 +14,11 @@ export const CRD: Kind = {
   location: { plural: "customresourcedefinitions", namespaced: false },
 };
 
-type Manifest = Pick<Kind, "apiVersion" | "kind"> & { metadata: ObjectName };
-
 const PATIENCE = 30_000;
 
-function apply(client: Client, kind: Kind, manifest: Manifest): Promise<KubeObject> {
+function apply(client: Client, kind: Kind, manifest: Manifest | Crd): Promise<KubeObject> {
   const query = { fieldManager: "kubactor-dev", force: "true", fieldValidation: "Strict" };
-  const name = { name: manifest.metadata.name, namespace: manifest.metadata.namespace ?? "default" };
+  const name = { namespace: "default", ...manifest.metadata };
   return client.request(kind, name, { method: "PATCH", patch: "apply", query, body: manifest });
 }
 
@@ -43,13 +42,17 @@ export async function installCrd(client: Client, crd: Crd): Promise<void> {
   }
 }
 
-/** Applies every object in a YAML or JSON file. Returns them as `kind/name`. */
+/** Applies every object in a YAML or JSON file. */
 export async function applyFile(client: Client, file: string): Promise<string[]> {
-  const manifests = readManifests(await readFile(file, "utf8"), file);
+  return applyAll(client, readManifests(await readFile(file, "utf8"), file), file);
+}
+
+/** Returns the objects as `kind/name`. */
+export async function applyAll(client: Client, manifests: readonly Manifest[], source: string): Promise<string[]> {
   for (const manifest of manifests) {
     const { apiVersion, kind, metadata } = manifest;
     await apply(client, { apiVersion, kind }, manifest).catch((error: unknown) => {
-      throw new Error(`Cannot apply ${kind} ${metadata.name} from ${file}: ${explain(error)}`);
+      throw new Error(`Cannot apply ${kind} ${metadata.name} from ${source}: ${explain(error)}`);
     });
   }
   return manifests.map(({ kind, metadata }) => `${kind.toLowerCase()}/${metadata.name}`);

@@ -3,11 +3,11 @@ import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { Command } from "commander";
 import { type Controller, isController } from "../core/controller.ts";
-import { messageOf } from "../resource/errors.ts";
+import { messageOf, placeOf } from "../resource/errors.ts";
 import { definitionOf, type OperatorContext, type OperatorDefinition } from "../runtime/operator.ts";
 import { addFlags, readFlags } from "./operator-flags.ts";
 
-const BUILT_IN = ["website", "secretgen"];
+const BUILT_IN = ["website", "terraform", "secretgen"];
 
 /** One `<controller>` of the command line. */
 export interface Loaded {
@@ -82,10 +82,7 @@ async function importFile(file: string, name: string): Promise<unknown> {
     return module.default;
   } catch (error) {
     const message = messageOf(error).split("\nRequire stack:")[0]?.replace(/\s+/g, " ").replace(/\.$/, "");
-    const frames = error instanceof Error ? (error.stack ?? "").replace(error.message, "") : "";
-    const place = frames
-      .match(/\/[^\s()]+:\d+(?=:\d+)/g)
-      ?.find((frame) => frame.startsWith(dirname(file)) && !/\/(node_modules|dist\/src)\//.test(frame));
+    const place = placeOf(error);
     throw new Error(`Cannot load ${name}: ${message}${place ? ` (${place})` : ""}. Mend the module and try again.`, {
       cause: error,
     });

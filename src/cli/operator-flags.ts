@@ -38,9 +38,11 @@ export function readFlags(schema: z.ZodObject, flags: object): Record<string, un
   ]);
   const parsed = schema.safeParse(Object.fromEntries(given.filter(([, value]) => value !== undefined)));
   if (parsed.success) return parsed.data;
-  const faults = parsed.error.issues.map(({ path: [key], message }) =>
-    key ? `${flagOf(String(key))}: ${message}` : message,
-  );
+  const faults = parsed.error.issues.map(({ path: [key], code, message }) => {
+    if (!key) return message;
+    const absent = code === "invalid_type" && given.some(([name, value]) => name === key && value === undefined);
+    return `${flagOf(String(key))}${absent ? " is required" : `: ${message}`}`;
+  });
   throw new Error(`${faults.join("; ")}. Add --help to see the options.`);
 }
 

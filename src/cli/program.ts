@@ -4,7 +4,7 @@ import type { Loaded } from "./load.ts";
 
 // Each command is imported when it runs, so that `--help` loads nothing but commander.
 
-const CONTROLLERS = "a built-in name (website, secretgen) or the path of a .ts or .js module";
+const CONTROLLERS = "a built-in name (website, terraform, secretgen) or the path of a .ts or .js module";
 const TARGET = "such as website/hello";
 
 export function createProgram(): Command {
@@ -16,7 +16,10 @@ export function createProgram(): Command {
 
   let modules: Loaded[] = [];
   const withControllers = (name: string, hidden: boolean = false): Command =>
-    program.command(name, { hidden }).argument("<controller...>", CONTROLLERS);
+    program
+      .command(name, { hidden })
+      .argument("<controller...>", CONTROLLERS)
+      .showHelpAfterError("An operator's own flags go after its name. Add --help there to see them.");
   // An operator's flags are known only once its module is loaded, so that comes before the arguments are parsed.
   program.hook("preSubcommand", async (_, command) => {
     if (command.registeredArguments[0]?.name() !== "controller") return;

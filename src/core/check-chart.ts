@@ -1,4 +1,4 @@
-import { CHANGED, type Chart, DELETING, type Task } from "./chart.ts";
+import { CHANGED, type Chart, DELETING, DEPENDENTS, type Task } from "./chart.ts";
 import { handles, isComplete, isWithin, lineageOf, nameOf, type Node, transitionsOf } from "./nodes.ts";
 
 const REFUSED_ACTIONS: Record<string, string> = {
@@ -35,6 +35,7 @@ function checkNode({ machine }: Chart, node: Node): void {
   if (node.invoke.some((invoke) => invoke.systemId !== undefined)) {
     throw new Error(`${nameOf(node)} gives an actor a systemId, which nothing can be sent to here. Remove it`);
   }
+  checkSpelling(node);
   const transitions = transitionsOf(node);
   const initial = node.type === "compound" ? node.initial.actions : [];
   for (const action of [...node.entry, ...node.exit, ...initial, ...transitions.flatMap(({ actions }) => actions)]) {
@@ -48,6 +49,19 @@ function checkNode({ machine }: Chart, node: Node): void {
       throw new Error(`${nameOf(node)} has the guard "${typeOf(guard)}", which was not given to setup()`);
     }
   }
+}
+
+/** A near miss of a name that the runtime knows would be silently ignored. */
+function checkSpelling(node: Node): void {
+  const held = [CHANGED, DELETING, DEPENDENTS];
+  const event = [...node.transitions.keys()].find(
+    (type) => /^(resource|dependent)s?\.[^*]/i.test(type) && !held.includes(type),
+  );
+  if (event) {
+    throw new Error(`${nameOf(node)} handles "${event}", which is never sent. The held events are ${held.join(", ")}`);
+  }
+  const tag = node.tags.find((name) => /^(ready|stalled|idempotent)$/i.test(name) && name !== name.toLowerCase());
+  if (tag) throw new Error(`${nameOf(node)} has the tag "${tag}", which means nothing. Write "${tag.toLowerCase()}"`);
 }
 
 function typeOf(reference: unknown): string {

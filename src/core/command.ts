@@ -2,6 +2,7 @@ import type { AnyEventObject } from "xstate";
 import { z } from "zod";
 import { describeIssues, shorten } from "../resource/errors.ts";
 import { isRecord } from "../resource/object.ts";
+import { handles, type Node } from "./nodes.ts";
 
 /** What a person asks of a machine. */
 export interface Command {
@@ -55,4 +56,12 @@ export function eventOf(
   const checked = schema.safeParse(data);
   if (!checked.success) throw new Error(describeIssues("data", checked.error));
   return { type, data: checked.data };
+}
+
+/** Why the active states do not take a command, in the words of the innermost handler's `meta.refusal` if it has one. */
+export function refusalIn(active: readonly Node[], state: string, type: string): string {
+  const handlers = active.toReversed().flatMap((node) => node.transitions.get(type) ?? []);
+  const why: unknown = handlers.find(({ meta }) => meta?.refusal)?.meta.refusal;
+  if (typeof why === "string") return `${state} does not accept ${type}: ${why}`;
+  return `${state} does not accept ${type}${active.some((node) => handles(node, type)) ? " as things stand" : ""}.`;
 }

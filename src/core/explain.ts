@@ -49,6 +49,12 @@ export function explainObject(object: KubeObject, outline: Outline | undefined, 
   });
   waitsFor.push(...held(object, checkpoint, outline), ...underWay(checkpoint, now));
   if (outline) waitsFor.push(...resting(checkpoint, outline, commands ?? []));
+  const finished = Object.entries(checkpoint.tasks).filter(([, { done }]) => done);
+  waitsFor.push(
+    ...finished.map(
+      ([id]) => `nothing more from the task ${id}: it has ended, and no onDone or onError left its state`,
+    ),
+  );
   return { checkpoint, waitsFor, commands };
 }
 

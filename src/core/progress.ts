@@ -45,12 +45,17 @@ export function open(
   newId: () => string,
 ): Progress {
   if (stored === undefined) return {};
+  let remedy = "Run a controller that can read it";
   try {
     const { format: _format, writeId: _writeId, version, uid, ...found } = parseCheckpoint(stored);
     if (version > chart.version) {
       throw new Error(`it is of version ${version} of the machine, and this controller has version ${chart.version}`);
     }
     const lifted = version < chart.version && migrate ? migrated(found, version, migrate) : found;
+    if (version === chart.version) remedy = `Raise the machine's version above ${version} and add a migrate`;
+    else {
+      remedy = `${migrate ? "Make migrate lift" : "Add a migrate that lifts"} this from version ${version} to ${chart.version}`;
+    }
     const state = valueOf(chart.machine.root, activeNodes(chart, lifted.state));
     const restored = uid !== object.uid;
     // A backup taken during clean-up must not go on to destroy what the restored object stands for.
@@ -64,7 +69,7 @@ export function open(
   } catch (error) {
     throw new Stall(
       "UnreadableCheckpoint",
-      `The checkpoint cannot be read: ${messageOf(error)}. Run a controller that can read it, or drop it with \`kubactor reset\`.`,
+      `The checkpoint cannot be read: ${messageOf(error)}. ${remedy}, or drop it with \`kubactor reset\`.`,
     );
   }
 }

@@ -3,11 +3,11 @@ import { messageOf } from "../resource/errors.ts";
 import { dueTimers, isCleaningUp, NO_EVENT, type World } from "./advance.ts";
 import { CHANGED, DELETING, DEPENDENTS, isFragile } from "./chart.ts";
 import type { CommandOutcome, TimerRecord } from "./checkpoint.ts";
-import { eventOf, identify } from "./command.ts";
+import { eventOf, identify, refusalIn } from "./command.ts";
 import { Draft, type Effect, type Program } from "./draft.ts";
 import { OPEN_TO } from "./interpreter.ts";
 import { isLapping, leavesLap, unchanged } from "./lap.ts";
-import { handles, labelOf, type Node } from "./nodes.ts";
+import { labelOf, type Node } from "./nodes.ts";
 import type { Progress } from "./progress.ts";
 import { afterTaking, type Hold, isOpenTo } from "./regions.ts";
 import { deliver, isAwaited, type Report } from "./report.ts";
@@ -106,7 +106,12 @@ class Stepper {
     let kept = reports;
     const wasFinished = this.#draft.finished;
     if (!this.#stall) {
+      // Its sender saw the stored state. A result that arrives at the same moment must not make a refused command good.
+      const early = this.#command !== undefined && reports.length > 0 && !this.#before.lap && !suspended;
+      const refusal = early ? this.#tryCommand(this.#command, false) : undefined;
+      const { state } = this.#draft.checkpoint;
       const blocked = this.#deliver(reports);
+      if (refusal && labelOf(state) !== labelOf(this.#draft.checkpoint.state)) this.#decide(refusal);
       if (!suspended) this.#stall = attempt(() => this.#offerAll(blocked.length > 0));
       // A report that stalls the machine stops mattering once its state has been left.
       kept = blocked.filter(({ report }) => isAwaited(report, this.#draft.checkpoint)).map(({ report }) => report);
@@ -232,16 +237,17 @@ class Stepper {
   }
 
   /** Returns why the command is refused. A command that would stall the machine is refused instead. */
-  #tryCommand(command: unknown): string | undefined {
+  #tryCommand(command: unknown, send: boolean = true): string | undefined {
     try {
       const event = eventOf(command, this.#program.commands, {
         generation: this.#seen.observed.resource.metadata.generation,
         changedWithCommand: this.#before.beforeCommand !== this.#seen.fingerprint,
       });
-      if (this.#draft.takers(event).length > 0) return void this.#draft.send(event, event.type);
-      const state = labelOf(this.#draft.checkpoint.state);
-      const guarded = this.#draft.active.some((node) => handles(node, event.type));
-      return `${state} does not accept ${event.type}${guarded ? " as things stand" : ""}.`;
+      if (this.#draft.takers(event).length === 0) {
+        return refusalIn(this.#draft.active, labelOf(this.#draft.checkpoint.state), event.type);
+      }
+      if (send) this.#draft.send(event, event.type);
+      return undefined;
     } catch (error) {
       return messageOf(error);
     }

@@ -154,7 +154,8 @@ function openConnection({ cluster, namespace }: Target, store: CredentialStore, 
     pool = undefined;
   }
 
-  return { server: cluster.server, namespace, send, close };
+  const trust = { ca: cluster.ca, insecure: cluster.insecure, serverName: cluster.tlsServerName };
+  return { server: cluster.server, trust, namespace, send, close };
 }
 
 function endpointOptions(url: URL, cluster: Cluster): https.RequestOptions {

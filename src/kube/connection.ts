@@ -23,6 +23,8 @@ export interface HttpResponse {
 export interface Connection {
   /** The server's URL. */
   readonly server: string;
+  /** How the server's certificate is checked, for handing on to another program. `ca` is PEM. */
+  readonly trust: { ca?: string | undefined; insecure?: boolean | undefined; serverName?: string | undefined };
   /** The namespace of the kubeconfig's context or of the service account, else `default`. */
   readonly namespace: string;
   /** Resolves once the headers have arrived, and rejects if there is no answer. */

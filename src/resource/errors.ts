@@ -34,6 +34,15 @@ export function messageOf(error: unknown): string {
   return typeof text === "string" ? shorten(text) : "an object with no message was thrown";
 }
 
+/** The file and line of the author's code that threw, if the stack tells. */
+export function placeOf(error: unknown): string | undefined {
+  const frames = error instanceof Error ? (error.stack ?? "").replace(error.message, "") : "";
+  const own = new URL("..", import.meta.url).pathname;
+  return frames
+    .match(/(?<=[ (]|file:\/\/)\/[^\s()]+:\d+(?=:\d+)/g)
+    ?.find((frame) => !frame.startsWith(own) && !frame.includes("/node_modules/"));
+}
+
 export function shorten(text: string, limit: number = MESSAGE_LIMIT): string {
   // A cut can split a surrogate pair, which the server would store differently.
   return (text.length > limit ? `${text.slice(0, limit - 1)}…` : text).toWellFormed();

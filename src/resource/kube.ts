@@ -51,7 +51,7 @@ export interface Watch<T extends KubeObject, TPrimary> extends DependentOptions<
   name?: string;
   selector?: LabelSelector;
   /** Names the resources that a change concerns. */
-  map(this: void, change: Change<T>, primaries: Primaries<TPrimary>): Iterable<ObjectName | KubeObject>;
+  map(this: void, change: Change<T>, primaries: Primaries<TPrimary>): Iterable<string | ObjectName | KubeObject>;
 }
 
 /** A Kubernetes Event about the resource. */
@@ -97,6 +97,15 @@ export interface Kube {
    * Resolves once they are cached, so read them afterwards.
    */
   watch(kind: Kind, options?: ListOptions & { name?: string; metadataOnly?: boolean }): Promise<void>;
+  /**
+   * For objects that must outlive the resource. These leave no owner or mark and check for none,
+   * so they write to, and delete, whatever has the name.
+   */
+  readonly unowned: {
+    apply<T extends KubeObject, D>(kind: Kind<T, D>, draft: NoInfer<D>): Promise<T>;
+    create: Kube["create"];
+    delete: Kube["delete"];
+  };
   /** Records a Kubernetes Event in the background. Repeats are counted, and a flood is dropped. */
   event(event: EventDraft): void;
 }

@@ -86,6 +86,12 @@ export function keyOf({ name, namespace }: ObjectName): string {
   return namespace ? `${namespace}/${name}` : name;
 }
 
+/** Wherever an author names objects, a name, a name with a namespace, and the object itself will all do. */
+export function nameIn(given: string | ObjectName | KubeObject): ObjectName {
+  if (typeof given === "string") return { name: given };
+  return "metadata" in given ? given.metadata : given;
+}
+
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }

@@ -21,6 +21,8 @@ export interface StateMeta<TContext> {
   /** The reason and message of the standard conditions. */
   reason?: string;
   message?: string | ((context: TContext) => string | undefined);
+  /** On a command's handler: why the command is refused, when this handler's guard fails or it is empty. */
+  refusal?: string;
   [other: string]: unknown;
 }
 
@@ -102,6 +104,8 @@ export interface ResourceDefinition<
   /** In place of Phase, Ready and Age. */
   printerColumns?: PrinterColumn[];
   rules?: ValidationRule[];
+  /** CEL rules that must hold for an object to be deleted. They become a ValidatingAdmissionPolicy. */
+  deletionRules?: Required<Pick<ValidationRule, "rule" | "message">>[];
 }
 
 export function createResource<T extends KubeObject, TCommand extends EventObject, TDraft>(

@@ -8,6 +8,7 @@ import type { Stall } from "../core/stall.ts";
 import type { Problem } from "../core/status.ts";
 import { type Step, step } from "../core/step.ts";
 import type { Writer } from "../kube/store.ts";
+import { placeOf } from "../resource/errors.ts";
 import { type KubeObject, keyOf } from "../resource/object.ts";
 import { runEffect } from "./effects.ts";
 import { isGuarded, setFinalizer } from "./finalizer.ts";
@@ -221,7 +222,7 @@ export class Actor implements RunsOwner {
   async #record(
     object: KubeObject,
     view: View,
-    what: Pick<Entry, "checkpoint" | "stall"> & Partial<Entry>,
+    what: Pick<Entry, "checkpoint"> & { stall: Stall | undefined } & Partial<Entry>,
     plan?: Plan,
   ): Promise<KubeObject> {
     const observed = { resource: view.resource, dependents: this.#runs.dependents };
@@ -261,13 +262,13 @@ export class Actor implements RunsOwner {
   }
 
   /** Tells of a new problem. One that status showed already is no news, which keeps a restart free of writes. */
-  #announce(problem: Problem | undefined, stall: Problem | undefined, written: boolean): void {
+  #announce(problem: Problem | undefined, stall: Stall | undefined, written: boolean): void {
     const { controller, recorder } = this.#stage;
     const text = problem && `${problem.reason}: ${problem.message}`;
     if (text === this.#problem) return;
     this.#problem = text;
     if (!problem) return;
-    if (stall) this.logger().error(`Stalled with ${text}`);
+    if (stall) this.logger({ at: placeOf(stall.cause) }).error(`Stalled with ${text}`);
     if (written || !controller.durable) recorder.record(controller.name, this.#object, { ...problem, type: "Warning" });
   }
 }

@@ -3,7 +3,7 @@ import type { Compiled } from "../core/controller.ts";
 import type { Cache, CacheSpec } from "../kube/cache.ts";
 import { childSelector, ownerNamedBy } from "../kube/ownership.ts";
 import type { Change, DependentOptions, Dependents, Primaries } from "../resource/kube.ts";
-import { type Kind, type KubeObject, keyOf, type ObjectName, sameKind } from "../resource/object.ts";
+import { type Kind, type KubeObject, keyOf, nameIn, type ObjectName, sameKind } from "../resource/object.ts";
 import { matchesSelector } from "../resource/selector.ts";
 import { cacheSpecOf, guarded, readable } from "./cache-spec.ts";
 import type { News } from "./inbox.ts";
@@ -43,7 +43,7 @@ export class DependentCaches {
     const open = (
       options: DependentOptions<KubeObject> & { resource: Kind },
       narrowing: Partial<CacheSpec>,
-      concerned: (change: Change<KubeObject>) => Iterable<ObjectName | KubeObject | undefined>,
+      concerned: (change: Change<KubeObject>) => Iterable<string | ObjectName | KubeObject | undefined>,
     ): Cache =>
       follow(services, { ...cacheSpecOf(options.resource, options, notices), ...narrowing }, lifetime, (change) => {
         const previous = change.previous && readable(options.resource, change.previous);
@@ -125,10 +125,10 @@ export class DependentCaches {
   }
 
   /** A name without a namespace means the changed object's own. */
-  #keysOf(targets: Iterable<ObjectName | KubeObject | undefined>, changed: KubeObject): string[] {
+  #keysOf(targets: Iterable<string | ObjectName | KubeObject | undefined>, changed: KubeObject): string[] {
     return [...targets].flatMap((target) => {
       if (!target) return [];
-      const { name, namespace = changed.metadata.namespace } = "metadata" in target ? target.metadata : target;
+      const { name, namespace = changed.metadata.namespace } = nameIn(target);
       return keyOf({ name, namespace: this.#namespaced ? namespace : undefined });
     });
   }

@@ -3,6 +3,7 @@ import type { Registry } from "prom-client";
 import type { z } from "zod";
 import type { Controller } from "../core/controller.ts";
 import type { Connection } from "../kube/connection.ts";
+import type { Manifest } from "../resource/policy.ts";
 
 export interface OperatorContext<TOptions> {
   options: TOptions;
@@ -15,12 +16,27 @@ export interface OperatorContext<TOptions> {
   metrics: Registry | undefined;
 }
 
+export interface DevContext {
+  /** To the local control plane. */
+  connection: Connection;
+  /** Puts a program on the controllers' PATH, if need be by fetching its conda-forge package. Resolves to whether it could. */
+  provide(this: void, program: string, condaPackage: string): Promise<boolean>;
+}
+
+export interface DevSetUp {
+  /** Applied once the CRDs are installed, like the files in `examples/`. */
+  examples?: Manifest[];
+  stop?(this: void): void | Promise<void>;
+}
+
 export interface OperatorDefinition<TOptions extends z.ZodObject = z.ZodObject> {
   /** Each field becomes a flag: `watchesFile` is `--watches-file`, with its description and default. */
   options?: TOptions;
   controllers:
     | readonly Controller[]
     | ((context: OperatorContext<z.output<TOptions>>) => readonly Controller[] | Promise<readonly Controller[]>);
+  /** Starts what the examples need under `kubactor dev`. It is called once, and outlasts reloads. */
+  dev?(this: void, context: DevContext): Promise<DevSetUp>;
 }
 
 // A registered symbol, so that the mark holds when a module brings its own copy of kubactor.

@@ -2,8 +2,9 @@ import type { CacheSpec } from "../kube/cache.ts";
 import { Children, type Parent } from "../kube/children.ts";
 import type { Query } from "../kube/client.ts";
 import { orAbort } from "../kube/time.ts";
+import { Unowned } from "../kube/unowned.ts";
 import type { Kube, ListOptions } from "../resource/kube.ts";
-import type { Draft, Kind, KubeObject, UnknownObject } from "../resource/object.ts";
+import { type Draft, type Kind, type KubeObject, nameIn, type UnknownObject } from "../resource/object.ts";
 import { selectorText } from "../resource/selector.ts";
 import { readable } from "./cache-spec.ts";
 import type { Stage } from "./services.ts";
@@ -18,6 +19,7 @@ export interface Caller extends Parent {
 export function createKube({ store, recorder }: Stage, caller: Caller): Kube {
   const { signal } = caller;
   const children = new Children(store, caller);
+  const unowned = new Unowned(store, children, caller);
   const copyOf = <T extends KubeObject>(kind: Kind<T>, object: KubeObject): T =>
     readable(kind, Object.isFrozen(object) ? structuredClone(object) : object);
   const queryOf = async (kind: Kind, { namespace, selector }: ListOptions): Promise<Query> => {
@@ -48,9 +50,7 @@ export function createKube({ store, recorder }: Stage, caller: Caller): Kube {
       return children.delete(kind, await children.place(kind, name, namespace));
     },
     async prune(kind, { keep }) {
-      const names = [...keep].map((kept) =>
-        typeof kept === "string" ? { name: kept } : "metadata" in kept ? kept.metadata : kept,
-      );
+      const names = [...keep].map(nameIn);
       await children.prune(
         kind,
         await Promise.all(names.map(({ name, namespace }) => children.place(kind, name, namespace))),
@@ -58,6 +58,11 @@ export function createKube({ store, recorder }: Stage, caller: Caller): Kube {
     },
     async watch(kind, { name, metadataOnly, ...options } = {}) {
       await orAbort(caller.watch({ ...(await queryOf(kind, options)), name, metadataOnly }), signal);
+    },
+    unowned: {
+      apply: async (kind, draft) => copyOf(kind, await unowned.apply(kind, draft as Draft<UnknownObject>)),
+      create: async (kind, draft) => copyOf(kind, await unowned.create(kind, draft as Draft<UnknownObject>)),
+      delete: async (kind, name, namespace) => unowned.delete(kind, await children.place(kind, name, namespace)),
     },
     event(event) {
       recorder.record(caller.controller, caller.resource, event);

@@ -1,20 +1,18 @@
 import { once } from "node:events";
 import { basename, join } from "node:path";
-import { type Fetcher, KUBERNETES_VERSION } from "./fetcher.ts";
+import type { Fetcher } from "./fetcher.ts";
 import { supervise } from "./supervised-process.ts";
 
-const PACKAGES = [`kubernetes-server=${KUBERNETES_VERSION}`, `kubernetes-client=${KUBERNETES_VERSION}`, "etcd"];
-
 /** Fetches from conda-forge, and no other channel, with the micromamba, mamba or conda at `installer`. */
-export function condaFetcher(installer: string): Fetcher {
+export function condaFetcher(installer: string, packages: readonly string[]): Fetcher {
   return async (scratch, { env, signal, onProgress }) => {
     signal.throwIfAborted();
-    onProgress(`Installing ${PACKAGES.join(", ")} from conda-forge with ${basename(installer)}`);
+    onProgress(`Installing ${packages.join(", ")} from conda-forge with ${basename(installer)}`);
     const prefix = join(scratch, "prefix");
     const args = ["create", "--yes", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"];
     // The prefix is thrown away, so keep it out of the user's list of environments. micromamba has no such setting.
     const unlisted = { ...env, CONDA_REGISTER_ENVS: "false" };
-    const install = supervise(installer, [...args, ...PACKAGES], scratch, unlisted);
+    const install = supervise(installer, [...args, ...packages], scratch, unlisted);
     const exit = await Promise.race([install.exited, once(signal, "abort").then(() => undefined)]);
     await install.stop();
     signal.throwIfAborted();

@@ -235,6 +235,25 @@ test("create never overwrites, whoever made the object", async () => {
   });
 });
 
+test("unowned objects get no owner or mark, and are written and deleted whoever made them", async () => {
+  const world = await createWorld();
+  const { kube } = await kubeOf(world, [ConfigMap]);
+  const theirs = await world.create(ConfigMap, "theirs", { data: { a: "1" } });
+  expect(await kube.unowned.create(ConfigMap, { metadata: { name: "theirs" } })).toEqual(theirs);
+  const applied = await kube.unowned.apply(ConfigMap, { metadata: { name: "theirs" }, data: { a: "2" } });
+  const created = await kube.unowned.create(ConfigMap, {
+    metadata: { name: "new", namespace: await world.addNamespace() },
+  });
+  for (const { metadata } of [applied, created]) {
+    expect([metadata.ownerReferences, metadata.labels]).toEqual([undefined, undefined]);
+  }
+  expect([applied.data, await kube.unowned.delete(ConfigMap, "theirs"), await world.get(ConfigMap, "theirs")]).toEqual([
+    { a: "2" },
+    true,
+    undefined,
+  ]);
+});
+
 describe("prune and delete", () => {
   const names = async (world: World) =>
     (await world.admin.list({ kind: ConfigMap, namespace: world.namespace })).map(({ metadata }) => metadata.name);

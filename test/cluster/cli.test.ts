@@ -151,7 +151,7 @@ describe("run", () => {
       /Cannot listen on --metrics-bind-address/,
     );
     expectMessage(await world.spawn("--poll-every", "0").ended, /--poll-every: Too small/);
-    expectMessage(await world.cli("run", JOURNAL), /--group: .*Add --help/);
+    expectMessage(await world.cli("run", JOURNAL), /--group is required. Add --help/);
     expect((await world.cli("run", JOURNAL, "--help")).stdout).toMatch(/--group <value> +The API group of the kind/);
   });
 

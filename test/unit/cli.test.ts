@@ -43,7 +43,11 @@ test.for(["thing.ts", "thing.js"])(
 
 test.for(
   [
-    ["no such file", undefined, /neither a module nor a built-in controller. The built-in ones are website, secretgen/],
+    [
+      "no such file",
+      undefined,
+      /neither a module nor a built-in controller. The built-in ones are website, terraform, secretgen/,
+    ],
     ["a syntax error", "export default {", /Cannot load .*Unexpected token.*bad-1\.ts:1/],
     ["a missing package", 'import "no-such-package";', /Cannot load .*no-such-package/],
     ["an exception", '\nthrow new Error("boom");', /Cannot load .*boom \(.*bad-3\.ts:2\)/],

@@ -126,6 +126,27 @@ describe("a command is refused, cleared and answered with the reason", () => {
     });
   });
 
+  it("in the words of the handler's meta.refusal", () => {
+    const bench = started(chart({ Idle: { on: { Go: { meta: { refusal: "not on a Friday." } } } } }));
+    bench.send("Go");
+    expect(bench.checkpoint.lastCommand?.reason).toBe("Idle does not accept Go: not on a Friday.");
+  });
+
+  it("if it is good only in a state that its sender cannot have seen", () => {
+    const bench = started(
+      chart({
+        Planning: { invoke: { src: "work", onDone: "Planned" } },
+        Planned: { on: { Go: "Applied" } },
+        Applied: {},
+      }),
+    );
+    bench.post("Go").finish();
+    expect(bench.checkpoint).toMatchObject({
+      state: "Planned",
+      lastCommand: { reason: "Planning does not accept Go." },
+    });
+  });
+
   it("if it would stall the machine", () => {
     const bench = started(chart({ Idle: { on: { Go: "Next" } }, Next: { entry: assign(boom) } }));
     expect(bench.send("Go").stall).toBeUndefined();

@@ -1,0 +1,54 @@
+import type { Draft, Kind, KubeObject, ObjectName, UnknownObject } from "../resource/object.ts";
+import type { Body } from "./applied.ts";
+import type { Children } from "./children.ts";
+import { hasStatus } from "./errors.ts";
+import { withEncodedData } from "./secrets.ts";
+import type { Store, Writer } from "./store.ts";
+
+/** Writes objects that belong to no resource, under the same field manager and in the same namespace as children. */
+export class Unowned {
+  readonly #store: Store;
+  readonly #children: Children;
+  readonly #writer: Writer;
+
+  constructor(store: Store, children: Children, writer: Writer) {
+    this.#store = store;
+    this.#children = children;
+    this.#writer = writer;
+  }
+
+  async apply(kind: Kind, draft: Draft<UnknownObject>): Promise<KubeObject> {
+    const body = await this.#bodyOf(kind, draft);
+    return this.#children.write(kind, body.metadata, {
+      method: "PATCH",
+      patch: "apply",
+      query: { force: "true" },
+      body,
+    });
+  }
+
+  async create(kind: Kind, draft: Draft<UnknownObject>): Promise<KubeObject> {
+    const body = await this.#bodyOf(kind, draft);
+    const { signal } = this.#writer;
+    const existing = await this.#store.get(kind, body.metadata, signal);
+    if (existing) return existing;
+    return this.#children.write(kind, body.metadata, { method: "POST", body }).catch((error: unknown) => {
+      if (hasStatus(error, 409)) return this.#store.client.request(kind, body.metadata, { signal });
+      throw error;
+    });
+  }
+
+  async delete(kind: Kind, name: ObjectName): Promise<boolean> {
+    const live = await this.#store.get(kind, name, this.#writer.signal);
+    return !live || this.#store.delete(kind, live.metadata, this.#writer);
+  }
+
+  async #bodyOf({ apiVersion, kind, location }: Kind, draft: Draft<UnknownObject>): Promise<Body> {
+    const name = await this.#children.place(
+      { apiVersion, kind, location },
+      draft.metadata.name,
+      draft.metadata.namespace,
+    );
+    return withEncodedData({ ...draft, apiVersion, kind, metadata: { ...draft.metadata, ...name } });
+  }
+}

@@ -1,0 +1,72 @@
+import { accessSync, constants, existsSync, statSync } from "node:fs";
+import { mkdir, rename } from "node:fs/promises";
+import { homedir } from "node:os";
+import { basename, delimiter, dirname, join, resolve } from "node:path";
+import { condaFetcher } from "./conda.ts";
+import { type Fetcher, type FetchOptions, PLATFORM } from "./fetcher.ts";
+import { makeTempFolder } from "./temp-folder.ts";
+
+/** Makes a self-contained program available on `env.PATH`, from conda-forge if need be. False if it is not to be had. */
+export async function provideProgram(name: string, condaPackage: string, options: FetchOptions): Promise<boolean> {
+  const { env } = options;
+  const path = pathOf(env);
+  if (which(name, path)) return true;
+  const folder = join(cacheOf(env), `conda-forge-${condaPackage.replace(/\W+/g, "-")}-${PLATFORM}`);
+  if (!existsSync(folder)) {
+    const installer = installerOn(path);
+    if (!installer) return false;
+    await fill(folder, condaFetcher(installer, [condaPackage]), (fetched) => [join(fetched, name)], options);
+  }
+  env.PATH = [...path, folder].join(delimiter);
+  return true;
+}
+
+/** Makes `folder` appear whole or not at all, whoever else is filling it and whenever this process dies. */
+export async function fill(
+  folder: string,
+  fetcher: Fetcher,
+  wanted: (fetched: string) => string[],
+  options: FetchOptions,
+): Promise<void> {
+  await mkdir(dirname(folder), { recursive: true });
+  // Beside its destination, because a rename is atomic only within one file system.
+  const scratch = await makeTempFolder(join(dirname(folder), ".fetching-"));
+  try {
+    const files = wanted(await fetcher(scratch.path, options));
+    // The programs stand alone, so the hundreds of megabytes that come with them are left behind.
+    const kept = join(scratch.path, "kept");
+    await mkdir(kept);
+    for (const file of files) await rename(file, join(kept, basename(file)));
+    await rename(kept, folder).catch((error: unknown) => {
+      // If the folder is there, another process won the race with an equally whole copy.
+      if (!existsSync(folder)) throw error;
+    });
+  } finally {
+    await scratch.remove();
+  }
+}
+
+export function cacheOf(env: NodeJS.ProcessEnv): string {
+  return resolve(env.XDG_CACHE_HOME || join(env.HOME || homedir(), ".cache"), "kubactor");
+}
+
+export function pathOf(env: NodeJS.ProcessEnv): string[] {
+  return (env.PATH ?? "").split(delimiter).filter((folder) => folder !== "");
+}
+
+export function installerOn(path: string[]): string | undefined {
+  return which("micromamba", path) ?? which("mamba", path) ?? which("conda", path);
+}
+
+export function which(name: string, folders: string[]): string | undefined {
+  return folders.map((folder) => resolve(folder, name)).find(isExecutable);
+}
+
+function isExecutable(file: string): boolean {
+  try {
+    accessSync(file, constants.X_OK);
+    return statSync(file).isFile();
+  } catch {
+    return false;
+  }
+}
