@@ -4,7 +4,7 @@ import { homedir, tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { expect, inject, onTestFinished, test } from "vitest";
-import { ROOT, startCli } from "../support/cli.ts";
+import { ROOT, runCli, startCli } from "../support/cli.ts";
 
 const exec = promisify(execFile);
 
@@ -19,7 +19,7 @@ async function processes() {
     .map(([pid, parent]) => ({ pid: Number(pid), parent: Number(parent) }));
 }
 
-async function startDev() {
+async function startDev(builtIn?: string) {
   const folder = mkdtempSync(join(tmpdir(), "kubactor-test-"));
   onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
   const project = join(folder, "project");
@@ -29,7 +29,12 @@ async function startDev() {
   writeFileSync(own, "the user's own");
 
   const { KUBEBUILDER_ASSETS, XDG_CACHE_HOME = join(homedir(), ".cache") } = process.env;
-  const dev = startCli(["dev", project], { HOME: folder, KUBECONFIG: own, KUBEBUILDER_ASSETS, XDG_CACHE_HOME });
+  const dev = startCli(["dev", builtIn ?? project], {
+    HOME: folder,
+    KUBECONFIG: own,
+    KUBEBUILDER_ASSETS,
+    XDG_CACHE_HOME,
+  });
   await dev.untilSays("Ctrl-C");
   const kubeconfig = /export KUBECONFIG=(\S+)/.exec(dev.output.stdout)?.[1] as string;
   const kubectl = async (...args: string[]) =>
@@ -47,7 +52,7 @@ async function startDev() {
     expect(readFileSync(own, "utf8")).toBe("the user's own");
     return code;
   }
-  return { dev, project, kubectl, expectNothingLeftAfter };
+  return { dev, project, kubeconfig, kubectl, expectNothingLeftAfter };
 }
 
 test("dev brings the example to Ready, reloads on each edit, survives a broken one, and leaves nothing after Ctrl-C", async () => {
@@ -73,4 +78,21 @@ test("dev brings the example to Ready, reloads on each edit, survives a broken o
 test("dev leaves nothing behind after kill -9 either", async () => {
   const { expectNothingLeftAfter } = await startDev();
   expect(await expectNothingLeftAfter("SIGKILL")).toBeNull();
+});
+
+test("dev terraform offers a claim that can be approved, planned, applied and destroyed", async () => {
+  const { kubeconfig, kubectl, expectNothingLeftAfter } = await startDev("terraform");
+  const reaches = (phase: string) =>
+    kubectl("wait", `--for=jsonpath={.status.phase}=${phase}`, "tfc/greeting", "--timeout=60s");
+  await reaches("Awaiting");
+  for (const [command, phase] of Object.entries({ Approve: "Approved", Plan: "Planned", Apply: "Applied" })) {
+    expect((await runCli(["send", "tfc/greeting", command], { KUBECONFIG: kubeconfig })).code).toBe(0);
+    await reaches(phase);
+  }
+  expect(await kubectl("get", "tfc/greeting", "-o", "jsonpath={.status.plans[0].log}")).toContain("Hello, world");
+  await expect(kubectl("delete", "tfc/greeting")).rejects.toThrow("Destroying action must precede");
+  await kubectl("patch", "tfc/greeting", "--type=merge", "-p", '{"spec": {"destroy": true}}');
+  await reaches("Destroyed");
+  await kubectl("delete", "tfc/greeting");
+  expect(await expectNothingLeftAfter("SIGINT")).toBe(0);
 });

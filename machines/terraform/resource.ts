@@ -1,0 +1,97 @@
+import { defineResource, type ObjectOf } from "kubactor";
+import { z } from "zod";
+
+const text = (description: string): z.ZodOptional<z.ZodString> => z.string().optional().describe(description);
+const counts = z.object({ added: z.int().optional(), updated: z.int().optional(), deleted: z.int().optional() });
+/** With `plan`, the command is refused unless that is the hash of the saved plan. */
+const ofPlan = z.object({ plan: z.string().optional() }).optional();
+
+// The values are checked when they are used, so that a wrong one ends in the phase Error, where it can be corrected.
+const spec = z.object({
+  type: z.enum(["public", "private"]).describe("Whether Git needs a token."),
+  url: z.string().describe("The HTTP or HTTPS URL of a Git repository with Terraform code at its root."),
+  version: z.string().describe("Selects the image of the job runner. The local runner uses the program it has."),
+  branch: text("The default branch if empty."),
+  secret: text("A Secret in this namespace with the key token."),
+  variable: text("Variables as a=1, b=2."),
+  variables: z.record(z.string(), z.string()).optional().describe("Variables whose values may hold commas."),
+  variableSecrets: z
+    .array(z.string())
+    .max(32)
+    .optional()
+    .describe("Secrets in this namespace whose keys are variables."),
+  driftCheckSeconds: z
+    .int()
+    .min(30)
+    .max(31_536_000)
+    .optional()
+    .describe("How often to check an applied claim for drift."),
+  destroy: z.boolean().optional().describe("Asks for destruction. The controller resets it."),
+});
+
+const status = z.object({
+  action: text("Set to Approve, Reject, Plan or Apply. The controller clears it."),
+  prephase: text("The resting phase before this one."),
+  reason: text("Why the claim is in Error, or was rejected."),
+  message: text("What the tool said, or what to do next."),
+  plan: z
+    .object({ hash: z.string(), commit: z.string(), resource: counts })
+    .optional()
+    .describe("The saved plan, which Apply would run."),
+  plans: z
+    .array(
+      z.object({ lastexectiontime: z.string().optional(), commit: z.string().optional(), log: z.string().optional() }),
+    )
+    .optional()
+    .describe("The last five plans, newest first."),
+  apply: text("The output of the last apply."),
+  destroy: text("The output of the last destroy."),
+  url: text("The repository that was applied."),
+  branch: text("The branch that was applied."),
+  commit: text("The commit that was applied."),
+  resource: counts.optional().describe("The counts of the last apply or destroy."),
+  version: text("The program that last ran."),
+  state: text("State that tfc-operator left here. The controller moves it into a Secret."),
+});
+
+export const TFApplyClaim = defineResource({
+  group: "claim.tmax.io",
+  version: "v1alpha1",
+  kind: "TFApplyClaim",
+  shortNames: ["tfc"],
+  description: "Terraform code in a Git repository, which an administrator approves, plans and applies.",
+  spec,
+  status,
+  commands: {
+    Approve: ofPlan,
+    Reject: z.object({ reason: z.string().optional() }).optional(),
+    Plan: z.undefined(),
+    Apply: ofPlan,
+  },
+  printerColumns: [
+    { name: "Type", jsonPath: ".spec.type" },
+    { name: "Phase", jsonPath: ".status.phase" },
+    { name: "Age", jsonPath: ".metadata.creationTimestamp", type: "date" },
+  ],
+  rules: [
+    {
+      rule: "oldSelf.hasValue() || !has(self.spec.destroy) || !self.spec.destroy",
+      optionalOldSelf: true,
+      message: "Cannot set spec.destroy as TRUE when create TFApplyClaim at first",
+    },
+    {
+      rule: "oldSelf.hasValue() || self.spec.type != 'private' || (has(self.spec.secret) && self.spec.secret != '')",
+      optionalOldSelf: true,
+      message: "In order to use the private type, need to fill out the secret name in your namespace.",
+    },
+  ],
+  deletionRules: [
+    {
+      rule: "!has(self.status) || !has(self.status.phase) || self.status.phase != 'Applied'",
+      message: "Destroying action must precede deleting tfapplyclaim resource",
+    },
+  ],
+});
+
+export type Claim = ObjectOf<typeof TFApplyClaim>;
+export type ClaimStatus = z.output<typeof status>;

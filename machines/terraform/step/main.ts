@@ -1,0 +1,42 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { hostname, tmpdir } from "node:os";
+import { join } from "node:path";
+import { perform } from "./perform.ts";
+import { type Data, decode, digestOf, encode, type Order } from "./protocol.ts";
+import { Secrets } from "./secrets.ts";
+import { Workshop } from "./workshop.ts";
+
+// Carries out one order, for either runner: `main.js <namespace> <the run's Secret> <digest of the order>`.
+// It needs nothing of the operator's process, which may therefore die and come back meanwhile.
+
+const [namespace = "", name = "", digest] = process.argv.slice(2);
+const secrets = new Secrets(namespace, process.env);
+
+/** Adds a key to the run's Secret, if that still holds our order and no other process has set the key. Returns the order. */
+async function note(key: "holder" | "result", value: unknown): Promise<Order> {
+  const data: Data = { [key]: encode(value) };
+  for (;;) {
+    const stored = await secrets.get(name);
+    // The digest came from the operator by a way that code in this namespace cannot alter, as it could the Secret.
+    if (!stored?.data || digestOf(stored.data.order) !== digest) throw new Error("The order was altered or replaced.");
+    const present = stored.data[key];
+    if (present && present !== data[key]) throw new Error("Another process has taken this order.");
+    if (present || (await secrets.add(name, stored, data))) return decode(stored.data.order) as Order;
+  }
+}
+
+const stop = new AbortController();
+process.on("SIGTERM", () => stop.abort("The run was told to stop."));
+const folder = mkdtempSync(join(tmpdir(), "step-"));
+try {
+  // Nothing happens before this, so an order that has no holder can safely be started again.
+  const order = await note("holder", { host: hostname(), folder });
+  const limit = Math.round((order.deadline - order.startedAt) / 1000);
+  setTimeout(() => stop.abort(`The step did not finish within ${limit} s.`), order.deadline - Date.now()).unref();
+  await note("result", await perform(new Workshop(order, folder, stop.signal, process.env), secrets));
+} catch (error) {
+  console.error((error as Error).message);
+  process.exitCode = 1;
+} finally {
+  rmSync(folder, { recursive: true, force: true });
+}

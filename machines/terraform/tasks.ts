@@ -1,0 +1,209 @@
+import type { TaskArgs } from "kubactor";
+import type { PromiseActorLogic } from "xstate";
+import { adopt } from "./adopt.ts";
+import { type Facts, type Finding, failed, summaryOf } from "./facts.ts";
+import { InputError, inputsOf, REASONS, sourceOf } from "./inputs.ts";
+import { type Claim, TFApplyClaim } from "./resource.ts";
+import { decode, type Inputs, planHashOf, type Result, type Stage, type StepName } from "./step/protocol.ts";
+import { type Assignment, type Settings, Steps, type Waiting } from "./steps.ts";
+
+type Task<TInput = undefined> = PromiseActorLogic<Finding, TInput>;
+type SavedPlan = Facts["plan"];
+
+// A task throws only when the cluster fails it, and is then retried. What Git or Terraform make of a claim is its finding.
+export type Tasks = Record<
+  "adopt" | "check" | "initialize" | "checkDrift" | "recover" | "destroy" | "resetDestroy" | "forget",
+  Task
+> & {
+  plan: Task<{ cloned: boolean }>;
+  verifyPlan: Task<SavedPlan>;
+  apply: Task<SavedPlan>;
+};
+
+const succeeded = (facts: Facts = {}): Finding => ({ outcome: "succeeded", facts });
+
+function asFinding(error: unknown): Finding {
+  if (error instanceof InputError) return failed(error.reason, error.message);
+  throw error;
+}
+
+export function createTasks(settings: Settings): Tasks {
+  const task = <TInput>(
+    work: (work: Work, input: TInput) => Promise<Finding | Waiting>,
+    spec?: "taken",
+  ): Task<TInput> => TFApplyClaim.task((args, input: TInput) => work(new Work(args, settings), input), { spec });
+  return {
+    adopt: task((work) => work.adopt()),
+    check: task((work) => work.check()),
+    initialize: task((work) => work.initialize(), "taken"),
+    plan: task((work, { cloned }) => work.plan(cloned), "taken"),
+    verifyPlan: task((work, plan) => work.verifyPlan(plan), "taken"),
+    apply: task((work, plan) => work.apply(plan)),
+    checkDrift: task((work) => work.checkDrift()),
+    recover: task((work) => work.recover()),
+    destroy: task((work) => work.destroy()),
+    resetDestroy: task((work) => work.resetDestroy()),
+    forget: task((work) => work.forget()),
+  };
+}
+
+/** One attempt of any task of a claim. */
+class Work {
+  readonly #args: TaskArgs<Claim>;
+  /** As it was when the attempt began, which is when `spec: "taken"` was checked. */
+  readonly #claim: Claim;
+  readonly #settings: Settings;
+  readonly #steps: Steps;
+
+  constructor(args: TaskArgs<Claim>, settings: Settings) {
+    this.#args = args;
+    this.#claim = args.resource;
+    this.#settings = settings;
+    this.#steps = new Steps(args, settings);
+  }
+
+  async adopt(): Promise<Finding> {
+    return succeeded(await adopt(this.#claim, this.#args.kube, this.#steps.vault));
+  }
+
+  check(): Promise<Finding> {
+    return this.#ofSpec().then(() => succeeded(), asFinding);
+  }
+
+  initialize(): Promise<Finding | Waiting> {
+    return this.#run("init", () => this.#ofSpec());
+  }
+
+  plan(cloned: boolean): Promise<Finding | Waiting> {
+    const facts = ({ log, commit, planHash, counts }: Result): Facts => ({
+      // Swedish happens to write a time as tfc-operator does, in the local zone.
+      lastPlan: { lastexectiontime: new Date().toLocaleString("sv-SE"), commit, log },
+      plan: planHash && commit && counts ? { hash: planHash, commit, resource: counts } : undefined,
+    });
+    return this.#run("plan", () => this.#ofSpec(), facts, cloned ? { clone: REASONS.pull } : {});
+  }
+
+  /** Before an apply may begin, what it will run is recorded, with its credentials, for a later destroy. */
+  async verifyPlan(plan: SavedPlan): Promise<Finding | Waiting> {
+    const { vault } = this.#steps;
+    const saved = await vault.read("plan");
+    if (!plan || !saved) return { outcome: "unplanned", facts: {} };
+    const inputs = planHashOf(saved) === plan.hash ? decode<Inputs>(saved.inputs) : undefined;
+    if (!inputs) {
+      return failed(
+        REASONS.apply,
+        "The saved plan is not the one that was reviewed, so nothing was applied. Plan again.",
+      );
+    }
+    await vault.recordApplied({ commit: plan.commit, inputs });
+    return succeeded({ mayOwn: true, applied: { url: inputs.url, branch: inputs.branch, commit: plan.commit } });
+  }
+
+  apply(plan: SavedPlan): Promise<Finding | Waiting> {
+    const assign = async (): Promise<Assignment> => ({
+      ...(await this.#ofLastApply(REASONS.apply)),
+      planHash: plan?.hash,
+    });
+    return this.#run("apply", assign, ({ log, counts }) => ({ apply: log, ...(counts && { counts }) }));
+  }
+
+  async checkDrift(): Promise<Finding | Waiting> {
+    let drift: Facts["drift"];
+    const facts = ({ counts }: Result): Facts => {
+      const drifted = counts && Object.values(counts).some(Boolean);
+      drift = counts && {
+        status: drifted ? "True" : "False",
+        message: drifted ? `The applied commit has ${summaryOf(counts)}.` : "",
+      };
+      return {};
+    };
+    const finding = await this.#run("drift", () => this.#ofLastApply(REASONS.plan), facts);
+    return "facts" in finding
+      ? succeeded({ drift: drift ?? { status: "Unknown", message: finding.facts.message ?? "" } })
+      : finding;
+  }
+
+  /** If it fails, the next step tries again, so the claim goes on saying that it was interrupted. */
+  async recover(): Promise<Finding | Waiting> {
+    const finding = await this.#run("recover", () => this.#ofLastApply(REASONS.state));
+    if (!("facts" in finding)) return finding;
+    if (finding.outcome !== "succeeded") {
+      this.#args.log.warn(`The state could not be checked for a stale lock: ${finding.facts.message}`);
+    }
+    return succeeded();
+  }
+
+  async destroy(): Promise<Finding | Waiting> {
+    const facts = ({ log, counts }: Result): Facts => ({ destroy: log, ...(counts && { counts }) });
+    const finding = await this.#run("destroy", () => this.#ofLastApply(REASONS.destroy), facts, {
+      checkout: REASONS.revert,
+      tool: REASONS.init,
+    });
+    if ("facts" in finding && finding.outcome === "succeeded") await this.#steps.vault.remove("applied", "plan");
+    return finding;
+  }
+
+  async resetDestroy(): Promise<Finding> {
+    await this.#args.kube.patch(TFApplyClaim, this.#claim.metadata.name, { spec: { destroy: false } });
+    return succeeded();
+  }
+
+  async forget(): Promise<Finding | Waiting> {
+    const { vault } = this.#steps;
+    if (!(await vault.exists())) return succeeded();
+    const last = await this.#steps.lastRun();
+    if (last && "waiting" in last) return last.waiting;
+    await vault.empty();
+    return succeeded();
+  }
+
+  async #ofSpec(): Promise<Assignment> {
+    const lacking = this.#settings.runner.lacks(this.#claim.spec.version);
+    if (lacking) throw new InputError(REASONS.tool, lacking);
+    return { inputs: await inputsOf(this.#claim, this.#args.kube) };
+  }
+
+  /** Never the spec's code or variables, which nobody may have reviewed. The spec only helps to find the commit. */
+  async #ofLastApply(reason: string): Promise<Assignment> {
+    const applied = await this.#steps.vault.applied();
+    if (!applied) {
+      throw new InputError(reason, "There is no record of the code that was applied. Plan and apply the claim first.");
+    }
+    const { runner } = this.#settings;
+    const version = [applied.inputs.version, this.#claim.spec.version].find((candidate) => !runner.lacks(candidate));
+    if (version === undefined) throw new InputError(REASONS.tool, runner.lacks(applied.inputs.version) ?? "");
+    // The repository may have moved or got a new token. The tenant's Secrets may also be gone, with its namespace.
+    const current = await sourceOf(this.#claim, this.#args.kube).catch(() => undefined);
+    const differs = current && (current.url !== applied.inputs.url || current.token !== applied.inputs.token);
+    return { inputs: { ...applied.inputs, version }, commit: applied.commit, mirror: differs ? current : undefined };
+  }
+
+  async #run(
+    step: StepName,
+    assign: () => Promise<Assignment>,
+    factsOf: (result: Result) => Facts = () => ({}),
+    reasons: Partial<Record<Stage, string>> = {},
+  ): Promise<Finding | Waiting> {
+    const end = await this.#steps.run(step, assign).catch(asFinding);
+    if ("outcome" in end) return end;
+    if ("waiting" in end) return end.waiting;
+    if ("lost" in end) {
+      const reason = REASONS[step === "drift" ? "plan" : step === "recover" ? "state" : step];
+      if (!end.lost.begun) return failed(reason, `The ${step} could not be started. ${end.lost.why}`);
+      const next =
+        step === "destroy"
+          ? "Set spec.destroy again."
+          : step === "apply"
+            ? "Plan again, and check for what it made but did not record."
+            : "Try again.";
+      return { ...failed(reason, `The ${step} was interrupted. ${end.lost.why} ${next}`), outcome: "interrupted" };
+    }
+    const { failure, version } = end.result;
+    const facts = { ...factsOf(end.result), ...(version && { version }) };
+    if (!failure) return succeeded(facts);
+    return {
+      outcome: "failed",
+      facts: { ...facts, reason: reasons[failure.stage] ?? REASONS[failure.stage], message: failure.message },
+    };
+  }
+}

@@ -1,0 +1,153 @@
+import { execFileSync } from "node:child_process";
+import { existsSync, readFileSync } from "node:fs";
+import { Secret } from "kubactor";
+import { expect, test } from "vitest";
+import { applied, createClaimWorld, PLAN_FIRST, TFApplyClaim } from "../../support/claims.ts";
+import { gate } from "../../support/world.ts";
+
+test("a spec that cannot be used ends in Error before anything runs, naming the field", async () => {
+  const world = await createClaimWorld({ runner: "job" });
+  const [clone, checkout] = ["Failed to Clone Git Repository", "Failed to Checkout Git Branch"];
+  const cases: [object, string, string][] = [
+    [{ url: "file:///etc" }, clone, "spec.url must be an http"],
+    [{ url: "ext::sh -c true" }, clone, "spec.url must be an http"],
+    [{ url: "--upload-pack=true" }, clone, "spec.url must be an http"],
+    [{ url: "git@127.0.0.1:repository" }, clone, "spec.url must be an http"],
+    [{ url: world.git.url.replace("//", "//user:hunter2@") }, clone, "must have no user, password or query"],
+    [{ branch: "--orphan" }, checkout, "spec.branch"],
+    [{ branch: "main:refs/heads/x" }, checkout, "spec.branch"],
+    [{ variable: "a=1, hunter2" }, "Invalid Variables", "Entry 2 of spec.variable"],
+    [{ variables: { "-state": "x" } }, "Invalid Variables", "spec.variables"],
+    [{ variableSecrets: ["../other"] }, "Invalid Variables", "spec.variableSecrets"],
+    [{ version: "12" }, "Failed to Download Terraform", 'no image for spec.version "12". It has: 1.11'],
+  ];
+  world.spawn(...PLAN_FIRST);
+  for (const [index, [spec]] of cases.entries()) await world.claim(spec, `bad-${index}`);
+  for (const [index, [, reason, message]] of cases.entries()) {
+    const status = await world.untilStatus(
+      { phase: "Error", reason, message: expect.stringContaining(message) },
+      `bad-${index}`,
+    );
+    expect(JSON.stringify(status)).not.toContain("hunter2");
+  }
+  expect([world.git.state.requests, world.node?.jobs]).toEqual([[], []]);
+});
+
+test("a wrong URL, branch or HCL ends in Error with the tool's own words, and can be retried", async () => {
+  const world = await createClaimWorld();
+  world.git.push({ "main.tf": "resource {" });
+  world.spawn();
+  const failing = async (action: string, reason: string, words: string) => {
+    await world.act(action);
+    await world.untilStatus({ phase: "Error", reason, message: expect.stringContaining(words) });
+  };
+  await world.claim({ url: `${world.git.url}-absent` });
+  await world.reaches("Awaiting");
+  await failing("Approve", "Failed to Clone Git Repository", "not found");
+  await failing("Plan", "Failed to Pull Git Repository", "not found");
+  await world.edit({ url: world.git.url, branch: "absent" });
+  await world.reaches("Awaiting");
+  await failing("Approve", "Failed to Checkout Git Branch", "couldn't find remote ref");
+  world.git.git("checkout", "--quiet", "-b", "absent");
+  await failing("Approve", "Failed to Initialize Terraform", "main.tf line 1");
+  world.git.push({ "main.tf": 'output "o" { value = var.undeclared }' });
+  await failing("Plan", "Failed to Plan Terraform", "Reference to undeclared input variable (main.tf line 1)");
+
+  world.git.push({ "main.tf": world.thing("a") });
+  const status = await world.drive({ Plan: "Planned" });
+  expect([status.reason, status.message, status.plans.length]).toEqual([undefined, undefined, 3]);
+});
+
+test("a private repository over TLS: the certificate is checked, and the token shows nowhere", async () => {
+  const token = "tok:en/with@odd%signs-hunter2";
+  const world = await createClaimWorld({ git: { tls: true, token } });
+  world.git.push({ "main.tf": world.thing("a", { andRun: `cat .git/config .git/FETCH_HEAD; ls ..; env` }) });
+  const untrusting = world.spawn(...PLAN_FIRST);
+  await world.claim({ type: "private", secret: "git" });
+  await world.untilStatus({ phase: "Error", reason: "Credential secret doesn't exist" });
+  await world.create(Secret, "git", { stringData: { other: "key" } });
+  await world.untilStatus({ phase: "Error", reason: "Invalid Secret (token)" });
+  await world.patch(Secret, "git", { stringData: { token: "wrong-hunter2" } });
+  await world.untilStatus({ reason: "Failed to Clone Git Repository", message: expect.stringMatching(/certificate/i) });
+  expect(world.git.state.requests).toEqual([]);
+  await untrusting.kill("SIGKILL");
+
+  const operator = world.spawn(...PLAN_FIRST, "--git-ca-file", world.git.caFile);
+  await world.act("Plan");
+  await world.untilStatus({
+    reason: "Failed to Clone Git Repository",
+    message: expect.stringContaining("Authentication failed"),
+  });
+  await world.patch(Secret, "git", { stringData: { token: `${token}\n` } });
+  const held = gate();
+  const asked = world.git.state.requests.length;
+  world.git.state.hold = held.passed;
+  await world.act("Plan");
+  await expect.poll(() => world.git.state.requests.length).toBeGreaterThan(asked);
+  const processes = execFileSync("ps", ["-axww", "-o", "args="], { encoding: "utf8" })
+    .split("\n")
+    .filter((line) => line.includes(world.git.url.slice(8)));
+  held.open();
+  await world.reaches("Planned");
+  const status = await world.drive({ Approve: "Applied" });
+
+  expect(processes).not.toEqual([]);
+  expect(status.apply).toContain("repositoryformatversion");
+  expect(
+    JSON.stringify([processes, status, operator.output, await world.events(), world.git.state.requests]),
+  ).not.toMatch(/hunter2|\(sensitive value\)|credentials/);
+});
+
+test("variables stay text, those from Secrets show in no log, and the operator's environment stays its own", async () => {
+  const world = await createClaimWorld({
+    env: { OPERATOR_ONLY: "private", HANDED_ON: "passed" },
+    flags: ["--pass-env", "HANDED_ON"],
+  });
+  const [out, pwned] = [`${world.folder}/out`, `${world.folder}/pwned`];
+  const secret = 'hunter2 "quoted"\nsecond-line-hunter3';
+  await world.create(Secret, "cloud", { stringData: { password: secret } });
+  const code = `
+    variable "spaced" {}
+    variable "commas" {}
+    variable "password" {}
+    resource "terraform_data" "a" {
+      input = [var.password, join("", [for i in range(1000) : "a long line of filler text\\n"])]
+      provisioner "local-exec" {
+        command     = "printf '%s|%s|%s|%s|%s' \\"$A\\" \\"$B\\" \\"$C\\" \\"$OPERATOR_ONLY$KUBECONFIG\\" \\"$HANDED_ON\\" | tee ${out}"
+        environment = { A = var.spaced, B = var.commas, C = var.password }
+      }
+    }`;
+  world.git.push({ "terraform.tfvars": 'spaced = "the repository\'s"' });
+  const spaced = `a b=c; $(touch ${pwned}) '`;
+  const { status, operator } = await applied(world, code, {
+    variable: ` spaced=${spaced} , `,
+    variables: { commas: "x, y" },
+    variableSecrets: ["cloud"],
+  });
+
+  expect(readFileSync(out, "utf8")).toBe(`${spaced}|x, y|${secret}||passed`);
+  expect(existsSync(pwned)).toBe(false);
+  expect(JSON.stringify([status, operator.output, await world.events()])).not.toMatch(/hunter[23]/);
+  expect(status.plans[0].log).toMatch(/\(sensitive value\)[^]*\[…\][^]*1 to add/);
+  expect(Buffer.byteLength(status.plans[0].log)).toBeLessThanOrEqual(16 * 1024);
+});
+
+test("a runner with no Terraform says so, and a claim that is only waiting costs no writes", async () => {
+  const world = await createClaimWorld();
+  world.spawn(...PLAN_FIRST, "--binary", "no-such-program");
+  await world.claim({ type: "private", secret: "absent" }, "waiting");
+  await world.reaches("Error", "waiting");
+  const { resourceVersion } = (await world.get(TFApplyClaim, "waiting")).metadata;
+  await world.claim();
+  await world.untilStatus({
+    phase: "Error",
+    reason: "Failed to Download Terraform",
+    message: expect.stringContaining("cannot run no-such-program"),
+  });
+
+  await world.claim({ type: "private", secret: "late" }, "late");
+  await world.reaches("Error", "late");
+  await world.create(Secret, "late", { stringData: { token: "t0ken" } });
+  await world.untilStatus({ reason: "Failed to Download Terraform" }, "late");
+  expect((await world.get(TFApplyClaim, "waiting")).metadata.resourceVersion).toBe(resourceVersion);
+});
