@@ -2,7 +2,7 @@ import type { AnyEventObject } from "xstate";
 import { messageOf } from "../resource/errors.ts";
 import type { Observed } from "../resource/resource.ts";
 import type { KubeObject } from "../resource/object.ts";
-import { activeNodes, type Chart, type Task, type Timer } from "./chart.ts";
+import { activeNodes, type Chart, isFragile, type Task, type Timer } from "./chart.ts";
 import type { Checkpoint, TaskRecord, TimerRecord } from "./checkpoint.ts";
 import type { Moment, Move } from "./interpreter.ts";
 import { type JsonObject, toJson } from "./json.ts";
@@ -103,6 +103,24 @@ export function withoutStaleTimers(chart: Chart, checkpoint: Checkpoint): Checkp
     ([id, { event }]) => event || active.some((node) => node === chart.timers.get(id)?.node),
   );
   return { ...checkpoint, timers: Object.fromEntries(kept) };
+}
+
+/**
+ * Marks the `resume: "fail"` tasks that a `waiting` actor stores but does not start, which spares them `Interrupted`
+ * after a restart. Removing the mark is a change like any other, so that is stored before the task starts.
+ */
+export function markUnstarted(
+  chart: Chart,
+  before: Checkpoint | undefined,
+  current: Checkpoint,
+  waiting: boolean,
+): Pick<Checkpoint, "tasks"> {
+  const tasks = Object.entries(current.tasks).map(([id, { unstarted, ...record }]) => {
+    const task = chart.tasks.get(id);
+    const isNew = before?.tasks[id]?.runId !== record.runId;
+    return [id, waiting && (unstarted ?? (isNew && task && isFragile(task))) ? { ...record, unstarted: true } : record];
+  });
+  return { tasks: Object.fromEntries(tasks) };
 }
 
 /** Gives each `after` of the active states a deadline, and drops all others. */

@@ -1,8 +1,11 @@
 import type { AnyEventObject } from "xstate";
 import { z } from "zod";
-import { describeIssues, shorten } from "../resource/errors.ts";
+import { describeIssues, messageOf, shorten } from "../resource/errors.ts";
 import { isRecord } from "../resource/object.ts";
-import { handles, type Node } from "./nodes.ts";
+import type { World } from "./advance.ts";
+import type { CommandOutcome } from "./checkpoint.ts";
+import type { Draft } from "./draft.ts";
+import { handles, labelOf, type Node } from "./nodes.ts";
 
 /** What a person asks of a machine. */
 export interface Command {
@@ -30,12 +33,45 @@ export function identify(command: unknown): { id: string | undefined; type: stri
   };
 }
 
-/** The event that a command stands for. Throws the reason if it must be refused whatever state the machine is in. */
-export function eventOf(
+/** What a command is judged by, beside the machine's state. */
+export interface Hearing extends Pick<World, "now" | "newId"> {
+  schemas: Record<string, z.ZodType>;
+  generation: number | undefined;
+  changedWithCommand: boolean;
+}
+
+/** Gives the command to the machine unless there is a `refusal`, and records the outcome. A repeat is ignored. */
+export function decide(draft: Draft, command: unknown, hearing: Hearing, refusal?: string): void {
+  const { id = hearing.newId(), type } = identify(command);
+  if (id === draft.checkpoint.lastCommand?.id) return;
+  const reason = refusal ?? refusalOf(draft, command, hearing, (event) => draft.send(event, event.type));
+  const at = new Date(hearing.now).toISOString();
+  const outcome: CommandOutcome = reason
+    ? { id, type, at, outcome: "refused", reason }
+    : { id, type, at, outcome: "accepted" };
+  draft.amend({ lastCommand: outcome });
+  draft.effects.push({ type: "command", outcome });
+}
+
+/** Why the command must be refused, if it must. One that would stall the machine in `take` is refused instead. */
+export function refusalOf(
+  draft: Draft,
   command: unknown,
-  schemas: Record<string, z.ZodType>,
-  resource: { generation: number | undefined; changedWithCommand: boolean },
-): AnyEventObject {
+  hearing: Hearing,
+  take?: (event: AnyEventObject) => void,
+): string | undefined {
+  try {
+    const event = eventOf(command, hearing);
+    if (draft.takers(event).length === 0) return refusalIn(draft.active, labelOf(draft.checkpoint.state), event.type);
+    take?.(event);
+    return undefined;
+  } catch (error) {
+    return messageOf(error);
+  }
+}
+
+/** The event that a command stands for. Throws the reason if it must be refused whatever state the machine is in. */
+function eventOf(command: unknown, { schemas, generation, changedWithCommand }: Hearing): AnyEventObject {
   const parsed = commandSchema.safeParse(command);
   if (!parsed.success) throw new Error(describeIssues("command", parsed.error));
   const { type, data, ifGeneration } = parsed.data;
@@ -45,12 +81,12 @@ export function eventOf(
   if (!schema) {
     throw new Error(`There is no such command. The commands are: ${Object.keys(schemas).join(", ") || "none"}.`);
   }
-  if (ifGeneration === undefined && resource.changedWithCommand) {
+  if (ifGeneration === undefined && changedWithCommand) {
     throw new Error("The resource changed as the command arrived. Review it and send the command again.");
   }
-  if (ifGeneration !== undefined && ifGeneration !== resource.generation) {
+  if (ifGeneration !== undefined && ifGeneration !== generation) {
     throw new Error(
-      `It was meant for generation ${ifGeneration}, and the resource is at ${resource.generation}. Review it and send the command again.`,
+      `It was meant for generation ${ifGeneration}, and the resource is at ${generation}. Review it and send the command again.`,
     );
   }
   const checked = schema.safeParse(data);
@@ -59,7 +95,7 @@ export function eventOf(
 }
 
 /** Why the active states do not take a command, in the words of the innermost handler's `meta.refusal` if it has one. */
-export function refusalIn(active: readonly Node[], state: string, type: string): string {
+function refusalIn(active: readonly Node[], state: string, type: string): string {
   const handlers = active.toReversed().flatMap((node) => node.transitions.get(type) ?? []);
   const why: unknown = handlers.find(({ meta }) => meta?.refusal)?.meta.refusal;
   if (typeof why === "string") return `${state} does not accept ${type}: ${why}`;

@@ -1,9 +1,8 @@
 import type { z } from "zod";
-import { messageOf } from "../resource/errors.ts";
-import { dueTimers, isCleaningUp, NO_EVENT, type World } from "./advance.ts";
-import { CHANGED, DELETING, DEPENDENTS, isFragile } from "./chart.ts";
-import type { CommandOutcome, TimerRecord } from "./checkpoint.ts";
-import { eventOf, identify, refusalIn } from "./command.ts";
+import { dueTimers, isCleaningUp, markUnstarted, NO_EVENT, type World } from "./advance.ts";
+import { CHANGED, DELETING, DEPENDENTS } from "./chart.ts";
+import type { TimerRecord } from "./checkpoint.ts";
+import { decide, type Hearing, refusalOf } from "./command.ts";
 import { Draft, type Effect, type Program } from "./draft.ts";
 import { OPEN_TO } from "./interpreter.ts";
 import { isLapping, leavesLap, unchanged } from "./lap.ts";
@@ -108,7 +107,7 @@ class Stepper {
     if (!this.#stall) {
       // Its sender saw the stored state. A result that arrives at the same moment must not make a refused command good.
       const early = this.#command !== undefined && reports.length > 0 && !this.#before.lap && !suspended;
-      const refusal = early ? this.#tryCommand(this.#command, false) : undefined;
+      const refusal = early ? refusalOf(this.#draft, this.#command, this.#hearing) : undefined;
       const { state } = this.#draft.checkpoint;
       const blocked = this.#deliver(reports);
       if (refusal && labelOf(state) !== labelOf(this.#draft.checkpoint.state)) this.#decide(refusal);
@@ -122,21 +121,9 @@ class Stepper {
     }
     if (suspended === "paused") this.#decide("The resource is paused.");
     else if (this.#stall && !suspended) this.#decide(`The resource is stalled: ${this.#stall.message}`);
-    this.#markUnstarted();
+    const waiting = suspended !== undefined || this.#stall !== undefined;
+    this.#draft.amend(markUnstarted(this.#program.chart, this.#before.checkpoint, this.#draft.checkpoint, waiting));
     return this.#conclude(kept);
-  }
-
-  /** The mark spares a task `Interrupted` after an orderly restart. Removing it is a change, so it is stored before the task starts. */
-  #markUnstarted(): void {
-    for (const [id, { unstarted, ...record }] of Object.entries(this.#draft.checkpoint.tasks)) {
-      const task = this.#program.chart.tasks.get(id);
-      const isNew = this.#before.checkpoint?.tasks[id]?.runId !== record.runId;
-      const waits = (this.#seen.suspended ?? this.#stall) && (unstarted ?? (isNew && task && isFragile(task)));
-      if (!waits === !unstarted) continue;
-      this.#draft.amend({
-        tasks: { ...this.#draft.checkpoint.tasks, [id]: waits ? { ...record, unstarted: true } : record },
-      });
-    }
   }
 
   /** Returns whether the machine has a state. One that finished starts afresh if its object turns out to stay. */
@@ -223,34 +210,20 @@ class Stepper {
     const command = this.#command;
     if (command === undefined) return false;
     this.#command = undefined;
-    const { id = this.#seen.newId(), type } = identify(command);
-    if (id === this.#draft.checkpoint.lastCommand?.id) return true;
-
-    const reason = refusal ?? this.#tryCommand(command);
-    const at = new Date(this.#seen.now).toISOString();
-    const outcome: CommandOutcome = reason
-      ? { id, type, at, outcome: "refused", reason }
-      : { id, type, at, outcome: "accepted" };
-    this.#draft.amend({ lastCommand: outcome });
-    this.#draft.effects.push({ type: "command", outcome });
+    decide(this.#draft, command, this.#hearing, refusal);
     return true;
   }
 
-  /** Returns why the command is refused. A command that would stall the machine is refused instead. */
-  #tryCommand(command: unknown, send: boolean = true): string | undefined {
-    try {
-      const event = eventOf(command, this.#program.commands, {
-        generation: this.#seen.observed.resource.metadata.generation,
-        changedWithCommand: this.#before.beforeCommand !== this.#seen.fingerprint,
-      });
-      if (this.#draft.takers(event).length === 0) {
-        return refusalIn(this.#draft.active, labelOf(this.#draft.checkpoint.state), event.type);
-      }
-      if (send) this.#draft.send(event, event.type);
-      return undefined;
-    } catch (error) {
-      return messageOf(error);
-    }
+  get #hearing(): Hearing {
+    const { now, newId, observed, fingerprint } = this.#seen;
+    const changedWithCommand = this.#before.beforeCommand !== fingerprint;
+    return {
+      schemas: this.#program.commands,
+      generation: observed.resource.metadata.generation,
+      changedWithCommand,
+      now,
+      newId,
+    };
   }
 
   /**
