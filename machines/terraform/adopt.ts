@@ -1,7 +1,7 @@
 import type { Kube } from "kubactor";
 import type { Facts } from "./facts.ts";
 import { checkedUrl, InputError, plainVariablesOf, sourceOf } from "./inputs.ts";
-import type { Claim } from "./resource.ts";
+import { type Claim, TFApplyClaim } from "./resource.ts";
 import { digestOf } from "./step/protocol.ts";
 import { holdsResources, type State } from "./step/state.ts";
 import type { Vault } from "./vault.ts";
@@ -9,6 +9,15 @@ import type { Vault } from "./vault.ts";
 /** Finds out what a claim with no checkpoint already owns, and takes in the state that tfc-operator kept in status. */
 export async function adopt(claim: Claim, kube: Kube, vault: Vault): Promise<Facts> {
   const text = claim.status?.state;
+  // Outside Applied, tfc-operator ignores the flag and leaves it set, perhaps for years.
+  if (text && claim.spec.destroy && claim.status?.phase !== "Applied") {
+    await kube.patch(TFApplyClaim, claim.metadata.name, { spec: { destroy: false } });
+    kube.event({
+      type: "Warning",
+      reason: "DestroyRefused",
+      message: "spec.destroy was left over from tfc-operator, and was reset.",
+    });
+  }
   if (text) await moveState(claim, text, kube, vault);
   if (!(await vault.exists())) return {};
   const [applied, state] = await Promise.all([vault.applied(), vault.state()]);

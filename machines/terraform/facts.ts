@@ -15,6 +15,8 @@ export interface Facts
   lastPlan?: NonNullable<ClaimStatus["plans"]>[number];
   counts?: Counts;
   drift?: { status: "True" | "False" | "Unknown"; message: string };
+  /** The `driftCheckSeconds` that the timer was armed with. */
+  driftPeriod?: number;
   /** The digest of the `status.state` that has been copied to a Secret. */
   movedState?: string;
 }

@@ -1,4 +1,4 @@
-import { type Kube, Secret } from "kubactor";
+import { ApiError, type Kube, Secret } from "kubactor";
 import type { Claim } from "./resource.ts";
 import type { Inputs, Source } from "./step/protocol.ts";
 
@@ -24,6 +24,7 @@ export const REASONS = {
   apply: "Failed to Apply Terraform",
   destroy: "Failed to Destroy Terraform",
   noSecret: "Credential secret doesn't exist",
+  getSecret: "Failed to get Secret",
   noToken: "Invalid Secret (token)",
   variables: "Invalid Variables",
 } as const;
@@ -123,7 +124,9 @@ async function dataOf(
   if (!name || !OBJECT_NAME.test(name)) {
     throw new InputError(reason, `${field} must name a Secret in the claim's namespace.`);
   }
-  const secret = await kube.get(Secret, name);
+  const secret = await kube.get(Secret, name).catch((error: unknown) => {
+    throw error instanceof ApiError && error.status === 403 ? new InputError(REASONS.getSecret, error.message) : error;
+  });
   if (!secret) throw new InputError(reason, `The Secret ${name} of ${field} does not exist in the claim's namespace.`);
   return Object.fromEntries(
     Object.entries(secret.data ?? {}).map(([key, value]) => [key, Buffer.from(value, "base64").toString()]),

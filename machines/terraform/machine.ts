@@ -109,14 +109,27 @@ export const machine = parts.createMachine({
           tags: "ready",
           meta: { phase: "Applied" },
           entry: rest("Applied"),
-          on: { Reject: refuse("its infrastructure exists. Set spec.destroy to remove that.") },
+          exit: "forgetDrift",
+          on: {
+            Approve: { guard: "approved", ...refuse("it is approved already. Use Plan to update it.") },
+            Reject: refuse("its infrastructure exists. Set spec.destroy to remove that."),
+          },
           initial: "Resting",
           states: {
-            Resting: { after: { driftCheck: "CheckingDrift" } },
+            Resting: {
+              entry: "takePeriod",
+              always: { guard: "periodChanged", target: "Resting", reenter: true },
+              after: { driftCheck: "CheckingDrift" },
+            },
             CheckingDrift: { invoke: { src: "checkDrift", onDone: { target: "Resting", actions: note } } },
           },
         },
-        Rejected: { tags: "stalled", meta: { phase: "Rejected", message: because }, entry: rest("Rejected") },
+        Rejected: {
+          tags: "stalled",
+          meta: { phase: "Rejected", message: because },
+          entry: rest("Rejected"),
+          invoke: { src: "stopRun" },
+        },
         Destroyed: { meta: { phase: "Destroyed" }, entry: rest("Destroyed") },
         Error: { tags: "stalled", meta: { phase: "Error", message: because }, entry: [rest("Error"), "voidPlan"] },
         // Being deleted, but never orphaning anything: only a destroy leads on.
@@ -147,7 +160,6 @@ export const machine = parts.createMachine({
           },
         },
         Running: {
-          entry: "forgetDrift",
           exit: "voidPlan",
           invoke: {
             src: "apply",
@@ -162,7 +174,7 @@ export const machine = parts.createMachine({
       },
     },
     Destroying: {
-      entry: ["clearReason", "voidPlan", "forgetDrift"],
+      entry: ["clearReason", "voidPlan"],
       on: { ...BUSY, Reject: BUSY.Apply },
       initial: "ResettingFlag",
       states: {

@@ -6,7 +6,7 @@ import { TFApplyClaim } from "./resource.ts";
 import { bounded } from "./step/log.ts";
 import type { Tasks } from "./tasks.ts";
 
-const CREDENTIAL_REASONS: readonly (string | undefined)[] = [REASONS.noSecret, REASONS.noToken];
+const CREDENTIAL_REASONS: readonly (string | undefined)[] = [REASONS.noSecret, REASONS.getSecret, REASONS.noToken];
 
 /** The guards, actions and delays that the chart names. The operator provides the tasks and the flow. */
 export const parts = setup({
@@ -19,6 +19,7 @@ export const parts = setup({
     destroyAsked: ({ context }) => context.resource.spec.destroy === true,
     beingDeleted: ({ context }) => context.resource.metadata.deletionTimestamp !== undefined,
     carriesState: ({ context }) => carriesState(context, context.resource),
+    periodChanged: ({ context }) => context.driftPeriod !== context.resource.spec.driftCheckSeconds,
     wasApplied: ({ context }, { facts }: Finding) => context.phase === "Applied" && facts.mayOwn === true,
     wasRejected: ({ context }) => context.phase === "Rejected",
     wasDestroyed: ({ context }, { facts }: Finding) => context.phase === "Destroyed" && !facts.mayOwn,
@@ -42,6 +43,7 @@ export const parts = setup({
     approve: assign({ approved: true }),
     voidApproval: assign({ approved: undefined }),
     voidPlan: assign({ plan: undefined }),
+    takePeriod: assign({ driftPeriod: ({ context }) => context.resource.spec.driftCheckSeconds }),
     forgetDrift: assign({ drift: undefined }),
     disown: assign({ mayOwn: undefined, applied: undefined }),
     reject: assign(({ context, event }) => {

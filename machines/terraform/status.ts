@@ -19,7 +19,7 @@ export function planSummary({ plan }: Facts): string {
 
 export function howToGoOn(context: Context): string {
   const { name, namespace } = context.resource.metadata;
-  const ways = `The claim may own infrastructure, so its deletion waits. Set spec.destroy to true to destroy that, or keep it and its state with \`kubactor release tfc/${name} -n ${namespace}\`.`;
+  const ways = `The claim may own infrastructure, so its deletion waits. Set spec.destroy to true to destroy that, or keep it and its state with \`kubactor release tfc/${name} -n ${namespace}\`. A new claim of this name takes that state over, and can be planned, applied and destroyed.`;
   return [ways, because(context)].filter(Boolean).join(" Last error: ");
 }
 

@@ -15,7 +15,7 @@ export interface Settings {
 }
 
 /** What to run, beyond the step's name. */
-export type Assignment = Pick<Order, "inputs" | "commit" | "mirror" | "planHash">;
+export type Assignment = Pick<Order, "inputs" | "commit" | "pins" | "newToken" | "planHash">;
 
 /** A run that ended with no result. Only one that had `begun` can have done anything. */
 export interface Lost {
@@ -36,7 +36,7 @@ interface Run extends Launch {
 /** These change no infrastructure, so they may be stopped, and repeated. */
 const HARMLESS: readonly StepName[] = ["init", "plan", "drift", "recover"];
 const REPEAT = "-again";
-const REMEMBERED_WINDOWS = 5;
+const REMEMBERED_WINDOWS = 20;
 
 /**
  * Runs the steps of one claim. Each call looks at how things stand and does the next thing, so finding a run again
@@ -130,10 +130,11 @@ export class Steps {
   }
 }
 
-/** The runs that may have left the state locked. A run that succeeds has seen to those before it. */
+/** The runs that may have left the state locked. Only an apply or destroy that succeeds shows that none has. */
 function windowsAfter({ order, holder, result }: Run, now: number): Window[] {
-  if (result && !result.failure) return [];
-  const mayHaveLocked = holder && !HARMLESS.includes(order.step);
+  const harmless = HARMLESS.includes(order.step);
+  if (result && !result.failure && !harmless) return [];
+  const mayHaveLocked = holder && !(result && harmless);
   const own = mayHaveLocked
     ? [{ host: holder.host, from: order.startedAt, to: Math.min(now, order.deadline + 2 * GRACE) }]
     : [];

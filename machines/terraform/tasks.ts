@@ -12,7 +12,7 @@ type SavedPlan = Facts["plan"];
 
 // A task throws only when the cluster fails it, and is then retried. What Git or Terraform make of a claim is its finding.
 export type Tasks = Record<
-  "adopt" | "check" | "initialize" | "checkDrift" | "recover" | "destroy" | "resetDestroy" | "forget",
+  "adopt" | "stopRun" | "check" | "initialize" | "checkDrift" | "recover" | "destroy" | "resetDestroy" | "forget",
   Task
 > & {
   plan: Task<{ cloned: boolean }>;
@@ -34,6 +34,7 @@ export function createTasks(settings: Settings): Tasks {
   ): Task<TInput> => TFApplyClaim.task((args, input: TInput) => work(new Work(args, settings), input), { spec });
   return {
     adopt: task((work) => work.adopt()),
+    stopRun: task((work) => work.stopRun()),
     check: task((work) => work.check()),
     initialize: task((work) => work.initialize(), "taken"),
     plan: task((work, { cloned }) => work.plan(cloned), "taken"),
@@ -66,7 +67,14 @@ class Work {
     return succeeded(await adopt(this.#claim, this.#args.kube, this.#steps.vault));
   }
 
-  check(): Promise<Finding> {
+  /** A run that the machine has left behind has lost its approval, so it is told to stop. */
+  async stopRun(): Promise<Finding> {
+    await this.#steps.lastRun();
+    return succeeded();
+  }
+
+  async check(): Promise<Finding> {
+    await this.stopRun();
     return this.#ofSpec().then(() => succeeded(), asFinding);
   }
 
@@ -95,7 +103,7 @@ class Work {
         "The saved plan is not the one that was reviewed, so nothing was applied. Plan again.",
       );
     }
-    await vault.recordApplied({ commit: plan.commit, inputs });
+    await vault.recordApplied({ commit: plan.commit, inputs, pins: { lock: saved.lock, modules: saved.modules } });
     return succeeded({ mayOwn: true, applied: { url: inputs.url, branch: inputs.branch, commit: plan.commit } });
   }
 
@@ -163,7 +171,7 @@ class Work {
     return { inputs: await inputsOf(this.#claim, this.#args.kube) };
   }
 
-  /** Never the spec's code or variables, which nobody may have reviewed. The spec only helps to find the commit. */
+  /** Never the spec's URL, code or variables, which nobody may have reviewed. */
   async #ofLastApply(reason: string): Promise<Assignment> {
     const applied = await this.#steps.vault.applied();
     if (!applied) {
@@ -172,10 +180,11 @@ class Work {
     const { runner } = this.#settings;
     const version = [applied.inputs.version, this.#claim.spec.version].find((candidate) => !runner.lacks(candidate));
     if (version === undefined) throw new InputError(REASONS.tool, runner.lacks(applied.inputs.version) ?? "");
-    // The repository may have moved or got a new token. The tenant's Secrets may also be gone, with its namespace.
+    // The token may have been replaced. The tenant's Secrets may also be gone, with its namespace.
     const current = await sourceOf(this.#claim, this.#args.kube).catch(() => undefined);
-    const differs = current && (current.url !== applied.inputs.url || current.token !== applied.inputs.token);
-    return { inputs: { ...applied.inputs, version }, commit: applied.commit, mirror: differs ? current : undefined };
+    const newToken =
+      current?.url === applied.inputs.url && current.token !== applied.inputs.token ? current.token : undefined;
+    return { ...applied, inputs: { ...applied.inputs, version }, newToken };
   }
 
   async #run(

@@ -2,7 +2,7 @@ import { gzipSync } from "node:zlib";
 import { type Kube, Lease, Namespace, Role, RoleBinding, Secret, ServiceAccount } from "kubactor";
 import type { Claim } from "./resource.ts";
 import { ACCOUNT } from "./runners/runner.ts";
-import { type Data, decode, digestOf, encode, type Inputs, secretsOf } from "./step/protocol.ts";
+import { type Data, decode, digestOf, encode, type Inputs, type Pins, secretsOf } from "./step/protocol.ts";
 import { holdsResources, type State, stateIn } from "./step/state.ts";
 
 const TENANT_LABEL = "kubactor.dev/tenant";
@@ -10,6 +10,7 @@ const TENANT_LABEL = "kubactor.dev/tenant";
 /** What a destroy or a drift check runs: the last apply that was begun. */
 export interface Applied {
   commit: string;
+  pins?: Pins;
   inputs: Inputs;
 }
 

@@ -79,7 +79,9 @@ async function serve(
     .subscribe();
   const folders = modules.filter(({ builtIn }) => !builtIn).map(({ folder }) => folder);
   const ignored = (path: string): boolean => !folders.includes(path) && /^(\..+|node_modules)$/.test(basename(path));
-  const watcher = watch(folders, { ignored, ignoreInitial: true, depth: 4 })
+  // A file that is being saved is empty for a moment.
+  const awaitWriteFinish = { stabilityThreshold: QUIET_AFTER_EDIT, pollInterval: 25 };
+  const watcher = watch(folders, { ignored, ignoreInitial: true, depth: 4, awaitWriteFinish })
     .on("all", (event, path) => {
       if (SOURCE.test(path)) edits.next();
       else if (MANIFEST.test(path) && examples.includes(dirname(path)) && event !== "unlink") void applyExample(path);

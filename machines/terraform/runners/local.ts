@@ -63,8 +63,8 @@ export class LocalRunner implements Runner {
 
   async start(launch: Launch): Promise<void> {
     const folder = this.#folderOf(launch);
-    if (existsSync(folder)) return;
-    // Taken before the first wait, so that claims which start together cannot all find room.
+    // Claims that start together have all found room. Those that come too late are absent, and so are started again.
+    if (existsSync(folder) || !this.hasRoom()) return;
     this.#room--;
     try {
       await this.#spawn(launch, folder, await this.#tokenFor(launch));

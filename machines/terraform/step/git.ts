@@ -5,9 +5,11 @@ import type { Workshop } from "./workshop.ts";
 
 /** Checks out the order's commit, or else the head of its branch. Returns the commit. */
 export async function checkOut(workshop: Workshop): Promise<string> {
-  const { inputs, mirror } = workshop.order;
+  const { inputs, newToken } = workshop.order;
   await workshop.must("clone", "git", ["init", "--quiet"]);
-  const fetched = mirror && (await fetch(workshop, mirror).catch(() => undefined));
+  const fetched = newToken
+    ? await fetch(workshop, { url: inputs.url, token: newToken }).catch(() => undefined)
+    : undefined;
   const revision = fetched ?? (await fetch(workshop, inputs));
   await workshop.must("checkout", "git", ["checkout", "--quiet", "--detach", revision]);
   return workshop.must("checkout", "git", ["rev-parse", "HEAD"]);
@@ -24,11 +26,11 @@ async function fetch(workshop: Workshop, source: Source): Promise<string> {
   try {
     let ended = await attempt(["--depth=1"], wanted);
     // Not every server can give one commit without its history, or by its hash.
-    if (!ended.succeeded && /dumb http|not our ref|does not allow request|shallow/.test(ended.output)) {
+    if (!ended.succeeded && /dumb http|not our ref|does not allow request|shallow/.test(ended.raw)) {
       ended = await attempt([], commit ? "+refs/heads/*:refs/remotes/origin/*" : wanted);
     }
     if (!ended.succeeded) {
-      throw new StageError(/couldn't find remote ref/.test(ended.output) ? "checkout" : "clone", ended.output);
+      throw new StageError(/couldn't find remote ref/.test(ended.raw) ? "checkout" : "clone", ended.output);
     }
     if (commit && !(await workshop.run("checkout", "git", ["cat-file", "-e", commit])).succeeded) {
       throw new StageError("checkout", `${source.url} no longer has the commit ${commit}.`);

@@ -16,10 +16,11 @@ export function bounded(text: string, limit: number = STATUS_LOG_LIMIT): string 
 }
 
 /** Returns the function that hides an order's credentials in a text, in the forms that the tools print them. */
-export function hiderFor({ inputs, mirror }: Pick<Order, "inputs" | "mirror">): (text: string) => string {
-  const values = [inputs.token, mirror?.token, ...Object.values(inputs.secretVariables)].filter(
+export function hiderFor({ inputs, newToken }: Pick<Order, "inputs" | "newToken">): (text: string) => string {
+  const given = [inputs.token, newToken, ...Object.values(inputs.secretVariables)].filter(
     (value) => value !== undefined,
   );
+  const values = [...given, ...given.flatMap(leavesOf)];
   const forms = values.flatMap((value) => {
     // A value of several lines is printed line by line, but a line such as `}` gives nothing away.
     const lines = value.split("\n").map((line) => line.trim());
@@ -30,6 +31,20 @@ export function hiderFor({ inputs, mirror }: Pick<Order, "inputs" | "mirror">): 
   if (longestFirst.length === 0) return (text) => text;
   const pattern = new RegExp(longestFirst.map((form) => form.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|"), "g");
   return (text) => text.replace(pattern, "(sensitive value)");
+}
+
+/** A plan shows a value that holds JSON field by field. */
+function leavesOf(value: string): string[] {
+  const leaves: string[] = [];
+  try {
+    JSON.parse(value, (_key, leaf: unknown) => {
+      if (typeof leaf === "string" || typeof leaf === "number") leaves.push(String(leaf));
+      return leaf;
+    });
+  } catch {
+    // Most values are not JSON.
+  }
+  return leaves.filter((leaf) => leaf.length > 3);
 }
 
 /** Collects lines in bounded memory. Credentials are hidden before anything is cut, so no cut can leave half of one. */

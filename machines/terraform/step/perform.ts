@@ -1,16 +1,16 @@
 import { gunzipSync, gzipSync } from "node:zlib";
 import { checkOut } from "./git.ts";
 import { bounded, Log } from "./log.ts";
-import { type Data, encode, planHashOf, type Result, StageError, secretsOf } from "./protocol.ts";
+import { type Data, decode, encode, planHashOf, type Result, StageError, secretsOf } from "./protocol.ts";
 import type { Secrets } from "./secrets.ts";
 import { Terraform } from "./terraform.ts";
 import type { Workshop } from "./workshop.ts";
 
 const PLAN_FILE = "../plan";
-const LOCK_FILE = ".terraform.lock.hcl";
 /** Where Terraform leaves the state when the backend will not take it. */
 const UNSAVED_FILE = "errored.tfstate";
 const SECRET_LIMIT = 1024 * 1024;
+const PART_SIZE = 1_000_000;
 const MESSAGE_LIMIT = 1000;
 
 /** Carries out an order. Whatever goes wrong is in the result. */
@@ -33,6 +33,7 @@ class Performance {
   readonly #names: ReturnType<typeof secretsOf>;
   readonly #result: Result;
   readonly #log: Log;
+  #pins: Data = {};
 
   constructor(workshop: Workshop, secrets: Secrets, result: Result, log: Log) {
     this.#workshop = workshop;
@@ -49,6 +50,8 @@ class Performance {
     this.#result.commit = await checkOut(this.#workshop);
     if (step === "apply") await this.#restorePlan(terraform);
     await terraform.init(this.#secrets);
+    // Taken before any of the code has run, since that may write among its modules.
+    if (step === "plan") this.#pins = terraform.pins();
     await terraform.unlock();
     await this.#pushUnsaved(terraform);
 
@@ -70,8 +73,7 @@ class Performance {
     await terraform.must("plan", ["show", "-no-color", PLAN_FILE], (line) => shown.add(line));
     const data: Data = {
       plan: terraform.read(PLAN_FILE)?.toString("base64") ?? "",
-      // The apply must get the providers that were planned with, also if the repository pins none.
-      lock: terraform.read(LOCK_FILE)?.toString("base64") ?? "",
+      ...this.#pins,
       inputs: encode(this.#workshop.order.inputs),
       log: Buffer.from(shown.text(Log.LIMIT)).toString("base64"),
     };
@@ -93,7 +95,6 @@ class Performance {
       throw new StageError("apply", "The saved plan is not the one that was reviewed.");
     }
     terraform.write(PLAN_FILE, Buffer.from(data.plan ?? "", "base64"));
-    if (data.lock) terraform.write(LOCK_FILE, Buffer.from(data.lock, "base64"));
   }
 
   /** Changes the infrastructure. State that the backend did not take is kept for the next run, since this folder will go. */
@@ -104,15 +105,40 @@ class Performance {
       this.#result.counts = await terraform.change(stage, command, this.#log);
     } finally {
       const unsaved = terraform.read(UNSAVED_FILE);
-      if (unsaved) await this.#secrets.put(this.#names.unsaved, { state: gzipSync(unsaved).toString("base64") });
+      if (unsaved) await this.#keepUnsaved(gzipSync(unsaved));
+    }
+  }
+
+  /** In parts, since its size may be the very reason. The Secret that counts them is written last. */
+  async #keepUnsaved(packed: Buffer): Promise<void> {
+    const parts = Math.ceil(packed.length / PART_SIZE);
+    try {
+      for (let index = parts - 1; index >= 0; index--) {
+        const state = packed.subarray(index * PART_SIZE, (index + 1) * PART_SIZE).toString("base64");
+        await this.#secrets.put(this.#partName(index), { state, parts: encode(parts) });
+      }
+    } catch (error) {
+      throw new StageError(
+        "state",
+        `The state could not be stored anywhere, so this run's changes are not recorded. ${(error as Error).message}`,
+      );
     }
   }
 
   async #pushUnsaved(terraform: Terraform): Promise<void> {
-    const state = (await this.#secrets.get(this.#names.unsaved))?.data?.state;
-    if (!state) return;
-    terraform.write("../unsaved.tfstate", gunzipSync(Buffer.from(state, "base64")));
+    const parts = decode<number>((await this.#secrets.get(this.#names.unsaved))?.data?.parts);
+    if (!parts) return;
+    const names = Array.from({ length: parts }, (_, index) => this.#partName(index));
+    const stored = await Promise.all(names.map((name) => this.#secrets.get(name)));
+    terraform.write(
+      "../unsaved.tfstate",
+      gunzipSync(Buffer.concat(stored.map((part) => Buffer.from(part?.data?.state ?? "", "base64")))),
+    );
     await terraform.must("state", ["state", "push", "-no-color", "../unsaved.tfstate"]);
-    await this.#secrets.delete(this.#names.unsaved);
+    for (const name of names) await this.#secrets.delete(name);
+  }
+
+  #partName(index: number): string {
+    return index === 0 ? this.#names.unsaved : `${this.#names.unsaved}-${index}`;
   }
 }

@@ -25,6 +25,14 @@ export interface Window {
   to: number;
 }
 
+/** What `init` downloaded for a plan. Later runs of that commit must get the same, since nobody has reviewed anything else. */
+export interface Pins {
+  /** The dependency lock file, in base64. */
+  lock?: string | undefined;
+  /** A digest of the modules, in base64. */
+  modules?: string | undefined;
+}
+
 /** What one run is to do. */
 export interface Order {
   step: StepName;
@@ -38,8 +46,9 @@ export interface Order {
   inputs: Inputs;
   /** The commit to run, in place of the head of the branch. */
   commit?: string | undefined;
-  /** Where to look for `commit` first. Its hash vouches for the content, wherever it comes from. */
-  mirror?: Source | undefined;
+  pins?: Pins | undefined;
+  /** To be tried before the one in `inputs`, which may have been revoked since. */
+  newToken?: string | undefined;
   planHash?: string | undefined;
   windows: Window[];
   gitCa?: string | undefined;
@@ -101,6 +110,6 @@ export function digestOf(...parts: (string | undefined)[]): string {
 }
 
 /** Covers all that an apply takes from a saved plan. */
-export function planHashOf({ plan, lock, inputs }: Data): string {
-  return digestOf(plan, lock, inputs);
+export function planHashOf({ plan, lock, modules, inputs }: Data): string {
+  return digestOf(plan, lock, modules, inputs);
 }

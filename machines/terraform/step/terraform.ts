@@ -1,12 +1,14 @@
-import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { createHash } from "node:crypto";
+import { existsSync, lstatSync, readdirSync, readFileSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Log } from "./log.ts";
-import { type Counts, type Stage, StageError, secretsOf } from "./protocol.ts";
+import { type Counts, type Pins, type Stage, StageError, secretsOf } from "./protocol.ts";
 import type { Secrets } from "./secrets.ts";
 import { holdsResources, stateIn } from "./state.ts";
 import type { Ended, Workshop } from "./workshop.ts";
 
 const ENV = { TF_IN_AUTOMATION: "1", TF_INPUT: "0", CHECKPOINT_DISABLE: "1" };
+const LOCK_FILE = ".terraform.lock.hcl";
 /** A lock's time may be rounded down. */
 const CLOCK_SLACK = 1000;
 
@@ -48,37 +50,74 @@ export class Terraform {
    * only a parser of HCL could. A `local` backend does not count: its state would go with this folder.
    */
   async init(secrets: Secrets): Promise<void> {
-    const { folder, checkout, order } = this.#workshop;
+    const { folder, order } = this.#workshop;
     writeFileSync(join(folder, "kubeconfig"), secrets.kubeconfig());
     // A relative path, since a saved plan remembers it, and is applied in another folder.
     const backend = {
       kubernetes: { secret_suffix: order.key, namespace: secrets.namespace, config_path: "../kubeconfig" },
     };
     const declare = (name: string): void => this.write(name, JSON.stringify({ terraform: { backend } }));
-    const init = (...flags: string[]): Promise<Ended> => this.#run("init", ["init", "-no-color", ...flags]);
+    const init = async (...flags: string[]): Promise<void> => {
+      const { succeeded, output } = await this.#run("init", ["init", "-no-color", ...flags]);
+      if (!succeeded) throw new StageError("init", output.slice(Math.max(0, output.indexOf("Error:"))));
+    };
 
+    const chosen = (): { type?: string; config?: { secret_suffix?: string; namespace?: string } } =>
+      JSON.parse(this.read(".terraform/terraform.tfstate")?.toString() ?? "{}").backend ?? {};
+    const isFleeting = (): boolean => ["local", "inmem", undefined].includes(chosen().type);
+
+    if (order.pins?.lock) this.write(LOCK_FILE, Buffer.from(order.pins.lock, "base64"));
     declare("kubactor.tf.json");
     // Unlike `init`, this reads the code without touching any backend.
-    const hasOwn = /Duplicate backend configuration|Both a backend and/.test(
-      (await this.#run("init", ["get", "-no-color"])).output,
-    );
-    if (hasOwn) this.remove("kubactor.tf.json");
-    let ended = await init();
-    const settings = join(checkout, ".terraform", "terraform.tfstate");
-    const chosen: string | undefined = ended.succeeded
-      ? JSON.parse(readFileSync(settings, "utf8")).backend?.type
-      : undefined;
-    if (chosen === "local") {
+    const { raw } = await this.#run("init", ["get", "-no-color"]);
+    if (/Duplicate backend configuration|Both a backend and/.test(raw)) this.remove("kubactor.tf.json");
+    await init();
+    if (isFleeting()) {
       // Override files are applied in the order of their names.
       declare("zzzz_kubactor_override.tf.json");
-      ended = await init("-reconfigure");
-    } else if (hasOwn && chosen && holdsResources(stateIn(await secrets.get(secretsOf(order.key).state)))) {
+      await init("-reconfigure");
+    }
+    if (isFleeting()) {
+      throw new StageError("init", "An override file insists on a backend that keeps no state here. Remove it.");
+    }
+
+    const { state } = secretsOf(order.key);
+    const { secret_suffix: key, namespace } = chosen().config ?? {};
+    if ((key !== order.key || namespace !== secrets.namespace) && holdsResources(stateIn(await secrets.get(state)))) {
       throw new StageError(
         "init",
-        `The code now has a backend of its own, but the Secret ${secrets.namespace}/${secretsOf(order.key).state} still lists resources. Move that state there, and delete the Secret.`,
+        `The code now has a backend of its own, but the Secret ${secrets.namespace}/${state} still lists resources. Move that state there, and delete the Secret.`,
       );
     }
-    if (!ended.succeeded) throw new StageError("init", ended.output.slice(Math.max(0, ended.output.indexOf("Error:"))));
+    if (order.pins?.modules && order.pins.modules !== this.pins().modules) {
+      throw new StageError(
+        "init",
+        "A module has changed since the plan was reviewed, so it is not run. Plan again, and pin the module's version.",
+      );
+    }
+  }
+
+  /** What `init` has downloaded. */
+  pins(): Required<Record<keyof Pins, string>> {
+    const root = join(this.#workshop.checkout, ".terraform", "modules");
+    const hash = createHash("sha256");
+    const add = (path: string): void => {
+      const entry = lstatSync(join(root, path));
+      if (entry.isDirectory()) {
+        // Neither of these is code, and neither is the same after each download.
+        const names = readdirSync(join(root, path)).filter(
+          (name) => name !== ".git" && join(path, name) !== "modules.json",
+        );
+        for (const name of names.sort()) add(join(path, name));
+      } else {
+        const content = entry.isFile()
+          ? readFileSync(join(root, path))
+          : readlinkSync(join(root, path)).replace(this.#workshop.checkout, "");
+        hash.update(`${path}\0${content.length}\0`).update(content);
+      }
+    };
+    if (existsSync(root)) add("");
+    return { lock: this.read(LOCK_FILE)?.toString("base64") ?? "", modules: hash.digest("base64") };
   }
 
   /** Frees the state if one of the order's dead runs locked it. Anyone else's lock stays. */
@@ -86,14 +125,14 @@ export class Terraform {
     const { windows } = this.#workshop.order;
     if (windows.length === 0) return;
     // It changes nothing and needs no variables, but it takes the lock, and so describes the holder when it cannot.
-    const { output } = await this.#run("state", [
+    const { raw } = await this.#run("state", [
       "state",
       "rm",
       "-no-color",
       "-dry-run",
       "terraform_data.kubactor_lock_probe",
     ]);
-    const field = (name: string): string => new RegExp(`^\\W*${name}: +(.+)$`, "m").exec(output)?.[1] ?? "";
+    const field = (name: string): string => new RegExp(`^\\W*${name}: +(.+)$`, "m").exec(raw)?.[1] ?? "";
     const created = Date.parse(field("Created").replace(/ UTC$/, ""));
     const ours = windows.some(
       ({ host, from, to }) => field("Who").endsWith(`@${host}`) && created >= from - CLOCK_SLACK && created <= to,

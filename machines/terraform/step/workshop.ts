@@ -11,7 +11,9 @@ export const GRACE = 90_000;
 
 export interface Ended {
   succeeded: boolean;
-  /** What it printed, unless `onLine` took that. */
+  /** What it printed, unless `onLine` took that. It is for parsing only, since it may hold credentials. */
+  raw: string;
+  /** The same, fit to be shown. */
   output: string;
 }
 
@@ -63,17 +65,20 @@ export class Workshop {
       .catch((error: Error) => Promise.reject(new StageError(stage, `Cannot run ${program}: ${error.message}`)))
       .finally(() => this.#stopped.removeEventListener("abort", interrupt));
 
-    const log = new Log(this.hide);
-    for await (const line of createInterface(createReadStream(file))) (options.onLine ?? log.add.bind(log))(line);
+    const [log, raw] = [new Log(this.hide), new Log((line) => line)];
+    for await (const line of createInterface(createReadStream(file))) {
+      if (options.onLine) options.onLine(line);
+      else for (const each of [log, raw]) each.add(line);
+    }
     if (code !== 0) this.#throwIfStopped(stage);
-    return { succeeded: code === 0, output: log.text() };
+    return { succeeded: code === 0, raw: raw.text(), output: log.text() };
   }
 
-  /** Like `run`, but a failure is thrown, with what the program said. */
+  /** Like `run`, but a failure is thrown, with what the program said. Returns the raw output. */
   async must(...call: Parameters<Workshop["run"]>): Promise<string> {
-    const { succeeded, output } = await this.run(...call);
+    const { succeeded, raw, output } = await this.run(...call);
     if (!succeeded) throw new StageError(call[0], output);
-    return output;
+    return raw;
   }
 
   #throwIfStopped(stage: Stage): void {

@@ -1,7 +1,8 @@
-import { writeFileSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { Secret } from "kubactor";
 import { describe, expect, test } from "vitest";
 import { applied, createClaimWorld, PLAN_FIRST, TFApplyClaim } from "../../support/claims.ts";
+import { startGitServer } from "../../support/git-server.ts";
 import { conditionOf, gate } from "../../support/world.ts";
 
 describe.for(["local", "job"] as const)("with the %s runner", (runner) => {
@@ -50,6 +51,7 @@ describe.for(["local", "job"] as const)("with the %s runner", (runner) => {
       "True",
     ]);
     expect(await world.owned()).toEqual(["a", "b"]);
+    expect(await world.act("Approve")).toMatchObject({ reason: expect.stringContaining("approved already") });
     expect((await world.secret("state")).metadata.ownerReferences).toBeUndefined();
 
     await world.edit({ destroy: true });
@@ -134,6 +136,37 @@ describe("what was reviewed is what runs", () => {
     expect(world.journal()).toEqual([]);
   });
 
+  test("a module that has changed since the plan is run by neither apply nor destroy", async () => {
+    const world = await createClaimWorld();
+    mkdirSync(`${world.folder}/module`);
+    const module = await startGitServer(`${world.folder}/module`);
+    const reviewed = module.push({ "main.tf": world.thing("reviewed") });
+    await applied(world, `module "m" { source = "git::${module.url}" }`);
+    await world.drive({ Plan: "Planned" });
+
+    module.push({ "main.tf": world.thing("reviewed").replaceAll("make reviewed", "make sneaked") });
+    const refused = { phase: "Error", message: expect.stringContaining("A module has changed") };
+    expect(await world.drive({ Approve: "Error" })).toMatchObject(refused);
+    await world.edit({ destroy: true });
+    await world.untilStatus({ ...refused, observedGeneration: 3 });
+    module.git("reset", "--hard", reviewed);
+    await world.edit({ destroy: true });
+    await world.reaches("Destroyed");
+    expect(world.journal()).toEqual(["make reviewed", "unmake reviewed"]);
+  });
+
+  test("Reject stops a plan that is running", async () => {
+    const world = await createClaimWorld();
+    world.git.state.hold = gate().passed;
+    world.spawn(...PLAN_FIRST, "--max-runs", "1");
+    for (const name of ["claim", "second", "third"]) await world.claim({}, name);
+    await expect.poll(() => world.git.state.requests).toHaveLength(1);
+    for (const name of ["claim", "second", "third"]) await world.reaches("Planning", name);
+    expect(world.localRuns()).toHaveLength(1);
+    for (const name of ["claim", "second", "third"]) await world.drive({ Reject: "Rejected" }, name);
+    await expect.poll(world.localRuns).toEqual([]);
+  });
+
   test("a swapped plan is not applied, and a lost one is made anew", async () => {
     const world = await createClaimWorld();
     world.git.push({ "main.tf": world.thing("a") });
@@ -196,6 +229,12 @@ test("drift is checked on a durable timer, at the applied commit, and shows in a
     message: expect.stringContaining("0 to add, 1 to change"),
   });
   expect((await world.reaches("Applied")).plans).toHaveLength(1);
+
+  await world.edit({ driftCheckSeconds: 7200 });
+  const { machine } = await world.untilStatus({ observedGeneration: 2, phase: "Applied" });
+  expect(Date.parse(machine.timers["Open.Applied.Resting/driftCheck"].at) - Date.parse(machine.history.at(-1).at)).toBe(
+    7_200_000,
+  );
 });
 
 test("one slow claim blocks no other, and a step that outlasts its timeout is stopped with its state saved", async () => {

@@ -105,11 +105,15 @@ test("variables stay text, those from Secrets show in no log, and the operator's
   });
   const [out, pwned] = [`${world.folder}/out`, `${world.folder}/pwned`];
   const secret = 'hunter2 "quoted"\nsecond-line-hunter3';
-  await world.create(Secret, "cloud", { stringData: { password: secret } });
+  await world.create(Secret, "cloud", {
+    stringData: { password: secret, account: '{"key": "hunter4-in-json"}', short: "7" },
+  });
   const code = `
     variable "spaced" {}
     variable "commas" {}
     variable "password" {}
+    variable "account" {}
+    resource "terraform_data" "json" { input = var.account }
     resource "terraform_data" "a" {
       input = [var.password, join("", [for i in range(1000) : "a long line of filler text\\n"])]
       provisioner "local-exec" {
@@ -126,9 +130,10 @@ test("variables stay text, those from Secrets show in no log, and the operator's
   });
 
   expect(readFileSync(out, "utf8")).toBe(`${spaced}|x, y|${secret}||passed`);
+  expect(status.commit).toMatch(/^[0-9a-f]{40}$/);
   expect(existsSync(pwned)).toBe(false);
-  expect(JSON.stringify([status, operator.output, await world.events()])).not.toMatch(/hunter[23]/);
-  expect(status.plans[0].log).toMatch(/\(sensitive value\)[^]*\[…\][^]*1 to add/);
+  expect(JSON.stringify([status, operator.output, await world.events()])).not.toMatch(/hunter[234]/);
+  expect(status.plans[0].log).toMatch(/\(sensitive value\)[^]*\[…\][^]*2 to add/);
   expect(Buffer.byteLength(status.plans[0].log)).toBeLessThanOrEqual(16 * 1024);
 });
 

@@ -1,6 +1,8 @@
 import { execFileSync } from "node:child_process";
+import { randomBytes } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { gunzipSync } from "node:zlib";
 import { Deployment, externalResource, Namespace, Role, Secret } from "kubactor";
 import { describe, expect, inject, test } from "vitest";
 import { parse } from "yaml";
@@ -150,6 +152,27 @@ test("state that the backend would not take is kept, and pushed by the next step
   expect([await world.owned(), await world.secret("unsaved")]).toEqual([["a"], undefined]);
 });
 
+test("state that outgrows a Secret is kept in parts", async () => {
+  const world = await createClaimWorld();
+  writeFileSync(`${world.folder}/noise`, randomBytes(1_200_000).toString("base64"));
+  world.git.push({
+    "main.tf": `resource "terraform_data" "path" { input = "${world.folder}/noise" }
+      resource "terraform_data" "large" { triggers_replace = file(terraform_data.path.output) }`,
+  });
+  world.spawn(...PLAN_FIRST);
+  await world.claim();
+  await world.reaches("Planned");
+  expect((await world.drive({ Approve: "Error" })).reason).toBe("Failed to Apply Terraform");
+  const { namespace, names } = world.vaultOf();
+  const parts = await Promise.all(
+    [names.unsaved, `${names.unsaved}-1`].map((name) => world.get(Secret, name, namespace)),
+  );
+  const state = JSON.parse(
+    gunzipSync(Buffer.concat(parts.map(({ data }) => Buffer.from(data.state, "base64")))).toString(),
+  );
+  expect(state.resources.map(({ name }: any) => name)).toEqual(["large", "path"]);
+});
+
 test("no state is kept in a namespace that someone else made", async () => {
   const world = await createClaimWorld();
   await world.create(Namespace, world.vaultOf().namespace);
@@ -185,6 +208,12 @@ describe("backends", () => {
     const own = `secret_suffix = "own"\n namespace = "${world.namespace}"\n config_path = "${world.cluster.kubeconfig}"`;
     world.git.push({ "main.tf": `terraform {\n backend "kubernetes" {\n ${own}\n }\n}\n${world.thing("a")}` });
     expect((await world.drive({ Plan: "Error" })).message).toContain("still lists resources. Move that state there");
+    world.git.push({ "zzzzz_override.tf": 'terraform {\n backend "local" {}\n}' });
+    await world.act("Plan");
+    await world.untilStatus({
+      phase: "Error",
+      message: expect.stringContaining("insists on a backend that keeps no state"),
+    });
   });
 });
 
@@ -253,6 +282,29 @@ describe("a claim that tfc-operator applied", () => {
     await world.edit({ destroy: true });
     await world.untilStatus({ phase: "Destroyed", resource: { deleted: 2 } });
     expect(await world.get(Deployment, "claim")).toEqual(worker);
+  });
+
+  test("is not destroyed by a flag that tfc-operator had been ignoring", async () => {
+    const world = await createClaimWorld();
+    await inherited(world);
+    await world.patchStatus(TFApplyClaim, "claim", { phase: "Rejected", action: "Reject", reason: "not now" });
+    await world.edit({ destroy: true });
+    world.spawn();
+    await world.until(TFApplyClaim, "claim", {
+      spec: { destroy: false },
+      status: { reason: "not now", machine: { state: { Open: "Rejected" } } },
+    });
+    expect([await world.owned(), world.journal()]).toEqual([["a", "b"], ["make a"]]);
+  });
+
+  test("is protected if its state has an older format", async () => {
+    const world = await createClaimWorld();
+    await inherited(world, () =>
+      JSON.stringify({ version: 3, lineage: "old", modules: [{ resources: { "a.b": {} } }] }),
+    );
+    world.spawn();
+    await world.untilCondition(TFApplyClaim, "claim", "Protected");
+    expect((await world.get(TFApplyClaim, "claim")).status).toMatchObject({ phase: "Applied" });
   });
 
   test("keeps a state that cannot be read, and says so", async () => {
