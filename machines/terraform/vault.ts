@@ -30,7 +30,7 @@ export class Vault {
 
   constructor({ metadata: { name, namespace: tenant = "" } }: Pick<Claim, "metadata">, kube: Kube, prefix: string) {
     const plain = prefix + tenant;
-    // A shortened name has no hyphen after the prefix's, so no tenant can choose a name that collides with it.
+    // A hashed name lacks the prefix's last hyphen, so no tenant can choose a name that collides with it.
     this.namespace = plain.length <= 63 ? plain : `${prefix.slice(0, -1)}0${digestOf(tenant).slice(0, 32)}`;
     this.key = `${name.replaceAll(".", "-").slice(0, 24)}-k${digestOf(name).slice(0, 12)}`;
     this.names = secretsOf(this.key);

@@ -126,7 +126,8 @@ export class DependentCaches {
 
   /** A name without a namespace means the changed object's own. */
   #keysOf(targets: Iterable<string | ObjectName | KubeObject | undefined>, changed: KubeObject): string[] {
-    return [...targets].flatMap((target) => {
+    // A lone name is iterable too, letter by letter.
+    return [...(typeof targets === "string" ? [targets] : targets)].flatMap((target) => {
       if (!target) return [];
       const { name, namespace = changed.metadata.namespace } = nameIn(target);
       return keyOf({ name, namespace: this.#namespaced ? namespace : undefined });

@@ -50,7 +50,7 @@ export function createKube({ store, recorder }: Stage, caller: Caller): Kube {
       return children.delete(kind, await children.place(kind, name, namespace));
     },
     async prune(kind, { keep }) {
-      const names = [...keep].map(nameIn);
+      const names = [...(typeof keep === "string" ? [keep] : keep)].map(nameIn);
       await children.prune(
         kind,
         await Promise.all(names.map(({ name, namespace }) => children.place(kind, name, namespace))),

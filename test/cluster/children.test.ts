@@ -273,6 +273,8 @@ describe("prune and delete", () => {
       await kube.prune(ConfigMap, { keep: [byObject, "by-name"] });
       expect(await kube.delete(ConfigMap, "stranger")).toBe(true);
       expect(await names(world)).toEqual(["by-name", "by-object", "sibling", "stranger"]);
+      await kube.prune(ConfigMap, { keep: "by-name" });
+      expect(await names(world)).toEqual(["by-name", "sibling", "stranger"]);
     },
   );
 

@@ -91,7 +91,7 @@ test.for(["before", "after"])(
           ran.push(metadata.name);
           if (metadata.name === "writer") await kube.apply(ConfigMap, { metadata: { name: "shared" } });
         },
-        { owns: [ConfigMap], watches: [{ resource: ConfigMap, map: () => [{ name: "writer" }, { name: "reader" }] }] },
+        { owns: [ConfigMap], watches: [{ resource: ConfigMap, map: () => [{ name: "writer" }, "reader"] }] },
       ),
     );
     await settle(world, { reader: {} });

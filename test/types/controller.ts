@@ -72,8 +72,9 @@ defineController({ ...base, owns: [{ resource: ConfigMap, filter: (map) => map.s
 defineController({ ...base, owns: ["ConfigMap"] });
 // @ts-expect-error: a watch needs a map
 defineController({ ...base, watches: [{ resource: Secret }] });
-// @ts-expect-error: a map gives names with their namespaces, or objects
 defineController({ ...base, watches: [{ resource: Secret, map: ({ object }) => [object.metadata.name] }] });
+// @ts-expect-error: a map gives names or objects
+defineController({ ...base, watches: [{ resource: Secret, map: ({ object }) => [object.metadata.generation] }] });
 // @ts-expect-error: the machine is written for another resource
 defineController({ resource: Bare, machine });
 

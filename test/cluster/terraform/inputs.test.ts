@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
-import { Secret } from "kubactor";
+import { Job, Secret } from "kubactor";
 import { expect, test } from "vitest";
 import { applied, createClaimWorld, PLAN_FIRST, TFApplyClaim } from "../../support/claims.ts";
 import { gate } from "../../support/world.ts";
@@ -155,4 +155,41 @@ test("a runner with no Terraform says so, and a claim that is only waiting costs
   await world.create(Secret, "late", { stringData: { token: "t0ken" } });
   await world.untilStatus({ reason: "Failed to Download Terraform" }, "late");
   expect((await world.get(TFApplyClaim, "waiting")).metadata.resourceVersion).toBe(resourceVersion);
+});
+
+test("a claim whose credentials are corrected goes back to Awaiting, and says so", async () => {
+  const world = await createClaimWorld();
+  world.spawn();
+  await world.claim({ type: "private", secret: "git" });
+  await world.reaches("Error");
+  expect(await world.act("Approve")).toMatchObject({ reason: expect.stringContaining("must be corrected first") });
+  await world.create(Secret, "git", { stringData: { token: "t0ken" } });
+  await world.untilStatus({ phase: "Awaiting", prephase: "Error", reason: "Changed to correct spec" });
+});
+
+test("a Job that never starts ends in Error, and one that is left behind is ended", async () => {
+  const world = await createClaimWorld({
+    flags: [...PLAN_FIRST, "--runner", "job", "--image", "1.11=example.com/absent"],
+  });
+  const jobs = async () => (await world.admin.list({ kind: Job, namespace: world.vaultOf().namespace })) as any[];
+  world.spawn();
+  await world.claim();
+  await expect.poll(jobs).toHaveLength(1);
+  const [{ metadata, spec }] = await jobs();
+  const { runId } = (await world.reaches("Planning")).machine.tasks["Open.Planning/plan"];
+  expect([metadata.name, spec.template.spec.serviceAccountName, spec.template.spec.containers[0].image]).toEqual([
+    `plan-${runId}`,
+    "runner",
+    "example.com/absent",
+  ]);
+
+  const conditions = ["FailureTarget", "Failed"].map((type) => ({ type, status: "True", reason: "DeadlineExceeded" }));
+  const body = { status: { startTime: new Date().toISOString(), conditions } };
+  await world.admin.request(Job, metadata, { method: "PATCH", patch: "merge", subresource: "status", body });
+  await world.untilStatus({ phase: "Error", message: expect.stringMatching(/could not be started.*DeadlineExceeded/) });
+
+  await world.drive({ Plan: "Planning" });
+  await expect.poll(jobs).toHaveLength(2);
+  await world.drive({ Reject: "Rejected" });
+  await expect.poll(async () => (await jobs()).filter((job) => job.spec.activeDeadlineSeconds === 1)).toHaveLength(1);
 });
