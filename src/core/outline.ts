@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { type Crd, toCrd } from "../resource/crd.ts";
 import { type Compiled, DOMAIN } from "./controller.ts";
-import { leavesOf, type Node, pathOf, type Transition, takes, transitionsOf } from "./nodes.ts";
+import { leavesOf, type Node, pathOf, takes, transitionsOf } from "./nodes.ts";
 
 const ANNOTATION: string = `${DOMAIN}/chart`;
 /** All of an object's annotations may take 256 KiB, and `kubectl apply` repeats this one, escaped, in its own. */
@@ -49,7 +49,7 @@ export function outlineOf({ chart, commands, finalizer }: Compiled): Outline {
       .filter(({ eventType }) => !eventType.startsWith("xstate."))
       .map((transition) => ({
         event: transition.eventType || "always",
-        guard: guardOf(transition),
+        guard: guardOf(transition.guard),
         shields: takes(transition) ? undefined : true,
       })),
   });
@@ -61,9 +61,15 @@ export function outlineOf({ chart, commands, finalizer }: Compiled): Outline {
   };
 }
 
-function guardOf({ guard }: Transition): string | undefined {
-  if (typeof guard === "function") return "its guard";
-  return typeof guard === "object" ? guard.type : guard;
+/** A guard in words. XState's `and`, `or` and `not` are functions of those names that list their operands. */
+function guardOf(guard: unknown, nested: boolean = false): string | undefined {
+  if (typeof guard !== "function") {
+    return typeof guard === "object" ? (guard as { type: string }).type : (guard as string | undefined);
+  }
+  const operands = (guard as { guards?: unknown[] }).guards?.map((operand) => guardOf(operand, true));
+  if (!operands) return "its guard";
+  if (guard.name === "not") return `not ${operands[0]}`;
+  return nested ? `(${operands.join(` ${guard.name} `)})` : operands.join(` ${guard.name} `);
 }
 
 export function isInCleanUp(outline: Outline, state: unknown): boolean {
