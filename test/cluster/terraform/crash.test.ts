@@ -1,4 +1,4 @@
-import { Lease } from "kubactor";
+import { Lease, Secret } from "kubactor";
 import { describe, expect, test } from "vitest";
 import { applied, type ClaimWorld, createClaimWorld, PLAN_FIRST, TFApplyClaim } from "../../support/claims.ts";
 import { conditionOf, gate } from "../../support/world.ts";
@@ -127,37 +127,47 @@ describe.for(["local", "job"] as const)("with the %s runner", (runner) => {
   });
 });
 
-test("a crash in the short states around a run loses nothing", async () => {
-  const world = await createClaimWorld({ flags: PLAN_FIRST });
-  world.git.push({ "main.tf": world.thing("a") });
-  // Through the proxy, an operator is killed just as its write of a state has been stored.
-  const killedOnStoring = async (state: string, cause: () => Promise<unknown>) => {
-    const operator = world.spawn("--kubeconfig", world.kubeconfigFor());
-    world.proxy.intercept(
-      ({ body }) => body.includes(`"state":${state}`),
-      (request) => request.delayAnswer(() => operator.kill("SIGKILL")),
-      1,
-    );
-    await operator.untilSays("Watching");
-    await cause();
-    await operator.ended;
-  };
-  const carriesOnTo = async (wait: () => Promise<unknown>) => {
-    const operator = world.spawn();
-    await wait();
-    await operator.kill("SIGKILL");
-  };
-  await killedOnStoring('{"Open":"Planning"}', () => world.claim());
-  await carriesOnTo(() => world.reaches("Planned"));
-  await killedOnStoring('{"Applying":"Verifying"}', () => world.act("Approve"));
-  await killedOnStoring('{"Applying":"Running"}', async () => {});
-  await carriesOnTo(() => world.reaches("Applied"));
-  await killedOnStoring('{"Destroying":"ResettingFlag"}', () => world.edit({ destroy: true }));
-  await carriesOnTo(() => world.reaches("Destroyed"));
-  await killedOnStoring('"Forgetting"', () => world.delete(TFApplyClaim, "claim"));
-  await carriesOnTo(() => world.untilGone(TFApplyClaim, "claim"));
-  expect(world.journal()).toEqual(["make a", "unmake a"]);
-});
+test.for(["local", "job"] as const)(
+  "with the %s runner, kill -9 in each short state around a run loses nothing",
+  { timeout: 240_000 },
+  async (runner) => {
+    const world = await createClaimWorld({ runner, flags: PLAN_FIRST });
+    world.git.push({ "main.tf": world.thing("a") });
+    await world.create(Secret, "variables");
+    // Through the proxy, an operator is killed when a request that shows its state has reached the server.
+    const killedAt = async (telltale: string, cause: () => Promise<unknown> = async () => {}) => {
+      const operator = world.spawn("--kubeconfig", world.kubeconfigFor());
+      world.proxy.intercept(
+        ({ url, body }) => (url + body).includes(telltale),
+        (request) => request.delayAnswer(() => operator.kill("SIGKILL")),
+        1,
+      );
+      await operator.untilSays("Watching");
+      await cause();
+      expect((await operator.ended).code).toBeNull();
+    };
+    const carriesOnTo = async (wait: () => Promise<unknown>) => {
+      const operator = world.spawn();
+      await wait();
+      await operator.kill("SIGKILL");
+    };
+    // Adopting, Checking and RefusingDestroy are never stored, so their own requests tell.
+    await killedAt(`/namespaces/${world.vaultOf().namespace}`, () => world.claim({ variableSecrets: ["variables"] }));
+    await killedAt("/secrets/variables");
+    await killedAt('"state":{"Open":"Planning"}');
+    await carriesOnTo(() => world.reaches("Planned"));
+    await killedAt('{"spec":{"destroy":false}}', () => world.edit({ destroy: true }));
+    await carriesOnTo(() => world.untilStatus({ phase: "Planned", observedGeneration: 3 }));
+    await killedAt('"state":{"Applying":"Verifying"}', () => world.act("Approve"));
+    await killedAt('"state":{"Applying":"Running"}');
+    await carriesOnTo(() => world.reaches("Applied"));
+    await killedAt('"state":{"Destroying":"ResettingFlag"}', () => world.edit({ destroy: true }));
+    await carriesOnTo(() => world.reaches("Destroyed"));
+    await killedAt('"state":"Forgetting"', () => world.delete(TFApplyClaim, "claim"));
+    await carriesOnTo(() => world.untilGone(TFApplyClaim, "claim"));
+    expect(world.journal()).toEqual(["make a", "unmake a"]);
+  },
+);
 
 test("someone else's lock is left alone", async () => {
   const world = await createClaimWorld();
