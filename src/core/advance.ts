@@ -151,7 +151,9 @@ function put(timers: Checkpoint["timers"], id: string, record: TimerRecord | und
 
 function arm({ delay, name }: Timer, moment: Moment, now: number): TimerRecord | undefined {
   const milliseconds = typeof delay === "function" ? delay(moment) : delay;
-  return milliseconds === Infinity ? undefined : { at: deadline(now, milliseconds, name) };
+  if (milliseconds === Infinity) return undefined;
+  const at = deadline(now, milliseconds, name);
+  return { at, delay: Date.parse(at) - now };
 }
 
 function deadline(now: number, delay: unknown, name: string): string {

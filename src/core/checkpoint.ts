@@ -20,6 +20,8 @@ export interface TaskRecord {
 
 export interface TimerRecord {
   at: string;
+  /** Of an `after`: the milliseconds that it was set for, which is the period of one that repeats. */
+  delay?: number;
   /** Its place among timers with the same deadline, unless it is the first. The API server keeps no order of keys. */
   order?: number;
   /** Of a delayed `raise`. An `after` finds its event in the chart. */
@@ -96,6 +98,7 @@ const storedSchema = z.object({
       z.string(),
       z.object({
         at: time,
+        delay: z.number().optional(),
         order: z.int().optional(),
         event: z.looseObject({ type: z.string() }).optional(),
         fired: flag,

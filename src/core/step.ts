@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import { dueTimers, isCleaningUp, markUnstarted, NO_EVENT, type World } from "./advance.ts";
 import { CHANGED, DELETING, DEPENDENTS } from "./chart.ts";
-import type { TimerRecord } from "./checkpoint.ts";
+import type { HistoryEntry, TimerRecord } from "./checkpoint.ts";
 import { decide, type Hearing, refusalOf } from "./command.ts";
 import { Draft, type Effect, type Program } from "./draft.ts";
 import { OPEN_TO } from "./interpreter.ts";
@@ -56,6 +56,13 @@ const MAX_LAP_EFFECTS = 1000;
  */
 export function step(program: Commanded, progress: Progress, seen: Observation, reports: readonly Report[] = []): Step {
   return new Stepper(program, progress, seen).run(reports);
+}
+
+/** The transitions that a step has added to those of the lap that it continues. */
+export function transitionsIn({ progress, effects }: Step, before: Progress | undefined): HistoryEntry[] {
+  return (progress.lap?.effects ?? effects)
+    .slice(before?.lap?.effects.length)
+    .flatMap((effect) => (effect.type === "transition" ? effect.entry : []));
 }
 
 class Stepper {

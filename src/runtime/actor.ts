@@ -6,7 +6,7 @@ import { open, type Progress } from "../core/progress.ts";
 import type { Report } from "../core/report.ts";
 import type { Stall } from "../core/stall.ts";
 import type { Problem } from "../core/status.ts";
-import { type Step, step } from "../core/step.ts";
+import { type Step, step, transitionsIn } from "../core/step.ts";
 import type { Writer } from "../kube/store.ts";
 import { placeOf } from "../resource/errors.ts";
 import { type KubeObject, keyOf } from "../resource/object.ts";
@@ -233,8 +233,11 @@ export class Actor implements RunsOwner {
     return written ?? object;
   }
 
-  #commit({ step: { progress, effects, kept, stall, result, more }, view, reports, dependentChanges }: Plan): void {
+  #commit({ step, view, reports, dependentChanges }: Plan): void {
     if (this.#stopped) return;
+    const { progress, effects, kept, stall, result, more } = step;
+    const { controller, onStep } = this.#stage;
+    onStep?.({ controller, object: this.#object, step, transitions: transitionsIn(step, this.#progress) });
     this.#progress = progress;
     this.#ledger.forgetUnanswered();
     this.#dependentChanges -= dependentChanges;

@@ -22,6 +22,8 @@ export interface RuntimeOptions {
   namespace?: string | undefined;
   /** The command that installs the controllers' CRDs, for the message about a missing one. */
   installHint?: string;
+  /** Hears of every step, also those that are never stored. It must not throw. */
+  onStep?: Services["onStep"];
 }
 
 export interface Runtime {
@@ -55,6 +57,7 @@ export function startRuntime(controllers: readonly Controller[], options: Runtim
     notices,
     recorder: new Recorder(client, notices, stopped.signal),
     metrics,
+    onStep: options.onStep,
     stopping: stopping.signal,
     stopped: stopped.signal,
   };

@@ -39,7 +39,7 @@ describe("the stored format", () => {
       observed: "1",
       state: { Running: { Network: "Down", Disk: "Empty" } },
       tasks: { "Running.Network.Down/work": { runId: "id-1" } },
-      timers: { "Running.Disk.Empty/1000": { at: "2030-01-01T00:00:01.000Z" } },
+      timers: { "Running.Disk.Empty/1000": { at: "2030-01-01T00:00:01.000Z", delay: 1000 } },
       history: [{ at: "2030-01-01T00:00:00.000Z", event: "start", to: "Running.Network.Down, Running.Disk.Empty" }],
     });
   });

@@ -10,7 +10,9 @@ const later = (type: string, delay: number, id?: string) => raise({ type }, { de
 describe("Guarantee 3, time is durable", () => {
   it("stores a delay as a deadline under the state's path, and fires it no sooner", () => {
     const bench = started(chart({ Outer: nest({ Waiting: { after: { 1000: "Next" } }, Next: {} }) }));
-    expect(bench.status.machine.timers).toEqual({ "Outer.Waiting/1000": { at: "2030-01-01T00:00:01.000Z" } });
+    expect(bench.status.machine.timers).toEqual({
+      "Outer.Waiting/1000": { at: "2030-01-01T00:00:01.000Z", delay: 1000 },
+    });
     expect(bench.restart().tick(999).result).toBe("unchanged");
     bench.restart().tick(1);
     expect([bench.state, bench.deadlines]).toEqual(["Outer.Next", {}]);
