@@ -15,6 +15,11 @@ export default defineConfig({
         extends: true,
         test: { name: "cluster", include: ["test/cluster/**/*.test.ts"], globalSetup: "test/support/global-setup.ts" },
       },
+      // With a control plane of its own, since the visualizer watches every kind that has a chart.
+      {
+        extends: true,
+        test: { name: "browser", include: ["test/browser/**/*.test.ts"], globalSetup: "test/support/global-setup.ts" },
+      },
     ],
   },
 });

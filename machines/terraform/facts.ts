@@ -44,6 +44,10 @@ export function carriesState({ movedState }: Facts, { status }: Claim): boolean 
   return Boolean(status?.state) && digestOf(status?.state) !== movedState;
 }
 
+export function succeeded(facts: Facts = {}): Finding {
+  return { outcome: "succeeded", facts };
+}
+
 export function failed(reason: string, message: string): Finding {
   return { outcome: "failed", facts: { reason, message } };
 }

@@ -3,8 +3,15 @@ import { z } from "zod";
 
 const text = (description: string): z.ZodOptional<z.ZodString> => z.string().optional().describe(description);
 const counts = z.object({ added: z.int().optional(), updated: z.int().optional(), deleted: z.int().optional() });
-/** With `plan`, the command is refused unless that is the hash of the saved plan. */
-const ofPlan = z.object({ plan: z.string().optional() }).optional();
+const ofPlan = z
+  .object({
+    plan: z
+      .string()
+      .optional()
+      .describe("The command is refused unless this is the hash of the saved plan.")
+      .meta({ pin: "status.plan.hash", review: "status.plans.0.log" }),
+  })
+  .optional();
 
 // The values are checked when they are used, so that a wrong one ends in the phase Error, where it can be corrected.
 const spec = z.object({
@@ -63,10 +70,15 @@ export const TFApplyClaim = defineResource({
   spec,
   status,
   commands: {
-    Approve: ofPlan,
-    Reject: z.object({ reason: z.string().optional() }).optional(),
-    Plan: z.undefined(),
-    Apply: ofPlan,
+    Approve: ofPlan.describe("Lets the claim's code run. In the plan-first flow, it applies the saved plan."),
+    Reject: z
+      .object({ reason: text("Why, for whoever made the claim.") })
+      .optional()
+      .describe("Withdraws approval, and discards the saved plan."),
+    Plan: z.undefined().describe("Makes a plan of the branch as it is now. No infrastructure is changed."),
+    Apply: ofPlan.describe(
+      "Applies the saved plan, and so changes infrastructure. With none, it makes one for review.",
+    ),
   },
   printerColumns: [
     { name: "Type", jsonPath: ".spec.type" },

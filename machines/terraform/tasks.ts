@@ -1,7 +1,8 @@
 import type { TaskArgs } from "kubactor";
 import type { PromiseActorLogic } from "xstate";
 import { adopt } from "./adopt.ts";
-import { type Facts, type Finding, failed, summaryOf } from "./facts.ts";
+import { EXAMPLES } from "./example-findings.ts";
+import { type Facts, type Finding, failed, succeeded, summaryOf } from "./facts.ts";
 import { InputError, inputsOf, REASONS, sourceOf } from "./inputs.ts";
 import { type Claim, TFApplyClaim } from "./resource.ts";
 import { decode, type Inputs, planHashOf, type Result, type Stage, type StepName } from "./step/protocol.ts";
@@ -20,8 +21,6 @@ export type Tasks = Record<
   apply: Task<SavedPlan>;
 };
 
-const succeeded = (facts: Facts = {}): Finding => ({ outcome: "succeeded", facts });
-
 function asFinding(error: unknown): Finding {
   if (error instanceof InputError) return failed(error.reason, error.message);
   throw error;
@@ -30,19 +29,23 @@ function asFinding(error: unknown): Finding {
 export function createTasks(settings: Settings): Tasks {
   const task = <TInput>(
     work: (work: Work, input: TInput) => Promise<Finding | Waiting>,
-    spec?: "taken",
-  ): Task<TInput> => TFApplyClaim.task((args, input: TInput) => work(new Work(args, settings), input), { spec });
+    options: { examples?: Record<string, Finding>; spec?: "taken" } = {},
+  ): Task<TInput> =>
+    TFApplyClaim.task((args, input: TInput) => work(new Work(args, settings), input), {
+      examples: EXAMPLES.plain,
+      ...options,
+    });
   return {
     adopt: task((work) => work.adopt()),
     stopRun: task((work) => work.stopRun()),
-    check: task((work) => work.check()),
-    initialize: task((work) => work.initialize(), "taken"),
-    plan: task((work, { cloned }) => work.plan(cloned), "taken"),
-    verifyPlan: task((work, plan) => work.verifyPlan(plan), "taken"),
-    apply: task((work, plan) => work.apply(plan)),
-    checkDrift: task((work) => work.checkDrift()),
+    check: task((work) => work.check(), { examples: EXAMPLES.check }),
+    initialize: task((work) => work.initialize(), { spec: "taken", examples: EXAMPLES.initialize }),
+    plan: task((work, { cloned }) => work.plan(cloned), { spec: "taken", examples: EXAMPLES.plan }),
+    verifyPlan: task((work, plan) => work.verifyPlan(plan), { spec: "taken", examples: EXAMPLES.verifyPlan }),
+    apply: task((work, plan) => work.apply(plan), { examples: EXAMPLES.apply }),
+    checkDrift: task((work) => work.checkDrift(), { examples: EXAMPLES.checkDrift }),
     recover: task((work) => work.recover()),
-    destroy: task((work) => work.destroy()),
+    destroy: task((work) => work.destroy(), { examples: EXAMPLES.destroy }),
     resetDestroy: task((work) => work.resetDestroy()),
     forget: task((work) => work.forget()),
   };

@@ -1,18 +1,14 @@
 import { stringify } from "yaml";
 import { type Controller, compiledOf } from "../core/controller.ts";
 import { crdOf } from "../core/outline.ts";
-import type { Connection } from "../kube/connection.ts";
 import type { Crd } from "../resource/crd.ts";
 import { type Manifest, policiesOf } from "../resource/policy.ts";
-import { controllersOf, type Loaded } from "./load.ts";
-import { createLogger } from "./log.ts";
+import type { Loaded } from "./load.ts";
+import { controllersOffline } from "./offline.ts";
 
 export async function crds(modules: readonly Loaded[], flags: object): Promise<void> {
-  const ended = new AbortController();
-  const context = { connection: NO_CLUSTER, log: await createLogger("warn"), signal: ended.signal, metrics: undefined };
-  const controllers = await controllersOf(modules, flags, context);
+  const controllers = await controllersOffline(modules, flags);
   const found = [...crdsOf(controllers), ...policiesFor(controllers)];
-  ended.abort();
   if (found.length === 0) console.error("These controllers define no kind of their own, so there is no CRD to print.");
   // Kubernetes reads YAML 1.1, where words such as `on` and `no` need quotes.
   const documents = found.map((crd) => stringify(crd, { version: "1.1", lineWidth: 0, aliasDuplicateObjects: false }));
@@ -28,14 +24,3 @@ export function crdsOf(controllers: readonly Controller[]): Crd[] {
 export function policiesFor(controllers: readonly Controller[]): Manifest[] {
   return [...new Set(controllers.map((controller) => compiledOf(controller).resource))].flatMap(policiesOf);
 }
-
-const NO_CLUSTER: Connection = {
-  server: "",
-  trust: {},
-  namespace: "default",
-  send: () =>
-    Promise.reject(
-      new Error("`kubactor crds` works without a cluster, so an operator cannot ask one for its controllers."),
-    ),
-  close: () => {},
-};

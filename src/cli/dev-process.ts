@@ -1,12 +1,19 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
+import { Subject } from "rxjs";
+import type { Charted } from "../../visualizations/server/kinds.ts";
+import type { StepNews } from "../../visualizations/server/unstored.ts";
 import type { ControlPlane } from "../testing/control-plane.ts";
 
 /** Between asking a worker to end and killing it. */
 const WORKER_PATIENCE = 5000;
 
+/** What is heard of a worker. Its first message says that its CRDs are installed. */
+export type News = { type: "installed"; kinds: Charted[] } | { type: "step"; step: StepNews } | { type: "ended" };
+
 /** The controllers' process. A reload is thus a real restart, which every machine must survive anyway. */
 export class Worker {
+  readonly news: Subject<News> = new Subject();
   readonly #plane: ControlPlane;
   readonly #args: readonly string[];
   #child: ChildProcess | undefined;
@@ -27,6 +34,7 @@ export class Worker {
       detached: true,
     });
     this.#child = child;
+    child.on("message", (news: News) => this.news.next(news)).on("exit", () => this.news.next({ type: "ended" }));
     return Promise.race([once(child, "message").then(() => true), once(child, "exit").then(() => false)]);
   }
 

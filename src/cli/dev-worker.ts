@@ -1,16 +1,24 @@
+import { chartedOf } from "../../visualizations/server/kinds.ts";
+import { newsOf } from "../../visualizations/server/unstored.ts";
+import { compiledOf } from "../core/controller.ts";
 import { crdsOf, policiesFor } from "./crds.ts";
+import type { News } from "./dev-process.ts";
 import { applyAll, installCrd } from "./install.ts";
 import type { Loaded } from "./load.ts";
 import { type RunFlags, run } from "./run.ts";
 
-/** The process that `dev` starts anew after each edit: `run`, after installing the CRDs and saying so. */
+/** The process that `dev` starts anew after each edit: `run`, after installing the CRDs, telling its parent all that happens. */
 export function work(modules: readonly Loaded[], flags: RunFlags): Promise<void> {
   if (!process.send) throw new Error("Only `kubactor dev` can start this command.");
   // Its parent is gone, and the control plane with it, so there is nothing to finish.
   process.on("disconnect", () => process.exit());
-  return run(modules, flags, async (controllers, client) => {
-    await Promise.all(crdsOf(controllers).map((crd) => installCrd(client, crd)));
-    await applyAll(client, policiesFor(controllers), "the controllers' deletion rules");
-    process.send?.("installed");
+  const tell = (news: News): void => void process.send?.(news, () => {});
+  return run(modules, flags, {
+    async prepare(controllers, client) {
+      await Promise.all(crdsOf(controllers).map((crd) => installCrd(client, crd)));
+      await applyAll(client, policiesFor(controllers), "the controllers' deletion rules");
+      tell({ type: "installed", kinds: controllers.map(compiledOf).map(chartedOf) });
+    },
+    onStep: (committed) => tell({ type: "step", step: newsOf(committed) }),
   });
 }

@@ -1,8 +1,8 @@
 import { once } from "node:events";
-import { existsSync, readdirSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import { watch } from "chokidar";
 import { concatMap, debounceTime, Subject } from "rxjs";
+import type { Serving } from "../../visualizations/server/serve.ts";
 import { Client } from "../kube/client.ts";
 import { connect } from "../kube/connect.ts";
 import { realEnvironment } from "../kube/time.ts";
@@ -12,17 +12,17 @@ import type { DevSetUp } from "../runtime/operator.ts";
 import { type ControlPlane, startControlPlane } from "../testing/control-plane.ts";
 import { pathOf, provideProgram } from "../testing/program.ts";
 import { Worker } from "./dev-process.ts";
-import { applyAll, applyFile } from "./install.ts";
+import { visualize } from "./dev-visualizer.ts";
+import { applyAll, applyFile, exampleFilesOf, MANIFEST } from "./install.ts";
 import type { Loaded } from "./load.ts";
 import { interruption, print, whenAborted } from "./terminal.ts";
 
 const SOURCE = /\.[cm]?[jt]s$/;
-const MANIFEST = /\.(ya?ml|json)$/;
 /** Editors save a file in several steps. */
 const QUIET_AFTER_EDIT = 150;
 
 /** `args` are the command's own, and are handed on to the worker. */
-export async function dev(modules: readonly Loaded[], args: readonly string[]): Promise<void> {
+export async function dev(modules: readonly Loaded[], args: readonly string[], port: number): Promise<void> {
   const signal = interruption();
   const plane = await startControlPlane({ onProgress: print, signal }).catch((error: unknown) => {
     if (!signal.aborted) throw error;
@@ -30,16 +30,20 @@ export async function dev(modules: readonly Loaded[], args: readonly string[]): 
   if (!plane) return;
   const worker = new Worker(plane, args);
   const setUps: DevSetUp[] = [];
+  let visualizer: Serving | undefined;
   try {
     const connection = await connect({ kubeconfig: plane.kubeconfig });
+    visualizer = await visualize(connection, worker, port);
     const provide = (program: string, condaPackage: string): Promise<boolean> =>
       provideProgram(program, condaPackage, { env: process.env, signal, onProgress: print });
     for (const { operator } of modules) setUps.push((await operator.dev?.({ connection, provide })) ?? {});
     const made = setUps.flatMap(({ examples = [] }) => examples);
-    const serving = serve(modules, made, plane, new Client(connection, realEnvironment()), worker, signal);
+    const client = new Client(connection, realEnvironment());
+    const serving = serve(modules, made, { plane, client, worker, url: visualizer.url }, signal);
     const died = plane.exited.then((error) => Promise.reject(error));
     await Promise.race([serving, died, whenAborted(signal)]);
   } finally {
+    await visualizer?.close();
     await worker.close();
     for (const { stop } of setUps) await stop?.();
     await plane.stop();
@@ -49,9 +53,7 @@ export async function dev(modules: readonly Loaded[], args: readonly string[]): 
 async function serve(
   modules: readonly Loaded[],
   made: readonly Manifest[],
-  plane: ControlPlane,
-  client: Client,
-  worker: Worker,
+  { plane, client, worker, url }: { plane: ControlPlane; client: Client; worker: Worker; url: string },
   signal: AbortSignal,
 ): Promise<void> {
   const examples = modules.map(({ folder }) => join(folder, "examples"));
@@ -63,9 +65,7 @@ async function serve(
 
   if (!(await worker.restart())) throw new Error("The controllers did not start.");
   if (made.length > 0) print(`Applied ${(await applyAll(client, made, "the operator's examples")).join(", ")}.`);
-  for (const folder of examples.filter((path) => existsSync(path))) {
-    for (const name of readdirSync(folder).sort()) if (MANIFEST.test(name)) await applyExample(join(folder, name));
-  }
+  for (const file of exampleFilesOf(modules)) await applyExample(file);
 
   const edits = new Subject<void>();
   edits
@@ -89,18 +89,23 @@ async function serve(
     .on("error", (error) => print(`Cannot watch for edits: ${messageOf(error)}`));
   if (folders.length > 0) await once(watcher, "ready");
 
-  print(greeting(plane, folders));
+  print(greeting(plane, folders, url));
   await whenAborted(signal);
   await watcher.close();
 }
 
-function greeting({ kubeconfig, kubectl, collectsGarbage }: ControlPlane, watched: readonly string[]): string {
+function greeting(
+  { kubeconfig, kubectl, collectsGarbage }: ControlPlane,
+  watched: readonly string[],
+  url: string,
+): string {
   const quoted = (text: string): string => (/^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
   const onPath = kubectl && pathOf(process.env).includes(dirname(kubectl));
   const path = kubectl && !onPath ? ` PATH=${quoted(dirname(kubectl))}:"$PATH"` : "";
   return [
     "",
-    "Ready. To use this cluster, paste into another terminal:",
+    `Ready. The visualizer is at ${url}`,
+    "To use this cluster, paste into another terminal:",
     "",
     `  export KUBECONFIG=${quoted(kubeconfig)}${path}`,
     "",

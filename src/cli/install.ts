@@ -1,18 +1,16 @@
+import { existsSync, readdirSync } from "node:fs";
 import { readFile } from "node:fs/promises";
+import { join } from "node:path";
 import { parseAllDocuments } from "yaml";
 import { statusOf } from "../core/observe.ts";
 import type { Client } from "../kube/client.ts";
 import { explain } from "../kube/errors.ts";
 import { sleep } from "../kube/time.ts";
-import type { Crd } from "../resource/crd.ts";
+import { CRD, type Crd } from "../resource/crd.ts";
 import { type Condition, isRecord, type Kind, type KubeObject } from "../resource/object.ts";
 import type { Manifest } from "../resource/policy.ts";
 
-export const CRD: Kind = {
-  apiVersion: "apiextensions.k8s.io/v1",
-  kind: "CustomResourceDefinition",
-  location: { plural: "customresourcedefinitions", namespaced: false },
-};
+export const MANIFEST: RegExp = /\.(ya?ml|json)$/;
 
 const PATIENCE = 30_000;
 
@@ -40,6 +38,24 @@ export async function installCrd(client: Client, crd: Crd): Promise<void> {
     }
     await sleep(clock, 25);
   }
+}
+
+/** The files in the `examples/` beside these modules. */
+export function exampleFilesOf(modules: readonly { folder: string }[]): string[] {
+  return modules
+    .map(({ folder }) => join(folder, "examples"))
+    .filter((folder) => existsSync(folder))
+    .flatMap((folder) =>
+      readdirSync(folder)
+        .sort()
+        .map((name) => join(folder, name)),
+    )
+    .filter((file) => MANIFEST.test(file));
+}
+
+export async function examplesOf(modules: readonly { folder: string }[]): Promise<Manifest[]> {
+  const read = async (file: string): Promise<Manifest[]> => readManifests(await readFile(file, "utf8"), file);
+  return (await Promise.all(exampleFilesOf(modules).map(read))).flat();
 }
 
 /** Applies every object in a YAML or JSON file. */

@@ -30,12 +30,27 @@ export function createProgram(): Command {
   running(connecting(withControllers("run"), "serve only this namespace"))
     .description("run controllers against the current cluster")
     .action(async (_, flags) => (await import("./run.ts")).run(modules, flags));
-  running(withControllers("dev"))
-    .description("run controllers on a local control plane, with their examples, and reload them on each edit")
-    .action(async () => (await import("./dev.ts")).dev(modules, program.args.slice(1)));
-  running(withControllers("dev-worker", true)).action(async (_, flags) =>
+  const developing = (command: Command): Command => running(command).addOption(port("--inspect-port"));
+  developing(withControllers("dev"))
+    .description(
+      "run controllers on a local control plane, with their examples and the visualizer, and reload on each edit",
+    )
+    .action(async (_, flags) => (await import("./dev.ts")).dev(modules, program.args.slice(1), flags.inspectPort));
+  developing(withControllers("dev-worker", true)).action(async (_, flags) =>
     (await import("./dev-worker.ts")).work(modules, flags),
   );
+  connecting(program.command("inspect"), "show only this namespace")
+    .description("serve the visualizer: every resource, live on its statechart")
+    .argument("[controller...]", `for kinds whose CRD carries no chart: ${CONTROLLERS}`)
+    .addOption(port("--port"))
+    .option("--read-only", "send no commands")
+    .option("--simulate", "step the controllers' machines by hand, with no cluster")
+    .action(async (_, flags) => (await import("./inspect.ts")).inspect(modules, flags));
+  withControllers("diagram")
+    .description("print a controller's chart")
+    .addOption(new Option("--format <format>").choices(["svg", "mermaid", "json"]).default("svg"))
+    .option("--kind <kind>", "which controller, if there are several")
+    .action(async (_, flags) => (await import("./diagram.ts")).diagram(modules, flags));
   withControllers("crds")
     .description("print the CRDs of controllers as YAML")
     .action(async (_, flags) => (await import("./crds.ts")).crds(modules, flags));
@@ -77,6 +92,14 @@ function running(command: Command): Command {
     .addOption(new Option("--log-level <level>").choices(["debug", "info", "warn", "error"]).default("info"))
     .addOption(duration("--graceful-shutdown-timeout <duration>", "how long running tasks may take to finish", "20s"))
     .option("--metrics-bind-address <address>", "serve /metrics on [host]:port; the host is 127.0.0.1 unless given");
+}
+
+function port(flag: string): Option {
+  const parse = (text: string): number => {
+    if (!/^\d+$/.test(text) || Number(text) > 65_535) throw new InvalidArgumentError("Give a port from 0 to 65535.");
+    return Number(text);
+  };
+  return new Option(`${flag} <port>`, "the visualizer's port on 127.0.0.1").argParser(parse).default(0, "any free one");
 }
 
 const UNITS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };

@@ -1,6 +1,6 @@
 import { DOMAIN } from "../core/controller.ts";
 import type { KubeObject } from "../resource/object.ts";
-import { type ConnectionFlags, Scope, targetOf } from "./target.ts";
+import { type ConnectionFlags, scopeOf, targetOf } from "./target.ts";
 import { print } from "./terminal.ts";
 
 export async function release(
@@ -9,7 +9,7 @@ export async function release(
 ): Promise<void> {
   if (flags.all && target.includes("/")) throw new Error(`With --all, give the kind alone, not "${target}".`);
   const { scope, name } = flags.all
-    ? { scope: await Scope.of(target, flags), name: undefined }
+    ? { scope: await scopeOf(target, flags), name: undefined }
     : await targetOf(target, flags);
   const own = flags.finalizer ?? (await scope.outline())?.finalizer;
   const isOurs = (finalizer: string): boolean =>

@@ -4,7 +4,7 @@ import { connect } from "../kube/connect.ts";
 import { hasStatus } from "../kube/errors.ts";
 import { realEnvironment } from "../kube/time.ts";
 import { messageOf } from "../resource/errors.ts";
-import { startRuntime } from "../runtime/runtime.ts";
+import { type RuntimeOptions, startRuntime } from "../runtime/runtime.ts";
 import { controllersOf, type Loaded } from "./load.ts";
 import { createLogger } from "./log.ts";
 import { interruption, whenAborted } from "./terminal.ts";
@@ -18,12 +18,13 @@ export interface RunFlags {
   metricsBindAddress?: string;
 }
 
-/** Runs until a signal. `prepare` is called with the controllers before any of them starts. */
-export async function run(
-  modules: readonly Loaded[],
-  flags: RunFlags,
-  prepare?: (controllers: readonly Controller[], client: Client) => Promise<void>,
-): Promise<void> {
+interface Hooks extends Pick<RuntimeOptions, "onStep"> {
+  /** Called with the controllers before any of them starts. */
+  prepare?(this: void, controllers: readonly Controller[], client: Client): Promise<void>;
+}
+
+/** Runs until a signal. */
+export async function run(modules: readonly Loaded[], flags: RunFlags, { prepare, onStep }: Hooks = {}): Promise<void> {
   const log = await createLogger(flags.logLevel);
   const connection = await connect(flags);
   const environment = realEnvironment();
@@ -61,6 +62,7 @@ export async function run(
       environment,
       namespace: flags.namespace,
       installHint,
+      onStep,
     });
     await Promise.race([interrupted, runtime.started.then(() => interrupted)]);
     log.info("Shutting down.");

@@ -1,115 +1,136 @@
-import { messageOf } from "../resource/errors.ts";
-import { isRecord, type KubeObject } from "../resource/object.ts";
-import { CHANGED, DELETING, DEPENDENTS } from "./chart.ts";
-import { parseCheckpoint, type StoredCheckpoint } from "./checkpoint.ts";
-import { identify } from "./command.ts";
+import { CHANGED, DEPENDENTS } from "./chart.ts";
 import { PAUSED_ANNOTATION } from "./controller.ts";
-import { statusOf } from "./observe.ts";
-import { acceptance, isInCleanUp, type Outline } from "./outline.ts";
+import { nextDeadline } from "./countdown.ts";
+import { type Acceptance, acceptance, isStream, type Tree } from "./outline/tree.ts";
+import { exactSpanOf, spanOf } from "./span.ts";
+import type { Health, Standing } from "./standing.ts";
 
-/** What an object alone, without its controller's code, says about its machine. */
+/** How long a controller may leave something unanswered before it is taken to be away. */
+const PATIENCE = 30_000;
+
+export interface Moment {
+  now: number;
+  /** When the last of the controller's Leases ran out, if it has some and none is live. */
+  leaseEnded?: number | undefined;
+}
+
+export type Offer = Acceptance & { name: string };
+
 export interface Explanation {
-  checkpoint: StoredCheckpoint | undefined;
-  /** What it waits for, most pressing first. Each completes "It waits for …". */
+  health: Health;
+  /** Why it is waiting, in one sentence. */
+  why: string;
+  /** All that it waits for, most pressing first. Each completes "It waits for …". */
   waitsFor: string[];
-  /** Unknown without an outline. */
-  commands: string[] | undefined;
+  /** How its state would take each command. Unknown without a chart. */
+  commands: Offer[] | undefined;
 }
 
-export function explainObject(object: KubeObject, outline: Outline | undefined, now: number): Explanation {
-  const { machine, conditions } = statusOf(object);
-  const paused = object.metadata.annotations?.[PAUSED_ANNOTATION] === "true";
-  const stalled = (Array.isArray(conditions) ? conditions : [])
-    .filter(isRecord)
-    .find(({ type, status }) => type === "Stalled" && status === "True");
-  const waitsFor = [
-    ...(paused ? [`the annotation ${PAUSED_ANNOTATION} to be removed`] : []),
-    ...(stalled
-      ? [`a person: it is stalled with ${[stalled.reason, stalled.message].filter(Boolean).join(": ")}`]
-      : []),
-  ];
+export function healthOf(standing: Standing, moment: Moment): Health {
+  return absence(standing, undefined, moment) ? "unanswered" : standing.health;
+}
 
-  let checkpoint: StoredCheckpoint | undefined;
-  try {
-    checkpoint = machine === undefined ? undefined : parseCheckpoint(machine);
-  } catch (error) {
-    waitsFor.push(`a controller that can read its checkpoint (${messageOf(error)})`);
+export function explain(standing: Standing, tree: Tree | undefined, moment: Moment): Explanation {
+  const { checkpoint, leaves } = standing;
+  const commands =
+    checkpoint && tree?.outline.commands.map(({ name }): Offer => ({ name, ...acceptance(tree, leaves, name) }));
+  const pressing = [absence(standing, tree, moment), ...obstacles(standing, tree), ...work(standing, tree)];
+  const urgent = pressing.filter((line) => line !== undefined);
+  const resting = checkpoint ? rest(standing, tree, commands ?? [], moment.now) : [];
+  const over = Object.entries(checkpoint?.tasks ?? {})
+    .filter(([, { done }]) => done)
+    .map(([id]) => `nothing more from the task ${brief(id)}: it has ended, and no onDone or onError left its state`);
+  const waitsFor = [...urgent, ...resting, ...over];
+
+  const cause = urgent[0] ?? (resting.slice(0, 3).join(", or for ") || over[0]);
+  const idle = tree ? "It waits for nothing: no transition leads out of its state." : "No task or timer is under way.";
+  const opening = standing.health === "ready" && urgent.length === 0 ? "It is ready, and waits" : "It waits";
+  const why = cause ? `${opening} for ${cause}${/[.?!…]$/.test(cause) ? "" : "."}` : idle;
+  return { health: healthOf(standing, moment), why, waitsFor, commands };
+}
+
+function absence({ owed, since }: Standing, tree: Tree | undefined, { now, leaseEnded }: Moment): string | undefined {
+  // A step after that shows that a controller runs without the Lease.
+  if (leaseEnded !== undefined && !(since > leaseEnded && !owed)) {
+    return `a controller, since the Lease of the last one ran out ${spanOf(now - leaseEnded)} ago`;
   }
-  if (!checkpoint) {
-    if (waitsFor.length === 0) {
-      waitsFor.push("its first checkpoint. Is its controller running, and not in memory alone?");
-    }
-    return { checkpoint, waitsFor, commands: undefined };
-  }
-
-  const { state } = checkpoint;
-  const commands = outline?.commands.flatMap((name) => {
-    const accepted = acceptance(outline, state, name);
-    return accepted ? `${name}${accepted === true ? "" : ` (if ${accepted.join(" or ")})`}` : [];
-  });
-  waitsFor.push(...held(object, checkpoint, outline), ...underWay(checkpoint, now));
-  if (outline) waitsFor.push(...resting(checkpoint, outline, commands ?? []));
-  const finished = Object.entries(checkpoint.tasks).filter(([, { done }]) => done);
-  waitsFor.push(
-    ...finished.map(
-      ([id]) => `nothing more from the task ${id}: it has ended, and no onDone or onError left its state`,
-    ),
-  );
-  return { checkpoint, waitsFor, commands };
+  if (!owed || now - owed.since < PATIENCE) return undefined;
+  const laps = tree?.outline.states.some(({ tags }) => tags?.includes("idempotent"));
+  const doubt = laps ? ", unless one is still at work in an idempotent state" : "";
+  return `a controller, since none has answered ${owed.what} in ${spanOf(now - owed.since)}${doubt}`;
 }
 
-function held(object: KubeObject, { state }: StoredCheckpoint, outline: Outline | undefined): string[] {
-  const { generation = 0, deletionTimestamp, finalizers = [] } = object.metadata;
-  const { observedGeneration, command } = statusOf(object);
-  const taker = (event: string): string =>
-    outline && acceptance(outline, state, event) === true ? "its controller (is it running?)" : "a state";
-  const lines: string[] = [];
-  if (deletionTimestamp) {
-    const untaken = outline && !isInCleanUp(outline, state) && acceptance(outline, state, DELETING) === true;
-    lines.push(
-      untaken
-        ? `${taker(DELETING)} to begin clean-up`
-        : `these finalizers to let its deletion finish: ${finalizers.join(", ")}`,
-    );
-  } else if (typeof observedGeneration === "number" && observedGeneration < generation) {
-    lines.push(`${taker(CHANGED)} to take generation ${generation}`);
-  }
-  if (command) lines.push(`its controller to decide the command ${identify(command).type}`);
-  return lines;
-}
-
-function underWay({ tasks, timers }: StoredCheckpoint, now: number): string[] {
-  const running = Object.entries(tasks).flatMap(([id, { runId, done, error, terminal }]) => {
-    if (done) return [];
-    if (terminal) return `a change of the resource or a dependent, since the task ${id} failed for good: ${error}`;
-    return `the task ${id} (run ${runId})${error === undefined ? "" : `, which is being retried after: ${error}`}`;
-  });
-  const armed = Object.entries(timers).flatMap(([id, { at, fired }]) => {
-    const left = Date.parse(at) - now;
-    if (fired) return [];
-    if (left > 0) return `the timer ${id}, due in ${spanOf(left)}`;
-    return `the timer ${id}, due ${spanOf(-left)} ago (one that repeats and changes nothing is not stored again)`;
-  });
-  return [...running, ...armed];
-}
-
-function resting({ state }: StoredCheckpoint, outline: Outline, commands: readonly string[]): string[] {
-  const conditions = acceptance(outline, state, "always");
-  const events = [
-    ...(acceptance(outline, state, CHANGED) ? ["a change of the resource"] : []),
-    ...(acceptance(outline, state, DEPENDENTS) ? ["a change of a dependent"] : []),
-    ...(commands.length > 0 ? ["a command"] : []),
-  ];
+/** What only a person can put right. */
+function obstacles({ checkpoint, unreadable, health, stall, leaves }: Standing, tree: Tree | undefined): string[] {
+  const terminal = Object.entries(checkpoint?.tasks ?? {}).filter(([, task]) => task.terminal);
+  const stray = tree && leaves.find((leaf) => !tree.states.has(leaf));
   return [
-    ...(Array.isArray(conditions) ? [`${conditions.join(" or ")} to hold`] : []),
-    ...(events.length > 0 ? [new Intl.ListFormat("en-GB", { type: "disjunction" }).format(events)] : []),
+    ...(health === "paused" ? [`the annotation ${PAUSED_ANNOTATION} to be removed`] : []),
+    ...terminal.map(
+      ([id, { error }]) =>
+        `a change of the resource or a dependent, since the task ${brief(id)} failed for good: ${error}`,
+    ),
+    ...(stall !== undefined && terminal.length === 0 ? [`a person, since it is stalled with ${stall}`] : []),
+    ...(unreadable ? [`a controller that can read its checkpoint (${unreadable})`] : []),
+    ...(stray === undefined ? [] : [`a controller that knows the state ${stray}, which this chart lacks`]),
   ];
 }
 
-/** A length of time in its largest unit, as kubectl shows ages. */
-export function spanOf(milliseconds: number): string {
-  const seconds = Math.max(0, Math.round(milliseconds / 1000));
-  if (seconds < 120) return `${seconds}s`;
-  if (seconds < 7200) return `${Math.round(seconds / 60)}m`;
-  return seconds < 172_800 ? `${Math.round(seconds / 3600)}h` : `${Math.round(seconds / 86_400)}d`;
+/** What is under way, or waits its turn. */
+function work(standing: Standing, tree: Tree | undefined): string[] {
+  const { checkpoint, unreadable, leaves, held, command, finalizers, owed } = standing;
+  if (!checkpoint && !unreadable) {
+    if (tree?.outline.memory) return ["what only its controller knows, which keeps its checkpoints in memory"];
+    return [tree?.outline.narrowed ? "its first checkpoint, if its controller selects it" : "its first checkpoint"];
+  }
+  const tasks = Object.entries(checkpoint?.tasks ?? {}).filter(([, { done, terminal }]) => !done && !terminal);
+  const failing = tasks.filter(([, { error }]) => error !== undefined);
+  const running = tasks.filter(([id, { error }]) => error === undefined && !isStream(tree, id));
+  const isTaken = owed?.what === `generation ${held}`;
+  const holding = tree ? `a state that takes generation ${held}, which ${leaves.join(", ")} holds back` : undefined;
+  return [
+    ...failing.map(([id, { error }]) => `the task ${brief(id)}, which is being retried after: ${error}`),
+    ...(command === undefined ? [] : [`its controller to decide the command ${command}`]),
+    ...(held === undefined || finalizers ? [] : [(!isTaken && holding) || `its controller to take generation ${held}`]),
+    ...running.map(([id, { runId }]) => `the task ${brief(id)} (run ${runId})`),
+    ...(owed?.what === "its deletion" ? ["its controller to begin clean-up"] : []),
+    ...(finalizers?.length ? [`these finalizers to let its deletion finish: ${finalizers.join(", ")}`] : []),
+  ];
+}
+
+/** The alternatives that would move it on. */
+function rest(standing: Standing, tree: Tree | undefined, commands: readonly Offer[], now: number): string[] {
+  const { checkpoint, leaves } = standing;
+  const timers = standing.timers.map((timer) => {
+    const left = nextDeadline(timer, now) - now;
+    const due = left >= 0 ? `due in ${spanOf(left)}` : `due ${spanOf(-left)} ago`;
+    return `the timer ${brief(timer.id)}, ${due}${timer.period ? ` and then every ${exactSpanOf(timer.period)}` : ""}`;
+  });
+  if (!tree) return timers;
+
+  const always = acceptance(tree, leaves);
+  const conditions = always.takes && always.guards ? [`${always.guards.join(" or ")} to hold`] : [];
+  // With no dependents, only a change of the resource can make a guard hold, and saying that is plainer.
+  const hasDependents = tree.outline.owns.length + tree.outline.watches.length > 0;
+  const names = commands.filter(({ takes }) => takes).map(({ name }) => name);
+  const choice = new Intl.ListFormat("en-GB", { type: "disjunction" }).format(names);
+  const changes = [
+    ...(acceptance(tree, leaves, CHANGED).takes ? ["the resource"] : []),
+    ...(acceptance(tree, leaves, DEPENDENTS).takes ? ["a dependent"] : []),
+  ];
+  const streams = Object.entries(checkpoint?.tasks ?? {}).filter(([id, { done }]) => !done && isStream(tree, id));
+  return [
+    ...(hasDependents ? conditions : []),
+    ...(names.length > 0 ? [names.length > 1 ? `a command (${choice})` : `the command ${choice}`] : []),
+    ...timers,
+    ...streams.map(([id]) => `an event from ${brief(id)}`),
+    ...(changes.length > 0 ? [`a change of ${changes.join(" or ")}`] : []),
+    ...(hasDependents || changes.length > 0 ? [] : conditions),
+  ];
+}
+
+/** The id of a task or a timer, without the outer states. */
+function brief(id: string): string {
+  const cut = id.lastIndexOf("/");
+  return cut < 0 ? id : id.slice(id.lastIndexOf(".", cut) + 1);
 }

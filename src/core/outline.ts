@@ -1,63 +1,93 @@
 import { z } from "zod";
 import { type Crd, toCrd } from "../resource/crd.ts";
-import { type Compiled, DOMAIN } from "./controller.ts";
-import { leavesOf, type Node, pathOf, takes, transitionsOf } from "./nodes.ts";
+import type { Kind } from "../resource/object.ts";
+import { selectorText } from "../resource/selector.ts";
+import type { Chart } from "./chart.ts";
+import type { Compiled } from "./controller.ts";
+import { type Node, pathOf, type Transition, takes, transitionsOf } from "./nodes.ts";
+import {
+  CHART_ANNOTATION,
+  OUTLINE_FORMAT,
+  type Outline,
+  type OutlineCommand,
+  type OutlineState,
+  type OutlineTransition,
+} from "./outline/format.ts";
+import { repetitionOf } from "./outline/periods.ts";
 
-const ANNOTATION: string = `${DOMAIN}/chart`;
 /** All of an object's annotations may take 256 KiB, and `kubectl apply` repeats this one, escaped, in its own. */
-const SIZE_LIMIT = 64 * 1024;
-
-const outlineSchema = z.object({
-  format: z.literal(1),
-  finalizer: z.string().optional(),
-  commands: z.array(z.string()),
-  /** In document order. The root's path is empty. */
-  states: z.array(
-    z.object({
-      path: z.string(),
-      cleanUp: z.literal(true).optional(),
-      transitions: z.array(
-        z.object({ event: z.string(), guard: z.string().optional(), shields: z.literal(true).optional() }),
-      ),
-    }),
-  ),
-});
-
-/** What a chart waits for in each state. It travels in the CRD, so that tools need no controller's code. */
-export type Outline = z.infer<typeof outlineSchema>;
+const SIZE_LIMIT = 96 * 1024;
 
 /** The controller's CRD, with the outline of its chart. */
 export function crdOf(controller: Compiled): Crd {
   const text = JSON.stringify(outlineOf(controller));
-  return toCrd(controller.resource, Buffer.byteLength(text) <= SIZE_LIMIT ? { [ANNOTATION]: text } : undefined);
+  const size = Buffer.byteLength(text);
+  const annotation = size <= SIZE_LIMIT ? text : JSON.stringify({ format: OUTLINE_FORMAT, omitted: size });
+  return toCrd(controller.resource, { [CHART_ANNOTATION]: annotation });
 }
 
-/** The outline in a CRD's annotations, if there is one that can be read. */
-export function outlineIn(annotations: Record<string, string> | undefined): Outline | undefined {
-  try {
-    return outlineSchema.parse(JSON.parse(annotations?.[ANNOTATION] ?? ""));
-  } catch {
-    return undefined;
-  }
-}
-
-export function outlineOf({ chart, commands, finalizer }: Compiled): Outline {
-  const stateOf = (node: Node): Outline["states"][number] => ({
-    path: pathOf(node),
-    cleanUp: chart.cleanUp.has(node) || undefined,
-    transitions: transitionsOf(node)
-      .filter(({ eventType }) => !eventType.startsWith("xstate."))
-      .map((transition) => ({
-        event: transition.eventType || "always",
-        guard: guardOf(transition.guard),
-        shields: takes(transition) ? undefined : true,
-      })),
-  });
+export function outlineOf({ name, resource, chart, commands, finalizer, durable, options }: Compiled): Outline {
+  const kindsOf = (entries: readonly (Kind | { resource: Kind })[] = []): Outline["owns"] => {
+    const kinds = entries.map((entry) => ("resource" in entry ? entry.resource : entry));
+    return [...new Map(kinds.map(({ apiVersion, kind }) => [`${apiVersion} ${kind}`, { apiVersion, kind }])).values()];
+  };
   return {
-    format: 1,
+    format: OUTLINE_FORMAT,
+    controller: name,
+    kind: resource.kind,
+    version: chart.version,
     finalizer: chart.handlesDeletion ? finalizer : undefined,
-    commands: Object.keys(commands),
-    states: [...chart.nodes.values()].map(stateOf),
+    memory: !durable || undefined,
+    narrowed: (options.selector ?? options.filter) ? true : undefined,
+    selector: selectorText(options.selector) || undefined,
+    owns: kindsOf(options.owns),
+    watches: kindsOf(options.watches),
+    commands: Object.entries(commands).map(([command, schema]) => commandOf(command, schema)),
+    states: [...chart.nodes.values()].map((node) => stateOf(chart, node)),
+  };
+}
+
+function commandOf(name: string, data: z.ZodType): OutlineCommand {
+  const { $schema: _, description, ...schema } = z.toJSONSchema(data, { io: "input", unrepresentable: "any" });
+  const takesData = data.type !== "undefined" && data.type !== "void";
+  const required = data._zod.optin !== "optional";
+  return { name, description, data: takesData ? { required, schema } : undefined };
+}
+
+function stateOf(chart: Chart, node: Node): OutlineState {
+  const some = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
+  const tasks = [...chart.tasks.values()].filter((task) => task.node === node);
+  const timers = [...chart.timers.values()].filter((timer) => timer.node === node);
+  const causeOf = ({ eventType }: Transition): Pick<OutlineTransition, "on" | "name"> => {
+    for (const { name, events } of tasks) {
+      const on = (["done", "error", "snapshot"] as const).find((outcome) => events[outcome] === eventType);
+      if (on) return { on, name };
+    }
+    const timer = timers.find(({ event }) => event === eventType);
+    if (timer) return { on: "after", name: timer.name };
+    if (eventType === `xstate.done.state.${node.id}`) return { on: "final" };
+    return eventType ? { on: "event", name: eventType } : { on: "always" };
+  };
+  const type = node.type === "history" && node.history === "deep" ? "deep history" : node.type;
+  return {
+    path: pathOf(node),
+    type: type === "atomic" || type === "compound" ? undefined : type,
+    initial: node.type === "compound" ? pathOf(node.initial.target[0] as Node) : undefined,
+    description: node.description,
+    tags: some(node.tags),
+    phase: node.meta?.phase,
+    cleanUp: chart.cleanUp.has(node) || undefined,
+    tasks: some(tasks.map(({ name, work }) => ({ name, stream: work.type !== "promise" || undefined }))),
+    timers: some(timers.map((timer) => ({ name: timer.name, repeats: repetitionOf(chart, timer) }))),
+    transitions: some(
+      transitionsOf(node).map((transition) => ({
+        ...causeOf(transition),
+        guard: guardOf(transition.guard),
+        targets: transition.target?.map(pathOf),
+        shields: takes(transition) ? undefined : true,
+        refusal: transition.meta?.refusal,
+      })),
+    ),
   };
 }
 
@@ -67,34 +97,8 @@ function guardOf(guard: unknown, nested: boolean = false): string | undefined {
     return typeof guard === "object" ? (guard as { type: string }).type : (guard as string | undefined);
   }
   const operands = (guard as { guards?: unknown[] }).guards?.map((operand) => guardOf(operand, true));
-  if (!operands) return "its guard";
+  // A function that is written in place is named after its key.
+  if (!operands) return guard.name === "" || guard.name === "guard" ? "its guard" : guard.name;
   if (guard.name === "not") return `not ${operands[0]}`;
   return nested ? `(${operands.join(` ${guard.name} `)})` : operands.join(` ${guard.name} `);
-}
-
-export function isInCleanUp(outline: Outline, state: unknown): boolean {
-  return leavesOf(state).some((leaf) => lineageIn(outline, leaf).some(({ cleanUp }) => cleanUp));
-}
-
-/** The state with this path and all above it, innermost first. */
-function lineageIn({ states }: Outline, leaf: string): Outline["states"] {
-  return states.filter(({ path }) => path === "" || `${leaf}.`.startsWith(`${path}.`)).reverse();
-}
-
-/** How a state value takes an event: `true`, the names of the guards that it depends on, or not at all. */
-export function acceptance(outline: Outline, state: unknown, event: string): true | string[] | undefined {
-  // In the order in which a state tries them.
-  const descriptors = outline.commands.includes(event) ? [event, "*"] : [event];
-  const guards = new Set<string>();
-  for (const leaf of leavesOf(state)) {
-    const candidates = lineageIn(outline, leaf).flatMap(({ transitions }) =>
-      descriptors.flatMap((descriptor) => transitions.filter((transition) => transition.event === descriptor)),
-    );
-    for (const { guard, shields } of candidates) {
-      if (guard === undefined && shields) break;
-      if (guard === undefined) return true;
-      if (!shields) guards.add(guard);
-    }
-  }
-  return guards.size > 0 ? [...guards] : undefined;
 }

@@ -13,6 +13,8 @@ export interface Query {
   namespace?: string | undefined;
   name?: string | undefined;
   selector?: LabelSelector | undefined;
+  /** A field selector, for a query with no `name`. Caches know nothing of it. */
+  fields?: string | undefined;
   metadataOnly?: boolean | undefined;
 }
 
@@ -74,12 +76,13 @@ export class Client {
   }
 
   /** The request that lists or watches what the query selects. */
-  async selecting({ kind, namespace, name, selector, metadataOnly }: Query, partial: string): Promise<ApiRequest> {
+  async selecting(query: Query, partial: string): Promise<ApiRequest> {
+    const { kind, namespace, name, selector, fields, metadataOnly } = query;
     return {
       path: await this.#collection(kind, namespace),
       query: {
         labelSelector: selectorText(selector),
-        fieldSelector: name && `metadata.name=${name.replace(/[\\,=]/g, "\\$&")}`,
+        fieldSelector: name ? `metadata.name=${name.replace(/[\\,=]/g, "\\$&")}` : fields,
       },
       accept: metadataOnly ? `application/json;as=${partial};g=meta.k8s.io;v=v1` : undefined,
     };

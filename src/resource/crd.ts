@@ -1,6 +1,13 @@
+import type { Kind } from "./object.ts";
 import { toOpenApi } from "./openapi/convert.ts";
 import type { OpenApiSchema } from "./openapi/schema.ts";
 import type { AnyResource, PrinterColumn, ResourceDefinition } from "./resource.ts";
+
+export const CRD: Kind = {
+  apiVersion: "apiextensions.k8s.io/v1",
+  kind: "CustomResourceDefinition",
+  location: { plural: "customresourcedefinitions", namespaced: false },
+};
 
 export interface Crd {
   apiVersion: "apiextensions.k8s.io/v1";

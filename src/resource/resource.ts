@@ -43,7 +43,7 @@ export interface Resource<T extends KubeObject = KubeObject, TCommand extends Ev
   /** Work that a state invokes. It runs at least once, after the state is stored. */
   task<TOutput, TInput = undefined>(
     run: (args: TaskArgs<T>, input: TInput) => TOutput,
-    options?: TaskOptions,
+    options?: TaskOptions<NoInfer<Exclude<Awaited<TOutput>, Again>>>,
   ): PromiseActorLogic<Exclude<Awaited<TOutput>, Again>, TInput>;
   /** Something that lives as long as its state and sends events to the machine. It may return its clean-up. */
   callback<TInput = undefined>(

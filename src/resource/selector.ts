@@ -42,3 +42,23 @@ export function selectorText(selector: LabelSelector | undefined): string {
   });
   return terms.sort().join(",");
 }
+
+/** Reads a selector as kubectl's `-l` takes it, such as `app=web,tier in (a,b),!legacy`. */
+export function parseSelector(text: string): LabelSelector {
+  // A comma inside brackets belongs to its list.
+  const terms = (text.match(/(?:\([^()]*\)|[^,])+/g) ?? []).map((term) => term.trim()).filter(Boolean);
+  const matchExpressions = terms.map((term): Requirement => {
+    const [, not, key = "", rest = ""] = /^(!?)\s*([^\s=!()]*)\s*(.*)$/s.exec(term) ?? [];
+    const [, comparison, value] = /^(==?|!=)(.*)$/s.exec(rest) ?? /^(in|notin)\s*\((.*)\)$/s.exec(rest) ?? [];
+    if (key && !rest) return { key, operator: not ? "DoesNotExist" : "Exists" };
+    if (!key || not || value === undefined) {
+      throw new Error(
+        `"${term}" is not a label selector. Write one like app=web, app!=web, app in (a,b), app or !app.`,
+      );
+    }
+    const operator = comparison === "!=" || comparison === "notin" ? "NotIn" : "In";
+    return { key, operator, values: value.split(",").map((one) => one.trim()) };
+  });
+  selectorText({ matchExpressions });
+  return { matchExpressions };
+}

@@ -16,13 +16,15 @@ export interface TaskArgs<T extends KubeObject> {
   readonly resumed: boolean;
 }
 
-export interface TaskOptions {
+export interface TaskOptions<TOutput = unknown> {
   /** Milliseconds for one attempt. Ten minutes by default; `Infinity` for no limit. */
   timeout?: number;
   /** With `"fail"` the task is never retried, and after a crash its `onError` receives `Interrupted`. */
   resume?: "retry" | "fail";
   /** With `"taken"` the task does not start while a change is held: its `onError` receives `Superseded`. */
   spec?: "latest" | "taken";
+  /** Results that it may have, by name, for `inspect --simulate` to offer. */
+  examples?: Record<string, TOutput> | undefined;
 }
 
 const AGAIN: unique symbol = Symbol.for("kubactor.again");

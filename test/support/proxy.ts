@@ -9,6 +9,7 @@ export interface Seen {
   method: string;
   url: string;
   body: string;
+  accept: string | undefined;
   watch: boolean;
   at: number;
 }
@@ -43,7 +44,8 @@ export async function startProxy(upstream: { server: string; caFile: string }) {
 
   async function serve(request: http.IncomingMessage, response: http.ServerResponse) {
     const { method = "GET", url = "/", headers } = request;
-    const seen = { method, url, body: await text(request), watch: url.includes("watch=1"), at: Date.now() };
+    const { accept } = headers;
+    const seen = { method, url, accept, body: await text(request), watch: url.includes("watch=1"), at: Date.now() };
     requests.push(seen);
     const forward = async () => {
       const outgoing = https.request(upstream.server + url, {

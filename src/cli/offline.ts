@@ -1,0 +1,26 @@
+import { type Compiled, type Controller, compiledOf } from "../core/controller.ts";
+import type { Connection } from "../kube/connection.ts";
+import { controllersOf, type Loaded } from "./load.ts";
+import { createLogger } from "./log.ts";
+
+const NO_CLUSTER: Connection = {
+  server: "",
+  trust: {},
+  namespace: "default",
+  send: () =>
+    Promise.reject(
+      new Error("This command reads charts without a cluster, so an operator cannot ask one for its controllers."),
+    ),
+  close: () => {},
+};
+
+/** The controllers of these modules, to be read and never run. */
+export async function controllersOffline(modules: readonly Loaded[], flags: object): Promise<Controller[]> {
+  const ended = new AbortController();
+  const context = { connection: NO_CLUSTER, log: await createLogger("warn"), signal: ended.signal, metrics: undefined };
+  return controllersOf(modules, flags, context).finally(() => ended.abort());
+}
+
+export async function compiledOffline(modules: readonly Loaded[], flags: object): Promise<Compiled[]> {
+  return (await controllersOffline(modules, flags)).map(compiledOf);
+}

@@ -1,0 +1,36 @@
+import type { Chart, Timer } from "../chart.ts";
+import { childrenOf, isIdempotent, isLeaf, isWithin, type Node, type Transition, transitionsOf } from "../nodes.ts";
+
+/** Whether a timer's transition can come back to its state with no help from outside, and if so whether in a lap. */
+export function repetitionOf(chart: Chart, timer: Timer): "stored" | "quietly" | undefined {
+  const fired = timer.node.transitions.get(timer.event) ?? [];
+  const outcomes = new Set([...chart.tasks.values()].flatMap(({ events }) => [events.done, events.error]));
+  const automatic = (node: Node): Transition[] =>
+    transitionsOf(node).filter(
+      ({ eventType }) => eventType === "" || outcomes.has(eventType) || eventType.startsWith("xstate.done.state."),
+    );
+
+  const returns = (passable: (node: Node) => boolean): boolean => {
+    const open = new Set(fired.flatMap(enteredBy));
+    for (const node of open) {
+      if (isWithin(node, timer.node)) return true;
+      if (passable(node)) for (const next of automatic(node).flatMap(enteredBy)) open.add(next);
+    }
+    return false;
+  };
+  if (!returns(() => true)) return undefined;
+  const passes = (node: Node): boolean => node.invoke.length === 0;
+  const staysInLap = returns((node) => passes(node) || isIdempotent(node));
+  const beginsLap = isIdempotent(timer.node) || !returns((node) => passes(node) && !isIdempotent(node));
+  return staysInLap && beginsLap ? "quietly" : "stored";
+}
+
+/** A transition within its own source enters that anew only with `reenter`. */
+function enteredBy({ source, target = [], reenter }: Transition): Node[] {
+  return target.filter((node) => reenter || !isWithin(node, source)).flatMap(withDefaults);
+}
+
+function withDefaults(node: Node): Node[] {
+  if (isLeaf(node) || node.type === "history") return [node];
+  return [node, ...(node.type === "parallel" ? childrenOf(node) : node.initial.target).flatMap(withDefaults)];
+}

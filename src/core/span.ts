@@ -1,0 +1,26 @@
+const UNITS = [
+  ["d", 86_400_000],
+  ["h", 3_600_000],
+  ["m", 60_000],
+  ["s", 1000],
+  ["ms", 1],
+] as const;
+
+/** A length of time in its largest unit, as kubectl shows ages. */
+export function spanOf(milliseconds: number): string {
+  const seconds = Math.max(0, Math.round(milliseconds / 1000));
+  if (seconds < 120) return `${seconds}s`;
+  if (seconds < 7200) return `${Math.round(seconds / 60)}m`;
+  return seconds < 172_800 ? `${Math.round(seconds / 3600)}h` : `${Math.round(seconds / 86_400)}d`;
+}
+
+/** A length of time with nothing rounded off, such as `1h 30m`. */
+export function exactSpanOf(milliseconds: number): string {
+  let left = Math.max(0, Math.round(milliseconds));
+  const parts = UNITS.flatMap(([unit, length]) => {
+    const count = Math.floor(left / length);
+    left %= length;
+    return count > 0 ? `${count}${unit}` : [];
+  });
+  return parts.join(" ") || "0s";
+}

@@ -1,0 +1,145 @@
+import { messageOf } from "../resource/errors.ts";
+import { isRecord, type KubeObject } from "../resource/object.ts";
+import { CHANGED, DELETING } from "./chart.ts";
+import { type Checkpoint, parseCheckpoint } from "./checkpoint.ts";
+import { identify } from "./command.ts";
+import { PAUSED_ANNOTATION } from "./controller.ts";
+import type { Countdown } from "./countdown.ts";
+import { leavesOf } from "./nodes.ts";
+import { statusOf } from "./observe.ts";
+import { acceptance, activeIn, isStream, ownerOf, type Tree } from "./outline/tree.ts";
+
+export type Health = "ready" | "waiting" | "working" | "paused" | "failing" | "stalled" | "unanswered";
+
+/** What an object says about its machine, without its controller's code. Nothing here depends on the time. */
+export interface Standing {
+  checkpoint: Checkpoint | undefined;
+  /** Why the checkpoint cannot be read. */
+  unreadable: string | undefined;
+  /** The paths of the innermost active states. */
+  leaves: string[];
+  /** When the state was entered, or else when the object was made. */
+  since: number;
+  health: Exclude<Health, "unanswered">;
+  /** The `Stalled` condition, or the tag, in words. */
+  stall: string | undefined;
+  /** What the state has to say, in the standard conditions. */
+  message: string | undefined;
+  timers: Countdown[];
+  /** A generation that the machine has yet to take. */
+  held: number | undefined;
+  command: string | undefined;
+  /** The finalizers that keep an object that is being deleted. */
+  finalizers: string[] | undefined;
+  /** What a running controller would see to at once, and from when. */
+  owed: { what: string; since: number } | undefined;
+}
+
+/** Never throws, whatever status holds. `live` is a checkpoint that is ahead of the stored one. */
+export function standingOf(object: KubeObject, tree: Tree | undefined, live?: Checkpoint): Standing {
+  const { generation = 0, creationTimestamp = "", deletionTimestamp, finalizers = [], annotations } = object.metadata;
+  const { machine, phase, observedGeneration, command } = statusOf(object);
+  let checkpoint = live;
+  let unreadable: string | undefined;
+  try {
+    checkpoint ??= machine === undefined || tree?.outline.memory ? undefined : parseCheckpoint(machine);
+  } catch (error) {
+    unreadable = messageOf(error);
+  }
+  const leaves = checkpoint ? leavesIn(checkpoint) : statesOfPhase(tree, phase);
+  const tags = tree ? activeIn(tree, leaves).flatMap((state) => state.tags ?? []) : [];
+  const conditions = conditionsOf(object);
+  const holds = (type: string): Record<string, unknown> | undefined =>
+    conditions.find((condition) => condition.type === type && condition.status === "True");
+  const stalled = holds("Stalled");
+  const stall = stalled ? [stalled.reason, stalled.message].filter(isText).join(": ") : undefined;
+  const tasks = Object.values(checkpoint?.tasks ?? {});
+  const message = conditions.find(({ type }) => type === "Ready")?.message;
+
+  const healths: [Standing["health"], unknown][] = [
+    ["paused", annotations?.[PAUSED_ANNOTATION] === "true"],
+    ["stalled", stalled ?? unreadable ?? (tags.includes("stalled") || tasks.some(({ terminal }) => terminal))],
+    ["failing", tasks.some(({ error }) => error !== undefined)],
+    ["ready", !deletionTimestamp && (holds("Ready") ?? tags.includes("ready"))],
+    ["working", Object.entries(checkpoint?.tasks ?? {}).some(([id, { done }]) => !done && !isStream(tree, id))],
+  ];
+  const standing: Standing = {
+    checkpoint,
+    unreadable,
+    leaves,
+    since: Date.parse(checkpoint?.history.at(-1)?.at ?? creationTimestamp) || 0,
+    health: healths.find(([, applies]) => applies)?.[0] ?? "waiting",
+    stall: stall ?? (tags.includes("stalled") ? leaves.join(", ") : undefined),
+    message: isText(message) ? message : undefined,
+    timers: countdownsOf(checkpoint, tree),
+    held: typeof observedGeneration === "number" && observedGeneration < generation ? generation : undefined,
+    command: command ? identify(command).type : undefined,
+    finalizers: deletionTimestamp ? finalizers : undefined,
+    owed: undefined,
+  };
+  return { ...standing, owed: live ? undefined : owedTo(object, standing, tree) };
+}
+
+export function conditionsOf(object: KubeObject): Record<string, unknown>[] {
+  const { conditions } = statusOf(object);
+  return (Array.isArray(conditions) ? conditions : []).filter(isRecord);
+}
+
+function isText(value: unknown): value is string {
+  return typeof value === "string" && value !== "";
+}
+
+/** A state value may be nested deep enough to overflow the stack. */
+function leavesIn({ state }: Checkpoint): string[] {
+  try {
+    return leavesOf(state);
+  } catch {
+    return [];
+  }
+}
+
+/** With checkpoints in memory, the phase is all that shows. */
+function statesOfPhase(tree: Tree | undefined, phase: unknown): string[] {
+  if (!tree?.outline.memory || !isText(phase)) return [];
+  const meant = [...tree.states.values()].filter((state) => (state.phase ?? state.path) === phase);
+  return meant.length === 1 ? meant.map(({ path }) => path) : [];
+}
+
+function countdownsOf(checkpoint: Checkpoint | undefined, tree: Tree | undefined): Countdown[] {
+  return Object.entries(checkpoint?.timers ?? {})
+    .filter(([, { fired }]) => !fired)
+    .map(([id, { at, delay }]): Countdown => {
+      const [state, name] = ownerOf(tree, id);
+      const repeats = state?.timers?.find((timer) => timer.name === name)?.repeats;
+      return { id, at: Date.parse(at), delay, period: (repeats && delay) || undefined, quiet: repeats === "quietly" };
+    })
+    .sort((a, b) => a.at - b.at);
+}
+
+function owedTo(object: KubeObject, standing: Standing, tree: Tree | undefined): Standing["owed"] {
+  const { checkpoint, leaves, health, held, command, finalizers, timers } = standing;
+  const { managedFields = [], creationTimestamp, deletionTimestamp } = object.metadata;
+  const times = [creationTimestamp, deletionTimestamp, ...managedFields.map(({ time }) => time)];
+  const since = Math.max(0, ...times.map((time) => Date.parse(time ?? "") || 0));
+  const surely = (event: string): boolean => {
+    const taken = tree && acceptance(tree, leaves, event);
+    return taken?.takes === true && !taken.guards;
+  };
+  const conditions = conditionsOf(object);
+
+  if (command !== undefined) return { what: `the command ${command}`, since };
+  if (health === "paused" || standing.unreadable) return undefined;
+  if (!checkpoint) {
+    const expected = tree && !tree.outline.memory && !tree.outline.narrowed && !finalizers && conditions.length === 0;
+    return expected ? { what: "its creation", since } : undefined;
+  }
+  const cleaning = tree && activeIn(tree, leaves).some(({ cleanUp }) => cleanUp);
+  if (finalizers?.includes(tree?.outline.finalizer ?? "") && !cleaning && surely(DELETING)) {
+    return { what: "its deletion", since };
+  }
+  // A spec that stalls the actor is answered by a condition alone.
+  const answered = conditions.some(({ observedGeneration }) => observedGeneration === held);
+  if (held !== undefined && !answered && surely(CHANGED)) return { what: `generation ${held}`, since };
+  const timer = tree && health !== "stalled" ? timers.find(({ quiet }) => !quiet) : undefined;
+  return timer && { what: `the timer ${timer.id}`, since: timer.at };
+}

@@ -1,0 +1,27 @@
+import type { Query } from "../kube/client.ts";
+import { Lease } from "../resource/built-in.ts";
+import type { KubeObject } from "../resource/object.ts";
+
+const LEASE_LABEL = "kubactor.dev/lease";
+/** The names of the controllers that run under a Lease, with commas between. */
+const CONTROLLERS_ANNOTATION = "kubactor.dev/controllers";
+/** The time that a standby needs to take over. */
+const HANDOVER = 5000;
+
+/** The Leases of kubactor's processes, in whichever namespace. */
+export const LEASES: Query = {
+  kind: Lease,
+  selector: { matchExpressions: [{ key: LEASE_LABEL, operator: "Exists" }] },
+};
+
+/** When the last of a controller's Leases ran out. Undefined if one is live, or if it has none. */
+export function leaseEndOf(leases: Iterable<KubeObject>, controller: string, now: number): number | undefined {
+  const ends = ([...leases] as Lease[])
+    .filter(({ metadata }) => metadata.annotations?.[CONTROLLERS_ANNOTATION]?.split(",").includes(controller))
+    .map(({ spec }) => {
+      const lasts = spec?.holderIdentity ? (spec.leaseDurationSeconds ?? 0) * 1000 : 0;
+      return (Date.parse(String(spec?.renewTime)) || 0) + lasts;
+    });
+  const last = Math.max(...ends);
+  return ends.length > 0 && last + HANDOVER < now ? last : undefined;
+}

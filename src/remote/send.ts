@@ -1,0 +1,118 @@
+import { filter, firstValueFrom, fromEvent, mergeMap, of, takeUntil, timeout } from "rxjs";
+import type { CommandOutcome } from "../core/checkpoint.ts";
+import { type Command, identify } from "../core/command.ts";
+import { explain } from "../core/explain.ts";
+import { statusOf } from "../core/observe.ts";
+import { standingOf } from "../core/standing.ts";
+import { hasStatus } from "../kube/errors.ts";
+import { sourceOf, type WatchEvent, watch } from "../kube/watch.ts";
+import type { KubeObject } from "../resource/object.ts";
+import type { Scope } from "./scope.ts";
+
+/** A command's outcome, and the state that it left the machine in. */
+export interface Decision extends CommandOutcome {
+  state: string;
+}
+
+export interface Patience {
+  /** Milliseconds to wait for the outcome. */
+  timeout: number;
+  signal: AbortSignal;
+}
+
+type Verdict = Decision | "gone" | "replaced";
+
+/**
+ * Writes a command and waits until it is decided. One that is not decided in time is withdrawn, and that throws.
+ * Without `ifGeneration` it is meant for the generation that is first read. With `uid` it is meant for that object alone.
+ */
+export async function sendCommand(
+  scope: Scope,
+  name: string,
+  { type, data, ifGeneration, uid }: Omit<Command, "id"> & { uid?: string },
+  patience: Patience,
+): Promise<Decision> {
+  const what = scope.nameOf(name);
+  const id = scope.client.api.environment.newId();
+  let placed = false;
+  const place = (object: KubeObject): object[] => {
+    const standing = standingOf(object, undefined);
+    if (uid !== undefined && uid !== object.metadata.uid) throw new Error(`${what} was deleted and made anew.`);
+    if (!standing.checkpoint) {
+      throw new Error(`${what} cannot take a command yet. ${explain(standing, undefined, { now: 0 }).why}`);
+    }
+    if (standing.command !== undefined) {
+      throw new Error(
+        `${what} has yet to decide the command ${standing.command}. Wait for that, and check that its controller is running.`,
+      );
+    }
+    // Pinned to the first reading, so that starting over cannot approve what the sender never saw.
+    ifGeneration ??= object.metadata.generation;
+    placed = true;
+    return [{ op: "add", path: "/status/command", value: { id, type, data, ifGeneration } }];
+  };
+  const heard = await scope
+    .edit(name, place, "status")
+    .then((sent) => awaitVerdict(scope, sent as KubeObject, id, patience))
+    .catch(async (error: unknown) => {
+      // The command may be in place although the write's answer was lost, or the watch is forbidden.
+      if (placed) await withdraw(scope, name, id).catch(() => {});
+      throw error;
+    });
+  const verdict = heard ?? (await withdraw(scope, name, id));
+  if (!verdict) {
+    throw new Error(
+      `${what} did not decide ${type} in time, so the command was withdrawn. Check that its controller is running.`,
+    );
+  }
+  if (verdict === "gone") throw new Error(`${what} was deleted before it decided ${type}.`);
+  if (verdict === "replaced") {
+    throw new Error(
+      `The outcome of ${type} is unknown: someone else replaced or removed the command. See \`kubactor describe ${scope.kind.kind.toLowerCase()}/${name}\`.`,
+    );
+  }
+  return verdict;
+}
+
+function verdictIn(object: KubeObject, id: string): Verdict | undefined {
+  const { checkpoint, leaves } = standingOf(object, undefined);
+  if (checkpoint?.lastCommand?.id === id) return { ...checkpoint.lastCommand, state: leaves.join(", ") };
+  return identify(statusOf(object).command).id === id ? undefined : "replaced";
+}
+
+/** Watches from our own write on, so that the outcome is seen even if a later command or a deletion follows at once. */
+async function awaitVerdict(
+  { client, kind }: Scope,
+  sent: KubeObject,
+  id: string,
+  { timeout: first, signal }: Patience,
+): Promise<Verdict | undefined> {
+  if (signal.aborted) return undefined;
+  const { name, namespace, resourceVersion } = sent.metadata;
+  const verdictsIn = (event: WatchEvent): (Verdict | undefined)[] => {
+    if (event.type === "failed" && hasStatus(event.error, 403)) throw event.error;
+    if (event.type === "listed") return event.objects.map((object) => verdictIn(object, id));
+    if (event.type === "changed") return [verdictIn(event.object, id)];
+    return event.type === "deleted" ? ["gone"] : [];
+  };
+  return firstValueFrom(
+    watch(sourceOf(client, { kind, name, namespace }), client.api.environment, resourceVersion).pipe(
+      mergeMap(verdictsIn),
+      filter((verdict) => verdict !== undefined),
+      timeout({ first, with: () => of(undefined) }),
+      takeUntil(fromEvent(signal, "abort")),
+    ),
+    { defaultValue: undefined },
+  );
+}
+
+/** A command that nobody waits for must not take effect hours later. Returns the verdict if it came after all. */
+async function withdraw(scope: Scope, name: string, id: string): Promise<Verdict | undefined> {
+  let verdict: Verdict | undefined;
+  const remove = (object: KubeObject): object[] => {
+    verdict = verdictIn(object, id);
+    return verdict ? [] : [{ op: "remove", path: "/status/command" }];
+  };
+  await scope.edit(name, remove, "status");
+  return verdict;
+}

@@ -1,0 +1,86 @@
+import { once } from "node:events";
+import { readdirSync, readFileSync } from "node:fs";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { expect, onTestFinished, test } from "vitest";
+import { compiledOf } from "../../src/core/controller.ts";
+import type { Outline } from "../../src/core/outline/format.ts";
+import { outlineOf } from "../../src/core/outline.ts";
+import { layOut } from "../../visualizations/chart/layout.ts";
+import { toMermaid } from "../../visualizations/chart/mermaid.ts";
+import { toSvg } from "../../visualizations/chart/svg.tsx";
+import { rigController, rigIn } from "../fixtures/rig.ts";
+import { openPage } from "../support/browser.ts";
+import { ROOT, runCli } from "../support/cli.ts";
+
+const rig = outlineOf(compiledOf(rigController(rigIn("example.com"))));
+const NAMES = [
+  "<img src=x onerror=alert(1)>",
+  "</text><script>alert(2)</script>",
+  'a" as b\n} s1 --> s1: x',
+  "%%{init: {}}%% direction LR",
+  "**bold** `code` $$x$$ #lt; &amp;",
+  "nul\u0000 ]]> \ud800",
+];
+const hostile: Outline = {
+  ...rig,
+  kind: NAMES[1]!,
+  states: [
+    { path: "", initial: NAMES[0] },
+    ...NAMES.map((path, index) => ({
+      path,
+      transitions: [{ on: "event" as const, name: path, targets: [NAMES[(index + 1) % NAMES.length]!] }],
+    })),
+  ],
+};
+const shown = NAMES.map((name) => name.replace(/[\p{Cc}\p{Cs}]/gu, " "));
+
+/** With no content policy, as a file in someone's docs has none. */
+async function serve(type: string, content: string) {
+  const server = createServer((_, response) => response.writeHead(200, { "content-type": type }).end(content));
+  onTestFinished(() => void server.close());
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  return openPage(`http://127.0.0.1:${(server.address() as AddressInfo).port}/`);
+}
+
+test("text in the SVG stays text", async () => {
+  const page = await serve("image/svg+xml", await toSvg(await layOut(hostile)));
+  expect(await page.locator(".name").allTextContents()).toEqual(shown);
+  expect(await page.locator("script, img, parsererror").count()).toBe(0);
+});
+
+test("all the text of each built-in diagram fits its box", async () => {
+  for (const file of readdirSync(`${ROOT}visualizations/diagrams`)) {
+    const page = await serve("image/svg+xml", readFileSync(`${ROOT}visualizations/diagrams/${file}`, "utf8"));
+    const fits = await page.locator(".state text, .label text").evaluateAll((texts) =>
+      texts.map((text: any) => {
+        const [inner, outer] = [text, text.closest(".state, .label").querySelector("rect")].map((one) =>
+          one.getBoundingClientRect(),
+        );
+        return (
+          (inner.left >= outer.left && inner.right <= outer.right && inner.bottom <= outer.bottom) || text.textContent
+        );
+      }),
+    );
+    expect(new Set(fits), file).toEqual(new Set([true]));
+  }
+});
+
+test("Mermaid itself draws what is printed for it, and text stays text even with its own guard off", async () => {
+  const page = await serve("text/html", "<!doctype html><meta charset=utf-8><main></main>");
+  await page.addScriptTag({ path: `${ROOT}node_modules/mermaid/dist/mermaid.min.js` });
+  const draw = async (source: string) => {
+    await page.evaluate(`(async () => {
+      mermaid.initialize({ securityLevel: "loose" });
+      document.querySelector("main").innerHTML = (await mermaid.render("id" + Date.now(), ${JSON.stringify(source)})).svg;
+    })()`);
+    return (await page.locator(".nodeLabel, .edgeLabel p").allTextContents()).map((text) => text.trim());
+  };
+
+  const terraform = await draw((await runCli(["diagram", "terraform", "--format", "mermaid"])).stdout);
+  expect(terraform).toEqual(expect.arrayContaining(["Open", "Awaiting", "done [wasApplied]", "after driftCheck"]));
+  expect(await draw(toMermaid(rig))).toEqual(expect.arrayContaining(["Motor", "Upkeep", "Hot", "after 10m"]));
+  const labels = await draw(toMermaid(hostile));
+  expect(labels.toSorted()).toEqual([...shown, ...shown].map((text) => text.trim()).sort());
+  expect(await page.locator("main").locator("script, img, strong, code, math").count()).toBe(0);
+});

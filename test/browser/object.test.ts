@@ -1,0 +1,168 @@
+import { Lease, Secret } from "kubactor";
+import { expect, test } from "vitest";
+import { PASSWORD } from "../fixtures/rig.ts";
+import {
+  accessibilityFaults,
+  activeOf,
+  button,
+  createRigWorld,
+  inspect,
+  openPage,
+  tab,
+  textOf,
+  textsOf,
+  whyOf,
+} from "../support/browser.ts";
+import { runCli } from "../support/cli.ts";
+
+test("transitions show as they happen, and the timeline can be stepped through, further back than status goes", async () => {
+  const world = await createRigWorld();
+  await world.run();
+  await world.rig("one");
+  const page = await openPage((await inspect(world)).url + world.objectHash("one"));
+  const events = page.locator(".step-event");
+  const taken = page.locator(".label.taken text");
+
+  await activeOf(page).toEqual(["Idle"]);
+  // One entry of history stands for both.
+  await textsOf(taken).toEqual(["done", "always [hasManual]"]);
+  for (const size of [1, 2, 3, 4]) {
+    await world.patch(world.Rig, "one", { spec: { note: `Size ${size}` } });
+    await textsOf(events).toHaveLength(2 + 2 * size);
+  }
+  await world.command(world.Rig, "one", "Start");
+  await activeOf(page).toEqual(["Running.Motor.Turning", "Running.Upkeep.Resting"]);
+  await textsOf(taken).toEqual(["Start"]);
+  expect((await world.get(world.Rig, "one")).status.machine.history).toHaveLength(8);
+  await textsOf(events).toHaveLength(11);
+
+  await button(page, "Earlier step").click();
+  await activeOf(page).toEqual(["Idle"]);
+  await page.keyboard.press("[");
+  await activeOf(page).toEqual(["Building"]);
+  await textsOf(taken).toEqual(["resource.changed"]);
+  await page.reload();
+  await activeOf(page).toEqual(["Building"]);
+  await page.keyboard.press("]");
+  await activeOf(page).toEqual(["Idle"]);
+  await button(page, "Now").click();
+  await activeOf(page).toHaveLength(2);
+
+  await world.delete(world.Rig, "one");
+  await page.getByText(`Rig ${world.namespace}/one has been deleted`).waitFor();
+  await world.rig("one");
+  await textsOf(events).toEqual(["start", "build.done"]);
+});
+
+test("it shows context, spec, conditions, Events and dependents, and a Secret's data never leaves the cluster", async () => {
+  const world = await createRigWorld();
+  const controller = await world.run();
+  await world.rig("one", { note: "first line\nsecond line" });
+  await world.rig("another");
+  await world.command(world.Rig, "one", "Stop");
+  await expect.poll(world.events).toHaveLength(1);
+  await controller.stop();
+  const annotations = { "kubectl.kubernetes.io/last-applied-configuration": PASSWORD };
+  await world.patch(Secret, "one", { metadata: { annotations } });
+  const accepts: unknown[] = [];
+  world.proxy.intercept(
+    ({ url }) => url.includes("/secrets"),
+    (exchange) => (accepts.push(exchange.accept), exchange.pass()),
+  );
+  const page = await openPage((await inspect(world)).url + world.objectHash("one"));
+  const panel = page.locator(".panel .scroll");
+
+  await textOf(page.getByRole("region", { name: "Conditions" })).toMatch(/Ready\s*False\s*Idle/);
+  await textOf(page.getByRole("region", { name: "Last command" })).toContain("Idle does not accept Stop");
+  await tab(page, "Spec");
+  await textOf(panel.locator("pre")).toBe("first line\nsecond line");
+  await tab(page, "Context");
+  await textOf(panel).toBe("serial: 42");
+  await tab(page, "Events");
+  await textOf(panel).toMatch(/CommandRefused\s*Warning/);
+  await tab(page, "Dependents");
+  await page.reload();
+  await textsOf(panel.locator(".card b")).toEqual([`${world.namespace}/one`, `${world.namespace}/one`]);
+  await panel.getByText("Content").click();
+  await textOf(panel).toMatch(/manual: Page one.*Its data is never read/);
+  expect(await accessibilityFaults(page)).toEqual([]);
+
+  const sent: string = await page.evaluate(`new Promise((resolve) =>
+    new EventSource("api/stream?kind=${world.id}&namespace=${world.namespace}&object=one").addEventListener("view", ({ data }) =>
+      JSON.parse(data).dependents[1].total && resolve(data)))`);
+  expect([sent.includes(PASSWORD), sent.includes(btoa(PASSWORD))]).toEqual([false, false]);
+  expect(accepts.length).toBeGreaterThan(0);
+  expect(accepts.filter((accept) => !String(accept).includes("as=PartialObjectMetadata"))).toEqual([]);
+});
+
+test("timers count down, and one that repeats shows its period, though its rounds are not stored", async () => {
+  const world = await createRigWorld();
+  await world.run();
+  await world.rig("one", { period: 1500 });
+  await world.command(world.Rig, "one", "Start");
+  const page = await openPage((await inspect(world)).url + world.objectHash("one"));
+  const timers = page.getByRole("region", { name: "Timers" });
+
+  await textOf(timers).toMatch(/Resting\/period\s*in \ds\s*Every 1s 500ms\. Rounds that change nothing are not stored/);
+  await world.command(world.Rig, "one", "Stop");
+  await whyOf(page).toMatch(/^It waits for the timer Cooling\/600000, due in \d+m\.$/);
+  expect(await timers.textContent()).not.toContain("Every");
+  const left = async () => {
+    const [, minutes, seconds = 0] = /(\d+)m(?: (\d+)s)?/.exec((await page.getByRole("timer").textContent())!)!;
+    return Number(minutes) * 60 + Number(seconds);
+  };
+  const first = await left();
+  await expect.poll(left).toBeLessThan(first);
+});
+
+test("one sentence says why it is waiting, and describe says the same", async () => {
+  const world = await createRigWorld();
+  const { Rig } = world;
+  const controller = await world.run();
+  const { url } = await inspect(world);
+  const page = await openPage(url);
+  async function expectWhy(name: string, sentence: RegExp) {
+    await page.goto(url + world.objectHash(name));
+    await whyOf(page).toMatch(sentence);
+    const { stdout } = await runCli(["describe", `rig.${world.group}/${name}`], { KUBECONFIG: world.kubeconfigFor() });
+    expect(/^Why: +(.*)$/m.exec(stdout)?.[1]).toMatch(sentence);
+  }
+
+  await world.rig("flaky", { build: "fails" }, "Building");
+  await expectWhy(
+    "flaky",
+    /^It waits for the task Building\/build, which is being retried after: The crane is busy\.$/,
+  );
+  await world.rig("idle");
+  await expectWhy("idle", /^It waits for the command Start, or for a change of the resource\.$/);
+  await world.rig("held", { build: "hangs" }, "Building");
+  await world.patch(Rig, "held", { spec: { note: "later" } });
+  await expectWhy("held", /^It waits for a state that takes generation 2, which Building holds back\.$/);
+  await world.patch(Rig, "held", { metadata: { annotations: { "kubactor.dev/paused": "true" } } });
+  await expectWhy("held", /^It waits for the annotation kubactor.dev\/paused to be removed\.$/);
+  await world.rig("doomed", {}, "Idle", { finalizers: ["example.com/backup"] });
+  await world.delete(Rig, "doomed");
+  await expectWhy("doomed", /^It waits for these finalizers to let its deletion finish: example.com\/backup\.$/);
+
+  await controller.stop();
+  await world.patch(Rig, "idle", { spec: { note: "unheard" } });
+  await whyOf(await openPage(url + world.objectHash("idle"))).toBe("It waits for its controller to take generation 2.");
+  const longAgo = "2020-01-01T00:00:00";
+  const timers = { "Cooling/600000": { at: `${longAgo}Z` } };
+  await world.patchStatus(Rig, "flaky", { machine: { state: "Cooling", tasks: null, timers } });
+  await expectWhy("flaky", /^It waits for a controller, since none has answered the timer Cooling\/600000 in \d+d/);
+
+  await world.create(Lease, "leader", {
+    metadata: {
+      labels: { "kubactor.dev/lease": "" },
+      annotations: { "kubactor.dev/controllers": `other,${world.id}` },
+    },
+    spec: { holderIdentity: "pod-1", leaseDurationSeconds: 15, renewTime: `${longAgo}.000000Z` },
+  });
+  await expectWhy("idle", /^It waits for a controller, since the Lease of the last one ran out \d+d ago\.$/);
+  await page.getByText("Unanswered", { exact: true }).first().waitFor();
+  await world.patch(Lease, "leader", {
+    spec: { renewTime: new Date().toISOString().replace("Z", "000Z"), leaseDurationSeconds: 3600 },
+  });
+  await whyOf(page).not.toContain("Lease");
+});

@@ -1,0 +1,86 @@
+import { expect, test } from "vitest";
+import {
+  accessibilityFaults,
+  activeOf,
+  button,
+  confirm,
+  openPage,
+  startVisualizer,
+  tab,
+  textOf,
+  whyOf,
+} from "../support/browser.ts";
+
+// These processes see no kubeconfig.
+
+test("a machine is stepped by hand through task outcomes, dependents, commands, events and time", async () => {
+  const { url } = await startVisualizer(["inspect", "--simulate", "test/fixtures/rig.ts"]);
+  const page = await openPage(url);
+  const click = (name: string) => button(page, name).click();
+
+  await activeOf(page).toEqual(["Building"]);
+  await click("Throw");
+  await whyOf(page).toContain("being retried after: A simulated failure.");
+  await page.getByText("A result of your own…").click();
+  await page.getByLabel("A result of your own").fill("{oops");
+  await click("Finish with this");
+  await textOf(page.getByRole("alert")).toContain("is not JSON");
+  await page.getByLabel("A result of your own").fill("1234");
+  await click("Finish with this");
+  await whyOf(page).toBe("It waits for hasManual to hold.");
+  await page.getByText("A ConfigMap…").click();
+  await click("Put the ConfigMap");
+  await activeOf(page).toEqual(["Idle"]);
+  await confirm(page, "Start");
+  await click("Overheated");
+  await activeOf(page).toEqual(["Running.Motor.Hot", "Running.Upkeep.Resting"]);
+  expect(await accessibilityFaults(page)).toEqual([]);
+
+  await click("+1m");
+  await click("Until Running.Upkeep.Resting/period, in 59m");
+  await activeOf(page).toEqual(["Running.Motor.Hot", "Running.Upkeep.Checking"]);
+  await click("Finish");
+  await activeOf(page).toEqual(["Running.Motor.Hot", "Running.Upkeep.Resting"]);
+  await button(page, "Tune").click();
+  await page.getByLabel("level").fill("9");
+  await click("Send Tune");
+  await textOf(page.getByRole("dialog")).toContain("that is too loud.");
+  await click("Cancel");
+
+  await click("Delete it");
+  await activeOf(page).toEqual(["Dismantling"]);
+  await click("Restart the controller");
+  await page.getByText("10 moves").waitFor();
+  await click("Finish");
+  await whyOf(page).toBe("It is gone.");
+  await click("Undo");
+  await activeOf(page).toEqual(["Dismantling"]);
+  await tab(page, "Context");
+
+  const copy = await openPage(page.url());
+  await activeOf(copy).toEqual(["Dismantling"]);
+  await textOf(copy.locator(".panel .scroll")).toBe("serial: 1234");
+  await copy.goto(`${url}#/rig.rigs.example.com?moves=[{"do":"finish","task":"Idle/none"}]`);
+  await textOf(copy.locator("main")).toContain("Move 1 cannot be made: The task Idle/none is not running.");
+});
+
+test("Terraform's examples take a simulated claim to Applied", async () => {
+  const page = await openPage(
+    (await startVisualizer(["inspect", "--simulate", "terraform", "--flow", "plan-first"])).url,
+  );
+  for (const state of [
+    "Adopting",
+    "Open.Checking",
+    "Open.Planning",
+    "Open.Planned",
+    "Applying.Verifying",
+    "Applying.Running",
+  ]) {
+    await activeOf(page).toEqual([state]);
+    if (state === "Open.Planned") await confirm(page, "Approve");
+    else await button(page, "Result: succeeded").click();
+  }
+  await activeOf(page).toEqual(["Open.Applied.Resting"]);
+  await tab(page, "Events");
+  await textOf(page.locator(".panel")).toContain("The claim is applied.");
+});

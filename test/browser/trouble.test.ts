@@ -1,0 +1,99 @@
+import { Secret } from "kubactor";
+import { expect, onTestFinished, test } from "vitest";
+import { startControlPlane } from "../../src/testing/control-plane.ts";
+import { rigController, rigIn } from "../fixtures/rig.ts";
+import {
+  button,
+  createRigWorld,
+  createUser,
+  inspect,
+  labelOf,
+  openPage,
+  startVisualizer,
+  tab,
+  textOf,
+  textsOf,
+  whyOf,
+} from "../support/browser.ts";
+import { createWorld } from "../support/world.ts";
+
+const READ = ["get", "list", "watch"];
+
+test("an empty cluster says what to do, fills by itself, and the page outlasts a restart of the API server", async () => {
+  const plane = await startControlPlane();
+  onTestFinished(() => plane.stop());
+  const world = await createWorld(plane);
+  const Rig = rigIn("example.com");
+  const { url, cli } = await startVisualizer(["inspect"], { KUBECONFIG: plane.kubeconfig });
+  const page = await openPage(url);
+
+  await textOf(page.locator("main")).toMatch(/No charts in this cluster.*kubactor crds/);
+  await world.install(rigController(Rig));
+  await page.getByText("No Rig yet").waitFor();
+  await world.create(Rig, "before");
+  await textsOf(page.locator(".row-name")).toEqual(["before"]);
+
+  const restarted = plane.restartApiServer();
+  await textOf(page.getByRole("alert")).toMatch(/Reconnecting to the cluster.*what was last seen/);
+  expect(await page.locator(".row-name").allTextContents()).toEqual(["before"]);
+  await restarted;
+  await world.create(Rig, "after");
+  await world.delete(Rig, "before");
+  await textsOf(page.locator(".row-name")).toEqual(["after"]);
+  await page.getByRole("alert").waitFor({ state: "detached" });
+
+  await cli.kill("SIGTERM");
+  await textOf(page.getByRole("alert")).toContain("Reconnecting to kubactor.");
+  await startVisualizer(["inspect", "--port", new URL(url).port], { KUBECONFIG: plane.kubeconfig });
+  await textOf(page.getByRole("alert")).toContain("Open the URL that it printed.");
+}, 180_000);
+
+test("it has its user's rights and no more, names each that is missing, and carries on when it is granted", async () => {
+  const world = await createRigWorld();
+  await world.run();
+  await world.rig("one");
+  const { token, grant } = await createUser(world);
+  const page = await openPage((await inspect(world, [], token)).url + world.fleetHash);
+  const main = page.locator("main");
+
+  await textOf(main).toMatch(
+    /Forbidden.*cannot list resource "customresourcedefinitions".*kubactor inspect <controller>/,
+  );
+  await grant("apiextensions.k8s.io", "customresourcedefinitions", READ, true);
+  await textOf(page.locator(".panel")).toMatch(/Forbidden.*cannot list resource "rigs"/);
+  await grant(world.group, "rigs", READ);
+  await page.locator(".row").click();
+  await whyOf(page).toContain("the command Start");
+  await tab(page, "Events");
+  await textOf(page.locator(".panel")).toMatch(/Forbidden.*cannot list resource "events"/);
+  await tab(page, "Dependents");
+  await textOf(page.locator(".panel")).toMatch(/"configmaps".*"secrets"/);
+  await button(page, "Start").click();
+  await button(page, "Send Start").click();
+  await textOf(page.getByRole("dialog")).toContain('cannot patch resource "rigs/status"');
+});
+
+test("naming a controller covers a CRD with no chart, a user who cannot read CRDs, and a kind with no CRD", async () => {
+  const world = await createRigWorld();
+  await world.run();
+  await world.rig("one");
+  await world.annotate("{}");
+  await world.create(Secret, "stamped", {
+    metadata: { labels: { stamp: "yes" } },
+    stringData: { key: "not-to-be-seen" },
+  });
+  const { token, grant } = await createUser(world);
+  await grant(world.group, "rigs", READ);
+  const module = ["test/fixtures/rig.ts", "--group", world.group];
+  const [admin, limited] = await Promise.all([inspect(world, module), inspect(world, module, token)]);
+
+  await labelOf(await openPage(limited.url + world.fleetHash), "Idle").toBe("Idle, 1 object");
+  const page = await openPage(admin.url + world.fleetHash);
+  await labelOf(page, "Idle").toBe("Idle, 1 object");
+  await page.getByRole("link", { name: /^Secret/ }).click();
+  await textsOf(page.locator(".row-name")).toEqual(["stamped"]);
+  await page.locator(".row").click();
+  await whyOf(page).toContain("keeps its checkpoints in memory");
+  await tab(page, "Spec");
+  await page.getByText("Its spec is empty").waitFor();
+});

@@ -1,0 +1,175 @@
+import type { JSX } from "preact";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { Drawing } from "../chart/drawing.tsx";
+import type { Arrow, Box, Rectangle, Scene } from "../chart/scene.ts";
+import { type Badge, Badges, LargeName } from "./adornments.tsx";
+import { Empty, Icon } from "./parts.tsx";
+import { queryOf } from "./route.ts";
+import type { Chart } from "./server.ts";
+import { Viewport } from "./viewport.ts";
+
+/** How a view shows one state. */
+export interface Mark {
+  class: string;
+  /** What a screen reader says after its path. */
+  words: string;
+  href?: string;
+  badges?: Badge[];
+}
+
+interface CanvasProps {
+  chart: Chart;
+  markOf(this: void, path: string): Mark;
+  /** The keys of the transitions to bring out. */
+  taken?: ReadonlySet<string>;
+  /** The paths of the states to keep in sight. */
+  focus?: readonly string[];
+  /** Changes whenever a mark, or what was taken, does. A large chart is not drawn again for less. */
+  version: string;
+}
+
+export function Canvas(props: CanvasProps): JSX.Element {
+  const { scene, problem } = props.chart;
+  return (
+    <section class="canvas" aria-label="Chart">
+      {scene && <Stage {...props} scene={scene} />}
+      {!scene && !problem && <Empty title="Laying out the chart…" />}
+      {problem && (
+        <Empty icon="warning" title="The chart cannot be shown">
+          {problem}
+        </Empty>
+      )}
+    </section>
+  );
+}
+
+const STEP = 80;
+
+function Stage({ chart, scene, markOf, taken, focus = [], version }: CanvasProps & { scene: Scene }): JSX.Element {
+  const svg = useRef<SVGSVGElement>(null);
+  const content = useRef<SVGGElement>(null);
+  const viewport = useRef<Viewport | undefined>(undefined);
+  const [pointed, setPointed] = useState<string>();
+  const focused = useRef<Rectangle | undefined>(undefined);
+  focused.current = boundsOf(scene.boxes.filter(({ path }) => focus.includes(path)));
+
+  useLayoutEffect(() => {
+    const view = (viewport.current ??= new Viewport(svg.current as SVGSVGElement, content.current as SVGGElement));
+    view.fit(scene, focused.current);
+    const resizes = new ResizeObserver(() => !view.moved && view.fit(scene, focused.current));
+    resizes.observe(svg.current?.parentElement as Element);
+    return () => resizes.disconnect();
+  }, [scene]);
+  useLayoutEffect(() => {
+    if (focused.current) viewport.current?.reveal(focused.current);
+  }, [focus.join()]);
+
+  const moves: Record<string, (view: Viewport) => void> = {
+    "+": (view) => view.scaleBy(1.3),
+    "=": (view) => view.scaleBy(1.3),
+    "-": (view) => view.scaleBy(1 / 1.3),
+    "0": (view) => {
+      view.fit(scene);
+      view.moved = true;
+    },
+    ArrowLeft: (view) => view.panBy(STEP, 0),
+    ArrowRight: (view) => view.panBy(-STEP, 0),
+    ArrowUp: (view) => view.panBy(0, STEP),
+    ArrowDown: (view) => view.panBy(0, -STEP),
+  };
+  const move = (key: string): void => moves[key]?.(viewport.current as Viewport);
+  const onKeyDown = (event: KeyboardEvent): void => {
+    if (!Object.hasOwn(moves, event.key) || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    move(event.key);
+  };
+
+  const drawing = useMemo(() => {
+    const state = (box: Box, drawn: JSX.Element): JSX.Element => {
+      const { class: name, words, href } = markOf(box.path);
+      const common = {
+        class: `mark ${name}`,
+        "data-state": box.path,
+        "aria-label": [box.path || box.name, words].filter(Boolean).join(", "),
+        onPointerEnter: () => setPointed(box.path),
+        onPointerLeave: () => setPointed(undefined),
+      };
+      const body = [drawn, <LargeName box={box} />];
+      const onFocus = (event: FocusEvent): void => {
+        if (!(event.currentTarget as Element).matches(":focus-visible")) return;
+        setPointed(box.path);
+        viewport.current?.reveal({ ...box, width: Math.min(box.width, 200), height: Math.min(box.height, 80) });
+      };
+      return href === undefined ? (
+        <g key={box.path} role="img" {...common}>
+          {body}
+        </g>
+      ) : (
+        <a key={box.path} href={href} onFocus={onFocus} onBlur={() => setPointed(undefined)} {...common}>
+          {body}
+        </a>
+      );
+    };
+    const arrow = ({ source, target, label }: Arrow): string =>
+      [
+        label?.lines.some(({ key = "" }) => taken?.has(key)) && "taken",
+        pointed !== undefined && source !== undefined && (source === pointed || target === pointed) && "pointed",
+      ]
+        .filter(Boolean)
+        .join(" ");
+    return (
+      <>
+        <Drawing scene={scene} overlay={{ state, arrow }} />
+        {scene.boxes.map((box) => (
+          <Badges key={box.path} box={box} badges={markOf(box.path).badges ?? []} />
+        ))}
+      </>
+    );
+  }, [scene, version, pointed]);
+
+  return (
+    <>
+      <svg
+        ref={svg}
+        class="chart"
+        role="group"
+        tabindex={0}
+        aria-label={`The statechart of ${scene.title}. Arrow keys pan, plus and minus zoom.`}
+        onKeyDown={onKeyDown}
+      >
+        <g ref={content}>{drawing}</g>
+      </svg>
+      <div class="tools">
+        <button type="button" aria-label="Zoom in" title="Zoom in (+)" onClick={() => move("+")}>
+          <Icon name="plus" />
+        </button>
+        <button type="button" aria-label="Zoom out" title="Zoom out (-)" onClick={() => move("-")}>
+          <Icon name="minus" />
+        </button>
+        <button
+          type="button"
+          aria-label="Show the whole chart"
+          title="Show the whole chart (0)"
+          onClick={() => move("0")}
+        >
+          <Icon name="fit" />
+        </button>
+        <a
+          href={`api/chart.svg?${queryOf({ kind: chart.kind.id })}`}
+          download={`${chart.kind.id}.svg`}
+          aria-label="Save as SVG"
+          title="Save as SVG"
+        >
+          <Icon name="download" />
+        </a>
+      </div>
+    </>
+  );
+}
+
+function boundsOf(boxes: readonly Rectangle[]): Rectangle | undefined {
+  if (boxes.length === 0) return undefined;
+  const [x, y] = [Math.min(...boxes.map((box) => box.x)), Math.min(...boxes.map((box) => box.y))];
+  const right = Math.max(...boxes.map((box) => box.x + box.width));
+  return { x, y, width: right - x, height: Math.max(...boxes.map((box) => box.y + box.height)) - y };
+}

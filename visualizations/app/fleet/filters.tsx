@@ -1,0 +1,46 @@
+import type { JSX } from "preact";
+import { useEffect, useRef } from "preact/hooks";
+import { useShortcuts } from "../hooks.ts";
+import { amended, currentRoute, go, type Route } from "../route.ts";
+
+const FIELDS = [
+  { key: "namespace", label: "Namespace", placeholder: "Namespace" },
+  { key: "name", label: "Name", placeholder: "Name ( / )" },
+  { key: "labels", label: "Labels", placeholder: "Labels: app=web" },
+] as const;
+
+export function Filters(props: { route: Route; namespaces: string[]; problem: string | undefined }): JSX.Element {
+  const form = useRef<HTMLFormElement>(null);
+  const field = (key: string): HTMLInputElement => form.current?.elements.namedItem(key) as HTMLInputElement;
+  useShortcuts({ "/": () => field("name").focus() });
+  // The URL follows each keystroke a moment later, so it is the address bar that is read, and not an older route.
+  useEffect(() => {
+    const { params } = currentRoute();
+    for (const { key } of FIELDS) if (field(key).value !== (params[key] ?? "")) field(key).value = params[key] ?? "";
+  }, [props.route]);
+
+  return (
+    <form ref={form} class="filters" role="search" onSubmit={(event) => event.preventDefault()}>
+      {FIELDS.map(({ key, label, placeholder }) => (
+        <input
+          type="search"
+          name={key}
+          aria-label={label}
+          placeholder={placeholder}
+          autocomplete="off"
+          spellcheck={false}
+          list={key === "namespace" ? "namespaces" : undefined}
+          aria-invalid={key === "labels" && props.problem !== undefined}
+          onInput={({ currentTarget }) =>
+            go(amended(currentRoute(), { [key]: currentTarget.value, page: undefined }), "replace")
+          }
+        />
+      ))}
+      <datalist id="namespaces">
+        {props.namespaces.map((namespace) => (
+          <option key={namespace} value={namespace} />
+        ))}
+      </datalist>
+    </form>
+  );
+}

@@ -1,0 +1,97 @@
+import type { JSX } from "preact";
+import type { Health } from "../../../src/core/standing.ts";
+import type { FleetView } from "../../protocol.ts";
+import { Canvas, type Mark } from "../canvas.tsx";
+import { useShortcuts } from "../hooks.ts";
+import { HEALTHS, Icon, numberOf, Stale } from "../parts.tsx";
+import { amended, go, hrefOf, type Route } from "../route.ts";
+import type { Chart } from "../server.ts";
+import { Filters } from "./filters.tsx";
+import { ObjectList } from "./list.tsx";
+
+export function FleetPage({
+  chart,
+  route,
+  view,
+}: {
+  chart: Chart;
+  route: Route;
+  view: FleetView | undefined;
+}): JSX.Element {
+  const { state: chosen } = route.params;
+  const counts = new Map(view?.states.map(([path, ...rest]) => [path, rest]));
+  const to = (params: Route["params"]): Route => amended(route, { ...params, page: undefined });
+  useShortcuts({ Escape: () => chosen && go(to({ state: undefined })) });
+
+  const markOf = (path: string): Mark => {
+    const [count = 0, troubled = 0] = counts.get(path) ?? [];
+    const isPlace = path !== "" && !chart.tree?.states.get(path)?.type?.endsWith("history");
+    if (!isPlace) return { class: "", words: "" };
+    return {
+      class: [count > 0 ? "occupied" : "vacant", troubled > 0 && "troubled", path === chosen && "chosen"]
+        .filter(Boolean)
+        .join(" "),
+      words: `${numberOf(count)} ${count === 1 ? "object" : "objects"}${troubled > 0 ? `, ${numberOf(troubled)} in trouble` : ""}`,
+      href: hrefOf(to({ state: path === chosen ? undefined : path })),
+      badges: [
+        ...(count > troubled ? [{ text: numberOf(count), troubled: false }] : []),
+        ...(troubled > 0 ? [{ text: numberOf(troubled), troubled: true }] : []),
+      ],
+    };
+  };
+
+  return (
+    <>
+      <header class="head">
+        <div class="head-line">
+          <h1>{chart.kind.kind}</h1>
+          <span class="muted clip">{chart.kind.group}</span>
+          <Filters route={route} namespaces={view?.namespaces ?? []} problem={view?.problem} />
+        </div>
+        <Healths
+          healths={view?.healths ?? {}}
+          chosen={route.params.health}
+          hrefFor={(health) => hrefOf(to({ health }))}
+        />
+      </header>
+      {view && view.total > 0 && <Stale access={view.access} />}
+      <div class="split">
+        <Canvas chart={chart} markOf={markOf} version={JSON.stringify([view?.states, route.params])} />
+        <ObjectList chart={chart} route={route} view={view} />
+      </div>
+    </>
+  );
+}
+
+function Healths(props: {
+  healths: FleetView["healths"];
+  chosen: string | undefined;
+  hrefFor(this: void, health: Health | undefined): string;
+}): JSX.Element {
+  const { healths, chosen, hrefFor } = props;
+  const all = Object.values(healths).reduce((sum, count) => sum + count, 0);
+  return (
+    <nav class="chips" aria-label="Health">
+      <a class="chip" href={hrefFor(undefined)} aria-current={chosen ? undefined : "true"}>
+        All <b>{numberOf(all)}</b>
+      </a>
+      {(Object.keys(HEALTHS) as Health[]).map((health) => {
+        const { label, icon, tone } = HEALTHS[health];
+        const count = healths[health] ?? 0;
+        return (
+          (count > 0 || health === chosen) && (
+            <a
+              key={health}
+              class={`chip ${tone}`}
+              href={hrefFor(health === chosen ? undefined : health)}
+              aria-current={health === chosen ? "true" : undefined}
+            >
+              <Icon name={icon} />
+              {label} <b>{numberOf(count)}</b>
+            </a>
+          )
+        );
+      })}
+    </nav>
+  );
+}

@@ -1,0 +1,102 @@
+import type { JSX } from "preact";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import type { OutlineCommand } from "../../../src/core/outline/format.ts";
+import { keyOf } from "../../../src/resource/object.ts";
+import type { Subject } from "../../protocol.ts";
+import { Banner, Icon } from "../parts.tsx";
+import { dataOf, fieldsOf, reviewsOf, valueAt } from "./fields.ts";
+import { Input } from "./form.tsx";
+import { Review } from "./review.tsx";
+
+/** Sends a command for the object as it was `seen`. Throws the reason unless it is accepted. */
+export type Send = (type: string, data: unknown, seen: Subject) => Promise<void>;
+
+/** Holds the object still while it is read, so that what is confirmed is what was shown. */
+export function CommandDialog(props: {
+  command: OutlineCommand;
+  kind: string;
+  subject: Subject;
+  send: Send;
+  close(this: void): void;
+}): JSX.Element {
+  const { command, kind, subject, send, close } = props;
+  const dialog = useRef<HTMLDialogElement>(null);
+  const [seen, setSeen] = useState(subject);
+  const [sending, setSending] = useState(false);
+  const [problem, setProblem] = useState<string>();
+  useLayoutEffect(() => dialog.current?.showModal(), []);
+
+  const fields = fieldsOf(command);
+  const reviews = reviewsOf(fields, seen);
+  const offerIn = ({ commands }: Subject): unknown => commands?.find(({ name }) => name === command.name);
+  const basisOf = (one: Subject): string =>
+    JSON.stringify([one.uid, one.generation, offerIn(one), fields.map(({ pin }) => pin && valueAt(one, pin))]);
+  const outdated = !sending && basisOf(seen) !== basisOf(subject);
+
+  const submit = async (form: HTMLFormElement): Promise<void> => {
+    if (sending || outdated) return;
+    setProblem(undefined);
+    setSending(true);
+    try {
+      await send(command.name, dataOf(command, new FormData(form), seen), seen);
+      dialog.current?.close();
+    } catch (error) {
+      setProblem((error as Error).message);
+      setSending(false);
+    }
+  };
+
+  return (
+    <dialog ref={dialog} class={reviews.length > 0 ? "wide" : ""} aria-labelledby="command-title" onClose={close}>
+      <form
+        onSubmit={(event) => {
+          event.preventDefault();
+          void submit(event.currentTarget);
+        }}
+      >
+        <div class="dialog-head">
+          <h2 id="command-title">
+            <Icon name="command" />
+            {command.name} <span class="muted">{`${kind} ${keyOf(seen)}`}</span>
+          </h2>
+          {command.description && <p>{command.description}</p>}
+          <p class="muted">
+            {`It is in ${seen.leaves.join(", ")}${seen.generation ? `, at generation ${seen.generation}` : ""}. `}
+            {seen.message}
+          </p>
+        </div>
+        {reviews.map((review) => (
+          <Review {...review} />
+        ))}
+        <div class="fields">
+          {fields.map((field, index) => (
+            <Input field={field} index={index} subject={seen} />
+          ))}
+        </div>
+        {outdated && (
+          <Banner tone="warn" icon="warning" title="It has changed while you were reading.">
+            <button type="button" class="button" onClick={() => setSeen(subject)}>
+              Show it as it is now
+            </button>
+          </Banner>
+        )}
+        {problem && (
+          <Banner tone="bad" icon="error" title={`${command.name} was not carried out.`}>
+            {problem}
+          </Banner>
+        )}
+        <div class="dialog-foot">
+          <span class="muted" role="status">
+            {sending && "Waiting for the controller to decide…"}
+          </span>
+          <button type="button" class="button push" onClick={() => dialog.current?.close()}>
+            {sending ? "Close" : "Cancel"}
+          </button>
+          <button type="submit" class="button primary" aria-disabled={sending || outdated}>
+            Send {command.name}
+          </button>
+        </div>
+      </form>
+    </dialog>
+  );
+}

@@ -1,0 +1,112 @@
+import type { OutlineCommand } from "../../../src/core/outline/format.ts";
+import { isRecord } from "../../../src/resource/object.ts";
+import type { Subject } from "../../protocol.ts";
+
+/** One input of a command's form. The schema comes from an annotation, so nothing in it is taken on trust. */
+export interface Field {
+  /** Where its value goes in the command's data. Empty if it is all of that. */
+  path: string[];
+  label: string;
+  description: string | undefined;
+  type: "text" | "number" | "integer" | "choice" | "json";
+  required: boolean;
+  choices: unknown[];
+  byDefault: unknown;
+  min: number | undefined;
+  max: number | undefined;
+  /** Filled from this place in the object, and not by hand. */
+  pin: string | undefined;
+  /** The place of the text that the pinned value stands for. */
+  review: string | undefined;
+}
+
+const MOST_FIELDS = 200;
+
+export function fieldsOf({ data }: OutlineCommand): Field[] {
+  return data ? fieldsIn(data.schema, [], data.required).slice(0, MOST_FIELDS) : [];
+}
+
+function fieldsIn(given: unknown, path: string[], required: boolean): Field[] {
+  const schema = isRecord(given) ? given : {};
+  if (schema.type === "object" && isRecord(schema.properties)) {
+    const needed: unknown[] = Array.isArray(schema.required) ? schema.required : [];
+    return Object.entries(schema.properties).flatMap(([key, inner]) =>
+      fieldsIn(inner, [...path, key], required && needed.includes(key)),
+    );
+  }
+  const text = (key: string): string | undefined => (typeof schema[key] === "string" ? schema[key] : undefined);
+  const number = (key: string): number | undefined => (typeof schema[key] === "number" ? schema[key] : undefined);
+  const listed = "const" in schema ? [schema.const] : schema.type === "boolean" ? [true, false] : schema.enum;
+  const choices: unknown[] = Array.isArray(listed) ? listed : [];
+  const plain =
+    schema.type === "string" ? "text" : schema.type === "number" || schema.type === "integer" ? schema.type : "json";
+  return [
+    {
+      path,
+      label: text("title") ?? (path.join(".") || "data"),
+      description: text("description"),
+      type: choices.length > 0 ? "choice" : plain,
+      required,
+      choices,
+      byDefault: schema.default,
+      min: number(plain === "text" ? "minLength" : "minimum"),
+      max: number(plain === "text" ? "maxLength" : "maximum"),
+      pin: text("pin"),
+      review: text("review"),
+    },
+  ];
+}
+
+/** What is at a place such as `status.plans.0.log`. */
+export function valueAt({ spec, status }: Subject, place: string): unknown {
+  return place
+    .split(".")
+    .reduce(
+      (value: unknown, key) =>
+        typeof value === "object" && value !== null && Object.hasOwn(value, key) ? Reflect.get(value, key) : undefined,
+      { spec, status },
+    );
+}
+
+/** The texts to read before sending a command: those of its pinned fields that have a value. */
+export function reviewsOf(fields: readonly Field[], subject: Subject): { label: string; text: string }[] {
+  return fields.flatMap(({ label, pin, review }) => {
+    const text =
+      pin !== undefined && review !== undefined && valueAt(subject, pin) !== undefined && valueAt(subject, review);
+    return typeof text === "string" ? { label, text } : [];
+  });
+}
+
+/** A command's data from its form, whose inputs are named by their index. An empty input is left out. */
+export function dataOf(command: OutlineCommand, form: FormData, subject: Subject): unknown {
+  const fields = fieldsOf(command);
+  const holder: Record<string, unknown> = Object.create(null);
+  const put = (path: string[], value: unknown): void => {
+    const keys = ["data", ...path];
+    const parent = keys
+      .slice(0, -1)
+      .reduce((outer, key) => (outer[key] ??= Object.create(null)) as typeof holder, holder);
+    parent[keys.at(-1) as string] = value;
+  };
+  if (command.data?.required && command.data.schema.type === "object") put([], Object.create(null));
+  for (const [index, field] of fields.entries()) {
+    const typed = form.get(String(index)) as string | null;
+    const value = field.pin === undefined ? (typed ? parsed(field, typed) : undefined) : valueAt(subject, field.pin);
+    if (value !== undefined) put(field.path, value);
+  }
+  return holder.data;
+}
+
+function parsed({ type, label }: Field, typed: string): unknown {
+  if (type === "text") return typed;
+  if (type === "number" || type === "integer") return Number(typed);
+  return parseJson(typed, label);
+}
+
+export function parseJson(text: string, label: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    throw new Error(`${label} is not JSON: ${(error as Error).message}`);
+  }
+}

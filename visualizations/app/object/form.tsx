@@ -1,0 +1,80 @@
+import type { JSX } from "preact";
+import type { Subject } from "../../protocol.ts";
+import { Icon } from "../parts.tsx";
+import { type Field, valueAt } from "./fields.ts";
+
+export function Input({
+  field,
+  index,
+  subject,
+}: {
+  field: Field;
+  index: number;
+  subject: Subject;
+}): JSX.Element | null {
+  const { label, description, required, pin } = field;
+  const [id, hint] = [`field-${index}`, `hint-${index}`];
+  const pinned = pin === undefined ? undefined : valueAt(subject, pin);
+  if (pin !== undefined && pinned === undefined) return null;
+  return (
+    <div class="field">
+      <label for={id}>
+        {label}
+        {pin !== undefined && <Icon name="lock" />}
+        <span class="muted">{pin === undefined ? !required && " optional" : " as you see it here"}</span>
+      </label>
+      {pin === undefined ? (
+        <Control field={field} id={id} name={String(index)} required={required} aria-describedby={hint} />
+      ) : (
+        <input id={id} class="mono" readOnly value={shown(pinned)} aria-describedby={hint} />
+      )}
+      <p id={hint} class="muted">
+        {description}
+      </p>
+    </div>
+  );
+}
+
+function Control(props: {
+  field: Field;
+  id: string;
+  name: string;
+  required: boolean;
+  "aria-describedby": string;
+}): JSX.Element {
+  const { field, ...common } = props;
+  const { type, choices, byDefault, min, max } = field;
+  const placeholder = byDefault === undefined ? undefined : shown(byDefault);
+  switch (type) {
+    case "choice":
+      return (
+        <select {...common}>
+          <option value="">{placeholder ? `(${placeholder})` : ""}</option>
+          {choices.map((choice) => (
+            <option value={JSON.stringify(choice)}>{shown(choice)}</option>
+          ))}
+        </select>
+      );
+    case "text":
+      return (
+        <input {...common} type="text" autocomplete="off" placeholder={placeholder} minLength={min} maxLength={max} />
+      );
+    case "json":
+      return <textarea {...common} class="mono" rows={3} spellcheck={false} placeholder={placeholder ?? "JSON"} />;
+    default:
+      return (
+        <input
+          {...common}
+          type="number"
+          step={type === "integer" ? 1 : "any"}
+          placeholder={placeholder}
+          min={min}
+          max={max}
+        />
+      );
+  }
+}
+
+function shown(value: unknown): string {
+  return typeof value === "string" ? value : JSON.stringify(value);
+}

@@ -1,0 +1,136 @@
+import type { ComponentChildren, JSX } from "preact";
+import { type Countdown, nextDeadline } from "../../../src/core/countdown.ts";
+import { exactSpanOf } from "../../../src/core/span.ts";
+import type { Subject } from "../../protocol.ts";
+import { Age, Icon, Tag } from "../parts.tsx";
+
+export function Overview({ subject, now }: { subject: Subject; now: number }): JSX.Element {
+  const { tasks, timers, conditions, lastCommand, labels, waitsFor, why } = subject;
+  const text = (value: unknown): string => (typeof value === "string" ? value : "");
+  return (
+    <>
+      <Section title="Tasks">
+        {tasks.map(({ id, runId, done, error, terminal }) => (
+          <li key={id} class="card">
+            <span class="row-line">
+              <b class="clip" title={`${id}, run ${runId}`}>
+                {id}
+              </b>
+              {done && (
+                <Tag tone="neutral" icon="done">
+                  Ended
+                </Tag>
+              )}
+              {!done && error === undefined && (
+                <Tag tone="accent" icon="task">
+                  Running
+                </Tag>
+              )}
+              {error !== undefined &&
+                (terminal ? (
+                  <Tag tone="bad" icon="stop">
+                    Failed for good
+                  </Tag>
+                ) : (
+                  <Tag tone="warn" icon="again">
+                    Being retried
+                  </Tag>
+                ))}
+            </span>
+            {error !== undefined && <span class="message">{error}</span>}
+          </li>
+        ))}
+      </Section>
+      <Section title="Timers">
+        {timers.map((timer) => (
+          <Timer key={timer.id} timer={timer} now={now} />
+        ))}
+      </Section>
+      <Section title="It also waits for">
+        {waitsFor
+          .filter((line) => !why.includes(line) && !line.startsWith("the timer"))
+          .map((line) => (
+            <li class="card">{line}</li>
+          ))}
+      </Section>
+      <Section title="Conditions">
+        {conditions.map(({ type, status, reason, message, lastTransitionTime }) => (
+          <li class="card">
+            <span class="row-line">
+              <b>{text(type)}</b>
+              <span class="tag neutral">{text(status)}</span>
+              <span class="muted clip">{text(reason)}</span>
+              {Date.parse(text(lastTransitionTime)) > 0 && (
+                <span class="muted push">
+                  <Age at={Date.parse(text(lastTransitionTime))} now={now} />
+                </span>
+              )}
+            </span>
+            {text(message) && <span class="message">{text(message)}</span>}
+          </li>
+        ))}
+      </Section>
+      <Section title="Last command">
+        {(lastCommand ? [lastCommand] : []).map(({ type, outcome, reason, at }) => (
+          <li class="card">
+            <span class="row-line">
+              <b>{type}</b>
+              <Tag tone={outcome === "accepted" ? "good" : "bad"} icon={outcome === "accepted" ? "done" : "error"}>
+                {outcome}
+              </Tag>
+              <span class="muted push">
+                <Age at={Date.parse(at)} now={now} suffix=" ago" />
+              </span>
+            </span>
+            {reason && <span class="message">{reason}</span>}
+          </li>
+        ))}
+      </Section>
+      <Section title="Metadata">
+        {[
+          <li class="card labels">
+            {subject.generation !== undefined && <span class="tag neutral">generation {subject.generation}</span>}
+            {Object.entries(labels).map(([key, value]) => (
+              <span class="tag neutral mono">{`${key}=${value}`}</span>
+            ))}
+            <span class="muted mono">{subject.uid}</span>
+          </li>,
+        ]}
+      </Section>
+    </>
+  );
+}
+
+/** Left out if it has no items. */
+export function Section({ title, children }: { title: string; children: ComponentChildren[] }): JSX.Element | null {
+  if (children.length === 0) return null;
+  return (
+    <section class="section" aria-label={title}>
+      <h2>{title}</h2>
+      <ul>{children}</ul>
+    </section>
+  );
+}
+
+function Timer({ timer, now }: { timer: Countdown; now: number }): JSX.Element {
+  const left = nextDeadline(timer, now) - now;
+  const span = exactSpanOf(Math.ceil(Math.abs(left) / 1000) * 1000);
+  return (
+    <li class="card">
+      <span class="row-line">
+        <Icon name="after" />
+        <b class="clip">{timer.id}</b>
+        <span class="push countdown" role="timer">
+          {left >= 0 ? `in ${span}` : `${span} overdue`}
+        </span>
+      </span>
+      {timer.delay !== undefined && <progress max={timer.delay} value={timer.delay - left} aria-hidden="true" />}
+      {timer.period !== undefined && (
+        <span class="muted">
+          Every {exactSpanOf(timer.period)}
+          {timer.quiet && timer.at < now && ". Rounds that change nothing are not stored, so this is an estimate"}.
+        </span>
+      )}
+    </li>
+  );
+}

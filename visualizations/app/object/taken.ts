@@ -1,0 +1,48 @@
+import type { HistoryEntry } from "../../../src/core/checkpoint.ts";
+import { activeIn, type Branch, eventOf, lineageOf, type Tree } from "../../../src/core/outline/tree.ts";
+import { keyOf } from "../../chart/scene.ts";
+
+/** The most transitions that are looked for between an event and the state that it ended in. */
+const LONGEST_CHAIN = 4;
+
+export function leavesIn(label: string | undefined): string[] {
+  return label ? label.split(", ") : [];
+}
+
+/**
+ * The keys of the transitions that an entry of history stands for: the event's own, and those that followed at once.
+ * History does not say which guards held, so this is the shortest chain that leads where the machine went.
+ */
+export function transitionsTaken(tree: Tree, { event, from, to }: HistoryEntry): Set<string> {
+  const reached = activeIn(tree, leavesIn(to));
+  const entered = (target: Branch): Branch[] => {
+    const next = target.children.filter(({ path }) => target.type === "parallel" || path === target.initial);
+    return next.length > 0 ? next.flatMap(entered) : [target];
+  };
+  const isEnd = (target: Branch): boolean =>
+    target.type?.endsWith("history")
+      ? reached.includes(target.parent as Branch)
+      : entered(target).every((leaf) => reached.includes(leaf));
+
+  let chains = [{ keys: [] as string[], sources: activeIn(tree, leavesIn(from)) }];
+  const seen = new Set<string>();
+  for (let length = 0; length < LONGEST_CHAIN; length++) {
+    const longer: typeof chains = [];
+    for (const { keys, sources } of chains) {
+      for (const { path, transitions = [] } of sources) {
+        for (const [index, transition] of transitions.entries()) {
+          const key = keyOf(path, index);
+          const fits =
+            length === 0 ? eventOf(transition) === event : transition.on === "always" || transition.on === "final";
+          const targets = (transition.targets ?? []).flatMap((target) => tree.states.get(target) ?? []);
+          if (!fits || targets.length === 0 || seen.has(key)) continue;
+          seen.add(key);
+          if (targets.every(isEnd)) return new Set([...keys, key]);
+          longer.push({ keys: [...keys, key], sources: targets.flatMap(entered).flatMap(lineageOf) });
+        }
+      }
+    }
+    chains = longer;
+  }
+  return new Set();
+}

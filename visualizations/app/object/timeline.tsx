@@ -1,0 +1,109 @@
+import type { JSX } from "preact";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import type { TimelineEntry } from "../../protocol.ts";
+import { useShortcuts } from "../hooks.ts";
+import { Age, Icon } from "../parts.tsx";
+import { amended, go, hrefOf, type Route } from "../route.ts";
+import { leavesIn } from "./taken.ts";
+
+export interface Step extends TimelineEntry {
+  /** Names it in a URL. */
+  id: string;
+}
+
+const MOST_STEPS = 500;
+
+export function stepsOf(entries: readonly TimelineEntry[]): Step[] {
+  const repeats = new Map<string, number>();
+  return entries.map((entry) => {
+    const name = `${Date.parse(entry.at)}-${entry.event}`;
+    const count = (repeats.get(name) ?? 0) + 1;
+    repeats.set(name, count);
+    return { ...entry, id: count > 1 ? `${name}-${count}` : name };
+  });
+}
+
+/** A checkpoint lists only its last few transitions, so those that the page has seen before are kept. */
+export function merged(earlier: readonly Step[], latest: readonly Step[]): Step[] {
+  const ids = new Set(latest.map(({ id }) => id));
+  return [...earlier.filter(({ id }) => !ids.has(id)), ...latest]
+    .sort((a, b) => Date.parse(a.at) - Date.parse(b.at))
+    .slice(-MOST_STEPS);
+}
+
+export function Timeline(props: { steps: Step[]; shown: Step | undefined; route: Route; now: number }): JSX.Element {
+  const { steps, shown, route, now } = props;
+  const list = useRef<HTMLOListElement>(null);
+  const index = shown ? steps.indexOf(shown) : steps.length - 1;
+  const to = (step: Step | undefined): Route => amended(route, { step: step?.id });
+  const earlier = (): void => (index > 0 ? go(to(steps[index - 1]), "replace") : undefined);
+  const later = (): void => go(to(index < steps.length - 2 ? steps[index + 1] : undefined), "replace");
+  const live = (): void => go(to(undefined), "replace");
+  useShortcuts({ "[": earlier, "]": later, Escape: live });
+  useLayoutEffect(() => {
+    list.current?.children[index]?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  }, [index, steps[index]?.id]);
+
+  return (
+    <section class="timeline" aria-label="Timeline">
+      <div class="timeline-head">
+        <h2>Timeline</h2>
+        <span class="muted clip" role="status">
+          {shown &&
+            `The chart shows step ${index + 1} of ${steps.length}, at ${new Date(shown.at).toLocaleTimeString()}.`}
+          {!shown && route.params.step && "That step is no longer on record."}
+        </span>
+        <button
+          type="button"
+          class="button push"
+          aria-label="Earlier step"
+          title="Earlier step ( [ )"
+          aria-disabled={index <= 0}
+          onClick={earlier}
+        >
+          <Icon name="left" />
+        </button>
+        <button
+          type="button"
+          class="button"
+          aria-label="Later step"
+          title="Later step ( ] )"
+          aria-disabled={!shown}
+          onClick={later}
+        >
+          <Icon name="right" />
+        </button>
+        <button type="button" class="button" title="Back to the present (Esc)" aria-pressed={!shown} onClick={live}>
+          Now
+        </button>
+      </div>
+      {steps.length === 0 && <p class="muted">No transition is on record.</p>}
+      <ol ref={list}>
+        {steps.map((step, position) => (
+          <li key={step.id}>
+            <a
+              href={hrefOf(to(step))}
+              class={step.unstored ? "unstored" : ""}
+              aria-current={position === index ? "step" : undefined}
+              title={step.to}
+            >
+              <span class="step-event clip">{step.event}</span>
+              <b class="clip">{newIn(step)}</b>
+              <span class="muted">
+                <Age at={Date.parse(step.at)} now={now} suffix=" ago" />
+                {step.unstored && " · not stored"}
+              </span>
+            </a>
+          </li>
+        ))}
+      </ol>
+    </section>
+  );
+}
+
+/** Of several regions, only those that moved. */
+function newIn({ from, to }: Step): string {
+  const before = new Set(leavesIn(from));
+  const moved = leavesIn(to).filter((leaf) => !before.has(leaf));
+  return moved.length > 1 ? moved.map((leaf) => leaf.split(".").slice(-2).join(".")).join(", ") : (moved[0] ?? to);
+}

@@ -1,0 +1,58 @@
+import type { JSX } from "preact";
+import { useState } from "preact/hooks";
+import { isRecord } from "../../../src/resource/object.ts";
+import { numberOf } from "../parts.tsx";
+
+const OPEN_LEVELS = 3;
+const AT_ONCE = 100;
+
+/** JSON, laid out like YAML. What is deep or long is drawn only when asked for. */
+export function Value({ value, depth = 0 }: { value: unknown; depth?: number }): JSX.Element {
+  const [limit, setLimit] = useState(AT_ONCE);
+  const members = membersOf(value);
+  if (members.length === 0) return <Scalar value={value} />;
+  return (
+    <ul class="value">
+      {members.slice(0, limit).map(([key, member]) => (
+        <Member key={key} name={key} value={member} depth={depth} />
+      ))}
+      {members.length > limit && (
+        <li>
+          <button type="button" class="button" onClick={() => setLimit(limit * 4)}>
+            {numberOf(members.length - limit)} more
+          </button>
+        </li>
+      )}
+    </ul>
+  );
+}
+
+function Member({ name, value, depth }: { name: string; value: unknown; depth: number }): JSX.Element {
+  const [open, setOpen] = useState(depth < OPEN_LEVELS);
+  const key = <span class="key">{name}: </span>;
+  if (membersOf(value).length === 0) {
+    return (
+      <li>
+        {key}
+        <Scalar value={value} />
+      </li>
+    );
+  }
+  return (
+    <li>
+      <details open={open} onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>
+        <summary>{key}</summary>
+        {open && <Value value={value} depth={depth + 1} />}
+      </details>
+    </li>
+  );
+}
+
+function Scalar({ value }: { value: unknown }): JSX.Element {
+  if (typeof value !== "string" || value === "") return <span class="literal">{JSON.stringify(value)}</span>;
+  return value.includes("\n") ? <pre>{value}</pre> : <span>{value}</span>;
+}
+
+function membersOf(value: unknown): [string, unknown][] {
+  return Array.isArray(value) || isRecord(value) ? Object.entries(value) : [];
+}

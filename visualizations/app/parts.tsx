@@ -1,0 +1,114 @@
+import type { ComponentChildren, JSX } from "preact";
+import { spanOf } from "../../src/core/span.ts";
+import type { Health } from "../../src/core/standing.ts";
+import { Glyph, type IconName } from "../chart/icons.tsx";
+import type { Access } from "../protocol.ts";
+
+export type Tone = "good" | "warn" | "bad" | "neutral" | "accent";
+
+/** Worst first. Each has a shape and a word, so that its colour is never all there is to go by. */
+export const HEALTHS: Record<Health, { label: string; icon: IconName; tone: Tone }> = {
+  unanswered: { label: "Unanswered", icon: "unplugged", tone: "bad" },
+  stalled: { label: "Stalled", icon: "stop", tone: "bad" },
+  failing: { label: "Failing", icon: "warning", tone: "warn" },
+  paused: { label: "Paused", icon: "pause", tone: "neutral" },
+  waiting: { label: "Waiting", icon: "after", tone: "accent" },
+  working: { label: "Working", icon: "task", tone: "accent" },
+  ready: { label: "Ready", icon: "done", tone: "good" },
+};
+
+export function Icon({ name }: { name: IconName }): JSX.Element {
+  return (
+    <svg class="icon" viewBox="0 0 12 12" aria-hidden="true">
+      <Glyph name={name} />
+    </svg>
+  );
+}
+
+export function Tag({
+  tone,
+  icon,
+  children,
+}: {
+  tone: Tone;
+  icon?: IconName;
+  children: ComponentChildren;
+}): JSX.Element {
+  return (
+    <span class={`tag ${tone}`}>
+      {icon && <Icon name={icon} />}
+      {children}
+    </span>
+  );
+}
+
+export function HealthTag({ health }: { health: Health }): JSX.Element {
+  const { label, icon, tone } = HEALTHS[health];
+  return (
+    <Tag tone={tone} icon={icon}>
+      {label}
+    </Tag>
+  );
+}
+
+export function Age({ at, now, suffix = "" }: { at: number; now: number; suffix?: string }): JSX.Element {
+  return <time title={new Date(at).toLocaleString()}>{`${spanOf(now - at)}${suffix}`}</time>;
+}
+
+export function numberOf(count: number): string {
+  return count.toLocaleString("en");
+}
+
+/** Fills a place that has nothing to show, and says why. */
+export function Empty(props: { icon?: IconName; title: string; children?: ComponentChildren }): JSX.Element {
+  return (
+    <div class="empty" role="status">
+      <Icon name={props.icon ?? "dots"} />
+      <p class="empty-title">{props.title}</p>
+      {props.children && <p>{props.children}</p>}
+    </div>
+  );
+}
+
+export function Banner(props: {
+  tone: Tone;
+  icon: IconName;
+  title: string;
+  children?: ComponentChildren;
+}): JSX.Element {
+  return (
+    <div class={`banner ${props.tone}`} role="alert">
+      <Icon name={props.icon} />
+      <p>
+        <strong>{props.title}</strong> {props.children}
+      </p>
+    </div>
+  );
+}
+
+const TROUBLES = {
+  forbidden: { icon: "lock", title: "Forbidden" },
+  missing: { icon: "warning", title: "Not installed" },
+  reconnecting: { icon: "again", title: "Reconnecting to the cluster" },
+} as const;
+
+/** Stands in for what a watch has yet to bring. */
+export function Unavailable({ access, hint }: { access: Access; hint?: string }): JSX.Element {
+  if (!("message" in access)) return <Empty title="Loading…" />;
+  return (
+    <Empty {...TROUBLES[access.is]}>
+      {access.message} {access.is === "forbidden" && hint}
+    </Empty>
+  );
+}
+
+/** Says that what is shown may be out of date. */
+export function Stale({ access }: { access: Access }): JSX.Element | null {
+  if (!("message" in access)) return null;
+  const { icon, title } = TROUBLES[access.is];
+  return (
+    <Banner tone="warn" icon={icon} title={`${title}.`}>
+      This is what was last seen. {access.message}
+    </Banner>
+  );
+}

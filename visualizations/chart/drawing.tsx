@@ -1,0 +1,126 @@
+import type { ComponentChildren, JSX } from "preact";
+import { Glyph } from "./icons.tsx";
+import { HEADING, ICON, LABEL_PADDING, LINE, linesHeight, NOTES, PADDING, textSizeOf } from "./metrics.ts";
+import type { Arrow, Box, Line, Point, Scene } from "./scene.ts";
+
+/** What the page adds to a drawing. */
+export interface Overlay {
+  /** Wraps a state, to mark it or to make it a link. */
+  state?(this: void, box: Box, drawn: JSX.Element): ComponentChildren;
+  /** The class of a transition's line and label. */
+  arrow?(this: void, arrow: Arrow): string;
+}
+
+/** A scene's shapes, for inside an `svg`. The page and `diagram` both draw with it. */
+export function Drawing({ scene, overlay = {} }: { scene: Scene; overlay?: Overlay }): JSX.Element {
+  const { state = (_, drawn) => drawn, arrow: classOf = () => "" } = overlay;
+  return (
+    <>
+      {scene.boxes.map((box) => state(box, <State box={box} />))}
+      {scene.arrows.map((arrow) => (
+        <g class={`arrow ${classOf(arrow)}`.trim()}>
+          <Route arrow={arrow} />
+        </g>
+      ))}
+      {scene.arrows.map(
+        (arrow) =>
+          arrow.label && (
+            <g class={`label ${classOf(arrow)}`.trim()} transform={`translate(${arrow.label.x} ${arrow.label.y})`}>
+              <rect width={arrow.label.width} height={arrow.label.height} rx={arrow.label.height > 30 ? 8 : 12} />
+              <Lines lines={arrow.label.lines} x={LABEL_PADDING} y={3} />
+            </g>
+          ),
+      )}
+    </>
+  );
+}
+
+function State({ box }: { box: Box }): JSX.Element {
+  const { x, y, width, height, shape, name, notes, lines } = box;
+  const tone = ["ready", "stalled"].find((tag) => notes.includes(tag));
+  const rule = HEADING + (notes.length > 0 ? NOTES : 0);
+  return (
+    <g
+      class={`state ${shape}${box.path === "" && shape !== "state" ? " root" : ""}${tone ? ` tagged-${tone}` : ""}`}
+      transform={`translate(${x} ${y})`}
+    >
+      <rect class="frame" width={width} height={height} rx={shape === "history" ? width / 2 : 9} />
+      {shape === "final" && <rect class="inner" x={3} y={3} width={width - 6} height={height - 6} rx={6} />}
+      <text class="name" x={shape === "history" ? width / 2 : PADDING} y={shape === "history" ? 22 : 23}>
+        {name}
+      </text>
+      {notes.length > 0 && (
+        <text class="notes" x={PADDING} y={HEADING + 6}>
+          {notes.join(" · ")}
+        </text>
+      )}
+      {lines.length > 0 && (
+        <>
+          <path class="rule" d={`M1 ${rule}H${(shape === "state" ? width : textSizeOf(box).width) - 1}`} />
+          <Lines lines={lines} x={PADDING} y={rule + 6} />
+        </>
+      )}
+    </g>
+  );
+}
+
+function Lines({ lines, x, y }: { lines: Line[] } & Point): JSX.Element {
+  return (
+    <>
+      {lines.map(({ icon, text, guard, below, title }, index) => {
+        const top = y + linesHeight(lines.slice(0, index));
+        return (
+          <g class={`line line-${icon}`}>
+            <title>{title}</title>
+            <Glyph name={icon} x={x} y={top + 3} />
+            <text x={x + ICON} y={top + 13}>
+              {guard && !below ? `${text} ` : text}
+              {guard && (
+                <tspan class="guard" {...(below && { x: x + ICON, dy: LINE - 2 })}>
+                  {guard}
+                </tspan>
+              )}
+            </text>
+          </g>
+        );
+      })}
+    </>
+  );
+}
+
+const CORNER = 8;
+const HEAD = 7;
+
+function Route({ arrow: { points, source } }: { arrow: Arrow }): JSX.Element | null {
+  const [first, before, last] = [points[0], points.at(-2), points.at(-1)];
+  if (!first || !before || !last) return null;
+  const base = towards(last, before, HEAD);
+  const [across, down] = [(last.y - base.y) / 2, (base.x - last.x) / 2];
+  const corners = points.slice(1, -1).map((corner, index) => {
+    const [from, to] = [points[index] as Point, points[index + 2] as Point];
+    const radius = Math.min(CORNER, distance(from, corner) / 2, distance(corner, to) / 2);
+    return `L${pair(towards(corner, from, radius))}Q${pair(corner)} ${pair(towards(corner, to, radius))}`;
+  });
+  const wing = (side: number): string => pair({ x: base.x + side * across, y: base.y + side * down });
+  const start = towards(first, points[1] as Point, -5);
+  return (
+    <>
+      {source === undefined && <circle class="start" cx={start.x} cy={start.y} r={5} />}
+      <path class="route" d={`M${pair(first)}${corners.join("")}L${pair(base)}`} />
+      <path class="head" d={`M${pair(last)}L${wing(1)}L${wing(-1)}z`} />
+    </>
+  );
+}
+
+function distance(a: Point, b: Point): number {
+  return Math.hypot(a.x - b.x, a.y - b.y);
+}
+
+function towards(from: Point, to: Point, length: number): Point {
+  const share = length / (distance(from, to) || 1);
+  return { x: from.x + (to.x - from.x) * share, y: from.y + (to.y - from.y) * share };
+}
+
+function pair({ x, y }: Point): string {
+  return `${Number(x.toFixed(1))} ${Number(y.toFixed(1))}`;
+}

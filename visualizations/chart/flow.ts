@@ -1,0 +1,44 @@
+import { type Branch, lineageOf, type Tree } from "../../src/core/outline/tree.ts";
+import type { Link } from "./figure.ts";
+
+/**
+ * The links that lead back against the flow from the initial state. ELK breaks cycles too, but would take such a link
+ * out of the far side of one nested state, and all the way round into the near side of the other.
+ */
+export function backwardLinks(tree: Tree, links: readonly Link[]): Set<Link> {
+  // A link counts as one between the two siblings that hold its ends.
+  const leaving = new Map<Branch, { link: Link; to: Branch }[]>();
+  for (const link of links) {
+    const [up, down] = [link.source, link.target].map((path) => lineageOf(tree.states.get(path))) as [
+      Branch[],
+      Branch[],
+    ];
+    const from = up.findLast((state) => !down.includes(state));
+    const to = down.findLast((state) => !up.includes(state));
+    if (from && to && !leaving.get(from)?.push({ link, to })) leaving.set(from, [{ link, to }]);
+  }
+
+  const backward = new Set<Link>();
+  const visits = new Map<Branch, "open" | "closed">();
+  const visit = (state: Branch): void => {
+    if (visits.has(state)) return;
+    visits.set(state, "open");
+    for (const { link, to } of leaving.get(state) ?? []) {
+      if (visits.get(to) === "open") backward.add(link);
+      else visit(to);
+    }
+    visits.set(state, "closed");
+  };
+  const states = [...tree.states.values()];
+  states.filter(({ parent, path }) => parent?.initial === path).forEach(visit);
+  states.forEach(visit);
+  return backward;
+}
+
+/** The paths of the states through whose upper border a link runs, on its way down to one inside. */
+export function statesEntered({ states }: Tree, from: string, to: string): string[] {
+  const around = lineageOf(states.get(from)?.parent);
+  return lineageOf(states.get(to)?.parent)
+    .filter((state) => !around.includes(state))
+    .map(({ path }) => path);
+}

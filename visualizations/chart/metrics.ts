@@ -1,0 +1,47 @@
+import type { Box, Line } from "./scene.ts";
+
+// Layout needs the size of text where there is no browser to ask. These estimates suit Inter, and leave room to spare
+// for the sans-serif fonts that stand in for it.
+
+export const FONT = { name: 14, line: 12, note: 10.5 } as const;
+export const PADDING = 12;
+export const LABEL_PADDING = 7;
+export const HEADING = 34;
+export const LINE = 18;
+export const NOTES = 16;
+export const ICON = 17;
+
+export function widthOf(text: string, size: number): number {
+  let ems = 0;
+  for (const character of text) {
+    if (/[ .,:;'|!ijlI]/.test(character)) ems += 0.3;
+    else if (/[[\]()ftr-]/.test(character)) ems += 0.41;
+    else if (/[mwMW@%]/.test(character)) ems += 0.95;
+    else if (/[A-Z&#<>=+~*]/.test(character)) ems += 0.72;
+    else ems += character < "\u0500" ? 0.62 : 1.25;
+  }
+  return Math.ceil(ems * size);
+}
+
+export function linesWidth(lines: readonly Line[]): number {
+  const widths = lines.map(({ text, guard = "", below }) =>
+    below ? Math.max(widthOf(text, FONT.line), widthOf(guard, FONT.line)) : widthOf(`${text} ${guard}`, FONT.line),
+  );
+  return ICON + Math.max(0, ...widths);
+}
+
+export function linesHeight(lines: readonly Line[]): number {
+  return lines.reduce((height, { below }) => height + (below ? 2 : 1) * LINE, 0);
+}
+
+/** The room that a state's own text takes. */
+export function textSizeOf({ name, notes, lines }: Pick<Box, "name" | "notes" | "lines">): {
+  width: number;
+  height: number;
+} {
+  const widths = [widthOf(name, FONT.name * 1.06), widthOf(notes.join(" · "), FONT.note), linesWidth(lines)];
+  return {
+    width: 2 * PADDING + Math.max(...widths),
+    height: HEADING + (notes.length > 0 ? NOTES : 0) + (lines.length > 0 ? linesHeight(lines) + 12 : 4),
+  };
+}

@@ -1,0 +1,45 @@
+import { readFile } from "node:fs/promises";
+import { createRequire } from "node:module";
+import { join } from "node:path";
+import { renderToString } from "preact-render-to-string";
+import { Drawing } from "./drawing.tsx";
+import type { Scene } from "./scene.ts";
+
+const FOLDER = join(createRequire(import.meta.url).resolve("kubactor/package.json"), "../visualizations/chart");
+
+/** A file that needs nothing else, and follows its viewer's light or dark setting. */
+export async function toSvg(scene: Scene): Promise<string> {
+  const { width, height, title } = scene;
+  const svg = renderToString(
+    <svg
+      xmlns="http://www.w3.org/2000/svg"
+      class="chart"
+      role="img"
+      width={width}
+      height={height}
+      viewBox={`0 0 ${width} ${height}`}
+    >
+      <title>{`The statechart of ${title}`}</title>
+      <style dangerouslySetInnerHTML={{ __html: await style() }} />
+      <rect class="backdrop" width={width} height={height} rx={12} />
+      <Drawing scene={scene} />
+    </svg>,
+  );
+  return `${svg.replace(/<(g class="(state|arrow|label)|style|rect class="backdrop")/g, "\n$&")}\n`;
+}
+
+/** The page's own rules with their colours written out, since many programs that show SVG know no variables. */
+async function style(): Promise<string> {
+  const [palette, rules] = await Promise.all([
+    readFile(join(FOLDER, "palette.css"), "utf8"),
+    readFile(join(FOLDER, "chart.css"), "utf8"),
+  ]);
+  const coloured = (side: 1 | 2): string =>
+    rules
+      .replace(/var\((--[\w-]+)\)/g, (_, name: string) => {
+        const colours = new RegExp(`${name}: light-dark\\((#\\w+), (#\\w+)\\)`).exec(palette) as RegExpExecArray;
+        return colours[side] as string;
+      })
+      .replace(/\s+/g, " ");
+  return `${coloured(1)}@media (prefers-color-scheme: dark) { ${coloured(2)}}`;
+}

@@ -1,0 +1,164 @@
+import {
+  BehaviorSubject,
+  combineLatest,
+  distinctUntilChanged,
+  EMPTY,
+  map,
+  merge,
+  type MonoTypeOperatorFunction,
+  type Observable,
+  Subscription,
+  startWith,
+  switchMap,
+  throttleTime,
+  timer,
+} from "rxjs";
+import type { Moment } from "../../src/core/explain.ts";
+import { Client } from "../../src/kube/client.ts";
+import type { Connection } from "../../src/kube/connection.ts";
+import { realEnvironment } from "../../src/kube/time.ts";
+import { LEASES, leaseEndOf } from "../../src/remote/leases.ts";
+import { Scope } from "../../src/remote/scope.ts";
+import { type Decision, sendCommand } from "../../src/remote/send.ts";
+import type { KubeObject } from "../../src/resource/object.ts";
+import type { Access, Catalog, ChartAnswer, CommandRequest, Messages } from "../protocol.ts";
+import type { Backend, ViewQuery } from "./backend.ts";
+import { Fleet } from "./fleet.ts";
+import { fleetView } from "./fleet-view.ts";
+import { type Charted, revisionOf, watchKinds } from "./kinds.ts";
+import { Layouts } from "./layouts.ts";
+import { type Mirrored, mirror } from "./mirror.ts";
+import { watchObject } from "./object-view.ts";
+import type { Unstored } from "./unstored.ts";
+
+export interface ClusterOptions {
+  connection: Connection;
+  /** The only namespace to show. */
+  namespace?: string | undefined;
+  readOnly?: boolean | undefined;
+  /** Charts for the kinds whose CRD has none. */
+  given: Observable<Charted[]>;
+  /** Under `dev`: the steps that a controller does not store. */
+  unstoredOf?(this: void, controller: string): Unstored;
+}
+
+/** The least time between two views, however much changes. */
+const VIEW_INTERVAL = 100;
+const CATALOG_INTERVAL = 500;
+/** Health and explanations also change as time passes. */
+const TICK = 1000;
+const COMMAND_PATIENCE = 30_000;
+
+/** Shows a cluster with its user's own credentials. Every kind is watched from the start, so that a page opens on counts. */
+export class ClusterBackend implements Backend {
+  readonly command: Backend["command"];
+  readonly #options: ClusterOptions;
+  readonly #client: Client;
+  readonly #layouts: Layouts = new Layouts();
+  readonly #lifetime: Subscription = new Subscription();
+  readonly #kinds: BehaviorSubject<{ access: Access; fleets: Fleet[] }>;
+  #leases: Mirrored<KubeObject> | undefined;
+
+  constructor(options: ClusterOptions) {
+    this.#options = options;
+    // A person is watching, so a broken watch is tried again sooner than a controller's would be.
+    this.#client = new Client(options.connection, realEnvironment({ retry: [250, 5000] }));
+    this.#kinds = new BehaviorSubject({ access: { is: "loading" } as Access, fleets: [] as Fleet[] });
+    this.command = options.readOnly ? undefined : (request, signal) => this.#send(request, signal);
+    this.#lifetime.add(mirror(this.#client, LEASES, (lease) => lease).subscribe((leases) => (this.#leases = leases)));
+    this.#lifetime.add(
+      watchKinds(this.#client, options.given).subscribe(({ access, kinds }) => {
+        const before = this.#kinds.value.fleets;
+        const fleets = kinds.map((charted) => {
+          const revision = revisionOf(charted);
+          return before.find((fleet) => fleet.revision === revision) ?? this.#open(charted);
+        });
+        for (const fleet of before) if (!fleets.includes(fleet)) fleet.close();
+        this.#kinds.next({ access, fleets });
+      }),
+    );
+  }
+
+  catalog(): Observable<Catalog> {
+    const { connection, namespace, readOnly = false } = this.#options;
+    return this.#kinds.pipe(
+      switchMap(({ access, fleets }) =>
+        merge(...fleets.map(({ members }) => members)).pipe(
+          startWith(undefined),
+          paced(CATALOG_INTERVAL),
+          map(() => fleets.map((fleet) => fleet.entry(this.#momentFor(fleet)))),
+          map((kinds) => ({ server: connection.server, namespace, readOnly, access, kinds })),
+        ),
+      ),
+    );
+  }
+
+  chart(kind: string): Promise<ChartAnswer> {
+    return this.#fleet(kind).chart;
+  }
+
+  view(query: ViewQuery): Observable<Messages["view"]> {
+    const { object: name, namespace } = query;
+    const viewsOf = (fleet: Fleet): Observable<(moment: Moment) => Messages["view"]> =>
+      name === undefined
+        ? fleet.members.pipe(map(() => (moment) => fleetView(fleet, query, moment)))
+        : watchObject(this.#client, fleet, { name, namespace }, this.#options.namespace);
+    return this.#kinds.pipe(
+      map(({ fleets }) => fleets.find(({ charted }) => charted.id === query.kind)),
+      distinctUntilChanged(),
+      switchMap((fleet) =>
+        fleet
+          ? viewsOf(fleet).pipe(
+              paced(VIEW_INTERVAL),
+              map((view) => view(this.#momentFor(fleet))),
+            )
+          : EMPTY,
+      ),
+    );
+  }
+
+  close(): void {
+    this.#lifetime.unsubscribe();
+    for (const fleet of this.#kinds.value.fleets) fleet.close();
+  }
+
+  #open(charted: Charted): Fleet {
+    const { outline, problem } = charted;
+    const { namespace, unstoredOf } = this.#options;
+    const chart = outline ? this.#layouts.draw(outline) : Promise.resolve({ problem });
+    const unstored = outline && unstoredOf?.(outline.controller);
+    return new Fleet(charted, chart, { client: this.#client, namespace, unstored });
+  }
+
+  #fleet(kind: string): Fleet {
+    const fleet = this.#kinds.value.fleets.find(({ charted }) => charted.id === kind);
+    if (!fleet) throw new Error(`There is no kind ${kind} with a chart.`);
+    return fleet;
+  }
+
+  /** A Lease seems to run out whenever its renewals cannot be seen, so then it says nothing. */
+  #momentFor({ charted: { outline } }: Fleet): Moment {
+    const now = Date.now();
+    const leases = this.#leases?.access.is === "live" ? this.#leases.items.values() : [];
+    return { now, leaseEnded: outline && leaseEndOf(leases, outline.controller, now) };
+  }
+
+  async #send({ kind: id, name, namespace, ...command }: CommandRequest, signal: AbortSignal): Promise<Decision> {
+    const only = this.#options.namespace;
+    const { kind } = this.#fleet(id).charted;
+    const location = await this.#client.locate(kind);
+    if (only && location.namespaced && namespace !== only)
+      throw new Error(`Only the namespace ${only} is served here.`);
+    const scope = new Scope(this.#client, { ...kind, location }, namespace);
+    return sendCommand(scope, name, command, { timeout: COMMAND_PATIENCE, signal });
+  }
+}
+
+/** The latest value: at once after a quiet spell, at most once in `interval`, and again at each tick. */
+function paced<T>(interval: number): MonoTypeOperatorFunction<T> {
+  return (source) =>
+    combineLatest([source, timer(TICK, TICK).pipe(startWith(0))]).pipe(
+      throttleTime(interval, undefined, { leading: true, trailing: true }),
+      map(([value]) => value),
+    );
+}

@@ -1,0 +1,74 @@
+import { explain, healthOf, type Moment } from "../../src/core/explain.ts";
+import { messageOf, shorten } from "../../src/resource/errors.ts";
+import type { LabelSelector } from "../../src/resource/object.ts";
+import { matchesSelector, parseSelector } from "../../src/resource/selector.ts";
+import type { FleetQuery, FleetView, Row } from "../protocol.ts";
+import { type Fleet, isTroubled, type Member } from "./fleet.ts";
+
+const PAGE_SIZE = 50;
+const MOST_NAMESPACES = 200;
+/** Objects may claim to be in any number of states that the chart lacks. */
+const MOST_STATES = 2500;
+
+/** Counts, and one page of objects, longest waiting first. One pass over the fleet, and a sort of what matches. */
+export function fleetView({ members, tree }: Fleet, query: FleetQuery, moment: Moment): FleetView {
+  const { access, items } = members.value;
+  let selector: LabelSelector | undefined;
+  let problem: string | undefined;
+  try {
+    selector = query.labels ? parseSelector(query.labels) : undefined;
+  } catch (error) {
+    problem = messageOf(error);
+  }
+  const text = query.name?.trim().toLowerCase();
+  const namespace = query.namespace?.trim();
+
+  const states = new Map<string, FleetView["states"][number]>();
+  const healths: FleetView["healths"] = {};
+  const namespaces = new Set<string>();
+  const matching: Member[] = [];
+  for (const member of problem ? [] : items.values()) {
+    if (member.namespace && namespaces.size < MOST_NAMESPACES) namespaces.add(member.namespace);
+    if ((namespace && member.namespace !== namespace) || (text && !member.name.includes(text))) continue;
+    if (selector && !matchesSelector(selector, member.labels)) continue;
+    const health = healthOf(member.standing, moment);
+    healths[health] = (healths[health] ?? 0) + 1;
+    if (query.health && health !== query.health) continue;
+    for (const path of member.paths) {
+      const count = states.get(path) ?? [path, 0, 0];
+      count[1]++;
+      if (isTroubled(health)) count[2]++;
+      if (states.size < MOST_STATES) states.set(path, count);
+    }
+    if (!query.state || member.paths.includes(query.state)) matching.push(member);
+  }
+
+  matching.sort((a, b) => a.standing.since - b.standing.since || (a.key < b.key ? -1 : 1));
+  const lastPage = Math.max(1, Math.ceil(matching.length / PAGE_SIZE));
+  const first = (Math.min(lastPage, Math.max(1, Math.floor(Number(query.page)) || 1)) - 1) * PAGE_SIZE;
+  const rows = matching.slice(first, first + PAGE_SIZE).map(({ name, namespace, standing }): Row => {
+    const { health, why } = explain(standing, tree, moment);
+    return {
+      name,
+      namespace,
+      leaves: standing.leaves.slice(0, 20),
+      since: standing.since,
+      health,
+      // A state that merely waits often says for what in better words.
+      why: shorten((health === "waiting" && standing.held === undefined && standing.message) || why, 300),
+    };
+  });
+  return {
+    view: "fleet",
+    access,
+    problem,
+    total: items.size,
+    states: [...states.values()],
+    healths,
+    namespaces: [...namespaces].sort(),
+    matching: matching.length,
+    first,
+    pageSize: PAGE_SIZE,
+    rows,
+  };
+}

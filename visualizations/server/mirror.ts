@@ -1,0 +1,68 @@
+import { Observable, scan, startWith } from "rxjs";
+import type { Client, Query } from "../../src/kube/client.ts";
+import { explain, hasStatus } from "../../src/kube/errors.ts";
+import { sourceOf, type WatchEvent, watch } from "../../src/kube/watch.ts";
+import { messageOf } from "../../src/resource/errors.ts";
+import { type Kind, type KubeObject, keyOf } from "../../src/resource/object.ts";
+import type { Access } from "../protocol.ts";
+
+/** What a watch has seen. Each one that a mirror emits shares its `items`, so that a change copies nothing. */
+export interface Mirrored<T> {
+  access: Access;
+  /** By namespace and name. */
+  items: Map<string, T>;
+}
+
+export function isSecret({ apiVersion, kind }: Kind): boolean {
+  return apiVersion === "v1" && kind === "Secret";
+}
+
+/**
+ * Follows a query for as long as it is subscribed to, and keeps what `keep` makes of each object.
+ * Of a Secret only the metadata is asked for, and its annotations are dropped, since `kubectl apply` copies the data there.
+ */
+export function mirror<T>(
+  client: Client,
+  query: Query,
+  keep: (object: KubeObject) => T | undefined,
+): Observable<Mirrored<T>> {
+  const secret = isSecret(query.kind);
+  const source = sourceOf(client, { ...query, metadataOnly: secret || query.metadataOnly });
+
+  return new Observable<Mirrored<T>>((subscriber) => {
+    const items = new Map<string, T>();
+    let unlisted: Set<string> | undefined;
+    const put = (object: KubeObject): void => {
+      const key = keyOf(object.metadata);
+      const kept = keep(secret ? withOwnAnnotations(object) : object);
+      unlisted?.delete(key);
+      if (kept === undefined) items.delete(key);
+      else items.set(key, kept);
+    };
+    const take = ({ access }: Mirrored<T>, event: WatchEvent): Mirrored<T> => {
+      if (event.type === "listing") unlisted = new Set(items.keys());
+      if (event.type === "listed") event.objects.forEach(put);
+      if (event.type === "changed") put(event.object);
+      if (event.type === "deleted") items.delete(keyOf(event.object.metadata));
+      if (event.type === "synced") for (const key of unlisted ?? []) items.delete(key);
+      if (event.type === "failed") return { access: accessAfter(event.error, query.kind), items };
+      // With the right to list but not to watch, each list would otherwise look like a recovery.
+      const works = event.type === "watching" || (event.type === "synced" && access.is === "loading");
+      return { access: works ? { is: "live" } : access, items };
+    };
+    const first: Mirrored<T> = { access: { is: "loading" }, items };
+    return watch(source, client.api.environment).pipe(scan(take, first), startWith(first)).subscribe(subscriber);
+  });
+}
+
+function withOwnAnnotations({ apiVersion, kind, metadata }: KubeObject): KubeObject {
+  const own = Object.entries(metadata.annotations ?? {}).filter(([key]) => key.startsWith("kubactor.dev/"));
+  return { apiVersion, kind, metadata: { ...metadata, annotations: Object.fromEntries(own) } };
+}
+
+function accessAfter(error: unknown, { kind }: Kind): Access {
+  if (hasStatus(error, 401)) return { is: "forbidden", message: explain(error) };
+  if (hasStatus(error, 403)) return { is: "forbidden", message: `${messageOf(error)}.` };
+  if (hasStatus(error, 404)) return { is: "missing", message: `The cluster has no kind ${kind}. Install its CRD.` };
+  return { is: "reconnecting", message: explain(error) };
+}

@@ -1,0 +1,208 @@
+import { isFinished } from "../../src/core/advance.ts";
+import { isFragile, type Task } from "../../src/core/chart.ts";
+import { toStored } from "../../src/core/checkpoint.ts";
+import { type Compiled, PAUSED_ANNOTATION } from "../../src/core/controller.ts";
+import { observe, statusOf } from "../../src/core/observe.ts";
+import { open, type Progress } from "../../src/core/progress.ts";
+import { project } from "../../src/core/project.ts";
+import type { Outcome, Report } from "../../src/core/report.ts";
+import { applyPatch } from "../../src/core/status.ts";
+import { step, transitionsIn } from "../../src/core/step.ts";
+import { Interrupted, Superseded, TerminalError } from "../../src/resource/errors.ts";
+import type { Dependents } from "../../src/resource/kube.ts";
+import { isRecord, type KubeObject, type UnknownObject } from "../../src/resource/object.ts";
+import { parseObject } from "../../src/resource/resource.ts";
+import { matchesSelector } from "../../src/resource/selector.ts";
+import type { EventRow, Move, TimelineEntry } from "../protocol.ts";
+
+const ERRORS = { TerminalError, Interrupted, Superseded };
+/** The most steps that one move may set off. A timer of a second, left for a day, would otherwise take minutes. */
+const MOST_STEPS = 500;
+
+/** One object's machine, stepped by hand through the real core. No task or custom action is ever run. */
+export class Rehearsal {
+  object: UnknownObject;
+  now: number;
+  progress: Progress = {};
+  dependents: KubeObject[] = [];
+  readonly timeline: TimelineEntry[] = [];
+  readonly events: EventRow[] = [];
+  readonly #controller: Compiled;
+  #kept: readonly Report[] = [];
+  #ids: number = 0;
+  #steps: number = 0;
+
+  constructor(controller: Compiled, object: UnknownObject, now: number) {
+    this.#controller = controller;
+    this.object = object;
+    this.now = now;
+    this.#settle();
+  }
+
+  get gone(): boolean {
+    const { chart } = this.#controller;
+    const { checkpoint } = this.progress;
+    if (!this.object.metadata.deletionTimestamp) return false;
+    return !chart.handlesDeletion || !checkpoint || isFinished(chart, checkpoint);
+  }
+
+  /** The tasks that the runtime would be running. */
+  get running(): Task[] {
+    const records = this.gone ? [] : Object.entries(this.progress.checkpoint?.tasks ?? {});
+    return records.flatMap(([id, { done }]) => (done ? [] : (this.#controller.chart.tasks.get(id) ?? [])));
+  }
+
+  /** Throws if the move makes no sense where the machine is. */
+  make(move: Move): void {
+    if (this.gone) throw new Error("The resource is gone");
+    this.#steps = 0;
+    const { metadata } = this.object;
+    switch (move.do) {
+      case "finish":
+      case "fail":
+      case "emit":
+        return this.#settle([this.#reportOf(move)]);
+      case "wait":
+        return this.#wait(this.now + move.milliseconds);
+      case "restart":
+        return this.#restart();
+      case "put":
+      case "remove":
+        this.#replaceDependent(move);
+        return this.#settle([], true);
+      case "poke":
+        return this.#settle([], true);
+      case "command":
+        this.object.status = {
+          ...this.object.status,
+          command: { id: this.#newId(), type: move.type, data: move.data },
+        };
+        break;
+      case "edit":
+        this.object = {
+          ...this.object,
+          spec: move.spec,
+          metadata: { ...metadata, generation: (metadata.generation ?? 0) + 1 },
+        };
+        break;
+      case "delete":
+        metadata.deletionTimestamp = new Date(this.now).toISOString();
+        metadata.finalizers = [this.#controller.finalizer];
+        break;
+      default:
+        metadata.annotations = { ...metadata.annotations, [PAUSED_ANNOTATION]: String(move.do === "pause") };
+    }
+    this.#settle();
+  }
+
+  #newId(): string {
+    return String(++this.#ids);
+  }
+
+  #report(task: Task, outcome: Outcome): Report {
+    return { ...outcome, task, runId: this.progress.checkpoint?.tasks[task.id]?.runId ?? "" };
+  }
+
+  #reportOf(move: Extract<Move, { task: string }>): Report {
+    const task = this.running.find(({ id }) => id === move.task);
+    if (!task) throw new Error(`The task ${move.task} is not running`);
+    const { work } = task;
+    if (move.do === "fail")
+      return this.#report(task, { type: "failed", error: new (move.as ? ERRORS[move.as] : Error)(move.message) });
+    if (move.do === "finish") {
+      const example = work.type === "promise" && move.example !== undefined && work.options.examples?.[move.example];
+      return this.#report(task, {
+        type: "done",
+        output: move.example === undefined ? move.output : structuredClone(example),
+      });
+    }
+    const { value } = move;
+    if (work.type === "observable" && work.emits === "snapshots")
+      return this.#report(task, { type: "snapshot", value });
+    if (!isRecord(value) || typeof value.type !== "string") throw new Error("An event is an object with a type");
+    return this.#report(task, { type: "event", event: { ...value, type: value.type } });
+  }
+
+  #replaceDependent(move: Extract<Move, { do: "put" | "remove" }>): void {
+    const given = move.do === "put" && isRecord(move.object) ? move.object : {};
+    const { kind, name } =
+      move.do === "remove" ? move : ({ ...(given.metadata as object), kind: given.kind } as Record<string, unknown>);
+    if (typeof kind !== "string" || typeof name !== "string")
+      throw new Error("A dependent needs a kind and a metadata.name");
+    this.dependents = this.dependents.filter((other) => other.kind !== kind || other.metadata.name !== name);
+    const metadata = { namespace: this.object.metadata.namespace, ...(given.metadata as object) };
+    if (move.do === "put") this.dependents.push({ ...given, metadata } as unknown as KubeObject);
+  }
+
+  /** Timers fire at their own deadlines, each in a step of its own. */
+  #wait(until: number): void {
+    for (let last = -Infinity; this.now < until || last === -Infinity; ) {
+      const timers = Object.values(this.progress.checkpoint?.timers ?? {});
+      last = this.now;
+      const deadlines = timers.flatMap(({ at, fired }) => (!fired && Date.parse(at) > last ? Date.parse(at) : []));
+      this.now = Math.min(until, ...deadlines);
+      this.#settle();
+    }
+  }
+
+  #restart(): void {
+    const { uid, deletionTimestamp } = this.object.metadata;
+    const stored = statusOf(this.object).machine;
+    this.#kept = [];
+    this.progress = open(this.#controller, stored, { uid, deleting: deletionTimestamp !== undefined }, () =>
+      this.#newId(),
+    );
+    const interrupted = this.running
+      .filter((task) => isFragile(task) && !this.progress.checkpoint?.tasks[task.id]?.unstarted)
+      .map((task) =>
+        this.#report(task, { type: "failed", error: new Interrupted(`The task ${task.name} was interrupted.`) }),
+      );
+    this.#settle(interrupted, stored !== undefined && this.#controller.options.recheck !== false);
+  }
+
+  /** What an actor's pass does, with status for a cluster. */
+  #settle(reports: readonly Report[] = [], dependentsChanged: boolean = false): void {
+    if (this.gone) return;
+    if (++this.#steps > MOST_STEPS) throw new Error(`It sets off over ${MOST_STEPS} steps. Let less time pass at once`);
+    const controller = this.#controller;
+    const { now } = this;
+    const view = observe(controller, this.object);
+    const observed = { resource: view.resource, dependents: dependentsAmong(this.dependents) };
+    const suspended = view.paused ? ("paused" as const) : undefined;
+    const seen = { ...view, observed, suspended, dependentsChanged, now, newId: () => this.#newId() };
+    const taken = step(controller, this.progress, seen, [...this.#kept, ...reports]);
+    this.timeline.push(...transitionsIn(taken, this.progress));
+    this.progress = taken.progress;
+    this.#kept = taken.kept;
+    for (const effect of taken.effects) {
+      if (effect.type !== "emit") continue;
+      const { type: reason, message = reason, warning } = effect.event;
+      this.events.unshift({
+        type: warning ? "Warning" : "Normal",
+        reason,
+        message: String(message),
+        count: 1,
+        at: now,
+      });
+    }
+
+    const { checkpoint } = taken.progress;
+    if (taken.result !== "lap") {
+      const { patch } = project(controller, { view, observed, checkpoint, stall: taken.stall });
+      const status = applyPatch(statusOf(this.object), patch, now);
+      if (taken.clearsCommand) delete status.command;
+      const stamp = { version: controller.chart.version, uid: this.object.metadata.uid, writeId: "simulated" };
+      if (checkpoint && controller.durable && taken.result === "changed") status.machine = toStored(checkpoint, stamp);
+      this.object = { ...this.object, status };
+    }
+    if (taken.more) this.#settle();
+  }
+}
+
+function dependentsAmong(objects: readonly KubeObject[]): Dependents {
+  const list: Dependents["list"] = (kind, { selector } = {}) =>
+    objects
+      .filter((object) => object.kind === kind.kind && matchesSelector(selector, object.metadata.labels))
+      .map((object) => parseObject(kind, object).object as never);
+  return { list, get: (kind, name) => list(kind).find(({ metadata }) => metadata.name === name) };
+}

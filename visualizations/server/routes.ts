@@ -1,0 +1,109 @@
+import { readFile } from "node:fs/promises";
+import { type Context, Hono } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import { streamSSE } from "hono/streaming";
+import { getMimeType } from "hono/utils/mime";
+import { catchError, distinctUntilChanged, map, merge, type Observable, of } from "rxjs";
+import { z } from "zod";
+import { explain } from "../../src/kube/errors.ts";
+import { describeIssues, messageOf } from "../../src/resource/errors.ts";
+import { toSvg } from "../chart/svg.tsx";
+import type { Messages } from "../protocol.ts";
+import type { Backend, ViewQuery } from "./backend.ts";
+import { guard } from "./guard.ts";
+import { movesSchema } from "./moves.ts";
+
+const PAGE = new URL("../page/", import.meta.url);
+const LARGEST_BODY = 256 * 1024;
+
+const commandSchema = z.strictObject({
+  kind: z.string(),
+  name: z.string(),
+  namespace: z.string().optional(),
+  uid: z.string(),
+  ifGeneration: z.int().optional(),
+  type: z.string().max(128),
+  data: z.unknown().optional(),
+});
+
+export function createApp(backend: Backend, token: string): Hono {
+  const app = new Hono();
+  app.use(guard(token));
+  app.use(
+    bodyLimit({ maxSize: LARGEST_BODY, onError: (c) => c.text(`A request may take ${LARGEST_BODY / 1024} KiB.`, 413) }),
+  );
+  app.onError((error, c) => c.text(explain(error), 422));
+
+  app.get("/:token", (c) => c.redirect(`/${token}/`));
+  app.get("/:token/", (c) => file(c, "index.html"));
+  app.get("/:token/assets/:name{[\\w-]+\\.\\w+}", (c) => file(c, `assets/${c.req.param("name")}`));
+
+  app.get("/:token/api/stream", (c) => {
+    const query = c.req.query() as Partial<ViewQuery>;
+    const { kind } = query;
+    const view = kind === undefined ? undefined : backend.view?.({ ...query, kind });
+    return stream(c, merge(messages("catalog", backend.catalog()), view ? messages("view", view) : of()));
+  });
+  app.get("/:token/api/chart", async (c) => c.json(await backend.chart(c.req.query("kind") ?? "")));
+  app.get("/:token/api/chart.svg", async (c) => {
+    const { scene, problem } = await backend.chart(c.req.query("kind") ?? "");
+    if (!scene) throw new Error(problem);
+    return c.body(await toSvg(scene), 200, { "content-type": "image/svg+xml", "content-disposition": "attachment" });
+  });
+  app.post("/:token/api/command", async (c) => {
+    if (!backend.command) return c.text("This visualizer is read-only.", 403);
+    return c.json(await backend.command(await bodyOf(c, commandSchema), c.req.raw.signal));
+  });
+  app.post("/:token/api/simulate", async (c) => {
+    if (!backend.simulate) return c.notFound();
+    const { kind, moves } = await bodyOf(c, z.object({ kind: z.string(), moves: movesSchema }));
+    return c.json(backend.simulate(kind, moves) as object);
+  });
+  return app;
+}
+
+async function file(c: Context, name: string): Promise<Response> {
+  const content = await readFile(new URL(name, PAGE)).catch(() => undefined);
+  return content ? c.body(new Uint8Array(content), 200, { "content-type": getMimeType(name) ?? "" }) : c.notFound();
+}
+
+async function bodyOf<T>(c: Context, schema: z.ZodType<T>): Promise<T> {
+  const parsed = schema.safeParse(await c.req.json());
+  if (!parsed.success) throw new Error(describeIssues("request", parsed.error));
+  return parsed.data;
+}
+
+interface Message {
+  event: keyof Messages;
+  data: string;
+}
+
+function messages<K extends keyof Messages>(event: K, values: Observable<Messages[K]>): Observable<Message> {
+  return values.pipe(
+    map((value) => JSON.stringify(value)),
+    distinctUntilChanged(),
+    map((data): Message => ({ event, data })),
+    catchError((error: unknown) => of<Message>({ event: "failure", data: JSON.stringify(messageOf(error)) })),
+  );
+}
+
+/** Each message replaces the last of its name, so a reader that is slow is sent only the latest. */
+function stream(c: Context, source: Observable<Message>): Response {
+  return streamSSE(c, async (out) => {
+    const waiting = new Map<string, Message>();
+    let wake = (): void => {};
+    const subscription = source.subscribe((message) => {
+      waiting.set(message.event, message);
+      wake();
+    });
+    out.onAbort(() => wake());
+    while (!out.aborted) {
+      if (waiting.size === 0) await new Promise<void>((resolve) => (wake = resolve));
+      for (const [event, message] of waiting) {
+        waiting.delete(event);
+        await out.writeSSE({ ...message, retry: 1000 });
+      }
+    }
+    subscription.unsubscribe();
+  });
+}
