@@ -7,7 +7,7 @@ import { Client } from "../src/kube/client.ts";
 import { connect } from "../src/kube/connect.ts";
 import type { Connection } from "../src/kube/connection.ts";
 import { realEnvironment } from "../src/kube/time.ts";
-import type { Crd } from "../src/resource/crd.ts";
+import { CRD, type Crd } from "../src/resource/crd.ts";
 import { type ControlPlane, startControlPlane } from "../src/testing/control-plane.ts";
 
 /** One run's figures, each keyed by its name and unit. */
@@ -52,22 +52,28 @@ export class Cluster {
 
   async install(controller: string): Promise<void> {
     for (const crd of readManifests(await this.output("crds", controller), controller)) {
-      await installCrd(this.client, crd as unknown as Crd);
+      if (crd.kind === CRD.kind) await installCrd(this.client, crd as unknown as Crd);
     }
   }
 
   /** Starts the built command line. `watching` resolves when it has synced, and `finish` kills it. */
-  kubactor(...args: string[]): { watching: Promise<void>; usage(): Promise<Usage>; finish(): Promise<void> } {
+  kubactor(...args: string[]): {
+    watching: Promise<void>;
+    firstOutput: Promise<string>;
+    usage(): Promise<Usage>;
+    finish(): Promise<void>;
+  } {
     const child = fork(CLI, args, {
       execArgv: ["--import", USAGE_PROBE],
       env: { ...process.env, KUBECONFIG: this.#plane.kubeconfig },
-      stdio: ["ignore", "ignore", "pipe", "ipc"],
+      stdio: ["ignore", "pipe", "pipe", "ipc"],
     });
     this.#children.push(child);
     return {
       watching: new Promise((resolve) =>
         child.stderr?.on("data", (lines: Buffer) => lines.includes("Watching") && resolve()),
       ),
+      firstOutput: new Promise((resolve) => child.stdout?.setEncoding("utf8").on("data", resolve)),
       async usage(): Promise<Usage> {
         child.send("usage");
         const [{ userCPUTime, systemCPUTime, maxRSS }] = (await once(child, "message")) as [NodeJS.ResourceUsage];
@@ -111,4 +117,8 @@ export async function seconds(action: () => Promise<unknown>): Promise<number> {
   const start = performance.now();
   await action();
   return (performance.now() - start) / 1000;
+}
+
+export function percentile(samples: readonly number[], percent: number): number {
+  return samples.toSorted((a, b) => a - b)[Math.ceil((samples.length * percent) / 100) - 1] as number;
 }

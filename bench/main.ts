@@ -3,8 +3,9 @@ import { parseArgs } from "node:util";
 import { Cluster, type Figures } from "./harness.ts";
 import { passwords } from "./passwords.ts";
 import { startUp } from "./start-up.ts";
+import { visualizer } from "./visualizer.ts";
 
-const BENCHMARKS = [startUp, passwords];
+const BENCHMARKS = [startUp, passwords, visualizer];
 
 const { values, positionals } = parseArgs({
   options: { runs: { type: "string", default: "3" }, size: { type: "string", default: "1000" } },

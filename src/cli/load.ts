@@ -5,9 +5,8 @@ import type { Command } from "commander";
 import { type Controller, isController } from "../core/controller.ts";
 import { messageOf, placeOf } from "../resource/errors.ts";
 import { definitionOf, type OperatorContext, type OperatorDefinition } from "../runtime/operator.ts";
+import { BUILT_IN } from "./built-in.ts";
 import { addFlags, readFlags } from "./operator-flags.ts";
-
-const BUILT_IN = ["website", "terraform", "secretgen"];
 
 /** One `<controller>` of the command line. */
 export interface Loaded {

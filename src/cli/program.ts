@@ -1,10 +1,11 @@
 import { createRequire } from "node:module";
 import { Command, InvalidArgumentError, Option } from "commander";
+import { BUILT_IN } from "./built-in.ts";
 import type { Loaded } from "./load.ts";
 
 // Each command is imported when it runs, so that `--help` loads nothing but commander.
 
-const CONTROLLERS = "a built-in name (website, terraform, secretgen) or the path of a .ts or .js module";
+const CONTROLLERS = `a built-in name (${BUILT_IN.join(", ")}) or the path of a .ts or .js module`;
 const TARGET = "such as website/hello";
 
 export function createProgram(): Command {

@@ -35,6 +35,8 @@ const hostile: Outline = {
 };
 const shown = NAMES.map((name) => name.replace(/[\p{Cc}\p{Cs}]/gu, " "));
 
+const squeezed = (text: string) => text.replaceAll(" ", "");
+
 /** With no content policy, as a file in someone's docs has none. */
 async function serve(type: string, content: string) {
   const server = createServer((_, response) => response.writeHead(200, { "content-type": type }).end(content));
@@ -74,13 +76,18 @@ test("Mermaid itself draws what is printed for it, and text stays text even with
       mermaid.initialize({ securityLevel: "loose" });
       document.querySelector("main").innerHTML = (await mermaid.render("id" + Date.now(), ${JSON.stringify(source)})).svg;
     })()`);
-    return (await page.locator(".nodeLabel, .edgeLabel p").allTextContents()).map((text) => text.trim());
+    // Mermaid wraps long labels, and drops the spaces where it does.
+    return (await page.locator("main text").allTextContents()).map(squeezed).filter(Boolean);
   };
 
   const terraform = await draw((await runCli(["diagram", "terraform", "--format", "mermaid"])).stdout);
-  expect(terraform).toEqual(expect.arrayContaining(["Open", "Awaiting", "done [wasApplied]", "after driftCheck"]));
-  expect(await draw(toMermaid(rig))).toEqual(expect.arrayContaining(["Motor", "Upkeep", "Hot", "after 10m"]));
+  expect(terraform).toEqual(
+    expect.arrayContaining(["Open", "Awaiting", "done [wasApplied]", "after driftCheck"].map(squeezed)),
+  );
+  expect(await draw(toMermaid(rig))).toEqual(
+    expect.arrayContaining(["Motor", "Upkeep", "Hot", "after 10m"].map(squeezed)),
+  );
   const labels = await draw(toMermaid(hostile));
-  expect(labels.toSorted()).toEqual([...shown, ...shown].map((text) => text.trim()).sort());
+  expect(labels.toSorted()).toEqual([...shown, ...shown].map(squeezed).sort());
   expect(await page.locator("main").locator("script, img, strong, code, math").count()).toBe(0);
 });

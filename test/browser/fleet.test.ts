@@ -120,7 +120,7 @@ test("all of it works by keyboard, and the theme follows the system until one is
     }
   };
 
-  await tabTo('[data-state="Idle"]');
+  await tabTo('[data-state="Idle"] a');
   const width = async () => (await stateOf(page, "Idle").boundingBox())!.width;
   const before = await width();
   await page.keyboard.press("+");

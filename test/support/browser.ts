@@ -106,7 +106,8 @@ export const textOf = (locator: Locator) => expect.poll(() => locator.textConten
 export const textsOf = (locator: Locator) => expect.poll(() => locator.allTextContents());
 export const whyOf = (page: Page) => textOf(page.locator("[data-why]"));
 export const stateOf = (page: Page, path: string) => page.locator(`[data-state="${path}"]`);
-export const labelOf = (page: Page, path: string) => expect.poll(() => stateOf(page, path).getAttribute("aria-label"));
+export const labelOf = (page: Page, path: string) =>
+  expect.poll(() => stateOf(page, path).locator("a").getAttribute("aria-label"));
 export const button = (within: Page | Locator, name: string) => within.getByRole("button", { name, exact: true });
 export const tab = (page: Page, name: string) => page.locator(".tabs").getByRole("link", { name }).click();
 
@@ -131,8 +132,9 @@ export async function accessibilityFaults(page: Page) {
     const { violations }: any = await page.evaluate(
       `axe.run({ preload: false, runOnly: ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa"] })`,
     );
-    for (const { id, nodes } of violations)
+    for (const { id, nodes } of violations) {
       faults.push(`${colorScheme} ${id}: ${nodes[0].html} ${nodes[0].failureSummary}`);
+    }
   }
   return faults;
 }

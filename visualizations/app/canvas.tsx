@@ -87,27 +87,31 @@ function Stage({ chart, scene, markOf, taken, focus = [], version }: CanvasProps
   const drawing = useMemo(() => {
     const state = (box: Box, drawn: JSX.Element): JSX.Element => {
       const { class: name, words, href } = markOf(box.path);
-      const common = {
-        class: `mark ${name}`,
-        "data-state": box.path,
-        "aria-label": [box.path || box.name, words].filter(Boolean).join(", "),
-        onPointerEnter: () => setPointed(box.path),
-        onPointerLeave: () => setPointed(undefined),
-      };
-      const body = [drawn, <LargeName box={box} />];
+      const label = [box.path || box.name, words].filter(Boolean).join(", ");
       const onFocus = (event: FocusEvent): void => {
         if (!(event.currentTarget as Element).matches(":focus-visible")) return;
         setPointed(box.path);
         viewport.current?.reveal({ ...box, width: Math.min(box.width, 200), height: Math.min(box.height, 80) });
       };
-      return href === undefined ? (
-        <g key={box.path} role="img" {...common}>
-          {body}
+      const unpoint = (): void => setPointed(undefined);
+      return (
+        <g
+          key={box.path}
+          class={`mark ${name}`}
+          data-state={box.path}
+          onPointerEnter={() => setPointed(box.path)}
+          onPointerLeave={unpoint}
+        >
+          <g role="img" aria-label={label} aria-hidden={href !== undefined}>
+            {drawn}
+            <LargeName box={box} />
+          </g>
+          {href !== undefined && (
+            <a href={href} aria-label={label} onFocus={onFocus} onBlur={unpoint}>
+              <rect class="target" x={box.x} y={box.y} width={box.width} height={box.height} rx={9} />
+            </a>
+          )}
         </g>
-      ) : (
-        <a key={box.path} href={href} onFocus={onFocus} onBlur={() => setPointed(undefined)} {...common}>
-          {body}
-        </a>
       );
     };
     const arrow = ({ source, target, label }: Arrow): string =>

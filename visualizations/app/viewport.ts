@@ -40,9 +40,9 @@ export class Viewport {
     const { clientWidth, clientHeight } = this.#svg;
     const scale = Math.min(LARGEST_FIT, (clientWidth - MARGIN) / width, (clientHeight - MARGIN) / height);
     if (!(scale > 0)) return;
-    if (focus && scale < FAR)
+    if (focus && scale < FAR) {
       this.#centre(focus, Math.max(scale, Math.min(CLOSE_UP, clientWidth / (focus.width + 2 * MARGIN))));
-    else this.#centre({ x: 0, y: 0, width, height }, scale);
+    } else this.#centre({ x: 0, y: 0, width, height }, scale);
   }
 
   /** Pans to a place that is out of sight. */

@@ -1,9 +1,22 @@
+import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
 import { defineConfig } from "vite";
+
+// The list of licences that the build writes covers only scripts.
+const FONT_LICENCE = readFileSync(createRequire(import.meta.url).resolve("@fontsource-variable/inter/LICENSE"), "utf8");
 
 export default defineConfig({
   // The page is served under a token.
   base: "./",
   logLevel: "warn",
+  plugins: [
+    {
+      name: "font-licence",
+      generateBundle(): void {
+        this.emitFile({ type: "asset", fileName: "LICENSE-Inter.txt", source: FONT_LICENCE });
+      },
+    },
+  ],
   build: {
     outDir: "../../dist/visualizations/page",
     emptyOutDir: true,

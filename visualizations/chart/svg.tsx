@@ -25,7 +25,8 @@ export async function toSvg(scene: Scene): Promise<string> {
       <Drawing scene={scene} />
     </svg>,
   );
-  return `${svg.replace(/<(g class="(state|arrow|label)|style|rect class="backdrop")/g, "\n$&")}\n`;
+  // HTML allows this in text, and XML does not.
+  return `${svg.replaceAll("]]>", "]]&gt;").replace(/<(g class="(state|arrow|label)|style|rect class="backdrop")/g, "\n$&")}\n`;
 }
 
 /** The page's own rules with their colours written out, since many programs that show SVG know no variables. */

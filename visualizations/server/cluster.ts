@@ -147,8 +147,9 @@ export class ClusterBackend implements Backend {
     const only = this.#options.namespace;
     const { kind } = this.#fleet(id).charted;
     const location = await this.#client.locate(kind);
-    if (only && location.namespaced && namespace !== only)
+    if (only && location.namespaced && namespace !== only) {
       throw new Error(`Only the namespace ${only} is served here.`);
+    }
     const scope = new Scope(this.#client, { ...kind, location }, namespace);
     return sendCommand(scope, name, command, { timeout: COMMAND_PATIENCE, signal });
   }

@@ -35,6 +35,8 @@ class Lane {
 
   async #ask(outline: Outline): Promise<ChartAnswer> {
     const worker = (this.#worker ??= new Worker(new URL("layout-thread.js", import.meta.url), {
+      // Flags that preload code are meant for the main thread.
+      execArgv: [],
       resourceLimits: { maxOldGenerationSizeMb: MEMORY_MEGABYTES, stackSizeMb: 32 },
     }));
     let timer: NodeJS.Timeout | undefined;

@@ -107,8 +107,9 @@ export class Rehearsal {
     const task = this.running.find(({ id }) => id === move.task);
     if (!task) throw new Error(`The task ${move.task} is not running`);
     const { work } = task;
-    if (move.do === "fail")
+    if (move.do === "fail") {
       return this.#report(task, { type: "failed", error: new (move.as ? ERRORS[move.as] : Error)(move.message) });
+    }
     if (move.do === "finish") {
       const example = work.type === "promise" && move.example !== undefined && work.options.examples?.[move.example];
       return this.#report(task, {
@@ -117,8 +118,9 @@ export class Rehearsal {
       });
     }
     const { value } = move;
-    if (work.type === "observable" && work.emits === "snapshots")
+    if (work.type === "observable" && work.emits === "snapshots") {
       return this.#report(task, { type: "snapshot", value });
+    }
     if (!isRecord(value) || typeof value.type !== "string") throw new Error("An event is an object with a type");
     return this.#report(task, { type: "event", event: { ...value, type: value.type } });
   }
@@ -127,8 +129,9 @@ export class Rehearsal {
     const given = move.do === "put" && isRecord(move.object) ? move.object : {};
     const { kind, name } =
       move.do === "remove" ? move : ({ ...(given.metadata as object), kind: given.kind } as Record<string, unknown>);
-    if (typeof kind !== "string" || typeof name !== "string")
+    if (typeof kind !== "string" || typeof name !== "string") {
       throw new Error("A dependent needs a kind and a metadata.name");
+    }
     this.dependents = this.dependents.filter((other) => other.kind !== kind || other.metadata.name !== name);
     const metadata = { namespace: this.object.metadata.namespace, ...(given.metadata as object) };
     if (move.do === "put") this.dependents.push({ ...given, metadata } as unknown as KubeObject);

@@ -30,7 +30,10 @@ export function createApp(backend: Backend, token: string): Hono {
   const app = new Hono();
   app.use(guard(token));
   app.use(
-    bodyLimit({ maxSize: LARGEST_BODY, onError: (c) => c.text(`A request may take ${LARGEST_BODY / 1024} KiB.`, 413) }),
+    bodyLimit({
+      maxSize: LARGEST_BODY,
+      onError: (c) => c.text(`A request may take ${LARGEST_BODY / 1024} KiB.`, 413, { connection: "close" }),
+    }),
   );
   app.onError((error, c) => c.text(explain(error), 422));
 

@@ -62,11 +62,13 @@ function faultsIn(scene: Scene) {
     ] as const) {
       const box = boxes.find((one) => one.path === path);
       const spot = point && between(point, point);
-      if (box && !(spot && holds(grown(box, 1), spot) && !holds(grown(box, -4), spot)))
+      if (box && !(spot && holds(grown(box, 1), spot) && !holds(grown(box, -4), spot))) {
         faults.push(`${source} → ${target} misses ${path}`);
+      }
     }
-    if (label && !segments.some((segment) => overlap(grown(segment, 1), label)))
+    if (label && !segments.some((segment) => overlap(grown(segment, 1), label))) {
       faults.push(`${source} → ${target} misses its label`);
+    }
     for (const text of texts) {
       if (segments.some((segment) => overlap(segment, text))) faults.push(`${source} → ${target} crosses ${text.path}`);
     }
@@ -93,5 +95,5 @@ test("nor in generated ones, whose outlines all read back", async () => {
     expect(scene.boxes.filter(({ path }) => path !== "")).toHaveLength(outline.states.length - 1);
     expect(faultsIn(scene)).toEqual([]);
   });
-  await fc.assert(property, { seed: 4, numRuns: Number(process.env.RUNS ?? 15), endOnFailure: true });
+  await fc.assert(property, { seed: 4, numRuns: 15, endOnFailure: true });
 });

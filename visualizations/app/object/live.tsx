@@ -32,8 +32,9 @@ export function LivePage(props: {
 
   const key = route.object && keyOf(route.object);
   const subject = view?.subject;
-  if (!view || (!subject && view.access.is !== "live"))
+  if (!view || (!subject && view.access.is !== "live")) {
     return <Unavailable access={view?.access ?? { is: "loading" }} />;
+  }
   if (!subject) {
     return (
       <Empty
