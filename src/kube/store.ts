@@ -36,6 +36,10 @@ export class Store {
     this.#onHealth = onHealth;
   }
 
+  get caches(): Cache[] {
+    return [...this.#running.values()].flatMap((bucket) => [...bucket].map(({ cache }) => cache));
+  }
+
   /** Starts a cache, or shares the one that already holds the same. It runs until the last share is released. */
   open(spec: CacheSpec): Share {
     const key = bucketOf(spec.kind, spec.kind.location?.namespaced ? spec.namespace : "", spec.name);

@@ -7,12 +7,13 @@ import type { Report } from "../core/report.ts";
 import type { Stall } from "../core/stall.ts";
 import type { Problem } from "../core/status.ts";
 import { type Step, step, transitionsIn } from "../core/step.ts";
+import { controllerOf } from "../kube/ownership.ts";
 import type { Writer } from "../kube/store.ts";
 import { placeOf } from "../resource/errors.ts";
 import { type KubeObject, keyOf } from "../resource/object.ts";
 import { runEffect } from "./effects.ts";
 import { isGuarded, setFinalizer } from "./finalizer.ts";
-import { Inbox } from "./inbox.ts";
+import { Inbox, type News } from "./inbox.ts";
 import { type Entry, Ledger } from "./ledger.ts";
 import { Pacer } from "./pacer.ts";
 import { Runs, type RunsOwner } from "./runs.ts";
@@ -32,10 +33,10 @@ interface Plan {
  * commit it. Nothing changes in memory before the commit, so a pass that fails is simply made again.
  */
 export class Actor implements RunsOwner {
-  readonly inbox: Inbox = new Inbox((raises) => this.#dependentChanged(raises));
+  readonly inbox: Inbox = new Inbox((news) => this.#dependentChanged(news));
   lane: Lane = "recheck";
   isNew: boolean = false;
-  /** The cache may be behind what the last request did, so the next pass asks the server. */
+  /** The cache may be behind what the last request did, or what the garbage collector knows, so the next pass asks the server. */
   isUnsure: boolean = false;
 
   readonly #stage: Stage;
@@ -103,7 +104,10 @@ export class Actor implements RunsOwner {
     return this.#stage.log.child({ object: keyOf(this.#object.metadata), state, ...bindings });
   }
 
-  #dependentChanged(raises: boolean): void {
+  #dependentChanged({ change, raises }: News): void {
+    // The garbage collector may have taken the child because the object is gone, of which its own watch has yet to
+    // tell. Putting the child back would then go on as fast as the collector removes it.
+    if (!change.current && controllerOf(change.object)?.uid === this.#object.metadata.uid) this.isUnsure = true;
     if (raises) this.#dependentChanges++;
     this.lane = "change";
     this.wake();

@@ -14,10 +14,10 @@ export interface News {
  * before the write's own answer arrives, so changes to an object that is being written wait for that answer.
  */
 export class Inbox {
-  readonly #deliver: (raises: boolean) => void;
+  readonly #deliver: (news: News) => void;
   #writes: { key: string; waiting: News[] }[] = [];
 
-  constructor(deliver: (raises: boolean) => void) {
+  constructor(deliver: (news: News) => void) {
     this.#deliver = deliver;
   }
 
@@ -25,7 +25,7 @@ export class Inbox {
     const { object } = news.change;
     const write = this.#writes.find(({ key }) => key === idOf(object, object.metadata));
     if (write) write.waiting.push(news);
-    else this.#deliver(news.raises);
+    else this.#deliver(news);
   }
 
   /** The writer for requests that `signal` may end. */

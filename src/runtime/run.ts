@@ -156,8 +156,9 @@ export class Run {
       this.#hear(prepared);
       return release();
     }
+    const { controller, workOf } = this.#host.stage;
     const attempt = new Attempt(
-      this.task.work,
+      workOf?.(controller, this.task) ?? this.task.work,
       (signal) => this.#argsFor(signal),
       prepared.input,
       (outcome) => this.#hear(outcome),

@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import type { Logger } from "pino";
 import { type Controller, compiledOf } from "../core/controller.ts";
+import type { Cache } from "../kube/cache.ts";
 import { Client, type Query } from "../kube/client.ts";
 import type { Connection } from "../kube/connection.ts";
 import { explain, hasStatus, NoAnswer } from "../kube/errors.ts";
@@ -24,11 +25,15 @@ export interface RuntimeOptions {
   installHint?: string;
   /** Hears of every step, also those that are never stored. It must not throw. */
   onStep?: Services["onStep"];
+  /** Gives what one attempt runs in place of its task's own work, which must be of the same type. */
+  workOf?: Services["workOf"];
 }
 
 export interface Runtime {
   /** Resolves once every controller has begun, or shutdown has. Until then each obstacle is logged and waited out. */
   started: Promise<void>;
+  /** The caches that are open now. */
+  caches(): Cache[];
   /**
    * Stops taking work, gives running tasks `grace` milliseconds to finish and have their results stored,
    * and then aborts the rest and waits for them to settle. The connection is the caller's to close.
@@ -58,6 +63,7 @@ export function startRuntime(controllers: readonly Controller[], options: Runtim
     recorder: new Recorder(client, notices, stopped.signal),
     metrics,
     onStep: options.onStep,
+    workOf: options.workOf,
     stopping: stopping.signal,
     stopped: stopped.signal,
   };
@@ -70,6 +76,7 @@ export function startRuntime(controllers: readonly Controller[], options: Runtim
         if (!stopping.signal.aborted) throw error;
       },
     ),
+    caches: () => services.store.caches,
     async stop(grace) {
       stopping.abort();
       const deadline = clock.now() + grace;

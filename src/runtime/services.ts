@@ -1,4 +1,5 @@
 import type { Logger } from "pino";
+import type { Task } from "../core/chart.ts";
 import type { HistoryEntry } from "../core/checkpoint.ts";
 import type { Compiled } from "../core/controller.ts";
 import type { Step } from "../core/step.ts";
@@ -6,6 +7,7 @@ import type { Cache } from "../kube/cache.ts";
 import type { Store } from "../kube/store.ts";
 import type { Environment } from "../kube/time.ts";
 import type { KubeObject } from "../resource/object.ts";
+import type { Work } from "../resource/task.ts";
 import type { DependentCaches } from "./dependents.ts";
 import type { Metrics } from "./metrics.ts";
 import type { Notices } from "./notices.ts";
@@ -33,6 +35,7 @@ export interface Services {
   recorder: Recorder;
   metrics: Metrics | undefined;
   onStep: ((committed: Committed) => void) | undefined;
+  workOf: ((controller: Compiled, task: Task) => Work) | undefined;
   /** Aborted when shutdown begins: no new work is taken. */
   stopping: AbortSignal;
   /** Aborted when shutdown ends: every request is cut off. */

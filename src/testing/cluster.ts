@@ -1,0 +1,133 @@
+import type { SchedulerLike } from "rxjs";
+import type { AnyActorLogic, AnyEventObject, EventObject, InputFrom, PromiseActorLogic } from "xstate";
+import type { CommandOutcome } from "../core/checkpoint.ts";
+import type { Controller } from "../core/controller.ts";
+import type { EventDraft, ListOptions, MergePatch } from "../resource/kube.ts";
+import type { Kind, KubeObject, Metadata, ObjectName } from "../resource/object.ts";
+import type { Manifest } from "../resource/policy.ts";
+import type { AnyResource, Resource } from "../resource/resource.ts";
+import type { Again, TaskArgs } from "../resource/task.ts";
+import type { Operator } from "../runtime/operator.ts";
+
+type Exported = Controller | readonly Controller[] | Operator;
+
+/** What a controller's module exports, or a function that makes it anew for each process. */
+export type Subject<TOutside = undefined> =
+  Exported | ((given: { clock: SchedulerLike; outside: TOutside }) => Exported | Promise<Exported>);
+
+export interface ClusterOptions {
+  /** An operator's options, as its zod schema takes them. */
+  flags?: Record<string, unknown>;
+  /** Further kinds to install: from `defineResource`, or as a CRD's manifest. */
+  crds?: readonly (AnyResource | Manifest)[];
+  /** How many real milliseconds to wait for real work. 10 s in a simulation, and 60 s on a control plane. */
+  patience?: number;
+}
+
+/** A test's steps. */
+export type Scenario = (cluster: Cluster) => Promise<unknown>;
+
+/** An object's name, in the cluster's own namespace unless it says otherwise. */
+export type Name = string | ObjectName;
+
+export interface Wait {
+  /** How many milliseconds the clock may be advanced. An hour by default. */
+  within?: number;
+}
+
+export type Replacement<T extends KubeObject, TInput = unknown, TOutput = unknown> = (
+  args: TaskArgs<T> & {
+    /** Waits on the test's clock. */
+    sleep(this: void, milliseconds: number): Promise<void>;
+    /** In place of a callback: sends an event to the machine. */
+    sendBack(this: void, event: AnyEventObject): void;
+  },
+  input: TInput,
+) => TOutput;
+
+type OutputOf<TLogic> = TLogic extends PromiseActorLogic<infer TOutput, infer _TInput> ? TOutput : unknown;
+type InputOf<TLogic> = TLogic extends AnyActorLogic ? InputFrom<TLogic> : unknown;
+type DataOf<TCommand, TType> = TCommand extends { type: TType; data: infer TData }
+  ? undefined extends TData
+    ? [data?: TData]
+    : [data: TData]
+  : never;
+
+/** A task that waits for the test. Its answer also stands for later attempts, until the task is held or replaced again. */
+export interface Hold<TOutput = unknown> {
+  /** Resolves once an attempt is waiting. */
+  reached(wait?: Wait): Promise<void>;
+  finish(output: TOutput): Promise<void>;
+  fail(error: unknown): Promise<void>;
+  /** Lets the task do what it would have done. */
+  release(): Promise<void>;
+}
+
+export interface RecordedEvent extends Required<EventDraft> {
+  count: number;
+}
+
+/**
+ * Controllers at work on an API server, under a clock that only the test moves. Each verb resolves once they have
+ * settled: nothing more would happen without a change from outside, or the passing of time.
+ */
+export interface Cluster {
+  readonly namespace: string;
+  /** The controllers' time, in milliseconds since 1970. */
+  now(): number;
+
+  create<TDraft>(
+    kind: Kind<KubeObject, TDraft>,
+    draft: NoInfer<TDraft> & { metadata: ObjectName & Pick<Metadata, "ownerReferences"> },
+  ): Promise<void>;
+  /** A merge patch. Its `status` is written last, through the subresource. */
+  edit<T extends KubeObject>(kind: Kind<T>, name: Name, patch: NoInfer<MergePatch<T>>): Promise<void>;
+  /** Asks for deletion, which finalizers may delay. */
+  delete(kind: Kind, name: Name): Promise<void>;
+  /** Sends a command as `kubactor send` does. A refusal is an outcome, not an error. */
+  send<T extends KubeObject, TCommand extends EventObject, TDraft, TType extends TCommand["type"]>(
+    kind: Resource<T, TCommand, TDraft>,
+    name: Name,
+    type: TType,
+    ...data: DataOf<TCommand, TType>
+  ): Promise<Pick<CommandOutcome, "outcome" | "reason">>;
+
+  /** Moves the clock, and settles at each timer on the way. */
+  advance(milliseconds: number): Promise<void>;
+  /** Advances until the object is in a state, named by its key, path or phase, or until it exists and passes a test. */
+  until<T extends KubeObject>(
+    kind: Kind<T>,
+    name: Name,
+    goal: string | ((object: T) => unknown),
+    wait?: Wait,
+  ): Promise<T>;
+  untilGone(kind: Kind, name: Name, wait?: Wait): Promise<void>;
+
+  get<T extends KubeObject>(kind: Kind<T>, name: Name): Promise<T | undefined>;
+  list<T extends KubeObject>(kind: Kind<T>, options?: ListOptions): Promise<T[]>;
+  /** The Kubernetes Events about objects of this name. */
+  events(kind: Kind, name: Name): Promise<RecordedEvent[]>;
+  /** The states that machines of this name have entered, stored or not. */
+  path(kind: Kind, name: Name): Promise<string[]>;
+  /** All that has happened, for a person to read. */
+  trace(): string;
+
+  /** Runs `run` in place of a task, callback or observable: given by its name in the chart, or as itself. */
+  replace<T extends KubeObject, TTask extends string | AnyActorLogic>(
+    kind: Kind<T>,
+    task: TTask,
+    run: NoInfer<Replacement<T, InputOf<TTask>, OutputOf<TTask> | Again | Promise<OutputOf<TTask> | Again>>>,
+  ): void;
+  /** Makes the attempts of a task wait for the test, from now on. */
+  hold<TTask extends string | AnyActorLogic>(kind: Kind, task: TTask): Hold<OutputOf<TTask>>;
+
+  /** Shuts the controllers down, which aborts their tasks, and starts them again after `meanwhile`. */
+  restart(meanwhile?: () => Promise<unknown>): Promise<void>;
+  /** The same for `kill -9`: no task is told, and nothing that one does through `kube` or returns is heard. */
+  crash(meanwhile?: () => Promise<unknown>): Promise<void>;
+
+  /** Runs a scenario and then stops. Whatever it throws gets the trace added. */
+  play(scenario: (cluster: this) => Promise<unknown>): Promise<void>;
+  /** Ends the controllers, and aborts what they still run. Safe to call twice. */
+  stop(): Promise<void>;
+}

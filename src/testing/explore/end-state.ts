@@ -1,0 +1,104 @@
+import { isRecord, type KubeObject, keyOf } from "../../resource/object.ts";
+import { COUNTED_ID } from "../rig/chance.ts";
+
+/** How a run ended, without what differs between equally good runs. It has each kind's objects by name, and `outside`. */
+export type EndState = Record<string, unknown>;
+
+export interface Difference {
+  /** In the form that the option `volatile` takes. */
+  field: string;
+  text: string;
+}
+
+const TIME = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z/g;
+/** Events are best effort, and CRDs are the test's own. */
+const UNCOMPARED = ["Event", "CustomResourceDefinition"];
+const SHOWN_LENGTH = 200;
+
+export function endStateOf(all: readonly KubeObject[], outside: unknown, volatile: readonly string[]): EndState {
+  const objects = all.filter(({ kind }) => !UNCOMPARED.includes(kind));
+  const uids = new Map(objects.map(({ kind, metadata }) => [metadata.uid, `<uid of ${kind} ${keyOf(metadata)}>`]));
+  const plain = (text: string): string =>
+    text.replace(COUNTED_ID, (id) => uids.get(id) ?? "<id>").replace(TIME, "<time>");
+  const patterns = volatile.map(
+    (field) => new RegExp(`^${field.replace(/[^\w*]/g, "\\$&").replaceAll("*", ".*")}$`, "s"),
+  );
+
+  const normalise = (value: unknown, field: string, above: readonly unknown[]): unknown => {
+    if (value === undefined || typeof value === "function") return undefined;
+    if (patterns.some((pattern) => pattern.test(field))) return "<volatile>";
+    if (typeof value === "string") return plain(value);
+    if (typeof value !== "object" || value === null) return typeof value === "bigint" ? String(value) : value;
+    if (value instanceof Date) return "<time>";
+    if (value instanceof Uint8Array) return Buffer.from(value).toString("base64");
+    if (above.includes(value)) return "<circular>";
+    const inner = (member: unknown, key: string | number): unknown =>
+      normalise(member, `${field}.${key}`, [...above, value]);
+    if (Array.isArray(value)) return value.map(inner);
+    if (value instanceof Set)
+      return [...value].map(inner).sort((a, b) => (JSON.stringify(a) < JSON.stringify(b) ? -1 : 1));
+    const record: Record<string, unknown> = {};
+    for (const [key, member] of value instanceof Map ? value : Object.entries(value)) {
+      put(record, plain(String(key)), inner(member, key));
+    }
+    return record;
+  };
+
+  const state: EndState = {};
+  for (const object of objects) {
+    const { kind, metadata } = object;
+    const name = patterns.some((pattern) => pattern.test(`${kind}.metadata.name`)) ? "<volatile>" : metadata.name;
+    put(state, `${kind} ${plain(keyOf({ ...metadata, name }))}`, normalise(lasting(object), kind, []));
+  }
+  put(state, "outside", normalise(outside, "outside", []));
+  return state;
+}
+
+/** Two keys that differ only in an id must stay two. */
+function put(record: Record<string, unknown>, key: string, value: unknown): void {
+  if (value === undefined) return;
+  let free = key;
+  for (let count = 2; Object.hasOwn(record, free); count++) free = `${key} #${count}`;
+  record[free] = value;
+}
+
+/** Leaves out the bookkeeping of the server and the runtime, which records the way and not where it led. */
+function lasting(object: KubeObject & { status?: unknown }): object {
+  const { resourceVersion: _version, managedFields: _fields, uid: _uid, annotations, ...metadata } = object.metadata;
+  const { "kubactor.dev/applied": _hash, ...kept } = annotations ?? {};
+  let { status } = object;
+  if (isRecord(status) && isRecord(status.machine)) {
+    const { state, context } = status.machine;
+    status = { ...status, machine: { state, context } };
+  }
+  return { ...object, metadata: { ...metadata, annotations: annotations && kept }, status };
+}
+
+export function differences(found: EndState, expected: EndState): Difference[] {
+  return keysOf(found, expected).flatMap((key) => {
+    const [kind = key] = key.split(" ");
+    if (!(key in expected)) return [{ field: kind, text: `${key} exists, and should not` }];
+    if (!(key in found)) return [{ field: kind, text: `${key} is missing` }];
+    return compare(found[key], expected[key], []).map(({ path, is, should }) => ({
+      field: [kind, ...path].join("."),
+      text: `${key}${path.length > 0 ? `: ${path.join(".")}` : ""} is ${shown(is)}, not ${shown(should)}`,
+    }));
+  });
+}
+
+function compare(is: unknown, should: unknown, path: string[]): { path: string[]; is: unknown; should: unknown }[] {
+  const alike =
+    (isRecord(is) && isRecord(should)) || (Array.isArray(is) && Array.isArray(should) && is.length === should.length);
+  if (!alike) return Object.is(is, should) ? [] : [{ path, is, should }];
+  const [a, b] = [is, should] as [EndState, EndState];
+  return keysOf(a, b).flatMap((key) => compare(a[key], b[key], [...path, key]));
+}
+
+function keysOf(a: object, b: object): string[] {
+  return [...new Set([...Object.keys(a), ...Object.keys(b)])];
+}
+
+function shown(value: unknown): string {
+  const text = JSON.stringify(value) ?? "absent";
+  return text.length > SHOWN_LENGTH ? `${text.slice(0, SHOWN_LENGTH)}…` : text;
+}

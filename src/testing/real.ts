@@ -1,0 +1,131 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
+import type { Cache } from "../kube/cache.ts";
+import { Client } from "../kube/client.ts";
+import { connect } from "../kube/connect.ts";
+import { applyManifest, installCrd } from "../kube/install.ts";
+import { realEnvironment } from "../kube/time.ts";
+import { Namespace } from "../resource/built-in.ts";
+import type { KubeObject } from "../resource/object.ts";
+import { policiesOf } from "../resource/policy.ts";
+import type { Cluster, ClusterOptions, Subject } from "./cluster.ts";
+import { type ControlPlaneOptions, startControlPlane as startPrograms } from "./control-plane.ts";
+import { VirtualClock } from "./rig/clock.ts";
+import type { Process } from "./rig/process.ts";
+import { type Ground, Rig } from "./rig/rig.ts";
+import { Crds, castOf } from "./rig/subject.ts";
+import { Verbs } from "./rig/verbs.ts";
+
+interface RunOptions extends ClusterOptions {
+  /** Serve every namespace, and so also the objects that other runs have left. */
+  allNamespaces?: boolean;
+}
+
+/** A real etcd and API server, private to the tests. No Pod ever runs in it. */
+export interface ControlPlane {
+  /** The path of a kubeconfig with every permission. */
+  readonly kubeconfig: string;
+  /** Installs the CRDs, and runs the controllers in this process, for a new namespace. */
+  run(subject: Subject, options?: RunOptions): Promise<Cluster>;
+  /** Ends its runs, kills its programs and removes their data. Safe to call twice. */
+  stop(): Promise<void>;
+}
+
+const PATIENCE = 60_000;
+const POLL = 2;
+/** How long the caches may be behind before the clock is let run, in case a watch is waiting to try again. */
+const STUCK = 1000;
+
+/** Starts a control plane on 127.0.0.1, fetching its programs if need be. It ends with this process at the latest. */
+export async function startControlPlane(
+  options: Pick<ControlPlaneOptions, "onProgress" | "signal"> = {},
+): Promise<ControlPlane> {
+  const programs = await startPrograms(options);
+  const clusters: Cluster[] = [];
+  return {
+    kubeconfig: programs.kubeconfig,
+    async run(subject, given = {}) {
+      const cluster = await runOn(programs.kubeconfig, subject, given);
+      clusters.push(cluster);
+      return cluster;
+    },
+    async stop() {
+      await Promise.all(clusters.splice(0).map((cluster) => cluster.stop()));
+      await programs.stop();
+    },
+  };
+}
+
+export async function runOn(kubeconfig: string, subject: Subject, options: RunOptions = {}): Promise<Cluster> {
+  const { patience = PATIENCE, allNamespaces } = options;
+  const environment = realEnvironment();
+  const connection = await connect({ kubeconfig });
+  const client = new Client(connection, environment);
+  const namespace = `test-${environment.newId()}`;
+  const clock = new VirtualClock(Date.now());
+  const ground: Ground = {
+    namespace,
+    served: allNamespaces ? undefined : namespace,
+    client,
+    connect: () => connect({ kubeconfig }),
+    async install(crds, controllers) {
+      const policies = controllers.flatMap(({ resource }) => policiesOf(resource));
+      for (const policy of policies) await applyManifest(client, policy, policy);
+      await applyManifest(client, Namespace, { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace } });
+      await Promise.all(crds.map((crd) => installCrd(client, crd)));
+    },
+    isBusy: busyTest(client, clock, patience),
+    close: () => connection.close(),
+  };
+  const cast = castOf(subject, undefined, options);
+  const verbs = new Verbs(
+    new Rig({ ground, clock, cast, crds: new Crds(options), newId: environment.newId, patience }),
+  );
+  await verbs.begin();
+  return verbs;
+}
+
+/** Nothing is on its way if no request is open, and the server lists just what each cache holds. */
+function busyTest(client: Client, clock: VirtualClock, patience: number): (process: Process) => Promise<boolean> {
+  let last = { process: undefined as Process | undefined, traffic: 0, at: 0 };
+  return async (process) => {
+    const { wire } = process;
+    const { traffic } = wire;
+    const behind = wire.pending > 0 ? [] : await Promise.all(process.caches.map((cache) => lagOf(client, cache)));
+    const lags = behind.filter((lag) => lag !== undefined);
+    if (
+      process.hasStarted &&
+      lags.length === 0 &&
+      behind.length > 0 &&
+      wire.pending === 0 &&
+      wire.traffic === traffic
+    ) {
+      last.process = undefined;
+      return false;
+    }
+    const now = performance.now();
+    // Requests that fail are traffic too, so only that of a process that has started counts as progress.
+    if (last.process !== process || (process.hasStarted && last.traffic !== traffic))
+      last = { process, traffic, at: now };
+    if (now - last.at > patience) {
+      const what = lags.length > 0 ? `their caches of ${lags.join(", ")} are behind` : "a request has no answer";
+      throw new Error(
+        `The controllers have not settled in ${patience / 1000} s of real time: ${what}. Check that the CRDs are installed, with the option crds.`,
+      );
+    }
+    await delay(now - last.at > STUCK ? 50 * POLL : POLL);
+    if (now - last.at > STUCK && wire.pending === 0) clock.moveTo(clock.now() + 50 * POLL);
+    return true;
+  };
+}
+
+/** The cache's kind, unless it holds what the server has. */
+async function lagOf(client: Client, cache: Cache): Promise<string | undefined> {
+  const versionsOf = (objects: readonly KubeObject[]): Set<string> =>
+    new Set(objects.map(({ metadata }) => `${metadata.uid} ${metadata.resourceVersion}`));
+  const listed = cache.synced.value ? await client.list(cache.spec) : undefined;
+  const kept = listed?.filter((object) => cache.keep(object));
+  return kept && isDeepStrictEqual(versionsOf(kept), versionsOf(cache.objects.list()))
+    ? undefined
+    : cache.spec.kind.kind;
+}

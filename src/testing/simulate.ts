@@ -1,0 +1,105 @@
+import type { CommandOutcome } from "../core/checkpoint.ts";
+import { statusOf } from "../core/observe.ts";
+import { Client } from "../kube/client.ts";
+import { realEnvironment } from "../kube/time.ts";
+import type { Crd } from "../resource/crd.ts";
+import { messageOf } from "../resource/errors.ts";
+import type { ListOptions } from "../resource/kube.ts";
+import { type Kind, type KubeObject, nameIn } from "../resource/object.ts";
+import { matchesSelector } from "../resource/selector.ts";
+import { readable } from "../runtime/cache-spec.ts";
+import type { Cluster, ClusterOptions, Name, Subject } from "./cluster.ts";
+import { MemoryServer } from "./memory/server.ts";
+import { countedIds } from "./rig/chance.ts";
+import { VirtualClock } from "./rig/clock.ts";
+import { Rig, type RigPlan } from "./rig/rig.ts";
+import { Crds, castOf } from "./rig/subject.ts";
+import { Verbs } from "./rig/verbs.ts";
+
+/** What the simulated server holds at one moment. */
+export interface Objects {
+  get<T extends KubeObject>(this: void, kind: Kind<T>, name: Name): T | undefined;
+  list<T extends KubeObject>(this: void, kind: Kind<T>, options?: ListOptions): T[];
+}
+
+export interface Simulation extends Cluster {
+  /** From now on, checks after each step and each write that `holds` neither throws nor returns `false`. */
+  invariant(name: string, holds: (objects: Objects) => boolean | void): void;
+}
+
+const NAMESPACE = "default";
+const START = Date.UTC(2030, 0, 1);
+const PATIENCE = 10_000;
+
+/** Runs the real runtime and the real tasks, on a virtual clock and an API server in memory. */
+export async function simulate(subject: Subject, options: ClusterOptions = {}): Promise<Simulation> {
+  const simulation = new Simulator({ cast: castOf(subject, undefined, options), crds: new Crds(options) }, options);
+  await simulation.begin();
+  return simulation;
+}
+
+export class Simulator extends Verbs implements Simulation {
+  readonly rig: Rig;
+  readonly server: MemoryServer;
+  readonly objects: Objects;
+
+  constructor(plan: Pick<RigPlan, "cast" | "crds" | "faultAt">, { patience = PATIENCE }: ClusterOptions) {
+    const clock = new VirtualClock(START);
+    const environment = { ...realEnvironment(), clock: clock.scheduler(), newId: countedIds("server") };
+    const server = new MemoryServer(environment);
+    const installed = new Set<Crd>();
+    const ground = {
+      namespace: NAMESPACE,
+      client: new Client(server.connect(), environment),
+      connect: () => server.connect(),
+      install(crds: readonly Crd[]): void {
+        for (const crd of crds) if (!installed.has(crd)) server.install(crd);
+        for (const crd of crds) installed.add(crd);
+      },
+    };
+    const rig = new Rig({ ...plan, ground, clock, patience, newId: countedIds("runtime") });
+    super(rig);
+    this.rig = rig;
+    this.server = server;
+    this.objects = objectsOf(server);
+    server.changes.subscribe(({ object }) => {
+      // A process that dies right after storing a command's outcome never tells of it.
+      const { lastCommand } = (statusOf(object).machine ?? {}) as { lastCommand?: CommandOutcome };
+      if (lastCommand) rig.journal.outcomes.set(lastCommand.id, lastCommand);
+      rig.checkInvariants();
+    });
+  }
+
+  invariant(name: string, holds: (objects: Objects) => boolean | void): void {
+    const broken = `The invariant "${name}" does not hold`;
+    this.rig.invariants.push(() => {
+      let verdict: unknown;
+      try {
+        verdict = holds(this.objects);
+      } catch (cause) {
+        throw new Error(`${broken}: ${messageOf(cause)}`, { cause });
+      }
+      if (verdict === false) throw new Error(`${broken}.`);
+      if (verdict instanceof Promise) {
+        verdict.catch(() => {});
+        throw new Error(`The invariant "${name}" is async. Read from the objects that it is given, with no await.`);
+      }
+    });
+  }
+}
+
+function objectsOf(server: MemoryServer): Objects {
+  const within = (kind: Kind, namespace: string): KubeObject[] =>
+    server.objects(kind).filter(({ metadata }) => namespace === "*" || (metadata.namespace ?? namespace) === namespace);
+  return {
+    get(kind, given) {
+      const { name, namespace = NAMESPACE } = nameIn(given);
+      const found = within(kind, namespace).find(({ metadata }) => metadata.name === name);
+      return found && readable(kind, found);
+    },
+    list: (kind, { namespace = NAMESPACE, selector } = {}) =>
+      within(kind, namespace)
+        .filter(({ metadata }) => matchesSelector(selector, metadata.labels))
+        .map((object) => readable(kind, object)),
+  };
+}
