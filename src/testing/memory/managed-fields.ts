@@ -41,7 +41,7 @@ export function isSame(a: Manager, b: Manager): boolean {
 
 /** The fields that this request can come to own. */
 export function ownable({ kind, subresource }: Pick<Call, "kind" | "subresource">, fields: Fields): Fields {
-  const ignored = subresource ? ["f:spec", "f:metadata"] : kind.hasStatus ? ["f:status"] : [];
+  const ignored = subresource ? ["f:spec"] : kind.hasStatus ? ["f:status"] : [];
   return difference(without(fields, ignored), UNOWNED);
 }
 

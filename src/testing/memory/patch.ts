@@ -37,7 +37,7 @@ function apply(backend: Backend, call: Call): Answer {
   if (old) return update(backend, call, old, object);
   const { uid } = object.metadata;
   if (!uid) return create(backend, call, object);
-  const why = `uid mismatch: the provided object specified UID ${uid}, and no existing object was found`;
+  const why = `uid mismatch: the provided object specified uid ${uid}, and no existing object was found`;
   throw conflict(call.kind, call.name, why);
 }
 
