@@ -8,6 +8,10 @@ const UNAPPROVED = { refusal: "approve the claim first." };
 const OTHER_PLAN = refuse("the saved plan is another one by now.");
 const FAILED = { target: "#claim.Open.Error", actions: [note, "announceFailure"] } as const;
 
+const deletionWaits = (why: string): { waive: { "deletion-can-wait": string } } => ({
+  waive: { "deletion-can-wait": why },
+});
+
 export const machine = parts.createMachine({
   id: "claim",
   context: ({ input }) => ({ ...input, ...factsIn(input.resource) }),
@@ -16,6 +20,7 @@ export const machine = parts.createMachine({
     // State may be there already: from tfc-operator, an earlier claim of this name, or before status was lost.
     Adopting: {
       tags: "idempotent",
+      meta: deletionWaits("Until earlier state has been looked for, nobody knows whether the claim owns anything."),
       invoke: {
         src: "adopt",
         onDone: [
@@ -135,7 +140,12 @@ export const machine = parts.createMachine({
         // Being deleted, but never orphaning anything: only a destroy leads on.
         Protected: {
           tags: "stalled",
-          meta: { phase: "Deleting", reason: "Protected", message: howToGoOn },
+          meta: {
+            phase: "Deleting",
+            reason: "Protected",
+            message: howToGoOn,
+            ...deletionWaits("Deletion never destroys or orphans infrastructure: a person sets spec.destroy."),
+          },
           on: { ...refuseAll("it is being deleted."), Reject: refuse("it is being deleted."), "resource.changed": {} },
         },
         before: { type: "history", history: "deep" },
@@ -144,6 +154,7 @@ export const machine = parts.createMachine({
 
     // From here on nothing is interrupted: changes and deletion are held until the machine is Open again.
     Applying: {
+      meta: deletionWaits("An apply is never interrupted, and its outcome decides whether the claim is protected."),
       on: { ...BUSY, Reject: BUSY.Apply },
       initial: "Verifying",
       states: {
@@ -174,6 +185,7 @@ export const machine = parts.createMachine({
       },
     },
     Destroying: {
+      meta: deletionWaits("The claim must stay until its infrastructure is known to be gone."),
       entry: ["clearReason", "voidPlan"],
       on: { ...BUSY, Reject: BUSY.Apply },
       initial: "ResettingFlag",
@@ -197,12 +209,14 @@ export const machine = parts.createMachine({
     },
     // An apply or a destroy died. It is not repeated: its lock is cleared, and a person decides.
     Recovering: {
+      meta: deletionWaits("The dead run's lock would block the destroy that a deletion needs."),
       on: { ...BUSY, Reject: BUSY.Apply },
       invoke: { src: "recover", onDone: { target: "#claim.Open.Error", actions: "announceFailure" } },
     },
     // A flag that stayed set would go off straight after the next apply.
     RefusingDestroy: {
       tags: "idempotent",
+      meta: deletionWaits("Its task is one patch of the claim, and fails only while the cluster refuses that."),
       invoke: { src: "resetDestroy", onDone: { target: "Open.before", actions: "announceRefusal" } },
     },
 

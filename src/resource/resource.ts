@@ -14,6 +14,19 @@ export interface Observed<T extends KubeObject> {
   dependents: Dependents;
 }
 
+/** The rules of `kubactor verify`. */
+export type RuleName =
+  | "unreachable"
+  | "dead-end"
+  | "never-takes-change"
+  | "task-not-restarted"
+  | "stuck-after-task"
+  | "never-rests"
+  | "deletion-can-wait"
+  | "deletion-never-ends"
+  | "unhandled-command"
+  | "unknown-event";
+
 /** What a state's `meta` tells the runtime. The innermost active state that sets a field decides it. */
 export interface StateMeta<TContext> {
   /** `status.phase`, in place of the top-level state's name. */
@@ -23,6 +36,8 @@ export interface StateMeta<TContext> {
   message?: string | ((context: TContext) => string | undefined);
   /** On a command's handler: why the command is refused, when this handler's guard fails or it is empty. */
   refusal?: string;
+  /** The findings of `kubactor verify` that are intended in this state and those inside it, each with the reason. */
+  waive?: Partial<Record<RuleName, string>>;
   [other: string]: unknown;
 }
 

@@ -1,0 +1,69 @@
+export type Next<T> = (vertex: T) => readonly T[];
+
+/** The strongly connected components of all that the starts lead to, by Tarjan's algorithm. */
+export function componentsOf<T>(starts: Iterable<T>, next: Next<T>): T[][] {
+  const components: T[][] = [];
+  const open: T[] = [];
+  /** A vertex's place in `open`, or Infinity once it has a component. */
+  const places = new Map<T, number>();
+  // A stack of its own, since a long chain of states would overflow the call stack.
+  const trail: { place: number; lowest: number; rest: T[] }[] = [];
+  const visit = (vertex: T): void => {
+    places.set(vertex, open.length);
+    trail.push({ place: open.length, lowest: open.length, rest: [...next(vertex)] });
+    open.push(vertex);
+  };
+
+  for (const start of starts) {
+    if (!places.has(start)) visit(start);
+    for (let top = trail.at(-1); top; top = trail.at(-1)) {
+      const vertex = top.rest.pop();
+      if (vertex !== undefined) {
+        if (places.has(vertex)) top.lowest = Math.min(top.lowest, places.get(vertex) as number);
+        else visit(vertex);
+        continue;
+      }
+      trail.pop();
+      const parent = trail.at(-1);
+      if (parent) parent.lowest = Math.min(parent.lowest, top.lowest);
+      if (top.lowest < top.place) continue;
+      const component = open.splice(top.place);
+      for (const member of component) places.set(member, Infinity);
+      components.push(component);
+    }
+  }
+  return components;
+}
+
+/** The components that nothing leads out of. Every vertex leads into one, so they are where a fault has its cause. */
+export function trapsOf<T>(starts: Iterable<T>, next: Next<T>): T[][] {
+  return componentsOf(starts, next).filter((component) => {
+    const members = new Set(component);
+    return component.every((vertex) => next(vertex).every((other) => members.has(other)));
+  });
+}
+
+/** The components that can be gone round. */
+export function cyclesOf<T>(starts: Iterable<T>, next: Next<T>): T[][] {
+  return componentsOf(starts, next).filter(
+    (component) => component.length > 1 || component.some((vertex) => next(vertex).includes(vertex)),
+  );
+}
+
+/** The starts and all that they lead to. */
+export function closureOf<T>(starts: Iterable<T>, next: Next<T>): Set<T> {
+  const found = new Set(starts);
+  for (const vertex of found) for (const other of next(vertex)) found.add(other);
+  return found;
+}
+
+/** The vertices from which one of the goals can be reached. */
+export function leadingTo<T>(goals: Iterable<T>, starts: Iterable<T>, next: Next<T>): Set<T> {
+  const before = new Map<T, T[]>();
+  for (const vertex of closureOf(starts, next)) {
+    for (const other of next(vertex)) {
+      if (!before.get(other)?.push(vertex)) before.set(other, [vertex]);
+    }
+  }
+  return closureOf(goals, (vertex) => before.get(vertex) ?? []);
+}
