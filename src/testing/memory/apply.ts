@@ -2,7 +2,7 @@ import { isRecord } from "../../resource/object.ts";
 import type { Backend, Call } from "./call.ts";
 import { decode, parseBody } from "./decode.ts";
 import { type Fields, intersection, pathsOf, spell, union } from "./field-set.ts";
-import { type Document, own, timestamp } from "./json.ts";
+import { type Document, equal, own, timestamp } from "./json.ts";
 import {
   changesOf,
   isSame,
@@ -17,6 +17,9 @@ import { badRequest, invalid, Refusal, requiredValue } from "./refusal.ts";
 import { ANY, asRoot, fitsType, itemOf, memberOf, type Shape, typeOf } from "./shape.ts";
 import { fieldsOf, hasItems, merge, stepOf, withoutDropped } from "./structure.ts";
 
+/** Keeps metadata when nobody owns any of it. */
+const IDENTITY: Fields = { "f:metadata": { "f:name": {} } };
+
 /** What a server-side apply makes of the live object, with its managed fields. */
 export function applyTo({ clock }: Backend, call: Call, live: Document | undefined): Document {
   const { kind, query } = call;
@@ -25,24 +28,24 @@ export function applyTo({ clock }: Backend, call: Call, live: Document | undefin
   const before = live && managersOf(live).length === 0 ? [firstManager(call, live)] : managersOf(live);
   const last = before.find((entry) => isSame(entry, applier));
   const others = before.filter((entry) => entry !== last);
-  applier.fieldsV1 = ownable(call, fieldsOf(applied, kind.shape));
+  const fields = ownable(call, fieldsOf(applied, kind.shape));
+  applier.fieldsV1 = equal(fields, last?.fieldsV1) ? last?.fieldsV1 : fields;
 
   let object = merge(live, applied, kind.shape) as Document;
-  if (last?.fieldsV1) {
-    const owned = others.reduce((all, { fieldsV1 }) => union(all, fieldsV1), applier.fieldsV1);
-    // Metadata stays even when nobody owns any of it.
-    object = withoutDropped(
-      object,
-      kind.shape,
-      last.fieldsV1,
-      union(owned, { "f:metadata": { "f:name": {} } }),
-    ) as Document;
+  if (last?.fieldsV1 && last.fieldsV1 !== applier.fieldsV1) {
+    const owned = others.reduce((all, { fieldsV1 }) => union(all, fieldsV1), union(applier.fieldsV1, IDENTITY));
+    object = withoutDropped(object, kind.shape, last.fieldsV1, owned) as Document;
   }
   const { changed, removed } = changesOf(kind, live, object);
   if (query.get("force") !== "true") checkConflicts(others, ownable(call, changed));
   applier.time = changed || removed ? timestamp(clock.now()) : last?.time;
   const managers = [...losing(others, ownable(call, union(changed, removed))), applier];
-  return withManagers(decode(call, object, badRequest), managers);
+  const decoded = decode(call, object, badRequest);
+  // A custom object is stored with the empty labels or finalizers of an apply, though it is never read with them.
+  return withManagers(
+    kind.custom ? { ...decoded, metadata: { ...object.metadata, ...decoded.metadata } } : decoded,
+    managers,
+  );
 }
 
 function readApplied({ kind, name, namespace = "", query, body }: Call): unknown {
@@ -51,16 +54,15 @@ function readApplied({ kind, name, namespace = "", query, body }: Call): unknown
     throw invalid({ group: "meta.k8s.io", kind: "PatchOptions" }, "", [cause]);
   }
   const applied = parseBody(body);
-  const { apiVersion = "", kind: named = "", metadata } = (isRecord(applied) ? applied : {}) as Partial<Document>;
-  const typeName = (version: string, what: string): string =>
-    `${version.includes("/") ? "" : "/"}${version}, Kind=${what}`;
-  if (apiVersion !== kind.apiVersion || named !== kind.kind) {
-    throw badRequest(`invalid object type: ${typeName(`${apiVersion}`, named)}`);
+  const metadata = own(applied, "metadata");
+  const type = `${kind.group ? "" : "/"}${kind.apiVersion}, Kind=${kind.kind}`;
+  if (own(applied, "apiVersion") !== kind.apiVersion || own(applied, "kind") !== kind.kind) {
+    throw badRequest(`invalid object type: expected ${type}`);
   }
   if (own(metadata, "managedFields")) throw badRequest("metadata.managedFields must be nil");
   const faults = misfits(applied, kind.shape, "");
   if (faults.length === 0) return applied;
-  const what = `${metadata?.namespace ? namespace : ""}/${name}; ${typeName(apiVersion, named)}`;
+  const what = `${own(metadata, "namespace") ? namespace : ""}/${name}; ${type}`;
   const list = faults.length === 1 ? faults[0] : `errors:\n  ${faults.join("\n  ")}`;
   throw new Refusal(500, undefined, `failed to create typed patch object (${what}): ${list}`);
 }

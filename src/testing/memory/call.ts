@@ -2,6 +2,8 @@ import type { Environment } from "../../kube/time.ts";
 import type { ServedKind } from "./served.ts";
 import type { Storage } from "./storage.ts";
 
+export const APPLY = "application/apply-patch+yaml";
+
 /** What every request works on. */
 export interface Backend extends Pick<Environment, "clock" | "newId"> {
   storage: Storage;

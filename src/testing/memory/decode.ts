@@ -1,6 +1,6 @@
 import { isRecord } from "../../resource/object.ts";
-import type { Call } from "./call.ts";
-import { conform, type Findings } from "./conform.ts";
+import { APPLY, type Call } from "./call.ts";
+import { conform, type Reading } from "./conform.ts";
 import { type Document, withMetadata } from "./json.ts";
 import { badRequest, type Refusal } from "./refusal.ts";
 
@@ -25,12 +25,12 @@ export function decode(call: Call, value: unknown, refuse: (why: string) => Refu
   }
   if (type.kind !== kind.kind) throw refuse(`its kind is ${JSON.stringify(type.kind)}`);
 
-  const findings: Findings = { unknown: [], mistyped: [] };
+  const reading: Reading = { keepsNulls: call.contentType === APPLY, unknown: [], mistyped: [] };
   const whole = { ...value, apiVersion: kind.apiVersion, kind: kind.kind, metadata: value.metadata ?? {} };
-  const object = conform(whole as Document, kind.shape, findings);
-  if (findings.mistyped[0]) throw refuse(`json: ${findings.mistyped[0]}`);
-  if (findings.unknown.length > 0 && query.get("fieldValidation") === "Strict") {
-    const fields = findings.unknown.sort().map((path) => `unknown field "${path}"`);
+  const object = conform(whole as Document, kind.shape, reading);
+  if (reading.mistyped[0]) throw refuse(`json: ${reading.mistyped[0]}`);
+  if (reading.unknown.length > 0 && query.get("fieldValidation") === "Strict") {
+    const fields = reading.unknown.sort().map((path) => `unknown field "${path}"`);
     throw refuse(`strict decoding error: ${fields.join(", ")}`);
   }
   return placed(call, kind.normalize?.(object) ?? object);

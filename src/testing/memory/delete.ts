@@ -25,8 +25,8 @@ interface Options {
 
 /** Whether the object is being deleted, and nothing holds it any more. */
 export function isReleased(kind: ServedKind, object: Document): boolean {
-  const { deletionTimestamp, finalizers = [] } = object.metadata;
-  if (!deletionTimestamp || finalizers.length > 0) return false;
+  const { deletionTimestamp, finalizers } = object.metadata;
+  if (!deletionTimestamp || finalizers?.length) return false;
   return kind !== NAMESPACES || !at(object, "spec.finalizers");
 }
 

@@ -20,9 +20,10 @@ export function at(value: unknown, path: string): unknown {
 /** Equality of JSON, in which an undefined member is an absent one. */
 export function equal(a: unknown, b: unknown): boolean {
   if (a === b) return true;
+  if (typeof a !== "object" || typeof b !== "object") return false;
   if (Array.isArray(a)) return Array.isArray(b) && a.length === b.length && a.every((item, i) => equal(item, b[i]));
   if (!isRecord(a) || !isRecord(b)) return false;
-  for (const key in a) if (!equal(a[key], own(b, key))) return false;
+  for (const key in a) if (a[key] !== b[key] && !equal(a[key], own(b, key))) return false;
   for (const key in b) if (b[key] !== undefined && !Object.hasOwn(a, key)) return false;
   return true;
 }
@@ -47,7 +48,8 @@ function sortedKeys(value: object): string[] {
 }
 
 export function withMetadata(object: Document, changes: Partial<Document["metadata"]>): Document {
-  return { ...object, metadata: { ...object.metadata, ...changes } };
+  // On objects of many shapes, V8 runs this several times as fast as spreading.
+  return Object.assign({}, object, { metadata: Object.assign({}, object.metadata, changes) });
 }
 
 /** Kubernetes' times have whole seconds. */

@@ -46,7 +46,13 @@ export function ownable({ kind, subresource }: Pick<Call, "kind" | "subresource"
 }
 
 export function changesOf(kind: ServedKind, live: Document | undefined, object: Document): Comparison {
-  const bare = (document: Document): Document => withMetadata(document, { managedFields: undefined });
+  // Leaving out what nobody can own saves walking it.
+  const bare = (document: Document): object => {
+    const { generateName, labels, annotations, finalizers, ownerReferences } = document.metadata;
+    return Object.assign({}, document, {
+      metadata: { generateName, labels, annotations, finalizers, ownerReferences },
+    });
+  };
   // A Go struct is there even when empty, so whoever creates a built-in object does not add its spec.
   const empty = !kind.custom && object.spec ? { spec: {} } : {};
   return compare(live ? bare(live) : empty, bare(object), kind.shape);
@@ -75,13 +81,14 @@ export function trackUpdate({ clock }: Backend, call: Call, live: Document | und
   if (live && before.length === 0) return withManagers(object, []);
 
   const { changed, removed } = changesOf(call.kind, live, object);
-  const managers = losing(before, ownable(call, union(changed, removed)));
-  const taken = ownable(call, changed);
-  if (!taken) return withManagers(object, managers);
+  const [taken, gone] = [ownable(call, changed), ownable(call, removed)];
+  if (!taken) return withManagers(object, losing(before, gone));
   const writer = managerFor(call, "Update");
+  const kept = difference(before.find((entry) => isSame(entry, writer))?.fieldsV1, gone);
   writer.time = timestamp(clock.now());
-  writer.fieldsV1 = union(managers.find((entry) => isSame(entry, writer))?.fieldsV1, taken);
-  return withManagers(object, [...managers.filter((entry) => !isSame(entry, writer)), writer]);
+  writer.fieldsV1 = difference(taken, kept) ? union(kept, taken) : kept;
+  const others = before.filter((entry) => !isSame(entry, writer));
+  return withManagers(object, [...losing(others, union(taken, gone)), writer]);
 }
 
 /** For the server's own writes, which only ever remove. */

@@ -1,7 +1,7 @@
 import { applyPatch, type Operation } from "rfc6902";
 import { isRecord } from "../../resource/object.ts";
 import { applyTo } from "./apply.ts";
-import type { Answer, Backend, Call } from "./call.ts";
+import { type Answer, APPLY, type Backend, type Call } from "./call.ts";
 import { decode, parseBody } from "./decode.ts";
 import { type Json, own } from "./json.ts";
 import { trackUpdate } from "./managed-fields.ts";
@@ -12,7 +12,6 @@ import { create, update } from "./write.ts";
 
 const JSON_PATCH = "application/json-patch+json";
 const MERGE_PATCH = "application/merge-patch+json";
-const APPLY = "application/apply-patch+yaml";
 
 export function patch(backend: Backend, call: Call): Answer {
   const { contentType, body } = call;

@@ -68,7 +68,8 @@ export function asRoot(shape: Shape): Shape {
 
 /** Undefined for a field that the shape has no room for. */
 export function memberOf(shape: Shape, key: string): Shape | undefined {
-  const declared = (own(shape.properties, key) as Shape | undefined) ?? shape.additionalProperties;
+  const { properties } = shape;
+  const declared = properties && Object.hasOwn(properties, key) ? properties[key] : shape.additionalProperties;
   // A CRD may say `additionalProperties: true`.
   if (declared) return typeof declared === "object" ? declared : ANY;
   if (shape.partial) return UNDESCRIBED;

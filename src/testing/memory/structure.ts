@@ -88,6 +88,8 @@ export function compare(before: unknown, after: unknown, shape: Shape): Comparis
 
 /** The live value with the applied one laid over it. */
 export function merge(live: unknown, applied: unknown, shape: Shape): unknown {
+  if (live === undefined) return applied;
+  if (equal(live, applied)) return live;
   const [old, given] = [partsOf(live, shape), partsOf(applied, shape)];
   if (applied === null && old?.size) return live;
   if (!old || !given || Array.isArray(live) !== Array.isArray(applied)) return applied;
@@ -128,5 +130,6 @@ export function withoutDropped(value: unknown, shape: Shape, before: FieldSet, s
     if (dropped) parts.delete(step);
     else parts.set(step, withoutDropped(part, shapeAt(shape, step), had, has));
   }
-  return assemble(parts, value);
+  // The real server leaves null, not an empty map or list, where it has removed everything.
+  return parts.size > 0 ? assemble(parts, value) : null;
 }

@@ -2,7 +2,7 @@ import { CRDS, NAMESPACES } from "./built-in-kinds.ts";
 import { type Answer, type Backend, type Call, isDryRun } from "./call.ts";
 import { decodeBody } from "./decode.ts";
 import { isReleased } from "./delete.ts";
-import { type Document, equal, timestamp, withMetadata } from "./json.ts";
+import { type Document, equal, sealed, timestamp, withMetadata } from "./json.ts";
 import { trackUpdate, withoutNewTimes } from "./managed-fields.ts";
 import { existing, textOf } from "./read.ts";
 import { alreadyExists, conflict, forbidden, invalid, invalidValue, notFound, Refusal } from "./refusal.ts";
@@ -80,7 +80,7 @@ export function update({ storage }: Backend, call: Call, old: Entry, given: Docu
   if (!isReleased(kind, object)) return answer(storage.put(kind, object));
   // The write that removes the last finalizer is never stored: watches see the object go as it was.
   storage.remove(old);
-  return answer(entryOf(kind, object));
+  return answer({ ...old, object, text: JSON.stringify(sealed(object)) });
 }
 
 /** What an update may change, with the rest as it was. */

@@ -56,6 +56,14 @@ onBothServers((server) => {
     expect(spec).toEqual({ size: 1, tags: ["a", "c"], parts: [{ name: "b", size: 2 }] });
   });
 
+  test("a null that an apply brings, or leaves by emptying a map, is refused", async () => {
+    const { things } = await server.fresh();
+    ok(await things.apply("a", { spec: { env: { a: "1" } } }));
+    expect(faultyFields(await things.apply("a", { spec: { env: {} } }))).toEqual(["spec.env"]);
+    expect(faultyFields(await things.apply("a", { spec: { text: null } }))).toEqual(["spec.text"]);
+    expect(ok(await things.apply("a", { spec: { size: 1 } })).spec).toEqual({ size: 1 });
+  });
+
   test("changing another's field is a conflict, unless it is forced", async () => {
     const { maps } = await server.fresh();
     ok(await maps.apply("a", { data: { a: "1", b: "1" } }, OTHER));

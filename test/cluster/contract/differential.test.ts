@@ -71,7 +71,9 @@ async function play(server: Server, kind: keyof typeof CONTENT, name: string, st
 
   const normalized = ({ code, body }: Reply) => {
     if (body.kind === "Status") {
-      const causes = [...new Set(body.details?.causes?.map(({ field, message }: any) => `${field}: ${message}`))];
+      const causes = [
+        ...new Set<string>(body.details?.causes?.map(({ field, message }: any) => `${field}: ${message}`)),
+      ];
       // The real server lists several causes in no fixed order.
       return { code, reason: body.reason, message: causes.length > 1 ? causes.sort() : body.message };
     }
@@ -93,8 +95,8 @@ async function play(server: Server, kind: keyof typeof CONTENT, name: string, st
     const resourceVersion = versions.at(version === "first" ? 0 : -1);
     if (verb === "apply") return objects.apply(target, content, { ...query, force });
     if (verb === "create") return objects.create(name, content, query);
-    if (verb === "put")
-      return objects.put(target, { ...content, metadata: { ...content.metadata, resourceVersion } }, query);
+    const versioned = { ...content, metadata: { ...content.metadata, resourceVersion } };
+    if (verb === "put") return objects.put(target, versioned, query);
     if (verb === "merge") return objects.merge(target, content, query);
     if (verb === "remove") return objects.patch(target, [{ op: "remove", path: `/${path}` }], query);
     if (verb === "delete") return objects.delete(name, dryRun ? { dryRun: ["All"] } : {});
@@ -114,7 +116,7 @@ test.concurrent.each(["things", "maps", "secrets"] as const)("random writes to %
       const [memory, real] = await Promise.all(servers.map((server) => play(server, kind, name, steps)));
       real.forEach((answer, index) => {
         const before = real.slice(0, index).findLast(({ code }, earlier) => code < 300 && !steps[earlier].dryRun);
-        expect(memory[index], `${JSON.stringify(steps[index])} on ${JSON.stringify(before)}`).toEqual(answer);
+        expect(memory[index], `${JSON.stringify(steps[index])}\non ${JSON.stringify(before)}\n`).toEqual(answer);
       });
     }),
     // Shrinking against the real server is slow, and the message already has the one step that differs.
