@@ -69,7 +69,7 @@ export function beginDeletion(backend: Backend, old: Entry, options: Options): {
     if (generation && !deletionTimestamp) marked.metadata.generation = generation + 1;
   }
   if (isReleased(kind, marked)) return { entry: options.dryRun ? old : storage.remove(old), gone: true };
-  if (equal(marked, object)) return { entry: old, gone: false };
+  if (equal(marked, old.written)) return { entry: old, gone: false };
   return { entry: options.dryRun ? entryOf(kind, marked) : storage.put(kind, marked), gone: false };
 }
 

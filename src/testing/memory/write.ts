@@ -76,10 +76,9 @@ export function update({ storage }: Backend, call: Call, old: Entry, given: Docu
   validate(call, object, old.object);
   const answer = (entry: Entry): Answer => ({ status: 200, text: textOf(call, entry) });
   if (equal(withoutNewTimes(object, old.written), old.written)) return answer(old);
-  if (isDryRun(call)) return answer(entryOf(kind, object));
-  if (!isReleased(kind, object)) return answer(storage.put(kind, object));
+  if (!isReleased(kind, object)) return answer(isDryRun(call) ? entryOf(kind, object) : storage.put(kind, object));
   // The write that removes the last finalizer is never stored: watches see the object go as it was.
-  storage.remove(old);
+  if (!isDryRun(call)) storage.remove(old);
   return answer({ ...old, object, text: JSON.stringify(sealed(object)) });
 }
 
