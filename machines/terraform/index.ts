@@ -1,12 +1,9 @@
 import { readFile } from "node:fs/promises";
-import { defineController, defineOperator, messageOf } from "kubactor";
+import { defineOperator, messageOf } from "kubactor";
 import { z } from "zod";
-import { machine } from "./machine.ts";
-import { TFApplyClaim } from "./resource.ts";
+import { claimController } from "./controller.ts";
 import { JobRunner } from "./runners/job.ts";
 import { LocalRunner } from "./runners/local.ts";
-import { commands, statusOf } from "./status.ts";
-import { createTasks } from "./tasks.ts";
 
 const options = z
   .object({
@@ -47,22 +44,13 @@ export default defineOperator({
       (await readFile(given.gitCaFile, "utf8").catch((error: unknown) =>
         Promise.reject(new Error(`--git-ca-file: ${messageOf(error)}`)),
       ));
-    const actors = createTasks({
-      runner: given.runner === "job" ? new JobRunner(images) : new LocalRunner(connection, given),
-      namespacePrefix: given.stateNamespacePrefix,
-      timeout: given.stepTimeoutSeconds * 1000,
-      binary: given.binary,
-      gitCa,
-    });
     return [
-      defineController({
-        resource: TFApplyClaim,
-        machine: machine.provide({ actors, guards: { planFirst: () => given.flow === "plan-first" } }),
-        status: statusOf,
-        commands,
-        // What an approval is pinned to. Asking for a destroy or a drift check changes nothing that was reviewed.
-        fingerprint: ({ spec: { destroy: _destroy, driftCheckSeconds: _period, ...reviewed } }) => reviewed,
-        finalizer: { replaces: ["tfapplyclaim.claim.tmax.io/finalizer", "claim.tmax.io/terraform-protection"] },
+      claimController(given.flow, {
+        runner: given.runner === "job" ? new JobRunner(images) : new LocalRunner(connection, given),
+        namespacePrefix: given.stateNamespacePrefix,
+        timeout: given.stepTimeoutSeconds * 1000,
+        binary: given.binary,
+        gitCa,
       }),
     ];
   },

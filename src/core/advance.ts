@@ -5,7 +5,7 @@ import type { KubeObject } from "../resource/object.ts";
 import { activeNodes, type Chart, isFragile, type Task, type Timer } from "./chart.ts";
 import type { Checkpoint, TaskRecord, TimerRecord } from "./checkpoint.ts";
 import type { Moment, Move } from "./interpreter.ts";
-import { type JsonObject, toJson } from "./json.ts";
+import { copyOf, type JsonObject, toJson } from "./json.ts";
 import { isComplete, labelOf, type Node } from "./nodes.ts";
 import { Stall } from "./stall.ts";
 
@@ -24,7 +24,7 @@ export interface World {
 
 /** The context as the author's code sees it. It is a copy, so that code which mutates it cannot alter a checkpoint. */
 export function contextOf(checkpoint: Checkpoint, observed: World["observed"]): Record<string, unknown> {
-  return { ...structuredClone(checkpoint.context), ...observed };
+  return { ...copyOf(checkpoint.context), ...observed };
 }
 
 /** What a task gets as input. The event that led to its state is not stored, so it is never on offer. */

@@ -71,6 +71,9 @@ export function handles(node: Node, event: string): boolean {
  * where XState would silently fill in initial states.
  */
 export function activeIn(node: Node, value: unknown): Node[] {
+  // Nearly every value ends in one leaf's name, and a step asks many times.
+  const leaf = typeof value === "string" && Object.hasOwn(node.states, value) ? node.states[value] : undefined;
+  if (leaf && node.type === "compound" && leaf.type === "atomic") return [node, leaf];
   const inner: Record<string, unknown> | undefined =
     typeof value === "string" ? { [value]: {} } : isRecord(value) ? value : undefined;
   const keys = Object.keys(inner ?? {});

@@ -23,6 +23,8 @@ const PATCH_TYPES = {
 } as const;
 
 const ATTEMPTS_WHILE_BUSY = 5;
+/** Why a request that nobody listens to any more is aborted. With no reason, each abort would build a stack trace. */
+export const UNSUBSCRIBED: Error = new Error("Nothing waits for the answer any more.");
 
 /** JSON requests to the API server. Each ends in its answer, an `ApiError`, a `NoAnswer`, or its signal's reason. */
 export class Api {
@@ -66,7 +68,7 @@ export class Api {
         () => subscriber.complete(),
         (error: unknown) => subscriber.error(error),
       );
-      return () => stop.abort();
+      return () => stop.abort(UNSUBSCRIBED);
     });
   }
 

@@ -1,5 +1,6 @@
 import { catchError, concat, concatMap, defer, EMPTY, expand, map, Observable, of, repeat, tap, timer } from "rxjs";
 import type { KubeObject } from "../resource/object.ts";
+import { UNSUBSCRIBED } from "./api.ts";
 import { type Client, type Page, type Query, withKind } from "./client.ts";
 import { hasStatus, toApiError } from "./errors.ts";
 import { backoff, type Environment } from "./time.ts";
@@ -91,7 +92,7 @@ export function sourceOf(client: Client, query: Query): Source {
     page: (token) =>
       new Observable((subscriber) => {
         const stop = new AbortController();
-        subscriber.add(() => stop.abort());
+        subscriber.add(() => stop.abort(UNSUBSCRIBED));
         return defer(() => client.page(query, token, stop.signal)).subscribe(subscriber);
       }),
     follow: (resourceVersion, timeoutSeconds, deadline) =>

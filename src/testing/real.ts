@@ -11,6 +11,7 @@ import { policiesOf } from "../resource/policy.ts";
 import type { Cluster, ClusterOptions, Subject } from "./cluster.ts";
 import { type ControlPlaneOptions, startControlPlane as startPrograms } from "./control-plane.ts";
 import { VirtualClock } from "./rig/clock.ts";
+import { Logs } from "./rig/logs.ts";
 import type { Process } from "./rig/process.ts";
 import { type Ground, Rig } from "./rig/rig.ts";
 import { Crds, castOf } from "./rig/subject.ts";
@@ -79,7 +80,7 @@ export async function runOn(kubeconfig: string, subject: Subject, options: RunOp
   };
   const cast = castOf(subject, undefined, options);
   const verbs = new Verbs(
-    new Rig({ ground, clock, cast, crds: new Crds(options), newId: environment.newId, patience }),
+    new Rig({ ground, clock, cast, crds: new Crds(options), logs: new Logs(), newId: environment.newId, patience }),
   );
   await verbs.begin();
   return verbs;
@@ -105,8 +106,9 @@ function busyTest(client: Client, clock: VirtualClock, patience: number): (proce
     }
     const now = performance.now();
     // Requests that fail are traffic too, so only that of a process that has started counts as progress.
-    if (last.process !== process || (process.hasStarted && last.traffic !== traffic))
+    if (last.process !== process || (process.hasStarted && last.traffic !== traffic)) {
       last = { process, traffic, at: now };
+    }
     if (now - last.at > patience) {
       const what = lags.length > 0 ? `their caches of ${lags.join(", ")} are behind` : "a request has no answer";
       throw new Error(

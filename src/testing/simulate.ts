@@ -12,6 +12,7 @@ import type { Cluster, ClusterOptions, Name, Subject } from "./cluster.ts";
 import { MemoryServer } from "./memory/server.ts";
 import { countedIds } from "./rig/chance.ts";
 import { VirtualClock } from "./rig/clock.ts";
+import { Logs } from "./rig/logs.ts";
 import { Rig, type RigPlan } from "./rig/rig.ts";
 import { Crds, castOf } from "./rig/subject.ts";
 import { Verbs } from "./rig/verbs.ts";
@@ -33,7 +34,10 @@ const PATIENCE = 10_000;
 
 /** Runs the real runtime and the real tasks, on a virtual clock and an API server in memory. */
 export async function simulate(subject: Subject, options: ClusterOptions = {}): Promise<Simulation> {
-  const simulation = new Simulator({ cast: castOf(subject, undefined, options), crds: new Crds(options) }, options);
+  const simulation = new Simulator(
+    { cast: castOf(subject, undefined, options), crds: new Crds(options), logs: new Logs() },
+    options,
+  );
   await simulation.begin();
   return simulation;
 }
@@ -43,7 +47,7 @@ export class Simulator extends Verbs implements Simulation {
   readonly server: MemoryServer;
   readonly objects: Objects;
 
-  constructor(plan: Pick<RigPlan, "cast" | "crds" | "faultAt">, { patience = PATIENCE }: ClusterOptions) {
+  constructor(plan: Pick<RigPlan, "cast" | "crds" | "logs" | "faultAt">, { patience = PATIENCE }: ClusterOptions) {
     const clock = new VirtualClock(START);
     const environment = { ...realEnvironment(), clock: clock.scheduler(), newId: countedIds("server") };
     const server = new MemoryServer(environment);
@@ -51,7 +55,8 @@ export class Simulator extends Verbs implements Simulation {
     const ground = {
       namespace: NAMESPACE,
       client: new Client(server.connect(), environment),
-      connect: () => server.connect(),
+      // A closed wire drops its watches at their next event, which spares each run their errors.
+      connect: () => ({ ...server.connect(), close: () => {} }),
       install(crds: readonly Crd[]): void {
         for (const crd of crds) if (!installed.has(crd)) server.install(crd);
         for (const crd of crds) installed.add(crd);

@@ -35,8 +35,9 @@ export function endStateOf(all: readonly KubeObject[], outside: unknown, volatil
     const inner = (member: unknown, key: string | number): unknown =>
       normalise(member, `${field}.${key}`, [...above, value]);
     if (Array.isArray(value)) return value.map(inner);
-    if (value instanceof Set)
+    if (value instanceof Set) {
       return [...value].map(inner).sort((a, b) => (JSON.stringify(a) < JSON.stringify(b) ? -1 : 1));
+    }
     const record: Record<string, unknown> = {};
     for (const [key, member] of value instanceof Map ? value : Object.entries(value)) {
       put(record, plain(String(key)), inner(member, key));

@@ -2,6 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import type { Subject } from "../cluster.ts";
 import { rewrite } from "../rig/journal.ts";
 import type { Fault, FaultKind } from "../rig/faults.ts";
+import { Logs } from "../rig/logs.ts";
 import { Crds } from "../rig/subject.ts";
 import type { Simulation } from "../simulate.ts";
 import { differences } from "./end-state.ts";
@@ -33,7 +34,7 @@ export async function explore<TOutside = undefined>(
 ): Promise<{ schedules: number }> {
   const { skip = [], combined = 50, seed = 1, replay } = options;
   checkOptions(options);
-  const experiment: Experiment<TOutside> = { subject, scenario, options, crds: new Crds(options) };
+  const experiment: Experiment<TOutside> = { subject, scenario, options, crds: new Crds(options), logs: new Logs() };
   const { points, end } = await undisturbed(experiment);
   const attempt = async (schedule: Schedule): Promise<Trial> => {
     // A run is all microtasks, and would keep the test runner's own timers and output waiting.
@@ -45,15 +46,17 @@ export async function explore<TOutside = undefined>(
     const trial = await attempt(fixed(replay));
     if (trial.error) throw failure(trial.error, trial.struck);
     const missed = replay.find((fault) => !trial.struck.includes(fault));
-    if (missed)
+    if (missed) {
       throw new Error(`The run never reaches ${missed}, so the schedule does not fit it. Explore without replay.`);
+    }
     return { schedules: 1 };
   }
 
   const allowed = (point: Fault): boolean => !skip.includes(kindOf(point));
   const singles = points.filter(allowed);
-  if (singles.length === 0)
+  if (singles.length === 0) {
     throw new Error("The scenario has no point where a fault could strike. Have it create an object.");
+  }
   for (const fault of singles) {
     const { error, struck } = await attempt(fixed([fault]));
     if (error) throw failure(error, struck);
@@ -77,10 +80,11 @@ function checkOptions({
 }: Omit<ExploreOptions, "outside" | "allow">): void {
   checkKinds(skip, "skip");
   const malformed = replay.find((fault) => !/@[1-9]\d*$/.test(fault));
-  if (malformed)
+  if (malformed) {
     throw new Error(
       `The option replay needs faults as a failure prints them, such as "conflict@2", not "${malformed}".`,
     );
+  }
   checkKinds(replay.map(kindOf), "replay");
   if (!Number.isInteger(combined) || combined < 0 || !Number.isInteger(seed)) {
     throw new Error(
@@ -116,8 +120,9 @@ async function shrink(failed: Trial, attempt: (schedule: Schedule) => Promise<Tr
 }
 
 function failure(error: Error, faults: readonly Fault[]): Error {
-  if (faults.length === 0)
+  if (faults.length === 0) {
     return rewrite(error, (message) => `${unsteady("one fails with no fault").message}\n\n${message}`);
+  }
   const heading = `The scenario fails with ${faults.length === 1 ? "one fault" : `${faults.length} faults`}. To run just that, give the option\n  replay: ${JSON.stringify(faults).replaceAll(",", ", ")}`;
   const hint = faults.some((fault) => kindOf(fault) === "lost-status") ? [LOST_STATUS] : [];
   return rewrite(error, (message) => [heading, message, ...hint].join("\n\n"));

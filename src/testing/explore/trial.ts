@@ -1,5 +1,6 @@
 import type { ClusterOptions, Subject } from "../cluster.ts";
 import type { Fault, FaultKind } from "../rig/faults.ts";
+import type { Logs } from "../rig/logs.ts";
 import { type Crds, castOf } from "../rig/subject.ts";
 import { type Objects, type Simulation, Simulator } from "../simulate.ts";
 import { type Difference, differences, type EndState, endStateOf } from "./end-state.ts";
@@ -27,6 +28,7 @@ export interface Experiment<TOutside> {
   scenario(this: void, cluster: Simulation, outside: TOutside): Promise<unknown>;
   options: TrialOptions<TOutside>;
   crds: Crds;
+  logs: Logs;
 }
 
 /** One run of a scenario. */
@@ -45,7 +47,7 @@ const GRACE = 600_000;
 const SHOWN_DIFFERENCES = 12;
 
 export async function runTrial<TOutside>(
-  { subject, scenario, options, crds }: Experiment<TOutside>,
+  { subject, scenario, options, crds, logs }: Experiment<TOutside>,
   schedule: Schedule,
   expected?: EndState,
 ): Promise<Trial> {
@@ -64,7 +66,7 @@ export async function runTrial<TOutside>(
   };
 
   const outside = options.outside?.() as TOutside;
-  const simulation = new Simulator({ cast: castOf(subject, outside, options), crds, faultAt }, options);
+  const simulation = new Simulator({ cast: castOf(subject, outside, options), crds, logs, faultAt }, options);
   const { rig, server, objects } = simulation;
   const isGood = (): true | undefined => {
     trial.end = endStateOf(server.objects(), outside, options.volatile ?? []);

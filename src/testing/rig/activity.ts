@@ -8,12 +8,12 @@ export class Stint {
   #parked: number = 0;
   /** Set once it has been found busy with something else, which can only be real work. */
   #returned: (() => void)[] | undefined;
-  readonly #isDead: () => boolean;
+  readonly isDead: () => boolean;
   readonly #onReturn: () => void;
 
   constructor(describe: () => string, isDead: () => boolean, onReturn: () => void) {
     this.describe = describe;
-    this.#isDead = isDead;
+    this.isDead = isDead;
     this.#onReturn = onReturn;
   }
 
@@ -47,9 +47,9 @@ export class Stint {
     }
     this.#parked++;
     try {
-      return await (this.#isDead() ? never() : action());
+      return await (this.isDead() ? never() : action());
     } finally {
-      if (this.#isDead()) await never();
+      if (this.isDead()) await never();
       this.#parked--;
     }
   }
@@ -87,9 +87,9 @@ export class Activity {
 
   async #resumeFirst(first: Stint, away: readonly Stint[]): Promise<void> {
     // The first may itself be waiting for a later one, as for a lock, so it does not keep its place for ever.
-    const next =
-      (await this.#whenReturned([first], this.#patience / 4)) ??
-      (await this.#whenReturned(away, (this.#patience * 3) / 4));
+    const inOrder = await this.#whenReturned([first], this.#patience / 4);
+    if (!inOrder && first.isDead()) return this.end(first);
+    const next = inOrder ?? (await this.#whenReturned(away, (this.#patience * 3) / 4));
     if (!next) {
       throw new Error(
         `Nothing has come of ${first.describe()} in ${this.#patience / 1000} s of real time. If it is meant to go on running, hold or replace it. If it is slow, raise the option patience.`,

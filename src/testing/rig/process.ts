@@ -1,4 +1,3 @@
-import { type Logger, pino } from "pino";
 import type { SchedulerLike } from "rxjs";
 import type { StateValue } from "xstate";
 import { type Compiled, compiledOf } from "../../core/controller.ts";
@@ -8,6 +7,7 @@ import { type Runtime, startRuntime } from "../../runtime/runtime.ts";
 import type { Activity } from "./activity.ts";
 import type { Strikes } from "./faults.ts";
 import type { Journal } from "./journal.ts";
+import type { Logs } from "./logs.ts";
 import type { Rig } from "./rig.ts";
 import { type WorkHost, watchedWork } from "./watched-work.ts";
 import { Wire } from "./wire.ts";
@@ -24,6 +24,7 @@ export class Process implements WorkHost {
   readonly isDead = (): boolean => this.#isDead;
   hasStarted: boolean = false;
   readonly #rig: Rig;
+  readonly #logging: ReturnType<Logs["open"]>;
   #runtime: Runtime | undefined;
   #isDead: boolean = false;
   #hasStreams: boolean = false;
@@ -34,6 +35,7 @@ export class Process implements WorkHost {
   constructor(rig: Rig, connection: Connection) {
     ({ activity: this.activity, journal: this.journal, strikes: this.strikes } = rig);
     this.#rig = rig;
+    this.#logging = rig.plan.logs.open((text) => rig.journal.note(" ", text));
     this.clock = rig.clock.scheduler(() => !this.#isDead);
     this.wire = new Wire(connection, {
       strikes: rig.strikes,
@@ -51,7 +53,7 @@ export class Process implements WorkHost {
   async start(): Promise<Compiled[]> {
     const rig = this.#rig;
     const { ground, cast, crds } = rig.plan;
-    const log = this.#logger();
+    const { log } = this.#logging;
     const lifetime = (): AbortController => (this.#lifetime ??= new AbortController());
     const context = {
       connection: this.wire,
@@ -98,6 +100,7 @@ export class Process implements WorkHost {
     this.#isDead = true;
     this.states.clear();
     this.wire.close();
+    this.#logging.close();
     // The timers and sockets of callbacks, and of an operator, would die with a real process.
     if (this.#hasStreams) void this.#runtime?.stop(0);
     this.#lifetime?.abort();
@@ -119,14 +122,5 @@ export class Process implements WorkHost {
       shield.abort(signal.reason);
     });
     return shield.signal;
-  }
-
-  #logger(): Logger {
-    const write = (line: string): void => {
-      if (this.#isDead) return;
-      const { object, msg } = JSON.parse(line) as { object?: string; msg?: string };
-      this.journal.note(" ", `log${object ? ` of ${object}` : ""}: ${msg}`);
-    };
-    return pino({ level: "warn", base: undefined, timestamp: false }, { write });
   }
 }

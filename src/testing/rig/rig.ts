@@ -12,6 +12,7 @@ import { seeded } from "./chance.ts";
 import type { VirtualClock } from "./clock.ts";
 import type { FaultKind, Strikes } from "./faults.ts";
 import { Journal } from "./journal.ts";
+import type { Logs } from "./logs.ts";
 import { Process } from "./process.ts";
 import type { Cast, Crds } from "./subject.ts";
 
@@ -34,6 +35,7 @@ export interface RigPlan {
   clock: VirtualClock;
   cast: Cast;
   crds: Crds;
+  logs: Logs;
   newId: () => string;
   patience: number;
   /** Names the fault that strikes at a point, if one does. */
@@ -122,8 +124,13 @@ export class Rig {
     await drain();
   }
 
-  /** Lets all happen that would without the clock. Only with `catchUp` do watches that have fallen behind recover. */
-  async settle(catchUp: boolean = true): Promise<void> {
+  /**
+   * Lets all happen that would without the clock. Only with `catchUp` do watches that have fallen behind recover.
+   * `quietAt` is the traffic when nothing was last on its way, if the test has written nothing since.
+   */
+  async settle(catchUp: boolean = true, quietAt?: number): Promise<void> {
+    const isBusy = (process: Process | undefined): Promise<boolean> | false | undefined =>
+      process && (process.wire.pending > 0 || process.wire.traffic !== quietAt) && this.plan.ground.isBusy?.(process);
     this.#steps = 0;
     for (;;) {
       await drain();
@@ -132,7 +139,7 @@ export class Rig {
       if (resumed) await resumed;
       else if (this.process?.isDead()) await this.start();
       else if (this.clock.ringNext(Math.max(this.clock.now(), this.#recoversUntil ?? 0))) this.check();
-      else if (this.process && (await this.plan.ground.isBusy?.(this.process))) continue;
+      else if (await isBusy(this.process)) continue;
       else if (catchUp && this.#lagging.length > 0) this.#catchUp();
       else break;
     }
@@ -143,8 +150,10 @@ export class Rig {
 
   /** Advances from timer to timer until `probe` has an answer, but not beyond `limit`. */
   async advance<T>(limit: number, probe?: () => T | undefined | Promise<T | undefined>): Promise<T | undefined> {
+    let quietAt: number | undefined;
     do {
-      await this.settle();
+      await this.settle(true, quietAt);
+      quietAt = this.process?.wire.traffic;
       const answer = await probe?.();
       if (answer !== undefined) return answer;
     } while (this.clock.ringNext(limit));
