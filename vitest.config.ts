@@ -2,7 +2,12 @@ import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
 export default defineConfig({
-  resolve: { alias: { kubactor: fileURLToPath(new URL("src/index.ts", import.meta.url)) } },
+  resolve: {
+    alias: {
+      "kubactor/testing": fileURLToPath(new URL("src/testing/index.ts", import.meta.url)),
+      kubactor: fileURLToPath(new URL("src/index.ts", import.meta.url)),
+    },
+  },
   test: {
     // Limits for a hung test, not measurements: speed belongs in bench/.
     testTimeout: 90_000,

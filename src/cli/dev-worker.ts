@@ -1,11 +1,14 @@
 import { chartedOf } from "../../visualizations/server/kinds.ts";
 import { newsOf } from "../../visualizations/server/unstored.ts";
 import { compiledOf } from "../core/controller.ts";
+import { installCrd } from "../kube/install.ts";
 import { crdsOf, policiesFor } from "./crds.ts";
 import type { News } from "./dev-process.ts";
-import { applyAll, installCrd } from "./install.ts";
+import { applyAll } from "./install.ts";
 import type { Loaded } from "./load.ts";
 import { type RunFlags, run } from "./run.ts";
+import { print } from "./terminal.ts";
+import { findingLines } from "./verify.ts";
 
 /** The process that `dev` starts anew after each edit: `run`, after installing the CRDs, telling its parent all that happens. */
 export function work(modules: readonly Loaded[], flags: RunFlags): Promise<void> {
@@ -17,6 +20,7 @@ export function work(modules: readonly Loaded[], flags: RunFlags): Promise<void>
     async prepare(controllers, client) {
       await Promise.all(crdsOf(controllers).map((crd) => installCrd(client, crd)));
       await applyAll(client, policiesFor(controllers), "the controllers' deletion rules");
+      for (const line of findingLines(controllers)) print(line);
       tell({ type: "installed", kinds: controllers.map(compiledOf).map(chartedOf) });
     },
     onStep: (committed) => tell({ type: "step", step: newsOf(committed) }),

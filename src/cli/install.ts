@@ -2,43 +2,13 @@ import { existsSync, readdirSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { parseAllDocuments } from "yaml";
-import { statusOf } from "../core/observe.ts";
 import type { Client } from "../kube/client.ts";
 import { explain } from "../kube/errors.ts";
-import { sleep } from "../kube/time.ts";
-import { CRD, type Crd } from "../resource/crd.ts";
-import { type Condition, isRecord, type Kind, type KubeObject } from "../resource/object.ts";
+import { applyManifest } from "../kube/install.ts";
+import { isRecord } from "../resource/object.ts";
 import type { Manifest } from "../resource/policy.ts";
 
 export const MANIFEST: RegExp = /\.(ya?ml|json)$/;
-
-const PATIENCE = 30_000;
-
-function apply(client: Client, kind: Kind, manifest: Manifest | Crd): Promise<KubeObject> {
-  const query = { fieldManager: "kubactor-dev", force: "true", fieldValidation: "Strict" };
-  const name = { namespace: "default", ...manifest.metadata };
-  return client.request(kind, name, { method: "PATCH", patch: "apply", query, body: manifest });
-}
-
-/** Resolves once the server serves the kind. */
-export async function installCrd(client: Client, crd: Crd): Promise<void> {
-  const { clock } = client.api.environment;
-  const { name } = crd.metadata;
-  let stored = await apply(client, CRD, crd).catch((error: unknown) => {
-    throw new Error(`Cannot install the CRD ${name}: ${explain(error)}`);
-  });
-  for (const deadline = clock.now() + PATIENCE; ; stored = await client.request(CRD, { name })) {
-    const conditions = (statusOf(stored).conditions ?? []) as Condition[];
-    if (conditions.some(({ type, status }) => type === "Established" && status === "True")) return;
-    const clash = conditions.find(({ type, status }) => type === "NamesAccepted" && status === "False");
-    if (clash || clock.now() > deadline) {
-      throw new Error(
-        `The API server does not serve the CRD ${name}: ${clash?.message ?? "it never became established"}.`,
-      );
-    }
-    await sleep(clock, 25);
-  }
-}
 
 /** The files in the `examples/` beside these modules. */
 export function exampleFilesOf(modules: readonly { folder: string }[]): string[] {
@@ -67,7 +37,7 @@ export async function applyFile(client: Client, file: string): Promise<string[]>
 export async function applyAll(client: Client, manifests: readonly Manifest[], source: string): Promise<string[]> {
   for (const manifest of manifests) {
     const { apiVersion, kind, metadata } = manifest;
-    await apply(client, { apiVersion, kind }, manifest).catch((error: unknown) => {
+    await applyManifest(client, { apiVersion, kind }, manifest).catch((error: unknown) => {
       throw new Error(`Cannot apply ${kind} ${metadata.name} from ${source}: ${explain(error)}`);
     });
   }

@@ -55,6 +55,9 @@ export function createProgram(): Command {
   withControllers("crds")
     .description("print the CRDs of controllers as YAML")
     .action(async (_, flags) => (await import("./crds.ts")).crds(modules, flags));
+  withControllers("verify")
+    .description("check the charts of controllers for dead ends and the like; fails on a finding")
+    .action(async (_, flags) => (await import("./verify.ts")).verify(modules, flags));
 
   const onObject = (name: string): Command => connecting(program.command(name), "the resource's namespace");
   onObject("send")

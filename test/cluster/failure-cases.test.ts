@@ -2,7 +2,7 @@ import { ConfigMap, Role, RoleBinding, Secret, ServiceAccount } from "kubactor";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { assign } from "xstate";
 import { crdsOf } from "../../src/cli/crds.ts";
-import { installCrd } from "../../src/cli/install.ts";
+import { installCrd } from "../../src/kube/install.ts";
 import { startControlPlane } from "../../src/testing/control-plane.ts";
 import { isStatusWrite, isWrite, type Seen } from "../support/proxy.ts";
 import { defineWidget } from "../support/widget.ts";

@@ -9,7 +9,7 @@ import { type Controller, externalResource, Namespace } from "kubactor";
 import { pino } from "pino";
 import { expect, inject, onTestFinished } from "vitest";
 import { crdsOf } from "../../src/cli/crds.ts";
-import { installCrd } from "../../src/cli/install.ts";
+import { installCrd } from "../../src/kube/install.ts";
 import { Client } from "../../src/kube/client.ts";
 import { connect } from "../../src/kube/connect.ts";
 import { realEnvironment, type Timing } from "../../src/kube/time.ts";
