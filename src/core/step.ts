@@ -23,6 +23,8 @@ export interface Observation extends World {
   command?: unknown;
   /** A dependent has changed since the last step. */
   dependentsChanged?: boolean;
+  /** A task has read the resource with another fingerprint, while this was the one last taken. */
+  outrun?: string | undefined;
   /** Only what running tasks report is taken. A pause refuses commands; a shutdown leaves them for the next process. */
   suspended?: "paused" | "stopping" | undefined;
 }
@@ -45,6 +47,8 @@ export interface Step {
 
 type Commanded = Program & { commands: Record<string, z.ZodType> };
 
+/** In place of the fingerprint last taken, it equals none, and so keeps a change held. */
+const OUTRUN = "outrun";
 const MAX_EVENTS = 200;
 const MAX_LAP_EFFECTS = 1000;
 
@@ -108,6 +112,10 @@ class Stepper {
         more: false,
       };
     }
+
+    // A hash can return to the one last taken, but what a task has done with the other does not undo itself.
+    const { outrun } = this.#seen;
+    if (outrun !== undefined && outrun === this.#draft.checkpoint.observed) this.#draft.amend({ observed: OUTRUN });
 
     let kept = reports;
     const wasFinished = this.#draft.finished;

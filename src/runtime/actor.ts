@@ -26,6 +26,7 @@ interface Plan {
   view: View;
   reports: readonly Report[];
   dependentChanges: number;
+  outrun: Runs["outrun"];
 }
 
 /**
@@ -212,15 +213,17 @@ export class Actor implements RunsOwner {
     const { controller, environment, stopping } = this.#stage;
     const reports = [...this.#runs.reports];
     const dependentChanges = this.#dependentChanges;
+    const { outrun } = this.#runs;
     const seen = {
       ...view,
       observed: { resource: view.resource, dependents: this.#runs.dependents },
       now: environment.clock.now(),
       newId: environment.newId,
       dependentsChanged: dependentChanges > 0,
+      outrun: outrun?.taken,
       suspended: view.paused ? ("paused" as const) : stopping.aborted ? ("stopping" as const) : undefined,
     };
-    return { step: step(controller, this.#progress ?? {}, seen, reports), view, reports, dependentChanges };
+    return { step: step(controller, this.#progress ?? {}, seen, reports), view, reports, dependentChanges, outrun };
   }
 
   async #record(
@@ -237,7 +240,7 @@ export class Actor implements RunsOwner {
     return written ?? object;
   }
 
-  #commit({ step, view, reports, dependentChanges }: Plan): void {
+  #commit({ step, view, reports, dependentChanges, outrun }: Plan): void {
     if (this.#stopped) return;
     const { progress, effects, kept, stall, result, more } = step;
     const { controller, onStep } = this.#stage;
@@ -246,6 +249,7 @@ export class Actor implements RunsOwner {
     this.#ledger.forgetUnanswered();
     this.#dependentChanges -= dependentChanges;
     this.#runs.useUp(reports, kept);
+    if (this.#runs.outrun === outrun) this.#runs.outrun = undefined;
     for (const effect of effects) {
       runEffect(this.#stage, effect, this.#object, () => this.logger(), result !== "changed");
     }

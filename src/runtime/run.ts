@@ -22,7 +22,9 @@ export interface RunHost {
   /** Returns false if too many reports are waiting already. */
   report(report: Report): boolean;
   wake(): void;
+  /** For the author's code to read. */
   resource(): KubeObject;
+  object(): KubeObject;
   hasHeldChange(): boolean;
   /** Throws what the author's `input` throws. */
   inputOf(task: Task): unknown;
@@ -158,7 +160,7 @@ export class Run {
     }
     const { controller, workOf } = this.#host.stage;
     const attempt = new Attempt(
-      workOf?.(controller, this.task) ?? this.task.work,
+      workOf?.(controller, this.task, this.#host.object()) ?? this.task.work,
       (signal) => this.#argsFor(signal),
       prepared.input,
       (outcome) => this.#hear(outcome),

@@ -41,6 +41,8 @@ export class Runs implements RunHost {
   readonly stage: Stage;
   /** In the order of their arrival. They stay until a step that took them is committed. */
   reports: Report[] = [];
+  /** Set anew whenever a task reads the resource with another fingerprint than the one `taken`, until a step uses it up. */
+  outrun: { taken: string | undefined } | undefined;
   readonly #owner: RunsOwner;
   #runs: Run[] = [];
   #last: { checkpoint: Checkpoint; view: View; suspended: boolean } | undefined;
@@ -159,7 +161,16 @@ export class Runs implements RunHost {
   }
 
   resource(): KubeObject {
-    return this.#usable(observe(this.stage.controller, this.#owner.object())).resource;
+    const { controller } = this.stage;
+    const { resource, fingerprint } = this.#usable(observe(controller, this.#owner.object()));
+    const taken = this.#last?.checkpoint.observed;
+    // A generation never returns to an earlier one.
+    if (controller.options.fingerprint && fingerprint !== taken) this.outrun = { taken };
+    return resource;
+  }
+
+  object(): KubeObject {
+    return this.#owner.object();
   }
 
   hasHeldChange(): boolean {

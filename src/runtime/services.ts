@@ -35,7 +35,7 @@ export interface Services {
   recorder: Recorder;
   metrics: Metrics | undefined;
   onStep: ((committed: Committed) => void) | undefined;
-  workOf: ((controller: Compiled, task: Task) => Work) | undefined;
+  workOf: ((controller: Compiled, task: Task, object: KubeObject) => Work) | undefined;
   /** Aborted when shutdown begins: no new work is taken. */
   stopping: AbortSignal;
   /** Aborted when shutdown ends: every request is cut off. */

@@ -78,9 +78,9 @@ export class Process implements WorkHost {
         this.journal.hear(committed);
         rig.check();
       },
-      workOf: (controller, task) => {
+      workOf: (controller, task, object) => {
         this.#hasStreams ||= task.work.type !== "promise";
-        return watchedWork(this, task, rig.casting.rolesOf(controller, task));
+        return watchedWork(this, task, object, rig.casting.rolesOf(controller, task));
       },
     });
     this.#runtime.started.then(

@@ -27,12 +27,9 @@ type Args = TaskArgs<KubeObject>;
 type Send = (event: AnyEventObject) => void;
 
 /** A task's work, or what the test has put in its place, done so that the test knows when it rests and can kill it. */
-export function watchedWork(host: WorkHost, task: Task, roles: readonly Role[]): Work {
+export function watchedWork(host: WorkHost, task: Task, object: KubeObject, roles: readonly Role[]): Work {
   const { work } = task;
-  const describe =
-    ({ resource }: Args) =>
-    (): string =>
-      `the task ${task.name} of ${host.journal.nameOf(resource, resource.metadata)}`;
+  const place = (): string => `the task ${task.name} of ${host.journal.nameOf(object, object.metadata)}`;
   const crash = (): Promise<never> => {
     host.crash();
     return never();
@@ -45,7 +42,7 @@ export function watchedWork(host: WorkHost, task: Task, roles: readonly Role[]):
 
   if (work.type === "observable") {
     const run = (args: Args, input: unknown): unknown => {
-      const stint = host.activity.begin(describe(args), host.isDead);
+      const stint = host.activity.begin(place, host.isDead);
       host.activity.end(stint);
       return host.isDead() ? { subscribe: () => undefined } : perform(args, stint, input, () => {});
     };
@@ -54,7 +51,6 @@ export function watchedWork(host: WorkHost, task: Task, roles: readonly Role[]):
 
   const run = async (args: Args, input: unknown, send: Send = () => {}): Promise<unknown> => {
     if (host.isDead()) return never();
-    const place = describe(args);
     if (host.strikes("crash-before-task", place)) return crash();
     const stint = host.activity.begin(place, host.isDead);
     const attempt = async (): Promise<unknown> => {

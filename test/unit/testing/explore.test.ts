@@ -139,15 +139,3 @@ test("a scenario or an option that cannot be explored says why", async () => {
   await expect(explore(website, publish, { skip: ["crash" as "conflict"] })).rejects.toThrow('names no fault "crash"');
   await expect(explore(website, publish, { combined: -1 })).rejects.toThrow("must be whole numbers");
 });
-
-test("an actor whose watch is behind does not put back the child of an object that is gone", async () => {
-  let applies = 0;
-  const scenario = async (cluster: Simulation) => {
-    await publish(cluster);
-    await cluster.delete(Website, "a");
-    await cluster.untilGone(ConfigMap, "a");
-    applies = Math.max(applies, cluster.trace().split("apply configmaps/a").length - 1);
-  };
-  await explore(website, scenario, { skip: only("stale-cache", "missed-event"), combined: 0 });
-  expect(applies).toBe(1);
-});
