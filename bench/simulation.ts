@@ -1,6 +1,6 @@
 import { strictEqual } from "node:assert";
 import { ConfigMap } from "kubactor";
-import { type Cluster, explore, simulate } from "kubactor/testing";
+import { type Cluster, explore, type Scenario, simulate } from "kubactor/testing";
 import type { Facts } from "../machines/terraform/facts.ts";
 import terraform from "../machines/terraform/index.ts";
 import { TFApplyClaim } from "../machines/terraform/resource.ts";
@@ -37,8 +37,12 @@ async function lifecycle(): Promise<void> {
   await cluster.stop();
 }
 
-async function publishAndChange(cluster: Cluster): Promise<void> {
+async function publish(cluster: Cluster): Promise<void> {
   await cluster.create(Website, { metadata: { name: "hello" }, spec: { html: "one" } });
+}
+
+async function publishAndChange(cluster: Cluster): Promise<void> {
+  await publish(cluster);
   await cluster.edit(Website, "hello", { spec: { html: "two" } });
   strictEqual((await cluster.get(ConfigMap, "hello"))?.data?.["index.html"], "two");
 }
@@ -56,19 +60,22 @@ export const simulation: Benchmark = {
   name: "simulation",
   async run(): Promise<Figures> {
     const once = (): Promise<number> => lifecycle().then(() => 1);
-    const exploreOnce = async (): Promise<number> => (await explore(website, publishAndChange)).schedules;
+    const exploring = (scenario: Scenario) => async (): Promise<number> => (await explore(website, scenario)).schedules;
     const first = await cost(1, once);
     await cost(WARM_UP, once);
     const claim = await cost(LIFECYCLES, once);
-    const firstExploration = await cost(1, exploreOnce);
-    const schedule = await cost(EXPLORATIONS, exploreOnce);
+    const cold = await cost(1, exploring(publishAndChange));
+    const changed = await cost(EXPLORATIONS, exploring(publishAndChange));
+    const published = await cost(EXPLORATIONS, exploring(publish));
     return {
       "Terraform lifecycle, the first (ms)": first.wall,
       "Terraform lifecycle (ms)": claim.wall,
       "Terraform lifecycle (ms of CPU)": claim.cpu,
-      "Website schedules a second, first exploration": 1000 / firstExploration.wall,
-      "Website schedules a second": 1000 / schedule.wall,
-      "Website schedules a second of CPU": 1000 / schedule.cpu,
+      "Website created and changed, first exploration (schedules/s)": 1000 / cold.wall,
+      "Website created and changed (schedules/s)": 1000 / changed.wall,
+      "Website created and changed (schedules/s of CPU)": 1000 / changed.cpu,
+      "Website created (schedules/s)": 1000 / published.wall,
+      "Website created (schedules/s of CPU)": 1000 / published.cpu,
     };
   },
 };

@@ -1,11 +1,13 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
+import { crdOf } from "../core/outline.ts";
 import type { Cache } from "../kube/cache.ts";
 import { Client } from "../kube/client.ts";
 import { connect } from "../kube/connect.ts";
 import { applyManifest, installCrd } from "../kube/install.ts";
 import { realEnvironment } from "../kube/time.ts";
 import { Namespace } from "../resource/built-in.ts";
+import type { Crd } from "../resource/crd.ts";
 import type { KubeObject } from "../resource/object.ts";
 import { policiesOf } from "../resource/policy.ts";
 import type { Cluster, ClusterOptions, Subject } from "./cluster.ts";
@@ -14,7 +16,7 @@ import { VirtualClock } from "./rig/clock.ts";
 import { Logs } from "./rig/logs.ts";
 import type { Process } from "./rig/process.ts";
 import { type Ground, Rig } from "./rig/rig.ts";
-import { Crds, castOf } from "./rig/subject.ts";
+import { castOf } from "./rig/subject.ts";
 import { Verbs } from "./rig/verbs.ts";
 
 interface RunOptions extends ClusterOptions {
@@ -73,14 +75,20 @@ export async function runOn(kubeconfig: string, subject: Subject, options: RunOp
       const policies = controllers.flatMap(({ resource }) => policiesOf(resource));
       for (const policy of policies) await applyManifest(client, policy, policy);
       await applyManifest(client, Namespace, { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace } });
-      await Promise.all(crds.map((crd) => installCrd(client, crd)));
+      // With the outline of its chart, for the command line.
+      const outlined = controllers.filter(({ resource }) => resource.definition).map(crdOf);
+      const withOutline = (crd: Crd): Crd =>
+        outlined.find(
+          ({ metadata, spec }) => metadata.name === crd.metadata.name && isDeepStrictEqual(spec, crd.spec),
+        ) ?? crd;
+      await Promise.all(crds.map((crd) => installCrd(client, withOutline(crd))));
     },
     isBusy: busyTest(client, clock, patience),
     close: () => connection.close(),
   };
   const cast = castOf(subject, undefined, options);
   const verbs = new Verbs(
-    new Rig({ ground, clock, cast, crds: new Crds(options), logs: new Logs(), newId: environment.newId, patience }),
+    new Rig({ ground, clock, cast, crds: options.crds, logs: new Logs(), newId: environment.newId, patience }),
   );
   await verbs.begin();
   return verbs;

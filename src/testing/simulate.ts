@@ -14,7 +14,7 @@ import { countedIds } from "./rig/chance.ts";
 import { VirtualClock } from "./rig/clock.ts";
 import { Logs } from "./rig/logs.ts";
 import { Rig, type RigPlan } from "./rig/rig.ts";
-import { Crds, castOf } from "./rig/subject.ts";
+import { castOf } from "./rig/subject.ts";
 import { Verbs } from "./rig/verbs.ts";
 
 /** What the simulated server holds at one moment. */
@@ -34,10 +34,7 @@ const PATIENCE = 10_000;
 
 /** Runs the real runtime and the real tasks, on a virtual clock and an API server in memory. */
 export async function simulate(subject: Subject, options: ClusterOptions = {}): Promise<Simulation> {
-  const simulation = new Simulator(
-    { cast: castOf(subject, undefined, options), crds: new Crds(options), logs: new Logs() },
-    options,
-  );
+  const simulation = new Simulator({ cast: castOf(subject, undefined, options), logs: new Logs() }, options);
   await simulation.begin();
   return simulation;
 }
@@ -47,7 +44,10 @@ export class Simulator extends Verbs implements Simulation {
   readonly server: MemoryServer;
   readonly objects: Objects;
 
-  constructor(plan: Pick<RigPlan, "cast" | "crds" | "logs" | "faultAt">, { patience = PATIENCE }: ClusterOptions) {
+  constructor(
+    plan: Pick<RigPlan, "cast" | "logs" | "faultAt">,
+    { patience = PATIENCE, crds: further }: ClusterOptions,
+  ) {
     const clock = new VirtualClock(START);
     const environment = { ...realEnvironment(), clock: clock.scheduler(), newId: countedIds("server") };
     const server = new MemoryServer(environment);
@@ -62,7 +62,7 @@ export class Simulator extends Verbs implements Simulation {
         for (const crd of crds) installed.add(crd);
       },
     };
-    const rig = new Rig({ ...plan, ground, clock, patience, newId: countedIds("runtime") });
+    const rig = new Rig({ ...plan, crds: further, ground, clock, patience, newId: countedIds("runtime") });
     super(rig);
     this.rig = rig;
     this.server = server;

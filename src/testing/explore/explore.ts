@@ -3,7 +3,6 @@ import type { Subject } from "../cluster.ts";
 import { rewrite } from "../rig/journal.ts";
 import type { Fault, FaultKind } from "../rig/faults.ts";
 import { Logs } from "../rig/logs.ts";
-import { Crds } from "../rig/subject.ts";
 import type { Simulation } from "../simulate.ts";
 import { differences } from "./end-state.ts";
 import { checkKinds, fixed, kindOf, randomSchedules, type Schedule, shorter } from "./schedule.ts";
@@ -34,7 +33,7 @@ export async function explore<TOutside = undefined>(
 ): Promise<{ schedules: number }> {
   const { skip = [], combined = 50, seed = 1, replay } = options;
   checkOptions(options);
-  const experiment: Experiment<TOutside> = { subject, scenario, options, crds: new Crds(options), logs: new Logs() };
+  const experiment: Experiment<TOutside> = { subject, scenario, options, logs: new Logs() };
   const { points, end } = await undisturbed(experiment);
   const attempt = async (schedule: Schedule): Promise<Trial> => {
     // A run is all microtasks, and would keep the test runner's own timers and output waiting.

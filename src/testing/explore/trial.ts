@@ -1,7 +1,7 @@
 import type { ClusterOptions, Subject } from "../cluster.ts";
 import type { Fault, FaultKind } from "../rig/faults.ts";
 import type { Logs } from "../rig/logs.ts";
-import { type Crds, castOf } from "../rig/subject.ts";
+import { castOf } from "../rig/subject.ts";
 import { type Objects, type Simulation, Simulator } from "../simulate.ts";
 import { type Difference, differences, type EndState, endStateOf } from "./end-state.ts";
 import type { Schedule } from "./schedule.ts";
@@ -27,7 +27,6 @@ export interface Experiment<TOutside> {
   subject: Subject<TOutside>;
   scenario(this: void, cluster: Simulation, outside: TOutside): Promise<unknown>;
   options: TrialOptions<TOutside>;
-  crds: Crds;
   logs: Logs;
 }
 
@@ -47,7 +46,7 @@ const GRACE = 600_000;
 const SHOWN_DIFFERENCES = 12;
 
 export async function runTrial<TOutside>(
-  { subject, scenario, options, crds, logs }: Experiment<TOutside>,
+  { subject, scenario, options, logs }: Experiment<TOutside>,
   schedule: Schedule,
   expected?: EndState,
 ): Promise<Trial> {
@@ -66,7 +65,7 @@ export async function runTrial<TOutside>(
   };
 
   const outside = options.outside?.() as TOutside;
-  const simulation = new Simulator({ cast: castOf(subject, outside, options), crds, logs, faultAt }, options);
+  const simulation = new Simulator({ cast: castOf(subject, outside, options), logs, faultAt }, options);
   const { rig, server, objects } = simulation;
   const isGood = (): true | undefined => {
     trial.end = endStateOf(server.objects(), outside, options.volatile ?? []);

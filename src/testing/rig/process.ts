@@ -5,6 +5,7 @@ import type { Cache } from "../../kube/cache.ts";
 import type { Connection } from "../../kube/connection.ts";
 import { type Runtime, startRuntime } from "../../runtime/runtime.ts";
 import type { Activity } from "./activity.ts";
+import { crdsOf } from "./crds.ts";
 import type { Strikes } from "./faults.ts";
 import type { Journal } from "./journal.ts";
 import type { Logs } from "./logs.ts";
@@ -65,7 +66,7 @@ export class Process implements WorkHost {
     };
     const controllers = await cast(context, this.clock);
     const compiled = controllers.map(compiledOf);
-    await ground.install(crds.of(compiled), compiled);
+    await ground.install(crdsOf(compiled, crds), compiled);
     this.#runtime = startRuntime(controllers, {
       connection: this.wire,
       log,

@@ -6,6 +6,7 @@ import type { Connection } from "../../kube/connection.ts";
 import { type Environment, realEnvironment } from "../../kube/time.ts";
 import type { Crd } from "../../resource/crd.ts";
 import type { KubeObject } from "../../resource/object.ts";
+import type { ClusterOptions } from "../cluster.ts";
 import { Activity } from "./activity.ts";
 import { Casting } from "./casting.ts";
 import { seeded } from "./chance.ts";
@@ -14,7 +15,7 @@ import type { FaultKind, Strikes } from "./faults.ts";
 import { Journal } from "./journal.ts";
 import type { Logs } from "./logs.ts";
 import { Process } from "./process.ts";
-import type { Cast, Crds } from "./subject.ts";
+import type { Cast } from "./subject.ts";
 
 /** The API server under a test. */
 export interface Ground {
@@ -34,7 +35,7 @@ export interface RigPlan {
   ground: Ground;
   clock: VirtualClock;
   cast: Cast;
-  crds: Crds;
+  crds: ClusterOptions["crds"];
   logs: Logs;
   newId: () => string;
   patience: number;
