@@ -66,7 +66,7 @@ export function advance(chart: Chart, before: Checkpoint, { position, happenings
       put(timers, id, { at: deadline(world.now, happening.delay, happening.event.type), event });
     }
   }
-  const { resource: _resource, dependents: _dependents, ...context } = position.context;
+  const { resource: _resource, dependents: _dependents, now: _now, ...context } = position.context;
   const moved: Checkpoint = { ...before, ...position, context: storable(context, "context"), timers };
   const size = Buffer.byteLength(JSON.stringify([moved.context, timers]));
   if (size > CONTEXT_LIMIT) {

@@ -12,6 +12,8 @@ export type HeldEvent = { type: "resource.changed" } | { type: "resource.deletin
 export interface Observed<T extends KubeObject> {
   resource: T;
   dependents: Dependents;
+  /** The runtime's clock, in milliseconds since the epoch. Unlike `Date.now()`, it follows a simulation. */
+  now: number;
 }
 
 /** The rules of `kubactor verify`. */

@@ -214,10 +214,11 @@ export class Actor implements RunsOwner {
     const reports = [...this.#runs.reports];
     const dependentChanges = this.#dependentChanges;
     const { outrun } = this.#runs;
+    const observed = this.#runs.observed(view.resource);
     const seen = {
       ...view,
-      observed: { resource: view.resource, dependents: this.#runs.dependents },
-      now: environment.clock.now(),
+      observed,
+      now: observed.now,
       newId: environment.newId,
       dependentsChanged: dependentChanges > 0,
       outrun: outrun?.taken,
@@ -232,7 +233,7 @@ export class Actor implements RunsOwner {
     what: Pick<Entry, "checkpoint"> & { stall: Stall | undefined } & Partial<Entry>,
     plan?: Plan,
   ): Promise<KubeObject> {
-    const observed = { resource: view.resource, dependents: this.#runs.dependents };
+    const observed = this.#runs.observed(view.resource);
     const entry = { changed: false, clearsCommand: false, ...what, view, observed };
     const { shown, written } = await this.#ledger.record(object, entry, plan);
     this.isNew = false;

@@ -8,8 +8,9 @@ import type { Report } from "../core/report.ts";
 import type { Cache, CacheSpec } from "../kube/cache.ts";
 import { syncedOrFailed } from "../kube/store.ts";
 import { after } from "../kube/time.ts";
-import type { Dependents, Kube } from "../resource/kube.ts";
+import type { Kube } from "../resource/kube.ts";
 import type { KubeObject } from "../resource/object.ts";
+import type { Observed } from "../resource/resource.ts";
 import { selectorText } from "../resource/selector.ts";
 import { follow } from "./dependents.ts";
 import type { Inbox } from "./inbox.ts";
@@ -63,8 +64,10 @@ export class Runs implements RunHost {
     return this.#draining !== undefined;
   }
 
-  get dependents(): Dependents {
-    return this.stage.dependents.viewFor(this.#owner.object().metadata, () => this.#asked?.caches.values() ?? []);
+  /** The part of the context that is never stored. */
+  observed(resource: KubeObject): Observed<KubeObject> {
+    const dependents = this.stage.dependents.viewFor(resource.metadata, () => this.#asked?.caches.values() ?? []);
+    return { resource, dependents, now: this.stage.environment.clock.now() };
   }
 
   /** Stops the runs that the checkpoint no longer has, and starts its new ones. `inherited` holds those found in status. */
@@ -178,7 +181,7 @@ export class Runs implements RunHost {
   }
 
   inputOf(task: Task): unknown {
-    const observed = typeof task.input === "function" && { resource: this.resource(), dependents: this.dependents };
+    const observed = typeof task.input === "function" && this.observed(this.resource());
     return observed && this.#last ? inputOf(task, this.#last.checkpoint, observed) : task.input;
   }
 

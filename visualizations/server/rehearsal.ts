@@ -170,7 +170,7 @@ export class Rehearsal {
     const controller = this.#controller;
     const { now } = this;
     const view = observe(controller, this.object);
-    const observed = { resource: view.resource, dependents: dependentsAmong(this.dependents) };
+    const observed = { resource: view.resource, dependents: dependentsAmong(this.dependents), now };
     const suspended = view.paused ? ("paused" as const) : undefined;
     const seen = { ...view, observed, suspended, dependentsChanged, now, newId: () => this.#newId() };
     const taken = step(controller, this.progress, seen, [...this.#kept, ...reports]);

@@ -118,7 +118,8 @@ export class Bench {
   /** Takes a step, stores what it asks for and runs its actions. */
   step(extra: Partial<Observation> = {}, reports: readonly Report[] = []): Step {
     const view = observe(this.controller, this.object);
-    const observed = { resource: view.resource, dependents: { get: () => undefined, list: () => [] } };
+    const dependents = { get: () => undefined, list: () => [] };
+    const observed = { resource: view.resource, dependents, now: extra.now ?? this.now };
     const suspended = view.paused ? ("paused" as const) : undefined;
     const seen = { ...view, observed, suspended, now: this.now, newId: this.newId, ...extra };
     this.last = step(this.controller, this.progress, seen, reports);
