@@ -1,14 +1,19 @@
 import { type ChildProcess, execFile, fork } from "node:child_process";
 import { once } from "node:events";
+import { setTimeout as delay } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
+import { distinct, lastValueFrom, mergeMap, take } from "rxjs";
 import { readManifests } from "../src/cli/install.ts";
+import { statusOf } from "../src/core/observe.ts";
 import { installCrd } from "../src/kube/install.ts";
-import { Client } from "../src/kube/client.ts";
+import { Client, type Query } from "../src/kube/client.ts";
 import { connect } from "../src/kube/connect.ts";
 import type { Connection } from "../src/kube/connection.ts";
 import { realEnvironment } from "../src/kube/time.ts";
+import { sourceOf, watch } from "../src/kube/watch.ts";
 import { CRD, type Crd } from "../src/resource/crd.ts";
+import type { Kind, KubeObject } from "../src/resource/object.ts";
 import { type ControlPlane, startControlPlane } from "../src/testing/control-plane.ts";
 
 /** One run's figures, each keyed by its name and unit. */
@@ -23,6 +28,17 @@ export interface Benchmark {
 export interface Usage {
   cpuSeconds: number;
   peakMegabytes: number;
+}
+
+export interface Running {
+  /** Resolves when a controller has synced. */
+  watching: Promise<void>;
+  firstOutput: Promise<string>;
+  usage(): Promise<Usage>;
+  /** Re-checks leave no trace on the server, so they count as over when the process has gone idle. */
+  idle(): Promise<Usage>;
+  /** Kills it. */
+  finish(): Promise<void>;
 }
 
 const CLI = fileURLToPath(new URL("../dist/src/cli/main.js", import.meta.url));
@@ -57,28 +73,55 @@ export class Cluster {
     }
   }
 
-  /** Starts the built command line. `watching` resolves when it has synced, and `finish` kills it. */
-  kubactor(...args: string[]): {
-    watching: Promise<void>;
-    firstOutput: Promise<string>;
-    usage(): Promise<Usage>;
-    finish(): Promise<void>;
-  } {
+  create(kind: Kind, name: string, content: object = {}, namespace: string = "default"): Promise<KubeObject> {
+    const body = { apiVersion: kind.apiVersion, kind: kind.kind, metadata: { name }, ...content };
+    return this.client.request(kind, { name, namespace }, { method: "POST", body });
+  }
+
+  /** Watches from now on. `seen` resolves when the status of `count` objects has changed so as to pass `test`. */
+  async expect(
+    query: Query,
+    count: number,
+    test: (status: Record<string, unknown>) => boolean,
+  ): Promise<{ seen: Promise<unknown> }> {
+    const { client } = this;
+    const { resourceVersion } = (await client.page({ kind: query.kind, name: "none" })).metadata;
+    const passed = watch(sourceOf(client, query), client.api.environment, resourceVersion).pipe(
+      mergeMap((event) =>
+        event.type === "changed" && test(statusOf(event.object)) ? [event.object.metadata.uid] : [],
+      ),
+      distinct(),
+      take(count),
+    );
+    return { seen: lastValueFrom(passed) };
+  }
+
+  /** Starts the built command line. */
+  kubactor(...args: string[]): Running {
     const child = fork(CLI, args, {
       execArgv: ["--import", USAGE_PROBE],
       env: { ...process.env, KUBECONFIG: this.#plane.kubeconfig },
       stdio: ["ignore", "pipe", "pipe", "ipc"],
     });
     this.#children.push(child);
+    const usage = async (): Promise<Usage> => {
+      child.send("usage");
+      const [{ userCPUTime, systemCPUTime, maxRSS }] = (await once(child, "message")) as [NodeJS.ResourceUsage];
+      return { cpuSeconds: (userCPUTime + systemCPUTime) / 1e6, peakMegabytes: maxRSS / 1024 };
+    };
     return {
       watching: new Promise((resolve) =>
         child.stderr?.on("data", (lines: Buffer) => lines.includes("Watching") && resolve()),
       ),
       firstOutput: new Promise((resolve) => child.stdout?.setEncoding("utf8").on("data", resolve)),
-      async usage(): Promise<Usage> {
-        child.send("usage");
-        const [{ userCPUTime, systemCPUTime, maxRSS }] = (await once(child, "message")) as [NodeJS.ResourceUsage];
-        return { cpuSeconds: (userCPUTime + systemCPUTime) / 1e6, peakMegabytes: maxRSS / 1024 };
+      usage,
+      async idle(): Promise<Usage> {
+        let now = await usage();
+        for (let last = -1; now.cpuSeconds - last > 0.01; now = await usage()) {
+          last = now.cpuSeconds;
+          await delay(500);
+        }
+        return now;
       },
       async finish(): Promise<void> {
         child.kill("SIGKILL");

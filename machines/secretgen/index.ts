@@ -1,6 +1,14 @@
-import { defineController, Secret } from "kubactor";
-import { machine as password } from "./password/machine.ts";
-import { Password } from "./password/resource.ts";
-import { projection } from "./status.ts";
+import { defineOperator } from "kubactor";
+import { z } from "zod";
+import { createControllers } from "./controllers.ts";
+import { CONSENT } from "./template/tasks.ts";
 
-export default [defineController({ resource: Password, machine: password, owns: [Secret], projection })];
+export default defineOperator({
+  options: z.object({
+    requireAccountConsent: z
+      .boolean()
+      .default(false)
+      .describe(`A SecretTemplate may read only as a ServiceAccount with the annotation ${CONSENT}: "true".`),
+  }),
+  controllers: ({ options }) => createControllers(options),
+});

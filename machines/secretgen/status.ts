@@ -14,9 +14,11 @@ type GenericStatus = z.output<typeof genericStatus> & { observedGeneration: numb
 const DESCRIPTION_BYTES = 80;
 
 /** Exactly one condition, true and without timestamps. */
-export function projection({ ready, problem, generation, observedGeneration }: Summary): StatusPatch<GenericStatus> {
-  const [type, description] = problem
-    ? ["ReconcileFailed", shortened(`Reconcile failed: ${problem.message}`)]
+export function projection(summary: Summary): StatusPatch<GenericStatus> {
+  const { ready, stalled, problem, message, generation, observedGeneration } = summary;
+  const failed = stalled || problem !== undefined;
+  const [type, description] = failed
+    ? ["ReconcileFailed", shortened(`Reconcile failed: ${message}`)]
     : ready
       ? ["ReconcileSucceeded", "Reconcile succeeded"]
       : ["Reconciling", "Reconciling"];
@@ -27,7 +29,7 @@ export function projection({ ready, problem, generation, observedGeneration }: S
       Reconciling: undefined,
       ReconcileSucceeded: undefined,
       ReconcileFailed: undefined,
-      [type]: { status: "True", message: problem?.message || undefined, lastTransitionTime: undefined },
+      [type]: { status: "True", message: (failed && message) || undefined, lastTransitionTime: undefined },
     },
   };
 }

@@ -149,6 +149,8 @@ function checkOptions(options: ControllerOptions, name: string, chart: Chart): v
   for (const selector of [options.selector, ...(options.watches ?? []).map((watch) => watch.selector)]) {
     selectorText(selector);
   }
+  const aimless = options.watches?.find(({ refs, map }) => !refs && !map);
+  need(!aimless, `its watch on ${aimless?.resource.kind} needs refs or map, to tell which resources a change concerns`);
 
   if (checkpoint === "memory") {
     const fragile = [...chart.tasks.values()].find(isFragile);

@@ -2,7 +2,7 @@ import { CHANGED, DEPENDENTS } from "./chart.ts";
 import { PAUSED_ANNOTATION } from "./controller.ts";
 import { nextDeadline } from "./countdown.ts";
 import { type Acceptance, acceptance, isStream, type Tree } from "./outline/tree.ts";
-import { exactSpanOf, spanOf } from "./span.ts";
+import { periodOf, spanOf } from "./span.ts";
 import type { Health, Standing } from "./standing.ts";
 
 /** How long a controller may leave something unanswered before it is taken to be away. */
@@ -104,7 +104,7 @@ function rest(standing: Standing, tree: Tree | undefined, commands: readonly Off
   const timers = standing.timers.map((timer) => {
     const left = nextDeadline(timer, now) - now;
     const due = left >= 0 ? `due in ${spanOf(left)}` : `due ${spanOf(-left)} ago`;
-    return `the timer ${brief(timer.id)}, ${due}${timer.period ? ` and then every ${exactSpanOf(timer.period)}` : ""}`;
+    return `the timer ${brief(timer.id)}, ${due}${timer.period ? ` and then every ${periodOf(timer.period)}` : ""}`;
   });
   if (!tree) return timers;
 

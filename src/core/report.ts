@@ -51,7 +51,8 @@ export function deliver(draft: Draft, report: Report, settled: Checkpoint | unde
         draft.send(event, `${name}.error`, recorded({ done: true }));
         return true;
       }
-      const last = [draft.checkpoint, settled]
+      // A message about an earlier spec would mislead, and taking a change costs a write anyway.
+      const last = [draft.checkpoint, settled?.observed === draft.checkpoint.observed ? settled : undefined]
         .map((checkpoint) => checkpoint?.tasks[task.id])
         .find((record) => record?.error !== undefined);
       draft.amend(recorded(failureOf(report.error, task, last, now)));

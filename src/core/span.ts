@@ -14,6 +14,12 @@ export function spanOf(milliseconds: number): string {
   return seconds < 172_800 ? `${Math.round(seconds / 3600)}h` : `${Math.round(seconds / 86_400)}d`;
 }
 
+/** A timer's period in two units at most, since one that was worked out from a deadline is seldom round. */
+export function periodOf(milliseconds: number): string {
+  const [, step = 1] = UNITS[UNITS.findIndex(([, length]) => length <= milliseconds) + 1] ?? [];
+  return exactSpanOf(milliseconds < 1 ? 0 : Math.round(milliseconds / step) * step);
+}
+
 /** A length of time with nothing rounded off, such as `1h 30m`. */
 export function exactSpanOf(milliseconds: number): string {
   let left = Math.max(0, Math.round(milliseconds));

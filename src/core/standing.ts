@@ -51,15 +51,18 @@ export function standingOf(object: KubeObject, tree: Tree | undefined, live?: Ch
   const conditions = conditionsOf(object);
   const holds = (type: string): Record<string, unknown> | undefined =>
     conditions.find((condition) => condition.type === type && condition.status === "True");
-  const stalled = holds("Stalled");
-  const stall = stalled ? [stalled.reason, stalled.message].filter(isText).join(": ") : undefined;
   const tasks = Object.values(checkpoint?.tasks ?? {});
+  const isRetrying = tasks.some(({ error }) => error !== undefined);
+  // A controller with a projection of its own has no Stalled condition, but by custom one whose type ends so.
+  const failed = conditions.find(({ type, status }) => isText(type) && type.endsWith("Failed") && status === "True");
+  const stalled = holds("Stalled") ?? (isRetrying || holds("Ready") ? undefined : failed);
+  const stall = stalled ? [stalled.reason ?? stalled.type, stalled.message].filter(isText).join(": ") : undefined;
   const message = conditions.find(({ type }) => type === "Ready")?.message;
 
   const healths: [Standing["health"], unknown][] = [
     ["paused", annotations?.[PAUSED_ANNOTATION] === "true"],
     ["stalled", stalled ?? unreadable ?? (tags.includes("stalled") || tasks.some(({ terminal }) => terminal))],
-    ["failing", tasks.some(({ error }) => error !== undefined)],
+    ["failing", isRetrying],
     ["ready", !deletionTimestamp && (holds("Ready") ?? tags.includes("ready"))],
     ["working", Object.entries(checkpoint?.tasks ?? {}).some(([id, { done }]) => !done && !isStream(tree, id))],
   ];

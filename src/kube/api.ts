@@ -14,6 +14,8 @@ export interface ApiRequest {
   patch?: "merge" | "json" | "apply";
   accept?: string | undefined;
   signal?: AbortSignal | undefined;
+  /** Someone else's, to send in place of our credentials. */
+  token?: string | undefined;
 }
 
 const PATCH_TYPES = {
@@ -73,7 +75,7 @@ export class Api {
   }
 
   async #exchange<T>(
-    { method = "GET", path, query = {}, body, patch, accept = "application/json", signal }: ApiRequest,
+    { method = "GET", path, query = {}, body, patch, accept = "application/json", signal, token }: ApiRequest,
     deadline: number,
     longLived: boolean,
     read: (response: HttpResponse) => Promise<T>,
@@ -100,6 +102,7 @@ export class Api {
         body: text,
         signal: stop.signal,
         longLived,
+        token,
       });
       this.#throttle.record(response.status, response.headers["retry-after"]);
       if (response.status < 300) return await read(response);

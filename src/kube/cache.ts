@@ -14,8 +14,10 @@ export interface CacheSpec extends Query {
   index?: (object: KubeObject) => string | undefined;
 }
 
+const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
+
 /** Whether version `a` is later than `b`. Kubernetes' own servers count up; with any other, what differs is later. */
-function isLater(a: string, b: string): boolean {
+export function isLater(a: string, b: string): boolean {
   if (!/^\d+$/.test(a) || !/^\d+$/.test(b)) return a !== b;
   return a.length === b.length ? a > b : a.length > b.length;
 }
@@ -163,6 +165,11 @@ export class Cache {
     const { managedFields, ...metadata } = full;
     // Managed fields are often half of an object, and only those of our own applies are ever read.
     const applied = metadataOnly ? undefined : managedFields?.filter(isOurApply);
+    // kubectl's record of its last apply is a copy of the whole object, a Secret's data included.
+    if (metadataOnly && metadata.annotations?.[LAST_APPLIED] !== undefined) {
+      const { [LAST_APPLIED]: _copy, ...annotations } = metadata.annotations;
+      metadata.annotations = annotations;
+    }
     const slim = applied?.length ? { ...metadata, managedFields: applied } : metadata;
     const object = { ...(metadataOnly ? { apiVersion, kind } : whole), metadata: slim };
     return filter?.(object) === false ? undefined : freeze(trim ? trim(object) : object);
@@ -170,7 +177,7 @@ export class Cache {
 }
 
 /** The server takes objects that are nested deep enough to overflow the stack, so what lies deeper stays unfrozen. */
-function freeze<T>(value: T, depthLeft: number = 100): T {
+export function freeze<T>(value: T, depthLeft: number = 100): T {
   if (typeof value === "object" && value !== null && depthLeft > 0) {
     for (const member of Object.values(Object.freeze(value))) freeze(member, depthLeft - 1);
   }

@@ -23,8 +23,8 @@ export interface Page<T> {
   items: T[];
 }
 
-/** A request about one object. A `POST` goes to its collection. */
-export type ObjectRequest = Omit<ApiRequest, "path"> & { subresource?: "status" };
+/** A request about one object. A `POST` goes to its collection, unless it names a subresource. */
+export type ObjectRequest = Omit<ApiRequest, "path"> & { subresource?: "status" | "token" };
 
 const PAGE_SIZE = 500;
 
@@ -47,7 +47,8 @@ export class Client {
     if (namespaced && !namespace) throw new Error(`The ${kind.kind} "${name}" needs a namespace.`);
     const collection = await this.#collection(kind, namespace);
     const object = [collection, segment(name, "name"), request.subresource].filter(Boolean).join("/");
-    return this.api.request({ ...request, path: request.method === "POST" ? collection : object });
+    const creates = request.method === "POST" && !request.subresource;
+    return this.api.request({ ...request, path: creates ? collection : object });
   }
 
   get<T = KubeObject>(kind: Kind, name: ObjectName, signal?: AbortSignal): Promise<T | undefined> {

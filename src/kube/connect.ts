@@ -65,23 +65,26 @@ function openConnection({ cluster, namespace }: Target, store: CredentialStore, 
   const endpoint = endpointOptions(url, cluster);
   const transport = url.protocol === "https:" ? https : http;
   const inFlight = new Set<(reason: unknown) => void>();
-  let pool: Pool | undefined;
+  // The server goes by a client certificate before any token, so another's token never travels on our own connections.
+  const pools = new Map<"own" | "others", Pool>();
 
-  function poolFor({ cert, key }: Credentials): Pool {
-    if (pool && pool.cert === cert) return pool;
+  function poolFor(whose: "own" | "others", { cert, key }: Credentials): Pool {
+    const last = pools.get(whose);
+    if (last && last.cert === cert) return last;
     // A connection keeps the identity of its handshake, so a new certificate needs new ones.
-    if (pool) retire(pool);
-    pool = {
+    if (last) retire(last);
+    const pool = {
       cert,
       secureContext: createSecureContext({ ca: cluster.ca, cert, key }),
       shared: newAgent({ keepAlive: true, keepAliveMsecs: TCP_KEEP_ALIVE_MS, maxSockets: MAX_SHARED_CONNECTIONS }),
       longLived: newAgent({ keepAlive: true, keepAliveMsecs: TCP_KEEP_ALIVE_MS }),
     };
+    pools.set(whose, pool);
     return pool;
   }
 
   function start(request: HttpRequest, credentials: Credentials): http.ClientRequest {
-    const { secureContext, shared, longLived } = poolFor(credentials);
+    const { secureContext, shared, longLived } = poolFor(request.token === undefined ? "own" : "others", credentials);
     const options = {
       ...endpoint,
       secureContext,
@@ -128,9 +131,10 @@ function openConnection({ cluster, namespace }: Target, store: CredentialStore, 
       }
 
       async function exchange(): Promise<void> {
-        const used = await store.current();
+        const { token } = request;
+        const used = token === undefined ? await store.current() : { headers: { Authorization: `Bearer ${token}` } };
         let answer = await attempt(used);
-        const renewed = answer.statusCode === 401 ? await store.renew(used) : used;
+        const renewed = answer.statusCode === 401 && token === undefined ? await store.renew(used) : used;
         if (renewed !== used) {
           answer.destroy();
           answer = await attempt(renewed);
@@ -149,9 +153,8 @@ function openConnection({ cluster, namespace }: Target, store: CredentialStore, 
   function close(): void {
     for (const fail of inFlight) fail(new Error(`The connection to ${cluster.server} was closed.`));
     store.interrupt();
-    pool?.shared.destroy();
-    pool?.longLived.destroy();
-    pool = undefined;
+    for (const { shared, longLived } of pools.values()) for (const agent of [shared, longLived]) agent.destroy();
+    pools.clear();
   }
 
   const trust = { ca: cluster.ca, insecure: cluster.insecure, serverName: cluster.tlsServerName };

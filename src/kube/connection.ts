@@ -9,6 +9,8 @@ export interface HttpRequest {
   signal?: AbortSignal;
   /** A watch: it gets a connection of its own, so that it never delays other requests. */
   longLived?: boolean;
+  /** A bearer token to send in place of all the connection's own credentials. */
+  token?: string | undefined;
 }
 
 /** The server's answer, of any status. Read `body` to its end or abort the request, or its connection stays taken. */

@@ -3,7 +3,7 @@ import { filter, firstValueFrom, merge, mergeMap, type Subscription, throwError 
 import type { Change } from "../resource/kube.ts";
 import { isRecord, type Kind, type KubeObject, type Metadata, type ObjectName, sameKind } from "../resource/object.ts";
 import { matchesSelector, selectorText } from "../resource/selector.ts";
-import { Cache, type CacheSpec } from "./cache.ts";
+import { Cache, type CacheSpec, isLater } from "./cache.ts";
 import type { Client, ObjectRequest, Query } from "./client.ts";
 import { hasStatus, ifMissing } from "./errors.ts";
 import { sourceOf, watch } from "./watch.ts";
@@ -56,16 +56,25 @@ export class Store {
     return { cache: entry.cache, release };
   }
 
-  /** The whole object if a cache has it, `null` if a cache knows that there is none, and otherwise `undefined`. */
+  /**
+   * The whole object if a cache has it, `null` if a cache knows that there is none, and otherwise `undefined`.
+   * Watches run at their own pace, so caches that disagree give no answer: the one that woke the reader may be ahead.
+   */
   peek(kind: Kind, name: ObjectName): KubeObject | null | undefined {
-    let answer: null | undefined;
+    let whole: KubeObject | undefined;
+    let latest: string | undefined;
+    let isAbsent = false;
     for (const { spec, objects, synced } of this.#cachesOf(kind, name)) {
       if (!synced.value) continue;
       const cached = objects.get(name);
-      if (cached && !spec.metadataOnly && !spec.trim) return cached;
-      if (!cached && !spec.selector && !spec.filter && covers(spec, name.namespace)) answer = null;
+      isAbsent ||= !cached && !spec.selector && !spec.filter && covers(spec, name.namespace);
+      if (!cached) continue;
+      const version = cached.metadata.resourceVersion;
+      if (latest === undefined || isLater(version, latest)) [latest, whole] = [version, undefined];
+      if (version === latest && !spec.metadataOnly && !spec.trim) whole = cached;
     }
-    return answer;
+    if (!isAbsent) return whole;
+    return latest === undefined ? null : undefined;
   }
 
   async get(kind: Kind, name: ObjectName, signal?: AbortSignal): Promise<KubeObject | undefined> {

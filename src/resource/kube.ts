@@ -43,15 +43,26 @@ export interface Primaries<TPrimary> {
   list(namespace?: string): TPrimary[];
 }
 
-/** Objects that a controller depends on without owning them. */
+/** An object, or its name. One with no namespace is in that of the object at hand, and `undefined` names none. */
+export type Named = string | ObjectName | KubeObject | undefined;
+
+/** Objects that a controller depends on without owning them. It needs `refs`, `map` or both. */
 export interface Watch<T extends KubeObject, TPrimary> extends DependentOptions<T> {
   resource: Kind<T>;
   /** All namespaces by default. */
   namespace?: string;
   name?: string;
   selector?: LabelSelector;
-  /** Names the resources that a change concerns. */
-  map(this: void, change: Change<T>, primaries: Primaries<TPrimary>): Iterable<string | ObjectName | KubeObject>;
+  /** Names the objects that a resource refers to, and whose changes therefore concern it. */
+  refs?(this: void, resource: TPrimary): Iterable<Named>;
+  /** Names the resources that a change concerns. `watched` reads what the controller's watches have cached. */
+  map?(this: void, change: Change<T>, primaries: Primaries<TPrimary>, watched: Dependents): Iterable<Named>;
+}
+
+/** The cluster as a ServiceAccount of the resource's namespace may read it. */
+export interface Reader {
+  /** Asks the server. Rejects with an `ApiError` if there is no such object, or the account may not read it. */
+  read<T extends KubeObject>(kind: Kind<T>, name: string): Promise<T>;
 }
 
 /** A Kubernetes Event about the resource. */
@@ -106,6 +117,8 @@ export interface Kube {
     create: Kube["create"];
     delete: Kube["delete"];
   };
+  /** Reads with a ServiceAccount's rights in place of the controller's, by a token that is asked for and kept an hour. */
+  as(serviceAccount: string): Promise<Reader>;
   /** Records a Kubernetes Event in the background. Repeats are counted, and a flood is dropped. */
   event(event: EventDraft): void;
 }

@@ -1,12 +1,14 @@
 import { filter, type Subscription } from "rxjs";
 import type { Compiled } from "../core/controller.ts";
-import type { Cache, CacheSpec } from "../kube/cache.ts";
+import { type Cache, type CacheSpec, freeze } from "../kube/cache.ts";
 import { childSelector, ownerNamedBy } from "../kube/ownership.ts";
-import type { Change, DependentOptions, Dependents, Primaries } from "../resource/kube.ts";
-import { type Kind, type KubeObject, keyOf, nameIn, type ObjectName, sameKind } from "../resource/object.ts";
+import type { Change, DependentOptions, Dependents, Named, Primaries, Watch } from "../resource/kube.ts";
+import { type Kind, type KubeObject, keyOf, type ObjectName, sameKind } from "../resource/object.ts";
+import { type AnyResource, parseObject } from "../resource/resource.ts";
 import { matchesSelector } from "../resource/selector.ts";
 import { cacheSpecOf, guarded, readable } from "./cache-spec.ts";
 import type { News } from "./inbox.ts";
+import { namesIn, References } from "./references.ts";
 import type { Services } from "./services.ts";
 
 /** Opens a cache for as long as `lifetime`, and passes on its changes once it has synced. */
@@ -29,6 +31,8 @@ export class DependentCaches {
   readonly watched: Cache[];
   readonly #controller: Compiled;
   readonly #namespaced: boolean;
+  /** Guards read the same objects over and over, and each version's spec is parsed once. */
+  readonly #parsed: WeakMap<KubeObject, KubeObject> = new WeakMap();
 
   constructor(
     controller: Compiled,
@@ -43,15 +47,18 @@ export class DependentCaches {
     const open = (
       options: DependentOptions<KubeObject> & { resource: Kind },
       narrowing: Partial<CacheSpec>,
-      concerned: (change: Change<KubeObject>) => Iterable<string | ObjectName | KubeObject | undefined>,
+      concerned: (change: Change<KubeObject>) => Iterable<Named>,
+      references?: References,
     ): Cache =>
       follow(services, { ...cacheSpecOf(options.resource, options, notices), ...narrowing }, lifetime, (change) => {
-        const previous = change.previous && readable(options.resource, change.previous);
-        const current = change.current && readable(options.resource, change.current);
+        const previous = change.previous && this.#readable(options.resource, change.previous);
+        const current = change.current && this.#readable(options.resource, change.current);
         const shown = { previous, current, object: (current ?? previous) as KubeObject };
+        const mapped = guarded(notices, "map", change.object, () => this.#keysOf(concerned(shown), change.object), []);
+        const keys = new Set([...mapped, ...(references?.to(change.object.metadata) ?? [])]);
+        if (keys.size === 0) return;
         const raises = guarded(notices, "when", change.object, () => options.when?.(shown) ?? true, true);
-        const keys = guarded(notices, "map", change.object, () => this.#keysOf(concerned(shown), change.object), []);
-        for (const key of new Set(keys)) notify(key, { change, raises });
+        for (const key of keys) notify(key, { change, raises });
       });
 
     const selector = childSelector(controller.name);
@@ -69,15 +76,20 @@ export class DependentCaches {
     const lookUp: Primaries<KubeObject> = {
       get: (name, namespace) => {
         const found = primaries.objects.get({ name, namespace });
-        return found && readable(controller.resource, found);
+        return found && this.#readable(controller.resource, found);
       },
-      list: (namespace) => primaries.objects.list(namespace).map((found) => readable(controller.resource, found)),
+      list: (namespace) => primaries.objects.list(namespace).map((found) => this.#readable(controller.resource, found)),
     };
-    this.watched = (controller.options.watches ?? []).map((watch) =>
-      open(watch, { namespace: watch.namespace ?? only, name: watch.name, selector: watch.selector }, (change) =>
-        watch.map(change, lookUp),
-      ),
-    );
+    this.watched = (controller.options.watches ?? []).map((watch) => {
+      const { resource, namespace = only, name, selector, refs, map } = watch;
+      const beside = ({ metadata }: KubeObject): Dependents => this.viewFor({ ...metadata, name: "" }, () => []);
+      return open(
+        watch,
+        { namespace, name, selector },
+        (change) => map?.(change, lookUp, beside(change.object)) ?? [],
+        refs && indexReferences(controller, { resource, refs }, primaries, services, lifetime),
+      );
+    });
   }
 
   cacheOf(kind: Kind): Cache | undefined {
@@ -107,7 +119,7 @@ export class DependentCaches {
         const found =
           children.find(({ metadata }) => metadata.name === name && (metadata.namespace ?? namespace) === namespace) ??
           watched.map(({ objects }) => objects.get({ name, namespace }) ?? objects.get({ name })).find(Boolean);
-        return found && readable(kind, found);
+        return found && this.#readable(kind, found);
       },
       list: (kind, { namespace, selector } = {}) => {
         const { children, watched } = cachesOf(kind);
@@ -119,18 +131,42 @@ export class DependentCaches {
           ),
         ].filter(({ metadata }) => matchesSelector(selector, metadata.labels));
         const byKey = new Map(candidates.map((object) => [keyOf(object.metadata), object]));
-        return [...byKey].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, object]) => readable(kind, object));
+        return [...byKey].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, object]) => this.#readable(kind, object));
       },
     };
   }
 
-  /** A name without a namespace means the changed object's own. */
-  #keysOf(targets: Iterable<string | ObjectName | KubeObject | undefined>, changed: KubeObject): string[] {
-    // A lone name is iterable too, letter by letter.
-    return [...(typeof targets === "string" ? [targets] : targets)].flatMap((target) => {
-      if (!target) return [];
-      const { name, namespace = changed.metadata.namespace } = nameIn(target);
-      return keyOf({ name, namespace: this.#namespaced ? namespace : undefined });
-    });
+  #readable<T extends KubeObject>(kind: Kind<T>, cached: KubeObject): T {
+    if (!(kind as AnyResource).definition) return cached as T;
+    const parsed = this.#parsed.get(cached) ?? freeze(readable(kind, cached));
+    this.#parsed.set(cached, parsed);
+    return parsed as T;
   }
+
+  #keysOf(targets: Iterable<Named>, changed: KubeObject): string[] {
+    return namesIn(targets, changed.metadata).map((name) => (this.#namespaced ? keyOf(name) : name.name));
+  }
+}
+
+/** Keeps an index of what a watch's `refs` says about each cached resource, for as long as `lifetime`. */
+function indexReferences(
+  controller: Compiled,
+  { resource: kind, refs }: Required<Pick<Watch<KubeObject, KubeObject>, "resource" | "refs">>,
+  primaries: Cache,
+  { notices }: Services,
+  lifetime: Subscription,
+): References {
+  const references = new References(kind);
+  const index = (stored: KubeObject): void => {
+    const { object, invalid } = parseObject(controller.resource, stored);
+    const names = invalid ? [] : guarded(notices, "refs", stored, () => namesIn(refs(object), stored.metadata), []);
+    references.set(keyOf(stored.metadata), names);
+  };
+  for (const object of primaries.objects.list()) index(object);
+  lifetime.add(
+    primaries.changes.subscribe(({ current, object }) =>
+      current ? index(current) : references.set(keyOf(object.metadata), []),
+    ),
+  );
+  return references;
 }

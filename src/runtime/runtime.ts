@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import type { Logger } from "pino";
 import { type Controller, compiledOf } from "../core/controller.ts";
+import { Accounts } from "../kube/accounts.ts";
 import type { Cache } from "../kube/cache.ts";
 import { Client, type Query } from "../kube/client.ts";
 import type { Connection } from "../kube/connection.ts";
@@ -56,6 +57,7 @@ export function startRuntime(controllers: readonly Controller[], options: Runtim
   const notices = new Notices(log, clock);
   const services: Services = {
     store: new Store(client, (query, error) => reportWatch(notices, query, error, options.installHint)),
+    accounts: new Accounts(client),
     environment,
     namespace: options.namespace,
     log,

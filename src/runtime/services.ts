@@ -3,6 +3,7 @@ import type { Task } from "../core/chart.ts";
 import type { HistoryEntry } from "../core/checkpoint.ts";
 import type { Compiled } from "../core/controller.ts";
 import type { Step } from "../core/step.ts";
+import type { Accounts } from "../kube/accounts.ts";
 import type { Cache } from "../kube/cache.ts";
 import type { Store } from "../kube/store.ts";
 import type { Environment } from "../kube/time.ts";
@@ -27,6 +28,7 @@ export interface Committed {
 /** What all the controllers of one process share. */
 export interface Services {
   store: Store;
+  accounts: Accounts;
   environment: Environment;
   /** The only namespace whose resources, children and watched objects are cached, unless a watch names another. */
   namespace: string | undefined;

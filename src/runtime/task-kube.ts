@@ -16,7 +16,7 @@ export interface Caller extends Parent {
 }
 
 /** The `kube` of one attempt of a task. What it returns is the task's own to change. */
-export function createKube({ store, recorder }: Stage, caller: Caller): Kube {
+export function createKube({ store, accounts, recorder }: Stage, caller: Caller): Kube {
   const { signal } = caller;
   const children = new Children(store, caller);
   const unowned = new Unowned(store, children, caller);
@@ -63,6 +63,14 @@ export function createKube({ store, recorder }: Stage, caller: Caller): Kube {
       apply: async (kind, draft) => copyOf(kind, await unowned.apply(kind, draft as Draft<UnknownObject>)),
       create: async (kind, draft) => copyOf(kind, await unowned.create(kind, draft as Draft<UnknownObject>)),
       delete: async (kind, name, namespace) => unowned.delete(kind, await children.place(kind, name, namespace)),
+    },
+    async as(serviceAccount) {
+      const account = { name: serviceAccount, namespace: caller.metadata.namespace };
+      await accounts.admit(account, signal);
+      return {
+        read: async (kind, name) =>
+          copyOf(kind, await accounts.read(account, kind, await children.place(kind, name), signal)),
+      };
     },
     event(event) {
       recorder.record(caller.controller, caller.resource, event);

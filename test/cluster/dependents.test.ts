@@ -1,4 +1,4 @@
-import { ConfigMap, Secret } from "kubactor";
+import { ConfigMap, externalResource, Namespace, Secret } from "kubactor";
 import { expect, test } from "vitest";
 import { isWrite } from "../support/proxy.ts";
 import { defineWidget } from "../support/widget.ts";
@@ -45,6 +45,48 @@ test("a watch wakes only the resources that its map names, for creation, change 
     [{ key: "1" }, { key: "2" }],
     [{ key: "2" }, undefined],
   ]);
+});
+
+test("a watch wakes the resources that refer to an object now, also to a cluster-scoped one", async () => {
+  const world = await createWorld();
+  const ran: string[] = [];
+  const watches = [
+    { resource: ConfigMap, refs: ({ spec }: any) => [spec.note] },
+    {
+      resource: externalResource("v1", "Namespace"),
+      refs: ({ spec, metadata }: any) => [spec.size > 1 && metadata.namespace],
+    },
+  ];
+  await world.start(looping(({ resource }) => void ran.push(resource.metadata.name), { watches }));
+  await settle(world, { user: { note: "a" }, former: { note: "a" }, wide: { size: 2 } });
+  await world.patch(Widget, "former", { spec: { note: "b" } });
+  await world.until(Widget, "former", { status: { observedGeneration: 2 } });
+  ran.length = 0;
+  await world.create(ConfigMap, "a");
+  await expect.poll(() => ran).toEqual(["user"]);
+  await world.patch(Namespace, world.namespace, { metadata: { labels: { a: "b" } } });
+  await world.lull();
+  await expect.poll(() => ran).toEqual(["user", "wide"]);
+  expect(() => looping(() => {}, { watches: [{ resource: Secret }] })).toThrow("its watch on Secret needs refs or map");
+});
+
+test("a task that one watch has woken does not read an older copy from another", async () => {
+  const world = await createWorld();
+  const read: unknown[] = [];
+  const watches = [
+    { resource: ConfigMap, selector: { matchLabels: { slow: "yes" } }, map: () => [] },
+    { resource: ConfigMap, metadataOnly: true, refs: () => ["a"] },
+  ];
+  await world.create(ConfigMap, "a", { metadata: { labels: { slow: "yes" } }, data: { key: "old" } });
+  await world.start(
+    looping(async ({ kube }) => void read.push((await kube.get(ConfigMap, "a"))?.data?.key), { watches }),
+  );
+  await settle(world, { user: {} });
+  world.proxy.silence("slow");
+  await world.patch(ConfigMap, "a", { data: { key: "new" } });
+  await expect.poll(() => read).toEqual(["old", "new"]);
+  await world.delete(ConfigMap, "a");
+  await expect.poll(() => read).toEqual(["old", "new", undefined]);
 });
 
 test("a watch can be limited by name or selector", async () => {

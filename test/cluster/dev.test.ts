@@ -69,6 +69,10 @@ test("dev brings the example to Ready, reloads on each edit, survives a broken o
   writeFileSync(tasks, source.replace("http://", "https://"));
   await expect.poll(() => field("website/hello", ".status.url")).toBe("https://hello");
 
+  const machine = join(project, "machine.ts");
+  writeFileSync(machine, readFileSync(machine, "utf8").replace('{ on: { Resume: "Publishing" } }', "{}"));
+  await dev.untilSays("dead-end in Suspended");
+
   const example = join(project, "examples", "hello.yaml");
   writeFileSync(example, readFileSync(example, "utf8").replace("Hello from", "Goodbye from"));
   await expect.poll(() => field("configmap/hello", ".data")).toContain("Goodbye from");

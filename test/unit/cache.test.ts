@@ -33,6 +33,13 @@ test("a relist gives only true differences, and a new UID as a deletion and a cr
   expect(changes).toEqual(["edited@2 → edited@6", "old@4 → none", "none → new@8", "gone@3 → none"]);
 });
 
+test("a metadata-only cache drops kubectl's copy of the object", () => {
+  const applied = object("a", 1);
+  applied.metadata.annotations = { "kubectl.kubernetes.io/last-applied-configuration": '{"data":{}}', note: "kept" };
+  const { cache } = cacheOf([applied], 1, { metadataOnly: true });
+  expect(cache.objects.list()[0]!.metadata.annotations).toEqual({ note: "kept" });
+});
+
 test("a write made during a relist outlives it", () => {
   const { cache, list, changes } = cacheOf([object("edited", 1)], 1);
   list([object("edited", 1)], 5, () => {

@@ -25,7 +25,8 @@ test("crds prints one document for each kind, with no cluster", async () => {
   const { stdout, code } = await runCli(["crds", "website", "secretgen", "machines/website"]);
   expect(parseAllDocuments(stdout).map((document) => document.getIn(["metadata", "name"]))).toEqual([
     "websites.example.com",
-    "passwords.secretgen.k14s.io",
+    ...["passwords", "rsakeys", "sshkeys", "certificates"].map((plural) => `${plural}.secretgen.k14s.io`),
+    ...["secretexports", "secretimports", "secrettemplates"].map((plural) => `${plural}.secretgen.carvel.dev`),
   ]);
   expect(code).toBe(0);
 });
@@ -92,11 +93,13 @@ describe("start-up loads only what it uses", () => {
   test("run", async () => {
     expect(await packagesLoadedBy("run", "secretgen")).toEqual([
       "commander",
+      "p-limit",
       "pino",
       "rxjs",
       "secretgen",
       "xstate",
       "yaml",
+      "yocto-queue",
       "zod",
     ]);
   });

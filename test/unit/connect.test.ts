@@ -387,6 +387,14 @@ describe("credentials", () => {
     expect((await echo(await openAs((await serve()).cluster, user))).name).toBe("alice");
   });
 
+  it("sends another's token with none of its own credentials", async () => {
+    const certificate = { "client-certificate-data": base64(pki.alice.cert), "client-key-data": base64(pki.alice.key) };
+    const connection = await openAs((await serve()).cluster, { ...certificate, as: "eve" });
+    expect((await echo(connection)).name).toBe("alice");
+    const { name, headers } = await echo(connection, { token: "theirs" });
+    expect([name, headers.authorization, headers["impersonate-user"]]).toEqual([undefined, "Bearer theirs", undefined]);
+  });
+
   it("moves to a new certificate once its key is there too, without cutting a watch", async () => {
     const server = await serve();
     const user = { "client-certificate": write("crt", pki.alice.cert), "client-key": write("key", pki.alice.key) };

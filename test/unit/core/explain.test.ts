@@ -1,11 +1,14 @@
 import { describe, expect, test } from "vitest";
+import { and, not, or } from "xstate";
 import { explain } from "../../../src/core/explain.ts";
 import { parseOutline } from "../../../src/core/outline/format.ts";
 import { treeOf } from "../../../src/core/outline/tree.ts";
 import { crdOf, outlineOf } from "../../../src/core/outline.ts";
+import { periodOf, spanOf } from "../../../src/core/span.ts";
 import { standingOf } from "../../../src/core/standing.ts";
+import { TerminalError } from "../../../src/resource/errors.ts";
 import { matchesSelector, parseSelector } from "../../../src/resource/selector.ts";
-import { type Bench, CHANGED, chart, compile, DELETING, EPOCH, nest, started } from "./harness.ts";
+import { Bench, CHANGED, chart, compile, DELETING, DEPENDENTS, EPOCH, nest, started } from "./harness.ts";
 
 const MINUTE = 60_000;
 
@@ -15,6 +18,137 @@ function ask(bench: Bench, later = 0, leaseEnded?: number) {
   const metadata = { ...bench.object.metadata, managedFields: [{ time: new Date(bench.now).toISOString() }] };
   return explain(standingOf({ ...bench.object, metadata }, tree), tree, { now: bench.now + later, leaseEnded });
 }
+
+describe("what an object waits for", () => {
+  const machine = chart(
+    {
+      Busy: { invoke: { src: "work", onDone: "Live" }, on: { [DELETING]: {} } },
+      Live: {
+        after: { 300000: "Busy" },
+        always: { guard: "expired", target: "Busy" },
+        on: { [CHANGED]: "Busy", [DEPENDENTS]: "Busy", Go: "Busy", Set: { guard: "expired", target: "Busy" } },
+      },
+      Cleaning: {},
+    },
+    { on: { [DELETING]: ".Cleaning" } },
+    { guards: { expired: () => false } },
+  );
+  const live = () => {
+    const bench = started(machine);
+    bench.finish();
+    return bench;
+  };
+  const guarded = (bench: Bench) => {
+    bench.doom().object.metadata.finalizers = [bench.controller.finalizer];
+    return bench;
+  };
+
+  test("lists what a resting state waits for and accepts", () => {
+    expect(ask(live())).toMatchObject({
+      waitsFor: [
+        "a command (Go or Set)",
+        "the timer Live/300000, due in 5m and then every 5m",
+        "a change of the resource or a dependent",
+      ],
+      commands: [
+        { name: "Go", takes: true },
+        { name: "Stop", takes: false },
+        { name: "Set", takes: true, guards: ["expired"] },
+      ],
+    });
+  });
+
+  test("says what the object alone shows if there is no chart", () => {
+    const { object, now } = live();
+    expect(explain(standingOf(object, undefined), undefined, { now })).toMatchObject({
+      waitsFor: ["the timer Live/300000, due in 5m"],
+      commands: undefined,
+    });
+  });
+
+  test("names a running task and its failure", () => {
+    const bench = started(machine);
+    bench.fail(new Error("down"));
+    expect(ask(bench).waitsFor).toEqual(["the task Busy/work, which is being retried after: down"]);
+    bench.fail(new TerminalError("hopeless"));
+    expect(ask(bench).waitsFor).toEqual([
+      "a change of the resource or a dependent, since the task Busy/work failed for good: hopeless",
+    ]);
+  });
+
+  test.each<[string, () => Bench]>([
+    ["its first checkpoint", () => new Bench(machine)],
+    ["the annotation kubactor.dev/paused to be removed", () => live().pause()],
+    ["a state that takes generation 2", () => started(machine).edit()],
+    ["its controller to take generation 2", () => live().edit()],
+    ["its controller to decide the command Go", () => live().post("Go")],
+    ["its controller to begin clean-up", () => guarded(live())],
+  ])("puts first that it waits for %s", (line, arrange) => {
+    expect(ask(arrange()).waitsFor[0]).toContain(line);
+  });
+
+  test("names the task that holds a deletion back before the finalizers", () => {
+    expect(ask(guarded(started(machine))).waitsFor).toEqual([
+      "the task Busy/work (run id-1)",
+      expect.stringContaining("these finalizers to let its deletion finish"),
+    ]);
+  });
+
+  test("does not say that clean-up has yet to begin once it has", () => {
+    const bench = live().doom();
+    bench.object.metadata.finalizers = ["a"];
+    bench.step();
+    expect(ask(bench).waitsFor).toEqual(["these finalizers to let its deletion finish: a"]);
+  });
+
+  test("says why a checkpoint cannot be read", () => {
+    const bench = live();
+    bench.status.machine.format = 2;
+    expect(ask(bench).waitsFor).toEqual([
+      "a controller that can read its checkpoint (it has format 2, from a newer kubactor)",
+    ]);
+  });
+
+  test("lets {} shield a command from a wildcard, in whichever order they are written", () => {
+    expect(ask(started(chart({ Idle: { on: { "*": "Next", Go: {} } }, Next: {} }))).commands).toMatchObject([
+      { name: "Go", takes: false },
+      { name: "Stop", takes: true },
+      { name: "Set", takes: true },
+    ]);
+  });
+
+  test("gives spans in their largest unit", () => {
+    expect([-5, 119_000, 120_000, 7_200_000, 172_800_000].map(spanOf)).toEqual(["0s", "119s", "2m", "2h", "2d"]);
+    expect([0, 250, 1500, 5_400_000, 7_775_999_878].map(periodOf)).toEqual([
+      "0s",
+      "250ms",
+      "1s 500ms",
+      "1h 30m",
+      "90d",
+    ]);
+  });
+
+  test("takes the cause from a controller's own Failed condition", () => {
+    const bench = live();
+    bench.status.conditions = [{ type: "ReconcileFailed", status: "True", message: "spec.size: is unlucky" }];
+    expect(ask(bench)).toMatchObject({
+      health: "stalled",
+      why: expect.stringContaining("ReconcileFailed: spec.size: is unlucky"),
+    });
+  });
+
+  test("points out a task with no onDone", () => {
+    const bench = started(chart({ Working: { invoke: { src: "work" } } }));
+    bench.finish();
+    expect(ask(bench).waitsFor).toEqual([expect.stringContaining("no onDone or onError left its state")]);
+  });
+
+  test("spells out combined guards", () => {
+    const guards = { a: () => false, b: () => false };
+    const states = { Idle: { on: { Go: { guard: and(["a", not(or(["a", "b"]))]), target: "Idle" } } } };
+    expect(ask(started(chart(states, {}, { guards }))).commands?.[0]).toMatchObject({ guards: ["a and not (a or b)"] });
+  });
+});
 
 describe("no controller answers", () => {
   const machine = chart({

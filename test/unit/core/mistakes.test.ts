@@ -1,7 +1,5 @@
-import { and, assign, not, or } from "xstate";
+import { assign } from "xstate";
 import { expect, test } from "vitest";
-import { explainObject } from "../../../src/core/explain.ts";
-import { outlineOf } from "../../../src/core/outline.ts";
 import { placeOf } from "../../../src/resource/errors.ts";
 import { boom, chart, compile, started } from "./harness.ts";
 
@@ -23,22 +21,6 @@ test.for([
   expect(() => started(chart({ Old: {} })).restart(chart({ New: {} }, root), options)).toThrow(advice);
 });
 
-test("a task with no onDone is pointed out", () => {
-  const bench = started(chart({ Working: { invoke: { src: "work" } } }));
-  bench.finish();
-  expect(explainObject(bench.object, undefined, 0).waitsFor).toEqual([
-    expect.stringContaining("no onDone or onError left its state"),
-  ]);
-});
-
 test("a stall knows the place in the author's code that threw", () => {
   expect(placeOf(started(chart({ Idle: { entry: assign(boom) } })).last.stall?.cause)).toMatch(/harness\.ts:\d+$/);
-});
-
-test("combined guards are spelt out", () => {
-  const guards = { a: () => false, b: () => false };
-  const bench = started(
-    chart({ Idle: { on: { Go: { guard: and(["a", not(or(["a", "b"]))]), target: "Idle" } } } }, {}, { guards }),
-  );
-  expect(explainObject(bench.object, outlineOf(bench.controller), 0).commands).toEqual(["Go (if a and not (a or b))"]);
 });

@@ -1,7 +1,9 @@
 import fc from "fast-check";
 import { describe, expect, it, vi } from "vitest";
-import { explainObject } from "../../../src/core/explain.ts";
+import { explain } from "../../../src/core/explain.ts";
+import { treeOf } from "../../../src/core/outline/tree.ts";
 import { outlineOf } from "../../../src/core/outline.ts";
+import { standingOf } from "../../../src/core/standing.ts";
 import { Stall } from "../../../src/core/stall.ts";
 import { Bench, boom, CHANGED, chart, DELETING, nest, note, started, throughServer } from "./harness.ts";
 
@@ -186,6 +188,7 @@ describe("Guarantee 5, however malformed a checkpoint is, it only stalls its obj
       1,
       true,
     );
+    const tree = treeOf(outlineOf(controller));
     const outcomes = { read: 0, refused: 0 };
 
     const property = fc.property(places, fc.oneof(fc.jsonValue(), words), (path, value) => {
@@ -193,7 +196,7 @@ describe("Guarantee 5, however malformed a checkpoint is, it only stalls its obj
       const damaged = throughServer(status);
       path.slice(0, -1).reduce((inner, key) => inner[key], damaged)[path.at(-1)!] = value;
       bench.object.status = throughServer(damaged);
-      expect(explainObject(bench.object, outlineOf(controller), bench.now).waitsFor).not.toEqual([]);
+      expect(explain(standingOf(bench.object, tree), tree, { now: bench.now }).waitsFor).not.toEqual([]);
       try {
         bench.restart();
       } catch (error) {

@@ -1,10 +1,8 @@
 import { describe, expect, it } from "vitest";
-import { explainObject, spanOf } from "../../../src/core/explain.ts";
-import { crdOf, outlineIn } from "../../../src/core/outline.ts";
 import { applyPatch } from "../../../src/core/status.ts";
 import { Deployment } from "../../../src/resource/built-in.ts";
 import { TerminalError } from "../../../src/resource/errors.ts";
-import { Bench, boom, CHANGED, chart, DELETING, DEPENDENTS, EPOCH, nest, started } from "./harness.ts";
+import { Bench, boom, chart, EPOCH, nest, started } from "./harness.ts";
 
 const conditionsOf = ({ status }: Bench) =>
   status.conditions.map(({ type, status: value, reason }: any) => `${type}=${value} ${reason}`);
@@ -141,96 +139,5 @@ describe("applyPatch", () => {
   it.each([["text"], [[null, 1]]])("copes with the conditions %j, and leaves the time out if told to", (conditions) => {
     const patch = { conditions: { Ready: { status: "True" as const, lastTransitionTime: undefined } } };
     expect(applyPatch({ conditions }, patch, EPOCH)).toStrictEqual({ conditions: [{ type: "Ready", status: "True" }] });
-  });
-});
-
-describe("explainObject", () => {
-  const machine = chart(
-    {
-      Busy: { invoke: { src: "work", onDone: "Live" }, on: { [DELETING]: {} } },
-      Live: {
-        after: { 300000: "Busy" },
-        always: { guard: "expired", target: "Busy" },
-        on: { [CHANGED]: "Busy", [DEPENDENTS]: "Busy", Go: "Busy", Set: { guard: "expired", target: "Busy" } },
-      },
-      Cleaning: {},
-    },
-    { on: { [DELETING]: ".Cleaning" } },
-    { guards: { expired: () => false } },
-  );
-  const explain = (bench: Bench) =>
-    explainObject(bench.object, outlineIn(crdOf(bench.controller).metadata.annotations), bench.now);
-  const live = () => {
-    const bench = started(machine);
-    bench.finish();
-    return bench;
-  };
-
-  it("lists what a resting state waits for and accepts, from the outline in the CRD", () => {
-    expect(explain(live())).toMatchObject({
-      waitsFor: [
-        "the timer Live/300000, due in 5m",
-        "expired to hold",
-        "a change of the resource, a change of a dependent or a command",
-      ],
-      commands: ["Go", "Set (if expired)"],
-    });
-  });
-
-  it("says what the object alone shows if the CRD has no outline that can be read", () => {
-    const { object, now } = live();
-    expect(explainObject(object, outlineIn({ "kubactor.dev/chart": "{" }), now)).toMatchObject({
-      waitsFor: ["the timer Live/300000, due in 5m"],
-      commands: undefined,
-    });
-  });
-
-  it("names a running task and its failure", () => {
-    const bench = started(machine);
-    bench.fail(new Error("down"));
-    expect(explain(bench).waitsFor).toEqual(["the task Busy/work (run id-1), which is being retried after: down"]);
-    bench.fail(new TerminalError("hopeless"));
-    expect(explain(bench).waitsFor).toEqual([
-      "a person: it is stalled with TerminalError: hopeless",
-      "a change of the resource or a dependent, since the task Busy/work failed for good: hopeless",
-    ]);
-  });
-
-  it.each<[string, () => Bench]>([
-    ["its first checkpoint", () => new Bench(machine)],
-    ["the annotation kubactor.dev/paused to be removed", () => live().pause()],
-    ["a state to take generation 2", () => started(machine).edit()],
-    ["its controller (is it running?) to take generation 2", () => live().edit()],
-    ["its controller to decide the command Go", () => live().post("Go")],
-    ["its controller (is it running?) to begin clean-up", () => live().doom()],
-    ["these finalizers to let its deletion finish", () => started(machine).doom()],
-  ])("puts first that it waits for %s", (line, arrange) => {
-    expect(explain(arrange()).waitsFor[0]).toContain(line);
-  });
-
-  it("does not say that clean-up has yet to begin once it has", () => {
-    const bench = live().doom();
-    bench.object.metadata.finalizers = ["a"];
-    bench.step();
-    expect(explain(bench).waitsFor).toEqual(["these finalizers to let its deletion finish: a"]);
-  });
-
-  it("says why a checkpoint cannot be read", () => {
-    const bench = live();
-    bench.status.machine.format = 2;
-    expect(explain(bench).waitsFor).toEqual([
-      "a controller that can read its checkpoint (it has format 2, from a newer kubactor)",
-    ]);
-  });
-
-  it("lets {} shield a command from a wildcard, in whichever order they are written", () => {
-    expect(explain(started(chart({ Idle: { on: { "*": "Next", Go: {} } }, Next: {} }))).commands).toEqual([
-      "Stop",
-      "Set",
-    ]);
-  });
-
-  it("gives spans in their largest unit", () => {
-    expect([-5, 119_000, 120_000, 7_200_000, 172_800_000].map(spanOf)).toEqual(["0s", "119s", "2m", "2h", "2d"]);
   });
 });

@@ -5,7 +5,7 @@ import { type Flow, Infrastructure, operatorFor, peopleOf, replaceTasks } from "
 /** The real tasks stamp a run and a plan with the real time. */
 const volatile = ["Secret.data.order", "*.lastexectiontime"];
 
-async function exploreClaim(flow: Flow, tasks: "real" | "replaced", end: "applied" | "deleted", combined: number) {
+async function exploreClaim(flow: Flow, tasks: "real" | "replaced", end: "applied" | "deleted") {
   const { schedules } = await explore(
     operatorFor(flow),
     async (cluster, infrastructure) => {
@@ -14,20 +14,19 @@ async function exploreClaim(flow: Flow, tasks: "real" | "replaced", end: "applie
       await people.apply();
       if (end === "deleted") await people.destroyAndDelete();
     },
-    { outside: () => new Infrastructure(), volatile, combined },
+    { outside: () => new Infrastructure(), volatile, combined: isLong ? 300 : 10 },
   );
   expect(schedules).toBeGreaterThan(100);
 }
 
-test("in the approve-first flow, a claim is applied, destroyed and deleted under every fault", () =>
-  exploreClaim("approve-first", "replaced", "deleted", 10));
+/** With this, which takes minutes, the real tasks go through a claim's whole life in both flows, with many faults at once. */
+const isLong = process.env.EXPLORE === "long";
+const options = isLong ? { timeout: 1_200_000 } : {};
 
-test("in the plan-first flow, the real tasks apply a claim under every fault", () =>
-  exploreClaim("plan-first", "real", "applied", 10));
+test("in the approve-first flow, a claim is applied, destroyed and deleted under every fault", options, () =>
+  exploreClaim("approve-first", isLong ? "real" : "replaced", "deleted"),
+);
 
-// These take minutes.
-test.runIf(process.env.EXPLORE === "long").each(["approve-first", "plan-first"] as const)(
-  "in the %s flow, the real tasks take a claim through its whole life under every fault, and many at once",
-  (flow) => exploreClaim(flow, "real", "deleted", 300),
-  1_200_000,
+test("in the plan-first flow, the real tasks apply a claim under every fault", options, () =>
+  exploreClaim("plan-first", "real", isLong ? "deleted" : "applied"),
 );

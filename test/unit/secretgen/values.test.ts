@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { generatePassword } from "../../machines/secretgen/password/generate.ts";
-import { expand } from "../../machines/secretgen/secret-template.ts";
-import { projection } from "../../machines/secretgen/status.ts";
+import { generatePassword } from "../../../machines/secretgen/generators/password.ts";
+import { expand } from "../../../machines/secretgen/generators/secret-template.ts";
+import { projection } from "../../../machines/secretgen/status.ts";
 
 const NONE = { length: 0, digits: 0, symbols: 0, uppercaseLetters: 0, lowercaseLetters: 0, symbolCharSet: "!é🔑" };
 
@@ -64,5 +64,5 @@ test.for([
   ["x".repeat(63), `Reconcile failed: ${"x".repeat(62)}...`],
   [`x${"é".repeat(40)}`, `Reconcile failed: x${"é".repeat(30)}...`],
 ] as const)("the description of a failure is its first line, cut to 80 bytes (%#)", ([message, description]) => {
-  expect(projection({ problem: { reason: "TaskFailed", message } } as any).friendlyDescription).toBe(description);
+  expect(projection({ stalled: true, message } as any).friendlyDescription).toBe(description);
 });

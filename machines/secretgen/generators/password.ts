@@ -1,12 +1,12 @@
 import { randomInt } from "node:crypto";
-import type { PasswordSpec } from "./resource.ts";
+import type { PasswordSpec } from "./resources.ts";
 
 const LOWERCASE = "abcdefghijklmnopqrstuvwxyz";
 const UPPERCASE = LOWERCASE.toUpperCase();
 const DIGITS = "0123456789";
 
 /** Draws each minimum from its class, fills up with letters and digits, and shuffles. */
-export function generatePassword(spec: Omit<PasswordSpec, "secretTemplate">): string {
+export function generatePassword(spec: PasswordSpec): string {
   const required = [
     ...draw(spec.digits, DIGITS),
     ...draw(spec.symbols, spec.symbolCharSet),

@@ -1,5 +1,6 @@
-import { type KubeObject, type Secret, TerminalError } from "kubactor";
+import { type KubeObject, TerminalError } from "kubactor";
 import { z } from "zod";
+import { mapValues, transferable } from "../secrets.ts";
 
 const strings = z.record(z.string(), z.string());
 
@@ -17,29 +18,36 @@ type Template = z.output<typeof secretTemplate>;
 
 /** What Kubernetes allows the data of one Secret. */
 const SECRET_LIMIT = 1024 * 1024;
-/** It describes the resource, and would mislead a later `kubectl apply` of the Secret. */
-const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
+
+type Strings = Record<string, string>;
+type Templated = KubeObject & { spec: { secretTemplate?: Template } };
+
+export interface Defaults {
+  type: string;
+  stringData: Strings;
+}
+
+export function keysOf({ spec: { secretTemplate: { stringData = {} } = {} } }: Templated, defaults: Defaults): Strings {
+  return Object.keys(stringData).length > 0 ? stringData : defaults.stringData;
+}
 
 /** The Secret of a generator: its kind's defaults under the resource's template, filled with the generated values. */
 export function secretFor(
-  { metadata, spec }: KubeObject & { spec: { secretTemplate?: Template } },
-  defaults: { type: string; stringData: Record<string, string> },
-  values: Record<string, string>,
-): Pick<Secret, "type" | "stringData"> & { metadata: Pick<Secret["metadata"], "name" | "labels" | "annotations"> } {
+  resource: Templated,
+  defaults: Defaults,
+  values: Strings,
+): Defaults & { metadata: { name: string; labels: Strings; annotations: Strings } } {
+  const { metadata, spec } = resource;
   const template = spec.secretTemplate ?? {};
-  const { [LAST_APPLIED]: _, ...annotations } = metadata.annotations ?? {};
-  const keys = Object.keys(template.stringData ?? {}).length > 0 ? template.stringData : defaults.stringData;
   const budget = { left: SECRET_LIMIT };
   return {
     metadata: {
       name: metadata.name,
-      labels: { ...metadata.labels, ...template.metadata?.labels },
-      annotations: { ...annotations, ...template.metadata?.annotations },
+      labels: { ...transferable(metadata.labels), ...template.metadata?.labels },
+      annotations: { ...transferable(metadata.annotations), ...template.metadata?.annotations },
     },
     type: template.type || defaults.type,
-    stringData: Object.fromEntries(
-      Object.entries(keys ?? {}).map(([key, text]) => [key, expand(text, values, budget)]),
-    ),
+    stringData: mapValues(keysOf(resource, defaults), (text) => expand(text, values, budget)),
   };
 }
 

@@ -1,7 +1,8 @@
 import { defineResource } from "kubactor";
 import { z } from "zod";
-import { secretTemplate } from "../secret-template.ts";
 import { genericStatus, printerColumns } from "../status.ts";
+import { generatorCommands, generatorFields } from "./generated.ts";
+import { keyAlgorithm } from "./keys.ts";
 
 const LONGEST = 65_536;
 
@@ -21,7 +22,7 @@ const spec = z
     uppercaseLetters: count(0, "The least number of capital letters."),
     lowercaseLetters: count(0, "The least number of small letters."),
     symbolCharSet: z.string().default("!@#$%&*;.:").describe("The symbols to choose from."),
-    secretTemplate: secretTemplate.optional(),
+    ...generatorFields,
   })
   .refine(({ symbols, symbolCharSet }) => symbols <= 0 || symbolCharSet !== "", {
     path: ["symbolCharSet"],
@@ -37,12 +38,32 @@ const spec = z
 
 export type PasswordSpec = z.output<typeof spec>;
 
-export const Password = defineResource({
+const common = {
   group: "secretgen.k14s.io",
   version: "v1alpha1",
+  status: genericStatus,
+  commands: generatorCommands,
+  printerColumns,
+};
+const keySpec = z.object({ keyAlgorithm, ...generatorFields });
+
+export const Password = defineResource({
+  ...common,
   kind: "Password",
   description: "A random password, kept in a Secret of the same name.",
   spec,
-  status: genericStatus,
-  printerColumns,
+});
+
+export const RSAKey = defineResource({
+  ...common,
+  kind: "RSAKey",
+  description: "A pair of keys as PEM, kept in a Secret of the same name.",
+  spec: keySpec,
+});
+
+export const SSHKey = defineResource({
+  ...common,
+  kind: "SSHKey",
+  description: "A pair of keys for SSH, kept in a Secret of the same name.",
+  spec: keySpec,
 });

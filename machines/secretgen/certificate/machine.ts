@@ -1,0 +1,86 @@
+import { Secret } from "kubactor";
+import { and, assign, not, setup } from "xstate";
+import { damageIn, type Facts, timeLeft } from "../generators/generated.ts";
+import { Certificate } from "./resource.ts";
+import { caMissing, type Finding, type Need, type Tasks } from "./tasks.ts";
+
+const finding = ({ event }: { event: { output: Finding } }): Finding => event.output;
+const found = <TGuard extends string>(type: TGuard): { type: TGuard; params: typeof finding } => ({
+  type,
+  params: finding,
+});
+const needs =
+  (wanted: Need) =>
+  (_: unknown, { need }: Finding): boolean =>
+    need === wanted;
+const now = ({ context }: { context: { now: number } }): { now: number } => ({ now: context.now });
+
+export const machine = setup({
+  types: Certificate.types<Facts>(),
+  actors: {} as Tasks,
+  guards: {
+    hasCA: ({ context: { resource, dependents } }) =>
+      !resource.spec.caRef?.name || dependents.get(Secret, resource.spec.caRef.name) !== undefined,
+    noSecret: needs("issue"),
+    outdated: needs("renew"),
+    periodOver: needs("rotate"),
+    hasLostKey: ({ context }) => context.lost !== undefined,
+    mayReplace: ({ context }) => !context.untouchable,
+  },
+  actions: { note: assign((_, { facts }: Finding) => ({ lost: undefined, ...facts })) },
+  delays: { due: ({ context }) => timeLeft(context) },
+}).createMachine({
+  context: ({ input }) => input,
+  initial: "Inspecting",
+  states: {
+    Inspecting: {
+      id: "inspecting",
+      tags: "idempotent",
+      on: { "resource.changed": { target: "Inspecting", reenter: true } },
+      invoke: {
+        src: "inspect",
+        input: ({ context }) => ({ keys: context.keys, now: context.now }),
+        onDone: [
+          { guard: found("noSecret"), target: "Signing.Issuing" },
+          { guard: found("outdated"), target: "Signing.Renewing" },
+          { guard: found("periodOver"), target: "Rotating" },
+          { target: "Issued", actions: found("note") },
+        ],
+      },
+    },
+    Signing: {
+      tags: "idempotent",
+      initial: "Issuing",
+      always: { guard: not("hasCA"), target: "AwaitingCA" },
+      on: { "resource.changed": "Inspecting" },
+      states: {
+        Issuing: { invoke: { src: "issue", input: now, onDone: "#inspecting" } },
+        Renewing: { invoke: { src: "renew", input: now, onDone: "#inspecting" } },
+      },
+    },
+    AwaitingCA: {
+      tags: "stalled",
+      meta: { message: ({ resource }) => caMissing(resource.spec.caRef?.name) },
+      always: { guard: "hasCA", target: "Inspecting" },
+      on: { "resource.changed": "Inspecting", "dependents.changed": "Inspecting" },
+    },
+    Issued: {
+      initial: "Intact",
+      after: { due: "Inspecting" },
+      on: {
+        "resource.changed": "Inspecting",
+        "dependents.changed": "Inspecting",
+        Rotate: {
+          guard: and(["mayReplace", "hasCA"]),
+          target: "Rotating",
+          meta: { refusal: "its CA is missing, or its Secret is someone else's or immutable." },
+        },
+      },
+      states: {
+        Intact: { tags: "ready", always: { guard: "hasLostKey", target: "Damaged" } },
+        Damaged: { tags: "stalled", meta: { message: damageIn } },
+      },
+    },
+    Rotating: { invoke: { src: "rotate", input: now, onDone: "Inspecting" } },
+  },
+});

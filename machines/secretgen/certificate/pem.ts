@@ -1,0 +1,46 @@
+import { createPrivateKey, type KeyObject, X509Certificate } from "node:crypto";
+import { messageOf, type Secret } from "kubactor";
+import { algorithmOf } from "../generators/keys.ts";
+import { decoded } from "../secrets.ts";
+
+export interface Identity {
+  certificate: X509Certificate;
+  key: KeyObject;
+}
+
+/** The customary keys go first. A template may have put the PEM under any other, or inside other text. */
+function blockIn({ data = {} }: Secret, customary: readonly string[], label: string): string | undefined {
+  for (const key of new Set([...customary, ...Object.keys(data)])) {
+    const text = decoded(data[key]);
+    const begin = new RegExp(`-----BEGIN (${label})-----`).exec(text);
+    const end = begin ? text.indexOf(`-----END ${begin[1]}-----`, begin.index) : -1;
+    if (begin && end > 0) return `${text.slice(begin.index, end)}-----END ${begin[1]}-----\n`;
+  }
+  return undefined;
+}
+
+export function certificateIn(secret: Secret): X509Certificate {
+  const pem = blockIn(secret, ["crt.pem", "tls.crt"], "CERTIFICATE");
+  if (!pem) throw new Error("Certificate did not contain PEM formatted block");
+  try {
+    return new X509Certificate(pem);
+  } catch (error) {
+    throw new Error(`Parsing certificate: ${messageOf(error)}`);
+  }
+}
+
+/** A certificate with its own key. The messages are secretgen-controller's, where it has one. */
+export function identityIn(secret: Secret): Identity {
+  const certificate = certificateIn(secret);
+  const pem = blockIn(secret, ["key.pem", "tls.key"], "(?:RSA |EC )?PRIVATE KEY");
+  if (!pem) throw new Error("Private key did not contain PEM formatted block");
+  let key: KeyObject;
+  try {
+    key = createPrivateKey(pem);
+  } catch (error) {
+    throw new Error(`Parsing private key: ${messageOf(error)}`);
+  }
+  if (!algorithmOf(key)) throw new Error("Parsing private key: it is not an RSA, ECDSA or Ed25519 key");
+  if (!certificate.checkPrivateKey(key)) throw new Error("The private key is not that of the certificate");
+  return { certificate, key };
+}

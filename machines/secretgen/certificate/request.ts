@@ -1,0 +1,60 @@
+import { TerminalError } from "kubactor";
+import { goJson } from "../go-json.ts";
+import { type Certificate, lifetimeOf } from "./resource.ts";
+
+export const INPUTS_ANNOTATION = "secretgen.k14s.io/generate-inputs";
+const USAGES = ["client_auth", "server_auth"] as const;
+/** The most that X.509 allows a common name. */
+const LONGEST_NAME = 64;
+
+/** What a spec asks a certificate to say. */
+export interface Request {
+  isCA: boolean;
+  commonName: string;
+  organization: string;
+  alternativeNames: string[];
+  usages: (typeof USAGES)[number][];
+  lifetime: number;
+}
+
+export function requestOf({ metadata, spec }: Certificate): Request {
+  const { isCA = false, caRef, commonName = "", alternativeNames = [], extendedKeyUsage = [] } = spec;
+  const common = { isCA, organization: spec.organization || "secretgen", lifetime: lifetimeOf(spec) };
+  // With no name of its own, a CA would have the subject of its leaves, and they would look self-signed.
+  if (isCA) {
+    return {
+      ...common,
+      commonName: commonName || metadata.name.slice(0, LONGEST_NAME),
+      alternativeNames: [],
+      usages: [],
+    };
+  }
+
+  if (!caRef?.name) throw new TerminalError("Missing required CA name");
+  const usages = (extendedKeyUsage.length > 0 ? extendedKeyUsage : ["server_auth"]).map((given) => {
+    const usage = USAGES.find((known) => known === given);
+    if (!usage) throw new TerminalError(`Unsupported extended key usage value: ${given}`);
+    return usage;
+  });
+  const odd = alternativeNames.findIndex((name) => !/^[!-$&-~]+$/.test(name));
+  if (odd >= 0) {
+    throw new TerminalError(`spec.alternativeNames[${odd}]: must be an IP address, or a host name in ASCII`);
+  }
+  return { ...common, commonName, alternativeNames, usages: [...new Set(usages)] };
+}
+
+/** The annotation in which secretgen-controller records the spec that a certificate was made from. */
+export function inputsOf({ spec }: Certificate): string {
+  const some = (list: string[] | undefined): string[] | null => (list?.length ? list : null);
+  return goJson(
+    new Map<string, unknown>([
+      ["CommonName", spec.commonName ?? ""],
+      ["Organization", spec.organization || "secretgen"],
+      ["AlternativeNames", some(spec.alternativeNames)],
+      ["IsCA", spec.isCA ?? false],
+      ["CAName", spec.caRef ? "unused-but-not-empty" : ""],
+      ["ExtKeyUsage", some(spec.extendedKeyUsage)],
+      ["Duration", spec.duration ?? 0],
+    ]),
+  );
+}

@@ -1,0 +1,86 @@
+import "reflect-metadata";
+import { createHash, createPublicKey, type KeyObject, randomBytes, webcrypto, type X509Certificate } from "node:crypto";
+import { isIP } from "node:net";
+import * as x509 from "@peculiar/x509";
+import { algorithmOf } from "../generators/keys.ts";
+import type { Identity } from "./pem.ts";
+import type { Request } from "./request.ts";
+
+export interface Order {
+  request: Request;
+  key: KeyObject;
+  /** Absent if it signs itself. */
+  issuer: Identity | undefined;
+  /** A certificate whose subject and key identifier are to be kept, since others name it by those. */
+  predecessor: X509Certificate | undefined;
+  from: number;
+}
+
+const USAGES = { client_auth: x509.ExtendedKeyUsage.clientAuth, server_auth: x509.ExtendedKeyUsage.serverAuth };
+const HASHES: Record<string, string> = { "P-256": "SHA-256", "P-384": "SHA-384", "P-521": "SHA-512" };
+
+/** Returns one certificate as PEM. This module is slow to load, so it is imported when first needed. */
+export async function sign({ request, key, issuer, predecessor, from }: Order): Promise<string> {
+  const [parent, former] = [issuer?.certificate, predecessor].map(
+    (one) => one && new x509.X509Certificate(new Uint8Array(one.raw)),
+  );
+  const attributes = { O: request.organization, CN: request.commonName };
+  const subject =
+    former?.subjectName ??
+    new x509.Name(
+      Object.entries(attributes)
+        .filter(([, value]) => value !== "")
+        .map(([type, value]) => ({ [type]: [{ utf8String: value }] })),
+    );
+  const keyId = keyIdIn(former) ?? keyIdOf(key);
+  const parentId = parent ? keyIdIn(parent) : keyId;
+  const names = request.alternativeNames.map(
+    (value): x509.JsonGeneralName => ({ type: isIP(value) ? "ip" : "dns", value }),
+  );
+  const { keyCertSign, cRLSign, digitalSignature, keyEncipherment } = x509.KeyUsageFlags;
+  const leafUsage = algorithmOf(key) === "RSA" ? digitalSignature | keyEncipherment : digitalSignature;
+
+  const signer = issuer?.key ?? key;
+  const algorithm = signingAlgorithmOf(signer);
+  const pkcs8 = signer.export({ type: "pkcs8", format: "der" });
+  const certificate = await x509.X509CertificateGenerator.create({
+    serialNumber: randomBytes(16).toString("hex"),
+    subject,
+    issuer: parent?.subjectName ?? subject,
+    notBefore: new Date(from),
+    notAfter: new Date(from + request.lifetime),
+    publicKey: new Uint8Array(createPublicKey(key).export({ type: "spki", format: "der" })),
+    signingKey: await webcrypto.subtle.importKey("pkcs8", pkcs8, algorithm, false, ["sign"]),
+    signingAlgorithm: algorithm,
+    extensions: [
+      new x509.BasicConstraintsExtension(request.isCA, undefined, true),
+      new x509.KeyUsagesExtension(request.isCA ? keyCertSign | cRLSign : leafUsage, true),
+      new x509.SubjectKeyIdentifierExtension(keyId),
+      ...(parentId ? [new x509.AuthorityKeyIdentifierExtension(parentId)] : []),
+      ...(request.usages.length > 0
+        ? [new x509.ExtendedKeyUsageExtension(request.usages.map((usage) => USAGES[usage]))]
+        : []),
+      ...(names.length > 0 ? [new x509.SubjectAlternativeNameExtension(names)] : []),
+    ],
+  });
+  return `${certificate.toString("pem").trimEnd()}\n`;
+}
+
+function keyIdIn(certificate: x509.X509Certificate | undefined): string | undefined {
+  return certificate?.getExtension(x509.SubjectKeyIdentifierExtension)?.keyId;
+}
+
+/** For RSA, the SHA-1 of the modulus, as secretgen-controller has it. */
+function keyIdOf(key: KeyObject): string {
+  const { n, x } = key.export({ format: "jwk" });
+  return createHash("sha1")
+    .update(Buffer.from(n ?? x ?? "", "base64url"))
+    .digest("hex");
+}
+
+function signingAlgorithmOf(key: KeyObject): { name: string; hash?: string; namedCurve?: string } {
+  const algorithm = algorithmOf(key);
+  if (algorithm === "RSA") return { name: "RSASSA-PKCS1-v1_5", hash: "SHA-256" };
+  const { crv = "" } = key.export({ format: "jwk" });
+  return algorithm === "ECDSA" ? { name: "ECDSA", namedCurve: crv, hash: HASHES[crv] } : { name: "Ed25519" };
+}

@@ -1,0 +1,98 @@
+import { isDeepStrictEqual } from "node:util";
+import { type Controller, defineController, Namespace, Secret } from "kubactor";
+import { machine as certificate } from "./certificate/machine.ts";
+import { Certificate } from "./certificate/resource.ts";
+import { createTasks as certificateTasks } from "./certificate/tasks.ts";
+import { exporter } from "./export.ts";
+import { createKeyMaker } from "./generators/keys.ts";
+import { machine as generator } from "./generators/machine.ts";
+import { Password, RSAKey, SSHKey } from "./generators/resources.ts";
+import { createTasks as generatorTasks } from "./generators/tasks.ts";
+import { machine as importer } from "./import/machine.ts";
+import { createTasks as importTasks } from "./import/tasks.ts";
+import { createPlaceholders } from "./placeholder/controller.ts";
+import { ALL_SECRETS, namesake, SecretReader, transferable } from "./secrets.ts";
+import { SecretExport, SecretImport } from "./sharing/resources.ts";
+import { projection } from "./status.ts";
+import { isPlain } from "./template/expand.ts";
+import { machine as template } from "./template/machine.ts";
+import { SecretTemplate } from "./template/resource.ts";
+import { isSecret, createTasks as templateTasks } from "./template/tasks.ts";
+
+export function createControllers({ requireAccountConsent }: { requireAccountConsent: boolean }): Controller[] {
+  const makeKey = createKeyMaker();
+  const reader = new SecretReader();
+  const { password, rsaKey, sshKey } = generatorTasks(makeKey);
+  const owns: [typeof Secret] = [Secret];
+  const ownSecret = { ...ALL_SECRETS, map: namesake };
+  const exported = ({ metadata, spec }: SecretImport): { name: string; namespace: string }[] =>
+    spec.fromNamespace ? [{ name: metadata.name, namespace: spec.fromNamespace }] : [];
+
+  return [
+    defineController({
+      resource: Password,
+      machine: generator.provide({ actors: password }),
+      owns,
+      watches: [ownSecret],
+      projection,
+    }),
+    defineController({
+      resource: RSAKey,
+      machine: generator.provide({ actors: rsaKey }),
+      owns,
+      watches: [ownSecret],
+      projection,
+    }),
+    defineController({
+      resource: SSHKey,
+      machine: generator.provide({ actors: sshKey }),
+      owns,
+      watches: [ownSecret],
+      projection,
+    }),
+    defineController({
+      resource: Certificate,
+      machine: certificate.provide({ actors: certificateTasks(makeKey) }),
+      owns,
+      watches: [{ ...ownSecret, refs: ({ spec }) => [spec.caRef?.name] }],
+      projection,
+    }),
+    exporter,
+    defineController({
+      resource: SecretImport,
+      machine: importer.provide({ actors: importTasks(reader) }),
+      owns,
+      watches: [
+        { ...ownSecret, refs: exported },
+        {
+          resource: SecretExport,
+          refs: exported,
+          when: ({ previous, current }) => !isDeepStrictEqual(previous?.spec, current?.spec),
+        },
+        { resource: Namespace, refs: ({ metadata }) => [metadata.namespace], when: () => false },
+      ],
+      fingerprint: ({ metadata }) => [
+        metadata.generation,
+        transferable(metadata.labels),
+        transferable(metadata.annotations),
+      ],
+      projection,
+    }),
+    createPlaceholders(reader),
+    defineController({
+      resource: SecretTemplate,
+      machine: template.provide({ actors: templateTasks(requireAccountConsent) }),
+      owns,
+      watches: [
+        {
+          ...ownSecret,
+          refs: ({ spec }) =>
+            spec.inputResources.flatMap(({ ref }) => (isSecret(ref) && isPlain(ref.name) ? ref.name : [])),
+        },
+      ],
+      projection,
+      // A later failure keeps it, as it keeps the Secret.
+      status: ({ rendered, resource }) => (rendered ? { secret: { name: resource.metadata.name } } : {}),
+    }),
+  ];
+}

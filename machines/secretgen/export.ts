@@ -1,0 +1,41 @@
+import { type Controller, type Dependents, defineController, Secret } from "kubactor";
+import { not, setup } from "xstate";
+import { ALL_SECRETS, namesake } from "./secrets.ts";
+import { projection } from "./status.ts";
+import { faultsIn, refuse } from "./sharing/offers.ts";
+import { SecretExport } from "./sharing/resources.ts";
+
+function secretOf({ resource, dependents }: { resource: SecretExport; dependents: Dependents }): Secret | undefined {
+  return dependents.get(Secret, resource.metadata.name);
+}
+
+const machine = setup({
+  types: SecretExport.types(),
+  actors: { validate: SecretExport.task(({ resource }): void => refuse(faultsIn(resource))) },
+  guards: { hasSecret: ({ context }) => secretOf(context) !== undefined },
+}).createMachine({
+  context: ({ input }) => input,
+  initial: "Validating",
+  on: { "resource.changed": ".Validating" },
+  states: {
+    Validating: { tags: "idempotent", invoke: { src: "validate", onDone: "Offered" } },
+    Offered: { tags: "ready", always: { guard: not("hasSecret"), target: "AwaitingSecret" } },
+    AwaitingSecret: {
+      tags: "stalled",
+      meta: { message: "Missing exported secret" },
+      always: { guard: "hasSecret", target: "Offered" },
+    },
+  },
+});
+
+/** It only reports. Imports and placeholders read the export's spec for themselves. */
+export const exporter: Controller = defineController({
+  resource: SecretExport,
+  machine,
+  watches: [{ ...ALL_SECRETS, map: namesake }],
+  projection,
+  status: (context) => ({
+    observedSecretResourceVersion:
+      faultsIn(context.resource).length > 0 ? undefined : secretOf(context)?.metadata.resourceVersion,
+  }),
+});

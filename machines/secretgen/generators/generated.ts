@@ -1,0 +1,127 @@
+import { type Kube, type KubeObject, Secret, type TaskArgs, TerminalError } from "kubactor";
+import { z } from "zod";
+import { encoded, mapValues, removals } from "../secrets.ts";
+import { millisecondsIn, period } from "./period.ts";
+import { type Defaults, keysOf, secretFor, secretTemplate } from "./secret-template.ts";
+
+// The Secret of a Password, a key or a Certificate: made once, and replaced only when that is asked for.
+
+const ROTATED_AT = "secretgen.kubactor.dev/rotated-at";
+/** The run that last replaced the values. It is written with them, which is what makes a rotation happen only once. */
+const ROTATED_BY = "secretgen.kubactor.dev/rotated-by";
+
+export const generatorFields = {
+  secretTemplate: secretTemplate.optional(),
+  rotateEvery: period.optional().describe("Replaces the values this long after they were made, such as 30d or 12h."),
+};
+
+export const generatorCommands = {
+  Rotate: z.undefined().describe("Replaces the Secret's values with new ones. The old ones cannot be brought back."),
+};
+
+export type Generator = KubeObject & { spec: z.output<z.ZodObject<typeof generatorFields>> };
+
+/** What a machine remembers of its Secret. It is stored in status, so it holds the names of keys and no value. */
+export interface Facts {
+  /** The template's keys that have been seen with a value. */
+  keys?: string[];
+  /** Those of them that have none now. */
+  lost?: string[];
+  /** It is someone else's, or immutable. */
+  untouchable?: true;
+  /** When its values are next to be replaced. */
+  dueAt?: string;
+}
+
+/** The values of a template's variables, and any annotations to go with them. */
+export interface Made {
+  values: Record<string, string>;
+  annotations?: Record<string, string>;
+}
+
+/** The Secret of the resource's name, whoever made it. One that secretgen-controller made for it gets our label. */
+export async function findSecret({ resource, kube }: TaskArgs<Generator>): Promise<Secret | undefined> {
+  const { name, uid } = resource.metadata;
+  const secret = await kube.get(Secret, name);
+  const owner = secret && controllerOf(secret);
+  const unmarked =
+    owner?.kind === resource.kind && (owner.uid !== uid || !secret?.metadata.labels?.["kubactor.dev/controller"]);
+  // `create` marks what exists. Should the Secret vanish just now, it comes back with the values that it had.
+  return secret && unmarked
+    ? kube.create(Secret, { metadata: { name }, type: secret.type, data: secret.data })
+    : secret;
+}
+
+/** Never overwrites, so a Secret that has appeared meanwhile keeps its values. */
+export function createSecret(kube: Kube, resource: Generator, defaults: Defaults, made: Made): Promise<Secret> {
+  const draft = secretFor(resource, defaults, made.values);
+  Object.assign(draft.metadata.annotations, made.annotations);
+  return kube.create(Secret, draft);
+}
+
+/** Replaces the values of exactly this version of the Secret, unless this run has done so or it may not be touched. */
+export async function replaceValues(
+  { resource, kube, runId }: TaskArgs<Generator>,
+  secret: Secret | undefined,
+  { defaults, now }: { defaults: Defaults; now: number },
+  make: () => Promise<Made>,
+): Promise<void> {
+  if (!secret || obstacleIn(resource, secret) || secret.metadata.annotations?.[ROTATED_BY] === runId) return;
+  const made = await make();
+  const { metadata, stringData } = secretFor(resource, defaults, made.values);
+  const data = mapValues(stringData, encoded);
+  const record = { [ROTATED_AT]: new Date(now).toISOString(), [ROTATED_BY]: runId };
+  await kube.patch(Secret, metadata.name, {
+    metadata: {
+      resourceVersion: secret.metadata.resourceVersion,
+      labels: metadata.labels,
+      annotations: { ...metadata.annotations, ...made.annotations, ...record },
+    },
+    data: { ...removals(secret.data, data), ...data },
+  });
+  kube.event({ reason: "Rotated", message: `The Secret ${metadata.name} has new values.` });
+}
+
+export function factsOf(resource: Generator, secret: Secret, defaults: Defaults, before: Facts): Facts {
+  const { rotateEvery } = resource.spec;
+  if (rotateEvery) requireTouchable(resource, secret, "rotateEvery");
+  const holds = (key: string): boolean => Object.hasOwn(secret.data ?? {}, key) && secret.data?.[key] !== "";
+  // A key that an edit of the template has added is not lost: edits never alter the Secret.
+  const keys = Object.keys(keysOf(resource, defaults)).filter((key) => holds(key) || before.keys?.includes(key));
+  const lost = keys.filter((key) => !holds(key));
+  const { annotations, creationTimestamp } = secret.metadata;
+  const madeAt = Date.parse(annotations?.[ROTATED_AT] ?? "") || Date.parse(creationTimestamp ?? "");
+  return {
+    keys: keys.sort(),
+    lost: lost.length > 0 ? lost : undefined,
+    untouchable: obstacleIn(resource, secret) ? true : undefined,
+    dueAt: rotateEvery && new Date(madeAt + millisecondsIn(rotateEvery)).toISOString(),
+  };
+}
+
+/** A field that promises new values must not fail to bring them silently. */
+export function requireTouchable(resource: Generator, secret: Secret, field: string): void {
+  const obstacle = obstacleIn(resource, secret);
+  if (obstacle) {
+    throw new TerminalError(
+      `spec.${field}: the Secret ${obstacle}, so its values cannot be replaced. Delete it, or remove the field`,
+    );
+  }
+}
+
+export function damageIn({ lost = [], resource }: Facts & { resource: Generator }): string {
+  return `The Secret ${resource.metadata.name} has lost its ${lost.join(", ")}. Put that back, or get new values by sending Rotate or deleting the Secret`;
+}
+
+export function timeLeft({ dueAt, now }: Facts & { now: number }): number {
+  return dueAt === undefined ? Infinity : Date.parse(dueAt) - now;
+}
+
+function obstacleIn(resource: Generator, secret: Secret): string | undefined {
+  if (controllerOf(secret)?.uid !== resource.metadata.uid) return `was not made for this ${resource.kind}`;
+  return secret.immutable ? "is immutable" : undefined;
+}
+
+function controllerOf({ metadata }: Secret): { kind: string; uid: string } | undefined {
+  return metadata.ownerReferences?.find(({ controller }) => controller);
+}

@@ -1,0 +1,54 @@
+import type { Resource } from "kubactor";
+import { assign, setup } from "xstate";
+import { damageIn, type Facts, type Generator, timeLeft } from "./generated.ts";
+import type { Tasks } from "./tasks.ts";
+
+const generator: Pick<Resource<Generator, { type: "Rotate"; data: undefined }>, "types"> = {
+  types: () => ({}) as never,
+};
+
+/** The chart of a Password, an RSAKey and an SSHKey. Each provides its own tasks. */
+export const machine = setup({
+  types: generator.types<Facts>(),
+  actors: {} as Tasks,
+  guards: {
+    isDue: ({ context }) => timeLeft(context) <= 0,
+    hasLostKey: ({ context }) => context.lost !== undefined,
+    mayReplace: ({ context }) => !context.untouchable,
+  },
+  delays: { period: ({ context }) => timeLeft(context) },
+}).createMachine({
+  context: ({ input }) => input,
+  initial: "Generating",
+  states: {
+    // Makes the Secret only if there is none, so it is safe to come back to at any time.
+    Generating: {
+      tags: "idempotent",
+      on: { "resource.changed": { target: "Generating", reenter: true } },
+      invoke: {
+        src: "ensureSecret",
+        input: ({ context }) => ({ keys: context.keys }),
+        onDone: { target: "Made", actions: assign(({ event }) => ({ lost: undefined, ...event.output })) },
+      },
+    },
+    Made: {
+      initial: "Generated",
+      always: { guard: "isDue", target: "Rotating" },
+      after: { period: "Generating" },
+      on: {
+        "resource.changed": "Generating",
+        "dependents.changed": "Generating",
+        Rotate: {
+          guard: "mayReplace",
+          target: "Rotating",
+          meta: { refusal: "its Secret is someone else's, or immutable." },
+        },
+      },
+      states: {
+        Generated: { tags: "ready", always: { guard: "hasLostKey", target: "Damaged" } },
+        Damaged: { tags: "stalled", meta: { message: damageIn } },
+      },
+    },
+    Rotating: { invoke: { src: "rotate", input: ({ context }) => ({ now: context.now }), onDone: "Generating" } },
+  },
+});

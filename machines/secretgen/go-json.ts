@@ -1,0 +1,16 @@
+// secretgen-controller is written in Go, and the bytes of what it writes are compared by people's tools.
+
+export function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** JSON as Go writes a map: keys sorted, and the characters of HTML escaped. A `Map` keeps its order, as a struct would. */
+export function goJson(value: unknown): string {
+  if (Array.isArray(value)) return `[${value.map(goJson).join(",")}]`;
+  if (!isObject(value)) {
+    const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+    return JSON.stringify(value).replace(/[<>&\u2028\u2029]/g, escape);
+  }
+  const entries = value instanceof Map ? [...value] : Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1));
+  return `{${entries.map(([key, member]) => `${goJson(key)}:${goJson(member)}`).join(",")}}`;
+}

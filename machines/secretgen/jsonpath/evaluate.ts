@@ -1,0 +1,164 @@
+import { goJson, isObject } from "../go-json.ts";
+import { LimitError, type Piece, type Step } from "./parse.ts";
+
+/** What all the templates of one object may use up between them. */
+export class Budget {
+  #values: number = 1_000_000;
+  #characters: number = 1024 * 1024;
+
+  visit(count: number): void {
+    this.#values -= count;
+    if (this.#values < 0) throw new LimitError("the expressions visit more than a million values");
+  }
+
+  write(text: string): string {
+    this.#characters -= text.length;
+    if (this.#characters < 0) throw new LimitError("the output is more than the 1 MiB that a Secret can hold");
+    return text;
+  }
+}
+
+export interface Evaluation {
+  budget: Budget;
+  /** Whether a key that is missing gives nothing, and not an error. */
+  lenient?: boolean;
+}
+
+/** Prints as kubectl does. No message shows a value, since that may be a Secret's. */
+export function render(pieces: readonly Piece[], data: unknown, how: Evaluation): string {
+  const texts = pieces.map((piece) => {
+    how.budget.visit(1);
+    if (typeof piece === "string") return how.budget.write(piece);
+    if ("range" in piece) {
+      return walk(piece.range, [data], how)
+        .map((item) => render(piece.body, item, how))
+        .join("");
+    }
+    return walk(piece.print, [data], how)
+      .map((value) => how.budget.write(textOf(value)))
+      .join(" ");
+  });
+  return texts.join("");
+}
+
+function textOf(value: unknown): string {
+  if (typeof value === "object") return goJson(value);
+  if (typeof value !== "number" || Number.isInteger(value)) return String(value as string);
+  // Go turns to an exponent sooner, and gives it two digits.
+  return Math.abs(value) < 1e-4 ? value.toExponential().replace(/e-(\d)$/, "e-0$1") : String(value);
+}
+
+function walk(steps: readonly Step[], from: unknown[], how: Evaluation): unknown[] {
+  return steps.reduce((values, step) => {
+    how.budget.visit(values.length + 1);
+    return take(step, values, how);
+  }, from);
+}
+
+function take(step: Step, values: unknown[], how: Evaluation): unknown[] {
+  const counted = (found: unknown[]): unknown[] => {
+    how.budget.visit(found.length);
+    return found;
+  };
+  switch (step.type) {
+    case "literal":
+      return typeof step.value === "string" ? [step.value] : values.map(() => step.value);
+    case "field": {
+      const found = values.flatMap((value) =>
+        isObject(value) && Object.hasOwn(value, step.name) ? [value[step.name]] : [],
+      );
+      if (found.length === 0 && values.length > 0 && !how.lenient) throw new Error(`${step.name} is not found`);
+      return found;
+    }
+    case "wildcard":
+      return values.flatMap((value) => counted(membersOf(value)));
+    case "descend":
+      return descend(values, how.budget);
+    case "slice":
+      return values.flatMap((value) => (value === null ? [] : counted(slice(value, step))));
+    case "union":
+      return step.branches.flatMap((branch) => walk(branch, values, how));
+    case "filter":
+      return values.flatMap((value) => {
+        if (!Array.isArray(value)) throw new Error("the value is not array or slice and cannot be filtered");
+        return value.filter((item) => passes(item, step, how));
+      });
+  }
+}
+
+/** Go visits a map in no fixed order, so any will do, and a fixed one keeps the output from changing. */
+function membersOf(value: unknown): unknown[] {
+  if (Array.isArray(value)) return value;
+  if (typeof value === "string") return [...Buffer.from(value)];
+  return isObject(value)
+    ? Object.keys(value)
+        .sort()
+        .map((key) => value[key])
+    : [];
+}
+
+/** Each value that has members, and all below it that have. */
+function descend(values: unknown[], budget: Budget): unknown[] {
+  const found: unknown[] = [];
+  for (const open = values.toReversed(); open.length > 0; ) {
+    const value = open.pop();
+    const members = typeof value === "string" ? [] : membersOf(value);
+    budget.visit(members.length);
+    if (members.length > 0 || (typeof value === "string" && value !== "")) found.push(value);
+    for (const member of members.toReversed()) open.push(member);
+  }
+  return found;
+}
+
+function slice(value: unknown, step: Extract<Step, { type: "slice" }>): unknown[] {
+  if (!Array.isArray(value)) {
+    throw new Error(`${isObject(value) ? "map[string]interface {}" : typeof value} is not array or slice`);
+  }
+  const { length } = value;
+  const placed = (index: number): number => (index < 0 ? index + length : index);
+  const start = placed(step.start ?? 0);
+  const end = step.single ? start + 1 : placed(step.end ?? length);
+  if (start === end) return [];
+  const outside = start < 0 || start >= length ? start : end < 0 || end > length ? end - 1 : undefined;
+  if (outside !== undefined) throw new Error(`array index out of bounds: index ${outside}, length ${length}`);
+  if (start > end) throw new Error(`starting index ${start} is greater than ending index ${end}`);
+  const { stride = 1 } = step;
+  if (stride <= 0) throw new Error("step must be > 0");
+  return value.slice(start, end).filter((_, index) => index % stride === 0);
+}
+
+function passes(
+  item: unknown,
+  { left, operator, right = [] }: Extract<Step, { type: "filter" }>,
+  how: Evaluation,
+): boolean {
+  if (operator === undefined) return walk(left, [item], { ...how, lenient: true }).length > 0;
+  const operands: unknown[] = [];
+  for (const side of [left, right]) {
+    const values = walk(side, [item], how);
+    if (values.length === 0) return false;
+    if (values.length > 1) throw new Error("can only compare one element at a time");
+    operands.push(values[0]);
+  }
+  const [a, b] = operands as [number, number];
+  const kinds = [left, right].map((side, index) => kindOf(operands[index], side.at(-1)));
+  const orders = operator !== "==" && operator !== "!=";
+  if (kinds.includes("object") || (orders && kinds[0] === "boolean")) throw new Error("invalid type for comparison");
+  if (kinds[0] !== kinds[1]) throw new Error("incompatible types for comparison");
+  const results: Record<string, boolean> = {
+    "==": a === b,
+    "!=": a !== b,
+    "<": a < b,
+    "<=": a <= b,
+    ">": a > b,
+    ">=": a >= b,
+  };
+  if (results[operator] === undefined) throw new Error(`unrecognized filter operator ${operator}`);
+  return results[operator];
+}
+
+/** Go compares no whole number with a fraction. */
+function kindOf(value: unknown, source: Step | undefined): string {
+  if (typeof value !== "number") return typeof value;
+  return !Number.isInteger(value) || (source?.type === "literal" && source.isFloat) ? "float" : "integer";
+}

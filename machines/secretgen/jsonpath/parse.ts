@@ -1,0 +1,186 @@
+/** One step of an expression: from the values so far to the next. */
+export type Step =
+  | { type: "field"; name: string }
+  | { type: "wildcard" | "descend" }
+  | { type: "literal"; value: string | number | boolean; isFloat?: boolean }
+  /** A lone index has no `end`, and `single` set. */
+  | { type: "slice"; start: number | undefined; end: number | undefined; stride: number | undefined; single: boolean }
+  | { type: "union"; branches: Step[][] }
+  /** With no operator, it asks whether `left` exists. */
+  | { type: "filter"; left: Step[]; operator?: string; right?: Step[] };
+
+/** Text, an expression to print, or a loop. */
+export type Piece = string | { print: Step[] } | { range: Step[]; body: Piece[] };
+
+/** A template cut into its text and the sources of its expressions. */
+export type Cut = string | { expression: string };
+
+export const LONGEST_EXPRESSION = 4096;
+export const DEEPEST = 16;
+
+export class LimitError extends Error {}
+
+/** Cuts a template as kubectl does, where each expression stands in braces. */
+export function cutAtBraces(template: string): Cut[] {
+  const cuts: Cut[] = [];
+  for (let at = 0; at < template.length; ) {
+    const open = template.indexOf("{", at);
+    cuts.push(template.slice(at, open < 0 ? undefined : open));
+    if (open < 0) break;
+    // Only the grammar can tell a closing brace from one in quotes.
+    const reader = new Reader(template.slice(open + 1, open + 2 + LONGEST_EXPRESSION), 0);
+    reader.keywordAndSteps();
+    if (!reader.take(/\}/y)) throw new Error("unclosed action");
+    cuts.push({ expression: template.slice(open + 1, open + reader.position) });
+    at = open + 1 + reader.position;
+  }
+  return cuts;
+}
+
+export function parseTemplate(cuts: readonly Cut[]): Piece[] {
+  const top: Piece[] = [];
+  const open = [top];
+  for (const cut of cuts) {
+    const pieces = open.at(-1) as Piece[];
+    if (typeof cut === "string") {
+      pieces.push(cut);
+      continue;
+    }
+    if (cut.expression.length > LONGEST_EXPRESSION) {
+      throw new LimitError(`an expression is longer than ${LONGEST_EXPRESSION} characters`);
+    }
+    const reader = new Reader(cut.expression, 0);
+    const [keyword, steps] = reader.keywordAndSteps();
+    reader.expectEnd();
+    if (keyword === "range") {
+      const body: Piece[] = [];
+      pieces.push({ range: steps, body });
+      if (open.push(body) > DEEPEST + 1) throw new LimitError(`ranges are nested more than ${DEEPEST} deep`);
+    } else if (keyword !== "end") pieces.push({ print: steps });
+    else if (open.length > 1) open.pop();
+    else throw new Error("not in range, nothing to end");
+  }
+  return top;
+}
+
+const NAME = /(?:\\.|[^\s.,[\]$@{}])*/sy;
+const FILTER = /\[\?\(((?:"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[^)"'\n])*)\)/y;
+const QUOTED = /"((?:\\.|[^"\\\n])*)"|'((?:\\.|[^'\\\n])*)'/y;
+const ESCAPES: Record<string, string> = { a: "\x07", b: "\b", f: "\f", n: "\n", r: "\r", t: "\t", v: "\v" };
+
+class Reader {
+  position: number = 0;
+  readonly #text: string;
+  readonly #depth: number;
+
+  constructor(text: string, depth: number) {
+    if (depth > DEEPEST) throw new LimitError(`an expression is nested more than ${DEEPEST} deep`);
+    this.#text = text;
+    this.#depth = depth;
+  }
+
+  /** Moves past what a sticky pattern matches here. */
+  take(pattern: RegExp): RegExpExecArray | null {
+    pattern.lastIndex = this.position;
+    const match = pattern.exec(this.#text);
+    if (match) this.position = pattern.lastIndex;
+    return match;
+  }
+
+  expectEnd(): void {
+    if (this.position < this.#text.length) throw this.#unrecognized();
+  }
+
+  keywordAndSteps(): [string | undefined, Step[]] {
+    return [this.take(/ *(range|end)(?![^\s.,[\]$@{}])/y)?.[1], this.#steps()];
+  }
+
+  /** Up to the end, or to a closing brace. */
+  #steps(): Step[] {
+    const steps: Step[] = [];
+    while (this.take(/[ @$]*/y) && this.position < this.#text.length && this.#text[this.position] !== "}") {
+      steps.push(...this.#next(steps.at(-1)));
+    }
+    return steps;
+  }
+
+  #inner(text: string): Step[] {
+    const reader = new Reader(text, this.#depth + 1);
+    const steps = reader.#steps();
+    reader.expectEnd();
+    return steps;
+  }
+
+  #next(last: Step | undefined): Step[] {
+    if (this.#text.startsWith("[?(", this.position)) return [this.#filter()];
+    if (this.take(/\.\./y)) {
+      if (last?.type === "descend") throw new Error("invalid multiple recursive descent");
+      return [{ type: "descend" }, ...(this.take(/(?=[\p{L}\p{Nd}_])/uy) ? [this.#field()] : [])];
+    }
+    if (this.take(/\./y)) return [this.#field()];
+    if (this.take(/\[/y)) return this.#brackets();
+    if (this.take(/(?=["'])/y)) return [this.#quoted()];
+
+    const [number] = this.take(/[-+\d][\d.]*/y) ?? [];
+    if (number !== undefined) {
+      if (Number.isNaN(Number(number))) throw new Error(`cannot parse number ${number}`);
+      return [{ type: "literal", value: Number(number), isFloat: number.includes(".") }];
+    }
+    if (!this.take(/(?=[\p{L}_])/uy)) throw this.#unrecognized();
+    const [word] = this.take(NAME) as RegExpExecArray;
+    if (word !== "true" && word !== "false") throw new Error(`unrecognized identifier ${word}`);
+    return [{ type: "literal", value: word === "true" }];
+  }
+
+  #field(): Step {
+    const [name] = this.take(NAME) as RegExpExecArray;
+    return name === "*" ? { type: "wildcard" } : { type: "field", name: name.replaceAll("\\", "") };
+  }
+
+  #brackets(): Step[] {
+    const [, text] = this.take(/([^\]\n]*)\]/y) ?? [];
+    if (text === undefined) throw new Error("unterminated array");
+    if (text.includes(",")) {
+      return [{ type: "union", branches: text.split(",").map((branch) => this.#inner(`[${branch.trim()}]`)) }];
+    }
+    // A quoted name is read as a path, so a dot in it needs a backslash.
+    if (/^'[^']*'$/.test(text)) return this.#inner(`.${text.slice(1, -1)}`);
+    const bounds = /^(-?\d+)?(?::(-?\d+)?)?(?::(-?\d+)?)?$/.exec(text === "*" ? ":" : text);
+    if (!bounds) throw new Error(`invalid array index ${text}`);
+    const [start, end, stride] = bounds.slice(1).map((bound) => (bound === undefined ? undefined : Number(bound)));
+    return [{ type: "slice", start, end, stride, single: !bounds[0].includes(":") }];
+  }
+
+  #filter(): Step {
+    const [, text] = this.take(FILTER) ?? [];
+    if (text === undefined) throw new Error("unterminated filter");
+    if (!this.take(/\]/y)) throw new Error("unclosed array expect ]");
+    const [, left, operator, right = ""] = /^([^!<>=]+)([!<>=]+)(.+)$/.exec(text) ?? [];
+    if (left === undefined) return { type: "filter", left: this.#inner(text) };
+    return { type: "filter", left: this.#inner(left), operator, right: this.#inner(right) };
+  }
+
+  #quoted(): Step {
+    const match = this.take(QUOTED);
+    if (!match) throw new Error("unterminated quoted string");
+    const value = (match[1] ?? match[2] ?? "").replace(
+      /\\(x\p{AHex}{2}|u\p{AHex}{4}|[0-3][0-7]{2}|.)/gu,
+      (_, code: string) => {
+        if (code.length > 2) {
+          return String.fromCharCode(/^\d/.test(code) ? Number.parseInt(code, 8) : Number.parseInt(code.slice(1), 16));
+        }
+        if (Object.hasOwn(ESCAPES, code)) return ESCAPES[code] as string;
+        if (code !== "\\" && code !== match[0][0]) throw new Error(`unquote string ${match[0]} error invalid syntax`);
+        return code;
+      },
+    );
+    return { type: "literal", value };
+  }
+
+  #unrecognized(): Error {
+    const code = this.#text.codePointAt(this.position) as number;
+    if (code === 10 || code === 13) return new Error("unclosed action");
+    const number = code.toString(16).toUpperCase().padStart(4, "0");
+    return new Error(`unrecognized character in action: U+${number} '${String.fromCodePoint(code)}'`);
+  }
+}

@@ -1,0 +1,69 @@
+import { isDeepStrictEqual } from "node:util";
+import { type Controller, type Dependents, defineController, Namespace, Secret } from "kubactor";
+import { ALL_SECRETS, type SecretReader } from "../secrets.ts";
+import { isOpenEnded, listedIn, reaches } from "../sharing/offers.ts";
+import { SecretExport } from "../sharing/resources.ts";
+import { DOCKER_TYPE } from "./docker-config.ts";
+import { machine } from "./machine.ts";
+import { createTasks } from "./tasks.ts";
+
+const MARK = "secretgen.carvel.dev/image-pull-secret";
+
+/** An import or a template may pass the mark on to its Secret, and would undo each filling. */
+function isPlaceholder({ metadata: { annotations, ownerReferences = [] } }: Secret): boolean {
+  const isKept = ownerReferences.some(
+    ({ controller, apiVersion }) => controller && apiVersion === SecretExport.apiVersion,
+  );
+  return annotations?.[MARK] !== undefined && !isKept;
+}
+
+function reachedBy(
+  offer: SecretExport,
+  placeholders: { list(namespace?: string): Secret[] },
+  watched: Dependents,
+): Secret[] {
+  const candidates = isOpenEnded(offer)
+    ? placeholders.list()
+    : listedIn(offer).flatMap((name) => placeholders.list(name));
+  return candidates.filter(({ metadata: { namespace = "" } }) =>
+    reaches(offer, namespace, watched.get(Namespace, namespace)),
+  );
+}
+
+export function createPlaceholders(reader: SecretReader): Controller {
+  /** Metadata does not tell a Secret's type, so it may be a docker config until it has been read. */
+  const mayBeLogin = (secret: Secret | undefined): boolean =>
+    secret !== undefined && (reader.known(secret)?.type ?? DOCKER_TYPE) === DOCKER_TYPE;
+
+  return defineController({
+    name: "placeholder.secretgen.carvel.dev",
+    resource: Secret,
+    machine: machine.provide({ actors: createTasks(reader) }),
+    checkpoint: "memory",
+    metadataOnly: true,
+    filter: isPlaceholder,
+    fingerprint: ({ metadata }) => metadata.resourceVersion,
+    watches: [
+      {
+        resource: SecretExport,
+        map({ previous, current, object }, placeholders, watched) {
+          const terms = [previous, current].map(
+            (one) => one && [one.spec, one.metadata.annotations, one.metadata.deletionTimestamp],
+          );
+          const source = watched.get(Secret, object.metadata.name, object.metadata.namespace);
+          // With the Secret gone too, neither change can tell whom the other concerned.
+          if (isDeepStrictEqual(terms[0], terms[1]) || (source && !mayBeLogin(source))) return [];
+          return [previous, current].flatMap((one) => (one ? reachedBy(one, placeholders, watched) : []));
+        },
+      },
+      {
+        ...ALL_SECRETS,
+        map({ previous, object }, placeholders, watched) {
+          const offer = watched.get(SecretExport, object.metadata.name, object.metadata.namespace);
+          return offer && mayBeLogin(previous ?? object) ? reachedBy(offer, placeholders, watched) : [];
+        },
+      },
+      { resource: Namespace, refs: ({ metadata }) => [metadata.namespace] },
+    ],
+  });
+}

@@ -1,0 +1,52 @@
+import type { Secret } from "kubactor";
+import { goJson, isObject } from "../go-json.ts";
+import { decoded } from "../secrets.ts";
+import { listedIn } from "../sharing/offers.ts";
+import type { SecretExport } from "../sharing/resources.ts";
+
+export const DOCKER_TYPE = "kubernetes.io/dockerconfigjson";
+export const DOCKER_KEY = ".dockerconfigjson";
+const WEIGHT = "secretgen.carvel.dev/weight";
+const LEADING = ["username", "password", "auth"];
+
+export interface Merged {
+  config: string;
+  /** As `namespace/name`, sorted. */
+  used: string[];
+  malformed: string[];
+}
+
+/** Merges the registries of exported docker configs, for a namespace. One that cannot be read is left out. */
+export function merge(namespace: string, sources: readonly { by: SecretExport; secret: Secret }[]): Merged {
+  const ranked = sources.map(({ by, secret }) => ({
+    name: `${secret.metadata.namespace}/${secret.metadata.name}`,
+    weight: Number(by.metadata.annotations?.[WEIGHT]) || 0,
+    local: Number(secret.metadata.namespace === namespace),
+    listed: Number(listedIn(by).includes(namespace)),
+    registries: registriesIn(secret),
+  }));
+  // The winner comes last.
+  ranked.sort((a, b) => a.weight - b.weight || a.local - b.local || a.listed - b.listed || (a.name < b.name ? -1 : 1));
+  const namesOf = (sound: boolean): string[] =>
+    ranked.flatMap(({ name, registries }) => ((registries !== undefined) === sound ? name : [])).sort();
+  const auths = Object.fromEntries(ranked.flatMap(({ registries = [] }) => registries));
+  return { config: goJson({ auths }), used: namesOf(true), malformed: namesOf(false) };
+}
+
+/** Each login begins with the three fields that secretgen-controller writes, in its order, and keeps any others. */
+function registriesIn({ data }: Secret): [string, Map<string, unknown>][] | undefined {
+  try {
+    const config: unknown = JSON.parse(decoded(data?.[DOCKER_KEY]));
+    const auths = isObject(config) ? (config.auths ?? {}) : undefined;
+    if (!isObject(auths)) return undefined;
+    return Object.entries(auths).map(([registry, login]) => {
+      if (!isObject(login) || !LEADING.every((key) => typeof (login[key] ?? "") === "string")) throw new TypeError();
+      const others = Object.entries(login).filter(
+        ([key, value]) => !LEADING.includes(key) && typeof value === "string",
+      );
+      return [registry, new Map([...LEADING.map((key): [string, unknown] => [key, login[key] ?? ""]), ...others])];
+    });
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,92 @@
+import { type Kube, type KubeObject, messageOf, Secret } from "kubactor";
+
+type Strings = Record<string, string>;
+
+/** What a resource wants its Secret to hold. Values are in base64. */
+export interface Content {
+  type: string;
+  data: Strings;
+  labels: Strings;
+  annotations: Strings;
+}
+
+/** The one watch on all Secrets, which every kind here shares. No data of other people's Secrets is ever cached. */
+export const ALL_SECRETS = { resource: Secret, metadataOnly: true } as const;
+
+/** Names the resource whose Secret has changed, whether or not that is ours. */
+export function namesake({ object }: { object: KubeObject }): KubeObject[] {
+  return [object];
+}
+
+export function encoded(text: string): string {
+  return Buffer.from(text).toString("base64");
+}
+
+export function decoded(value: string = ""): string {
+  return Buffer.from(value, "base64").toString();
+}
+
+export function mapValues<A, B>(
+  record: Record<string, A> = {},
+  change: (value: A, key: string) => B,
+): Record<string, B> {
+  return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value, key)]));
+}
+
+/** The merge patch that removes each key of `present` that `wanted` lacks. */
+export function removals(present: Strings = {}, wanted: Strings): Record<string, null> {
+  return Object.fromEntries(Object.keys(present).flatMap((key) => (Object.hasOwn(wanted, key) ? [] : [[key, null]])));
+}
+
+/** Without what describes one object alone: kubactor's marks, and kubectl's record of the last apply. */
+export function transferable(strings: Strings = {}): Strings {
+  const isOwn = (key: string): boolean =>
+    key.startsWith("kubactor.dev/") || key === "kubectl.kubernetes.io/last-applied-configuration";
+  return Object.fromEntries(Object.entries(strings).filter(([key]) => !isOwn(key)));
+}
+
+/** Puts one of secretgen-controller's prefixes before the message of a failure. */
+export function prefixed(prefix: string): (error: unknown) => never {
+  return (error) => {
+    throw new Error(`${prefix}: ${messageOf(error)}`);
+  };
+}
+
+/** Makes the resource's Secret hold this and nothing else. One that is not ours is refused. */
+export async function replaceSecret(
+  kube: Kube,
+  name: string,
+  { type, data, labels, annotations }: Content,
+): Promise<void> {
+  const stored = await kube.apply(Secret, { metadata: { name, labels, annotations }, type, data }, { recreate: true });
+  // An apply spares what others have added, and what secretgen-controller wrote.
+  const extra = {
+    data: removals(stored.data, data),
+    labels: removals(transferable(stored.metadata.labels), labels),
+    annotations: removals(transferable(stored.metadata.annotations), annotations),
+  };
+  if (Object.values(extra).every((keys) => Object.keys(keys).length === 0)) return;
+  const { resourceVersion } = stored.metadata;
+  await kube.patch(Secret, name, {
+    data: extra.data,
+    metadata: { resourceVersion, labels: extra.labels, annotations: extra.annotations },
+  });
+}
+
+/** Reads Secrets whose metadata alone is cached: each version once, however many resources want it. */
+export class SecretReader {
+  /** A cache drops its object at each change, and with that goes what was read for it. */
+  readonly #read: WeakMap<KubeObject, Secret> = new WeakMap();
+
+  /** `cached` is from `dependents`. The result is shared, and must not be changed. */
+  async read(kube: Kube, cached: KubeObject): Promise<Secret | undefined> {
+    const { name, namespace } = cached.metadata;
+    const secret = this.known(cached) ?? (await kube.get(Secret, name, namespace));
+    if (secret) this.#read.set(cached, secret);
+    return secret;
+  }
+
+  known(cached: KubeObject): Secret | undefined {
+    return this.#read.get(cached);
+  }
+}

@@ -1,0 +1,40 @@
+import { assign, setup } from "xstate";
+import { SecretTemplate } from "./resource.ts";
+import type { Rendering, Tasks } from "./tasks.ts";
+
+const POLL = 30_000;
+
+export const machine = setup({
+  types: SecretTemplate.types<Rendering & { rendered?: true }>(),
+  actors: {} as Tasks,
+  guards: { inputMissing: (_, { missing }: Rendering) => missing !== undefined },
+  // An account's inputs may be of any kind, which the controller has no right to watch.
+  delays: { poll: ({ context }) => (context.resource.spec.serviceAccountName ? POLL : Infinity) },
+}).createMachine({
+  context: ({ input }) => input,
+  initial: "Rendering",
+  on: { "resource.changed": ".Rendering" },
+  states: {
+    Rendering: {
+      tags: "idempotent",
+      invoke: {
+        src: "render",
+        onDone: [
+          {
+            guard: { type: "inputMissing", params: ({ event }) => event.output },
+            target: "AwaitingInput",
+            actions: assign({ missing: ({ event }) => event.output.missing }),
+          },
+          { target: "Rendered", actions: assign({ rendered: true, missing: undefined }) },
+        ],
+      },
+    },
+    Rendered: { tags: "ready", on: { "dependents.changed": "Rendering" }, after: { poll: "Rendering" } },
+    AwaitingInput: {
+      tags: "stalled",
+      meta: { message: ({ missing }) => missing },
+      on: { "dependents.changed": "Rendering" },
+      after: { poll: "Rendering" },
+    },
+  },
+});

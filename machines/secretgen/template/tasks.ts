@@ -1,0 +1,131 @@
+import {
+  ApiError,
+  externalResource,
+  type Kube,
+  type KubeObject,
+  messageOf,
+  Secret,
+  ServiceAccount,
+  type TaskArgs,
+  TerminalError,
+} from "kubactor";
+import type { PromiseActorLogic } from "xstate";
+import { Budget } from "../jsonpath/evaluate.ts";
+import { decoded, mapValues, prefixed, replaceSecret } from "../secrets.ts";
+import { contentOf } from "./content.ts";
+import { expand, isPlain } from "./expand.ts";
+import { SecretTemplate } from "./resource.ts";
+
+/** With `missing`, an input does not exist, and that is the message. */
+export type Rendering = { missing?: string };
+export type Tasks = { render: PromiseActorLogic<Rendering, undefined> };
+
+type Reference = SecretTemplate["spec"]["inputResources"][number]["ref"];
+type Read = (reference: Reference, name: string) => Promise<KubeObject>;
+
+export const CONSENT = "secretgen.kubactor.dev/allow-templates";
+/** Shorter values turn up in any message by chance. */
+const SHORTEST_HIDDEN = 4;
+
+export function isSecret({ apiVersion, kind }: Pick<KubeObject, "apiVersion" | "kind">): boolean {
+  return apiVersion === Secret.apiVersion && kind === Secret.kind;
+}
+
+/** With `needsConsent`, only an account that has the annotation for it can be read as. */
+export function createTasks(needsConsent: boolean): Tasks {
+  const render = SecretTemplate.task(
+    async (args): Promise<Rendering> => {
+      const inputs: Record<string, KubeObject> = Object.create(null);
+      try {
+        const { missing } = await renderWith(args, inputs, needsConsent);
+        return { missing: missing && withoutValues(missing, inputs) };
+      } catch (error) {
+        // With an account, inputs are not watched, so only another attempt can find them changed.
+        const isFinal = error instanceof TerminalError && !args.resource.spec.serviceAccountName;
+        throw new (isFinal ? TerminalError : Error)(withoutValues(messageOf(error), inputs));
+      }
+    },
+    {
+      examples: {
+        rendered: {},
+        "an input is missing": { missing: 'cannot fetch input resource db: secrets "db" not found' },
+      },
+    },
+  );
+  return { render };
+}
+
+/** Fills `inputs` as it goes, so that their values can be kept out of any message. */
+async function renderWith(
+  { resource, kube }: TaskArgs<SecretTemplate>,
+  inputs: Record<string, KubeObject>,
+  needsConsent: boolean,
+): Promise<Rendering> {
+  const { inputResources, serviceAccountName, template } = resource.spec;
+  if (!template) throw new TerminalError("spec.template: must be given");
+  if (!serviceAccountName && !inputResources.every(({ ref }) => isSecret(ref))) {
+    throw new TerminalError("unable to load non-secrets without a specified serviceaccount");
+  }
+  const read = serviceAccountName
+    ? await readerAs(kube, serviceAccountName, needsConsent).catch(
+        prefixed("unable to load client for reading Input Resources"),
+      )
+    : secretReader(kube);
+
+  const budget = new Budget();
+  for (const { name: alias, ref } of inputResources) {
+    let name: string;
+    try {
+      name = expand(ref.name, inputs, budget);
+    } catch (error) {
+      throw new TerminalError(`unable to resolve input resource ${alias}: ${messageOf(error)}`);
+    }
+    try {
+      inputs[alias] = withDecodedData(await read(ref, name));
+    } catch (error) {
+      const message = `cannot fetch input resource ${name}: ${messageOf(error)}`;
+      if (error instanceof ApiError && error.status === 404) return { missing: message };
+      throw new Error(message);
+    }
+  }
+  await replaceSecret(kube, resource.metadata.name, contentOf(template, inputs, budget)).catch(
+    prefixed("creating/updating secret"),
+  );
+  return {};
+}
+
+function secretReader(kube: Kube): Read {
+  return async (reference, name) => {
+    // The controller follows the names that it can see in the spec.
+    if (!isPlain(reference.name) && /^[-.a-z0-9]{1,253}$/.test(name)) {
+      await kube.watch(Secret, { name, metadataOnly: true });
+    }
+    const secret = await kube.get(Secret, name);
+    if (!secret) throw new ApiError(404, "NotFound", `secrets "${name}" not found`);
+    return secret;
+  };
+}
+
+async function readerAs(kube: Kube, account: string, needsConsent: boolean): Promise<Read> {
+  if (needsConsent && (await kube.get(ServiceAccount, account))?.metadata.annotations?.[CONSENT] !== "true") {
+    throw new Error(`the ServiceAccount ${account} needs the annotation ${CONSENT}: "true"`);
+  }
+  const other = await kube.as(account);
+  return ({ apiVersion, kind }, name) => other.read(externalResource(apiVersion, kind), name);
+}
+
+/** Only an expression that names `stringData` finds it, so one that prints a whole Secret prints what it always did. */
+function withDecodedData(object: KubeObject): KubeObject {
+  if (!isSecret(object)) return object;
+  return Object.defineProperty(object, "stringData", { value: mapValues((object as Secret).data, decoded) });
+}
+
+/** A value can get into a message as part of a name, a label or a type. */
+function withoutValues(message: string, inputs: Record<string, KubeObject>): string {
+  return Object.values(inputs)
+    .filter(isSecret)
+    .flatMap((secret: Secret) => [...Object.values(secret.data ?? {}), ...Object.values(secret.stringData ?? {})])
+    .flatMap((value) => [value, JSON.stringify(value).slice(1, -1)])
+    .filter((value) => value.length >= SHORTEST_HIDDEN)
+    .reduce((text, value) => text.replaceAll(value, "[hidden]"), message);
+}
