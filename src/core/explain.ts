@@ -112,6 +112,8 @@ function rest(standing: Standing, tree: Tree | undefined, commands: readonly Off
   const conditions = always.takes && always.guards ? [`${always.guards.join(" or ")} to hold`] : [];
   // With no dependents, only a change of the resource can make a guard hold, and saying that is plainer.
   const hasDependents = tree.outline.owns.length + tree.outline.watches.length > 0;
+  // The guards of a ready state are mostly what would spoil it.
+  const isAwaitingGuard = hasDependents && standing.health !== "ready";
   const names = commands.filter(({ takes }) => takes).map(({ name }) => name);
   const choice = new Intl.ListFormat("en-GB", { type: "disjunction" }).format(names);
   const changes = [
@@ -120,12 +122,12 @@ function rest(standing: Standing, tree: Tree | undefined, commands: readonly Off
   ];
   const streams = Object.entries(checkpoint?.tasks ?? {}).filter(([id, { done }]) => !done && isStream(tree, id));
   return [
-    ...(hasDependents ? conditions : []),
+    ...(isAwaitingGuard ? conditions : []),
     ...(names.length > 0 ? [names.length > 1 ? `a command (${choice})` : `the command ${choice}`] : []),
     ...timers,
     ...streams.map(([id]) => `an event from ${brief(id)}`),
     ...(changes.length > 0 ? [`a change of ${changes.join(" or ")}`] : []),
-    ...(hasDependents || changes.length > 0 ? [] : conditions),
+    ...(isAwaitingGuard || changes.length > 0 ? [] : conditions),
   ];
 }
 

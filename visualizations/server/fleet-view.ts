@@ -11,8 +11,10 @@ const MOST_NAMESPACES = 200;
 const MOST_STATES = 2500;
 
 /** Counts, and one page of objects, longest waiting first. One pass over the fleet, and a sort of what matches. */
-export function fleetView({ members, tree }: Fleet, query: FleetQuery, moment: Moment): FleetView {
-  const { access, items } = members.value;
+export function fleetView(fleet: Fleet, query: FleetQuery, moment: Moment): FleetView {
+  const { tree, members } = fleet;
+  const { access } = members.value;
+  const listed = fleet.listed();
   let selector: LabelSelector | undefined;
   let problem: string | undefined;
   try {
@@ -27,7 +29,7 @@ export function fleetView({ members, tree }: Fleet, query: FleetQuery, moment: M
   const healths: FleetView["healths"] = {};
   const namespaces = new Set<string>();
   const matching: Member[] = [];
-  for (const member of problem ? [] : items.values()) {
+  for (const member of problem ? [] : listed) {
     if (member.namespace && namespaces.size < MOST_NAMESPACES) namespaces.add(member.namespace);
     if ((namespace && member.namespace !== namespace) || (text && !member.name.includes(text))) continue;
     if (selector && !matchesSelector(selector, member.labels)) continue;
@@ -62,7 +64,7 @@ export function fleetView({ members, tree }: Fleet, query: FleetQuery, moment: M
     view: "fleet",
     access,
     problem,
-    total: items.size,
+    total: listed.length,
     states: [...states.values()],
     healths,
     namespaces: [...namespaces].sort(),

@@ -70,12 +70,20 @@ export class Fleet {
     return standingOf(object, this.tree, this.unstored?.checkpointOf(object));
   }
 
+  /** Only its controller knows which objects pass a filter, and with checkpoints in memory it tells only under `dev`. */
+  listed(): Member[] {
+    const all = [...this.members.value.items.values()];
+    const { memory, narrowed } = this.charted.outline ?? {};
+    return memory && narrowed && this.unstored ? all.filter(({ standing }) => standing.checkpoint) : all;
+  }
+
   entry(moment: Moment): KindEntry {
-    const { access, items } = this.members.value;
+    const { access } = this.members.value;
+    const listed = this.listed();
     const { id, kind } = this.charted;
     let troubled = 0;
-    for (const { standing } of items.values()) if (isTroubled(healthOf(standing, moment))) troubled++;
-    const counts = access.is === "live" || items.size > 0 ? { total: items.size, troubled } : {};
+    for (const { standing } of listed) if (isTroubled(healthOf(standing, moment))) troubled++;
+    const counts = access.is === "live" || listed.length > 0 ? { total: listed.length, troubled } : {};
     return { id, kind: kind.kind, group: groupOf(kind), revision: this.revision, ...counts };
   }
 

@@ -41,7 +41,10 @@ export function Timeline(props: { steps: Step[]; shown: Step | undefined; route:
   const live = (): void => go(to(undefined), "replace");
   useShortcuts({ "[": earlier, "]": later, Escape: live });
   useLayoutEffect(() => {
+    // On a narrow screen the page scrolls too, and must stay where the reader has put it.
+    const { scrollX, scrollY } = window;
     list.current?.children[index]?.scrollIntoView({ block: "nearest", inline: "nearest" });
+    scrollTo(scrollX, scrollY);
   }, [index, steps[index]?.id]);
 
   return (
