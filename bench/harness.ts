@@ -28,31 +28,39 @@ export interface Benchmark {
 export interface Usage {
   cpuSeconds: number;
   peakMegabytes: number;
+  heapMegabytes: number;
 }
 
 export interface Running {
   /** Resolves when a controller has synced. */
   watching: Promise<void>;
   firstOutput: Promise<string>;
-  usage(): Promise<Usage>;
+  hasSynced(this: void): boolean;
+  /** Resolves to its exit code or signal. */
+  ended: Promise<unknown>;
+  /** With `collect`, garbage is collected first. */
+  usage(how?: { collect: boolean }): Promise<Usage>;
   /** Re-checks leave no trace on the server, so they count as over when the process has gone idle. */
   idle(): Promise<Usage>;
   /** Kills it. */
-  finish(): Promise<void>;
+  finish(signal?: NodeJS.Signals): Promise<void>;
 }
 
 const CLI = fileURLToPath(new URL("../dist/src/cli/main.js", import.meta.url));
 // Loaded into the measured process, which knows its own usage on every platform.
-const USAGE_PROBE = 'data:text/javascript,process.on("message",()=>process.send(process.resourceUsage()))';
+const USAGE_PROBE = `data:text/javascript,process.on("message", ({ collect }) => {
+  if (collect) gc();
+  process.send({ ...process.resourceUsage(), heap: process.memoryUsage().heapUsed });
+})`;
 
 export class Cluster {
   readonly client: Client;
-  readonly #plane: ControlPlane;
+  readonly plane: ControlPlane;
   readonly #connection: Connection;
   readonly #children: ChildProcess[] = [];
 
   private constructor(plane: ControlPlane, connection: Connection) {
-    this.#plane = plane;
+    this.plane = plane;
     this.#connection = connection;
     this.client = new Client(connection, realEnvironment());
   }
@@ -99,20 +107,31 @@ export class Cluster {
   /** Starts the built command line. */
   kubactor(...args: string[]): Running {
     const child = fork(CLI, args, {
-      execArgv: ["--import", USAGE_PROBE],
-      env: { ...process.env, KUBECONFIG: this.#plane.kubeconfig },
+      execArgv: ["--expose-gc", "--import", USAGE_PROBE],
+      env: { ...process.env, KUBECONFIG: this.plane.kubeconfig },
       stdio: ["ignore", "pipe", "pipe", "ipc"],
     });
     this.#children.push(child);
-    const usage = async (): Promise<Usage> => {
-      child.send("usage");
-      const [{ userCPUTime, systemCPUTime, maxRSS }] = (await once(child, "message")) as [NodeJS.ResourceUsage];
-      return { cpuSeconds: (userCPUTime + systemCPUTime) / 1e6, peakMegabytes: maxRSS / 1024 };
+    const usage = async (how: { collect: boolean } = { collect: false }): Promise<Usage> => {
+      child.send(how);
+      const [{ userCPUTime, systemCPUTime, maxRSS, heap }] = (await once(child, "message")) as [
+        NodeJS.ResourceUsage & { heap: number },
+      ];
+      return {
+        cpuSeconds: (userCPUTime + systemCPUTime) / 1e6,
+        peakMegabytes: maxRSS / 1024,
+        heapMegabytes: heap / 2 ** 20,
+      };
     };
+    const ended = once(child, "exit").then(([code, signal]: unknown[]) => code ?? signal);
+    let hasSynced = false;
+    const watching = new Promise<void>((resolve) =>
+      child.stderr?.on("data", (lines: Buffer) => (hasSynced ||= lines.includes("Watching")) && resolve()),
+    );
     return {
-      watching: new Promise((resolve) =>
-        child.stderr?.on("data", (lines: Buffer) => lines.includes("Watching") && resolve()),
-      ),
+      watching,
+      hasSynced: () => hasSynced,
+      ended,
       firstOutput: new Promise((resolve) => child.stdout?.setEncoding("utf8").on("data", resolve)),
       usage,
       async idle(): Promise<Usage> {
@@ -123,9 +142,9 @@ export class Cluster {
         }
         return now;
       },
-      async finish(): Promise<void> {
-        child.kill("SIGKILL");
-        await once(child, "exit");
+      async finish(signal = "SIGKILL"): Promise<void> {
+        child.kill(signal);
+        await ended;
       },
     };
   }
@@ -144,7 +163,7 @@ export class Cluster {
   async stop(): Promise<void> {
     for (const child of this.#children) child.kill("SIGKILL");
     this.#connection.close();
-    await this.#plane.stop();
+    await this.plane.stop();
   }
 }
 

@@ -10,5 +10,6 @@ export { Interrupted, messageOf, Superseded, TerminalError } from "./resource/er
 export type { Dependents, Kube } from "./resource/kube.ts";
 export type { Condition, KubeObject, LabelSelector } from "./resource/object.ts";
 export { externalResource, type ObjectOf, type Resource } from "./resource/resource.ts";
+export type { Right } from "./resource/right.ts";
 export { again, type TaskArgs } from "./resource/task.ts";
 export { type DevContext, type DevSetUp, defineOperator, type Operator } from "./runtime/operator.ts";

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { type Controller, defineController, Namespace, Secret } from "kubactor";
+import { type Controller, defineController, Namespace, Secret, ServiceAccount } from "kubactor";
 import { machine as certificate } from "./certificate/machine.ts";
 import { Certificate } from "./certificate/resource.ts";
 import { createTasks as certificateTasks } from "./certificate/tasks.ts";
@@ -91,6 +91,10 @@ export function createControllers({ requireAccountConsent }: { requireAccountCon
         },
       ],
       projection,
+      rights: [
+        { resource: ServiceAccount, subresource: "token", verbs: ["create"] },
+        { resource: ServiceAccount, verbs: requireAccountConsent ? ["get"] : [] },
+      ],
       // A later failure keeps it, as it keeps the Secret.
       status: ({ rendered, resource }) => (rendered ? { secret: { name: resource.metadata.name } } : {}),
     }),

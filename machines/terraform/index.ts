@@ -15,7 +15,7 @@ const options = z
       .enum(["local", "job"])
       .default("local")
       .describe("With local, a repository's code has the operator's rights."),
-    image: z
+    runnerImage: z
       .array(z.string().regex(/^[^=\s]+=\S+$/, "must be VERSION=IMAGE"))
       .default([])
       .describe("VERSION=IMAGE: the job runner's image for a spec.version."),
@@ -30,15 +30,15 @@ const options = z
       .default("tfstate-")
       .describe("With a tenant's namespace, it names where state, plans and Jobs are kept."),
   })
-  .refine(({ runner, image }) => runner !== "job" || image.length > 0, {
-    path: ["image"],
+  .refine(({ runner, runnerImage }) => runner !== "job" || runnerImage.length > 0, {
+    path: ["runnerImage"],
     message: "the job runner needs at least one",
   });
 
 export default defineOperator({
   options,
   async controllers({ options: given, connection }) {
-    const images = new Map(given.image.map((entry) => entry.split(/=(.*)/, 2) as [string, string]));
+    const images = new Map(given.runnerImage.map((entry) => entry.split(/=(.*)/, 2) as [string, string]));
     const gitCa =
       given.gitCaFile &&
       (await readFile(given.gitCaFile, "utf8").catch((error: unknown) =>
@@ -54,5 +54,7 @@ export default defineOperator({
       }),
     ];
   },
+  // The Dockerfile's `terraform` target is both the operator and the runner of this version.
+  deployed: ({ image }) => ({ runner: "job" as const, runnerImage: [`1.11=${image}`] }),
   dev: async (context) => (await import("./dev.ts")).dev(context),
 });

@@ -1,5 +1,5 @@
 import { gzipSync } from "node:zlib";
-import { type Kube, Lease, Namespace, Role, RoleBinding, Secret, ServiceAccount } from "kubactor";
+import { type Kube, Lease, Namespace, type Right, Role, RoleBinding, Secret, ServiceAccount } from "kubactor";
 import type { Claim } from "./resource.ts";
 import { ACCOUNT } from "./runners/runner.ts";
 import { type Data, decode, digestOf, encode, type Inputs, type Pins, secretsOf } from "./step/protocol.ts";
@@ -15,6 +15,16 @@ export interface Applied {
 }
 
 type Name = keyof ReturnType<typeof secretsOf>;
+
+const STATE_VERBS = ["get", "list", "create", "update", "patch", "delete"] as const;
+
+/** State namespaces are made as tenants appear, so no role can name them. The operator must hold all that it grants there. */
+export const VAULT_RIGHTS: Right[] = [
+  ...[Namespace, ServiceAccount, Role, RoleBinding].map(
+    (resource): Right => ({ resource, verbs: ["get", "create"], namespace: "*" }),
+  ),
+  ...[Secret, Lease].map((resource): Right => ({ resource, verbs: STATE_VERBS, namespace: "*" })),
+];
 
 /**
  * A claim's Secrets, in the namespace that the operator keeps for its tenant. Nothing there has an owner, and all is
@@ -49,7 +59,7 @@ export class Vault {
       );
     }
     const metadata = { name: ACCOUNT, namespace };
-    const verbs = ["get", "list", "create", "update", "patch", "delete"];
+    const verbs = [...STATE_VERBS];
     await unowned.create(ServiceAccount, { metadata });
     await unowned.create(Role, {
       metadata,

@@ -10,8 +10,14 @@ export async function crds(modules: readonly Loaded[], flags: object): Promise<v
   const controllers = await controllersOffline(modules, flags);
   const found = [...crdsOf(controllers), ...policiesFor(controllers)];
   if (found.length === 0) console.error("These controllers define no kind of their own, so there is no CRD to print.");
+  printYaml(found);
+}
+
+export function printYaml(objects: readonly object[]): void {
   // Kubernetes reads YAML 1.1, where words such as `on` and `no` need quotes.
-  const documents = found.map((crd) => stringify(crd, { version: "1.1", lineWidth: 0, aliasDuplicateObjects: false }));
+  const documents = objects.map((one) =>
+    stringify(one, { version: "1.1", lineWidth: 0, aliasDuplicateObjects: false }),
+  );
   process.stdout.write(documents.join("---\n"));
 }
 

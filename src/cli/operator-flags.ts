@@ -31,11 +31,19 @@ export function addFlags(command: Command, schema: z.ZodObject, operator: string
   }
 }
 
+function givenIn(schema: z.ZodObject, flags: object): [key: string, value: unknown][] {
+  return Object.keys(schema.shape).map((key) => [key, Reflect.get(flags, new Option(flagOf(key)).attributeName())]);
+}
+
+/** The arguments that give another process the same options. */
+export function writeFlags(schema: z.ZodObject, flags: object): string[] {
+  return givenIn(schema, flags).flatMap(([key, value]) =>
+    [value ?? []].flat().map((one) => `${flagOf(key)}=${String(one as string)}`),
+  );
+}
+
 export function readFlags(schema: z.ZodObject, flags: object): Record<string, unknown> {
-  const given = Object.keys(schema.shape).map((key) => [
-    key,
-    Reflect.get(flags, new Option(flagOf(key)).attributeName()),
-  ]);
+  const given = givenIn(schema, flags);
   const parsed = schema.safeParse(Object.fromEntries(given.filter(([, value]) => value !== undefined)));
   if (parsed.success) return parsed.data;
   const faults = parsed.error.issues.map(({ path: [key], code, message }) => {

@@ -1,6 +1,18 @@
 import { createRequire } from "node:module";
-import { Command, InvalidArgumentError, Option } from "commander";
+import { Command, Option } from "commander";
 import { BUILT_IN } from "./built-in.ts";
+import {
+  duration,
+  parseAddress,
+  parseCount,
+  parseElectionId,
+  parseLabels,
+  parseName,
+  parseNamespace,
+  parseNamespaces,
+  parseShard,
+  port,
+} from "./flags.ts";
 import type { Loaded } from "./load.ts";
 
 // Each command is imported when it runs, so that `--help` loads nothing but commander.
@@ -28,7 +40,7 @@ export function createProgram(): Command {
     if (operands.length > 0) modules = await (await import("./load.ts")).loadAll(operands, command);
   });
 
-  running(connecting(withControllers("run"), "serve only this namespace"))
+  running(dividing(connecting(withControllers("run"))))
     .description("run controllers against the current cluster")
     .action(async (_, flags) => (await import("./run.ts")).run(modules, flags));
   const developing = (command: Command): Command => running(command).addOption(port("--inspect-port"));
@@ -55,6 +67,19 @@ export function createProgram(): Command {
   withControllers("crds")
     .description("print the CRDs of controllers as YAML")
     .action(async (_, flags) => (await import("./crds.ts")).crds(modules, flags));
+  withControllers("manifests")
+    .description("print all that deploys controllers as YAML: CRDs, rights, and a Deployment or StatefulSet")
+    .requiredOption("--image <image>", "an image whose entry point is kubactor")
+    .requiredOption("-n, --namespace <name>", "where it runs", parseNamespace)
+    .option("--name <name>", "of the objects and the Lease (default: after the first controller)", parseName)
+    .addOption(new Option("--replicas <count>", "a leader and its standbys").argParser(parseCount).default(2))
+    .addOption(
+      new Option("--shards <count>", "divide the objects between Pods").argParser(parseCount).conflicts("replicas"),
+    )
+    .option("--watch-namespace <names>", "serve only these, with rights in these alone", parseNamespaces)
+    .option("-l, --selector <labels>", "serve only the resources with these labels", parseLabels)
+    .option("--bind-role <name>", "also give it the rights of this ClusterRole of yours")
+    .action(async (_, flags) => (await import("./manifests.ts")).manifests(modules, flags));
   withControllers("verify")
     .description("check the charts of controllers for dead ends and the like; fails on a finding")
     .action(async (_, flags) => (await import("./verify.ts")).verify(modules, flags));
@@ -84,36 +109,39 @@ export function createProgram(): Command {
   return program;
 }
 
-function connecting(command: Command, namespace: string): Command {
-  return command
+function connecting(command: Command, namespace?: string): Command {
+  command
     .option("--kubeconfig <file>", "in place of KUBECONFIG, ~/.kube/config or the Pod's service account")
-    .option("--context <name>", "the kubeconfig context")
-    .option("-n, --namespace <name>", namespace);
+    .option("--context <name>", "the kubeconfig context");
+  return namespace ? command.option("-n, --namespace <name>", namespace) : command;
 }
 
 function running(command: Command): Command {
+  const where = "on [host]:port; the host is 127.0.0.1 unless given";
   return command
     .addOption(new Option("--log-level <level>").choices(["debug", "info", "warn", "error"]).default("info"))
     .addOption(duration("--graceful-shutdown-timeout <duration>", "how long running tasks may take to finish", "20s"))
-    .option("--metrics-bind-address <address>", "serve /metrics on [host]:port; the host is 127.0.0.1 unless given");
+    .option("--metrics-bind-address <address>", `serve /metrics ${where}`, parseAddress)
+    .option("--health-probe-bind-address <address>", `serve /healthz and /readyz ${where}`, parseAddress);
 }
 
-function port(flag: string): Option {
-  const parse = (text: string): number => {
-    if (!/^\d+$/.test(text) || Number(text) > 65_535) throw new InvalidArgumentError("Give a port from 0 to 65535.");
-    return Number(text);
-  };
-  return new Option(`${flag} <port>`, "the visualizer's port on 127.0.0.1").argParser(parse).default(0, "any free one");
-}
-
-const UNITS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
-
-/** A flag whose value is in milliseconds. */
-function duration(flags: string, description: string, byDefault: string): Option {
-  const parse = (text: string): number => {
-    const [, amount, unit = "s"] = /^(\d+(?:\.\d+)?)(ms|s|m|h)?$/.exec(text) ?? [];
-    if (!amount) throw new InvalidArgumentError("Give a duration such as 500ms, 30s or 2m.");
-    return Number(amount) * (UNITS[unit] as number);
-  };
-  return new Option(flags, description).argParser(parse).default(parse(byDefault), byDefault);
+function dividing(command: Command): Command {
+  return command
+    .option("-n, --namespace <names>", "serve only these namespaces, with commas between", parseNamespaces)
+    .option("-l, --selector <labels>", "serve only the resources with these labels", parseLabels)
+    .option("--shard <I/N>", "serve one of N shards, under a Lease of its own", parseShard)
+    .option("--leader-elect", "act only while holding a Lease, and else stand by")
+    .option("--leader-election-id <name>", "the Lease's name (default: the first controller's)", parseElectionId)
+    .option(
+      "--leader-election-namespace <name>",
+      "where the Lease is (default: the Pod's or context's)",
+      parseNamespace,
+    )
+    .addOption(
+      duration("--leader-elect-lease-duration <duration>", "how long a standby waits for a silent leader", "15s"),
+    )
+    .addOption(
+      duration("--leader-elect-renew-deadline <duration>", "how long a leader goes on without renewing", "10s"),
+    )
+    .addOption(duration("--leader-elect-retry-period <duration>", "the time between attempts", "2s"));
 }

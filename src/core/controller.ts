@@ -5,6 +5,7 @@ import { messageOf } from "../resource/errors.ts";
 import type { CacheOptions, DependentOptions, Watch } from "../resource/kube.ts";
 import { groupOf, type Kind, type KubeObject, type LabelSelector } from "../resource/object.ts";
 import type { AnyResource } from "../resource/resource.ts";
+import type { Right } from "../resource/right.ts";
 import { selectorText } from "../resource/selector.ts";
 import { type Chart, isFragile, readChart } from "./chart.ts";
 import { checkChart } from "./check-chart.ts";
@@ -37,6 +38,8 @@ export interface ControllerOptions<
   /** The kinds of children to cache and to be woken by. Only objects with the controller's label are cached. */
   owns?: { [K in keyof TOwned]: Owned<TOwned[K]> };
   watches?: { [K in keyof TWatched]: Watch<TWatched[K], NoInfer<T>> };
+  /** What else its tasks need to be allowed, for `kubactor manifests`. */
+  rights?: readonly Right[];
   /** The status fields to write beside the standard ones. */
   status?(this: void, context: ContextFrom<TMachine>): StatusPatch<StatusOf<NoInfer<T>>>;
   /** Replaces the standard `phase`, `observedGeneration` and conditions. */

@@ -64,13 +64,15 @@ function absence({ owed, since }: Standing, tree: Tree | undefined, { now, lease
 function obstacles({ checkpoint, unreadable, health, stall, leaves }: Standing, tree: Tree | undefined): string[] {
   const terminal = Object.entries(checkpoint?.tasks ?? {}).filter(([, task]) => task.terminal);
   const stray = tree && leaves.find((leaf) => !tree.states.has(leaf));
+  const mayMend = tree && [undefined, DEPENDENTS].some((event) => acceptance(tree, leaves, event).takes);
+  const helper = mayMend && tree.outline.watches.length > 0 ? "a change of a dependent, or a person" : "a person";
   return [
     ...(health === "paused" ? [`the annotation ${PAUSED_ANNOTATION} to be removed`] : []),
     ...terminal.map(
       ([id, { error }]) =>
         `a change of the resource or a dependent, since the task ${brief(id)} failed for good: ${error}`,
     ),
-    ...(stall !== undefined && terminal.length === 0 ? [`a person, since it is stalled with ${stall}`] : []),
+    ...(stall !== undefined && terminal.length === 0 ? [`${helper}, since it is stalled with ${stall}`] : []),
     ...(unreadable ? [`a controller that can read its checkpoint (${unreadable})`] : []),
     ...(stray === undefined ? [] : [`a controller that knows the state ${stray}, which this chart lacks`]),
   ];

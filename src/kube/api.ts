@@ -18,6 +18,17 @@ export interface ApiRequest {
   token?: string | undefined;
 }
 
+/** A request that has been answered, or never will be. A watch counts once it is accepted. */
+export interface Exchange {
+  method: string;
+  path: string;
+  /** Absent if there was no answer. */
+  status: number | undefined;
+  seconds: number;
+  /** Unless it was made with someone else's token. */
+  refusal?: ApiError | undefined;
+}
+
 const PATCH_TYPES = {
   merge: "application/merge-patch+json",
   json: "application/json-patch+json",
@@ -33,8 +44,10 @@ export class Api {
   readonly environment: Environment;
   readonly #connection: Connection;
   readonly #throttle: Throttle;
+  readonly #listener: ((exchange: Exchange) => void) | undefined;
 
-  constructor(connection: Connection, environment: Environment) {
+  constructor(connection: Connection, environment: Environment, listener?: (exchange: Exchange) => void) {
+    this.#listener = listener;
     this.environment = environment;
     this.#connection = connection;
     this.#throttle = new Throttle(environment);
@@ -93,6 +106,10 @@ export class Api {
     const timer = after(this.environment.clock, deadline, () =>
       stop.abort(new Error(`none within ${deadline / 1000} s`)),
     );
+    const began = this.environment.clock.now();
+    const tell = (status: number | undefined, refusal?: ApiError): void =>
+      this.#listener?.({ method, path, status, seconds: (this.environment.clock.now() - began) / 1000, refusal });
+    let status: number | undefined;
     try {
       const target = search ? `${path}?${search}` : path;
       const response = await this.#connection.send({
@@ -104,15 +121,22 @@ export class Api {
         longLived,
         token,
       });
-      this.#throttle.record(response.status, response.headers["retry-after"]);
-      if (response.status < 300) return await read(response);
+      ({ status } = response);
+      this.#throttle.record(status, response.headers["retry-after"]);
+      if (status < 300) {
+        tell(status);
+        return await read(response);
+      }
       const isJson = String(response.headers["content-type"]).includes("json");
       const answer = await textOf(response.body);
-      throw toApiError(response.status, isJson ? JSON.parse(answer) : undefined);
+      const refusal = toApiError(status, isJson ? JSON.parse(answer) : undefined);
+      tell(status, token === undefined ? refusal : undefined);
+      throw refusal;
     } catch (error) {
       signal?.throwIfAborted();
       if (error instanceof ApiError) throw error;
       this.#throttle.record();
+      if (status === undefined) tell(undefined);
       if ((error as NodeJS.ErrnoException).code === "ERR_CREDENTIALS") throw error;
       const cause: unknown = stop.signal.reason ?? error;
       throw new NoAnswer(`No answer from the API server at ${this.#connection.server}: ${causeOf(cause)}`, { cause });

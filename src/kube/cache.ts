@@ -12,6 +12,14 @@ export interface CacheSpec extends Query {
   filter?: ((object: KubeObject) => boolean) | undefined;
   trim?: ((object: KubeObject) => KubeObject) | undefined;
   index?: (object: KubeObject) => string | undefined;
+  /** Like `filter`, but what it leaves out is another process's, so each owner's children are still all there. */
+  share?: ((object: KubeObject) => boolean) | undefined;
+}
+
+/** What the readers of a cache see of it. */
+export interface Cached extends Pick<Cache, "spec" | "synced" | "changes" | "keep"> {
+  readonly objects: Pick<ObjectSet, "isClusterScoped" | "get" | "list" | "indexed">;
+  readonly failures: Observable<unknown>;
 }
 
 const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
@@ -160,7 +168,8 @@ export class Cache {
 
   /** What the cache would keep of an object, if anything. */
   keep(whole: KubeObject): KubeObject | undefined {
-    const { metadataOnly, filter, trim } = this.spec;
+    const { metadataOnly, filter, trim, share } = this.spec;
+    if (share?.(whole) === false) return undefined;
     const { apiVersion, kind, metadata: full } = whole;
     const { managedFields, ...metadata } = full;
     // Managed fields are often half of an object, and only those of our own applies are ever read.

@@ -8,7 +8,7 @@ import {
   type UnknownObject,
 } from "../resource/object.ts";
 import { type Body, isApplied, managerOf, withHash } from "./applied.ts";
-import type { Cache } from "./cache.ts";
+import type { Cached } from "./cache.ts";
 import type { ObjectRequest } from "./client.ts";
 import { hasStatus } from "./errors.ts";
 import {
@@ -27,7 +27,7 @@ import type { Store, Writer } from "./store.ts";
 
 export interface Parent extends Owner, Writer {
   /** The cache of the controller's children of a kind, indexed by their owner's key, if it owns that kind. */
-  cacheOf(kind: Kind): Cache | undefined;
+  cacheOf(kind: Kind): Cached | undefined;
   /** The owner has no past, so a child that is not cached most likely does not exist. That saves a read, and only that. */
   isNew: boolean;
 }
@@ -35,6 +35,8 @@ export interface Parent extends Owner, Writer {
 /** How often a write is tried while others keep replacing the object. */
 const ATTEMPTS = 4;
 const IMMUTABLE = /immutable|may not change|cannot change|updates to statefulset spec/i;
+/** The server quotes the user's text, which must not pass for its own words. */
+const QUOTED = /"(\\.|[^"\\])*"/g;
 
 /** Makes, changes and removes the children of one owner. */
 export class Children {
@@ -85,14 +87,14 @@ export class Children {
         if (attempt === ATTEMPTS) throw error;
         if (replaced) {
           live = await this.#store.client.get(kind, body.metadata, this.#parent.signal);
-        } else if (!live || !hasStatus(error, 422) || !IMMUTABLE.test(error.message)) {
+        } else if (!live || !hasStatus(error, 422) || !IMMUTABLE.test(error.message.replace(QUOTED, ""))) {
           throw error;
         } else if (!options.recreate) {
           const fields = [...new Set(error.fields)].join(", ") || "a field";
           throw new TerminalError(
             `${what} cannot be changed in place: ${fields} is immutable. Undo the change, or delete it to have it made anew.`,
           );
-        } else if (await this.#store.delete(kind, live.metadata, this.#parent)) {
+        } else if (await this.#makeWayFor(kind, body, live)) {
           live = undefined;
         } else {
           throw new Error(`${what} is being deleted, and will be made anew once it is gone.`);
@@ -116,7 +118,12 @@ export class Children {
       cache && !cache.spec.filter
         ? cache.objects.indexed(keyOf(metadata))
         : await this.#store.client.list(
-            { kind, selector, metadataOnly: true, namespace: cache ? undefined : metadata.namespace },
+            {
+              kind,
+              selector,
+              metadataOnly: true,
+              namespace: cache && !cache.spec.namespace ? undefined : metadata.namespace,
+            },
             signal,
           );
     for (const child of candidates) {
@@ -169,6 +176,18 @@ export class Children {
     if (!adopt) {
       throw new Error(`${what} exists and is not ours, so it is left alone. Choose another name, or remove it.`);
     }
+  }
+
+  /** Deletes a child, unless the server would refuse what is to replace it. Resolves to whether it is gone. */
+  async #makeWayFor(kind: Kind, body: Body, live: KubeObject): Promise<boolean> {
+    const trial = { method: "POST", query: { dryRun: "All" }, body, signal: this.#parent.signal } as const;
+    await this.#store.client.request(kind, body.metadata, trial).catch((error: unknown) => {
+      // Its name, its share of a quota, and a Service's address and ports are free once it is gone.
+      const isInTheWay =
+        hasStatus(error, 403, 409) || (hasStatus(error, 422) && /already allocated/.test(error.message));
+      if (!isInTheWay) throw withoutValues(error, kind, body);
+    });
+    return this.#store.delete(kind, live.metadata, this.#parent);
   }
 
   async #applyTo(kind: Kind, body: Body, live: KubeObject | undefined): Promise<KubeObject> {

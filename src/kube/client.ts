@@ -1,6 +1,6 @@
 import type { Kind, KubeObject, LabelSelector, ObjectName } from "../resource/object.ts";
 import { selectorText } from "../resource/selector.ts";
-import { Api, type ApiRequest } from "./api.ts";
+import { Api, type ApiRequest, type Exchange } from "./api.ts";
 import type { Connection } from "./connection.ts";
 import { Discovery, rootOf } from "./discovery.ts";
 import { ifMissing } from "./errors.ts";
@@ -33,8 +33,8 @@ export class Client {
   readonly api: Api;
   readonly discovery: Discovery;
 
-  constructor(connection: Connection, environment: Environment) {
-    this.api = new Api(connection, environment);
+  constructor(connection: Connection, environment: Environment, listener?: (exchange: Exchange) => void) {
+    this.api = new Api(connection, environment, listener);
     this.discovery = new Discovery(this.api);
   }
 

@@ -30,7 +30,9 @@ export function withoutValues(error: unknown, kind: Kind, sent: unknown): unknow
     .filter((text) => typeof text === "string")
     .flatMap((text) => [text, Buffer.from(text, "base64").toString()])
     .flatMap((text) => [text, JSON.stringify(text).slice(1, -1)])
-    .filter((text) => text.length >= SHORTEST_HIDDEN);
+    .filter((text) => text.length >= SHORTEST_HIDDEN)
+    // Or a value that is part of another would leave the rest of that one showing.
+    .sort((a, b) => b.length - a.length);
   // A refused patch is quoted whole, with the values that the Secret already had.
   const unquoted = error.message.replace(/Invalid value: "(\\.|[^"\\])*\\"data\\"(\\.|[^"\\])*"/g, "Invalid value");
   const message = forms.reduce((text, form) => text.replaceAll(form, "[hidden]"), unquoted);

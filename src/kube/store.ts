@@ -3,10 +3,10 @@ import { filter, firstValueFrom, merge, mergeMap, type Subscription, throwError 
 import type { Change } from "../resource/kube.ts";
 import { isRecord, type Kind, type KubeObject, type Metadata, type ObjectName, sameKind } from "../resource/object.ts";
 import { matchesSelector, selectorText } from "../resource/selector.ts";
-import { Cache, type CacheSpec, isLater } from "./cache.ts";
+import { Cache, type Cached, type CacheSpec, isLater } from "./cache.ts";
 import type { Client, ObjectRequest, Query } from "./client.ts";
 import { hasStatus, ifMissing } from "./errors.ts";
-import { sourceOf, watch } from "./watch.ts";
+import { sourceOf, type WatchEvent, watch } from "./watch.ts";
 
 /** Whoever makes a write, and wants to tell its echo from other changes. */
 export interface Writer {
@@ -21,8 +21,8 @@ export interface Share {
   release(): void;
 }
 
-/** Told when a watch fails, and with no `error` each time that it works. */
-export type HealthListener = (query: Query, error?: unknown) => void;
+/** Told of each event of a watch but those about objects, and with none when the watch is closed. */
+export type HealthListener = (query: Query, event?: WatchEvent) => void;
 
 /** The cluster as this process knows it: reads come from a cache where they can, and writes go through to all caches. */
 export class Store {
@@ -67,7 +67,7 @@ export class Store {
     for (const { spec, objects, synced } of this.#cachesOf(kind, name)) {
       if (!synced.value) continue;
       const cached = objects.get(name);
-      isAbsent ||= !cached && !spec.selector && !spec.filter && covers(spec, name.namespace);
+      isAbsent ||= !cached && !spec.selector && !spec.filter && !spec.share && covers(spec, name.namespace);
       if (!cached) continue;
       const version = cached.metadata.resourceVersion;
       if (latest === undefined || isLater(version, latest)) [latest, whole] = [version, undefined];
@@ -85,7 +85,7 @@ export class Store {
   async list(query: Query, signal?: AbortSignal): Promise<KubeObject[]> {
     const wanted = selectorText(query.selector);
     const cache = this.#cachesOf(query.kind, { namespace: query.namespace }).find(({ spec, synced }) => {
-      const whole = synced.value && !spec.metadataOnly && !spec.trim && !spec.filter;
+      const whole = synced.value && !spec.metadataOnly && !spec.trim && !spec.filter && !spec.share;
       return whole && covers(spec, query.namespace) && ["", wanted].includes(selectorText(spec.selector));
     });
     if (!cache) return this.client.list(query, signal);
@@ -169,20 +169,20 @@ export class Store {
     const cache = new Cache(spec);
     const events = watch(sourceOf(this.client, spec), this.client.api.environment);
     const subscription = events.subscribe((event) => {
-      if (event.type === "failed") this.#onHealth(spec, event.error);
-      if (event.type === "watching") this.#onHealth(spec);
+      if (!("object" in event)) this.#onHealth(spec, event);
       cache.take(event);
     });
+    subscription.add(() => this.#onHealth(spec));
     return { cache, users: 0, watch: subscription };
   }
 }
 
-export async function whenSynced(cache: Cache): Promise<void> {
+export async function whenSynced(cache: Cached): Promise<void> {
   await firstValueFrom(cache.synced.pipe(filter(Boolean)));
 }
 
 /** For a task, which must not sit on its slot, with nothing in status, while a right or a CRD is missing. */
-export async function syncedOrFailed({ synced, failures }: Cache): Promise<void> {
+export async function syncedOrFailed({ synced, failures }: Cached): Promise<void> {
   await firstValueFrom(
     merge(synced.pipe(filter(Boolean)), failures.pipe(mergeMap((error) => throwError(() => error)))),
   );
@@ -203,7 +203,7 @@ function covers(spec: CacheSpec, namespace: string | undefined): boolean {
 }
 
 function sameSpec(a: CacheSpec, b: CacheSpec): boolean {
-  const same = (["namespace", "filter", "trim", "index"] as const).every((key) => a[key] === b[key]);
+  const same = (["namespace", "filter", "trim", "index", "share"] as const).every((key) => a[key] === b[key]);
   return (
     same &&
     sameKind(a.kind, b.kind) &&

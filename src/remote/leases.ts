@@ -1,10 +1,8 @@
 import type { Query } from "../kube/client.ts";
+import { CONTROLLERS_ANNOTATION, LEASE_LABEL } from "../kube/lease.ts";
 import { Lease } from "../resource/built-in.ts";
 import type { KubeObject } from "../resource/object.ts";
 
-const LEASE_LABEL = "kubactor.dev/lease";
-/** The names of the controllers that run under a Lease, with commas between. */
-const CONTROLLERS_ANNOTATION = "kubactor.dev/controllers";
 /** The time that a standby needs to take over. */
 const HANDOVER = 5000;
 

@@ -83,7 +83,7 @@ export interface Kube {
   /**
    * Makes a child match `draft` by server-side apply, with no request if the cached child already does.
    * An object that is not ours is refused; `adopt` takes one that nothing else controls.
-   * Changing an immutable field throws `TerminalError`; with `recreate` the child is deleted and made anew.
+   * Changing an immutable field throws `TerminalError`; with `recreate` the child is deleted and made anew, if a dry run allows.
    */
   apply<T extends KubeObject, D>(
     kind: Kind<T, D>,

@@ -141,17 +141,19 @@ export function createResource<T extends KubeObject, TCommand extends EventObjec
   return { ...kind, ...tools } as Resource<T, TCommand, TDraft>;
 }
 
-/** Names a kind that someone else defines. Its plural and scope are asked of the server. */
+/** Names a kind that someone else defines. Without a `plural`, that and its scope are asked of the server. */
 export function externalResource<T extends object = UnknownObject>(
   apiVersion: string,
   kind: string,
+  served?: Required<Pick<ResourceDefinition, "plural">> & Pick<ResourceDefinition, "scope">,
 ): Resource<T & KubeObject> {
   if (!/^([a-z0-9][-a-z0-9.]*\/)?[a-z0-9]+$/.test(apiVersion) || !/^[A-Za-z][-A-Za-z0-9]*$/.test(kind)) {
     throw new Error(
       `externalResource needs an apiVersion and a kind, such as ("cert-manager.io/v1", "Certificate"), not ("${apiVersion}", "${kind}").`,
     );
   }
-  return createResource({ apiVersion, kind });
+  const location = served && { plural: served.plural, namespaced: served.scope !== "Cluster" };
+  return createResource({ apiVersion, kind, ...(location && { location }) });
 }
 
 /** The object with its spec parsed. If the spec does not fit, it is left as stored and `invalid` names the field. */

@@ -15,6 +15,11 @@ function requirementsOf({ matchLabels = {}, matchExpressions = [], ...unknown }:
   return [...equalities, ...matchExpressions];
 }
 
+/** The selector of what passes both, or `undefined` if there is neither. */
+export function allOf(a: LabelSelector | undefined, b: LabelSelector | undefined): LabelSelector | undefined {
+  return a && b ? { matchExpressions: [...requirementsOf(a), ...requirementsOf(b)] } : (a ?? b);
+}
+
 export function matchesSelector(selector: LabelSelector | undefined, labels: Record<string, string> = {}): boolean {
   return requirementsOf(selector).every(({ key, operator, values = [] }) => {
     const value = Object.hasOwn(labels, key) ? labels[key] : undefined;

@@ -1,20 +1,19 @@
 import type { Logger } from "pino";
 import { isFinished } from "../core/advance.ts";
-import { labelOf } from "../core/nodes.ts";
 import { observe, statusOf, type View } from "../core/observe.ts";
 import { open, type Progress } from "../core/progress.ts";
 import type { Report } from "../core/report.ts";
 import type { Stall } from "../core/stall.ts";
-import type { Problem } from "../core/status.ts";
 import { type Step, step, transitionsIn } from "../core/step.ts";
 import { controllerOf } from "../kube/ownership.ts";
 import type { Writer } from "../kube/store.ts";
-import { placeOf } from "../resource/errors.ts";
-import { type KubeObject, keyOf } from "../resource/object.ts";
+import type { KubeObject } from "../resource/object.ts";
+import { Bulletin } from "./bulletin.ts";
 import { runEffect } from "./effects.ts";
 import { isGuarded, setFinalizer } from "./finalizer.ts";
 import { Inbox, type News } from "./inbox.ts";
 import { type Entry, Ledger } from "./ledger.ts";
+import type { Whereabouts } from "./metrics.ts";
 import { Pacer } from "./pacer.ts";
 import { Runs, type RunsOwner } from "./runs.ts";
 import type { Stage } from "./services.ts";
@@ -45,6 +44,7 @@ export class Actor implements RunsOwner {
   readonly #pacer: Pacer;
   readonly #ledger: Ledger<Plan>;
   readonly #runs: Runs;
+  readonly #bulletin: Bulletin;
   #object: KubeObject;
   #passing: boolean = false;
   /** Absent until a checkpoint, or the lack of one, has been adopted. */
@@ -53,7 +53,6 @@ export class Actor implements RunsOwner {
   #inherited: readonly string[] = [];
   #fingerprint: string | undefined;
   #dependentChanges: number = 0;
-  #problem: string | undefined;
   #stopped: boolean = false;
 
   /** `predecessor` resolves when the tasks of the last actor under this name have settled. */
@@ -61,7 +60,8 @@ export class Actor implements RunsOwner {
     this.#stage = stage;
     this.#object = object;
     this.#writer = this.inbox.writer(stage.stopped);
-    this.#pacer = new Pacer(stage, () => this.#pass());
+    this.#pacer = new Pacer(stage, { pass: () => this.#pass(), logger: () => this.logger() });
+    this.#bulletin = new Bulletin(stage);
     this.#ledger = new Ledger(stage, this.#writer);
     this.#runs = new Runs(stage, this);
     if (predecessor) this.#runs.waitFor(predecessor);
@@ -101,8 +101,11 @@ export class Actor implements RunsOwner {
   }
 
   logger(bindings: object = {}): Logger {
-    const state = labelOf(this.#progress?.checkpoint?.state) || undefined;
-    return this.#stage.log.child({ object: keyOf(this.#object.metadata), state, ...bindings });
+    return this.#bulletin.logger(this.#object, [this.#progress?.checkpoint], bindings);
+  }
+
+  whereabouts(): Whereabouts[] {
+    return this.#bulletin.whereabouts(this.#progress);
   }
 
   #dependentChanged({ change, raises }: News): void {
@@ -237,7 +240,8 @@ export class Actor implements RunsOwner {
     const entry = { changed: false, clearsCommand: false, ...what, view, observed };
     const { shown, written } = await this.#ledger.record(object, entry, plan);
     this.isNew = false;
-    this.#announce(shown.summary.problem, what.stall, written !== undefined);
+    const how = { stall: what.stall, written: written !== undefined, logger: (): Logger => this.logger() };
+    this.#bulletin.announce(this.#object, shown.summary, how);
     return written ?? object;
   }
 
@@ -246,14 +250,15 @@ export class Actor implements RunsOwner {
     const { progress, effects, kept, stall, result, more } = step;
     const { controller, onStep } = this.#stage;
     onStep?.({ controller, object: this.#object, step, transitions: transitionsIn(step, this.#progress) });
+    const before = this.#progress;
+    this.#bulletin.moved(step, before);
     this.#progress = progress;
     this.#ledger.forgetUnanswered();
     this.#dependentChanges -= dependentChanges;
     this.#runs.useUp(reports, kept);
     if (this.#runs.outrun === outrun) this.#runs.outrun = undefined;
-    for (const effect of effects) {
-      runEffect(this.#stage, effect, this.#object, () => this.logger(), result !== "changed");
-    }
+    const logger = (): Logger => this.#bulletin.logger(this.#object, [progress.checkpoint, before?.checkpoint]);
+    for (const effect of effects) runEffect(this.#stage, effect, this.#object, logger, result !== "changed");
 
     const suspended = stall !== undefined || view.paused || this.#stage.stopping.aborted;
     const nudge = view.fingerprint !== this.#fingerprint ? "resource" : dependentChanges > 0 ? "dependent" : undefined;
@@ -271,16 +276,5 @@ export class Actor implements RunsOwner {
   /** The actor is woken again when its aborted tasks have settled. */
   async #release(object: KubeObject, view: View): Promise<KubeObject> {
     return view.paused || this.#runs.isDraining ? object : setFinalizer(this.#stage, object, false, this.#writer);
-  }
-
-  /** Tells of a new problem. One that status showed already is no news, which keeps a restart free of writes. */
-  #announce(problem: Problem | undefined, stall: Stall | undefined, written: boolean): void {
-    const { controller, recorder } = this.#stage;
-    const text = problem && `${problem.reason}: ${problem.message}`;
-    if (text === this.#problem) return;
-    this.#problem = text;
-    if (!problem) return;
-    if (stall) this.logger({ at: placeOf(stall.cause) }).error(`Stalled with ${text}`);
-    if (written || !controller.durable) recorder.record(controller.name, this.#object, { ...problem, type: "Warning" });
   }
 }

@@ -1,6 +1,7 @@
 import { filter, type Subscription } from "rxjs";
 import type { Compiled } from "../core/controller.ts";
-import { type Cache, type CacheSpec, freeze } from "../kube/cache.ts";
+import { type Cache, type Cached, type CacheSpec, freeze } from "../kube/cache.ts";
+import { unionOf } from "../kube/cache-union.ts";
 import { childSelector, ownerNamedBy } from "../kube/ownership.ts";
 import type { Change, DependentOptions, Dependents, Named, Primaries, Watch } from "../resource/kube.ts";
 import { type Kind, type KubeObject, keyOf, type ObjectName, sameKind } from "../resource/object.ts";
@@ -9,26 +10,36 @@ import { matchesSelector } from "../resource/selector.ts";
 import { cacheSpecOf, guarded, readable } from "./cache-spec.ts";
 import type { News } from "./inbox.ts";
 import { namesIn, References } from "./references.ts";
+import { type Scope, sharesOf } from "./scope.ts";
 import type { Services } from "./services.ts";
 
-/** Opens a cache for as long as `lifetime`, and passes on its changes once it has synced. */
+/**
+ * Opens a cache for as long as `lifetime`, and passes on its changes once it has synced.
+ * With `namespaces`, it holds those, unless the spec names its own.
+ */
 export function follow(
   { store }: Pick<Services, "store">,
-  spec: CacheSpec,
+  { namespaces = [], ...spec }: CacheSpec & Pick<Scope, "namespaces">,
   lifetime: Subscription,
   listener: (change: Change<KubeObject>) => void,
-): Cache {
-  const share = store.open(spec);
-  lifetime.add(share.cache.changes.pipe(filter(() => share.cache.synced.value)).subscribe(listener));
-  lifetime.add(() => share.release());
-  return share.cache;
+): Cached {
+  const open = (namespace: string | undefined): Cache => {
+    const share = store.open({ ...spec, namespace });
+    lifetime.add(() => share.release());
+    return share.cache;
+  };
+  const isDivided = spec.namespace === undefined && spec.kind.location?.namespaced !== false;
+  const [first, ...others] = isDivided ? namespaces : [spec.namespace];
+  const cache = unionOf(open(first), ...others.map(open));
+  lifetime.add(cache.changes.pipe(filter(() => cache.synced.value)).subscribe(listener));
+  return cache;
 }
 
 /** The caches of a controller's `owns` and `watches`, and the way from their changes to the resources concerned. */
 export class DependentCaches {
   /** Indexed by the key of the owner. */
-  readonly owned: Cache[];
-  readonly watched: Cache[];
+  readonly owned: Cached[];
+  readonly watched: Cached[];
   readonly #controller: Compiled;
   readonly #namespaced: boolean;
   /** Guards read the same objects over and over, and each version's spec is parsed once. */
@@ -36,30 +47,44 @@ export class DependentCaches {
 
   constructor(
     controller: Compiled,
-    { primaries, namespaced }: { primaries: Cache; namespaced: boolean },
+    { primaries, namespaced }: { primaries: Cached; namespaced: boolean },
     services: Services,
     lifetime: Subscription,
     notify: (key: string, news: News) => void,
   ) {
     this.#controller = controller;
     this.#namespaced = namespaced;
-    const { notices, namespace: only } = services;
+    const {
+      notices,
+      scope: { namespaces, shard },
+    } = services;
     const open = (
       options: DependentOptions<KubeObject> & { resource: Kind },
       narrowing: Partial<CacheSpec>,
       concerned: (change: Change<KubeObject>) => Iterable<Named>,
       references?: References,
-    ): Cache =>
-      follow(services, { ...cacheSpecOf(options.resource, options, notices), ...narrowing }, lifetime, (change) => {
-        const previous = change.previous && this.#readable(options.resource, change.previous);
-        const current = change.current && this.#readable(options.resource, change.current);
-        const shown = { previous, current, object: (current ?? previous) as KubeObject };
-        const mapped = guarded(notices, "map", change.object, () => this.#keysOf(concerned(shown), change.object), []);
-        const keys = new Set([...mapped, ...(references?.to(change.object.metadata) ?? [])]);
-        if (keys.size === 0) return;
-        const raises = guarded(notices, "when", change.object, () => options.when?.(shown) ?? true, true);
-        for (const key of keys) notify(key, { change, raises });
-      });
+    ): Cached =>
+      follow(
+        services,
+        { ...cacheSpecOf(options.resource, options, notices), namespaces, ...narrowing },
+        lifetime,
+        (change) => {
+          const previous = change.previous && this.#readable(options.resource, change.previous);
+          const current = change.current && this.#readable(options.resource, change.current);
+          const shown = { previous, current, object: (current ?? previous) as KubeObject };
+          const mapped = guarded(
+            notices,
+            "map",
+            change.object,
+            () => this.#keysOf(concerned(shown), change.object),
+            [],
+          );
+          const keys = new Set([...mapped, ...(references?.to(change.object.metadata) ?? [])]);
+          if (keys.size === 0) return;
+          const raises = guarded(notices, "when", change.object, () => options.when?.(shown) ?? true, true);
+          for (const key of keys) notify(key, { change, raises });
+        },
+      );
 
     const selector = childSelector(controller.name);
     const index = (child: KubeObject): string | undefined => {
@@ -69,7 +94,7 @@ export class DependentCaches {
     this.owned = (controller.options.owns ?? []).map((entry) =>
       open(
         "resource" in entry ? entry : { resource: entry },
-        { namespace: only, selector, index },
+        { selector, index, share: sharesOf(shard).child },
         ({ previous, current }) => [previous, current].map((child) => child && this.ownerOf(child)),
       ),
     );
@@ -81,7 +106,7 @@ export class DependentCaches {
       list: (namespace) => primaries.objects.list(namespace).map((found) => this.#readable(controller.resource, found)),
     };
     this.watched = (controller.options.watches ?? []).map((watch) => {
-      const { resource, namespace = only, name, selector, refs, map } = watch;
+      const { resource, namespace, name, selector, refs, map } = watch;
       const beside = ({ metadata }: KubeObject): Dependents => this.viewFor({ ...metadata, name: "" }, () => []);
       return open(
         watch,
@@ -92,7 +117,7 @@ export class DependentCaches {
     });
   }
 
-  cacheOf(kind: Kind): Cache | undefined {
+  cacheOf(kind: Kind): Cached | undefined {
     return this.owned.find(({ spec }) => sameKind(spec.kind, kind));
   }
 
@@ -101,9 +126,9 @@ export class DependentCaches {
   }
 
   /** What one resource sees: its own children, all watched objects, and those that its tasks asked to watch. */
-  viewFor(owner: ObjectName, asked: () => Iterable<Cache>): Dependents {
+  viewFor(owner: ObjectName, asked: () => Iterable<Cached>): Dependents {
     const key = keyOf(owner);
-    const cachesOf = (kind: Kind): { children: readonly KubeObject[]; watched: Cache[] } => {
+    const cachesOf = (kind: Kind): { children: readonly KubeObject[]; watched: Cached[] } => {
       const owned = this.cacheOf(kind);
       const watched = [...this.watched, ...asked()].filter(({ spec }) => sameKind(spec.kind, kind));
       if (!owned && watched.length === 0) {
@@ -152,7 +177,7 @@ export class DependentCaches {
 function indexReferences(
   controller: Compiled,
   { resource: kind, refs }: Required<Pick<Watch<KubeObject, KubeObject>, "resource" | "refs">>,
-  primaries: Cache,
+  primaries: Cached,
   { notices }: Services,
   lifetime: Subscription,
 ): References {

@@ -17,11 +17,12 @@ export class Notices {
     this.#clock = clock;
   }
 
-  trouble(topic: string, message: string): void {
+  /** `log` is that of the object that ran into it, if one did. */
+  trouble(topic: string, message: string, log: Logger = this.#log): void {
     const now = this.#clock.now();
     if (now - (this.#saidAt.get(topic) ?? -Infinity) < REMINDER_INTERVAL) return;
     this.#saidAt.set(topic, now);
-    this.#log.error(message);
+    log.error(message);
   }
 
   /** Says `message` only if the trouble was reported. */

@@ -35,6 +35,8 @@ export interface OperatorDefinition<TOptions extends z.ZodObject = z.ZodObject> 
   controllers:
     | readonly Controller[]
     | ((context: OperatorContext<z.output<TOptions>>) => readonly Controller[] | Promise<readonly Controller[]>);
+  /** The options that `kubactor manifests` deploys it with, unless its flags say otherwise. */
+  deployed?(this: void, deployment: { image: string }): Partial<z.input<TOptions>>;
   /** Starts what the examples need under `kubactor dev`. It is called once, and outlasts reloads. */
   dev?(this: void, context: DevContext): Promise<DevSetUp>;
 }

@@ -10,7 +10,7 @@ export async function sweepOrphans(stage: Stage): Promise<void> {
   const children = stage.dependents.owned.flatMap(({ objects }) => objects.list()).filter(isUnreferenced);
   for (const child of children) {
     const owner = stage.dependents.ownerOf(child);
-    if (owner && owner.namespace === (stage.namespace ?? owner.namespace)) await removeOrphansOf(stage, owner);
+    if (owner && (stage.scope.namespaces?.includes(owner.namespace ?? "") ?? true)) await removeOrphansOf(stage, owner);
   }
 }
 

@@ -1,3 +1,4 @@
+import type { Logger } from "pino";
 import type { Subscription } from "rxjs";
 import { ApiError, explain, hasStatus, NoAnswer } from "../kube/errors.ts";
 import { after, backoff } from "../kube/time.ts";
@@ -5,6 +6,11 @@ import { UNREACHABLE } from "./notices.ts";
 import { isPruning } from "./room.ts";
 import type { Stage } from "./services.ts";
 import type { Lane } from "./slots.ts";
+
+interface Paced {
+  pass(): Promise<void>;
+  logger(): Logger;
+}
 
 /** How often in a row a pass is repeated at once, when a fresh look at the object or its CRD is all that it needs. */
 const FREE_RETRIES = 3;
@@ -15,7 +21,7 @@ const FREE_RETRIES = 3;
  */
 export class Pacer {
   readonly #stage: Stage;
-  readonly #pass: () => Promise<void>;
+  readonly #actor: Paced;
   #queued: Lane | undefined;
   #busy: boolean = false;
   #failures: number = 0;
@@ -24,9 +30,9 @@ export class Pacer {
   #listeners: (() => void)[] | undefined;
   #stopped: boolean = false;
 
-  constructor(stage: Stage, pass: () => Promise<void>) {
+  constructor(stage: Stage, actor: Paced) {
     this.#stage = stage;
-    this.#pass = pass;
+    this.#actor = actor;
   }
 
   /** Whether a pass is under way or will follow without anything else happening. */
@@ -72,12 +78,15 @@ export class Pacer {
     const lane = this.#queued;
     this.#queued = undefined;
     this.#busy = true;
+    const { metrics, controller, environment } = this.#stage;
+    const began = environment.clock.now();
     try {
-      await this.#pass();
+      await this.#actor.pass();
       this.#failures = 0;
     } catch (error) {
       if (!this.#stopped) this.#retry(error, lane);
     }
+    metrics?.passEnded(controller.name, (environment.clock.now() - began) / 1000, this.#backingOff);
     this.#busy = false;
     this.#notify();
     if (!this.#backingOff) this.#requeue();
@@ -92,6 +101,7 @@ export class Pacer {
       notices.trouble(
         topicOf(controller.name, error),
         `Cannot update a ${controller.resource.kind}: ${explain(error)}`,
+        this.#actor.logger(),
       );
     }
     this.#backingOff = true;

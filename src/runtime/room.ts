@@ -1,7 +1,7 @@
 import { FORMAT } from "../core/checkpoint.ts";
 import type { Compiled } from "../core/controller.ts";
 import { statusOf } from "../core/observe.ts";
-import type { Cache } from "../kube/cache.ts";
+import type { Cached } from "../kube/cache.ts";
 import { hasStatus } from "../kube/errors.ts";
 import { isRecord, type KubeObject } from "../resource/object.ts";
 import { persevere } from "./persevere.ts";
@@ -20,13 +20,13 @@ export function isPruning(error: unknown): boolean {
  */
 export class Room {
   readonly #controller: Compiled;
-  readonly #primaries: Cache;
+  readonly #primaries: Cached;
   readonly #services: Services;
   #waiting: Set<{ wake(): void }> | undefined;
   #confirmed: boolean;
   #doubted: boolean = false;
 
-  constructor(controller: Compiled, primaries: Cache, services: Services) {
+  constructor(controller: Compiled, primaries: Cached, services: Services) {
     this.#controller = controller;
     this.#primaries = primaries;
     this.#services = services;

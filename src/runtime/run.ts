@@ -223,6 +223,7 @@ export class Run {
     if (outcome.type === "failed") {
       this.#failures++;
       this.#failedAt = now;
+      metrics?.taskFailures.inc({ controller: controller.name, task: task.id });
       const log = this.#host.logger({ task: task.name, runId });
       log.warn(`The task ${task.name} failed: ${messageOf(outcome.error)}`);
       if (outcome.error instanceof Error) log.debug(outcome.error.stack);

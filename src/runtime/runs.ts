@@ -5,7 +5,7 @@ import type { Task } from "../core/chart.ts";
 import type { Checkpoint, TaskRecord } from "../core/checkpoint.ts";
 import { observe, type View } from "../core/observe.ts";
 import type { Report } from "../core/report.ts";
-import type { Cache, CacheSpec } from "../kube/cache.ts";
+import type { Cached, CacheSpec } from "../kube/cache.ts";
 import { syncedOrFailed } from "../kube/store.ts";
 import { after } from "../kube/time.ts";
 import type { Kube } from "../resource/kube.ts";
@@ -49,7 +49,7 @@ export class Runs implements RunHost {
   #last: { checkpoint: Checkpoint; view: View; suspended: boolean } | undefined;
   /** Resolves when every aborted attempt so far has settled. */
   #draining: Promise<unknown> | undefined;
-  #asked: { caches: Map<string, Cache>; lifetime: Subscription } | undefined;
+  #asked: { caches: Map<string, Cached>; lifetime: Subscription } | undefined;
 
   constructor(stage: Stage, owner: RunsOwner) {
     this.stage = stage;
@@ -121,7 +121,9 @@ export class Runs implements RunHost {
   async mayStart(): Promise<boolean> {
     // Whatever happened during the write, or the wait for a slot, is offered to the state before its task starts.
     await this.#owner.caughtUp();
-    return this.#last?.suspended === false && !this.#owner.isUnsure && !this.isDraining && !this.stage.stopping.aborted;
+    const { lease, stopping } = this.stage;
+    if (lease?.isOver() || stopping.aborted) return false;
+    return this.#last?.suspended === false && !this.#owner.isUnsure && !this.isDraining;
   }
 
   outlast(settled: Promise<unknown>, task: Task): Promise<void> {
@@ -209,7 +211,7 @@ export class Runs implements RunHost {
     return view.invalid && !view.deleting ? (this.#last?.view ?? view) : view;
   }
 
-  #watch(spec: CacheSpec): Cache {
+  #watch(spec: CacheSpec): Cached {
     const { kind, namespace, name, selector, metadataOnly } = spec;
     const key = JSON.stringify([kind.apiVersion, kind.kind, namespace, name, selectorText(selector), metadataOnly]);
     this.#asked ??= { caches: new Map(), lifetime: new Subscription() };

@@ -3,25 +3,26 @@ import type { Logger } from "pino";
 import { type Controller, compiledOf } from "../core/controller.ts";
 import { Accounts } from "../kube/accounts.ts";
 import type { Cache } from "../kube/cache.ts";
-import { Client, type Query } from "../kube/client.ts";
+import { Client } from "../kube/client.ts";
 import type { Connection } from "../kube/connection.ts";
-import { explain, hasStatus, NoAnswer } from "../kube/errors.ts";
 import { Store } from "../kube/store.ts";
-import { type Environment, realEnvironment, sleep } from "../kube/time.ts";
-import type { AnyResource } from "../resource/resource.ts";
+import { type Environment, orAbort, realEnvironment, sleep } from "../kube/time.ts";
 import type { Metrics } from "./metrics.ts";
-import { Notices, UNREACHABLE } from "./notices.ts";
+import { Notices } from "./notices.ts";
 import { Recorder } from "./recorder.ts";
-import type { Services } from "./services.ts";
+import type { Scope } from "./scope.ts";
+import type { Services, Tenure } from "./services.ts";
 import { Supervisor } from "./supervisor.ts";
+import { Vitals } from "./vitals.ts";
 
 export interface RuntimeOptions {
   connection: Connection;
   log: Logger;
   metrics?: Metrics | undefined;
   environment?: Environment;
-  /** Serve one namespace only. */
-  namespace?: string | undefined;
+  scope?: Scope;
+  /** With one, the caches are kept warm and no actor starts until it has begun. */
+  lease?: Tenure | undefined;
   /** The command that installs the controllers' CRDs, for the message about a missing one. */
   installHint?: string;
   /** Hears of every step, also those that are never stored. It must not throw. */
@@ -31,35 +32,45 @@ export interface RuntimeOptions {
 }
 
 export interface Runtime {
+  /** Resolves once a controller has synced its caches and so could begin, or shutdown has. */
+  synced: Promise<void>;
   /** Resolves once every controller has begun, or shutdown has. Until then each obstacle is logged and waited out. */
   started: Promise<void>;
   /** The caches that are open now. */
   caches(): Cache[];
+  /** What keeps it from being ready, in a sentence each. */
+  faults(): string[];
+  /** Brings the gauges up to date. */
+  measure(): void;
   /**
    * Stops taking work, gives running tasks `grace` milliseconds to finish and have their results stored,
    * and then aborts the rest and waits for them to settle. The connection is the caller's to close.
    */
   stop(grace: number): Promise<void>;
+  /** Cuts off every task and request before it returns, also during `stop`. Resolves once the tasks have settled. */
+  abort(reason: string): Promise<void>;
 }
 
 const SHUTDOWN_POLL = 20;
 const EVENTS_GRACE = 2000;
 
 export function startRuntime(controllers: readonly Controller[], options: RuntimeOptions): Runtime {
-  const { connection, log, metrics, environment = realEnvironment() } = options;
+  const { connection, log, metrics, lease, installHint, environment = realEnvironment() } = options;
   const { clock } = environment;
   const twin = controllers.find(({ name }, index) => controllers.findIndex((other) => other.name === name) !== index);
   if (twin) throw new Error(`Two controllers are named ${twin.name}. Run each once, or give one a name of its own.`);
 
   const [stopping, stopped] = [new AbortController(), new AbortController()];
   setMaxListeners(0, stopping.signal, stopped.signal);
-  const client = new Client(connection, environment);
   const notices = new Notices(log, clock);
+  const vitals = new Vitals({ notices, metrics, clock, installHint, host: connection.server.split("/")[2] ?? "" });
+  const client = new Client(connection, environment, (exchange) => vitals.exchanged(exchange));
   const services: Services = {
-    store: new Store(client, (query, error) => reportWatch(notices, query, error, options.installHint)),
+    store: new Store(client, (query, event) => vitals.watched(query, event)),
     accounts: new Accounts(client),
     environment,
-    namespace: options.namespace,
+    scope: options.scope ?? {},
+    lease,
     log,
     notices,
     recorder: new Recorder(client, notices, stopped.signal),
@@ -70,44 +81,51 @@ export function startRuntime(controllers: readonly Controller[], options: Runtim
     stopped: stopped.signal,
   };
   const supervisors = controllers.map((controller) => new Supervisor(compiledOf(controller), services));
+  const unsynced = new Set(controllers.map(({ name }) => name));
+  const unlessStopping = (error: unknown): void => {
+    if (!stopping.signal.aborted) throw error;
+  };
+  const syncs = supervisors.map((supervisor, index) =>
+    supervisor.sync().finally(() => unsynced.delete(controllers[index]?.name ?? "")),
+  );
+  const starts = syncs.map(async (synced) => {
+    const begin = await synced;
+    if (lease) await orAbort(lease.begun, stopping.signal);
+    begin();
+  });
+  const abortTasks = (reason: string): Promise<unknown> =>
+    Promise.all(supervisors.map((supervisor) => supervisor.stop(reason)));
 
   return {
-    started: Promise.all(supervisors.map((supervisor) => supervisor.start())).then(
+    synced: Promise.any(syncs).then(
       () => {},
-      (error: unknown) => {
-        if (!stopping.signal.aborted) throw error;
-      },
+      () => {},
     ),
+    started: Promise.all(starts).then(() => {}, unlessStopping),
     caches: () => services.store.caches,
+    faults: () => [...vitals.faults, ...[...unsynced].map((name) => `The caches of ${name} have yet to sync.`)],
+    measure: () =>
+      metrics?.take(
+        supervisors.map((supervisor) => supervisor.census()),
+        clock.now(),
+      ),
     async stop(grace) {
       stopping.abort();
       const deadline = clock.now() + grace;
-      while (clock.now() < deadline && supervisors.some(({ isWorking }) => isWorking)) {
+      while (clock.now() < deadline && !stopped.signal.aborted && supervisors.some(({ isWorking }) => isWorking)) {
         await sleep(clock, SHUTDOWN_POLL);
       }
-      const settled = Promise.all(supervisors.map((supervisor) => supervisor.stop()));
+      const settled = abortTasks("The controller is shutting down.");
       const impatience = sleep(clock, Math.min(grace, EVENTS_GRACE), stopped.signal).catch(() => {});
       await Promise.race([services.recorder.flushed(), impatience]);
       stopped.abort();
       await settled;
     },
+    async abort(reason) {
+      stopping.abort();
+      const settled = abortTasks(reason);
+      stopped.abort();
+      await settled;
+    },
   };
-}
-
-function reportWatch(notices: Notices, { kind, namespace }: Query, error: unknown, installHint?: string): void {
-  const what = `${kind.kind} (${kind.apiVersion})${namespace ? ` in ${namespace}` : ""}`;
-  if (error === undefined) {
-    notices.over(UNREACHABLE, "The API server answers again.");
-    notices.over(what, `The watch on ${what} works now.`);
-  } else if (error instanceof NoAnswer) {
-    notices.trouble(UNREACHABLE, `${explain(error)} Trying again until it answers.`);
-  } else if (hasStatus(error, 404)) {
-    const fix =
-      (kind as AnyResource).definition && installHint
-        ? `Install it with: ${installHint}`
-        : "Install it, or check the kind's name.";
-    notices.trouble(what, `The cluster has no CRD for ${what}, so the controller is waiting. ${fix}`);
-  } else {
-    notices.trouble(what, `Cannot watch ${what}: ${explain(error)} Trying again until it works.`);
-  }
 }

@@ -4,7 +4,7 @@ import type { HistoryEntry } from "../core/checkpoint.ts";
 import type { Compiled } from "../core/controller.ts";
 import type { Step } from "../core/step.ts";
 import type { Accounts } from "../kube/accounts.ts";
-import type { Cache } from "../kube/cache.ts";
+import type { Cached } from "../kube/cache.ts";
 import type { Store } from "../kube/store.ts";
 import type { Environment } from "../kube/time.ts";
 import type { KubeObject } from "../resource/object.ts";
@@ -14,6 +14,7 @@ import type { Metrics } from "./metrics.ts";
 import type { Notices } from "./notices.ts";
 import type { Recorder } from "./recorder.ts";
 import type { Room } from "./room.ts";
+import type { Scope } from "./scope.ts";
 import type { Slots } from "./slots.ts";
 
 /** A step that an actor has committed, whether or not it was stored. */
@@ -25,13 +26,22 @@ export interface Committed {
   transitions: HistoryEntry[];
 }
 
+/** A process's hold on its Lease. */
+export interface Tenure {
+  /** Resolves once it may act. */
+  readonly begun: Promise<void>;
+  /** Looks at the clock, so it is true at once in a process that wakes after its time. */
+  isOver(): boolean;
+}
+
 /** What all the controllers of one process share. */
 export interface Services {
   store: Store;
   accounts: Accounts;
   environment: Environment;
-  /** The only namespace whose resources, children and watched objects are cached, unless a watch names another. */
-  namespace: string | undefined;
+  scope: Scope;
+  /** Absent if the process needs no Lease. */
+  lease: Tenure | undefined;
   log: Logger;
   notices: Notices;
   recorder: Recorder;
@@ -47,7 +57,7 @@ export interface Services {
 /** What all the actors of one controller share. */
 export interface Stage extends Services {
   controller: Compiled;
-  primaries: Cache;
+  primaries: Cached;
   dependents: DependentCaches;
   room: Room;
   /** A pass makes one request at a time, so these also limit the controller's writes. */

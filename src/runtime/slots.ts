@@ -5,6 +5,9 @@ export type Lane = "change" | "recheck";
 
 type Job = () => Promise<void>;
 
+/** Told of each job that joins a queue. The result is called when the job's turn has come. */
+export type Meter = () => () => void;
+
 /** While both lanes have jobs, one turn in this many goes to a re-check, so that they still finish. */
 const RECHECK_TURN = 8;
 /** Jobs that never wait would otherwise follow one another in microtasks, and keep all I/O out. */
@@ -13,6 +16,10 @@ const JOBS_PER_TICK = 64;
 class Queue {
   #next: Job[] = [];
   #later: Job[] = [];
+
+  get length(): number {
+    return this.#next.length + this.#later.length;
+  }
 
   push(job: Job): void {
     this.#later.push(job);
@@ -26,19 +33,32 @@ class Queue {
 
 /** Runs jobs, a limited number at once and in order within a lane. A job must not reject, and never starts inside `push`. */
 export class Slots {
+  readonly limit: number;
   readonly #clock: SchedulerLike;
+  readonly #meter: Meter | undefined;
   readonly #lanes: Record<Lane, Queue> = { change: new Queue(), recheck: new Queue() };
   #free: number;
   #turn: number = 0;
   #resting: boolean = false;
 
-  constructor(limit: number, clock: SchedulerLike) {
+  constructor(limit: number, clock: SchedulerLike, meter?: Meter) {
+    this.limit = limit;
     this.#free = limit;
     this.#clock = clock;
+    this.#meter = meter;
+  }
+
+  get waiting(): number {
+    return this.#lanes.change.length + this.#lanes.recheck.length;
+  }
+
+  get running(): number {
+    return this.limit - this.#free;
   }
 
   push(lane: Lane, job: Job): void {
-    this.#lanes[lane].push(job);
+    const waited = this.#meter?.();
+    this.#lanes[lane].push(waited ? () => (waited(), job()) : job);
     if (this.#free > 0) queueMicrotask(() => this.#fill());
   }
 

@@ -1,16 +1,19 @@
 import { Subscription } from "rxjs";
 import type { Compiled } from "../core/controller.ts";
 import { observe, statusOf } from "../core/observe.ts";
-import type { CacheSpec } from "../kube/cache.ts";
+import type { Cached, CacheSpec } from "../kube/cache.ts";
 import { whenSynced } from "../kube/store.ts";
 import { orAbort } from "../kube/time.ts";
 import type { Change } from "../resource/kube.ts";
 import { type KubeObject, keyOf } from "../resource/object.ts";
+import { allOf } from "../resource/selector.ts";
 import { Actor } from "./actor.ts";
 import { cacheSpecOf } from "./cache-spec.ts";
 import { DependentCaches, follow } from "./dependents.ts";
+import type { Census, Queue } from "./metrics.ts";
 import { disown, removeOrphansOf, sweepOrphans } from "./orphans.ts";
 import { Room } from "./room.ts";
+import { type Scope, sharesOf } from "./scope.ts";
 import type { Services, Stage } from "./services.ts";
 import { type Lane, Slots } from "./slots.ts";
 
@@ -36,11 +39,11 @@ export class Supervisor {
     this.#services = { ...services, log: services.log.child({ controller: controller.name }) };
   }
 
-  /** Resolves once every cache has synced and the actors have begun. Rejects if shutdown comes first. */
-  async start(): Promise<void> {
+  /** Resolves once every cache has synced, to the function that sets the actors going. Rejects if shutdown comes first. */
+  async sync(): Promise<() => void> {
     const controller = this.#controller;
     const services = this.#services;
-    const { environment, stopping, store, log } = services;
+    const { stopping, store } = services;
 
     const primaries = follow(services, primarySpec(controller, services), this.#lifetime, (change) =>
       this.#changed(change),
@@ -57,21 +60,15 @@ export class Supervisor {
     );
     await orAbort(Promise.all([primaries, ...dependents.owned, ...dependents.watched].map(whenSynced)), stopping);
 
-    this.#stage = {
-      ...services,
-      controller,
-      primaries,
-      dependents,
-      room: new Room(controller, primaries, services),
-      passes: new Slots(CONCURRENT_PASSES, environment.clock),
-      tasks: new Slots(controller.options.concurrency ?? CONCURRENT_TASKS, environment.clock),
-    };
-    const objects = primaries.objects.list();
-    for (const object of objects) {
-      this.#serve(this.#stage, object, looksSettled(controller, object) ? "recheck" : "change");
-    }
-    log.info({ objects: objects.length }, `Watching ${controller.resource.kind}.`);
-    void sweepOrphans(this.#stage);
+    return () => this.#begin(primaries, dependents);
+  }
+
+  /** Empty on a standby, so that sums over processes count each object once. */
+  census(): Census {
+    const { name, resource } = this.#controller;
+    const { passes, tasks } = this.#stage ?? {};
+    const objects = [...this.#actors.values()].flatMap((actor) => actor.whereabouts());
+    return { controller: name, kind: resource.kind, objects, passes, tasks };
   }
 
   get isWorking(): boolean {
@@ -79,10 +76,32 @@ export class Supervisor {
   }
 
   /** Aborts what still runs, and resolves once that has settled. */
-  async stop(): Promise<void> {
+  async stop(reason: string): Promise<void> {
     this.#lifetime.unsubscribe();
-    const stopping = [...this.#actors.values()].map((actor) => actor.stop("The controller is shutting down."));
+    const stopping = [...this.#actors.values()].map((actor) => actor.stop(reason));
     await Promise.all([...stopping, ...this.#leaving.values()]);
+  }
+
+  #begin(primaries: Cached, dependents: DependentCaches): void {
+    const controller = this.#controller;
+    const services = this.#services;
+    const { environment, metrics, log } = services;
+    const slots = (limit: number, queue: Queue): Slots =>
+      new Slots(limit, environment.clock, metrics?.meterOf(controller.name, queue));
+    const stage: Stage = {
+      ...services,
+      controller,
+      primaries,
+      dependents,
+      room: new Room(controller, primaries, services),
+      passes: slots(CONCURRENT_PASSES, "passes"),
+      tasks: slots(controller.options.concurrency ?? CONCURRENT_TASKS, "tasks"),
+    };
+    this.#stage = stage;
+    const objects = primaries.objects.list();
+    for (const object of objects) this.#serve(stage, object, looksSettled(controller, object) ? "recheck" : "change");
+    log.info({ objects: objects.length }, `Watching ${controller.resource.kind}.`);
+    void sweepOrphans(stage);
   }
 
   #changed({ current, object }: Change<KubeObject>): void {
@@ -111,7 +130,7 @@ export class Supervisor {
   }
 }
 
-function primarySpec(controller: Compiled, { notices, namespace }: Services): CacheSpec {
+function primarySpec(controller: Compiled, { notices, scope }: Services): CacheSpec & Pick<Scope, "namespaces"> {
   const { resource, options, chart, finalizer } = controller;
   const { trim, ...spec } = cacheSpecOf(resource, { metadataOnly: options.metadataOnly, trim: options.trim }, notices);
   // An object may stop matching while no controller runs. If it has our finalizer it must still be found,
@@ -121,8 +140,9 @@ function primarySpec(controller: Compiled, { notices, namespace }: Services): Ca
     object.metadata.finalizers?.includes(finalizer) === true || observe(controller, object).matches;
   return {
     ...spec,
-    namespace,
-    selector: chart.handlesDeletion ? undefined : options.selector,
+    namespaces: scope.namespaces,
+    selector: allOf(scope.selector, chart.handlesDeletion ? undefined : options.selector),
+    share: sharesOf(scope.shard).resource,
     filter: narrowsItself ? matters : undefined,
     trim: trim && ((object) => Object.assign({}, trim(object), { status: statusOf(object) })),
   };

@@ -5,7 +5,6 @@ import { rigController, rigIn } from "../fixtures/rig.ts";
 import {
   button,
   createRigWorld,
-  createUser,
   inspect,
   labelOf,
   openPage,
@@ -15,6 +14,7 @@ import {
   textsOf,
   whyOf,
 } from "../support/browser.ts";
+import { createUser } from "../support/user.ts";
 import { createWorld } from "../support/world.ts";
 
 const READ = ["get", "list", "watch"];
@@ -82,6 +82,7 @@ test("naming a controller covers a CRD with no chart, a user who cannot read CRD
     metadata: { labels: { stamp: "yes" } },
     stringData: { key: "not-to-be-seen" },
   });
+  await world.create(Secret, "filtered-out", { metadata: { labels: { stamp: "yes" }, annotations: { skip: "" } } });
   const { token, grant } = await createUser(world);
   await grant(world.group, "rigs", READ);
   const module = ["test/fixtures/rig.ts", "--group", world.group];

@@ -177,6 +177,13 @@ describe("apply", () => {
       name: "TerminalError",
       message: expect.stringContaining("type is immutable"),
     });
+    const invalid = [
+      { ...changed, type: "kubernetes.io/tls" },
+      { metadata: { name: "child", labels: { a: "is immutable" } }, type: first.type },
+    ];
+    for (const draft of invalid)
+      await expect(kube.apply(Secret, draft, { recreate: true })).rejects.toThrow("is invalid");
+    expect(await world.get(Secret, "child")).toMatchObject({ metadata: { uid: first.metadata.uid } });
     const second = await kube.apply(Secret, changed, { recreate: true });
     expect(second.type).toBe("example.com/two");
     expect(second.metadata.uid).not.toBe(first.metadata.uid);
@@ -360,7 +367,7 @@ describe("reading", () => {
 
 describe("children that cannot refer to their owner", () => {
   const own = defineWidget();
-  const everywhere = { namespace: undefined };
+  const everywhere = { scope: {} };
   const spreading = (elsewhere: string, role: string, owns = [ConfigMap, ClusterRole]) =>
     own.looping(
       async ({ kube, resource: { metadata } }) => {
@@ -411,7 +418,7 @@ test("a cluster-scoped resource owns children in any namespace", async () => {
   const world = await createWorld();
   const wide = defineWidget({ scope: "Cluster" });
   const work = ({ kube }: any) => kube.apply(ConfigMap, { metadata: { name: "child", namespace: world.namespace } });
-  await world.start(wide.looping(work, { owns: [ConfigMap] }), { namespace: undefined });
+  await world.start(wide.looping(work, { owns: [ConfigMap] }), { scope: {} });
   await world.create(wide.Widget, "a");
   await world.untilPhase(wide.Widget, "a", "Ready");
   await world.delete(ConfigMap, "child");

@@ -234,7 +234,7 @@ describe("a child in another namespace", () => {
       ({ kube }) => kube.apply(ConfigMap, { metadata: { name: "child", namespace: elsewhere } }, { adopt }),
       { owns: [ConfigMap] },
     );
-    await world.start(controller, { namespace: undefined });
+    await world.start(controller, { scope: {} });
     await world.create(own.Widget, "a");
     await world.untilPhase(own.Widget, "a", "Ready");
     return { world, controller, Owner: own.Widget, elsewhere, child: () => world.get(ConfigMap, "child", elsewhere) };

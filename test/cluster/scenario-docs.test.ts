@@ -25,7 +25,7 @@ test("the testing page compiles, runs under plain Node, prints what it shows, an
     types: ["node"],
   };
   const [controller = ""] = blocksOf("README.md", "ts");
-  writeFileSync(join(folder, "website.ts"), controller.replace("const Website =", "export const Website ="));
+  writeFileSync(join(folder, "website.ts"), controller);
   writeFileSync(join(folder, "page.ts"), blocksOf("docs/testing.md", "ts").join("\n"));
   writeFileSync(join(folder, "tsconfig.json"), JSON.stringify({ compilerOptions }));
   expect((await run(`${ROOT}node_modules/.bin/tsc`, ["-p", folder]).catch((error) => error)).stdout).toBe("");

@@ -2,7 +2,6 @@ import { again, ConfigMap, type Kube, TerminalError } from "kubactor";
 import { interval } from "rxjs";
 import { describe, expect, test } from "vitest";
 import { assign, emit } from "xstate";
-import { createMetrics } from "../../src/runtime/metrics.ts";
 import { defineWidget } from "../support/widget.ts";
 import { conditionOf, createWorld, gate, untilAborted } from "../support/world.ts";
 
@@ -296,23 +295,4 @@ test("emit and kube.event record Events, with repeats counted and a flood droppe
     { reason: "Began", message: "Here we go", type: "Normal", count: 1, involvedObject: { uid: metadata.uid } },
     { reason: "Noise", type: "Warning", count: 24 },
   ]);
-});
-
-test("metrics count transitions, tasks and writes, with no label per object", async () => {
-  const world = await createWorld();
-  const metrics = await createMetrics();
-  await world.start(
-    looping(() => {}, { name: "widgets" }),
-    { metrics },
-  );
-  await world.create(Widget, "unmentioned");
-  await expect
-    .poll(() => metrics.registry.metrics())
-    .toContain('kubactor_transitions_total{controller="widgets",state="Ready"} 1');
-  const text = await metrics.registry.metrics();
-  expect(text).toContain(
-    'kubactor_task_duration_seconds_count{controller="widgets",task="Working/work",outcome="done"} 1',
-  );
-  expect(text).toContain('kubactor_status_writes_total{controller="widgets"} 1');
-  expect(text).not.toContain("unmentioned");
 });

@@ -63,7 +63,7 @@ export async function createClaimWorld({ runner = "local", flags = [], git: gitO
         "terraform",
         "-n",
         world.namespace,
-        ...(node ? ["--runner", "job", "--image", "1.11=example.com/runner:1.11"] : []),
+        ...(node ? ["--runner", "job", "--runner-image", "1.11=example.com/runner:1.11"] : []),
         ...flags,
         ...more,
       ],

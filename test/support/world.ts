@@ -63,13 +63,13 @@ export async function createWorld(cluster: Cluster = inject("cluster")) {
   const namespace = await addNamespace();
 
   /** A kubeconfig that leads through the proxy. */
-  const kubeconfigFor = (token = cluster.token) => {
+  const kubeconfigFor = (token = cluster.token, home = namespace) => {
     const file = join(folder, unique("kubeconfig"));
     const config = {
       "current-context": "test",
       clusters: [{ name: "test", cluster: { server: proxy.url } }],
       users: [{ name: "test", user: { token } }],
-      contexts: [{ name: "test", context: { cluster: "test", user: "test", namespace } }],
+      contexts: [{ name: "test", context: { cluster: "test", user: "test", namespace: home } }],
     };
     writeFileSync(file, JSON.stringify(config));
     return file;
@@ -141,13 +141,19 @@ export async function createWorld(cluster: Cluster = inject("cluster")) {
     ) {
       const connection = await connect({ kubeconfig: kubeconfigFor(token) });
       const environment = realEnvironment({ ...QUICK, ...timing });
-      const runtime = startRuntime([controllers].flat(), { connection, log, environment, namespace, ...options });
+      const runtime = startRuntime([controllers].flat(), {
+        connection,
+        log,
+        environment,
+        scope: { namespaces: [namespace] },
+        ...options,
+      });
       const stop = async (grace = 0) => {
         await runtime.stop(grace);
         connection.close();
       };
       onTestFinished(() => stop());
-      return { started: runtime.started, stop };
+      return { started: runtime.started, runtime, stop };
     },
     /** Installs the CRDs, launches, and waits until the watches are open. */
     async start(controllers: Controller | Controller[], options?: Parameters<typeof world.launch>[1]) {

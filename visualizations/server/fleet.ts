@@ -54,7 +54,9 @@ export class Fleet {
     // An object that has stopped matching may still have a checkpoint to show, unless none is ever stored.
     const { memory, selector: text = "" } = charted.outline ?? {};
     const selector = memory && parseSelector(text);
-    this.#lifetime.add(mirror(client, { kind: charted.kind, namespace, selector }, keep).subscribe(this.members));
+    this.#lifetime.add(
+      mirror(client, { kind: charted.kind, namespace, selector, admits: charted.admits }, keep).subscribe(this.members),
+    );
     this.#lifetime.add(
       unstored?.changes.subscribe((uid) => {
         const object = whole.get(uid);
@@ -70,7 +72,7 @@ export class Fleet {
     return standingOf(object, this.tree, this.unstored?.checkpointOf(object));
   }
 
-  /** Only its controller knows which objects pass a filter, and with checkpoints in memory it tells only under `dev`. */
+  /** Under `dev` a controller's filter is in another process, so its objects are known by their checkpoints. */
   listed(): Member[] {
     const all = [...this.members.value.items.values()];
     const { memory, narrowed } = this.charted.outline ?? {};

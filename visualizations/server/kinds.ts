@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { catchError, combineLatest, defer, map, type Observable, of, retry, shareReplay, switchMap } from "rxjs";
 import type { Compiled } from "../../src/core/controller.ts";
+import { observe } from "../../src/core/observe.ts";
 import { CHART_ANNOTATION, type Outline, parseOutline } from "../../src/core/outline/format.ts";
 import { outlineOf } from "../../src/core/outline.ts";
 import type { Client } from "../../src/kube/client.ts";
@@ -16,6 +17,8 @@ export interface Charted {
   kind: Kind;
   outline?: Outline;
   problem?: string;
+  /** Its controller's filter, if the code is at hand and no checkpoint tells which objects are its own. */
+  admits?: ((object: KubeObject) => boolean) | undefined;
 }
 
 interface StoredCrd extends KubeObject {
@@ -31,7 +34,8 @@ export function chartedOf(controller: Compiled): Charted {
   const { apiVersion, kind, location } = controller.resource;
   // A kind has room for one checkpoint, but any number of controllers may keep theirs in memory.
   const id = controller.durable ? idOf(controller.resource) : controller.name;
-  return { id, kind: { apiVersion, kind, location }, outline: outlineOf(controller) };
+  const admits = controller.durable ? undefined : (object: KubeObject): boolean => observe(controller, object).matches;
+  return { id, kind: { apiVersion, kind, location }, outline: outlineOf(controller), admits };
 }
 
 export function revisionOf(charted: Charted): string {

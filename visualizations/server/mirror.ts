@@ -23,7 +23,7 @@ export function isSecret({ apiVersion, kind }: Kind): boolean {
  */
 export function mirror<T>(
   client: Client,
-  query: Query,
+  { admits, ...query }: Query & { admits?: ((object: KubeObject) => boolean) | undefined },
   keep: (object: KubeObject) => T | undefined,
 ): Observable<Mirrored<T>> {
   const secret = isSecret(query.kind);
@@ -34,7 +34,7 @@ export function mirror<T>(
     let unlisted: Set<string> | undefined;
     const put = (object: KubeObject): void => {
       const key = keyOf(object.metadata);
-      const kept = keep(secret ? withOwnAnnotations(object) : object);
+      const kept = admits?.(object) === false ? undefined : keep(secret ? withOwnAnnotations(object) : object);
       unlisted?.delete(key);
       if (kept === undefined) items.delete(key);
       else items.set(key, kept);

@@ -1,6 +1,6 @@
 import { Secret } from "kubactor";
 import { and, assign, not, setup } from "xstate";
-import { damageIn, type Facts, timeLeft } from "../generators/generated.ts";
+import { damageIn, type Facts, momentOf, timeLeft } from "../generators/generated.ts";
 import { Certificate } from "./resource.ts";
 import { caMissing, type Finding, type Need, type Tasks } from "./tasks.ts";
 
@@ -13,7 +13,6 @@ const needs =
   (wanted: Need) =>
   (_: unknown, { need }: Finding): boolean =>
     need === wanted;
-const now = ({ context }: { context: { now: number } }): { now: number } => ({ now: context.now });
 
 export const machine = setup({
   types: Certificate.types<Facts>(),
@@ -39,7 +38,7 @@ export const machine = setup({
       on: { "resource.changed": { target: "Inspecting", reenter: true } },
       invoke: {
         src: "inspect",
-        input: ({ context }) => ({ keys: context.keys, now: context.now }),
+        input: momentOf,
         onDone: [
           { guard: found("noSecret"), target: "Signing.Issuing" },
           { guard: found("outdated"), target: "Signing.Renewing" },
@@ -54,8 +53,8 @@ export const machine = setup({
       always: { guard: not("hasCA"), target: "AwaitingCA" },
       on: { "resource.changed": "Inspecting" },
       states: {
-        Issuing: { invoke: { src: "issue", input: now, onDone: "#inspecting" } },
-        Renewing: { invoke: { src: "renew", input: now, onDone: "#inspecting" } },
+        Issuing: { invoke: { src: "issue", input: momentOf, onDone: "#inspecting" } },
+        Renewing: { invoke: { src: "renew", input: momentOf, onDone: "#inspecting" } },
       },
     },
     AwaitingCA: {
@@ -81,6 +80,6 @@ export const machine = setup({
         Damaged: { tags: "stalled", meta: { message: damageIn } },
       },
     },
-    Rotating: { invoke: { src: "rotate", input: now, onDone: "Inspecting" } },
+    Rotating: { invoke: { src: "rotate", input: momentOf, onDone: "Inspecting" } },
   },
 });

@@ -58,3 +58,9 @@ export function inputsOf({ spec }: Certificate): string {
     ]),
   );
 }
+
+/** Whether the spec asks for another subject than the one that `recorded` was made from. */
+export function namesAnother(resource: Certificate, recorded: string | undefined): boolean {
+  const subjectIn = (inputs: string): string | undefined => inputs.split(',"AlternativeNames":')[0];
+  return recorded !== undefined && subjectIn(recorded) !== subjectIn(inputsOf(resource));
+}

@@ -7,13 +7,14 @@ import {
   factsOf,
   findSecret,
   type Made,
+  type Moment,
   replaceValues,
   requireTouchable,
 } from "../generators/generated.ts";
 import { algorithmOf, type KeyMaker, privatePem } from "../generators/keys.ts";
 import { millisecondsIn } from "../generators/period.ts";
 import { certificateIn, type Identity, identityIn } from "./pem.ts";
-import { INPUTS_ANNOTATION, inputsOf, requestOf } from "./request.ts";
+import { INPUTS_ANNOTATION, inputsOf, namesAnother, requestOf } from "./request.ts";
 import { Certificate } from "./resource.ts";
 
 /** What a Certificate's Secret needs, if anything. */
@@ -24,13 +25,13 @@ export interface Finding {
   facts: Facts;
 }
 
-type Moment = { now: number };
-
 export type Tasks = {
-  inspect: PromiseActorLogic<Finding, Facts & Moment>;
+  inspect: PromiseActorLogic<Finding, Moment>;
 } & Record<Need, PromiseActorLogic<void, Moment>>;
 
 const DEFAULTS = { type: "Opaque", stringData: { "crt.pem": "$(certificate)", "key.pem": "$(privateKey)" } };
+/** secretgen-controller's record of the spec leaves out which CA it named. */
+const CA_ANNOTATION = "secretgen.kubactor.dev/ca";
 const RSA_BITS = 3072;
 
 export function caMissing(name: string | undefined): string {
@@ -48,17 +49,18 @@ export function createTasks(makeKey: KeyMaker): Tasks {
     const respecified = former && renewed && isRespecified(resource, renewed, former.certificate);
     const keeps = former?.certificate.ca && !(respecified && algorithmOf(former.key) !== keyAlgorithm);
     const key = keeps ? former.key : (await makeKey(keyAlgorithm, RSA_BITS, signal)).privateKey;
-    const predecessor = keeps && !respecified ? former.certificate : undefined;
+    const isRenamed = respecified && namesAnother(resource, renewed.metadata.annotations?.[INPUTS_ANNOTATION]);
+    const predecessor = keeps && !isRenamed ? former.certificate : undefined;
     const certificate = await (await import("./sign.ts")).sign({ request, key, issuer, predecessor, from });
     return {
       values: { certificate, privateKey: privatePem(key) },
-      annotations: { [INPUTS_ANNOTATION]: inputsOf(resource) },
+      annotations: { [INPUTS_ANNOTATION]: inputsOf(resource), [CA_ANNOTATION]: resource.spec.caRef?.name ?? "" },
     };
   };
 
   return {
     inspect: Certificate.task(
-      async (args, before: Facts & Moment): Promise<Finding> => {
+      async (args, before: Moment): Promise<Finding> => {
         const secret = await findSecret(args);
         if (secret) return examine(args, secret, before);
         requestOf(args.resource);
@@ -72,22 +74,24 @@ export function createTasks(makeKey: KeyMaker): Tasks {
         },
       },
     ),
-    issue: Certificate.task(async (args, { now }: Moment): Promise<void> => {
-      await createSecret(args.kube, args.resource, DEFAULTS, await make(args, now));
+    issue: Certificate.task(async (args, moment: Moment): Promise<void> => {
+      await createSecret(args, { defaults: DEFAULTS, ...moment }, await make(args, moment.now));
     }),
-    renew: Certificate.task(async (args, { now }: Moment): Promise<void> => {
+    renew: Certificate.task(async (args, moment: Moment): Promise<void> => {
       const secret = await findSecret(args);
       // An earlier attempt, or an earlier process, may have got as far as the write.
-      if (!secret || (await examine(args, secret, { now })).need !== "renew") return;
-      await replaceValues(args, secret, { defaults: DEFAULTS, now }, () => make(args, now, secret));
+      if (!secret || (await examine(args, secret, moment)).need !== "renew") return;
+      await replaceValues(args, secret, { defaults: DEFAULTS, ...moment }, () => make(args, moment.now, secret));
     }),
-    rotate: Certificate.task(async (args, { now }: Moment): Promise<void> => {
-      await replaceValues(args, await findSecret(args), { defaults: DEFAULTS, now }, () => make(args, now));
+    rotate: Certificate.task(async (args, moment: Moment): Promise<void> => {
+      await replaceValues(args, await findSecret(args), { defaults: DEFAULTS, ...moment }, () =>
+        make(args, moment.now),
+      );
     }),
   };
 }
 
-async function examine(args: TaskArgs<Certificate>, secret: Secret, before: Facts & Moment): Promise<Finding> {
+async function examine(args: TaskArgs<Certificate>, secret: Secret, before: Moment): Promise<Finding> {
   const { resource } = args;
   const { renewBefore, reissueOn = [], caRef } = resource.spec;
   const facts = factsOf(resource, secret, DEFAULTS, before);
@@ -111,8 +115,9 @@ async function examine(args: TaskArgs<Certificate>, secret: Secret, before: Fact
 }
 
 function isRespecified(resource: Certificate, secret: Secret, certificate: X509Certificate): boolean {
-  const { reissueOn, keyAlgorithm = "RSA" } = resource.spec;
+  const { reissueOn, keyAlgorithm = "RSA", caRef: { name: ca = "" } = {} } = resource.spec;
   const differs =
+    (secret.metadata.annotations?.[CA_ANNOTATION] ?? ca) !== ca ||
     secret.metadata.annotations?.[INPUTS_ANNOTATION] !== inputsOf(resource) ||
     algorithmOf(certificate.publicKey) !== keyAlgorithm;
   return differs && reissueOn?.includes("SpecChange") === true;

@@ -1,6 +1,6 @@
 import { type Kube, type KubeObject, Secret, type TaskArgs, TerminalError } from "kubactor";
 import { z } from "zod";
-import { encoded, mapValues, removals } from "../secrets.ts";
+import { encoded, mapValues } from "../secrets.ts";
 import { millisecondsIn, period } from "./period.ts";
 import { type Defaults, keysOf, secretFor, secretTemplate } from "./secret-template.ts";
 
@@ -23,7 +23,7 @@ export type Generator = KubeObject & { spec: z.output<z.ZodObject<typeof generat
 
 /** What a machine remembers of its Secret. It is stored in status, so it holds the names of keys and no value. */
 export interface Facts {
-  /** The template's keys that have been seen with a value. */
+  /** The keys that its templates have made, and so the only ones that a rotation may remove. */
   keys?: string[];
   /** Those of them that have none now. */
   lost?: string[];
@@ -31,6 +31,14 @@ export interface Facts {
   untouchable?: true;
   /** When its values are next to be replaced. */
   dueAt?: string;
+}
+
+export interface Moment extends Pick<Facts, "keys"> {
+  now: number;
+}
+
+export function momentOf({ context: { keys, now } }: { context: Moment }): Moment {
+  return { keys, now };
 }
 
 /** The values of a template's variables, and any annotations to go with them. */
@@ -53,17 +61,28 @@ export async function findSecret({ resource, kube }: TaskArgs<Generator>): Promi
 }
 
 /** Never overwrites, so a Secret that has appeared meanwhile keeps its values. */
-export function createSecret(kube: Kube, resource: Generator, defaults: Defaults, made: Made): Promise<Secret> {
+export async function createSecret(
+  { kube, resource }: TaskArgs<Generator>,
+  { defaults, keys }: Facts & { defaults: Defaults },
+  made: Made,
+): Promise<Secret> {
   const draft = secretFor(resource, defaults, made.values);
   Object.assign(draft.metadata.annotations, made.annotations);
-  return kube.create(Secret, draft);
+  const secret = await kube.create(Secret, draft);
+  if (keys)
+    kube.event({
+      type: "Warning",
+      reason: "Regenerated",
+      message: `The Secret ${draft.metadata.name} was deleted, and has new values.`,
+    });
+  return secret;
 }
 
 /** Replaces the values of exactly this version of the Secret, unless this run has done so or it may not be touched. */
 export async function replaceValues(
   { resource, kube, runId }: TaskArgs<Generator>,
   secret: Secret | undefined,
-  { defaults, now }: { defaults: Defaults; now: number },
+  { defaults, now, keys = [] }: Moment & { defaults: Defaults },
   make: () => Promise<Made>,
 ): Promise<void> {
   if (!secret || obstacleIn(resource, secret) || secret.metadata.annotations?.[ROTATED_BY] === runId) return;
@@ -77,7 +96,7 @@ export async function replaceValues(
       labels: metadata.labels,
       annotations: { ...metadata.annotations, ...made.annotations, ...record },
     },
-    data: { ...removals(secret.data, data), ...data },
+    data: { ...Object.fromEntries(keys.map((key) => [key, null])), ...data },
   });
   kube.event({ reason: "Rotated", message: `The Secret ${metadata.name} has new values.` });
 }
@@ -85,10 +104,14 @@ export async function replaceValues(
 export function factsOf(resource: Generator, secret: Secret, defaults: Defaults, before: Facts): Facts {
   const { rotateEvery } = resource.spec;
   if (rotateEvery) requireTouchable(resource, secret, "rotateEvery");
-  const holds = (key: string): boolean => Object.hasOwn(secret.data ?? {}, key) && secret.data?.[key] !== "";
+  const values = new Map(Object.entries(secret.data ?? {}));
+  const wanted = new Map(Object.entries(keysOf(resource, defaults)));
+  const seen = before.keys ?? [];
   // A key that an edit of the template has added is not lost: edits never alter the Secret.
-  const keys = Object.keys(keysOf(resource, defaults)).filter((key) => holds(key) || before.keys?.includes(key));
-  const lost = keys.filter((key) => !holds(key));
+  const lost = [...wanted].flatMap(([key, text]) =>
+    (values.has(key) ? text && !values.get(key) : seen.includes(key)) ? key : [],
+  );
+  const keys = [...new Set([...[...wanted.keys(), ...seen].filter((key) => values.has(key)), ...lost])];
   const { annotations, creationTimestamp } = secret.metadata;
   const madeAt = Date.parse(annotations?.[ROTATED_AT] ?? "") || Date.parse(creationTimestamp ?? "");
   return {
@@ -110,7 +133,7 @@ export function requireTouchable(resource: Generator, secret: Secret, field: str
 }
 
 export function damageIn({ lost = [], resource }: Facts & { resource: Generator }): string {
-  return `The Secret ${resource.metadata.name} has lost its ${lost.join(", ")}. Put that back, or get new values by sending Rotate or deleting the Secret`;
+  return `The Secret ${resource.metadata.name} has no value for ${lost.join(", ")}. Put one there, or get new values by sending Rotate or deleting the Secret`;
 }
 
 export function timeLeft({ dueAt, now }: Facts & { now: number }): number {

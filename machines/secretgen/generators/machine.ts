@@ -1,6 +1,6 @@
 import type { Resource } from "kubactor";
 import { assign, setup } from "xstate";
-import { damageIn, type Facts, type Generator, timeLeft } from "./generated.ts";
+import { damageIn, type Facts, type Generator, momentOf, timeLeft } from "./generated.ts";
 import type { Tasks } from "./tasks.ts";
 
 const generator: Pick<Resource<Generator, { type: "Rotate"; data: undefined }>, "types"> = {
@@ -49,6 +49,6 @@ export const machine = setup({
         Damaged: { tags: "stalled", meta: { message: damageIn } },
       },
     },
-    Rotating: { invoke: { src: "rotate", input: ({ context }) => ({ now: context.now }), onDone: "Generating" } },
+    Rotating: { invoke: { src: "rotate", input: momentOf, onDone: "Generating" } },
   },
 });

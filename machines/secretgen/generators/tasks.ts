@@ -7,6 +7,7 @@ import {
   findSecret,
   type Generator,
   type Made,
+  type Moment,
   replaceValues,
 } from "./generated.ts";
 import { type KeyMaker, privatePem } from "./keys.ts";
@@ -17,7 +18,7 @@ import { sshKeysOf } from "./ssh.ts";
 
 export type Tasks = {
   ensureSecret: PromiseActorLogic<Facts, Facts>;
-  rotate: PromiseActorLogic<void, { now: number }>;
+  rotate: PromiseActorLogic<void, Moment>;
 };
 
 const RSA_BITS = 2048;
@@ -61,17 +62,17 @@ function tasksOf<T extends Generator>(
   return {
     ensureSecret: kind.task(
       async (args, before: Facts): Promise<Facts> => {
-        const { resource, kube, signal } = args;
+        const { resource, signal } = args;
         const secret =
           (await findSecret(args)) ??
-          (await createSecret(kube, resource, defaults, { values: await generate(resource, signal) }));
+          (await createSecret(args, { defaults, ...before }, { values: await generate(resource, signal) }));
         return factsOf(resource, secret, defaults, before);
       },
       { examples: { generated: {}, "a key is lost": { lost: Object.keys(defaults.stringData) } } },
     ),
-    rotate: kind.task(async (args, { now }: { now: number }): Promise<void> => {
+    rotate: kind.task(async (args, moment: Moment): Promise<void> => {
       const make = async (): Promise<Made> => ({ values: await generate(args.resource, args.signal) });
-      await replaceValues(args, await findSecret(args), { defaults, now }, make);
+      await replaceValues(args, await findSecret(args), { defaults, ...moment }, make);
     }),
   };
 }

@@ -3,8 +3,12 @@ import { LimitError, type Piece, type Step } from "./parse.ts";
 
 /** What all the templates of one object may use up between them. */
 export class Budget {
-  #values: number = 1_000_000;
+  #values: number;
   #characters: number = 1024 * 1024;
+
+  constructor(values: number = 1_000_000) {
+    this.#values = values;
+  }
 
   visit(count: number): void {
     this.#values -= count;

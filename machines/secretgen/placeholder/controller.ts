@@ -5,16 +5,15 @@ import { isOpenEnded, listedIn, reaches } from "../sharing/offers.ts";
 import { SecretExport } from "../sharing/resources.ts";
 import { DOCKER_TYPE } from "./docker-config.ts";
 import { machine } from "./machine.ts";
-import { createTasks } from "./tasks.ts";
-
-const MARK = "secretgen.carvel.dev/image-pull-secret";
+import { createTasks, isMarked } from "./tasks.ts";
 
 /** An import or a template may pass the mark on to its Secret, and would undo each filling. */
-function isPlaceholder({ metadata: { annotations, ownerReferences = [] } }: Secret): boolean {
+function isPlaceholder(secret: Secret): boolean {
+  const { ownerReferences = [] } = secret.metadata;
   const isKept = ownerReferences.some(
     ({ controller, apiVersion }) => controller && apiVersion === SecretExport.apiVersion,
   );
-  return annotations?.[MARK] !== undefined && !isKept;
+  return isMarked(secret) && !isKept;
 }
 
 function reachedBy(
@@ -42,10 +41,12 @@ export function createPlaceholders(reader: SecretReader): Controller {
     checkpoint: "memory",
     metadataOnly: true,
     filter: isPlaceholder,
+    rights: [{ resource: Secret, verbs: ["patch"] }],
     fingerprint: ({ metadata }) => metadata.resourceVersion,
     watches: [
       {
         resource: SecretExport,
+        refs: (placeholder) => [placeholder],
         map({ previous, current, object }, placeholders, watched) {
           const terms = [previous, current].map(
             (one) => one && [one.spec, one.metadata.annotations, one.metadata.deletionTimestamp],

@@ -7,6 +7,8 @@ import type { SecretExport } from "../sharing/resources.ts";
 export const DOCKER_TYPE = "kubernetes.io/dockerconfigjson";
 export const DOCKER_KEY = ".dockerconfigjson";
 const WEIGHT = "secretgen.carvel.dev/weight";
+/** Kubernetes allows a Secret 1 MiB. */
+const MOST_BYTES = 1_000_000;
 const LEADING = ["username", "password", "auth"];
 
 export interface Merged {
@@ -16,7 +18,7 @@ export interface Merged {
   malformed: string[];
 }
 
-/** Merges the registries of exported docker configs, for a namespace. One that cannot be read is left out. */
+/** Merges the registries of exported docker configs, for a namespace. One that cannot be read, or does not fit, is left out. */
 export function merge(namespace: string, sources: readonly { by: SecretExport; secret: Secret }[]): Merged {
   const ranked = sources.map(({ by, secret }) => ({
     name: `${secret.metadata.namespace}/${secret.metadata.name}`,
@@ -25,6 +27,11 @@ export function merge(namespace: string, sources: readonly { by: SecretExport; s
     listed: Number(listedIn(by).includes(namespace)),
     registries: registriesIn(secret),
   }));
+  // The smallest are taken first, so that a huge one crowds out no other.
+  const sized = ranked.map((source) => ({ source, bytes: Buffer.byteLength(goJson(source.registries ?? [])) }));
+  let room = MOST_BYTES;
+  for (const { source, bytes } of sized.sort((a, b) => a.bytes - b.bytes))
+    if ((room -= bytes) < 0) source.registries = undefined;
   // The winner comes last.
   ranked.sort((a, b) => a.weight - b.weight || a.local - b.local || a.listed - b.listed || (a.name < b.name ? -1 : 1));
   const namesOf = (sound: boolean): string[] =>

@@ -1,7 +1,6 @@
 import { Secret } from "kubactor";
 import { setup } from "xstate";
-import { offersTo } from "../sharing/offers.ts";
-import type { Outcome, Tasks } from "./tasks.ts";
+import { type Outcome, offersFor, type Tasks } from "./tasks.ts";
 
 const outcome = ({ event }: { event: { output: Outcome } }): Outcome => event.output;
 
@@ -22,7 +21,7 @@ export const machine = setup({
         src: "fill",
         input: ({ context: { resource, dependents } }) => ({
           self: resource,
-          offers: offersTo(resource.metadata.namespace ?? "", dependents),
+          offers: offersFor(resource, dependents),
         }),
         onDone: [
           { guard: { type: "wrongType", params: outcome }, target: "Watching.WrongType" },
@@ -34,7 +33,14 @@ export const machine = setup({
     Watching: {
       initial: "Filled",
       on: { "resource.changed": "Filling", "dependents.changed": "Filling" },
-      states: { Filled: { tags: "ready" }, Incomplete: { tags: "stalled" }, WrongType: { tags: "stalled" } },
+      states: {
+        Filled: { tags: "ready" },
+        Incomplete: {
+          tags: "stalled",
+          meta: { message: "An exported Secret is left out. Its status annotation says which." },
+        },
+        WrongType: { tags: "stalled", meta: { message: "Its type is not kubernetes.io/dockerconfigjson." } },
+      },
     },
   },
 });

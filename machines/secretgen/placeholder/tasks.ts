@@ -1,8 +1,9 @@
-import { type KubeObject, Secret } from "kubactor";
+import { type Dependents, type KubeObject, Secret } from "kubactor";
 import type { PromiseActorLogic } from "xstate";
 import { goJson } from "../go-json.ts";
 import { encoded, removals, type SecretReader } from "../secrets.ts";
-import type { Offer } from "../sharing/offers.ts";
+import { type Offer, offersTo } from "../sharing/offers.ts";
+import { SecretExport } from "../sharing/resources.ts";
 import { DOCKER_KEY, DOCKER_TYPE, type Merged, merge } from "./docker-config.ts";
 
 export type Outcome = "filled" | "incomplete" | "wrongType";
@@ -11,17 +12,28 @@ export type Tasks = { fill: PromiseActorLogic<Outcome, { offers: Offer[]; self: 
 const STATUS = "secretgen.carvel.dev/status";
 const WRONG_TYPE = "Expected secret to have type=corev1.SecretTypeDockerConfigJson, but did not";
 
+const MARK = "secretgen.carvel.dev/image-pull-secret";
+
+export function isMarked({ metadata }: KubeObject): boolean {
+  return metadata.annotations?.[MARK] !== undefined;
+}
+
+/** One that is itself exported takes from no placeholder: in a ring of them, a revoked login would go round for ever. */
+export function offersFor({ metadata: { name, namespace = "" } }: KubeObject, dependents: Dependents): Offer[] {
+  const isExported = dependents.get(SecretExport, name) !== undefined;
+  return offersTo(namespace, dependents).filter(({ source }) => !(isExported && isMarked(source)));
+}
+
 export function createTasks(reader: SecretReader): Tasks {
   const fill = Secret.task(
     async ({ kube }, { offers, self }: { offers: Offer[]; self: KubeObject }): Promise<Outcome> => {
       const secret = await reader.read(kube, self);
       if (!secret) return "filled";
-      const { name, namespace = "", uid, resourceVersion, annotations } = secret.metadata;
+      const { name, namespace = "", resourceVersion, annotations } = secret.metadata;
       const sources = [];
       for (const { by, source } of secret.type === DOCKER_TYPE ? offers : []) {
         const found = await reader.read(kube, source);
-        // Fed from itself, it would keep a login that has been revoked.
-        if (found?.type === DOCKER_TYPE && found.metadata.uid !== uid) sources.push({ by, secret: found });
+        if (found?.type === DOCKER_TYPE) sources.push({ by, secret: found });
       }
 
       const merged = secret.type === DOCKER_TYPE ? merge(namespace, sources) : undefined;
@@ -44,7 +56,7 @@ export function createTasks(reader: SecretReader): Tasks {
 function statusOf(merged: Merged | undefined): string {
   const skipped = merged?.malformed.join(", ");
   const message = merged
-    ? skipped && `Left out exported secrets that are not valid docker configs: ${skipped}`
+    ? skipped && `Left out exported secrets that are too large, or not valid docker configs: ${skipped}`
     : WRONG_TYPE;
   const condition = {
     type: message ? "ReconcileFailed" : "ReconcileSucceeded",

@@ -8,6 +8,9 @@ import { SecretExport } from "./resources.ts";
 
 const EXCLUDED = "secretgen.carvel.dev/excluded-from-wildcard-matching";
 const MOST_SELECTORS = 64;
+const MOST_LISTED = 10_000;
+/** The characters and values that an export's selectors may take for one namespace. They run for every namespace. */
+const SELECTOR_BUDGET = 10_000;
 
 type Selector = NonNullable<SecretExport["spec"]["dangerousToNamespacesSelector"]>[number];
 
@@ -40,6 +43,7 @@ export function faultsIn(offer: SecretExport): string[] {
       "Expected to have at least one non-empty to namespace or to namespace annotation",
     ...listed.filter((namespace) => namespace === "").map(() => "Expected to namespace to be non-empty"),
     ...faults,
+    listed.length > MOST_LISTED && `spec.toNamespaces: must have at most ${MOST_LISTED} entries`,
     selectors.length > MOST_SELECTORS &&
       `spec.dangerousToNamespacesSelector: must have at most ${MOST_SELECTORS} entries`,
   ].filter((fault) => fault !== false);
@@ -57,7 +61,7 @@ export function reaches(offer: SecretExport, name: string, namespace: Namespace 
   if (!namespace) return false;
   if (listed.includes("*") && namespace.metadata.annotations?.[EXCLUDED] === undefined) return true;
   const { dangerousToNamespacesSelector: selectors = [] } = offer.spec;
-  const budget = new Budget();
+  const budget = new Budget(SELECTOR_BUDGET);
   return selectors.length > 0 && selectors.every((selector) => holds(selector, namespace, budget));
 }
 
@@ -74,6 +78,7 @@ export function offersTo(namespace: string, dependents: Dependents): Offer[] {
 function holds({ key, operator, values = [] }: Selector, namespace: Namespace, budget: Budget): boolean {
   let text: string;
   try {
+    budget.visit(key.length);
     text = render(parseTemplate([{ expression: `.${key}` }]), namespace, { budget, lenient: true });
   } catch {
     return false;

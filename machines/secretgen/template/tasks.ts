@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import {
   ApiError,
   externalResource,
@@ -88,6 +89,7 @@ async function renderWith(
       throw new Error(message);
     }
   }
+  await refuseRing(kube, resource.metadata.name, inputs);
   await replaceSecret(kube, resource.metadata.name, contentOf(template, inputs, budget)).catch(
     prefixed("creating/updating secret"),
   );
@@ -97,7 +99,7 @@ async function renderWith(
 function secretReader(kube: Kube): Read {
   return async (reference, name) => {
     // The controller follows the names that it can see in the spec.
-    if (!isPlain(reference.name) && /^[-.a-z0-9]{1,253}$/.test(name)) {
+    if (!isPlain(reference.name) && isName(name)) {
       await kube.watch(Secret, { name, metadataOnly: true });
     }
     const secret = await kube.get(Secret, name);
@@ -117,15 +119,46 @@ async function readerAs(kube: Kube, account: string, needsConsent: boolean): Pro
 /** Only an expression that names `stringData` finds it, so one that prints a whole Secret prints what it always did. */
 function withDecodedData(object: KubeObject): KubeObject {
   if (!isSecret(object)) return object;
-  return Object.defineProperty(object, "stringData", { value: mapValues((object as Secret).data, decoded) });
+  const texts = mapValues(
+    (object as Secret).data,
+    (value, key): PropertyDescriptor => ({
+      enumerable: true,
+      get(): string {
+        if (!isUtf8(Buffer.from(value, "base64"))) throw new Error(`${key} is not text, so use it through data`);
+        return decoded(value);
+      },
+    }),
+  );
+  return Object.defineProperty(object, "stringData", { value: Object.defineProperties({}, texts) });
+}
+
+/** Templates that read one another's Secrets would rewrite them without end. */
+async function refuseRing(kube: Kube, own: string, inputs: Record<string, KubeObject>): Promise<void> {
+  const isRendered = ({ metadata }: KubeObject): boolean =>
+    metadata.ownerReferences?.some(({ kind }) => kind === SecretTemplate.kind) === true;
+  const names = new Set(
+    Object.values(inputs)
+      .filter((input) => isSecret(input) && isRendered(input))
+      .map(({ metadata }) => metadata.name),
+  );
+  for (const name of names) {
+    if (name === own) throw new Error("spec.inputResources: they lead back to this template's own Secret");
+    const references = (await kube.get(SecretTemplate, name))?.spec.inputResources ?? [];
+    for (const { ref } of references) if (isSecret(ref) && isName(ref.name)) names.add(ref.name);
+  }
+}
+
+function isName(text: string): boolean {
+  return /^[a-z0-9][-.a-z0-9]{0,252}$/.test(text);
 }
 
 /** A value can get into a message as part of a name, a label or a type. */
 function withoutValues(message: string, inputs: Record<string, KubeObject>): string {
   return Object.values(inputs)
     .filter(isSecret)
-    .flatMap((secret: Secret) => [...Object.values(secret.data ?? {}), ...Object.values(secret.stringData ?? {})])
+    .flatMap((secret: Secret) => Object.values(secret.data ?? {}).flatMap((value) => [value, decoded(value)]))
     .flatMap((value) => [value, JSON.stringify(value).slice(1, -1)])
     .filter((value) => value.length >= SHORTEST_HIDDEN)
+    .sort((a, b) => b.length - a.length)
     .reduce((text, value) => text.replaceAll(value, "[hidden]"), message);
 }

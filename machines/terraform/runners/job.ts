@@ -1,4 +1,4 @@
-import { Job, type Kube, Pod } from "kubactor";
+import { Job, type Kube, Pod, type Right } from "kubactor";
 import { GRACE } from "../step/workshop.ts";
 import { ACCOUNT, type Launch, type Liveness, type Runner } from "./runner.ts";
 
@@ -6,6 +6,10 @@ const KEEP_SECONDS = 3600;
 
 /** Runs each step as a Job in the tenant's state namespace, from the image of the claim's version. */
 export class JobRunner implements Runner {
+  readonly rights: Right[] = [
+    { resource: Job, verbs: ["get", "create", "patch"], namespace: "*" },
+    { resource: Pod, verbs: ["list"], namespace: "*" },
+  ];
   readonly #images: ReadonlyMap<string, string>;
 
   constructor(images: ReadonlyMap<string, string>) {

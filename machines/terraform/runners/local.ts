@@ -15,7 +15,7 @@ import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import type { Connection } from "kubactor";
+import { type Connection, type Right, ServiceAccount } from "kubactor";
 import { bounded } from "../step/log.ts";
 import { digestOf } from "../step/protocol.ts";
 import { PATIENCE } from "../step/secrets.ts";
@@ -34,6 +34,9 @@ const TOKEN_TIMEOUT = 30_000;
  * every process of the run inherits. A later operator can thus tell whether any of them lives, which no process id could.
  */
 export class LocalRunner implements Runner {
+  readonly rights: Right[] = [
+    { resource: ServiceAccount, subresource: "token", verbs: ["create"], names: [ACCOUNT], namespace: "*" },
+  ];
   readonly #connection: Connection;
   readonly #root: string;
   readonly #env: NodeJS.ProcessEnv;

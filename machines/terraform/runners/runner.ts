@@ -1,4 +1,4 @@
-import type { Kube } from "kubactor";
+import type { Kube, Right } from "kubactor";
 import type { Order } from "../step/protocol.ts";
 
 /** One order, and where it is kept. */
@@ -13,6 +13,7 @@ export type Liveness = "running" | "absent" | { ended: string };
 
 /** Runs the step program somewhere that outlives the operator's process. */
 export interface Runner {
+  readonly rights: readonly Right[];
   /** Why it cannot run this version of Terraform, if it cannot. */
   lacks(version: string): string | undefined;
   /** Whether another run may start now. */

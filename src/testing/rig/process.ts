@@ -70,7 +70,7 @@ export class Process implements WorkHost {
     this.#runtime = startRuntime(controllers, {
       connection: this.wire,
       log,
-      namespace: ground.served,
+      scope: { namespaces: ground.served === undefined ? undefined : [ground.served] },
       environment: { ...rig.environment, clock: this.clock },
       onStep: (committed) => {
         if (this.#isDead) return;

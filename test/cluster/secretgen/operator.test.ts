@@ -1,7 +1,5 @@
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
 import type { AddressInfo } from "node:net";
-import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { connect, createServer } from "node:tls";
 import { ConfigMap, Role, RoleBinding, Secret, ServiceAccount } from "kubactor";
@@ -10,7 +8,8 @@ import { Certificate } from "../../../machines/secretgen/certificate/resource.ts
 import { createControllers } from "../../../machines/secretgen/controllers.ts";
 import { Password } from "../../../machines/secretgen/generators/resources.ts";
 import { SecretTemplate } from "../../../machines/secretgen/template/resource.ts";
-import { ROOT, runCli, startCli } from "../../support/cli.ts";
+import { ROOT } from "../../support/cli.ts";
+import { deploy } from "../../support/deploy.ts";
 import { createWorld, type World } from "../../support/world.ts";
 
 const SUCCEEDED = {
@@ -29,14 +28,10 @@ const dataOf = async (world: World, name: string, namespace?: string) =>
 const start = (world: World, requireAccountConsent = false) =>
   world.start(createControllers({ requireAccountConsent }));
 
-test("`kubactor run secretgen` serves every example, shows no value, and writes nothing after a restart", async () => {
+test("with its generated rights it serves every example, shows no value, and writes nothing after a restart", async () => {
   const world = await createWorld();
-  const crds = join(world.folder, "crds.yaml");
-  writeFileSync(crds, (await runCli(["crds", "secretgen"])).stdout);
-  await world.kubectl("apply", "-f", crds);
-  const run = () => startCli(["run", "secretgen", "--log-level", "debug"], { KUBECONFIG: world.kubeconfigFor() });
-  const first = run();
-  await first.untilSays("Watching SecretTemplate");
+  const { startPod } = await deploy(world, ["secretgen"]);
+  const first = await startPod("first");
   await world.kubectl("-n", "", "apply", "-f", `${ROOT}machines/secretgen/examples`);
 
   const kinds = "passwords,rsakeys,sshkeys,certificates.secretgen.k14s.io,secretexports,secretimports,secrettemplates";
@@ -57,17 +52,36 @@ test("`kubactor run secretgen` serves every example, shows no value, and writes 
   }
   await world.lull();
   expect(world.proxy.writes().filter(({ url, body }) => /database/.test(url + body))).toHaveLength(2);
-  await first.kill("SIGKILL");
+  await first.expectContent();
 
   world.proxy.requests.length = 0;
-  const second = run();
+  const second = await startPod("second");
   for (const kind of ["Certificate", "SecretImport", "SecretTemplate"]) await second.untilSays(`Watching ${kind}`);
   await world.lull();
-  expect(world.proxy.requests.filter(({ method }) => method !== "GET")).toEqual([]);
+  expect(world.proxy.requests.filter(({ method, url }) => method !== "GET" && !url.includes("/leases"))).toEqual([]);
   const lists = world.proxy.requests.filter(
     ({ url }) => url.startsWith("/api/v1/secrets?") && !url.includes("labelSel"),
   );
   expect(new Set(lists.map(({ accept }) => accept?.includes("PartialObjectMetadata")))).toEqual(new Set([true]));
+
+  const placeholder = { type: "kubernetes.io/dockerconfigjson", stringData: { ".dockerconfigjson": "{}" } };
+  await world.create(Secret, "pull", {
+    metadata: { annotations: { "secretgen.carvel.dev/image-pull-secret": "" } },
+    ...placeholder,
+  });
+  await world.until(Secret, "pull", { data: { ".dockerconfigjson": btoa('{"auths":{}}') } });
+  await world.create(ServiceAccount, "reader");
+  await world.create(SecretTemplate, "out", {
+    spec: { serviceAccountName: "reader", inputResources: [], template: {} },
+  });
+  await world.until(SecretTemplate, "out", { status: SUCCEEDED });
+  await world.create(Password, "a");
+  await world.until(Password, "a", { status: SUCCEEDED });
+  await world.command(Password, "a", "Rotate");
+  await expect.poll(world.events).toContainEqual(expect.objectContaining({ reason: "Rotated" }));
+  await world.kubectl("label", "namespace", "shop", "team-");
+  await world.untilGone(Secret, "admin", "shop");
+  await second.expectContent();
 });
 
 test("a chain of all three algorithms carries a handshake in which each side checks the other", async () => {

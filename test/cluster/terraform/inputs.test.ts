@@ -169,7 +169,7 @@ test("a claim whose credentials are corrected goes back to Awaiting, and says so
 
 test("a Job that never starts ends in Error, and one that is left behind is ended", async () => {
   const world = await createClaimWorld({
-    flags: [...PLAN_FIRST, "--runner", "job", "--image", "1.11=example.com/absent"],
+    flags: [...PLAN_FIRST, "--runner", "job", "--runner-image", "1.11=example.com/absent"],
   });
   const jobs = async () => (await world.admin.list({ kind: Job, namespace: world.vaultOf().namespace })) as any[];
   world.spawn();

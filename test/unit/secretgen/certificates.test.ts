@@ -125,3 +125,22 @@ test("a new root reissues the chain below it, and an edit reissues the one certi
     await cluster.delete(Certificate, "middle");
     expect([await dataOf(cluster, "leaf"), await outcomeOf(cluster, Certificate, "leaf")]).toEqual([kept, SUCCEEDED]);
   }));
+
+test("an edited CA keeps secretgen-controller's subject unless it is renamed, and a leaf follows its caRef", () =>
+  play(async (cluster) => {
+    await quick(cluster, "ca", { isCA: true });
+    const curve = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"];
+    openssl("req", "-x509", ...curve, "-nodes", "-subj", "/C=US/O=secretgen", "-keyout", "k", "-out", "c");
+    const [certificate, key] = ["c", "k"].map((file) => readFileSync(join(folder, file), "base64"));
+    await cluster.edit(Secret, "ca", { data: { "crt.pem": certificate, "key.pem": key } });
+    await quick(cluster, "leaf", { ...under("ca"), commonName: "leaf", reissueOn: ["SpecChange"] });
+    await cluster.edit(Certificate, "ca", { spec: { duration: 3650, reissueOn: ["SpecChange"] } });
+    expect(Date.parse((await certificateOf(cluster, "ca")).validTo)).toBe(cluster.now() + 3650 * DAY);
+    expect(await verdictOn(cluster, "ca", "leaf")).toBe("leaf: OK");
+    await cluster.edit(Certificate, "ca", { spec: { commonName: "renamed" } });
+    expect((await certificateOf(cluster, "ca")).subject).toBe("O=secretgen\nCN=renamed");
+
+    await quick(cluster, "other", { isCA: true });
+    await cluster.edit(Certificate, "leaf", { spec: under("other") });
+    expect(await verdictOn(cluster, "other", "leaf")).toBe("leaf: OK");
+  }));

@@ -49,10 +49,30 @@ test("an edited value stays, a lost key is reported and not regenerated, and a d
       SUCCEEDED,
     ]);
     await cluster.edit(Secret, "a", { data: { password: null, other: btoa("x") } });
-    expect(await outcomeOf(cluster, Password, "a")).toMatch(/^The Secret a has lost its password/);
+    expect(await outcomeOf(cluster, Password, "a")).toMatch(/^The Secret a has no value for password/);
     expect(await dataOf(cluster, "a")).toEqual({ other: "x" });
     await cluster.delete(Secret, "a");
     expect((await dataOf(cluster, "a"))?.password).toHaveLength(40);
+    expect(await outcomeOf(cluster, Password, "a")).toBe(SUCCEEDED);
+    expect(await cluster.events(Password, "a")).toContainEqual(
+      expect.objectContaining({ type: "Warning", reason: "Regenerated" }),
+    );
+  }));
+
+test("the empty password that secretgen-controller makes for a Password with no spec is reported", () =>
+  play(async (cluster) => {
+    await add(cluster, Secret, "a", { stringData: { password: "" } });
+    await add(cluster, Password, "a");
+    expect(await outcomeOf(cluster, Password, "a")).toMatch(/^The Secret a has no value for password/);
+  }));
+
+test("a rotation removes the keys of an earlier template, and spares those that someone has added", () =>
+  play(async (cluster) => {
+    await add(cluster, Password, "a", { spec: { secretTemplate: { type: "Opaque" } } });
+    await cluster.edit(Secret, "a", { data: { username: btoa("admin") } });
+    await cluster.edit(Password, "a", { spec: { secretTemplate: { stringData: { token: "$(value)" } } } });
+    await cluster.send(Password, "a", "Rotate");
+    expect(await dataOf(cluster, "a")).toEqual({ username: "admin", token: expect.stringMatching(/^\w{40}$/) });
     expect(await outcomeOf(cluster, Password, "a")).toBe(SUCCEEDED);
   }));
 

@@ -30,6 +30,11 @@ test.for([
   [where("metadata.labels.empty", "Exists"), false, false],
   [where("metadata.labels['example\\.com/tier']", "In", ["gold"]), true, false],
   [where("metadata.labels[", "DoesNotExist"), false, false],
+  [
+    where(`metadata${`[${Array(40).fill("'labels'").join()}]`}${"['*','*','*','*','*','*']".repeat(3)}`, "Exists"),
+    false,
+    false,
+  ],
   [{ toNamespace: "shop", toNamespaces: [""] }, false, false],
 ] as const)("%j reaches a namespace: %s, and one that cannot be read: %s", ([spec, seen, unseen]) => {
   const offer: any = { metadata: {}, spec };
@@ -224,6 +229,32 @@ describe("a placeholder", () => {
         "Expected secret to have type=corev1.SecretTypeDockerConfigJson, but did not",
       );
       expect(await dataOf(cluster, "shop/plain")).toEqual({ key: "kept" });
+    }));
+
+  test("leaves out an export that would not fit, and still loses a revoked login", () =>
+    play(async (cluster) => {
+      await addNamespaces(cluster, { shop: {} });
+      await placeholder(cluster, "shop/pull");
+      await login(cluster, "good", { registry: { username: "u" } });
+      await login(cluster, "huge", { other: { password: "&".repeat(180_000) } }, "*", "9");
+      expect(await statusOf(cluster)).toMatch(/too large.*: default\/huge.*"secretNames":\["default\/good"\]/);
+      await cluster.delete(SecretExport, "good");
+      expect(await configOf(cluster)).toBe('{"auths":{}}');
+    }));
+
+  test("may feed another, but a ring of them keeps no revoked login", () =>
+    play(async (cluster) => {
+      await addNamespaces(cluster, { shop: {}, lab: {} });
+      for (const path of ["shop/pull", "lab/pull"]) await placeholder(cluster, path);
+      await login(cluster, "source", { registry: { username: "u" } }, "lab");
+      await add(cluster, SecretExport, "lab/pull", { spec: { toNamespace: "shop" } });
+      expect(await configOf(cluster)).toContain("registry");
+      await add(cluster, SecretExport, "shop/pull", { spec: { toNamespace: "lab" } });
+      await cluster.delete(SecretExport, "source");
+      expect([await configOf(cluster), await dataOf(cluster, "lab/pull")]).toEqual([
+        '{"auths":{}}',
+        { ".dockerconfigjson": '{"auths":{}}' },
+      ]);
     }));
 
   test("and an import sleep through the change of an export that does not concern them", () =>

@@ -9,7 +9,8 @@ import { add, dataOf, outcomeOf, play, SUCCEEDED, writesDuring } from "./support
 const input = (name: string, of = name) => ({ name, ref: { apiVersion: "v1", kind: "Secret", name: of } });
 const template = (cluster: Cluster, given?: object, inputResources = [input("db")]) =>
   add(cluster, SecretTemplate, "out", { spec: { inputResources, template: given } });
-const source = (cluster: Cluster) => add(cluster, Secret, "db", { stringData: { password: "hunter2" } });
+const source = (cluster: Cluster) =>
+  add(cluster, Secret, "db", { data: { binary: "/w==" }, stringData: { a: "hunt", password: "hunter2" } });
 
 test.for([
   ["a $( .x.name ) b", "a web b"],
@@ -82,6 +83,7 @@ test("an input that an earlier one names is followed too", () =>
   }));
 
 test.for([
+  [{ stringData: { a: "$(.db.stringData.binary)" } }, undefined, "templating stringData: binary is not text"],
   [undefined, undefined, "spec.template: must be given"],
   [{ stringData: { a: "$(.db.data.none)" } }, undefined, "templating stringData: none is not found"],
   [
@@ -113,7 +115,7 @@ test.for([
         await cluster.events(SecretTemplate, "out"),
         cluster.trace(),
       ];
-      expect(JSON.stringify(shown)).not.toMatch(/hunter2|aHVudGVyMg/);
+      expect(JSON.stringify(shown)).not.toMatch(/er2|aHVudGVyMg/);
     }),
 );
 
@@ -123,4 +125,17 @@ test("a template does not take over a Secret that is not its own", () =>
     await template(cluster, { stringData: { key: "ours" } }, []);
     expect(await outcomeOf(cluster, SecretTemplate, "out")).toMatch(/^creating\/updating secret: .* is not ours/);
     expect(await dataOf(cluster, "out")).toEqual({ key: "theirs" });
+  }));
+
+test("templates that come to read each other stop, and say why", () =>
+  play(async (cluster) => {
+    await template(cluster, { stringData: { v: "a" } }, []);
+    const echo = (of: string) => ({
+      inputResources: [input("it", of)],
+      template: { stringData: { v: "a$(.it.stringData.v)" } },
+    });
+    await add(cluster, SecretTemplate, "other", { spec: echo("out") });
+    await cluster.edit(SecretTemplate, "out", { spec: echo("other") });
+    expect(await outcomeOf(cluster, SecretTemplate, "out")).toMatch(/lead back to this template's own Secret/);
+    expect([await dataOf(cluster, "out"), await dataOf(cluster, "other")]).toEqual([{ v: "a" }, { v: "aa" }]);
   }));

@@ -1,0 +1,39 @@
+# The built-in controllers. The default image runs all but these two, which need programs of their own:
+#
+#   docker build -t <image> .
+#   docker build -t <image> --target terraform .
+#   docker build -t <image> --target ansible .
+
+ARG TOFU_VERSION=1.11.5
+FROM ghcr.io/opentofu/opentofu:${TOFU_VERSION}-minimal AS tofu
+
+FROM node:22-bookworm-slim AS build
+WORKDIR /build
+COPY . .
+RUN npm ci
+RUN npm pack --ignore-scripts --pack-destination /build
+WORKDIR /opt/kubactor
+RUN tar -xzf /build/kubactor-*.tgz --strip-components 1 && cp /build/package-lock.json .
+RUN npm ci --omit=dev --ignore-scripts
+
+FROM node:22-bookworm-slim AS base
+COPY --from=build /opt/kubactor /opt/kubactor
+WORKDIR /app
+ENTRYPOINT ["node", "/opt/kubactor/dist/src/cli/main.js"]
+
+# It is also the image of the `job` runner.
+FROM base AS terraform
+RUN apt-get update && apt-get install --yes --no-install-recommends git ca-certificates && rm -rf /var/lib/apt/lists
+COPY --from=tofu /usr/local/bin/tofu /usr/local/bin/tofu
+COPY --from=build /opt/kubactor/dist/machines/terraform/step /opt/kubactor/step
+USER 1000:1000
+
+# Build on it, with your watches file, playbooks and roles in /app.
+FROM base AS ansible
+RUN apt-get update \
+  && apt-get install --yes --no-install-recommends ansible python3-ansible-runner python3-kubernetes python3-jsonpatch \
+  && rm -rf /var/lib/apt/lists
+USER 1000:1000
+
+FROM base
+USER 1000:1000

@@ -1,0 +1,181 @@
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { hasStatus } from "../../src/kube/errors.ts";
+import { sourceOf, watch } from "../../src/kube/watch.ts";
+import { ConfigMap } from "../../src/resource/built-in.ts";
+import { seeded } from "../../src/testing/rig/chance.ts";
+import { Cluster, inParallel, type Running, seconds } from "../harness.ts";
+import { audit, readJournal } from "./journal.ts";
+import { note, Tally } from "./operator.ts";
+import { startRelay } from "./relay.ts";
+
+export interface Plan {
+  seed: number;
+  objects: number;
+  seconds: number;
+  /** The seconds between faults. */
+  calm: number;
+  onProgress(this: void, line: string): void;
+}
+
+export interface Outcome {
+  changes: number;
+  faults: Record<string, number>;
+  tasks: number;
+  repeats: number;
+  secondsToConverge: number;
+  /** The heap after a collection, in MB, of the one process that is never killed: once for each fault. */
+  heap: number[];
+  /** Each must be empty. */
+  wrong: Record<"unconverged" | "reruns" | "finalizers" | "children" | "exits", unknown[]>;
+}
+
+const OPERATOR = fileURLToPath(new URL("operator.ts", import.meta.url));
+const CHANGES_A_SECOND = 20;
+const PATIENCE = 180_000;
+const FAULTS = ["kill -9", "connections dropped", "SIGTERM", "API server killed"] as const;
+const namespace = "default";
+
+const leaseOf = (lease: string, renewal: string): string[] => [
+  `--leader-elect-lease-duration=${lease}`,
+  `--leader-elect-renew-deadline=${renewal}`,
+  "--leader-elect-retry-period=500ms",
+];
+
+/**
+ * Two shards serve objects that are made, edited and deleted without a pause. One has a leader and a standby, which are
+ * killed. The other has a Lease that outlasts each outage, so that one process's memory can be followed to the end.
+ */
+export async function soak(plan: Plan): Promise<Outcome> {
+  const cluster = await Cluster.start();
+  const folder = mkdtempSync(join(tmpdir(), "kubactor-soak-"));
+  const relay = await startRelay(Number(new URL(cluster.plane.server).port));
+  const [journal, kubeconfig] = [join(folder, "journal"), join(folder, "kubeconfig")];
+  const { client } = cluster;
+  const over = new AbortController();
+  const stored = watch(sourceOf(client, { kind: Tally }), client.api.environment).subscribe((event) => {
+    const { metadata, status } = event.type === "changed" ? (event.object as Tally) : ({} as Partial<Tally>);
+    if (metadata) note(journal, { event: "stored", uid: metadata.uid, finished: status?.finished ?? 0 });
+  });
+  try {
+    await cluster.install(OPERATOR);
+    writeFileSync(
+      kubeconfig,
+      readFileSync(cluster.plane.kubeconfig, "utf8").replace(cluster.plane.server, `https://127.0.0.1:${relay.port}`),
+    );
+    const start = (shard: string, lease: string[]): Running =>
+      cluster.kubactor(
+        "run",
+        OPERATOR,
+        `--journal=${journal}`,
+        `--kubeconfig=${kubeconfig}`,
+        `--shard=${shard}`,
+        ...lease,
+      );
+    const lasting = start("0/2", leaseOf("120s", "100s"));
+    const exits: unknown[] = [];
+    void lasting.ended.then((code) => exits.push(code));
+    const pair: Running[] = [];
+    for (const index of [0, 1]) {
+      void (async (): Promise<void> => {
+        for (; !over.signal.aborted; await delay(500)) await (pair[index] = start("1/2", leaseOf("5s", "3s"))).ended;
+      })();
+    }
+    await inParallel(plan.objects, (index) => cluster.create(Tally, `tally-${index}`));
+    await lasting.watching;
+
+    const end = performance.now() + plan.seconds * 1000;
+    const churning = churn(cluster, plan, end);
+    const random = seeded(plan.seed + 1);
+    const faults: Outcome["faults"] = {};
+    const heap: number[] = [];
+    for (let turn = 0; turn < FAULTS.length || performance.now() < end; turn++) {
+      await delay(plan.calm * 1000 * (0.5 + random()));
+      // Each comes once before chance takes over, so that a short run has them all.
+      const fault = FAULTS[
+        turn < FAULTS.length ? turn : Math.floor(random() * FAULTS.length)
+      ] as (typeof FAULTS)[number];
+      const victim = pair.find(({ hasSynced }) => hasSynced()) ?? pair[0];
+      heap.push(exits.length > 0 ? Number.NaN : (await lasting.usage({ collect: true })).heapMegabytes);
+      plan.onProgress(`${Math.max(0, Math.round((end - performance.now()) / 1000))} s to go: ${fault}`);
+      faults[fault] = (faults[fault] ?? 0) + 1;
+      if (fault === "connections dropped") relay.drop();
+      else if (fault === "API server killed") await cluster.plane.restartApiServer();
+      else await victim?.finish(fault === "SIGTERM" ? fault : "SIGKILL");
+    }
+    const changes = await churning;
+
+    let unconverged: string[] = [];
+    const secondsToConverge = await seconds(async () => (unconverged = await untilNone(() => behindIn(cluster))));
+    await client.api.request({ method: "DELETE", path: `/apis/${Tally.apiVersion}/namespaces/${namespace}/tallies` });
+    const left = (kind: typeof Tally | typeof ConfigMap) => async (): Promise<string[]> =>
+      (await client.list({ kind, namespace })).map(({ metadata }) => metadata.name);
+    const [finalizers, children] = [await untilNone(left(Tally)), await left(ConfigMap)()];
+    const { tasks, repeats, reruns } = audit(readJournal(journal));
+    return {
+      changes,
+      faults,
+      tasks,
+      repeats,
+      secondsToConverge,
+      heap,
+      wrong: { unconverged, reruns, finalizers, children, exits: [...exits] },
+    };
+  } finally {
+    over.abort();
+    stored.unsubscribe();
+    relay.close();
+    await cluster.stop();
+    rmSync(folder, { recursive: true });
+  }
+}
+
+/** Edits an object, or deletes it, or makes it anew if it is gone. Resolves to how many of these the server took. */
+async function churn(cluster: Cluster, { seed, objects }: Plan, end: number): Promise<number> {
+  const random = seeded(seed);
+  const requests: Promise<boolean>[] = [];
+  while (performance.now() < end) {
+    const name = { name: `tally-${Math.floor(random() * objects)}`, namespace };
+    const spec = { value: requests.length };
+    const request =
+      random() < 0.15
+        ? { method: "DELETE" as const }
+        : { method: "PATCH" as const, patch: "merge" as const, body: { spec } };
+    const made = cluster.client
+      .request(Tally, name, request)
+      .catch((error: unknown) =>
+        hasStatus(error, 404) ? cluster.create(Tally, name.name, { spec }) : Promise.reject(error),
+      );
+    requests.push(
+      made.then(
+        () => true,
+        () => false,
+      ),
+    );
+    await delay(1000 / CHANGES_A_SECOND);
+  }
+  return (await Promise.all(requests)).filter(Boolean).length;
+}
+
+async function behindIn({ client }: Cluster): Promise<string[]> {
+  const children = (await client.list({ kind: ConfigMap, namespace })) as ConfigMap[];
+  const values = new Map(children.map(({ metadata, data }) => [metadata.name, data?.value]));
+  return ((await client.list({ kind: Tally, namespace })) as Tally[])
+    .filter(
+      ({ metadata, spec, status }) =>
+        status?.phase !== "Ready" ||
+        status.observedGeneration !== metadata.generation ||
+        values.get(metadata.name) !== String(spec?.value ?? 0),
+    )
+    .map(({ metadata }) => metadata.name);
+}
+
+async function untilNone(find: () => Promise<string[]>): Promise<string[]> {
+  for (const deadline = performance.now() + PATIENCE; ; await delay(500)) {
+    const found = await find().catch(() => ["the API server does not answer"]);
+    if (found.length === 0 || performance.now() > deadline) return found;
+  }
+}

@@ -1,0 +1,64 @@
+import { type Compiled, compiledOf } from "../core/controller.ts";
+import type { LabelSelector } from "../resource/object.ts";
+import { selectorText } from "../resource/selector.ts";
+import { electionRights, rightsOf, senderRights } from "../runtime/rights.ts";
+import { crdsOf, policiesFor, printYaml } from "./crds.ts";
+import { grant, lend, nameOf, pluralFor, roleOf } from "./deploy/rbac.ts";
+import { workloadOf } from "./deploy/workload.ts";
+import { LONGEST_NAME } from "./flags.ts";
+import type { Loaded } from "./load.ts";
+import { controllersOffline } from "./offline.ts";
+import { writeFlags } from "./operator-flags.ts";
+
+interface Flags {
+  image: string;
+  namespace: string;
+  name?: string;
+  replicas: number;
+  shards?: number;
+  watchNamespace?: string[];
+  selector?: LabelSelector;
+  bindRole?: string;
+}
+
+export async function manifests(modules: readonly Loaded[], given: Flags): Promise<void> {
+  const { image, namespace, replicas, shards, selector, bindRole } = given;
+  if (!/^\S+$/.test(image)) throw new Error("--image must name an image, such as registry.example.com/operator:1.0.");
+  const flags: Flags = Object.assign({}, ...modules.map(({ operator }) => operator.deployed?.({ image })), given);
+  const controllers = await controllersOffline(modules, flags);
+  const compiled = controllers.map(compiledOf);
+  const account = { name: given.name ?? defaultName(modules[0], compiled[0]), namespace };
+  const served = given.watchNamespace?.length ? given.watchNamespace : undefined;
+  const rights = [...compiled.flatMap(rightsOf), ...electionRights(namespace)];
+  const sending = compiled.flatMap(senderRights);
+  const args = [
+    ...modules.map(({ name }) => name),
+    ...modules.flatMap(({ operator }) => (operator.options ? writeFlags(operator.options, flags) : [])),
+    ...(served ? [`--namespace=${served.join()}`] : []),
+    ...(selector ? [`--selector=${selectorText(selector)}`] : []),
+  ];
+
+  const guessed = rights.flatMap(({ resource }) =>
+    resource.location ? [] : `${pluralFor(resource)} for ${resource.kind}`,
+  );
+  if (guessed.length > 0) {
+    console.error(
+      `These plurals are guessed, and taken to be namespaced: ${[...new Set(guessed)].join(", ")}. Check the roles.`,
+    );
+  }
+  const made = [
+    ...grant(account, rights, served),
+    ...(bindRole ? lend(account, bindRole, served) : []),
+    ...(sending.length > 0 ? [roleOf(`${nameOf(account)}:send`, sending)] : []),
+    ...workloadOf({ ...account, image, args, replicas, shards }),
+  ];
+  const labels = { "app.kubernetes.io/name": account.name, "app.kubernetes.io/managed-by": "kubactor" };
+  const labelled = made.map((manifest) => ({ ...manifest, metadata: { ...manifest.metadata, labels } }));
+  printYaml([...crdsOf(controllers), ...policiesFor(controllers), ...labelled]);
+}
+
+function defaultName(module: Loaded | undefined, controller: Compiled | undefined): string {
+  const word = module?.builtIn ? module.name : (controller?.resource.kind.toLowerCase() ?? "kubactor");
+  const suffix = "-operator";
+  return word.slice(0, LONGEST_NAME - suffix.length) + suffix;
+}

@@ -1,0 +1,59 @@
+import type { Compiled } from "../core/controller.ts";
+import { Lease } from "../resource/built-in.ts";
+import type { Right } from "../resource/right.ts";
+import { EVENT } from "./recorder.ts";
+
+const READ = ["get", "list", "watch"] as const;
+
+/** All that the runtime asks of the API server for a controller, and what its tasks are said to. */
+export function rightsOf(controller: Compiled): Right[] {
+  const { resource, options, chart } = controller;
+  const { owns = [], watches = [], rights = [] } = options;
+  const mayHaveChildren = owns.length > 0 || rights.some(({ verbs }) => verbs.includes("create"));
+  return [
+    { resource, verbs: chart.handlesDeletion || options.finalizer?.replaces?.length ? [...READ, "patch"] : READ },
+    { resource, subresource: "status", verbs: statusVerbs(controller) },
+    // Some clusters ask for this before they allow an owner reference that blocks deletion.
+    { resource, subresource: "finalizers", verbs: mayHaveChildren ? ["update"] : [] },
+    ...owns.map(
+      (entry): Right => ({
+        resource: "resource" in entry ? entry.resource : entry,
+        verbs: [...READ, "create", "patch", "delete"],
+      }),
+    ),
+    ...watches.map(
+      ({ resource: watched, namespace, name }): Right => ({
+        resource: watched,
+        verbs: READ,
+        namespace,
+        names: name ? [name] : undefined,
+      }),
+    ),
+    // Those about a cluster-scoped object are kept there.
+    {
+      resource: EVENT,
+      verbs: ["create", "patch"],
+      namespace: resource.location?.namespaced === false ? "default" : undefined,
+    },
+    ...rights,
+  ];
+}
+
+export function electionRights(namespace: string): Right[] {
+  return [{ resource: Lease, verbs: [...READ, "create", "update"], namespace }];
+}
+
+/** What a person needs for `send` and the visualizer's buttons. */
+export function senderRights({ resource, commands, durable }: Compiled): Right[] {
+  if (!durable || Object.keys(commands).length === 0) return [];
+  return [
+    { resource, verbs: READ },
+    { resource, subresource: "status", verbs: ["patch"] },
+  ];
+}
+
+function statusVerbs({ resource, options, durable }: Compiled): Right["verbs"] {
+  if (durable) return [options.trim ? "patch" : "update"];
+  const projects = !resource.builtIn || options.status !== undefined || options.projection !== undefined;
+  return projects && !options.metadataOnly ? ["patch"] : [];
+}
