@@ -143,8 +143,9 @@ export async function createMetrics(): Promise<Metrics> {
           objects.set({ controller, kind, state, health }, count);
           longest.set({ controller, kind, state, health }, Math.max(0, now - since) / 1000);
         }
-        for (const queue of ["passes", "tasks"] as const)
+        for (const queue of ["passes", "tasks"] as const) {
           depth.set(labelsOf(controller, queue), census[queue]?.waiting ?? 0);
+        }
         workers.set({ controller }, tasks?.running ?? 0);
         limit.set({ controller }, tasks?.limit ?? 0);
       }

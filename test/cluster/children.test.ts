@@ -181,8 +181,9 @@ describe("apply", () => {
       { ...changed, type: "kubernetes.io/tls" },
       { metadata: { name: "child", labels: { a: "is immutable" } }, type: first.type },
     ];
-    for (const draft of invalid)
+    for (const draft of invalid) {
       await expect(kube.apply(Secret, draft, { recreate: true })).rejects.toThrow("is invalid");
+    }
     expect(await world.get(Secret, "child")).toMatchObject({ metadata: { uid: first.metadata.uid } });
     const second = await kube.apply(Secret, changed, { recreate: true });
     expect(second.type).toBe("example.com/two");

@@ -1,4 +1,4 @@
-import { type Kube, type KubeObject, Secret, type TaskArgs, TerminalError } from "kubactor";
+import { type KubeObject, Secret, type TaskArgs, TerminalError } from "kubactor";
 import { z } from "zod";
 import { encoded, mapValues } from "../secrets.ts";
 import { millisecondsIn, period } from "./period.ts";
@@ -69,12 +69,13 @@ export async function createSecret(
   const draft = secretFor(resource, defaults, made.values);
   Object.assign(draft.metadata.annotations, made.annotations);
   const secret = await kube.create(Secret, draft);
-  if (keys)
+  if (keys) {
     kube.event({
       type: "Warning",
       reason: "Regenerated",
       message: `The Secret ${draft.metadata.name} was deleted, and has new values.`,
     });
+  }
   return secret;
 }
 

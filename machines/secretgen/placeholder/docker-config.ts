@@ -30,8 +30,9 @@ export function merge(namespace: string, sources: readonly { by: SecretExport; s
   // The smallest are taken first, so that a huge one crowds out no other.
   const sized = ranked.map((source) => ({ source, bytes: Buffer.byteLength(goJson(source.registries ?? [])) }));
   let room = MOST_BYTES;
-  for (const { source, bytes } of sized.sort((a, b) => a.bytes - b.bytes))
+  for (const { source, bytes } of sized.sort((a, b) => a.bytes - b.bytes)) {
     if ((room -= bytes) < 0) source.registries = undefined;
+  }
   // The winner comes last.
   ranked.sort((a, b) => a.weight - b.weight || a.local - b.local || a.listed - b.listed || (a.name < b.name ? -1 : 1));
   const namesOf = (sound: boolean): string[] =>

@@ -66,14 +66,15 @@ export class Candidate {
 
   async resign(signal: AbortSignal): Promise<void> {
     this.#held = undefined;
-    for (let own = await this.#read(signal); own && this.#isOurs(own); own = await this.#read(signal)) {
-      // A renewal that was cut off may still arrive.
-      if (
-        await this.#vacate(own, signal).catch((error: unknown) =>
-          hasStatus(error, 409) ? false : Promise.reject(error),
-        )
-      )
+    for (;;) {
+      const own = await this.#read(signal);
+      try {
+        if (own && this.#isOurs(own)) await this.#vacate(own, signal);
         return;
+      } catch (error) {
+        // A renewal that was cut off has arrived after all.
+        if (!hasStatus(error, 409)) throw error;
+      }
     }
   }
 
@@ -143,10 +144,9 @@ export class Candidate {
     });
   }
 
-  async #vacate({ metadata, spec }: Lease, signal: AbortSignal): Promise<true> {
+  async #vacate({ metadata, spec }: Lease, signal: AbortSignal): Promise<void> {
     const body = { metadata, spec: { ...spec, holderIdentity: undefined, renewTime: this.#now() } };
     await this.#client.request(Lease, metadata, { method: "PUT", body, signal });
-    return true;
   }
 
   /** A Lease's times must have six decimals. */

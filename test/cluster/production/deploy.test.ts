@@ -22,7 +22,7 @@ test("website, in two shards and with rights in one namespace alone; the role fo
     "-l",
     "app",
   ]);
-  expect(objects.map(({ kind }) => kind).sort()).toEqual(
+  expect(objects.map(({ kind }) => kind as string).sort()).toEqual(
     "ClusterRole CustomResourceDefinition Role Role RoleBinding RoleBinding Service ServiceAccount StatefulSet".split(
       " ",
     ),

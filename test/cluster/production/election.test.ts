@@ -93,8 +93,9 @@ test("going from two shards to three under load, no object ever has two actors",
   await Promise.all(old.map((one) => one.untilSays("Watching Tally")));
   const load = { isOver: false };
   const loading = (async () => {
-    for (let value = 0; !load.isOver; await delay(50))
+    for (let value = 0; !load.isOver; await delay(50)) {
       await world.patch(Tally, names[++value % 24]!, { spec: { value } });
+    }
   })();
 
   // In the order of a StatefulSet's rolling update.

@@ -150,7 +150,10 @@ test("a SecretTemplate reads with its account's rights alone, and with its conse
   await world.until(SecretTemplate, "out", { status: { conditions: SUCCEEDED.conditions, secret: { name: "out" } } });
   expect(await dataOf(world, "out")).toEqual({ host: "db" });
   const tokenRequests = () => world.proxy.requests.filter(({ url }) => url.endsWith("/token")).length;
-  expect(tokenRequests()).toBe(1);
+  world.proxy.requests.length = 0;
+  await world.patch(SecretTemplate, "out", { spec: { template: { stringData: { port: "5432" } } } });
+  await world.until(Secret, "out", { data: { port: btoa("5432") } });
+  expect(tokenRequests()).toBe(0);
 
   // As when the account has been deleted and made anew.
   world.proxy.intercept(
@@ -160,5 +163,5 @@ test("a SecretTemplate reads with its account's rights alone, and with its conse
   );
   await world.patch(SecretTemplate, "out", { spec: { template: { stringData: { host: "$(.site.data.host):5432" } } } });
   await world.until(Secret, "out", { data: { host: btoa("db:5432") } });
-  expect(tokenRequests()).toBe(2);
+  expect(tokenRequests()).toBe(1);
 });
