@@ -18,7 +18,7 @@ export interface ElectionOptions extends Candidacy {
   retryPeriod: number;
 }
 
-interface Setting {
+export interface Setting {
   connection: Connection;
   environment: Environment;
   /** A clock that never jumps. */
@@ -62,10 +62,10 @@ export class Election implements Tenure {
     this.begun = new Promise((resolve) => (this.#begin = resolve));
   }
 
-  /** Whether a standby may have taken over by now. */
-  get isExpired(): boolean {
+  /** The milliseconds until a standby may take over. */
+  get margin(): number {
     const { leaseDuration, renewDeadline } = this.#options;
-    return this.#wasTaken || this.#left() <= renewDeadline - leaseDuration;
+    return this.#wasTaken ? 0 : Math.max(0, this.#left() + leaseDuration - renewDeadline);
   }
 
   /** Begins to stand for election. */
