@@ -15,11 +15,11 @@ export type News = { type: "installed"; kinds: Charted[] } | { type: "step"; ste
 export class Worker {
   readonly news: Subject<News> = new Subject();
   readonly #plane: ControlPlane;
-  readonly #args: readonly string[];
+  readonly #args: () => readonly string[];
   #child: ChildProcess | undefined;
   #closed: boolean = false;
 
-  constructor(plane: ControlPlane, args: readonly string[]) {
+  constructor(plane: ControlPlane, args: () => readonly string[]) {
     this.#plane = plane;
     this.#args = args;
   }
@@ -28,11 +28,15 @@ export class Worker {
   async restart(): Promise<boolean> {
     await this.#end();
     if (this.#closed) return false;
-    const child = fork(process.argv[1] as string, ["dev-worker", "--graceful-shutdown-timeout", "2s", ...this.#args], {
-      env: { ...process.env, KUBECONFIG: this.#plane.kubeconfig },
-      // In a process group of its own, so that Ctrl-C reaches it once, through us.
-      detached: true,
-    });
+    const child = fork(
+      process.argv[1] as string,
+      ["dev-worker", "--graceful-shutdown-timeout", "2s", ...this.#args()],
+      {
+        env: { ...process.env, KUBECONFIG: this.#plane.kubeconfig },
+        // In a process group of its own, so that Ctrl-C reaches it once, through us.
+        detached: true,
+      },
+    );
     this.#child = child;
     child.on("message", (news: News) => this.news.next(news)).on("exit", () => this.news.next({ type: "ended" }));
     return Promise.race([once(child, "message").then(() => true), once(child, "exit").then(() => false)]);

@@ -5,7 +5,9 @@ import { concatMap, debounceTime, Subject } from "rxjs";
 import type { Serving } from "../../visualizations/server/serve.ts";
 import { Client } from "../kube/client.ts";
 import { connect } from "../kube/connect.ts";
+import { installCrd } from "../kube/install.ts";
 import { realEnvironment } from "../kube/time.ts";
+import type { Crd } from "../resource/crd.ts";
 import { messageOf } from "../resource/errors.ts";
 import type { Manifest } from "../resource/policy.ts";
 import type { DevSetUp } from "../runtime/operator.ts";
@@ -15,6 +17,7 @@ import { Worker } from "./dev-process.ts";
 import { visualize } from "./dev-visualizer.ts";
 import { applyAll, applyFile, exampleFilesOf, MANIFEST } from "./install.ts";
 import type { Loaded } from "./load.ts";
+import { readFlags } from "./operator-flags.ts";
 import { interruption, print, whenAborted } from "./terminal.ts";
 
 const SOURCE = /\.[cm]?[jt]s$/;
@@ -22,23 +25,31 @@ const SOURCE = /\.[cm]?[jt]s$/;
 const QUIET_AFTER_EDIT = 150;
 
 /** `args` are the command's own, and are handed on to the worker. */
-export async function dev(modules: readonly Loaded[], args: readonly string[], port: number): Promise<void> {
+export async function dev(
+  modules: readonly Loaded[],
+  args: readonly string[],
+  flags: { inspectPort: number },
+): Promise<void> {
   const signal = interruption();
   const plane = await startControlPlane({ onProgress: print, signal }).catch((error: unknown) => {
     if (!signal.aborted) throw error;
   });
   if (!plane) return;
-  const worker = new Worker(plane, args);
   const setUps: DevSetUp[] = [];
+  const worker = new Worker(plane, () => [...args, ...setUps.flatMap((setUp) => setUp.flags ?? [])]);
   let visualizer: Serving | undefined;
   try {
     const connection = await connect({ kubeconfig: plane.kubeconfig });
-    visualizer = await visualize(connection, worker, port);
+    visualizer = await visualize(connection, worker, flags.inspectPort);
     const provide = (program: string, condaPackage: string): Promise<boolean> =>
       provideProgram(program, condaPackage, { env: process.env, signal, onProgress: print });
-    for (const { operator } of modules) setUps.push((await operator.dev?.({ connection, provide })) ?? {});
+    for (const { operator } of modules) {
+      const options = operator.dev && operator.options ? readFlags(operator.options, flags) : {};
+      setUps.push((await operator.dev?.({ options, connection, provide })) ?? {});
+    }
     const made = setUps.flatMap(({ examples = [] }) => examples);
     const client = new Client(connection, realEnvironment());
+    for (const crd of setUps.flatMap(({ crds = [] }) => crds)) await installCrd(client, crd as unknown as Crd);
     const serving = serve(modules, made, { plane, client, worker, url: visualizer.url }, signal);
     const died = plane.exited.then((error) => Promise.reject(error));
     await Promise.race([serving, died, whenAborted(signal)]);

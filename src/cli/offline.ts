@@ -18,7 +18,7 @@ const NO_CLUSTER: Connection = {
 export async function controllersOffline(modules: readonly Loaded[], flags: object): Promise<Controller[]> {
   const ended = new AbortController();
   const context = { connection: NO_CLUSTER, log: await createLogger("warn"), signal: ended.signal, metrics: undefined };
-  return controllersOf(modules, flags, context).finally(() => ended.abort());
+  return controllersOf(modules, flags, { ...context, offline: true }).finally(() => ended.abort());
 }
 
 export async function compiledOffline(modules: readonly Loaded[], flags: object): Promise<Compiled[]> {

@@ -42,13 +42,15 @@ export function createProgram(): Command {
 
   running(dividing(connecting(withControllers("run"))))
     .description("run controllers against the current cluster")
-    .action(async (_, flags) => (await import("./run.ts")).run(modules, flags));
+    .action(async (_, flags) =>
+      (await import("./run.ts")).run(modules, { namespace: process.env.WATCH_NAMESPACE || undefined, ...flags }),
+    );
   const developing = (command: Command): Command => running(command).addOption(port("--inspect-port"));
   developing(withControllers("dev"))
     .description(
       "run controllers on a local control plane, with their examples and the visualizer, and reload on each edit",
     )
-    .action(async (_, flags) => (await import("./dev.ts")).dev(modules, program.args.slice(1), flags.inspectPort));
+    .action(async (_, flags) => (await import("./dev.ts")).dev(modules, program.args.slice(1), flags));
   developing(withControllers("dev-worker", true)).action(async (_, flags) =>
     (await import("./dev-worker.ts")).work(modules, flags),
   );

@@ -54,8 +54,11 @@ export interface ControllerOptions<
   };
   /** `name` replaces the derived one. Those in `replaces` were left by a predecessor, and are taken over or removed. */
   finalizer?: { name?: string; replaces?: string[] };
-  /** With `"memory"` nothing is stored, and every machine starts afresh after a restart. */
-  checkpoint?: "status" | "memory";
+  /**
+   * With `"memory"` nothing is stored, and every machine starts afresh after a restart.
+   * `"auto"` is for the CRDs of others: status if there is room, and memory otherwise.
+   */
+  checkpoint?: "status" | "memory" | "auto";
   /** With `false`, a restart does not raise `dependents.changed`. */
   recheck?: boolean;
   /** How many transitions a checkpoint lists. 8 by default. */
@@ -155,10 +158,11 @@ function checkOptions(options: ControllerOptions, name: string, chart: Chart): v
   const aimless = options.watches?.find(({ refs, map }) => !refs && !map);
   need(!aimless, `its watch on ${aimless?.resource.kind} needs refs or map, to tell which resources a change concerns`);
 
-  if (checkpoint === "memory") {
+  if (checkpoint === "memory" || checkpoint === "auto") {
     const fragile = [...chart.tasks.values()].find(isFragile);
     need(!fragile, `the task "${fragile?.name}" has resume: "fail", which needs a checkpoint in status, not in memory`);
-  } else {
+  }
+  if (checkpoint !== "memory") {
     need(!resource.builtIn, `${resource.kind} has no room in status for a checkpoint. Set checkpoint: "memory"`);
     need(!options.metadataOnly, 'a metadata-only watch cannot read a checkpoint. Set checkpoint: "memory"');
   }

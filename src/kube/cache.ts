@@ -1,4 +1,4 @@
-import { BehaviorSubject, type Observable, Subject } from "rxjs";
+import { BehaviorSubject, type Observable, ReplaySubject, Subject } from "rxjs";
 import type { Change } from "../resource/kube.ts";
 import { type KubeObject, keyOf, type Metadata } from "../resource/object.ts";
 import { matchesSelector } from "../resource/selector.ts";
@@ -14,6 +14,8 @@ export interface CacheSpec extends Query {
   index?: (object: KubeObject) => string | undefined;
   /** Like `filter`, but what it leaves out is another process's, so each owner's children are still all there. */
   share?: ((object: KubeObject) => boolean) | undefined;
+  /** The functions that `filter` and `trim` wrap. Whether a cache can be shared goes by these. */
+  given?: Pick<CacheSpec, "filter" | "trim">;
 }
 
 /** What the readers of a cache see of it. */
@@ -39,8 +41,8 @@ export class Cache {
   readonly objects: ObjectSet;
   /** Becomes true with the first complete list, and stays so. */
   readonly synced: BehaviorSubject<boolean> = new BehaviorSubject(false);
-  /** Each failure of the watch. */
-  readonly failures: Subject<unknown> = new Subject();
+  /** The last failure of the watch, and each later one. */
+  readonly failures: Subject<unknown> = new ReplaySubject(1);
   readonly #changes: Subject<Change<KubeObject>> = new Subject();
   /** Our writes that the watch has yet to report. A deletion has no version of its own, so it names the UID that went. */
   readonly #ahead: Map<string, { version: string; seen: string[]; deleted?: string }> = new Map();

@@ -95,10 +95,11 @@ function openConnection({ cluster, namespace }: Target, store: CredentialStore, 
     };
     const outgoing = transport.request(options);
     // Node gives the body of a DELETE no length, and the server then reads it as the next request.
-    if (request.body !== undefined) outgoing.setHeader("Content-Length", Buffer.byteLength(request.body));
+    const body = request.body === undefined ? undefined : Buffer.from(request.body, request.encoding);
+    if (body) outgoing.setHeader("Content-Length", body.length);
     // The agent turns this on only once a connection is idle, which a watch's never is.
     outgoing.setSocketKeepAlive(true, TCP_KEEP_ALIVE_MS);
-    return outgoing.end(request.body);
+    return outgoing.end(body);
   }
 
   function send(request: HttpRequest): Promise<HttpResponse> {
@@ -139,9 +140,11 @@ function openConnection({ cluster, namespace }: Target, store: CredentialStore, 
           answer.destroy();
           answer = await attempt(renewed);
         }
-        if (answer.destroyed) release();
+        const socket = answer.statusCode === 101 ? answer.socket : undefined;
+        if (answer.destroyed || socket) release();
         else answer.once("close", release);
-        resolve({ status: answer.statusCode ?? 0, headers: answer.headers, body: answer.setEncoding("utf8") });
+        const body = answer.setEncoding(request.encoding ?? "utf8");
+        resolve({ status: answer.statusCode ?? 0, headers: answer.headers, body, ...(socket && { socket }) });
       }
 
       inFlight.add(fail);
@@ -181,6 +184,10 @@ function answerTo(outgoing: http.ClientRequest): Promise<http.IncomingMessage> {
     // This listener stays, since a connection cut during the body is also reported here.
     outgoing.on("error", reject);
     outgoing.once("response", resolve);
+    outgoing.once("upgrade", (answer, socket, head) => {
+      socket.unshift(head);
+      resolve(answer);
+    });
     // The proxy's refusal would otherwise pass for the API server's own 403 or 404.
     outgoing.once("proxyConnect", ({ statusCode }: { statusCode: number }) => {
       if (statusCode === 200) return;

@@ -1,3 +1,5 @@
+import type { Duplex } from "node:stream";
+
 /** One HTTP request to the API server. */
 export interface HttpRequest {
   method: string;
@@ -11,6 +13,8 @@ export interface HttpRequest {
   longLived?: boolean;
   /** A bearer token to send in place of all the connection's own credentials. */
   token?: string | undefined;
+  /** Of both bodies. With `latin1` each character is one byte, so any content passes unchanged. */
+  encoding?: "utf8" | "latin1";
 }
 
 /** The server's answer, of any status. Read `body` to its end or abort the request, or its connection stays taken. */
@@ -19,6 +23,8 @@ export interface HttpResponse {
   headers: Record<string, string | string[] | undefined>;
   /** Text in chunks of any size. It throws if the answer is cut short. */
   body: AsyncIterable<string>;
+  /** With status 101, as for `exec`: the upgraded connection, which is the caller's to close. */
+  socket?: Duplex | undefined;
 }
 
 /** An authenticated way to one API server. It has no timeouts, and repeats a request only to renew its credentials. */

@@ -203,7 +203,10 @@ function covers(spec: CacheSpec, namespace: string | undefined): boolean {
 }
 
 function sameSpec(a: CacheSpec, b: CacheSpec): boolean {
-  const same = (["namespace", "filter", "trim", "index", "share"] as const).every((key) => a[key] === b[key]);
+  const [first, second] = [a, b].map((spec) => ({ ...spec, ...spec.given }));
+  const same = (["namespace", "filter", "trim", "index", "share"] as const).every(
+    (key) => first?.[key] === second?.[key],
+  );
   return (
     same &&
     sameKind(a.kind, b.kind) &&

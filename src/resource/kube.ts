@@ -36,6 +36,13 @@ export interface DependentOptions<T> extends CacheOptions<T> {
   when?(this: void, change: Change<T>): boolean;
 }
 
+/** Calls share a cache if they have the same query and the very same `filter` and `trim`. */
+export interface WatchOptions<T> extends ListOptions, CacheOptions<T> {
+  name?: string;
+  /** Changes that fail this do not wake the resource at all. */
+  concerns?(this: void, change: Change<T>): boolean;
+}
+
 /** The cached resources of the controller, for a watch's `map`. */
 export interface Primaries<TPrimary> {
   get(name: string, namespace?: string): TPrimary | undefined;
@@ -107,7 +114,7 @@ export interface Kube {
    * Makes this resource depend on the matching objects until it is gone or the process ends.
    * Resolves once they are cached, so read them afterwards.
    */
-  watch(kind: Kind, options?: ListOptions & { name?: string; metadataOnly?: boolean }): Promise<void>;
+  watch<T extends KubeObject>(kind: Kind<T>, options?: WatchOptions<NoInfer<T>>): Promise<void>;
   /**
    * For objects that must outlive the resource. These leave no owner or mark and check for none,
    * so they write to, and delete, whatever has the name.

@@ -114,7 +114,7 @@ export class Ledger<TStep> {
     const status = applyPatch(statusOf(object), whole, environment.clock.now());
     const query = {
       fieldManager: managerOf(controller.name),
-      fieldValidation: controller.durable ? "Strict" : "Ignore",
+      fieldValidation: controller.durable && controller.options.checkpoint !== "auto" ? "Strict" : "Ignore",
     };
 
     if (controller.durable && entry.checkpoint) {

@@ -14,9 +14,12 @@ export interface OperatorContext<TOptions> {
   log: Logger;
   /** Where to register the operator's own metrics, if any are served. */
   metrics: Registry | undefined;
+  /** Set if the controllers will only be read, as by `crds` and `verify`, so that nothing need be started or installed. */
+  offline?: boolean;
 }
 
-export interface DevContext {
+export interface DevContext<TOptions = unknown> {
+  options: TOptions;
   /** To the local control plane. */
   connection: Connection;
   /** Puts a program on the controllers' PATH, if need be by fetching its conda-forge package. Resolves to whether it could. */
@@ -24,8 +27,12 @@ export interface DevContext {
 }
 
 export interface DevSetUp {
+  /** Of kinds that no controller defines. They are installed before the controllers start. */
+  crds?: Manifest[];
   /** Applied once the CRDs are installed, like the files in `examples/`. */
   examples?: Manifest[];
+  /** Added to the controllers' command line. */
+  flags?: string[];
   stop?(this: void): void | Promise<void>;
 }
 
@@ -38,7 +45,7 @@ export interface OperatorDefinition<TOptions extends z.ZodObject = z.ZodObject> 
   /** The options that `kubactor manifests` deploys it with, unless its flags say otherwise. */
   deployed?(this: void, deployment: { image: string }): Partial<z.input<TOptions>>;
   /** Starts what the examples need under `kubactor dev`. It is called once, and outlasts reloads. */
-  dev?(this: void, context: DevContext): Promise<DevSetUp>;
+  dev?(this: void, context: DevContext<z.output<TOptions>>): Promise<DevSetUp>;
 }
 
 // A registered symbol, so that the mark holds when a module brings its own copy of kubactor.

@@ -74,12 +74,18 @@ export class Room {
 
   /** A dry run, which stores nothing and needs no right beyond those that the controller must have. False if the object is gone. */
   async #tryOn(object: KubeObject): Promise<boolean> {
-    const { store, stopping: signal } = this.#services;
-    const { resource } = this.#controller;
-    const noRoom = (fault: string, fix: string): Error =>
-      new Error(
-        `its CRD ${fault}, so no task will run. Apply the one that \`kubactor crds\` prints, or ${fix}, or set checkpoint: "memory".`,
-      );
+    const { store, log, stopping: signal } = this.#services;
+    const { resource, options } = this.#controller;
+    const noRoom = (fault: string, fix: string): true => {
+      if (options.checkpoint !== "auto") {
+        throw new Error(
+          `its CRD ${fault}, so no task will run. Apply the one that \`kubactor crds\` prints, or ${fix}, or set checkpoint: "memory".`,
+        );
+      }
+      log.info(`${resource.kind} ${fault}, so its checkpoints are kept in memory. To have them stored, ${fix}.`);
+      this.#controller.durable = false;
+      return true;
+    };
     try {
       await store.client.request(resource, object.metadata, {
         query: { dryRun: "All", fieldValidation: "Strict" },
@@ -89,13 +95,13 @@ export class Room {
       return true;
     } catch (error) {
       if (isPruning(error)) {
-        throw noRoom("prunes status.machine", "give status.machine x-kubernetes-preserve-unknown-fields: true");
+        return noRoom("prunes status.machine", "give status.machine x-kubernetes-preserve-unknown-fields: true");
       }
       // The server gets to conflicts and validation only after it has found every field known.
       if (hasStatus(error, 409, 422)) return true;
       if (!hasStatus(error, 404)) throw error;
       if (await store.refresh(resource, object.metadata, signal)) {
-        throw noRoom("has no status subresource", "add subresources: { status: {} }");
+        return noRoom("has no status subresource", "add subresources: { status: {} }");
       }
       return false;
     }

@@ -8,7 +8,7 @@ import type { Report } from "../core/report.ts";
 import type { Cached, CacheSpec } from "../kube/cache.ts";
 import { syncedOrFailed } from "../kube/store.ts";
 import { after } from "../kube/time.ts";
-import type { Kube } from "../resource/kube.ts";
+import type { Change, Kube } from "../resource/kube.ts";
 import type { KubeObject } from "../resource/object.ts";
 import type { Observed } from "../resource/resource.ts";
 import { selectorText } from "../resource/selector.ts";
@@ -198,7 +198,7 @@ export class Runs implements RunHost {
       metadata: resource.metadata,
       isNew: this.#owner.isNew,
       cacheOf: (kind) => dependents.cacheOf(kind),
-      watch: (spec) => syncedOrFailed(this.#watch(spec)),
+      watch: (spec, wakes) => syncedOrFailed(this.#watch(spec, wakes)),
     });
   }
 
@@ -211,14 +211,16 @@ export class Runs implements RunHost {
     return view.invalid && !view.deleting ? (this.#last?.view ?? view) : view;
   }
 
-  #watch(spec: CacheSpec): Cached {
+  #watch(spec: CacheSpec, wakes: (change: Change<KubeObject>) => boolean): Cached {
     const { kind, namespace, name, selector, metadataOnly } = spec;
     const key = JSON.stringify([kind.apiVersion, kind.kind, namespace, name, selectorText(selector), metadataOnly]);
     this.#asked ??= { caches: new Map(), lifetime: new Subscription() };
     const { caches, lifetime } = this.#asked;
     const cache =
       caches.get(key) ??
-      follow(this.stage, spec, lifetime, (change) => this.#owner.inbox.receive({ change, raises: true }));
+      follow(this.stage, spec, lifetime, (change) => {
+        if (wakes(change)) this.#owner.inbox.receive({ change, raises: true });
+      });
     caches.set(key, cache);
     return cache;
   }

@@ -35,7 +35,8 @@ export class Supervisor {
   #stage: Stage | undefined;
 
   constructor(controller: Compiled, services: Services) {
-    this.#controller = controller;
+    // Its room may turn `durable` off, which must not outlast this runtime.
+    this.#controller = controller.options.checkpoint === "auto" ? { ...controller } : controller;
     this.#services = { ...services, log: services.log.child({ controller: controller.name }) };
   }
 

@@ -3,20 +3,20 @@ import { Children, type Parent } from "../kube/children.ts";
 import type { Query } from "../kube/client.ts";
 import { orAbort } from "../kube/time.ts";
 import { Unowned } from "../kube/unowned.ts";
-import type { Kube, ListOptions } from "../resource/kube.ts";
+import type { Change, Kube, ListOptions, WatchOptions } from "../resource/kube.ts";
 import { type Draft, type Kind, type KubeObject, nameIn, type UnknownObject } from "../resource/object.ts";
 import { selectorText } from "../resource/selector.ts";
-import { readable } from "./cache-spec.ts";
+import { cacheSpecOf, guarded, readable } from "./cache-spec.ts";
 import type { Stage } from "./services.ts";
 
 export interface Caller extends Parent {
   resource: KubeObject;
   /** Resolves once the cache has synced. */
-  watch(spec: CacheSpec): Promise<void>;
+  watch(spec: CacheSpec, wakes: (change: Change<KubeObject>) => boolean): Promise<void>;
 }
 
 /** The `kube` of one attempt of a task. What it returns is the task's own to change. */
-export function createKube({ store, accounts, recorder }: Stage, caller: Caller): Kube {
+export function createKube({ store, accounts, recorder, notices }: Stage, caller: Caller): Kube {
   const { signal } = caller;
   const children = new Children(store, caller);
   const unowned = new Unowned(store, children, caller);
@@ -56,8 +56,12 @@ export function createKube({ store, accounts, recorder }: Stage, caller: Caller)
         await Promise.all(names.map(({ name, namespace }) => children.place(kind, name, namespace))),
       );
     },
-    async watch(kind, { name, metadataOnly, ...options } = {}) {
-      await orAbort(caller.watch({ ...(await queryOf(kind, options)), name, metadataOnly }), signal);
+    async watch(kind, given = {}) {
+      const { name, concerns = () => true, ...options } = given as WatchOptions<KubeObject>;
+      const spec = { ...cacheSpecOf(kind, options, notices), ...(await queryOf(kind, options)), name };
+      const wakes = (change: Change<KubeObject>): boolean =>
+        guarded(notices, "concerns", change.object, () => concerns(change), true);
+      await orAbort(caller.watch({ ...spec, given: { filter: options.filter, trim: options.trim } }, wakes), signal);
     },
     unowned: {
       apply: async (kind, draft) => copyOf(kind, await unowned.apply(kind, draft as Draft<UnknownObject>)),

@@ -1,0 +1,161 @@
+import { createHash } from "node:crypto";
+import { ApiError, type Dependents, type KubeObject, messageOf, type TaskArgs } from "kubactor";
+import { type AnyObject, apiVersionOf, resourceOf, substanceOf } from "./objects.ts";
+import { hasOwner, isOwnedBy, ownerAnnotationsOf } from "./owner.ts";
+import type { Scope, Witness } from "./proxy/witness.ts";
+import type { Settings } from "./settings.ts";
+
+/** What a checkpoint keeps of a resource's dependents: where they are, and a digest of how its last run left them. */
+export interface Footprint {
+  scopes: Scope[];
+  digest: string;
+}
+
+type Surroundings = Pick<TaskArgs<AnyObject>, "resource" | "kube" | "log"> & { cached: Dependents };
+
+const SCOPE_LIMIT = 200;
+
+/**
+ * Works out a run's footprint from the dependents as they were at its start and from its own writes. So whatever
+ * anyone else does to them, also during the run, shows as a difference, and nothing that the playbook does.
+ */
+export class Tracker implements Witness {
+  readonly #surroundings: Surroundings;
+  readonly #settings: Settings;
+  /** By key, each scope that has come up. It resolves to undefined if it cannot be watched. */
+  readonly #scopes: Map<string, Promise<Scope | undefined>> = new Map();
+  /** By key, what each dependent should be. One that the run has deleted has no hash. */
+  readonly #expected: Map<string, { scope: string; hash: string | undefined }> = new Map();
+
+  constructor(surroundings: Surroundings, settings: Settings) {
+    this.#surroundings = surroundings;
+    this.#settings = settings;
+  }
+
+  async creating(place: Scope): Promise<void> {
+    const scope = this.#scopeOf(place);
+    const key = keyOf(scope);
+    if (!this.#scopes.has(key) && this.#mayWatch(scope)) this.#scopes.set(key, this.#follow(scope));
+    await this.#scopes.get(key);
+  }
+
+  async read(object: AnyObject): Promise<void> {
+    if (!this.#expected.has(keyOf(placeOf(object), object.metadata.name))) await this.wrote(object, true);
+  }
+
+  async wrote(object: AnyObject, onlyRead: boolean = false): Promise<void> {
+    const isOwned = isOwnedBy(object, this.#surroundings.resource);
+    if (isOwned || !onlyRead) this.#expect(placeOf(object), object.metadata.name, isOwned ? hashOf(object) : undefined);
+    if (isOwned) await this.creating(placeOf(object));
+  }
+
+  deleted(place: Scope, name: string): void {
+    this.#expect(place, name, undefined);
+  }
+
+  /** Scopes with no dependent left are dropped. */
+  async footprint(): Promise<Footprint | undefined> {
+    const watched = (await Promise.all(this.#scopes.values())).filter((scope) => scope !== undefined);
+    const present = [...this.#expected.values()].filter(({ hash }) => hash);
+    const scopes = watched.filter((scope) => present.some((entry) => entry.scope === keyOf(scope)));
+    const keys = new Set(scopes.map((scope) => keyOf(scope)));
+    const hashes = present.filter(({ scope }) => keys.has(scope)).map(({ hash }) => hash);
+    return scopes.length > 0 ? { scopes, digest: digestOf(hashes.sort(byText)) } : undefined;
+  }
+
+  #expect(place: Scope, name: string, hash: string | undefined): void {
+    this.#expected.set(keyOf(place, name), { scope: keyOf(this.#scopeOf(place)), hash });
+  }
+
+  /** One watch serves all the namespaces of a cluster-scoped owner. */
+  #scopeOf({ apiVersion, kind, namespace }: Scope): Scope {
+    if (!namespace) return { apiVersion, kind };
+    return { apiVersion, kind, namespace: this.#surroundings.resource.metadata.namespace ? namespace : "*" };
+  }
+
+  #mayWatch({ apiVersion, kind, namespace }: Scope): boolean {
+    const { blacklist, watchClusterScopedResources } = this.#settings;
+    if (blacklist.some((entry) => entry.kind === kind && apiVersionOf(entry) === apiVersion)) return false;
+    return Boolean(namespace) || watchClusterScopedResources || !this.#surroundings.resource.metadata.namespace;
+  }
+
+  async #follow(scope: Scope): Promise<Scope | undefined> {
+    try {
+      if (this.#scopes.size >= SCOPE_LIMIT) throw new Error(`a resource can have ${SCOPE_LIMIT} watches`);
+      for (const object of await watch(scope, this.#surroundings)) {
+        const { name } = object.metadata;
+        if (!this.#expected.has(keyOf(placeOf(object), name))) {
+          this.#expect(placeOf(object), name, object.hash as string);
+        }
+      }
+      return scope;
+    } catch (error) {
+      this.#surroundings.log.warn(`A change of a dependent ${scope.kind} will not start a run: ${messageOf(error)}`);
+      return undefined;
+    }
+  }
+}
+
+/** Whether the dependents are not as the last run left them. It starts their watches, if this process has not yet. */
+export async function haveChanged({ scopes, digest }: Footprint, surroundings: Surroundings): Promise<boolean> {
+  const { resource, kube } = surroundings;
+  const differs = async (read: (scope: Scope) => Promise<AnyObject[]>): Promise<boolean> => {
+    const objects = (await Promise.all(scopes.map(read))).flat();
+    return digestOf(objects.map(({ hash }) => hash as string).sort(byText)) !== digest;
+  };
+  const fromServer = async (scope: Scope): Promise<AnyObject[]> =>
+    (await kube.list(resourceOf(scope), scope)).filter((object) => isOwnedBy(object, resource)).map(trim);
+  try {
+    // The cache may not have the run's last write yet.
+    return (await differs((scope) => watch(scope, surroundings))) && (await differs(fromServer));
+  } catch (error) {
+    // The kind or the right to watch it is gone. A run finds out what is left.
+    if (error instanceof ApiError && [403, 404].includes(error.status)) return true;
+    throw error;
+  }
+}
+
+/** Resolves to the resource's dependents in the scope, each trimmed to its metadata and `hash`. */
+async function watch(scope: Scope, { resource, kube, cached }: Surroundings): Promise<AnyObject[]> {
+  const kind = resourceOf(scope);
+  const { namespace } = scope;
+  await kube.watch(kind, { namespace, filter: hasOwner, trim, concerns: concernOf(resource) });
+  return cached.list(kind, { namespace }).filter((object) => isOwnedBy(object, resource));
+}
+
+/** It lives as long as the watch, and so holds on to little. */
+function concernOf({
+  apiVersion,
+  kind,
+  metadata: { name, namespace },
+}: KubeObject): (change: { previous?: AnyObject; current?: AnyObject }) => boolean {
+  const owner = { apiVersion, kind, metadata: { name, namespace } } as KubeObject;
+  return ({ previous, current }) =>
+    previous?.hash !== current?.hash && [previous, current].some((object) => object && isOwnedBy(object, owner));
+}
+
+function trim(object: AnyObject): AnyObject {
+  const { apiVersion, kind, metadata } = object;
+  return { apiVersion, kind, metadata: { ...metadata, annotations: ownerAnnotationsOf(object) }, hash: hashOf(object) };
+}
+
+/** It covers the UID, so nobody can test guesses of a Secret's value against it without access to the Secret. */
+function hashOf(object: AnyObject): string {
+  return digestOf(substanceOf(object));
+}
+
+function digestOf(value: unknown): string {
+  return createHash("sha256").update(JSON.stringify(value)).digest("base64url").slice(0, 16);
+}
+
+function byText(a: string = "", b: string = ""): number {
+  return a < b ? -1 : 1;
+}
+
+function placeOf({ apiVersion, kind, metadata }: AnyObject): Scope {
+  return { apiVersion, kind, namespace: metadata.namespace };
+}
+
+function keyOf({ apiVersion, kind, namespace = "" }: Scope, name: string = ""): string {
+  return `${apiVersion} ${kind} ${namespace} ${name}`;
+}

@@ -1,0 +1,46 @@
+import { dirname, resolve } from "node:path";
+import { defineOperator, type Operator } from "kubactor";
+import { controllerFor } from "./controller.ts";
+import { options } from "./options.ts";
+import { watchesFileOf } from "./project.ts";
+import { startProxy } from "./proxy/server.ts";
+import { environmentFor, requireAnsible, withFlags } from "./run/environment.ts";
+import type { EventHandler } from "./run/job-event.ts";
+import { startRunner } from "./run/runner.ts";
+import { settingsOf } from "./settings.ts";
+import { readWatches } from "./watches/read.ts";
+
+export type { EventHandler, JobEvent } from "./run/job-event.ts";
+
+/** The Ansible operator, with handlers that get every job event. */
+export function ansibleOperator({ handlers = [] }: { handlers?: readonly EventHandler[] } = {}): Operator {
+  return defineOperator({
+    options,
+    async controllers({ options: given, connection, signal, metrics, offline = false }) {
+      const file = watchesFileOf(given, offline);
+      const places = { projects: [process.cwd(), dirname(resolve(file))], env: withFlags(process.env, given) };
+      const entries = (await readWatches(file, places)).map((watch) => settingsOf(watch, given, places.env));
+      if (offline) {
+        return entries.map((entry) => controllerFor(entry, () => Promise.reject(new Error("There is no cluster."))));
+      }
+
+      requireAnsible(places.env);
+      const proxy = await startProxy(connection, given, signal);
+      let run = await startRunner({
+        options: given,
+        env: environmentFor(places),
+        proxy,
+        handlers,
+        server: connection.server,
+      });
+      if (metrics) {
+        run = (await import("./metrics.ts")).measured(run, metrics);
+        await (await import("./playbook-metrics.ts")).servePlaybookMetrics(metrics, given.playbookMetricsPort, signal);
+      }
+      return entries.map((entry) => controllerFor(entry, run));
+    },
+    dev: async (context) => (await import("./dev.ts")).dev(context),
+  });
+}
+
+export default ansibleOperator();

@@ -1,0 +1,38 @@
+import { createRequire } from "node:module";
+import { Gauge, Histogram, type Registry } from "prom-client";
+import type { Run } from "./run/runner.ts";
+
+/** Adds upstream's series to the registry. Returns a `run` that feeds them. */
+export function measured(run: Run, registry: Registry): Run {
+  const registers = [registry];
+  const { version } = createRequire(import.meta.url)("kubactor/package.json") as { version: string };
+  new Gauge({
+    name: "ansible_operator_build_info",
+    help: "The version of kubactor.",
+    labelNames: ["commit", "version"],
+    registers,
+  }).set({ commit: "", version }, 1);
+  const results = new Gauge({
+    name: "ansible_operator_reconcile_result",
+    help: "How many runs have succeeded and failed.",
+    labelNames: ["GVK", "result"],
+    registers,
+  });
+  const durations = new Histogram({
+    name: "ansible_operator_reconciles",
+    help: "How many seconds a run took, from its start to its end.",
+    labelNames: ["GVK"],
+    buckets: [1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600],
+    registers,
+  });
+
+  return async (order) => {
+    const { group, version: served, kind } = order.settings;
+    const GVK = `${group}/${served}, Kind=${kind}`;
+    const stop = durations.startTimer({ GVK });
+    const verdict = await run(order);
+    stop();
+    results.inc({ GVK, result: verdict.failure === undefined ? "succeeded" : "failed" });
+    return verdict;
+  };
+}

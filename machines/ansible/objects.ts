@@ -1,0 +1,36 @@
+import { externalResource, type KubeObject, type Resource } from "kubactor";
+
+/** An object of a kind that only the watches file knows. */
+export interface AnyObject extends KubeObject {
+  status?: Record<string, unknown>;
+  [field: string]: unknown;
+}
+
+export interface GroupVersionKind {
+  group: string;
+  version: string;
+  kind: string;
+}
+
+export function apiVersionOf({ group, version }: GroupVersionKind): string {
+  return group ? `${group}/${version}` : version;
+}
+
+export function groupOf({ apiVersion }: { apiVersion: string }): string {
+  return apiVersion.split("/").at(-2) ?? "";
+}
+
+export function resourceOf({ apiVersion, kind }: { apiVersion: string; kind: string }): Resource<AnyObject> {
+  return externalResource<AnyObject>(apiVersion, kind);
+}
+
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** All that an object says, without its status and the server's bookkeeping. */
+export function substanceOf(object: AnyObject): { metadata: Partial<AnyObject["metadata"]> } {
+  const { apiVersion: _apiVersion, kind: _kind, status: _status, metadata: whole, ...content } = object;
+  const { resourceVersion: _version, managedFields: _fields, ...metadata } = whole;
+  return { metadata, ...content };
+}

@@ -1,0 +1,60 @@
+import type { KubeObject } from "kubactor";
+import { groupOf } from "./objects.ts";
+
+const NAME = "operator-sdk/primary-resource";
+const TYPE = "operator-sdk/primary-resource-type";
+
+/** The metadata that says whose an object is. */
+export type Marks = Pick<KubeObject["metadata"], "ownerReferences" | "annotations">;
+
+/** Kubernetes allows a reference only to a cluster-scoped owner, or within a namespace. Elsewhere annotations stand in. */
+export function marksFor(owner: KubeObject, namespace: string | undefined): Marks {
+  const { apiVersion, kind, metadata } = owner;
+  return !metadata.namespace || metadata.namespace === namespace
+    ? { ownerReferences: [{ apiVersion, kind, name: metadata.name, uid: metadata.uid }] }
+    : { annotations: { [NAME]: nameOf(owner), [TYPE]: typeOf(owner) } };
+}
+
+/** The marks of this owner, and of others of its kind, that an object has. */
+export function marksIn({ ownerReferences = [], annotations = {} }: Marks, owner: KubeObject): Marks {
+  const references = ownerReferences.filter((reference) => typeOf(reference) === typeOf(owner));
+  const name = annotations[TYPE] === typeOf(owner) && annotations[NAME];
+  return {
+    ...(references.length > 0 && { ownerReferences: references }),
+    ...(name && { annotations: { [NAME]: name, [TYPE]: typeOf(owner) } }),
+  };
+}
+
+/** The members of `metadata` that must change for it to have the marks. What it says itself goes first. */
+export function missingMarks({ ownerReferences, annotations }: Marks, marks: Marks): Marks {
+  const references =
+    marks.ownerReferences?.filter(({ uid }) => !ownerReferences?.some((other) => other.uid === uid)) ?? [];
+  return {
+    ...(references.length > 0 && { ownerReferences: [...(ownerReferences ?? []), ...references] }),
+    ...(marks.annotations && !annotations?.[NAME] && { annotations: { ...annotations, ...marks.annotations } }),
+  };
+}
+
+/** The UID does not matter, since a restore from backup changes it. */
+export function isOwnedBy({ metadata }: KubeObject, owner: KubeObject): boolean {
+  const { name, namespace = metadata.namespace } = owner.metadata;
+  const { ownerReferences, annotations } = marksIn(metadata, owner);
+  const isReferred = namespace === metadata.namespace && ownerReferences?.some((reference) => reference.name === name);
+  return isReferred === true || annotations?.[NAME] === nameOf(owner);
+}
+
+export function hasOwner({ metadata }: KubeObject): boolean {
+  return Boolean(metadata.ownerReferences?.length || metadata.annotations?.[NAME]);
+}
+
+export function ownerAnnotationsOf({ metadata }: KubeObject): Record<string, string> {
+  return Object.fromEntries(Object.entries(metadata.annotations ?? {}).filter(([key]) => key === NAME || key === TYPE));
+}
+
+function nameOf({ metadata }: KubeObject): string {
+  return `${metadata.namespace ?? ""}/${metadata.name}`;
+}
+
+function typeOf(type: { apiVersion: string; kind: string }): string {
+  return [type.kind, groupOf(type)].filter(Boolean).join(".");
+}

@@ -1,0 +1,10 @@
+import { existsSync } from "node:fs";
+import type { Options } from "./options.ts";
+import { packagePath } from "./package-path.ts";
+
+const DEFAULT = "watches.yaml";
+
+/** With `orExample`, the bundled project stands in if no file is named and the working directory has none. */
+export function watchesFileOf({ watchesFile }: Options, orExample: boolean): string {
+  return watchesFile ?? (orExample && !existsSync(DEFAULT) ? packagePath("examples/greeter/watches.yaml") : DEFAULT);
+}

@@ -1,0 +1,74 @@
+import type { Connection, KubeObject } from "kubactor";
+import { jsonIn } from "../json.ts";
+import { type AnyObject, isRecord } from "../objects.ts";
+import type { Secrets } from "../run/secrets.ts";
+import { isDryRun, keepingCheckpoint, marksToLeave, writeMarked } from "./marking.ts";
+import { type Target, Targets } from "./target.ts";
+import { type Answer, type Call, exchange, stream } from "./upstream.ts";
+import type { Witness } from "./witness.ts";
+
+/** One run, as the proxy knows it. */
+export interface Guest {
+  owner: KubeObject;
+  secrets: Secrets;
+  witness?: Witness | undefined;
+  /** Aborted when the run is over. Its token then stops working, and its requests are cut off. */
+  signal: AbortSignal;
+}
+
+/** Passes a run's requests to the API server. Nothing is cached, so a playbook always reads what it has written. */
+export class Relay {
+  readonly #connection: Connection;
+  readonly #targets: Targets;
+  readonly #addsOwners: boolean;
+
+  constructor(connection: Connection, addsOwners: boolean) {
+    this.#connection = connection;
+    this.#targets = new Targets(connection);
+    this.#addsOwners = addsOwners;
+  }
+
+  async pass(given: Call, { owner, secrets, witness }: Guest): Promise<Answer> {
+    const connection = this.#connection;
+    const [pathname = "", query] = given.path.split("?");
+    const target = await this.#targets.of(pathname, given.signal);
+    const isWatch = /^(true|1)$/i.test(new URLSearchParams(query).get("watch") ?? "");
+    // Such answers may never end, as with a Pod's log.
+    const isOpaque = target?.subresource !== undefined && target.subresource !== "status";
+    if (!target || isWatch || isOpaque) return stream(connection, given, isWatch || isOpaque);
+
+    const isSecret = target.apiVersion === "v1" && target.kind === "Secret";
+    if (isSecret) secrets.addFrom(jsonIn(given.body));
+    const call = await keepingCheckpoint(connection, preferringJson(given), target);
+    const marks = this.#addsOwners ? await marksToLeave(connection, call, target, owner) : {};
+    const isMarked = Object.keys(marks).length > 0;
+    if (isMarked && !isDryRun(call)) await witness?.creating(target);
+    const answer = await (isMarked ? writeMarked(connection, call, target, marks) : exchange(connection, call));
+
+    const result = answer.status < 300 ? jsonIn(answer.body) : undefined;
+    if (isSecret) secrets.addFrom(result);
+    if (result && witness && !isDryRun(call)) await tell(witness, call.method, target, result);
+    return answer;
+  }
+}
+
+/** Every client that asks for protobuf also reads JSON. */
+function preferringJson(call: Call): Call {
+  const types = call.headers.accept?.split(",").filter((type) => !/protobuf|cbor/.test(type));
+  return { ...call, headers: { ...call.headers, accept: types?.join(",") || "application/json" } };
+}
+
+async function tell(witness: Witness, method: string, target: Target, result: Record<string, unknown>): Promise<void> {
+  const { apiVersion, kind, name } = target;
+  if (method === "DELETE" && result.kind === "Status" && name) return witness.deleted(target, name);
+  // Any other kind of answer, such as a table, does not show the objects as they are.
+  const items = result.kind === kind ? [result] : result.kind === `${kind}List` ? result.items : [];
+  for (const item of Array.isArray(items) ? items.filter(isRecord) : []) {
+    const object = { ...item, apiVersion, kind } as AnyObject;
+    const { deletionTimestamp, deletionGracePeriodSeconds, finalizers } = object.metadata;
+    const lingers = deletionTimestamp && (finalizers?.length || deletionGracePeriodSeconds || kind === "Namespace");
+    if (method === "GET") await witness.read(object);
+    else if (method === "DELETE" && !lingers) witness.deleted(target, object.metadata.name);
+    else await witness.wrote(object);
+  }
+}

@@ -1,0 +1,53 @@
+import type { Connection } from "kubactor";
+import { jsonIn } from "../json.ts";
+import { get } from "./upstream.ts";
+import type { Scope } from "./witness.ts";
+
+/** The stored objects that a request is about. */
+export interface Target extends Scope {
+  /** The path of their collection. */
+  collection: string;
+  name: string | undefined;
+  subresource: string | undefined;
+}
+
+interface Served {
+  name: string;
+  kind: string;
+  verbs?: string[];
+}
+
+// `namespaces/a/status` is a part of the Namespace itself.
+const PATH =
+  /^(\/api\/v1|\/apis\/[^/]+\/[^/]+)(?:\/namespaces\/([^/]+)(?!\/(?:status|finalize)$))?\/([^/]+)(?:\/([^/]+)(?:\/(.+))?)?\/?$/;
+
+/** Reads the paths of requests, and asks the server for their kinds. */
+export class Targets {
+  readonly #connection: Connection;
+  readonly #served: Map<string, Served[]> = new Map();
+
+  constructor(connection: Connection) {
+    this.#connection = connection;
+  }
+
+  /** Undefined for what is not stored, such as discovery or a TokenReview. */
+  async of(pathname: string, signal: AbortSignal): Promise<Target | undefined> {
+    const [, root, namespace, plural, name, subresource] = PATH.exec(pathname) ?? [];
+    if (!root) return undefined;
+    const find = (): Served | undefined => this.#served.get(root)?.find((served) => served.name === plural);
+    // A playbook may have just installed the kind.
+    if (!find()) await this.#discover(root, signal);
+    const { kind = "", verbs = [] } = find() ?? {};
+    if (!["get", "list", "watch"].every((verb) => verbs.includes(verb))) return undefined;
+    const collection = [root, ...(namespace ? ["namespaces", namespace] : []), plural].join("/");
+    const apiVersion = root.replace(/^\/apis?\//, "");
+    return { apiVersion, kind, namespace, collection, name: name && decodeURIComponent(name), subresource };
+  }
+
+  async #discover(root: string, signal: AbortSignal): Promise<void> {
+    const { status, body } = await get(this.#connection, root, signal);
+    if (status === 200) this.#served.set(root, (jsonIn(body)?.resources ?? []) as Served[]);
+    // To carry on would create an object with no owner.
+    else if (status !== 404) throw new Error(`it answered ${status} to a request for ${root}`);
+  }
+}

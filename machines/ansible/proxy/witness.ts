@@ -1,0 +1,17 @@
+import type { AnyObject } from "../objects.ts";
+
+/** The objects of one kind in one namespace, or of a cluster-scoped kind. */
+export interface Scope {
+  apiVersion: string;
+  kind: string;
+  namespace?: string | undefined;
+}
+
+/** Hears what a run does through the proxy, before the playbook does. None of these may reject. */
+export interface Witness {
+  /** The run is about to create a dependent. */
+  creating(scope: Scope): Promise<void>;
+  read(object: AnyObject): Promise<void>;
+  wrote(object: AnyObject): Promise<void>;
+  deleted(scope: Scope, name: string): void;
+}

@@ -1,0 +1,58 @@
+import { accessSync, constants, existsSync } from "node:fs";
+import { delimiter, join, resolve } from "node:path";
+import type { Options } from "../options.ts";
+import { packagePath } from "../package-path.ts";
+import { type Places, pathsIn } from "../watches/paths.ts";
+
+const DEFAULT_ROLES = ["~/.ansible/roles", "/usr/share/ansible/roles", "/etc/ansible/roles"];
+
+/** The operator's own environment, with the flags that stand for variables. */
+export function withFlags(env: NodeJS.ProcessEnv, options: Options): NodeJS.ProcessEnv {
+  return {
+    ...env,
+    ANSIBLE_ROLES_PATH: options.ansibleRolesPath ?? env.ANSIBLE_ROLES_PATH,
+    ANSIBLE_COLLECTIONS_PATH: options.ansibleCollectionsPath ?? env.ANSIBLE_COLLECTIONS_PATH,
+  };
+}
+
+/** What every run inherits. Its paths are absolute, since Ansible runs in another folder. */
+export function environmentFor({ env, projects }: Places): NodeJS.ProcessEnv {
+  const list = (...paths: string[]): string | undefined => [...new Set(paths)].join(delimiter) || undefined;
+  const projectRoles = projects.map((project) => join(project, "roles")).filter((folder) => existsSync(folder));
+  const roles = env.ANSIBLE_ROLES_PATH ? pathsIn(env.ANSIBLE_ROLES_PATH) : undefined;
+  const direct = [env.no_proxy ?? env.NO_PROXY, "127.0.0.1"].filter(Boolean).join(",");
+  return {
+    ...env,
+    ANSIBLE_ROLES_PATH: list(
+      ...(roles ?? []),
+      ...projectRoles,
+      ...(roles || projectRoles.length === 0 ? [] : DEFAULT_ROLES),
+    ),
+    ANSIBLE_COLLECTIONS_PATH: list(...pathsIn(env.ANSIBLE_COLLECTIONS_PATH)),
+    ANSIBLE_INVENTORY: env.ANSIBLE_INVENTORY ? resolve(env.ANSIBLE_INVENTORY) : undefined,
+    // Ansible looks here after its collections path, so an installed operator_sdk.util goes before ours.
+    PYTHONPATH: list(...pathsIn(env.PYTHONPATH), packagePath("support")),
+    NO_PROXY: direct,
+    no_proxy: direct,
+  };
+}
+
+/** Throws unless Ansible is installed. */
+export function requireAnsible(env: NodeJS.ProcessEnv): void {
+  for (const program of ["ansible-runner", "ansible-playbook"]) {
+    if (!pathsIn(env.PATH).some((folder) => isProgram(join(folder, program)))) {
+      throw new Error(
+        `There is no ${program} on PATH. Install it, as with: pip install ansible-core ansible-runner kubernetes.`,
+      );
+    }
+  }
+}
+
+function isProgram(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,55 @@
+import type { Logger } from "pino";
+import { calls, failureIn, type JobEvent } from "./job-event.ts";
+import type { Secrets } from "./secrets.ts";
+
+/** `output` logs Ansible's own text in place of one line for each task. */
+export type LogStyle = "nothing" | "tasks" | "output" | "everything";
+
+interface Line {
+  level?: "warn" | "error";
+  message: string;
+  fields?: object;
+}
+
+export function logEvent(event: JobEvent, style: LogStyle, log: Logger, secrets: Secrets): void {
+  const line = lineFor(event, style);
+  if (!line) return;
+  const { task: ansibleTask, role } = event.event_data;
+  const { message, fields } = secrets.hide({ ...line, fields: { ansibleTask, role, ...line.fields } });
+  log[line.level ?? "info"]({ jobEvent: event.event, ...fields }, message);
+}
+
+function lineFor(event: JobEvent, style: LogStyle): Line | undefined {
+  if (style === "nothing") return undefined;
+  const summary = summaryOf(event);
+  if (style === "tasks") return summary;
+  const output = { level: summary?.level, message: event.stdout.trim() };
+  if (style === "output") return output.message ? output : undefined;
+  return { ...output, message: output.message || event.event, fields: { data: event.event_data } };
+}
+
+function summaryOf(event: JobEvent): Line | undefined {
+  const { task = "", res = {}, ignore_errors: ignored, task_path: path } = event.event_data;
+  const isDebug = calls(event, "ansible.builtin", "debug");
+  const shown = Object.entries(res).filter(([key]) => !/^(_ansible|ansible_loop|changed$|failed$)/.test(key));
+  const debug = { message: `Debug: ${task}`, fields: { result: Object.fromEntries(shown) } };
+  switch (event.event) {
+    case "playbook_on_task_start":
+      return isDebug || calls(event, "ansible.builtin", "set_fact") ? undefined : { message: `Task: ${task}` };
+    case "runner_on_ok":
+      return isDebug && !res.results ? debug : undefined;
+    case "runner_item_on_ok":
+      // The item itself is left out: it is often a whole manifest.
+      return isDebug ? debug : { message: `Item done: ${task}` };
+    case "runner_on_failed":
+    case "runner_item_on_failed":
+    case "runner_on_unreachable":
+      return {
+        level: "warn",
+        message: `Failed${ignored ? ", and ignored" : ""}: ${task}: ${failureIn(event)}`,
+        fields: { path },
+      };
+    default:
+      return undefined;
+  }
+}

@@ -1,0 +1,53 @@
+import { type AnyObject, groupOf, isRecord } from "../objects.ts";
+import type { Watch } from "../watches/schema.ts";
+import { snakeCaseKeys } from "./snake-case.ts";
+
+const DEPTH_LIMIT = 64;
+const JINJA = /\{[{%#]/;
+
+type Rules = Pick<Watch, "snakeCaseParameters" | "markUnsafe">;
+
+/** The variables that come from a resource, and the spec keys that were left out. Throws on what could not stay data. */
+export function extraVarsOf(resource: AnyObject, rules: Rules): { vars: Record<string, unknown>; dropped: string[] } {
+  const { machine: _checkpoint, ...status } = resource.status ?? {};
+  const spec = isRecord(resource.spec) ? resource.spec : {};
+  const object = asData({ ...resource, ...(resource.status && { status }) }, rules, []);
+  const converted = asData(rules.snakeCaseParameters ? snakeCaseKeys(spec) : spec, rules, ["spec"]);
+  const parameters = Object.entries(converted as object);
+  const isReserved = ([key]: [string, unknown]): boolean => key.startsWith("ansible_");
+
+  const { name, namespace = "" } = resource.metadata;
+  // The mark spreads to whatever is made from a value, so the many names that cannot be templates go without it.
+  const meta = { name: JINJA.test(name) ? asData(name, rules, []) : name, namespace };
+  const legacyName = `_${groupOf(resource)}_${resource.kind.toLowerCase()}`.replaceAll(".", "_");
+  const objectName = legacyName.replaceAll("-", "_");
+  return {
+    vars: {
+      ...Object.fromEntries(parameters.filter((parameter) => !isReserved(parameter))),
+      meta,
+      ansible_operator_meta: meta,
+      [legacyName]: object,
+      [objectName]: object,
+      [`${objectName}_spec`]: asData(spec, rules, ["spec"]),
+    },
+    dropped: parameters.filter(isReserved).map(([key]) => key),
+  };
+}
+
+function asData(value: unknown, rules: Rules, path: string[]): unknown {
+  if (typeof value === "string") return rules.markUnsafe ? { __ansible_unsafe: value } : value;
+  if (typeof value !== "object" || value === null) return value;
+  if (path.length >= DEPTH_LIMIT) {
+    throw new Error(`${path.slice(0, 3).join(".")} is nested more than ${DEPTH_LIMIT} levels deep.`);
+  }
+  if (Array.isArray(value)) return value.map((item, index) => asData(item, rules, [...path, String(index)]));
+  return Object.fromEntries(
+    Object.entries(value).map(([key, member]) => {
+      // Ansible's JSON has no way to mark a key, and takes a map with one of its own keys for an instruction.
+      if (rules.markUnsafe && (JINJA.test(key) || /^__ansible_(unsafe|vault|type)$/.test(key))) {
+        throw new Error(`Ansible would not take the key ${[...path, key].join(".")} as plain text. Rename it.`);
+      }
+      return [key, asData(member, rules, [...path, key])];
+    }),
+  );
+}

@@ -1,0 +1,61 @@
+import { mkdir, writeFile } from "node:fs/promises";
+import { basename, delimiter, dirname, join } from "node:path";
+import { packagePath } from "../package-path.ts";
+import type { Content } from "../watches/schema.ts";
+
+export interface Inputs {
+  content: Content;
+  vars: Record<string, unknown>;
+  kubeconfig: object;
+  verbosity: number;
+  /** For ansible-playbook, split as a shell would. */
+  arguments: string | undefined;
+  /** Without it, the artifacts go when the run's folder does. */
+  artifacts: { folder: string; keep: number } | undefined;
+  env: NodeJS.ProcessEnv;
+}
+
+/** The arguments and environment of ansible-runner. */
+export interface Command {
+  args: string[];
+  env: NodeJS.ProcessEnv;
+}
+
+/** Fills `data`, the run's private folder. Nothing from a resource is on the command line but its name, in a path. */
+export async function prepare(data: string, inputs: Inputs): Promise<Command> {
+  const { content, env, verbosity, artifacts } = inputs;
+  const temporary = join(data, "tmp");
+  const localhost = {
+    ansible_connection: "local",
+    ansible_python_interpreter: env.VIRTUAL_ENV ? join(env.VIRTUAL_ENV, "bin/python3") : "{{ansible_playbook_python}}",
+    // A module's arguments are written there, and stay if it is killed.
+    ansible_remote_tmp: temporary,
+  };
+  const files = {
+    "env/extravars": JSON.stringify(inputs.vars),
+    // Set here because a launcher such as pyenv's puts its own folder first on the runner's PATH.
+    "env/envvars": JSON.stringify({ PATH: [packagePath("support/bin"), env.PATH].join(delimiter) }),
+    "env/cmdline": inputs.arguments?.replace(/^'(.*)'$/s, "$1"),
+    "inventory/hosts.json": env.ANSIBLE_INVENTORY ? undefined : JSON.stringify({ all: { hosts: { localhost } } }),
+    kubeconfig: JSON.stringify(inputs.kubeconfig),
+  };
+  await mkdir(temporary, { recursive: true, mode: 0o700 });
+  if (artifacts) await mkdir(artifacts.folder, { recursive: true, mode: 0o700 });
+  for (const [name, text] of Object.entries(files)) {
+    if (!text) continue;
+    await mkdir(dirname(join(data, name)), { recursive: true });
+    await writeFile(join(data, name), text, { mode: 0o600 });
+  }
+
+  const args = ["run", data, "--json", `--ident=${new Date().toISOString().replaceAll(":", "")}`];
+  if ("playbook" in content) args.push(`--playbook=${content.playbook}`);
+  else {
+    args.push(`--role=${basename(content.role)}`, `--roles-path=${dirname(content.role)}`, "--hosts=localhost");
+    if (env.ANSIBLE_GATHERING === "explicit") args.push("--role-skip-facts");
+  }
+  if (verbosity > 0) args.push(`-${"v".repeat(Math.min(verbosity, 7))}`);
+  if (artifacts) args.push(`--artifact-dir=${artifacts.folder}`, `--rotate-artifacts=${artifacts.keep}`);
+  const kubeconfig = join(data, "kubeconfig");
+  const folders = { TMPDIR: temporary, ANSIBLE_LOCAL_TEMP: temporary, KUBECACHEDIR: temporary };
+  return { args, env: { ...env, ...folders, KUBECONFIG: kubeconfig, K8S_AUTH_KUBECONFIG: kubeconfig } };
+}

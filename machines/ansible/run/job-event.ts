@@ -1,0 +1,52 @@
+import { stripVTControlCharacters } from "node:util";
+import type { KubeObject, TaskArgs } from "kubactor";
+import { jsonIn, replaceBare } from "../json.ts";
+import { isRecord } from "../objects.ts";
+
+/** What ansible-runner reports. A line of Ansible's own output is a `verbose` event. */
+export interface JobEvent {
+  /** Such as `playbook_on_task_start` or `runner_on_ok`. */
+  event: string;
+  uuid?: string;
+  counter?: number;
+  created?: string;
+  /** Without colours. */
+  stdout: string;
+  event_data: {
+    task?: string;
+    task_action?: string;
+    role?: string;
+    host?: string;
+    res?: Record<string, unknown>;
+    [field: string]: unknown;
+  };
+}
+
+/** It gets each event of a run in order, and the next only once it has settled. What it throws is logged. */
+export type EventHandler = (
+  event: JobEvent,
+  run: Pick<TaskArgs<KubeObject>, "resource" | "runId" | "log" | "signal">,
+) => void | Promise<void>;
+
+/** Reads one line of `ansible-runner --json`. */
+export function eventIn(line: string): JobEvent | undefined {
+  // Python writes these numbers as they are, which JSON does not allow.
+  const parsed = line.startsWith('{"')
+    ? (jsonIn(line) ?? jsonIn(replaceBare(line, /NaN|-?Infinity/, () => "null")))
+    : undefined;
+  const given = parsed ?? { event: "verbose", stdout: line };
+  if (typeof given.event !== "string") return undefined;
+  const stdout = stripVTControlCharacters(typeof given.stdout === "string" ? given.stdout : "").replaceAll("\r", "");
+  return { ...given, event: given.event, stdout, event_data: isRecord(given.event_data) ? given.event_data : {} };
+}
+
+/** Whether the event's task calls this module, by its short or its full name. */
+export function calls({ event_data }: JobEvent, collection: string, module: string): boolean {
+  return [module, `${collection}.${module}`].includes(event_data.task_action ?? "");
+}
+
+/** Why a task failed, in Ansible's words. */
+export function failureIn({ event_data: { res } }: JobEvent): string {
+  const message = res?.msg ?? res?.censored;
+  return (typeof message === "string" ? message : JSON.stringify(message)) || "unknown playbook failure";
+}

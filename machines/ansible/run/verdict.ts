@@ -1,0 +1,118 @@
+import { notADuration, parseDuration } from "../duration.ts";
+import { isRecord } from "../objects.ts";
+import { calls, failureIn, type JobEvent } from "./job-event.ts";
+
+export interface Counts {
+  ok: number;
+  changed: number;
+  skipped: number;
+  failures: number;
+  /** In UTC, with no zone. */
+  completion: string;
+}
+
+export interface Verdict {
+  /** Absent if the playbook did not get to its end. */
+  counts?: Counts;
+  failure?: string;
+  /** The milliseconds that `requeue_after` asked for. */
+  requeueAfter?: number;
+}
+
+const KEPT_FAILURES = 100;
+const KEPT_LINES = 20;
+
+/** Follows a run's events, and judges it by its final stats and its exit code. */
+export class Judge {
+  /** Set once the playbook has called `requeue_after`, which ends its run. */
+  early: Verdict | undefined;
+  #stats: JobEvent | undefined;
+  readonly #tally = { ok: 0, changed: 0, skipped: 0, failures: 0 };
+  #failures: { host: string; count: "failures" | "dark"; message: string }[] = [];
+  /** What Ansible said outside any task: from its first error on, or else the last lines. */
+  #lines: string[] = [];
+  #hasError: boolean = false;
+
+  hear(event: JobEvent): void {
+    const { host = "", res, ignore_errors: ignored } = event.event_data;
+    switch (event.event) {
+      case "playbook_on_stats":
+        this.#stats = event;
+        return;
+      case "runner_on_ok":
+        this.#tally.ok++;
+        if (res?.changed) this.#tally.changed++;
+        if (calls(event, "operator_sdk.util", "requeue_after")) this.#requeue(event);
+        return;
+      case "runner_on_skipped":
+        this.#tally.skipped++;
+        return;
+      case "runner_on_failed":
+      case "runner_on_unreachable": {
+        const count = event.event === "runner_on_failed" ? "failures" : "dark";
+        if (!ignored) {
+          this.#failures = [...this.#failures, { host, count, message: failureIn(event) } as const].slice(
+            -KEPT_FAILURES,
+          );
+        }
+        return;
+      }
+      case "verbose":
+      case "error":
+        this.#note(event.stdout);
+    }
+  }
+
+  verdict(exit: number | string): Verdict {
+    const output = this.#lines.join("\n");
+    const ending = `ansible-runner ended with ${typeof exit === "number" ? `exit code ${exit}` : exit}`;
+    if (!this.#stats) return { failure: `${ending} before the playbook had finished.\n${output}`.trim() };
+
+    const { event_data: stats } = this.#stats;
+    const countOf = (name: string, host: string): number => Number(isRecord(stats[name]) && stats[name][host]) || 0;
+    const [ok = 0, changed = 0, skipped = 0, failures = 0] = Object.keys(this.#tally).map((name) =>
+      countOf(name, "localhost"),
+    );
+    const counts = { ok, changed, skipped, failures, completion: completionOf(this.#stats) };
+    // A rescued failure is not in the stats, so those that are must be a host's last.
+    const messages = this.#failures
+      .filter(({ host, count }, index, all) => {
+        const later = all.slice(index + 1).filter((other) => other.host === host && other.count === count);
+        return later.length < countOf(count, host);
+      })
+      .map(({ message }) => message);
+    const hasFailed = [stats.failures, stats.dark].some(
+      (hosts) => isRecord(hosts) && Object.values(hosts).some(Boolean),
+    );
+    if (!hasFailed && exit === 0) return { counts };
+    return { counts, failure: messages.join("\n") || (this.#hasError ? output : `${ending}.`) };
+  }
+
+  #requeue(event: JobEvent): void {
+    const { period } = event.event_data.res ?? {};
+    if (typeof period !== "string") return;
+    const delay = parseDuration(period);
+    this.early ??= {
+      counts: { ...this.#tally, completion: completionOf(event) },
+      ...(delay === undefined
+        ? { failure: `requeue_after: ${notADuration(period)}` }
+        : { requeueAfter: Math.max(0, delay) }),
+    };
+  }
+
+  #note(text: string): void {
+    for (const line of text.split("\n").filter((one) => one.trim() !== "")) {
+      if (!this.#hasError && /^\[?ERROR\b/.test(line)) [this.#lines, this.#hasError] = [[], true];
+      this.#lines = [...this.#lines, line].slice(...(this.#hasError ? [0, KEPT_LINES] : [-3]));
+    }
+  }
+}
+
+function completionOf({ created }: JobEvent): string {
+  return completionAt(created ?? new Date().toISOString());
+}
+
+/** A time in UTC as upstream writes it: with no zone, and no zeros at the end of its fraction. */
+export function completionAt(time: string): string {
+  return time.replace(/(Z|\+00:00)$/, "").replace(/\.0*$|(\.\d*[1-9])0*$/, "$1");
+}

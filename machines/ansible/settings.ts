@@ -1,0 +1,31 @@
+import type { Options } from "./options.ts";
+import type { Watch } from "./watches/schema.ts";
+
+/** One entry of the watches file, with what the flags and the environment add to it. */
+export interface Settings extends Watch {
+  concurrency: number;
+  verbosity: number;
+  legacyStatus: boolean;
+}
+
+/** Throws if a variable for the kind has a wrong value. */
+export function settingsOf(watch: Watch, options: Options, env: NodeJS.ProcessEnv): Settings {
+  const variable = (prefix: string, least: number, most: number = Infinity): number | undefined => {
+    const name = `${prefix}_${watch.kind}_${watch.group}`.toUpperCase().replaceAll(".", "_");
+    const text = env[name];
+    if (!text) return undefined;
+    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    throw new Error(
+      `${name} must be a whole number from ${least} ${most < Infinity ? `to ${most}` : "up"}, not "${text}".`,
+    );
+  };
+  return {
+    ...watch,
+    // No CRD can have a group without a dot, and the status of such a kind belongs to Kubernetes' own controllers.
+    manageStatus: watch.manageStatus && watch.group.includes("."),
+    reconcilePeriod: watch.reconcilePeriod || options.reconcilePeriod,
+    concurrency: variable("MAX_CONCURRENT_RECONCILES", 1) ?? variable("WORKER", 1) ?? options.maxConcurrentReconciles,
+    verbosity: variable("ANSIBLE_VERBOSITY", 0, 7) ?? options.ansibleVerbosity,
+    legacyStatus: options.legacyStatus,
+  };
+}

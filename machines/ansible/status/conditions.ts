@@ -1,0 +1,53 @@
+import type { StatusPatch, Summary } from "kubactor";
+import type { Memory } from "../memory.ts";
+import { isRecord } from "../objects.ts";
+
+type Conditions = NonNullable<StatusPatch["conditions"]>;
+
+const BLANK = { status: "False", reason: "", message: "" } as const;
+const RUNNING = { status: "True", reason: "Running", message: "Running reconciliation" } as const;
+
+/** The conditions `Running`, `Successful` and `Failure`. */
+export function conditionsOf(memory: Memory, stored: unknown): Conditions {
+  const conditions = afterRun(memory);
+  if (memory.run?.active) {
+    const successful = conditions.Successful ?? successfulIn(stored);
+    conditions.Running = RUNNING;
+    if (successful) conditions.Successful = { ...successful, status: "False" };
+  }
+  // With it, `kubectl wait` does not take the result for an earlier spec.
+  const observedGeneration = memory.run?.generation;
+  const isStale = (type: string): boolean => type === "Failure" && memory.run?.active === true;
+  return Object.fromEntries(
+    Object.entries(conditions).map(([type, condition]) => [
+      type,
+      condition && { ...condition, ...(!isStale(type) && { observedGeneration }) },
+    ]),
+  );
+}
+
+/** What the runtime has to report, such as a checkpoint that it cannot read. */
+export function problemIn({ problem }: Summary): StatusPatch {
+  return problem ? { conditions: { Failure: { status: "True", reason: "Failed", message: problem.message } } } : {};
+}
+
+function afterRun({ result: { phase, reason = "", ...counts }, counted }: Memory): Conditions {
+  const result = counted && { ansibleResult: { ...counts, completion: `${counts.completion}+00:00` } };
+  if (phase === "Creating") return {};
+  if (phase === "Failed") {
+    const Failure = { status: "True", reason: "Failed", message: reason, ...result } as const;
+    return { Running: { ...RUNNING, status: "False" }, Successful: BLANK, Failure };
+  }
+  return {
+    Running: { status: "True", reason: "Successful", message: "Awaiting next reconciliation", ...result },
+    Successful: { status: "True", reason: "Successful", message: "Last reconciliation succeeded" },
+    Failure: BLANK,
+  };
+}
+
+/** As upstream left it. */
+function successfulIn(stored: unknown): Conditions[string] {
+  const found = (Array.isArray(stored) ? stored : []).filter(isRecord).find(({ type }) => type === "Successful");
+  const text = (value: unknown): string => (typeof value === "string" ? value : "");
+  return found && { status: "False", reason: text(found.reason), message: text(found.message) };
+}

@@ -1,0 +1,49 @@
+import { z } from "zod";
+import type { Counts } from "../run/verdict.ts";
+
+/** The fields of the first operator. `Running` means that the last run succeeded. */
+export interface Result extends Counts {
+  phase: "Creating" | "Running" | "Failed";
+  reason?: string | undefined;
+}
+
+const HISTORY_LIMIT = 10;
+const COUNTS = ["ok", "changed", "skipped", "failures"] as const;
+const FIELDS = ["phase", "reason", "completion", ...COUNTS] as const;
+
+const count = z.int().catch(0);
+const stored = z.object({
+  phase: z.enum(["Creating", "Running", "Failed"]).catch("Creating"),
+  ok: count,
+  changed: count,
+  skipped: count,
+  failures: count,
+  completion: z.iso.datetime({ local: true }).catch("0001-01-01T00:00:00"),
+  reason: z.string().max(1024).optional().catch(undefined),
+});
+const ourHistory = z.array(z.looseObject({ ok: z.int(), completion: z.string() })).default([]);
+
+/** What a status says of the last run, if anything. */
+export function resultIn(status: object = {}): Result {
+  const { reason, ...result } = stored.parse(status);
+  return result.phase === "Failed" ? { ...result, reason } : result;
+}
+
+/** The fields to write. One that holds a value which the operator did not put there is the playbook's, and stays. */
+export function legacyFields(
+  status: Record<string, unknown>,
+  result: Result,
+  previous: Result | undefined,
+): Record<string, unknown> {
+  const ours = FIELDS.filter((field) => status[field] === undefined || status[field] === previous?.[field]);
+  const fields = Object.fromEntries(ours.map((field) => [field, result[field]]));
+
+  const history = ourHistory.safeParse(status.history).data;
+  if (!history) return fields;
+  if (previous && COUNTS.some((name) => previous[name] !== result[name])) {
+    const { phase: _phase, reason: _reason, ...entry } = previous;
+    const last = history.at(-1);
+    if (Object.entries(entry).some(([field, value]) => last?.[field] !== value)) history.push(entry);
+  }
+  return history.length > 0 ? { ...fields, history: history.slice(-HISTORY_LIMIT) } : fields;
+}

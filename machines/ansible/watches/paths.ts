@@ -1,0 +1,59 @@
+import { statSync } from "node:fs";
+import { homedir } from "node:os";
+import { delimiter, isAbsolute, join, resolve } from "node:path";
+
+/** Where relative playbooks and roles are looked for. */
+export interface Places {
+  /** The working directory, and then the watches file's. */
+  projects: string[];
+  env: NodeJS.ProcessEnv;
+}
+
+interface Search {
+  found: string | undefined;
+  tried: string[];
+}
+
+/** The absolute paths in a list such as `ANSIBLE_ROLES_PATH`. */
+export function pathsIn(list: string = ""): string[] {
+  return list
+    .split(delimiter)
+    .filter(Boolean)
+    .map((path) => resolve(path.replace(/^~(?=\/|$)/, homedir)));
+}
+
+export function findPlaybook(name: string, { projects }: Places): Search {
+  return search(
+    projects.map((project) => resolve(project, name)),
+    "isFile",
+  );
+}
+
+export function findRole(name: string, { projects, env }: Places): Search {
+  if (isAbsolute(name)) return search([resolve(name)], "isDirectory");
+  const [, namespace, collection = "", role = ""] = /^([^./]+)\.([^./]+)\.([^./]+)$/.exec(name) ?? [];
+  const collections = pathsIn(
+    env.ANSIBLE_COLLECTIONS_PATH || `/usr/share/ansible/collections${delimiter}~/.ansible/collections`,
+  );
+  return search(
+    [
+      ...(namespace
+        ? collections.map((path) => join(path, "ansible_collections", namespace, collection, "roles", role))
+        : []),
+      ...pathsIn(env.ANSIBLE_ROLES_PATH).flatMap((path) => [resolve(path, name), resolve(path, "roles", name)]),
+      ...projects.map((project) => resolve(project, "roles", name)),
+    ],
+    "isDirectory",
+  );
+}
+
+function search(candidates: string[], test: "isFile" | "isDirectory"): Search {
+  const passes = (path: string): boolean => {
+    try {
+      return statSync(path)[test]();
+    } catch {
+      return false;
+    }
+  };
+  return { found: candidates.find(passes), tried: [...new Set(candidates)] };
+}

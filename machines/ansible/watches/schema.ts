@@ -1,0 +1,122 @@
+import type { LabelSelector } from "kubactor";
+import { z } from "zod";
+import { duration } from "../duration.ts";
+import { type GroupVersionKind, isRecord } from "../objects.ts";
+import { findPlaybook, findRole, type Places } from "./paths.ts";
+
+/** What a run executes, by its absolute path. */
+export type Content = { playbook: string } | { role: string };
+
+export interface Watch extends GroupVersionKind {
+  content: Content;
+  vars: Record<string, unknown>;
+  /** In milliseconds. 0 leaves it to the flag. */
+  reconcilePeriod: number;
+  manageStatus: boolean;
+  watchDependentResources: boolean;
+  watchClusterScopedResources: boolean;
+  watchAnnotationsChanges: boolean;
+  snakeCaseParameters: boolean;
+  markUnsafe: boolean;
+  maxRunnerArtifacts: number;
+  selector?: LabelSelector | undefined;
+  blacklist: GroupVersionKind[];
+  finalizer?: { name: string; content: Content; vars: Record<string, unknown> } | undefined;
+}
+
+const QUALIFIED_NAME = /^([a-z0-9][-a-z0-9.]*\/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$/;
+const labelKey = z.string().regex(QUALIFIED_NAME, "is not the key of a label");
+const labelValue = z.string().regex(/^[-\w.]*$/, "is not the value of a label");
+const vars = z.record(z.string(), z.json()).default({});
+
+/** Upstream's reader takes a field's name in any case, and an empty value as none. */
+function fields<TShape extends z.ZodRawShape>(shape: TShape): z.ZodType<z.output<z.ZodObject<TShape>>> {
+  const names = new Map(Object.keys(shape).map((name) => [name.toLowerCase(), name]));
+  const tidy = (given: object): object =>
+    Object.fromEntries(
+      Object.entries(given).flatMap(([key, value]) =>
+        value === null ? [] : [[names.get(key.toLowerCase()) ?? key, value]],
+      ),
+    );
+  return z.preprocess((given) => (isRecord(given) ? tidy(given) : given), z.strictObject(shape));
+}
+
+const kindFields = {
+  group: z
+    .string()
+    .regex(/^([a-z0-9][-a-z0-9.]*)?$/, "must be an API group such as example.com, with no version")
+    .default(""),
+  version: z.string().regex(/^[a-z0-9]+$/, "must be a version such as v1, with no group"),
+  kind: z.string().regex(/^[A-Za-z][-A-Za-z0-9]*$/, "must be a kind such as Website"),
+};
+
+const selector = fields({
+  matchLabels: z.record(labelKey, labelValue).optional(),
+  matchExpressions: z
+    .array(
+      fields({
+        key: labelKey,
+        operator: z.enum(["In", "NotIn", "Exists", "DoesNotExist"]),
+        values: z.array(labelValue).default([]),
+      }).refine(
+        ({ operator, values }) => operator.endsWith("In") === values.length > 0,
+        "needs values with In and NotIn, and none with Exists and DoesNotExist",
+      ),
+    )
+    .optional(),
+});
+
+const contentFields = { playbook: z.string().optional(), role: z.string().optional() };
+
+const entry = fields({
+  ...kindFields,
+  ...contentFields,
+  vars,
+  reconcilePeriod: z.preprocess((given) => (typeof given === "number" ? String(given) : given), duration).default(0),
+  manageStatus: z.boolean().default(true),
+  watchDependentResources: z.boolean().default(true),
+  watchClusterScopedResources: z.boolean().default(false),
+  watchAnnotationsChanges: z.boolean().default(false),
+  snakeCaseParameters: z.boolean().default(true),
+  markUnsafe: z.boolean().default(true),
+  maxRunnerArtifacts: z.int().min(0).default(0),
+  selector: selector.optional(),
+  blacklist: z.array(fields(kindFields)).default([]),
+  finalizer: fields({
+    name: z.string().regex(QUALIFIED_NAME, "must be a name such as example.com/finalizer"),
+    ...contentFields,
+    vars,
+  }).optional(),
+});
+
+/** One entry of the file. Its playbooks and roles must be found in `places`. */
+export function watchIn(places: Places): z.ZodType<Watch> {
+  return entry.transform(({ playbook, role, finalizer, maxRunnerArtifacts, ...rest }, context): Watch => {
+    const refuse = (path: string[], message: string): never => {
+      context.addIssue({ code: "custom", path, message });
+      return z.NEVER;
+    };
+    const contentOf = (given: { playbook?: string; role?: string }, at: string[]): Content | undefined => {
+      const field = given.playbook ? "playbook" : "role";
+      const name = given[field];
+      if (!name) return undefined;
+      const { found, tried } = (given.playbook ? findPlaybook : findRole)(name, places);
+      if (!found) return refuse([...at, field], `does not exist. Looked for ${tried.join(", ")}`);
+      return given.playbook ? { playbook: found } : { role: found };
+    };
+
+    const content = contentOf({ playbook, role }, []) ?? refuse([], "needs a playbook or a role");
+    const reused = (given: object): Content =>
+      Object.keys(given).length > 0 ? content : refuse(["finalizer"], "needs a playbook, a role or vars");
+    return {
+      ...rest,
+      content,
+      maxRunnerArtifacts: maxRunnerArtifacts || 20,
+      finalizer: finalizer && {
+        name: finalizer.name,
+        vars: finalizer.vars,
+        content: contentOf(finalizer, ["finalizer"]) ?? reused(finalizer.vars),
+      },
+    };
+  });
+}

@@ -1,0 +1,102 @@
+import { pino } from "pino";
+import { describe, expect, test } from "vitest";
+import { type LogStyle, logEvent } from "../../../machines/ansible/run/event-log.ts";
+import { eventIn } from "../../../machines/ansible/run/job-event.ts";
+import { Secrets } from "../../../machines/ansible/run/secrets.ts";
+import { Judge } from "../../../machines/ansible/run/verdict.ts";
+
+const line = (event: string, data: object = {}, stdout = "") =>
+  JSON.stringify({
+    event,
+    created: "2030-01-01T10:00:00.120000+00:00",
+    stdout,
+    event_data: { host: "localhost", ...data },
+  });
+const failed = (msg: unknown, more = {}) => line("runner_on_failed", { task: "T", res: { msg }, ...more });
+const stats = (data: object = {}) => line("playbook_on_stats", { ok: { localhost: 2 }, ...data });
+
+function judged(...lines: string[]) {
+  const judge = new Judge();
+  for (const one of lines) judge.hear(eventIn(one)!);
+  return judge;
+}
+
+describe("a run", () => {
+  test("succeeds if its failures were rescued or ignored", () => {
+    expect(judged(failed("rescued"), failed("ignored", { ignore_errors: true }), stats()).verdict(0)).toEqual({
+      counts: { ok: 2, changed: 0, skipped: 0, failures: 0, completion: "2030-01-01T10:00:00.12" },
+    });
+  });
+
+  test("fails with the messages that count, of every host", () => {
+    const judge = judged(
+      failed("rescued"),
+      failed(["a", "list"]),
+      failed(undefined, { host: "db" }),
+      stats({ failures: { localhost: 1, db: 1 } }),
+    );
+    expect(judge.verdict(2).failure).toBe('["a","list"]\nunknown playbook failure');
+  });
+
+  test.for([4, 0])("fails if a host is unreachable, with exit code %i", (exit) => {
+    const judge = judged(
+      line("runner_on_unreachable", { host: "db", res: { msg: "No route" } }),
+      stats({ dark: { db: 1 } }),
+    );
+    expect(judge.verdict(exit).failure).toBe("No route");
+  });
+
+  test("fails by its exit code alone, and without stats whatever that is", () => {
+    expect(judged(stats()).verdict(250).failure).toBe("ansible-runner ended with exit code 250.");
+    expect(judged("noise", "\u001b[31mERROR! Bad\u001b[0m\r", "", "at line 3").verdict(0)).toEqual({
+      failure: "ansible-runner ended with exit code 0 before the playbook had finished.\nERROR! Bad\nat line 3",
+    });
+    expect(judged().verdict("SIGKILL").failure).toContain("ended with SIGKILL");
+  });
+
+  test("ends at requeue_after, and fails if its time is no duration", () => {
+    const requeue = (period: string) =>
+      line("runner_on_ok", { task_action: "operator_sdk.util.requeue_after", res: { period } });
+    expect(judged(line("runner_on_ok", { res: { changed: true } }), requeue("2m")).early).toMatchObject({
+      requeueAfter: 120_000,
+      counts: { ok: 2, changed: 1 },
+    });
+    expect(judged(requeue("2")).early?.failure).toContain('requeue_after: "2" is not a duration');
+  });
+
+  test("is heard even if a result holds a number that JSON lacks", () => {
+    expect(eventIn('{"event": "a", "event_data": {"res": {"x": NaN, "y": "\\" NaN"}}}')?.event_data.res).toEqual({
+      x: null,
+      y: '" NaN',
+    });
+  });
+});
+
+describe("the log", () => {
+  const run = [
+    line("playbook_on_play_start", {}, "PLAY"),
+    line("playbook_on_task_start", { task: "Set", task_action: "set_fact" }),
+    line("playbook_on_task_start", { task: "Make", task_action: "k8s" }, "TASK"),
+    line("runner_item_on_ok", { task: "Make", res: { item: "whole manifest" } }),
+    line(
+      "runner_on_ok",
+      { task: "Say", task_action: "ansible.builtin.debug", res: { msg: 'a"b\nc-d' } },
+      'ok: "a\\"b\\nc-d"',
+    ),
+    failed("got YSJiCmMtZAo="),
+  ];
+
+  test.for<[LogStyle, string[]]>([
+    ["nothing", []],
+    ["tasks", ["Task: Make", "Item done: Make", "Debug: Say", "Failed: T: got ***"]],
+    ["output", ["PLAY", "TASK", 'ok: "***"']],
+    ["everything", ["PLAY", "playbook_on_task_start", "TASK", "runner_item_on_ok", 'ok: "***"', "runner_on_failed"]],
+  ])("at %s has its events in order, and no value of a Secret", ([style, expected]) => {
+    const lines: string[] = [];
+    const secrets = new Secrets();
+    secrets.addFrom({ items: [{ stringData: { key: 'a"b\nc-d\n' } }] });
+    for (const one of run) logEvent(eventIn(one)!, style, pino({}, { write: (text) => lines.push(text) }), secrets);
+    expect(lines.map((text) => JSON.parse(text).msg)).toEqual(expected);
+    expect(lines.join()).not.toMatch(/c-d|YSJi/);
+  });
+});

@@ -1,0 +1,64 @@
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, expect, test } from "vitest";
+import { options } from "../../../machines/ansible/options.ts";
+import { environmentFor, withFlags } from "../../../machines/ansible/run/environment.ts";
+import { prepare } from "../../../machines/ansible/run/inputs.ts";
+import { Leash } from "../../../machines/ansible/run/leash.ts";
+
+const root = mkdtempSync(join(tmpdir(), "kubactor-test-"));
+afterAll(() => rmSync(root, { recursive: true }));
+const never = new AbortController().signal;
+
+test("a folder in use is neither taken nor swept, and that of a dead run is swept", async () => {
+  const [live, dead] = [
+    await Leash.take(join(root, "runs/live"), never),
+    await Leash.take(join(root, "runs/dead"), never),
+  ];
+  writeFileSync(join(dead.folder, "secret"), "");
+  dead.drop();
+  await Leash.sweep(join(root, "runs"));
+  expect([live.folder, dead.folder].map((folder) => existsSync(folder))).toEqual([true, false]);
+  expect(statSync(live.folder).mode & 0o777).toBe(0o700);
+  await expect(Leash.take(live.folder, AbortSignal.timeout(100))).rejects.toThrow("aborted");
+  await live.release();
+  expect(existsSync(live.folder)).toBe(false);
+});
+
+test("Ansible gets absolute paths, the project's roles, and a direct way to the proxy", () => {
+  mkdirSync(join(root, "roles"));
+  const flags = options.parse({ ansibleRolesPath: "more", ansibleCollectionsPath: "galaxy" });
+  const env = withFlags({ ANSIBLE_ROLES_PATH: "/beaten", ANSIBLE_INVENTORY: "hosts", NO_PROXY: "example.com" }, flags);
+  expect(environmentFor({ env, projects: [root] })).toMatchObject({
+    ANSIBLE_ROLES_PATH: `${process.cwd()}/more:${root}/roles`,
+    ANSIBLE_COLLECTIONS_PATH: `${process.cwd()}/galaxy`,
+    ANSIBLE_INVENTORY: `${process.cwd()}/hosts`,
+    no_proxy: "example.com,127.0.0.1",
+  });
+});
+
+test("the inputs follow the environment, and only their owner can read them", async () => {
+  const inputs = {
+    content: { role: "/roles/web" },
+    vars: { a: 1 },
+    kubeconfig: {},
+    verbosity: 3,
+    arguments: undefined,
+  };
+  const artifacts = { folder: join(root, "kept"), keep: 4 };
+  const { args } = await prepare(join(root, "a"), { ...inputs, artifacts, env: { VIRTUAL_ENV: "/venv" } });
+  expect(args.slice(4)).toEqual([
+    "--role=web",
+    "--roles-path=/roles",
+    "--hosts=localhost",
+    "-vvv",
+    `--artifact-dir=${artifacts.folder}`,
+    "--rotate-artifacts=4",
+  ]);
+  expect(readFileSync(join(root, "a/inventory/hosts.json"), "utf8")).toContain('"/venv/bin/python3"');
+  expect(statSync(join(root, "a/env/extravars")).mode & 0o777).toBe(0o600);
+
+  await prepare(join(root, "b"), { ...inputs, artifacts: undefined, env: { ANSIBLE_INVENTORY: "/hosts" } });
+  expect(existsSync(join(root, "b/inventory"))).toBe(false);
+});

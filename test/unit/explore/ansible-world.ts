@@ -1,0 +1,70 @@
+import { defineOperator } from "kubactor";
+import { controllerFor } from "../../../machines/ansible/controller.ts";
+import { options } from "../../../machines/ansible/options.ts";
+import { Relay } from "../../../machines/ansible/proxy/relay.ts";
+import type { Order } from "../../../machines/ansible/run/runner.ts";
+import { Secrets } from "../../../machines/ansible/run/secrets.ts";
+import type { Verdict } from "../../../machines/ansible/run/verdict.ts";
+import { settingsOf } from "../../../machines/ansible/settings.ts";
+import { watchIn } from "../../../machines/ansible/watches/schema.ts";
+import { kindIn } from "../../fixtures/ansible/kinds.ts";
+import { ROOT } from "../../support/cli.ts";
+
+export const Site = kindIn("example.com", "Site");
+export const FINALIZER = { name: "example.com/farewell", vars: { leaving: true } };
+export const counts = (changed = 0, completion = "2030-01-01T00:00:00.5") => ({
+  ok: 2,
+  changed,
+  skipped: 0,
+  failures: 0,
+  completion,
+});
+
+/** Resolves to the answer's status and object. */
+export type Api = (method: string, path: string, body?: object) => Promise<{ status: number; object: any }>;
+/** What it does through `stranger` is done by someone else during the run. */
+export type Playbook = (order: Order, api: Api, stranger: Api) => Verdict | Promise<Verdict>;
+
+export function settingsFor(entry: object = {}, flags: object = {}) {
+  const places = { projects: [`${ROOT}test/fixtures/ansible`], env: {} };
+  const watch = watchIn(places).parse({ group: "example.com", version: "v1", kind: "Site", role: "site", ...entry });
+  return settingsOf(watch, options.parse({ maxConcurrentReconciles: 2, ...flags }), {});
+}
+
+/** The real controller and relay, with a function in place of Ansible. */
+export function operatorOf(playbook: Playbook, entry: object = {}, flags: object = {}) {
+  const settings = settingsFor(entry, flags);
+  return defineOperator({
+    controllers({ connection }) {
+      const relay = new Relay(connection, true);
+      return [
+        controllerFor(settings, async (order) => {
+          const { resource: owner, signal } = order;
+          const apiOf =
+            (witness?: Order["witness"]): Api =>
+            async (method, path, given) => {
+              const headers = {
+                "content-type": method === "PATCH" ? "application/merge-patch+json" : "application/json",
+              };
+              const call = { method, path, headers, body: Buffer.from(given ? JSON.stringify(given) : ""), signal };
+              const { status, body } = await relay.pass(call, { owner, witness, signal, secrets: new Secrets() });
+              return { status, object: JSON.parse((body as Buffer).toString()) };
+            };
+          return playbook(order, apiOf(order.witness), apiOf());
+        }),
+      ];
+    },
+  });
+}
+
+/** As kubernetes.core.k8s does with a ConfigMap. Resolves to whether it wrote. */
+export async function ensure(api: Api, name: string, data: object, namespace = "default") {
+  const maps = `/api/v1/namespaces/${namespace}/configmaps`;
+  const { status, object } = await api("GET", `${maps}/${name}`);
+  if (JSON.stringify(object.data) === JSON.stringify(data)) return false;
+  const written = await (status === 404
+    ? api("POST", maps, { metadata: { name }, data })
+    : api("PATCH", `${maps}/${name}`, { data }));
+  if (written.status >= 300) throw new Error(written.object.message);
+  return true;
+}
