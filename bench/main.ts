@@ -1,6 +1,7 @@
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { ansible } from "./ansible.ts";
+import { endpoints } from "./endpoints.ts";
 import { Cluster, type Figures } from "./harness.ts";
 import { passwords } from "./passwords.ts";
 import { certificates, sharing, strangers } from "./secretgen.ts";
@@ -8,7 +9,7 @@ import { simulation } from "./simulation.ts";
 import { startUp } from "./start-up.ts";
 import { visualizer } from "./visualizer.ts";
 
-const BENCHMARKS = [startUp, passwords, certificates, sharing, strangers, ansible, simulation, visualizer];
+const BENCHMARKS = [startUp, passwords, certificates, sharing, strangers, ansible, endpoints, simulation, visualizer];
 
 const { values, positionals } = parseArgs({
   options: { runs: { type: "string", default: "3" }, size: { type: "string", default: "1000" } },

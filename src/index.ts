@@ -12,4 +12,5 @@ export type { Condition, KubeObject, LabelSelector } from "./resource/object.ts"
 export { externalResource, type ObjectOf, type Resource } from "./resource/resource.ts";
 export type { Right } from "./resource/right.ts";
 export { again, type TaskArgs } from "./resource/task.ts";
+export { defineGenerator, type GeneratorContext } from "./runtime/generator.ts";
 export { type DevContext, type DevSetUp, defineOperator, type Operator } from "./runtime/operator.ts";

@@ -23,7 +23,8 @@ export async function loadAll(names: readonly string[], command: Command): Promi
   const modules: Loaded[] = [];
   for (const name of names) {
     const loaded = await load(name);
-    if (loaded.operator.options) addFlags(command, loaded.operator.options, name);
+    const options = (command.name() === "generate" ? loaded.operator.generator : loaded.operator)?.options;
+    if (options) addFlags(command, options, name);
     modules.push(loaded);
   }
   return modules;

@@ -85,6 +85,11 @@ export function createProgram(): Command {
   withControllers("verify")
     .description("check the charts of controllers for dead ends and the like; fails on a finding")
     .action(async (_, flags) => (await import("./verify.ts")).verify(modules, flags));
+  connecting(program.command("generate"), "the namespace to read")
+    .description("print the objects that an operator's generator makes from what is in the cluster")
+    .argument("<controller>", CONTROLLERS)
+    .addOption(new Option("-o, --output <format>").choices(["yaml", "json"]).default("yaml"))
+    .action(async (_, flags) => (await import("./generate.ts")).generate(modules, flags));
 
   const onObject = (name: string): Command => connecting(program.command(name), "the resource's namespace");
   onObject("send")

@@ -7,7 +7,7 @@ import {
   type ObjectName,
   type UnknownObject,
 } from "../resource/object.ts";
-import { type Body, isApplied, managerOf, withHash } from "./applied.ts";
+import { type Body, isApplied, isOurApply, managerOf, withHash } from "./applied.ts";
 import type { Cached } from "./cache.ts";
 import type { ObjectRequest } from "./client.ts";
 import { hasStatus } from "./errors.ts";
@@ -72,7 +72,7 @@ export class Children {
   async apply(
     kind: Kind,
     draft: Draft<UnknownObject>,
-    options: { adopt?: boolean; recreate?: boolean },
+    options: { adopt?: boolean; recreate?: boolean; inherit?: boolean },
   ): Promise<KubeObject> {
     const body = withHash(await this.#bodyOf(kind, draft));
     const what = `${kind.kind} ${keyOf(body.metadata)}`;
@@ -81,6 +81,7 @@ export class Children {
       if (live) this.#checkTakeable(live, what, options.adopt);
       if (live && isApplied(live, body, managerOf(this.#parent.controller))) return live;
       try {
+        if (live && options.inherit) live = await this.#inherit(kind, live);
         return await this.#applyTo(kind, body, live);
       } catch (error) {
         const replaced = hasStatus(error, 409) || (hasStatus(error, 422) && error.fields.includes("metadata.uid"));
@@ -203,6 +204,16 @@ export class Children {
       query: { force: "true" },
       body: { ...body, metadata: { ...body.metadata, ...precondition } },
     });
+  }
+
+  /** A predecessor is whoever wrote the owner references of a child that we have never applied. */
+  async #inherit(kind: Kind, live: KubeObject): Promise<KubeObject> {
+    const { managedFields: entries = [], resourceVersion } = live.metadata;
+    const predecessor = entries.find(({ fieldsV1 }) => JSON.stringify(fieldsV1 ?? {}).includes('"f:ownerReferences"'));
+    if (!predecessor || !isOurs(live, this.#parent) || entries.some(isOurApply)) return live;
+    const ours = { ...predecessor, manager: managerOf(this.#parent.controller), operation: "Apply" };
+    const metadata = { resourceVersion, managedFields: entries.map((entry) => (entry === predecessor ? ours : entry)) };
+    return this.write(kind, live.metadata, { method: "PATCH", patch: "merge", body: { metadata } });
   }
 
   /** Marks a child that a predecessor made, or that remembers another UID, and changes nothing else. */

@@ -91,12 +91,15 @@ export interface Kube {
    * Makes a child match `draft` by server-side apply, with no request if the cached child already does.
    * An object that is not ours is refused; `adopt` takes one that nothing else controls.
    * Changing an immutable field throws `TerminalError`; with `recreate` the child is deleted and made anew, if a dry run allows.
+   * With `inherit`, the fields that a predecessor wrote become ours, so those that `draft` lacks are removed.
    */
   apply<T extends KubeObject, D>(
     kind: Kind<T, D>,
     draft: NoInfer<D>,
-    options?: { adopt?: boolean; recreate?: boolean },
+    options?: { adopt?: boolean; recreate?: boolean; inherit?: boolean },
   ): Promise<T>;
+  /** Whether an object is a child of this resource, as `apply` and `delete` judge it. */
+  isOurs(object: KubeObject): Promise<boolean>;
   /** Creates a child unless an object of its name exists, whoever made that. Returns what is stored. */
   create<T extends KubeObject, D>(kind: Kind<T, D>, draft: NoInfer<D>): Promise<T>;
   /** Merge-patches any object, ours or not. */

@@ -4,6 +4,7 @@ import type { z } from "zod";
 import type { Controller } from "../core/controller.ts";
 import type { Connection } from "../kube/connection.ts";
 import type { Manifest } from "../resource/policy.ts";
+import type { ManifestGenerator } from "./generator.ts";
 
 export interface OperatorContext<TOptions> {
   options: TOptions;
@@ -46,6 +47,8 @@ export interface OperatorDefinition<TOptions extends z.ZodObject = z.ZodObject> 
   deployed?(this: void, deployment: { image: string }): Partial<z.input<TOptions>>;
   /** Starts what the examples need under `kubactor dev`. It is called once, and outlasts reloads. */
   dev?(this: void, context: DevContext<z.output<TOptions>>): Promise<DevSetUp>;
+  /** What `kubactor generate` runs. */
+  generator?: ManifestGenerator;
 }
 
 // A registered symbol, so that the mark holds when a module brings its own copy of kubactor.

@@ -1,6 +1,7 @@
 import type { CacheSpec } from "../kube/cache.ts";
 import { Children, type Parent } from "../kube/children.ts";
 import type { Query } from "../kube/client.ts";
+import { isOurs } from "../kube/ownership.ts";
 import { orAbort } from "../kube/time.ts";
 import { Unowned } from "../kube/unowned.ts";
 import type { Change, Kube, ListOptions, WatchOptions } from "../resource/kube.ts";
@@ -39,6 +40,7 @@ export function createKube({ store, accounts, recorder, notices }: Stage, caller
     async apply(kind, draft, options = {}) {
       return copyOf(kind, await children.apply(kind, draft as Draft<UnknownObject>, options));
     },
+    isOurs: async (object) => isOurs(object, caller),
     async create(kind, draft) {
       return copyOf(kind, await children.create(kind, draft as Draft<UnknownObject>));
     },

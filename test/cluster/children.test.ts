@@ -211,6 +211,18 @@ describe("apply", () => {
     });
   });
 
+  test("inherits a predecessor's fields if told to, and no one else's", async () => {
+    const world = await createWorld();
+    const { kube } = await kubeOf(world, [ConfigMap]);
+    const { apiVersion, kind, metadata } = await world.get(Widget, "owner");
+    const ownerReferences = [{ apiVersion, kind, name: "owner", uid: metadata.uid, controller: true }];
+    const old = await world.create(ConfigMap, "old", { metadata: { ownerReferences }, data: { stale: "1" } });
+    await world.kubectl("patch", "configmap", "old", "-p", '{"data": {"theirs": "1"}}');
+    expect([await kube.isOurs(old), await kube.isOurs(await world.create(ConfigMap, "free"))]).toEqual([true, false]);
+    const applied = await kube.apply(ConfigMap, { metadata: { name: "old" }, data: { ours: "1" } }, { inherit: true });
+    expect(applied.data).toEqual({ ours: "1", theirs: "1" });
+  });
+
   test("does not write to a stranger's object that replaced our child behind the cache's back", async () => {
     const world = await createWorld();
     const { kube } = await kubeOf(world, [ConfigMap]);

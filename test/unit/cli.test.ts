@@ -31,6 +31,13 @@ test("crds prints one document for each kind, with no cluster", async () => {
   expect(code).toBe(0);
 });
 
+test("generate refuses an operator with no generator", async () => {
+  expect(await runCli(["generate", "website"])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("website has no generator"),
+  });
+});
+
 test.for(["thing.ts", "thing.js"])(
   "%s loads from any folder, and words that YAML 1.1 would misread are quoted",
   async (name) => {

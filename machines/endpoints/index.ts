@@ -1,0 +1,4 @@
+import { endpointsOperator } from "./operator.ts";
+import { network } from "./probes/send.ts";
+
+export default endpointsOperator(network());

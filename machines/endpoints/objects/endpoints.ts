@@ -1,0 +1,80 @@
+import { EndpointSlice, Endpoints, type Kube, Service } from "kubactor";
+import { canonical, familyOf } from "../plan/address.ts";
+import { shortHash, type Target } from "../plan/plan.ts";
+import { LABEL } from "../plan/ports.ts";
+import { isHandedOver, isStrangers } from "./service.ts";
+
+const SERVICE_NAME = "kubernetes.io/service-name";
+const MANAGED_BY = { "endpointslice.kubernetes.io/managed-by": "endpoints.kubactor.dev" };
+const SKIP_MIRROR = { "endpointslice.kubernetes.io/skip-mirror": "true" };
+
+/** Hosts that are reached at the same port. */
+interface Group {
+  key: string;
+  port: { name: string; protocol: string; port: number };
+  hosts: string[];
+}
+
+/** Makes the EndpointSlices and the Endpoints of a Service list just these targets. */
+export async function syncEndpoints(kube: Kube, name: string, targets: readonly Target[]): Promise<void> {
+  if (!LABEL.test(name)) throw new Error("There is no Service to publish hosts for.");
+  const service = await kube.get(Service, name);
+  if (service && (await isStrangers(kube, service))) {
+    // Whatever bears its name would send its clients to our hosts.
+    await kube.prune(EndpointSlice, { keep: [] });
+    await kube.prune(Endpoints, { keep: [] });
+    throw new Error("No host is published while the Service is someone else's.");
+  }
+
+  // The slices come first: once the Endpoints say so, Kubernetes removes the ones that it mirrored from them.
+  const slices: EndpointSlice[] = [];
+  for (const addressType of ["IPv4", "IPv6"]) {
+    for (const { key, port, hosts } of groupsOf(targets.filter(({ host }) => familyOf(host) === addressType))) {
+      const metadata = {
+        name: `${name}-${shortHash(`${name} ${addressType} ${key}`)}`,
+        labels: { [SERVICE_NAME]: name, ...MANAGED_BY },
+      };
+      const endpoints = hosts.map((host) => ({ addresses: [host], conditions: { ready: true } }));
+      slices.push(await kube.apply(EndpointSlice, { metadata, addressType, ports: [port], endpoints }));
+    }
+  }
+  await kube.prune(EndpointSlice, { keep: slices });
+
+  const subsets = groupsOf(targets).map(({ port, hosts }) => ({
+    addresses: hosts.map((ip) => ({ ip })),
+    ports: [{ ...port, name: port.name || undefined }],
+  }));
+  const stored = await kube.apply(
+    Endpoints,
+    { metadata: { name, labels: SKIP_MIRROR }, subsets },
+    { adopt: service && isHandedOver(service) },
+  );
+  // An empty list has no owner, so an apply does not notice that someone has filled it.
+  if (subsets.length === 0 && stored.subsets?.length) await kube.patch(Endpoints, name, { subsets: null });
+}
+
+/** The targets that the Endpoints of this name list as ready, whoever wrote them. */
+export async function listedTargets(kube: Kube, name: string, targets: readonly Target[]): Promise<Target[]> {
+  const { subsets = [] } = (await kube.get(Endpoints, name)) ?? {};
+  const listed = subsets.map(({ addresses = [], ports = [] }) => ({
+    hosts: new Set(addresses.map(({ ip }) => canonical(ip))),
+    ports: new Set(ports.map(({ port, protocol = "TCP" }) => `${port}/${protocol}`)),
+  }));
+  return targets.filter(({ host, port }) =>
+    listed.some(({ hosts, ports }) => hosts.has(host) && ports.has(`${port.targetPort}/${port.protocol}`)),
+  );
+}
+
+function groupsOf(targets: readonly Target[]): Group[] {
+  const groups = new Map<string, Group>();
+  for (const {
+    host,
+    port: { name, protocol, targetPort },
+  } of targets) {
+    const key = `${name} ${targetPort}/${protocol}`;
+    const group = groups.get(key) ?? { key, port: { name, protocol, port: targetPort }, hosts: [] };
+    groups.set(key, group);
+    group.hosts.push(host);
+  }
+  return [...groups.values()];
+}

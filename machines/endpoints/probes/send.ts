@@ -1,0 +1,73 @@
+import { getSystemErrorMap } from "node:util";
+import { probeGrpc } from "./grpc.ts";
+import { probeHttp } from "./http.ts";
+import { type Attempt, type Cancel, type Probe, type Route, type Socket, Unhealthy } from "./probe.ts";
+import { probeTcp } from "./tcp.ts";
+import { probeUdp } from "./udp.ts";
+
+export type Outcome =
+  | { is: "success" }
+  /** `silent` is a failure that took the whole timeout. `void` is the operator's own, and says nothing of the host. */
+  | { is: "failure" | "silent" | "void"; failure: string };
+
+/** Makes what is called once for each probe of a socket. */
+export type Transport = (socket: Socket, probe: Probe) => Attempt;
+
+/** With this, the verdicts of the most targets that a resource may have fit into its context. */
+const LONGEST_FAILURE = 72;
+const EXHAUSTION = ["EMFILE", "ENFILE", "ENOBUFS", "ENOMEM"];
+const SYSTEM_ERRORS = new Map(getSystemErrorMap().values());
+
+export function network(route: Route = (socket) => socket): Transport {
+  return (socket, probe) =>
+    probe.kind === "http"
+      ? probeHttp(socket, probe, route)
+      : probe.kind === "grpc"
+        ? probeGrpc(socket, probe.service, route)
+        : probe.kind === "udp"
+          ? probeUdp(route(socket), probe.data)
+          : probeTcp(route(socket));
+}
+
+/** Unless it is cancelled, calls `hear` once: later, and with its socket closed, but within `timeout` milliseconds. */
+export function sendProbe(
+  attempt: Attempt,
+  timeout: number,
+  timers: { after(delay: number, action: () => void): Cancel },
+  hear: (outcome: Outcome) => void,
+): Cancel {
+  let isOver = false;
+  let close: Cancel | undefined;
+  const cancel = (): void => {
+    if (isOver) return;
+    isOver = true;
+    disarm();
+    close?.();
+  };
+  const end = (outcome: Outcome): void => {
+    if (isOver) return;
+    cancel();
+    hear(outcome);
+  };
+  const disarm = timers.after(timeout, () => end({ is: "silent", failure: `no answer within ${timeout / 1000}s` }));
+  try {
+    close = attempt((error) => end(error ? outcomeOf(error) : { is: "success" }));
+  } catch (error) {
+    // Thrown from a timer, it would end the process.
+    queueMicrotask(() => end(outcomeOf(error)));
+  }
+  return cancel;
+}
+
+/** Node's own messages name local ports and quote the peer, so only the code is used. */
+function outcomeOf(error: unknown): Outcome {
+  const code = String((error as { code?: string | number }).code ?? "the connection failed");
+  const failure = error instanceof Unhealthy ? error.message : describe(code);
+  return { is: EXHAUSTION.includes(code) ? "void" : "failure", failure: failure.slice(0, LONGEST_FAILURE) };
+}
+
+function describe(code: string): string {
+  if (code.startsWith("HPE_")) return `the answer is not valid HTTP (${code})`;
+  if (code.startsWith("ERR_HTTP2_")) return `the answer is not valid gRPC (${code})`;
+  return /^(EPROTO$|ERR_SSL_|ERR_TLS_)/.test(code) ? `TLS failed (${code})` : (SYSTEM_ERRORS.get(code) ?? code);
+}

@@ -1,0 +1,9 @@
+import { connect } from "node:net";
+import type { Attempt, Socket } from "./probe.ts";
+
+export function probeTcp(to: Socket): Attempt {
+  return (end) => {
+    const socket = connect(to, () => end()).on("error", end);
+    return () => socket.destroy();
+  };
+}

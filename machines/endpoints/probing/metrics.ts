@@ -1,0 +1,52 @@
+import { Counter, Gauge, Histogram, type Registry } from "prom-client";
+import { withPort } from "../plan/address.ts";
+import type { ProberSettings, Roster } from "./prober.ts";
+
+type Entry = Roster["entries"][number];
+
+const COUNTERS: [name: string, help: string, valueOf: (entry: Entry) => number | undefined][] = [
+  ["cep_num_checked", "Probes sent.", ({ check, history }) => check.probe && history.succeeded + history.failed],
+  ["cep_num_check_successful", "Probes that succeeded.", ({ history }) => history.succeeded],
+  ["cep_num_check_failed", "Probes that failed.", ({ check, history }) => check.probe && history.failed],
+];
+
+/** The counters are read from the rosters at each scrape, so no series outlives its host or its resource. */
+export function registerMetrics(registry: Registry, rosters: () => ReadonlySet<Roster>): ProberSettings["onProbe"] {
+  const registers = [registry];
+  for (const [name, help, valueOf] of COUNTERS) {
+    new Counter({
+      name,
+      help,
+      labelNames: ["name", "namespaces", "instance", "probe"],
+      registers,
+      collect(): void {
+        this.reset();
+        for (const { metadata, entries } of rosters()) {
+          for (const entry of entries) {
+            const instance = withPort(entry.target.host, entry.target.port.targetPort);
+            const probe = entry.check.probe?.kind ?? "";
+            const value = valueOf(entry);
+            if (value !== undefined) {
+              this.inc({ name: metadata.name, namespaces: metadata.namespace, instance, probe }, value);
+            }
+          }
+        }
+      },
+    });
+  }
+  new Gauge({
+    name: "cep_num_cpes",
+    help: "ClusterEndpoints being served.",
+    registers,
+    collect(): void {
+      this.set(rosters().size);
+    },
+  });
+  const durations = new Histogram({
+    name: "cep_check_duration_seconds",
+    help: "How long one probe took.",
+    labelNames: ["probe"],
+    registers,
+  });
+  return (probe, seconds) => durations.observe({ probe }, seconds);
+}

@@ -1,0 +1,59 @@
+import type { StatusPatch, Summary } from "kubactor";
+import { type Facts, isUndecided, together, troubles } from "./facts.ts";
+import type { Plan } from "./plan/plan.ts";
+import type { ClusterEndpoint } from "./resource.ts";
+
+type Status = StatusPatch<NonNullable<ClusterEndpoint["status"]>>;
+type Condition = NonNullable<NonNullable<Status["conditions"]>[string]>;
+
+const met = (reason: string, message: string): Condition => ({ status: "True", reason, message });
+const unmet = (reason: string, message: string): Condition => ({ status: "False", reason, message });
+const UNKNOWN: Condition = { status: "Unknown", reason: "Pending", message: "" };
+
+/** endpoints-operator's phase, and its conditions in its order. `statusOf` fills in the two about syncing. */
+export function projection({ phase, ready, problem, paused, observedGeneration }: Summary): Status {
+  return {
+    phase: problem ? "UnHealthy" : (phase ?? "Pending"),
+    observedGeneration,
+    conditions: {
+      Initialized: met("Initialized", "cluster endpoints has been initialized"),
+      SyncServiceReady: UNKNOWN,
+      SyncEndpointReady: UNKNOWN,
+      Ready:
+        ready && !problem
+          ? met("Ready", "ClusterEndpoint is available now")
+          : unmet("NotReady", "ClusterEndpoint is not available now"),
+      Stalled: problem && met(problem.reason, problem.message),
+      Paused: paused ? met("Paused", "The kubactor.dev/paused annotation is set.") : undefined,
+    },
+  };
+}
+
+export function statusOf(plan: Plan, facts: Facts): Status {
+  const { health, serviceError } = facts;
+  return {
+    hosts: plan.targets.map(({ id, host, port }) => ({
+      host,
+      portName: port.name || undefined,
+      targetPort: port.targetPort,
+      health: health[id] ? (health[id].healthy ? "Healthy" : "UnHealthy") : "Pending",
+      lastFailure: health[id]?.failure,
+    })),
+    conditions: {
+      SyncServiceReady:
+        serviceError === undefined
+          ? met("SyncServiceReady", "sync service successfully")
+          : unmet("ServiceSyncError", serviceError),
+      SyncEndpointReady: endpointsCondition(plan, facts),
+    },
+  };
+}
+
+function endpointsCondition(plan: Plan, { health, endpointsError }: Facts): Condition {
+  if (endpointsError !== undefined) return unmet("EndpointSyncError", endpointsError);
+  const found = troubles(plan, health);
+  if (found.length > 0) return unmet("EndpointSyncPortError", together(found));
+  return isUndecided(plan, health)
+    ? { ...UNKNOWN, message: "waiting for the first probes" }
+    : met("SyncEndpointReady", "sync endpoint successfully");
+}

@@ -1,0 +1,33 @@
+import { stringify } from "yaml";
+import { Client } from "../kube/client.ts";
+import { connect } from "../kube/connect.ts";
+import { realEnvironment } from "../kube/time.ts";
+import type { ListOptions } from "../resource/kube.ts";
+import type { Kind, KubeObject } from "../resource/object.ts";
+import type { GeneratorContext } from "../runtime/generator.ts";
+import type { Loaded } from "./load.ts";
+import { readFlags } from "./operator-flags.ts";
+import type { ConnectionFlags } from "./target.ts";
+
+export async function generate(
+  [module]: readonly Loaded[],
+  flags: ConnectionFlags & { output: string },
+): Promise<void> {
+  const generator = module?.operator.generator;
+  if (!generator) throw new Error(`${module?.name} has no generator, so there is nothing to print.`);
+  const options = readFlags(generator.options, flags);
+  const connection = await connect(flags);
+  const client = new Client(connection, realEnvironment());
+  const own = flags.namespace ?? connection.namespace;
+  const kube: GeneratorContext<unknown>["kube"] = {
+    get: (kind, name, namespace = own) => client.get(kind, { name, namespace }),
+    list: <T extends KubeObject>(kind: Kind<T>, { namespace = own, selector }: ListOptions = {}) =>
+      client.list({ kind, selector, namespace: namespace === "*" ? undefined : namespace }) as Promise<T[]>,
+  };
+  const documents = (await generator.generate({ options, namespace: own, kube })).map((manifest) =>
+    flags.output === "json"
+      ? `${JSON.stringify(manifest, null, 2)}\n`
+      : stringify(manifest, { version: "1.1", lineWidth: 0, aliasDuplicateObjects: false }),
+  );
+  process.stdout.write(documents.join(flags.output === "json" ? "" : "---\n"));
+}
