@@ -4,6 +4,7 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   resolve: {
     alias: {
+      "kubactor/operands": fileURLToPath(new URL("src/operands/index.ts", import.meta.url)),
       "kubactor/testing": fileURLToPath(new URL("src/testing/index.ts", import.meta.url)),
       kubactor: fileURLToPath(new URL("src/index.ts", import.meta.url)),
     },

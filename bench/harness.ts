@@ -150,12 +150,17 @@ export class Cluster {
   }
 
   /** How many writes to these resources the API server has been asked for, by its own count. Dry runs store nothing. */
-  async writes(...resources: string[]): Promise<number> {
+  writes(...resources: string[]): Promise<number> {
+    return this.requests(/dry_run="".*verb="(POST|PUT|PATCH|APPLY|DELETE)"/, ...resources);
+  }
+
+  /** The same for the requests whose labels in the server's metrics match. */
+  async requests(labels: RegExp, ...resources: string[]): Promise<number> {
     let text = "";
     for await (const chunk of (await this.#connection.send({ method: "GET", path: "/metrics" })).body) text += chunk;
     return text
       .split("\n")
-      .filter((line) => /^apiserver_request_total\{.*dry_run="".*verb="(POST|PUT|PATCH|APPLY|DELETE)"/.test(line))
+      .filter((line) => line.startsWith("apiserver_request_total{") && labels.test(line))
       .filter((line) => resources.some((resource) => line.includes(`,resource="${resource}"`)))
       .reduce((sum, line) => sum + Number(line.split(" ").at(-1)), 0);
   }

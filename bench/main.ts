@@ -3,13 +3,25 @@ import { parseArgs } from "node:util";
 import { ansible } from "./ansible.ts";
 import { endpoints } from "./endpoints.ts";
 import { Cluster, type Figures } from "./harness.ts";
+import { operands } from "./operands.ts";
 import { passwords } from "./passwords.ts";
 import { certificates, sharing, strangers } from "./secretgen.ts";
 import { simulation } from "./simulation.ts";
 import { startUp } from "./start-up.ts";
 import { visualizer } from "./visualizer.ts";
 
-const BENCHMARKS = [startUp, passwords, certificates, sharing, strangers, ansible, endpoints, simulation, visualizer];
+const BENCHMARKS = [
+  startUp,
+  passwords,
+  certificates,
+  sharing,
+  strangers,
+  ansible,
+  endpoints,
+  operands,
+  simulation,
+  visualizer,
+];
 
 const { values, positionals } = parseArgs({
   options: { runs: { type: "string", default: "3" }, size: { type: "string", default: "1000" } },

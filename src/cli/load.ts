@@ -72,6 +72,7 @@ async function importFile(file: string, name: string): Promise<unknown> {
   // The module gets the running copies of these, so it works from any folder and no second copy can disagree with them.
   const virtualModules = {
     kubactor: await import("../index.ts"),
+    "kubactor/operands": await import("../operands/index.ts"),
     xstate: await import("xstate"),
     zod: await import("zod"),
   };

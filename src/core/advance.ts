@@ -86,9 +86,9 @@ export function withTasks(
   entered?: ReadonlySet<Node>,
 ): Checkpoint {
   const tasks: Record<string, TaskRecord> = {};
-  const active = isFinished(chart, checkpoint) ? [] : activeNodes(chart, checkpoint.state);
+  const active = new Set(isFinished(chart, checkpoint) ? [] : activeNodes(chart, checkpoint.state));
   for (const { id, node } of chart.tasks.values()) {
-    if (active.includes(node)) {
+    if (active.has(node)) {
       tasks[id] = (entered?.has(node) ? undefined : checkpoint.tasks[id]) ?? { runId: newId() };
     }
   }
@@ -126,9 +126,9 @@ export function markUnstarted(
 /** Gives each `after` of the active states a deadline, and drops all others. */
 export function withTimers(chart: Chart, checkpoint: Checkpoint, world: World): Checkpoint {
   const { timers } = withoutStaleTimers(chart, checkpoint);
-  const active = isFinished(chart, checkpoint) ? [] : activeNodes(chart, checkpoint.state);
+  const active = new Set(isFinished(chart, checkpoint) ? [] : activeNodes(chart, checkpoint.state));
   for (const timer of chart.timers.values()) {
-    if (!active.includes(timer.node) || timers[timer.id]) continue;
+    if (!active.has(timer.node) || timers[timer.id]) continue;
     put(timers, timer.id, arm(timer, { context: contextOf(checkpoint, world.observed), event: NO_EVENT }, world.now));
   }
   return { ...checkpoint, timers };

@@ -44,6 +44,8 @@ export interface Chart {
   /** The states that can be reached without it. */
   ordinary: ReadonlySet<Node>;
   handlesDeletion: boolean;
+  /** The active nodes of nested state values. A step asks for them a dozen times, and there may be hundreds. */
+  walked: WeakMap<object, Node[]>;
 }
 
 /** Throws on what cannot be indexed; `checkChart` looks for the rest. */
@@ -63,6 +65,7 @@ export function readChart(machine: AnyStateMachine): Chart {
     cleanUp: new Set([...reachableFrom(machine.root, () => true)].filter((node) => !ordinary.has(node))),
     ordinary,
     handlesDeletion: nodes.some((node) => handles(node, DELETING)),
+    walked: new WeakMap(),
   };
 }
 
@@ -72,7 +75,10 @@ export function isFragile({ work }: Task): boolean {
 }
 
 export function activeNodes(chart: Chart, state: StateValue): Node[] {
-  return activeIn(chart.machine.root, state);
+  if (typeof state !== "object" || state === null) return activeIn(chart.machine.root, state);
+  const nodes = chart.walked.get(state) ?? activeIn(chart.machine.root, state);
+  chart.walked.set(state, nodes);
+  return nodes;
 }
 
 function tasksIn(node: Node): Task[] {

@@ -8,10 +8,10 @@ import {
   initialTransition,
   transition,
 } from "xstate";
-import { CHANGED, type Chart, DELETING, DEPENDENTS } from "./chart.ts";
+import { activeNodes, CHANGED, type Chart, DELETING, DEPENDENTS } from "./chart.ts";
 import { refusalOf, unsupported } from "./check-chart.ts";
 import type { Checkpoint } from "./checkpoint.ts";
-import { activeIn, type Node, pathOf, takes, valueOf } from "./nodes.ts";
+import { type Node, pathOf, takes, valueOf } from "./nodes.ts";
 
 /** Where a machine is. The context includes what the runtime supplies. */
 export type Position = Pick<Checkpoint, "state" | "historyStates"> & { context: Record<string, unknown> };
@@ -69,7 +69,7 @@ export function createInterpreter(chart: Chart): Interpreter {
 
   const snapshotOf = ({ state, context, historyStates }: Position): AnyMachineSnapshot =>
     machine.resolveState({
-      value: valueOf(chart.machine.root, activeIn(chart.machine.root, state)),
+      value: valueOf(chart.machine.root, activeNodes(chart, state)),
       context,
       historyValue: Object.fromEntries(
         Object.entries(historyStates).map(([path, remembered]) => [derived(path).id, remembered.map(derived)]),

@@ -77,8 +77,8 @@ export function activeIn(node: Node, value: unknown): Node[] {
   const inner: Record<string, unknown> | undefined =
     typeof value === "string" ? { [value]: {} } : isRecord(value) ? value : undefined;
   const keys = Object.keys(inner ?? {});
-  const children = childrenOf(node).filter((child) => keys.includes(child.key));
-  const unknown = keys.find((key) => !children.some((child) => child.key === key));
+  const children = childrenOf(node).filter((child) => inner && Object.hasOwn(inner, child.key));
+  const unknown = keys.find((key) => !Object.hasOwn(node.states, key) || node.states[key]?.type === "history");
   if (unknown !== undefined) throw new Error(`the machine has no state ${[...node.path, unknown].join(".")}`);
   const expected = node.type === "compound" ? 1 : childrenOf(node).length;
   if (!inner || children.length !== expected) {

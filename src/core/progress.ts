@@ -4,6 +4,7 @@ import { isCleaningUp, withoutStaleTimers, withTasks } from "./advance.ts";
 import { activeNodes, type Chart } from "./chart.ts";
 import { type Checkpoint, FORMAT, parseCheckpoint } from "./checkpoint.ts";
 import type { Effect } from "./draft.ts";
+import { refitted } from "./elastic.ts";
 import { type JsonObject, toJson } from "./json.ts";
 import { canCoexist, isWithin, type Node, valueOf } from "./nodes.ts";
 import type { Hold } from "./regions.ts";
@@ -56,10 +57,10 @@ export function open(
     else {
       remedy = `${migrate ? "Make migrate lift" : "Add a migrate that lifts"} this from version ${version} to ${chart.version}`;
     }
-    const state = valueOf(chart.machine.root, activeNodes(chart, lifted.state));
+    const state = valueOf(chart.machine.root, activeNodes(chart, refitted(chart.machine.root, lifted.state)));
     const restored = uid !== object.uid;
     // A backup taken during clean-up must not go on to destroy what the restored object stands for.
-    if (restored && !object.deleting && isCleaningUp(chart, lifted)) return {};
+    if (restored && !object.deleting && isCleaningUp(chart, { ...lifted, state })) return {};
 
     const observed = restored ? undefined : lifted.observed;
     const context = toJson(lifted.context, "context") as JsonObject;

@@ -51,9 +51,10 @@ export function summarize(chart: Chart, standing: Standing): Summary {
   const tagged = (tag: string): boolean => active.some((node) => node.tags.includes(tag));
   const failures = Object.values(checkpoint?.tasks ?? {}).filter(({ error }) => error !== undefined);
   const failure = failures.find(({ terminal }) => terminal) ?? failures[0];
+  const errors = shorten([...new Set([failure, ...failures].map((record) => record?.error))].join(" "));
   const problem = stall
     ? { reason: stall.reason, message: shorten(stall.message) }
-    : failure && { reason: failure.terminal ? "TerminalError" : "TaskFailed", message: failure.error ?? "" };
+    : failure && { reason: failure.terminal ? "TerminalError" : "TaskFailed", message: errors };
   const stalled = stall !== undefined || failure?.terminal === true || tagged("stalled");
   const phase = metaOf(active, "phase") ?? active[1]?.key;
   return {

@@ -160,6 +160,8 @@ class Stepper {
         blocked.find((earlier) => earlier.report.runId === report.runId)?.stall ??
         attempt(() => {
           const heard = deliver(this.#draft, report, this.#before.settled, this.#seen.now);
+          // The macrostep that took it has ended by evaluating `always`.
+          this.#alwaysEvaluated ||= heard;
           this.#rested ||= !heard && this.#before.settled?.tasks[report.task.id]?.runId !== report.runId;
         });
       if (stall) blocked.push({ report, stall });

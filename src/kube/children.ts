@@ -105,9 +105,9 @@ export class Children {
   }
 
   /** Resolves to whether we have no child of this name any more. */
-  async delete(kind: Kind, name: ObjectName): Promise<boolean> {
+  async delete(kind: Kind, name: ObjectName, foreground?: boolean): Promise<boolean> {
     const live = await this.#store.get(kind, name, this.#parent.signal);
-    return live && isOurs(live, this.#parent) ? this.#remove(kind, live) : true;
+    return live && isOurs(live, this.#parent) ? this.#remove(kind, live, foreground) : true;
   }
 
   async prune(kind: Kind, keep: readonly ObjectName[]): Promise<void> {
@@ -228,7 +228,7 @@ export class Children {
     return this.write(kind, metadata, { method: "PATCH", patch: "merge", body: { metadata: patch } });
   }
 
-  async #remove(kind: Kind, { metadata }: KubeObject): Promise<boolean> {
-    return metadata.deletionTimestamp ? false : this.#store.delete(kind, metadata, this.#parent);
+  async #remove(kind: Kind, { metadata }: KubeObject, foreground?: boolean): Promise<boolean> {
+    return metadata.deletionTimestamp ? false : this.#store.delete(kind, metadata, this.#parent, foreground);
   }
 }

@@ -122,12 +122,15 @@ export class Store {
   }
 
   /** Deletes exactly this object, never a later one of its name. Resolves to whether it is gone. */
-  async delete(kind: Kind, metadata: Metadata, writer: Writer): Promise<boolean> {
+  async delete(kind: Kind, metadata: Metadata, writer: Writer, foreground?: boolean): Promise<boolean> {
     const finished = writer.writing?.(kind, metadata);
     let gone = false;
     let lingering: KubeObject | undefined;
     try {
-      const body = { preconditions: { uid: metadata.uid }, propagationPolicy: "Background" };
+      const body = {
+        preconditions: { uid: metadata.uid },
+        propagationPolicy: foreground ? "Foreground" : "Background",
+      };
       const answer = await this.client
         .request(kind, metadata, { method: "DELETE", body, signal: writer.signal })
         // A conflict means that the name is another object's by now.

@@ -109,8 +109,11 @@ export interface Kube {
     patch: NoInfer<MergePatch<T>>,
     namespace?: string,
   ): Promise<T>;
-  /** Deletes a child if it exists and is ours. Resolves to whether it is gone, which finalizers may delay. */
-  delete(kind: Kind, name: string, namespace?: string): Promise<boolean>;
+  /**
+   * Deletes a child if it exists and is ours. Resolves to whether it is gone, which finalizers may delay.
+   * With `foreground` it stays until its own children, such as Pods, are gone.
+   */
+  delete(kind: Kind, name: string, namespace?: string, options?: { foreground?: boolean }): Promise<boolean>;
   /** Deletes our children of this kind but those in `keep`: names, or objects such as `apply` returns. */
   prune(kind: Kind, options: { keep: Iterable<string | ObjectName | KubeObject> }): Promise<void>;
   /**
@@ -125,7 +128,7 @@ export interface Kube {
   readonly unowned: {
     apply<T extends KubeObject, D>(kind: Kind<T, D>, draft: NoInfer<D>): Promise<T>;
     create: Kube["create"];
-    delete: Kube["delete"];
+    delete(kind: Kind, name: string, namespace?: string): Promise<boolean>;
   };
   /** Reads with a ServiceAccount's rights in place of the controller's, by a token that is asked for and kept an hour. */
   as(serviceAccount: string): Promise<Reader>;

@@ -40,6 +40,8 @@ export interface StateMeta<TContext> {
   refusal?: string;
   /** The findings of `kubactor verify` that are intended in this state and those inside it, each with the reason. */
   waive?: Partial<Record<RuleName, string>>;
+  /** On a parallel state: a checkpoint with other regions is still read. New ones begin in their initial state. */
+  elastic?: boolean;
   [other: string]: unknown;
 }
 

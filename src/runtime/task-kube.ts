@@ -48,8 +48,8 @@ export function createKube({ store, accounts, recorder, notices }: Stage, caller
       const place = await children.place(kind, name, namespace);
       return copyOf(kind, await children.write(kind, place, { method: "PATCH", patch: "merge", body }));
     },
-    async delete(kind, name, namespace) {
-      return children.delete(kind, await children.place(kind, name, namespace));
+    async delete(kind, name, namespace, options) {
+      return children.delete(kind, await children.place(kind, name, namespace), options?.foreground);
     },
     async prune(kind, { keep }) {
       const names = [...(typeof keep === "string" ? [keep] : keep)].map(nameIn);

@@ -1,11 +1,12 @@
 import { createRequire } from "node:module";
 import type { ELK, ElkExtendedEdge, ElkNode } from "elkjs";
 import type { Outline } from "../../src/core/outline/format.ts";
-import { treeOf } from "../../src/core/outline/tree.ts";
-import { figureOf, type Link, type Part } from "./figure.ts";
+import { type Tree, treeOf } from "../../src/core/outline/tree.ts";
+import { type Figure, figureOf, type Link, type Part } from "./figure.ts";
 import { backwardLinks, statesEntered } from "./flow.ts";
 import { LABEL_PADDING, linesHeight, linesWidth, textSizeOf } from "./metrics.ts";
 import type { Arrow, Box, Point, Rectangle, Scene } from "./scene.ts";
+import { folded, gridOf, holds, isTiled, moved, type Tile } from "./tiles.ts";
 import { clipped } from "./wording.ts";
 
 const MARGIN = 20;
@@ -31,8 +32,29 @@ const LAYERED = {
 
 /** Gives each state and transition its place. The same outline always gives the same scene. */
 export async function layOut(outline: Outline): Promise<Scene> {
+  // Node finds no exports in this bundle but by running it.
+  const Elk = createRequire(import.meta.url)("elkjs/lib/elk.bundled.js") as new () => ELK;
   const tree = treeOf(outline);
-  const { root, links, framed } = figureOf(tree);
+  return { title: clipped(outline.kind), ...(await arrange(new Elk(), tree, figureOf(tree), MARGIN)) };
+}
+
+/** Lays out the regions of each tiled state in or below this one. */
+async function gridsIn(elk: ELK, tree: Tree, part: Part, links: readonly Link[]): Promise<[Part, Tile][]> {
+  if (!isTiled(part, links)) {
+    return (await Promise.all(part.parts.map((inner) => gridsIn(elk, tree, inner, links)))).flat();
+  }
+  const tiles = part.parts.map((inner) => {
+    const { region, links: own } = folded(inner, links);
+    return arrange(elk, tree, { root: region, links: own, framed: true }, 0);
+  });
+  return [[part, gridOf(await Promise.all(tiles))]];
+}
+
+async function arrange(elk: ELK, tree: Tree, figure: Figure, margin: number): Promise<Tile> {
+  const { root, framed } = figure;
+  const grids = new Map(await gridsIn(elk, tree, root, figure.links));
+  const tiled = [...grids.keys()].flatMap(({ parts }) => parts);
+  const links = figure.links.filter(({ source }) => !tiled.some((region) => holds(region, source)));
   const backward = backwardLinks(tree, links);
   const ends = (link: Link): [string, string] =>
     backward.has(link) ? [link.target, link.source] : [link.source, link.target];
@@ -47,6 +69,8 @@ export async function layOut(outline: Outline): Promise<Scene> {
     const { width, height } = textSizeOf(part);
     if (part.shape === "history") return { id, width: HISTORY, height: HISTORY };
     if (part.parts.length === 0) return { id, width: Math.max(NARROWEST, width), height };
+    const grid = grids.get(part);
+    if (grid) return { id, width: Math.max(width, grid.width + 2 * INSET), height: height + 4 + grid.height + INSET };
     const children = part.parts.map(nodeOf);
     if (part.initial !== undefined) {
       const start = `start ${part.path}`;
@@ -77,26 +101,29 @@ export async function layOut(outline: Outline): Promise<Scene> {
     drawn.set(id, link);
   }
 
-  // Node finds no exports in this bundle but by running it.
-  const Elk = createRequire(import.meta.url)("elkjs/lib/elk.bundled.js") as new () => ELK;
-  const graph = await new Elk().layout<ElkNode>({
+  const graph = await elk.layout<ElkNode>({
     id: "chart",
     children: [top],
     edges,
     layoutOptions: {
       ...LAYERED,
-      "elk.padding": `[top=${MARGIN},left=${MARGIN},bottom=${MARGIN},right=${MARGIN}]`,
+      "elk.padding": `[top=${margin},left=${margin},bottom=${margin},right=${margin}]`,
       "elk.json.shapeCoords": "ROOT",
       "elk.json.edgeCoords": "ROOT",
     },
   });
 
+  const tiledArrows: Arrow[] = [];
   const boxesIn = (node: ElkNode): Box[] => {
     const part = parts.get(node.id);
     const inner = (node.children ?? []).flatMap(boxesIn);
     if (!part || (part === root && !framed)) return inner;
     const { path, name, shape, notes, lines } = part;
-    return [{ path, name, shape, notes, lines, ...placeOf(node) }, ...inner];
+    const place = placeOf(node);
+    const grid = grids.get(part);
+    const placed = grid && moved(grid, { x: place.x + INSET, y: place.y + textSizeOf(part).height + 4 });
+    tiledArrows.push(...(placed?.arrows ?? []));
+    return [{ path, name, shape, notes, lines, ...place }, ...(placed?.boxes ?? inner)];
   };
   const arrows = (graph.edges ?? []).map(({ id, sections: [section] = [], labels: [label] = [] }): Arrow => {
     const link = drawn.get(id) as Link;
@@ -111,7 +138,8 @@ export async function layOut(outline: Outline): Promise<Scene> {
     };
   });
   const { width, height } = placeOf(graph);
-  return { title: clipped(outline.kind), width, height, boxes: boxesIn(graph), arrows };
+  const boxes = boxesIn(graph);
+  return { width, height, boxes, arrows: [...arrows, ...tiledArrows] };
 }
 
 /** ELK leaves sidesteps of a few pixels. Next to an end, they go by moving that end along its border. */

@@ -28,7 +28,7 @@ export function movesIn(chart: Chart, commands: readonly string[]): (leaf: Node)
   };
 
   const movesOn = (from: Node, type: string): Move[] => {
-    const trigger = triggerOf(type);
+    const trigger = triggerOf(type, from);
     if (!canOccur(chart, trigger, from)) return [];
     const candidates = lineageOf(from).flatMap((node) => candidatesIn(node, type, trigger));
     const last = candidates.findIndex((candidate, index) => isFallback(candidate, candidates.slice(0, index)));

@@ -1,5 +1,5 @@
 import { CHANGED, type Chart, DELETING, DEPENDENTS, type Task, type Timer } from "../chart.ts";
-import { type Node, pathOf } from "../nodes.ts";
+import { canCoexist, type Node, pathOf } from "../nodes.ts";
 import { raisedIn } from "./actions.ts";
 
 /** What makes a transition fire. Its label is the one that a checkpoint's history uses, where that has one. */
@@ -17,8 +17,8 @@ export type Trigger = { label: string } & (
 /** The event type under which XState files `always` transitions. */
 export const ALWAYS = "";
 
-/** Returns a function that tells where events of a type come from. */
-export function triggersOf(chart: Chart, commands: readonly string[]): (type: string) => Trigger {
+/** Returns a function that tells where events of a type come from while a state is active. */
+export function triggersOf(chart: Chart, commands: readonly string[]): (type: string, leaf: Node) => Trigger {
   const raised = raisedIn(chart);
   const known = new Map<string, Trigger>([
     [ALWAYS, { kind: "always", label: "always" }],
@@ -27,9 +27,12 @@ export function triggersOf(chart: Chart, commands: readonly string[]): (type: st
     [DEPENDENTS, { kind: "dependents", label: DEPENDENTS }],
   ]);
   for (const label of commands) if (!raised.types.has(label)) known.set(label, { kind: "command", label });
+  // Tasks of different states may have one id, and then they have the same events.
+  const outcomes = new Map<string, (Trigger & { task: Task })[]>();
   for (const task of chart.tasks.values()) {
     for (const kind of ["done", "error", "snapshot"] as const) {
-      known.set(task.events[kind], { kind, task, label: `${task.name}.${kind}` });
+      const type = task.events[kind];
+      outcomes.set(type, [...(outcomes.get(type) ?? []), { kind, task, label: `${task.name}.${kind}` }]);
     }
   }
   for (const timer of chart.timers.values()) {
@@ -38,7 +41,10 @@ export function triggersOf(chart: Chart, commands: readonly string[]): (type: st
   for (const node of chart.nodes.values()) {
     known.set(`xstate.done.state.${node.id}`, { kind: "completed", node, label: `${pathOf(node)}.onDone` });
   }
-  return (label) => {
+  return (label, leaf) => {
+    const namesakes = outcomes.get(label) ?? [];
+    const outcome = namesakes.find(({ task }) => canCoexist(task.node, leaf)) ?? namesakes[0];
+    if (outcome) return outcome;
     const mayBeRaised = raised.computed || raised.types.has(label) || isWildcard(label);
     return known.get(label) ?? { kind: mayBeRaised ? "raised" : "sent", label };
   };

@@ -39,9 +39,12 @@ test.for(
 });
 
 test("of colliding keys the same one wins, in whatever order they come", () => {
-  const pairs = fc.uniqueArray(fc.tuple(fc.string({ unit: fc.constantFrom(..."ab_- B".split("")), maxLength: 3 }), fc.nat()), {
-    selector: ([key]) => key,
-  });
+  const pairs = fc.uniqueArray(
+    fc.tuple(fc.string({ unit: fc.constantFrom(..."ab_- B".split("")), maxLength: 3 }), fc.nat()),
+    {
+      selector: ([key]) => key,
+    },
+  );
   fc.assert(
     fc.property(pairs, (entries) => {
       expect(snakeCaseKeys(Object.fromEntries(entries))).toEqual(

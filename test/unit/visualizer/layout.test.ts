@@ -1,11 +1,14 @@
 import fc from "fast-check";
+import { defineComposite } from "kubactor/operands";
 import { expect, test } from "vitest";
 import { fromPromise } from "xstate";
+import { compiledOf } from "../../../src/core/controller.ts";
 import { parseOutline } from "../../../src/core/outline/format.ts";
 import { outlineOf } from "../../../src/core/outline.ts";
 import { layOut } from "../../../visualizations/chart/layout.ts";
 import { textSizeOf } from "../../../visualizations/chart/metrics.ts";
 import type { Box, Point, Rectangle, Scene } from "../../../visualizations/chart/scene.ts";
+import { Shop } from "../../fixtures/operands/shop.ts";
 import { runCli } from "../../support/cli.ts";
 import { build, charts } from "../core/generated-charts.ts";
 import { compile } from "../core/harness.ts";
@@ -80,6 +83,15 @@ test("nothing overlaps in the largest built-in chart", async () => {
   const scene = await layOut(parseOutline((await runCli(["diagram", "terraform", "--format", "json"])).stdout));
   expect(scene.boxes.length).toBeGreaterThan(20);
   expect(faultsIn(scene)).toEqual([]);
+});
+
+test("nor among many parallel regions, which are in the chart's order, in rows", async () => {
+  const operands = "jihgfedcba".split("").map((name) => ({ name, wanted: () => true }));
+  const scene = await layOut(outlineOf(compiledOf(defineComposite({ resource: Shop, operands }))));
+  expect(faultsIn(scene)).toEqual([]);
+  const regions = scene.boxes.filter(({ shape }) => shape === "region").sort((a, b) => a.y - b.y || a.x - b.x);
+  expect(regions.map(({ name }) => name).join("")).toBe("jihgfedcba");
+  expect(new Set(regions.map(({ y }) => y)).size).toBe(2);
 });
 
 test("nor in generated ones, whose outlines all read back", async () => {

@@ -42,7 +42,7 @@ export function unreachableStates({ chart, commands, reached }: Survey): Fault[]
         fix: "Add a transition to it, or remove it.",
       };
     }
-    const trigger = triggerOf(way.transition.eventType);
+    const trigger = triggerOf(way.transition.eventType, way.transition.source);
     return {
       rule: "unreachable",
       states,

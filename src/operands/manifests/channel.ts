@@ -1,0 +1,39 @@
+import { join } from "node:path";
+import { z } from "zod";
+import { fitted, text } from "./documents.ts";
+import { pathOf, readFiles } from "./files.ts";
+import { type Manifests, type ReadOptions, readManifests } from "./read.ts";
+import { parseYaml } from "./yaml.ts";
+
+const folder = text.regex(/^\w[\w.+-]*$/, "must be the name of one folder");
+const schema = z.object(
+  { manifests: z.array(z.object({ name: folder, version: folder }, "needs a name and a version"), "must be a list") },
+  "must have a list of manifests",
+);
+
+interface PackageOptions extends ReadOptions {
+  /** The folder of the channels. `channels`, in the working directory, by default. */
+  base?: string | URL;
+  /** `stable` by default. */
+  channel?: string;
+}
+
+/** Reads `<base>/packages/<name>/<version>`, in the version that the file `<base>/<channel>` lists. */
+export function readPackage(name: string, options: PackageOptions = {}): Manifests {
+  const base = pathOf(options.base ?? "channels");
+  const file = join(base, options.channel ?? "stable");
+  const { root, contents } = readFiles(file);
+  const [content] = contents.values();
+  if (root === file || !content) throw new Error(`The channel ${file} must be a file, not a folder.`);
+  const listed = parseYaml(content, file).flatMap((parsed) =>
+    fitted(schema, parsed).manifests.map((entry, index) => ({ ...entry, place: parsed.placeOf(["manifests", index]) })),
+  );
+  const [entry, twin] = listed.filter((candidate) => candidate.name === name);
+  if (!entry) {
+    throw new Error(
+      `The channel ${file} has no package "${name}". It lists: ${listed.map((other) => other.name).join(", ")}.`,
+    );
+  }
+  if (twin) throw new Error(`${twin.place}: the package "${name}" is listed twice. Keep the version that you want.`);
+  return readManifests(join(base, "packages", name, entry.version), options);
+}

@@ -1,0 +1,74 @@
+import { execFile, execFileSync } from "node:child_process";
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { promisify } from "node:util";
+import { messageOf, TerminalError } from "../../resource/errors.ts";
+
+/** One run of `kubectl kustomize`, on a private copy of some files. It needs no cluster, and is given none. */
+export interface Build {
+  kubectl: string;
+  contents: ReadonlyMap<string, Uint8Array | string>;
+  /** The folder of the kustomization, among the contents. */
+  entry: string;
+  /** How messages name the package. */
+  root: string;
+  /** Text to keep out of messages. */
+  secrets: readonly string[];
+}
+
+const LIMITS = { encoding: "buffer", maxBuffer: 64 * 1024 * 1024, timeout: 60_000 } as const;
+
+/** For start-up, where definitions are not async. */
+export function kustomizeSync(build: Build): Uint8Array {
+  const folder = makeFolder();
+  try {
+    return execFileSync(build.kubectl, prepare(build, folder), { ...LIMITS, stdio: "pipe" });
+  } catch (error) {
+    throw failure(error, build, folder);
+  } finally {
+    rmSync(folder, { recursive: true, force: true });
+  }
+}
+
+export async function kustomize(build: Build, signal: AbortSignal): Promise<Uint8Array> {
+  const folder = makeFolder();
+  try {
+    return (await promisify(execFile)(build.kubectl, prepare(build, folder), { ...LIMITS, signal })).stdout;
+  } catch (error) {
+    throw failure(error, build, folder);
+  } finally {
+    rmSync(folder, { recursive: true, force: true });
+  }
+}
+
+function makeFolder(): string {
+  return mkdtempSync(join(tmpdir(), "kubactor-kustomize-"));
+}
+
+/** Writes the files, and returns kubectl's arguments. */
+function prepare({ contents, entry }: Build, folder: string): string[] {
+  for (const [path, content] of contents) {
+    mkdirSync(dirname(join(folder, path)), { recursive: true });
+    writeFileSync(join(folder, path), content);
+  }
+  return ["kustomize", join(folder, entry)];
+}
+
+function failure(error: unknown, { kubectl, root, secrets }: Build, folder: string): Error {
+  const { code, status, stderr, syscall } = error as NodeJS.ErrnoException & { status?: number; stderr?: Buffer };
+  if (code === "ENOENT" && syscall?.startsWith("spawn")) {
+    return new Error(`${root} needs kustomize, but "${kubectl}" was not found. Put kubectl on PATH.`);
+  }
+  const lines = String(stderr ?? "")
+    .split("\n")
+    .filter((line) => line.trim() !== "" && !line.startsWith("#"));
+  const said = secrets
+    .reduce((text, secret) => text.replaceAll(secret, "[hidden]"), lines.join("\n"))
+    .replaceAll(folder, root)
+    .replace(/^error: /i, "")
+    .replace(/\s+/g, " ");
+  const message = `kustomize cannot build ${root}: ${messageOf(said || error)}`;
+  // An exit code means that it has judged the files. Anything else, such as a full disk, may pass.
+  return typeof (status ?? code) === "number" ? new TerminalError(message) : new Error(message);
+}

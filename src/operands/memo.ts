@@ -1,0 +1,12 @@
+/** XState asks a guard again after each microstep and for each region, always about the same unchanging object. */
+export function memo<TArgument, TResult>(
+  keyOf: (argument: TArgument) => object,
+  compute: (argument: TArgument) => TResult,
+): (argument: TArgument) => TResult {
+  const results = new WeakMap<object, TResult>();
+  return (argument) => {
+    const key = keyOf(argument);
+    if (!results.has(key)) results.set(key, compute(argument));
+    return results.get(key) as TResult;
+  };
+}

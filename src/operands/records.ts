@@ -1,0 +1,54 @@
+import { type AnyEventObject, assign } from "xstate";
+import type { KubeObject } from "../resource/object.ts";
+import type { Observed } from "../resource/resource.ts";
+import type { Graph, Part } from "./graph.ts";
+
+export type OperandState =
+  | "Waiting"
+  | "Ensuring"
+  | "Starting"
+  | "Stalled"
+  | "Checking"
+  | "Finishing"
+  | "Ready"
+  | "Deleting"
+  | "Leaving"
+  | "Absent";
+
+/** What the context holds of one operand. */
+export interface OperandRecord {
+  /** The state of its region, which guards and `status` could not otherwise see. */
+  state?: OperandState;
+  /** The keys of the objects that it last applied. */
+  objects?: string[];
+  /** When it was first found not to be ready. */
+  since?: string;
+  /** Its deadline has passed since then. That outlasts `Stalled`, which each re-check leaves. */
+  overdue?: true;
+  /** What its `check` last objected. */
+  objection?: string;
+}
+
+export type Context = Observed<KubeObject> & { operands?: Record<string, OperandRecord> };
+
+export function recordOf({ operands }: Pick<Context, "operands">, { name }: Part): OperandRecord {
+  return operands?.[name] ?? {};
+}
+
+export function stateOf(context: Context, part: Part): OperandState {
+  return recordOf(context, part).state ?? "Waiting";
+}
+
+/** An action that changes one operand's record. */
+export function note(part: Part, changes: (context: Context, event: AnyEventObject) => OperandRecord): unknown {
+  return assign(({ context, event }: { context: Context; event: AnyEventObject }) => ({
+    operands: { ...context.operands, [part.name]: { ...recordOf(context, part), ...changes(context, event) } },
+  }));
+}
+
+/** An action that leaves of each record only its objects, and nothing of operands that the graph no longer has. */
+export function startOver({ parts }: Graph): unknown {
+  return assign(({ context }: { context: Context }) => ({
+    operands: Object.fromEntries(parts.map((part) => [part.name, { objects: recordOf(context, part).objects }])),
+  }));
+}
