@@ -2,7 +2,7 @@ import { dirname, resolve } from "node:path";
 import { defineOperator, type Operator } from "kubactor";
 import { controllerFor } from "./controller.ts";
 import { options } from "./options.ts";
-import { watchesFileOf } from "./project.ts";
+import { WATCHES_FILE, watchesFileOf } from "./project.ts";
 import { startProxy } from "./proxy/server.ts";
 import { environmentFor, requireAnsible, withFlags } from "./run/environment.ts";
 import type { EventHandler } from "./run/job-event.ts";
@@ -39,6 +39,8 @@ export function ansibleOperator({ handlers = [] }: { handlers?: readonly EventHa
       }
       return entries.map((entry) => controllerFor(entry, run));
     },
+    // The bundled example must not stand in for a project that is to be deployed.
+    deployed: () => ({ watchesFile: WATCHES_FILE }),
     dev: async (context) => (await import("./dev.ts")).dev(context),
   });
 }

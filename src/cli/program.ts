@@ -42,9 +42,7 @@ export function createProgram(): Command {
 
   running(dividing(connecting(withControllers("run"))))
     .description("run controllers against the current cluster")
-    .action(async (_, flags) =>
-      (await import("./run.ts")).run(modules, { namespace: process.env.WATCH_NAMESPACE || undefined, ...flags }),
-    );
+    .action(async (_, flags) => (await import("./run.ts")).run(modules, flags));
   const developing = (command: Command): Command => running(command).addOption(port("--inspect-port"));
   developing(withControllers("dev"))
     .description(
@@ -134,7 +132,11 @@ function running(command: Command): Command {
 
 function dividing(command: Command): Command {
   return command
-    .option("-n, --namespace <names>", "serve only these namespaces, with commas between", parseNamespaces)
+    .addOption(
+      new Option("-n, --namespace <names>", "serve only these namespaces, with commas between")
+        .env("WATCH_NAMESPACE")
+        .argParser(parseNamespaces),
+    )
     .option("-l, --selector <labels>", "serve only the resources with these labels", parseLabels)
     .option("--shard <I/N>", "serve one of N shards, under a Lease of its own", parseShard)
     .option("--leader-elect", "act only while holding a Lease, and else stand by")

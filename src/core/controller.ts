@@ -37,7 +37,7 @@ export interface ControllerOptions<
   selector?: LabelSelector;
   /** The kinds of children to cache and to be woken by. Only objects with the controller's label are cached. */
   owns?: { [K in keyof TOwned]: Owned<TOwned[K]> };
-  watches?: { [K in keyof TWatched]: Watch<TWatched[K], NoInfer<T>> };
+  watches?: { [K in keyof TWatched]: Watch<TWatched[K], NoInfer<T>> & ({ refs: unknown } | { map: unknown }) };
   /** What else its tasks need to be allowed, for `kubactor manifests`. */
   rights?: readonly Right[];
   /** The status fields to write beside the standard ones. */

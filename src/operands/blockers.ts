@@ -17,7 +17,7 @@ export function describeBlockers(judge: Judge, context: Context): string {
   return named.join(" ") + (more > 0 ? ` And ${more} more.` : "");
 }
 
-export function describeBlocker(judge: Judge, context: Context, part: Part): string {
+function describeBlocker(judge: Judge, context: Context, part: Part): string {
   return `${shorten(`Operand ${part.name} ${troubleOf(judge, context, part)}`, LONGEST).replace(/\.$/, "")}.`;
 }
 

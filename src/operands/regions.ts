@@ -1,7 +1,6 @@
-import { type AnyActorLogic, emit } from "xstate";
+import type { AnyActorLogic } from "xstate";
 import { DEPENDENTS } from "../core/chart.ts";
 import { Superseded } from "../resource/errors.ts";
-import { describeBlocker } from "./blockers.ts";
 import { type Config, guard, invoke } from "./config.ts";
 import type { Part } from "./graph.ts";
 import type { Judge } from "./judge.ts";
@@ -44,11 +43,6 @@ export function installRegion(judge: Judge, part: Part): Config {
       },
     }),
   });
-  const warn = emit(({ context }: { context: Context }) => ({
-    type: "DeadlineMissed",
-    message: describeBlocker(judge, context, part),
-    warning: true,
-  }));
 
   const states: States = {
     Waiting: { always: turnsOf(judge, part) },
@@ -63,7 +57,7 @@ export function installRegion(judge: Judge, part: Part): Config {
       ],
       after: {
         ...poll,
-        [deadlineName(part)]: { target: "Stalled", actions: [note(part, () => ({ overdue: true })), warn] },
+        [deadlineName(part)]: { target: "Stalled", actions: note(part, () => ({ overdue: true })) },
       },
     },
     Stalled: {

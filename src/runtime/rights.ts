@@ -53,6 +53,7 @@ export function senderRights({ resource, commands, durable }: Compiled): Right[]
 }
 
 function statusVerbs({ resource, options, durable }: Compiled): Right["verbs"] {
+  if (options.checkpoint === "auto") return ["update", "patch"];
   if (durable) return [options.trim ? "patch" : "update"];
   const projects = !resource.builtIn || options.status !== undefined || options.projection !== undefined;
   return projects && !options.metadataOnly ? ["patch"] : [];

@@ -4,7 +4,7 @@ import { provideProgram } from "../../src/testing/program.ts";
 
 declare module "vitest" {
   interface ProvidedContext {
-    /** A PATH with tofu and promtool on it. */
+    /** A PATH with tofu on it. */
     path: string;
     cluster: { server: string; token: string; caFile: string; kubeconfig: string; kubectl: string };
   }
@@ -14,10 +14,8 @@ declare module "vitest" {
 export default async function setup(project: TestProject) {
   const onProgress = (line: string) => console.error(line);
   const env = { ...process.env };
-  for (const [program, source] of Object.entries({ tofu: "opentofu=1.11", promtool: "prometheus" })) {
-    if (!(await provideProgram(program, source, { env, onProgress, signal: new AbortController().signal }))) {
-      throw new Error(`The tests need ${program}. Put it on PATH, or micromamba, mamba or conda to fetch it with.`);
-    }
+  if (!(await provideProgram("tofu", "opentofu=1.11", { env, onProgress, signal: new AbortController().signal }))) {
+    throw new Error("The tests need tofu. Put it on PATH, or micromamba, mamba or conda to fetch it with.");
   }
   project.provide("path", env.PATH as string);
 

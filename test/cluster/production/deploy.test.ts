@@ -1,13 +1,15 @@
-import { ConfigMap, externalResource, RoleBinding, Secret } from "kubactor";
+import { ConfigMap, EndpointSlice, externalResource, RoleBinding, Secret, Service } from "kubactor";
 import { expect, test } from "vitest";
+import { ClusterEndpoint } from "../../../machines/endpoints/resource.ts";
+import { Game } from "../../../machines/game/resource.ts";
 import { createClaimWorld, TFApplyClaim } from "../../support/claims.ts";
-import { runCli } from "../../support/cli.ts";
+import { ROOT, runCli } from "../../support/cli.ts";
 import { deploy } from "../../support/deploy.ts";
 import { createUser } from "../../support/user.ts";
 import { createWorld } from "../../support/world.ts";
 
-// Each built-in controller lives a whole life with only the rights that `manifests` gives it. Those of secretgen,
-// Ansible, endpoints and Game do so beside their other tests.
+// Each built-in controller lives a whole life with only the rights that `manifests` gives it. secretgen
+// does so beside its other tests.
 
 const Website = externalResource("example.com/v1", "Website");
 
@@ -72,6 +74,70 @@ test("terraform, with its job runner", async () => {
   );
   await pod.expectContent();
 }, 180_000);
+
+test("ansible, with a role of the project's own for what its playbooks do", { timeout: 240_000 }, async () => {
+  const world = await createWorld();
+  const project = `${ROOT}machines/ansible/examples/greeter`;
+  const Greeting = externalResource("example.com/v1", "Greeting");
+  await world.kubectl("apply", "-f", `${project}/config/crd/bases`);
+  await world.kubectl("wait", "--for=condition=Established", "crd/greetings.example.com");
+  await world.kubectl("create", "clusterrole", world.namespace, "--resource=configmaps", "--verb=*");
+  const flags = ["--watches-file", `${project}/watches.yaml`, "--playbook-metrics-port", "0"];
+  const { startPod } = await deploy(
+    world,
+    ["ansible", ...flags, "--watch-namespace", world.namespace, "--bind-role", world.namespace],
+    { LC_ALL: "C.UTF-8" },
+  );
+  const pod = await startPod("ansible");
+  await world.create(Greeting, "hello", { spec: { guestName: "Ada" } });
+  await pod.untilSays("The run ");
+  await world.untilPhase(Greeting, "hello", "Running");
+  expect(JSON.stringify((await world.get(ConfigMap, "hello")).data)).toContain("Ada");
+  await world.delete(Greeting, "hello");
+  await world.untilGone(Greeting, "hello");
+  await pod.expectContent();
+});
+
+test("the bundled Ansible project does not stand in for one that is missing", async () => {
+  const { stderr, code } = await runCli(["manifests", "ansible", "--image", "x", "-n", "ops"]);
+  expect([stderr, code]).toEqual([expect.stringContaining("watches.yaml"), 1]);
+});
+
+test("endpoints, with hosts that are not probed", async () => {
+  const world = await createWorld();
+  const { startPod } = await deploy(world, ["endpoints", "--watch-namespace", world.namespace]);
+  const pod = await startPod("endpoints");
+  const ports = [{ port: 5432, targetPort: 5432 }];
+  const slices = () => world.admin.list({ kind: EndpointSlice, namespace: world.namespace });
+  await world.create(ClusterEndpoint, "db", {
+    metadata: { finalizers: ["sealos.io/cluster-endpoints.finalizers"] },
+    spec: { hosts: ["192.0.2.1", "2001:db8::1"], ports },
+  });
+  await world.untilPhase(ClusterEndpoint, "db", "Healthy");
+  await expect.poll(slices).toHaveLength(2);
+  await world.patch(ClusterEndpoint, "db", { spec: { hosts: ["192.0.2.2"] } });
+  await expect.poll(slices).toMatchObject([{ endpoints: [{ addresses: ["192.0.2.2"] }] }]);
+  await world.delete(Service, "db");
+  await world.until(Service, "db", { spec: { ports } });
+  await world.delete(ClusterEndpoint, "db");
+  await world.untilGone(ClusterEndpoint, "db");
+  await pod.expectContent();
+});
+
+test("game", async () => {
+  const world = await createWorld();
+  const { startPod } = await deploy(world, ["game", "--watch-namespace", world.namespace]);
+  const pod = await startPod("game");
+  await world.create(Game, "chess", { spec: {} });
+  await world.untilPhase(Game, "chess", "Ready");
+  await world.patch(Game, "chess", { spec: { configMapName: "chess" } });
+  await world.untilGone(ConfigMap, "game-demo");
+  await world.delete(ConfigMap, "chess");
+  await world.until(ConfigMap, "chess", { data: { key1: "val1" } });
+  await world.delete(Game, "chess");
+  await world.untilGone(Game, "chess");
+  await pod.expectContent();
+});
 
 test("an operator's flags reach the Pod as text, and a role of the user's own is bound", async () => {
   const flags = [

@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { ConfigMap, ResourceQuota } from "kubactor";
-import { expect, inject, test } from "vitest";
+import { expect, test } from "vitest";
 import { createMetrics } from "../../../src/runtime/metrics.ts";
 import { ROOT, runCli, startCli } from "../../support/cli.ts";
 import { createUser } from "../../support/user.ts";
@@ -12,12 +12,8 @@ import { createWorld, untilAborted } from "../../support/world.ts";
 const { Widget, controllerOf, looping } = defineWidget();
 
 function promtool(args: string[], input?: string) {
-  const { status, stdout, stderr } = spawnSync("promtool", args, {
-    cwd: ROOT,
-    env: { PATH: inject("path") },
-    input,
-    encoding: "utf8",
-  });
+  const { status, stdout, stderr, error } = spawnSync("promtool", args, { cwd: ROOT, input, encoding: "utf8" });
+  if (error) throw error;
   return { status, output: stdout + stderr };
 }
 

@@ -48,8 +48,8 @@ function runnerOn(infrastructure: Infrastructure): Runner {
 
 /** The real tasks, made once: each run brings its own infrastructure. */
 export function operatorFor(flow: Flow) {
-  let current: Runner;
-  const runner = new Proxy({} as Runner, { get: (_, method: keyof Runner) => current[method].bind(current) });
+  let current = { rights: [] } as unknown as Runner;
+  const runner = new Proxy({} as Runner, { get: (_, member: keyof Runner) => current[member] });
   const controller = claimController(flow, { runner, namespacePrefix: "tfstate-", timeout: 3_600_000 });
   return ({ outside }: { outside: Infrastructure }) => {
     current = runnerOn(outside);

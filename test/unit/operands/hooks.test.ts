@@ -40,7 +40,7 @@ test("status names the operand that blocks and why, stalls at its deadline, and 
       await cluster.restart();
       expect(await cluster.get(Shop, "shop")).toEqual(stalled);
       expect(await cluster.events(Shop, "shop")).toEqual([
-        { type: "Warning", reason: "DeadlineMissed", message, count: 1 },
+        { type: "Warning", reason: "OperandStalled", message, count: 1 },
       ]);
 
       await cluster.edit(Shop, "shop", { spec: { version: "2" } });
@@ -91,7 +91,7 @@ test("a check is polled with no write, its Event is recorded at once, and postRe
 
     await cluster.advance(50_000);
     expect((await shopCondition(cluster, "Stalled")).message).toContain("missed its deadline");
-    expect(await cluster.events(Shop, "shop")).toMatchObject([{}, { reason: "DeadlineMissed", count: 1 }]);
+    expect(await cluster.events(Shop, "shop")).toMatchObject([{}, { reason: "OperandStalled", count: 1 }]);
     verdict = true;
     await cluster.until(Shop, "shop", "Operating.Ready");
     await cluster.restart();
