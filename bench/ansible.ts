@@ -76,7 +76,7 @@ async function compare(cluster: Cluster, folder: string, label: string, task: ob
     const reconcile = await seconds(() => reconcileAll(cluster, names, selector.matchLabels));
     if (round > 0) Object.assign(totals, { bare: totals.bare + bare, reconcile: totals.reconcile + reconcile });
   }
-  const { peakMegabytes } = await operator.usage();
+  const { peakMegabytes } = operator.usage();
   await operator.finish();
   return {
     "bare run (s)": totals.bare / (2 * ROUNDS),

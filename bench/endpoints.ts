@@ -48,10 +48,10 @@ export const endpoints: Benchmark = {
         await allHealthy(cluster);
         await delay(WINDOW / 2);
         const writes = await cluster.writes(...WRITTEN);
-        const [before, probes] = [await operator.usage(), connections()];
+        const [before, probes] = [operator.usage(), connections()];
         const wall = await seconds(() => delay(WINDOW));
         figures[`${kind}: probes per second`] = (connections() - probes) / wall;
-        figures[`${kind}: cores`] = ((await operator.usage()).cpuSeconds - before.cpuSeconds) / wall;
+        figures[`${kind}: cores`] = (operator.usage().cpuSeconds - before.cpuSeconds) / wall;
         figures[`${kind}: writes`] = (await cluster.writes(...WRITTEN)) - writes;
       }
 
@@ -65,7 +65,7 @@ export const endpoints: Benchmark = {
       return {
         ...figures,
         "a silent host is out, at worst (s; 4 by its settings)": Math.max(...times),
-        "peak memory (MB)": (await operator.usage()).peakMegabytes,
+        "peak memory (MB)": operator.usage().peakMegabytes,
       };
     } finally {
       for (const backend of [mortal, ...fleet]) backend.close();

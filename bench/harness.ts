@@ -1,9 +1,7 @@
-import { type ChildProcess, execFile, fork } from "node:child_process";
-import { once } from "node:events";
-import { setTimeout as delay } from "node:timers/promises";
+import { execFile, spawn } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
-import { distinct, lastValueFrom, mergeMap, take } from "rxjs";
+import { distinct, filter, lastValueFrom, mergeMap, type Observable, Subscription, take } from "rxjs";
 import { readManifests } from "../src/cli/install.ts";
 import { statusOf } from "../src/core/observe.ts";
 import { installCrd } from "../src/kube/install.ts";
@@ -15,6 +13,7 @@ import { sourceOf, watch } from "../src/kube/watch.ts";
 import { CRD, type Crd } from "../src/resource/crd.ts";
 import type { Kind, KubeObject } from "../src/resource/object.ts";
 import { type ControlPlane, startControlPlane } from "../src/testing/control-plane.ts";
+import { HEAP_PROBE, Running } from "./process.ts";
 
 /** One run's figures, each keyed by its name and unit. */
 export type Figures = Record<string, number>;
@@ -25,39 +24,22 @@ export interface Benchmark {
   run(cluster: Cluster, size: number): Promise<Figures>;
 }
 
-export interface Usage {
-  cpuSeconds: number;
-  peakMegabytes: number;
-  heapMegabytes: number;
-}
-
-export interface Running {
-  /** Resolves when a controller has synced. */
-  watching: Promise<void>;
-  firstOutput: Promise<string>;
-  hasSynced(this: void): boolean;
-  /** Resolves to its exit code or signal. */
-  ended: Promise<unknown>;
-  /** With `collect`, garbage is collected first. */
-  usage(how?: { collect: boolean }): Promise<Usage>;
-  /** Re-checks leave no trace on the server, so they count as over when the process has gone idle. */
-  idle(): Promise<Usage>;
-  /** Kills it. */
-  finish(signal?: NodeJS.Signals): Promise<void>;
+/** Benchmarks that do the same work. The `relative` figures are also given as a ratio to those of the first. */
+export interface Race {
+  name: string;
+  entrants: Benchmark[];
+  relative: string[];
 }
 
 const CLI = fileURLToPath(new URL("../dist/src/cli/main.js", import.meta.url));
-// Loaded into the measured process, which knows its own usage on every platform.
-const USAGE_PROBE = `data:text/javascript,process.on("message", ({ collect }) => {
-  if (collect) gc();
-  process.send({ ...process.resourceUsage(), heap: process.memoryUsage().heapUsed });
-})`;
 
 export class Cluster {
   readonly client: Client;
   readonly plane: ControlPlane;
+  readonly onStop: Subscription = new Subscription();
+  /** For the plot: the seconds at which one object after another was done. */
+  curve: number[] | undefined;
   readonly #connection: Connection;
-  readonly #children: ChildProcess[] = [];
 
   private constructor(plane: ControlPlane, connection: Connection) {
     this.plane = plane;
@@ -86,67 +68,34 @@ export class Cluster {
     return this.client.request(kind, { name, namespace }, { method: "POST", body });
   }
 
-  /** Watches from now on. `seen` resolves when the status of `count` objects has changed so as to pass `test`. */
+  /** Each object, the first time from now on that it changes so as to pass `test`. */
+  async passing(query: Query, test: (object: KubeObject) => boolean): Promise<Observable<KubeObject>> {
+    const { client } = this;
+    const { resourceVersion } = (await client.page({ kind: query.kind, name: "none" })).metadata;
+    return watch(sourceOf(client, query), client.api.environment, resourceVersion).pipe(
+      mergeMap((event) => (event.type === "changed" ? [event.object] : event.type === "listed" ? event.objects : [])),
+      filter(test),
+      distinct(({ metadata }) => metadata.uid),
+    );
+  }
+
+  /** `seen` resolves when the status of `count` objects has changed so as to pass `test`. */
   async expect(
     query: Query,
     count: number,
     test: (status: Record<string, unknown>) => boolean,
   ): Promise<{ seen: Promise<unknown> }> {
-    const { client } = this;
-    const { resourceVersion } = (await client.page({ kind: query.kind, name: "none" })).metadata;
-    const passed = watch(sourceOf(client, query), client.api.environment, resourceVersion).pipe(
-      mergeMap((event) =>
-        event.type === "changed" && test(statusOf(event.object)) ? [event.object.metadata.uid] : [],
-      ),
-      distinct(),
-      take(count),
-    );
-    return { seen: lastValueFrom(passed) };
+    const passed = await this.passing(query, (object) => test(statusOf(object)));
+    return { seen: lastValueFrom(passed.pipe(take(count))) };
   }
 
   /** Starts the built command line. */
   kubactor(...args: string[]): Running {
-    const child = fork(CLI, args, {
-      execArgv: ["--expose-gc", "--import", USAGE_PROBE],
-      env: { ...process.env, KUBECONFIG: this.plane.kubeconfig },
-      stdio: ["ignore", "pipe", "pipe", "ipc"],
-    });
-    this.#children.push(child);
-    const usage = async (how: { collect: boolean } = { collect: false }): Promise<Usage> => {
-      child.send(how);
-      const [{ userCPUTime, systemCPUTime, maxRSS, heap }] = (await once(child, "message")) as [
-        NodeJS.ResourceUsage & { heap: number },
-      ];
-      return {
-        cpuSeconds: (userCPUTime + systemCPUTime) / 1e6,
-        peakMegabytes: maxRSS / 1024,
-        heapMegabytes: heap / 2 ** 20,
-      };
-    };
-    const ended = once(child, "exit").then(([code, signal]: unknown[]) => code ?? signal);
-    let hasSynced = false;
-    const watching = new Promise<void>((resolve) =>
-      child.stderr?.on("data", (lines: Buffer) => (hasSynced ||= lines.includes("Watching")) && resolve()),
-    );
-    return {
-      watching,
-      hasSynced: () => hasSynced,
-      ended,
-      firstOutput: new Promise((resolve) => child.stdout?.setEncoding("utf8").on("data", resolve)),
-      usage,
-      async idle(): Promise<Usage> {
-        let now = await usage();
-        for (let last = -1; now.cpuSeconds - last > 0.01; now = await usage()) {
-          last = now.cpuSeconds;
-          await delay(500);
-        }
-        return now;
-      },
-      async finish(signal = "SIGKILL"): Promise<void> {
-        child.kill(signal);
-        await ended;
-      },
-    };
+    return this.#start(process.execPath, [...HEAP_PROBE, CLI, ...args], ["ipc"]);
+  }
+
+  launch(program: string, ...args: string[]): Running {
+    return this.#start(program, args, []);
   }
 
   /** How many writes to these resources the API server has been asked for, by its own count. Dry runs store nothing. */
@@ -166,9 +115,17 @@ export class Cluster {
   }
 
   async stop(): Promise<void> {
-    for (const child of this.#children) child.kill("SIGKILL");
+    this.onStop.unsubscribe();
     this.#connection.close();
     await this.plane.stop();
+  }
+
+  #start(program: string, args: string[], channels: "ipc"[]): Running {
+    const { kubeconfig, server, token, caFile } = this.plane;
+    const env = { ...process.env, KUBECONFIG: kubeconfig, SERVER: server, TOKEN: token, CA_FILE: caFile };
+    const child = spawn(program, args, { env, stdio: ["pipe", "pipe", "pipe", ...channels] });
+    this.onStop.add(() => child.kill("SIGKILL"));
+    return new Running(child);
   }
 }
 

@@ -1,50 +1,72 @@
+import { mkdirSync, writeFileSync } from "node:fs";
 import { cpus } from "node:os";
-import { parseArgs } from "node:util";
+import { Argument, Command } from "commander";
+import { parseCount } from "../src/cli/flags.ts";
 import { ansible } from "./ansible.ts";
 import { endpoints } from "./endpoints.ts";
-import { Cluster, type Figures } from "./harness.ts";
+import { type Benchmark, Cluster, type Figures, type Race } from "./harness.ts";
 import { operands } from "./operands.ts";
-import { passwords } from "./passwords.ts";
+import { passwordRace } from "./passwords/race.ts";
+import { settled } from "./passwords/settled.ts";
+import { type Curves, plot } from "./plot.ts";
+import { tableOf, withRatios } from "./report.ts";
 import { certificates, sharing, strangers } from "./secretgen.ts";
 import { simulation } from "./simulation.ts";
 import { startUp } from "./start-up.ts";
 import { visualizer } from "./visualizer.ts";
 
-const BENCHMARKS = [
-  startUp,
-  passwords,
-  certificates,
-  sharing,
-  strangers,
-  ansible,
-  endpoints,
-  operands,
-  simulation,
-  visualizer,
-];
-
-const { values, positionals } = parseArgs({
-  options: { runs: { type: "string", default: "3" }, size: { type: "string", default: "1000" } },
-  allowPositionals: true,
-});
-const [runs, size] = [Number(values.runs), Number(values.size)];
-const chosen = BENCHMARKS.filter(({ name }) => positionals.length === 0 || positionals.includes(name));
-if (!(runs >= 1 && size >= 1) || chosen.length < Math.max(1, positionals.length)) {
-  console.error(`Usage: npm run bench -- [${BENCHMARKS.map(({ name }) => name).join("] [")}] [--runs N] [--size N]`);
-  process.exit(1);
+interface Flags {
+  runs: number;
+  size: number;
+  peer: string[];
+  informer: boolean;
 }
 
-console.log(`${cpus().length} × ${cpus()[0]?.model}, Node ${process.version}, ${runs} runs, size ${size}`);
-for (const benchmark of chosen) {
-  const results: Figures[] = [];
+const PLOTS = "bench/results";
+
+function racesFor({ peer: peers, informer }: Pick<Flags, "peer" | "informer">): Race[] {
+  const alone = (benchmark: Benchmark): Race => ({ name: benchmark.name, entrants: [benchmark], relative: [] });
+  return [
+    passwordRace("passwords", 2, { informer, peers }),
+    passwordRace("many-passwords", 20, { informer: false, peers }),
+    ...[settled, startUp, certificates, sharing, strangers, ansible, endpoints, operands, simulation, visualizer].map(
+      alone,
+    ),
+  ];
+}
+
+/** The entrants take turns, so that a slow spell of the machine falls on them all. */
+async function hold({ name, entrants, relative }: Race, { runs, size }: Flags): Promise<void> {
+  const results = new Map(entrants.map((entrant): [string, Figures[]] => [entrant.name, []]));
+  const curves: Curves = new Map();
   for (let run = 1; run <= runs; run++) {
-    console.error(`${benchmark.name}: run ${run} of ${runs}`);
-    const cluster = await Cluster.start();
-    results.push(await benchmark.run(cluster, size).finally(() => cluster.stop()));
+    let measure: Figures | undefined;
+    for (const entrant of entrants) {
+      console.error(`${name}: run ${run} of ${runs}${entrants.length > 1 ? `, ${entrant.name}` : ""}`);
+      const cluster = await Cluster.start();
+      const figures = await entrant.run(cluster, size).finally(() => cluster.stop());
+      results.get(entrant.name)?.push(withRatios(figures, (measure ??= figures), relative));
+      if (cluster.curve) curves.set(entrant.name, [...(curves.get(entrant.name) ?? []), cluster.curve]);
+    }
   }
-  const rows = Object.keys(results[0] ?? {}).map((figure) => {
-    const sorted = results.map((result) => Number(result[figure]?.toPrecision(3))).sort((a, b) => a - b);
-    return [figure, { median: sorted[Math.floor(runs / 2)], least: sorted[0], most: sorted.at(-1) }];
-  });
-  console.table(Object.fromEntries(rows));
+  console.log(`\n${tableOf(results)}\n`);
+  if (curves.size === 0) return;
+  mkdirSync(PLOTS, { recursive: true });
+  writeFileSync(`${PLOTS}/${name}.svg`, plot(curves));
+  console.log(`Its plot is ${PLOTS}/${name}.svg\n`);
 }
+
+const names = racesFor({ peer: [], informer: false }).map(({ name }) => name);
+await new Command("npm run bench --")
+  .addArgument(new Argument("[benchmark...]", "all of them unless given").choices(names))
+  .option("--runs <count>", "of each benchmark", parseCount, 3)
+  .option("--size <count>", "scales the workloads down from 1000", parseCount, 1000)
+  .option("--peer <command>", "another controller for Passwords", (one, others: string[]) => [...others, one], [])
+  .option("--no-informer", "leave out the controller on the official client")
+  .action(async (chosen: string[], flags: Flags) => {
+    console.log(
+      `${cpus().length} × ${cpus()[0]?.model}, Node ${process.version}, ${flags.runs} runs, size ${flags.size}`,
+    );
+    for (const race of racesFor(flags)) if (chosen.length === 0 || chosen.includes(race.name)) await hold(race, flags);
+  })
+  .parseAsync();

@@ -1,18 +1,14 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { distinct, filter, firstValueFrom, mergeMap, type Observable } from "rxjs";
-import { statusOf } from "../src/core/observe.ts";
+import { mergeMap } from "rxjs";
 import { applyManifest } from "../src/kube/install.ts";
-import { sourceOf, watch } from "../src/kube/watch.ts";
 import { ConfigMap, Deployment, Namespace } from "../src/resource/built-in.ts";
-import type { Kind, KubeObject } from "../src/resource/object.ts";
+import type { Kind } from "../src/resource/object.ts";
 import type { Benchmark, Cluster, Figures } from "./harness.ts";
 
 const MODULE = fileURLToPath(new URL("operands-graph.ts", import.meta.url));
 const STACK: Kind = { apiVersion: "bench.example.com/v1", kind: "Stack" };
 const RECHECKS = 20;
-
-type Process = ReturnType<Cluster["kubactor"]>;
 
 /** One resource comes up under `kubactor run`, while the benchmark plays the Deployments' controller. */
 export const operands: Benchmark = {
@@ -35,22 +31,19 @@ async function measure(cluster: Cluster, title: string, count: number, width: nu
   await applyManifest(client, Namespace, { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace } });
   const controller = cluster.kubactor("run", MODULE, "-n", namespace, `--count=${count}`, `--width=${width}`);
   await controller.watching;
-  const started = await idle(controller);
+  const started = (await controller.idle()).cpuSeconds;
 
   const status = { observedGeneration: 1, replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1 };
   const rollOut = { method: "PATCH", patch: "merge", subresource: "status", body: { status } } as const;
-  const rollOuts = (await changesOf(cluster, Deployment, namespace))
-    .pipe(
-      distinct(({ metadata }) => metadata.uid),
-      mergeMap(({ metadata }) => client.request(Deployment, metadata, rollOut)),
-    )
+  const rollOuts = (await cluster.passing({ kind: Deployment, namespace }, () => true))
+    .pipe(mergeMap(({ metadata }) => client.request(Deployment, metadata, rollOut)))
     .subscribe();
-  const stacks = await changesOf(cluster, STACK, namespace);
+  const { seen } = await cluster.expect({ kind: STACK, namespace }, 1, ({ phase }) => phase === "Ready");
   const before = await requests(cluster);
   const metadata = { name: "stack", namespace };
   await client.request(STACK, metadata, { method: "POST", body: { ...STACK, metadata } });
-  await firstValueFrom(stacks.pipe(filter((stack) => statusOf(stack).phase === "Ready")));
-  const ready = await idle(controller);
+  await seen;
+  const ready = (await controller.idle()).cpuSeconds;
   const settled = await requests(cluster);
   rollOuts.unsubscribe();
   const figures: Figures = {
@@ -67,7 +60,7 @@ async function measure(cluster: Cluster, title: string, count: number, width: nu
       await client.request(ConfigMap, { name: "part-0", namespace }, { method: "PATCH", patch: "merge", body });
       await delay(250);
     }
-    figures[`${title}: CPU per re-check (ms)`] = (((await idle(controller)) - ready) * 1000) / RECHECKS;
+    figures[`${title}: CPU per re-check (ms)`] = (((await controller.idle()).cpuSeconds - ready) * 1000) / RECHECKS;
     figures[`${title}: requests in re-checks`] = (await requests(cluster)) - settled - RECHECKS;
   }
   await controller.finish();
@@ -77,21 +70,4 @@ async function measure(cluster: Cluster, title: string, count: number, width: nu
 /** Reads and writes, but not the lists and watches that fill caches. */
 function requests(cluster: Cluster): Promise<number> {
   return cluster.requests(/verb="(GET|POST|PUT|PATCH|APPLY|DELETE)"/, "stacks", "configmaps", "deployments", "events");
-}
-
-async function changesOf({ client }: Cluster, kind: Kind, namespace: string): Promise<Observable<KubeObject>> {
-  const { resourceVersion } = (await client.page({ kind, namespace })).metadata;
-  return watch(sourceOf(client, { kind, namespace }), client.api.environment, resourceVersion).pipe(
-    mergeMap((event) => (event.type === "changed" ? [event.object] : [])),
-  );
-}
-
-/** The process's CPU seconds, once they have stopped rising. */
-async function idle(controller: Process): Promise<number> {
-  let [last, now] = [-1, (await controller.usage()).cpuSeconds];
-  while (now - last > 0.01) {
-    await delay(300);
-    [last, now] = [now, (await controller.usage()).cpuSeconds];
-  }
-  return now;
 }

@@ -1,30 +1,20 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { Namespace, Secret } from "../src/resource/built-in.ts";
 import type { Kind } from "../src/resource/object.ts";
-import { type Benchmark, type Cluster, inParallel, percentile, seconds } from "./harness.ts";
+import { type Benchmark, inParallel, percentile, seconds } from "./harness.ts";
+import { hasSucceeded, Passwords } from "./passwords/workload.ts";
 
 const generator = (kind: string): Kind => ({ apiVersion: "secretgen.k14s.io/v1alpha1", kind });
 const sharer = (kind: string): Kind => ({ apiVersion: "secretgen.carvel.dev/v1alpha1", kind });
-export const PASSWORD: Kind = generator("Password");
-
-export function hasSucceeded({ friendlyDescription }: Record<string, unknown>): boolean {
-  return friendlyDescription === "Reconcile succeeded";
-}
-
-/** Makes one Password, and gives the milliseconds from the request to its status being seen. */
-export async function passwordDelay(cluster: Cluster, name: string): Promise<number> {
-  const { seen } = await cluster.expect({ kind: PASSWORD, name }, 1, hasSucceeded);
-  return 1000 * (await seconds(() => Promise.all([cluster.create(PASSWORD, name), seen])));
-}
 
 /** Passwords are made one by one for as long as 50 Certificates with RSA keys are in the making. */
 export const certificates: Benchmark = {
   name: "certificates",
   async run(cluster) {
     const count = 50;
-    await cluster.install("secretgen");
-    await cluster.kubactor("run", "secretgen").watching;
-    await passwordDelay(cluster, "first");
+    const passwords = await Passwords.create(cluster, 0);
+    cluster.kubactor("run", "secretgen");
+    await passwords.add();
     const { seen } = await cluster.expect({ kind: generator("Certificate") }, count, hasSucceeded);
     const state = { isOver: false };
     const wall = seconds(async () => {
@@ -36,7 +26,7 @@ export const certificates: Benchmark = {
     });
     const delays: number[] = [];
     while (!state.isOver) {
-      delays.push(await passwordDelay(cluster, `password-${delays.length}`));
+      delays.push(await passwords.add());
       await delay(200);
     }
     return {
@@ -78,17 +68,17 @@ export const sharing: Benchmark = {
 export const strangers: Benchmark = {
   name: "strangers",
   async run(cluster) {
-    await cluster.install("secretgen");
-    const peak = async (probe: string): Promise<number> => {
+    const passwords = await Passwords.create(cluster, 0);
+    const peak = async (): Promise<number> => {
       const process = cluster.kubactor("run", "secretgen");
-      await passwordDelay(cluster, probe);
+      await passwords.add();
       const { peakMegabytes } = await process.idle();
       await process.finish();
       return peakMegabytes;
     };
-    const without = await peak("first");
+    const without = await peak();
     const stringData = { key: "x".repeat(50_000) };
     await inParallel(5000, (index) => cluster.create(Secret, `stranger-${index}`, { stringData }));
-    return { "peak memory with none (MB)": without, "added by 5,000 of 50 KB (MB)": (await peak("second")) - without };
+    return { "peak memory with none (MB)": without, "added by 5,000 of 50 KB (MB)": (await peak()) - without };
   },
 };

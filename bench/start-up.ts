@@ -10,7 +10,7 @@ export const startUp: Benchmark = {
     return {
       "--help (s)": help,
       "run, until synced (s)": synced,
-      "run, with no objects (MB)": (await running.usage()).peakMegabytes,
+      "run, with no objects (MB)": running.usage().peakMegabytes,
     };
   },
 };

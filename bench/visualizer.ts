@@ -103,7 +103,7 @@ export const visualizer: Benchmark = {
       const quiet = await latencies();
 
       const writes: Promise<unknown>[] = [];
-      const [began, before] = [performance.now(), await server.usage()];
+      const [began, before] = [performance.now(), server.usage()];
       const churn = setInterval(() => {
         while (writes.length < ((performance.now() - began) / 1000) * CHANGES_A_SECOND) {
           const count = writes.length;
@@ -123,7 +123,7 @@ export const visualizer: Benchmark = {
         clicks.push((await shown) - start);
       }
       clearInterval(churn);
-      const after = await server.usage();
+      const after = server.usage();
       const elapsed = (performance.now() - began) / 1000 + (await seconds(() => Promise.all(writes)));
 
       return {

@@ -7,7 +7,8 @@ import { hasStatus } from "../../src/kube/errors.ts";
 import { sourceOf, watch } from "../../src/kube/watch.ts";
 import { ConfigMap } from "../../src/resource/built-in.ts";
 import { seeded } from "../../src/testing/rig/chance.ts";
-import { Cluster, inParallel, type Running, seconds } from "../harness.ts";
+import { Cluster, inParallel, seconds } from "../harness.ts";
+import type { Running } from "../process.ts";
 import { audit, readJournal } from "./journal.ts";
 import { note, Tally } from "./operator.ts";
 import { startRelay } from "./relay.ts";
@@ -98,8 +99,8 @@ export async function soak(plan: Plan): Promise<Outcome> {
       const fault = FAULTS[
         turn < FAULTS.length ? turn : Math.floor(random() * FAULTS.length)
       ] as (typeof FAULTS)[number];
-      const victim = pair.find(({ hasSynced }) => hasSynced()) ?? pair[0];
-      heap.push(exits.length > 0 ? Number.NaN : (await lasting.usage({ collect: true })).heapMegabytes);
+      const victim = pair.find(({ hasSynced }) => hasSynced) ?? pair[0];
+      heap.push(exits.length > 0 ? Number.NaN : await lasting.heapMegabytes());
       plan.onProgress(`${Math.max(0, Math.round((end - performance.now()) / 1000))} s to go: ${fault}`);
       faults[fault] = (faults[fault] ?? 0) + 1;
       if (fault === "connections dropped") relay.drop();
