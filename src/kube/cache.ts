@@ -86,7 +86,7 @@ export class Cache {
     }
   }
 
-  /** Takes an object straight from the server's answer to a request. The cache keeps, and freezes, a copy. */
+  /** Takes an object straight from the server's answer to a request. The cache freezes the parts that it keeps. */
   saw(object: KubeObject): void {
     const { metadata } = object;
     const version = metadata.resourceVersion;
@@ -98,7 +98,8 @@ export class Cache {
     if (!selected && !cached) return;
     const key = keyOf(metadata);
     this.#ahead.set(key, { version, seen: [...(this.#ahead.get(key)?.seen ?? []), version] });
-    this.#put(metadata, selected ? structuredClone(object) : undefined);
+    // A `trim` may change what it is given.
+    this.#put(metadata, selected ? (this.spec.trim ? structuredClone(object) : object) : undefined);
   }
 
   /** Takes the server's word that an object is gone. */
@@ -190,7 +191,7 @@ export class Cache {
 /** The server takes objects that are nested deep enough to overflow the stack, so what lies deeper stays unfrozen. */
 export function freeze<T>(value: T, depthLeft: number = 100): T {
   if (typeof value === "object" && value !== null && depthLeft > 0) {
-    for (const member of Object.values(Object.freeze(value))) freeze(member, depthLeft - 1);
+    for (const key in Object.freeze(value)) freeze(value[key], depthLeft - 1);
   }
   return value;
 }

@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
 import { filter, firstValueFrom, merge, mergeMap, type Subscription, throwError } from "rxjs";
 import type { Change } from "../resource/kube.ts";
-import { isRecord, type Kind, type KubeObject, type Metadata, type ObjectName, sameKind } from "../resource/object.ts";
+import { isRecord, type Kind, type KubeObject, type Metadata, type ObjectName } from "../resource/object.ts";
 import { matchesSelector, selectorText } from "../resource/selector.ts";
 import { Cache, type Cached, type CacheSpec, isLater } from "./cache.ts";
 import type { Client, ObjectRequest, Query } from "./client.ts";
 import { hasStatus, ifMissing } from "./errors.ts";
-import { sourceOf, type WatchEvent, watch } from "./watch.ts";
+import { Feeds, type HealthListener, sameQuery } from "./feeds.ts";
 
 /** Whoever makes a write, and wants to tell its echo from other changes. */
 export interface Writer {
@@ -21,19 +21,16 @@ export interface Share {
   release(): void;
 }
 
-/** Told of each event of a watch but those about objects, and with none when the watch is closed. */
-export type HealthListener = (query: Query, event?: WatchEvent) => void;
-
 /** The cluster as this process knows it: reads come from a cache where they can, and writes go through to all caches. */
 export class Store {
   readonly client: Client;
-  readonly #onHealth: HealthListener;
   /** By the kind, namespace and name that a cache is limited to: tasks can ask for thousands. */
-  readonly #running: Map<string, Set<{ cache: Cache; users: number; watch: Subscription }>> = new Map();
+  readonly #running: Map<string, Set<{ cache: Cache; users: number; feeding: Subscription }>> = new Map();
+  readonly #feeds: Feeds;
 
   constructor(client: Client, onHealth: HealthListener = () => {}) {
     this.client = client;
-    this.#onHealth = onHealth;
+    this.#feeds = new Feeds(client, onHealth);
   }
 
   get caches(): Cache[] {
@@ -49,7 +46,7 @@ export class Store {
     entry.users++;
     const release = (): void => {
       if (--entry.users > 0) return;
-      entry.watch.unsubscribe();
+      entry.feeding.unsubscribe();
       bucket.delete(entry);
       if (bucket.size === 0) this.#running.delete(key);
     };
@@ -150,33 +147,31 @@ export class Store {
   }
 
   #saw(kind: Kind, object: KubeObject): void {
+    this.#feeds.outdate();
+    // The caches share its parts, so whoever wants to change it must make a copy.
+    Object.freeze(object);
     for (const cache of this.#cachesOf(kind, object.metadata)) cache.saw(object);
   }
 
   #sawDeleted(kind: Kind, metadata: Metadata): void {
+    this.#feeds.outdate();
     for (const cache of this.#cachesOf(kind, metadata)) cache.sawDeleted(metadata);
   }
 
   /** The caches that could hold an object, or without a name a namespace's objects. */
   #cachesOf(kind: Kind, { namespace, name }: Partial<ObjectName>): Cache[] {
-    const buckets = new Set([
-      bucketOf(kind),
-      bucketOf(kind, namespace),
-      bucketOf(kind, "", name),
-      bucketOf(kind, namespace, name),
-    ]);
-    return [...buckets].flatMap((key) => [...(this.#running.get(key) ?? [])].map(({ cache }) => cache));
+    const caches: Cache[] = [];
+    for (const scope of namespace ? ["", namespace] : [""]) {
+      for (const only of name ? ["", name] : [""]) {
+        for (const { cache } of this.#running.get(bucketOf(kind, scope, only)) ?? []) caches.push(cache);
+      }
+    }
+    return caches;
   }
 
-  #start(spec: CacheSpec): { cache: Cache; users: number; watch: Subscription } {
+  #start(spec: CacheSpec): { cache: Cache; users: number; feeding: Subscription } {
     const cache = new Cache(spec);
-    const events = watch(sourceOf(this.client, spec), this.client.api.environment);
-    const subscription = events.subscribe((event) => {
-      if (!("object" in event)) this.#onHealth(spec, event);
-      cache.take(event);
-    });
-    subscription.add(() => this.#onHealth(spec));
-    return { cache, users: 0, watch: subscription };
+    return { cache, users: 0, feeding: this.#feeds.feed(cache) };
   }
 }
 
@@ -207,14 +202,8 @@ function covers(spec: CacheSpec, namespace: string | undefined): boolean {
 
 function sameSpec(a: CacheSpec, b: CacheSpec): boolean {
   const [first, second] = [a, b].map((spec) => ({ ...spec, ...spec.given }));
-  const same = (["namespace", "filter", "trim", "index", "share"] as const).every(
-    (key) => first?.[key] === second?.[key],
-  );
   return (
-    same &&
-    sameKind(a.kind, b.kind) &&
-    !a.metadataOnly === !b.metadataOnly &&
-    selectorText(a.selector) === selectorText(b.selector)
+    sameQuery(a, b) && (["filter", "trim", "index", "share"] as const).every((key) => first?.[key] === second?.[key])
   );
 }
 

@@ -1,4 +1,4 @@
-import { randomBytes } from "node:crypto";
+import { randomInt } from "node:crypto";
 import { asyncScheduler, type SchedulerLike, type Subscription } from "rxjs";
 
 /** All durations are in milliseconds. */
@@ -28,7 +28,14 @@ export function realEnvironment(timing?: Partial<Timing>): Environment {
     clock: asyncScheduler,
     random: Math.random,
     // Lower case and digits, so that an id can be part of an object's name.
-    newId: () => randomBytes(8).readBigUInt64BE().toString(36).padStart(13, "0"),
+    newId: () =>
+      [6, 7]
+        .map((digits) =>
+          randomInt(36 ** digits)
+            .toString(36)
+            .padStart(digits, "0"),
+        )
+        .join(""),
     timing: {
       request: 30_000,
       watch: 60_000,

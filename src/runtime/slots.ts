@@ -12,6 +12,8 @@ export type Meter = () => () => void;
 const RECHECK_TURN = 8;
 /** Jobs that never wait would otherwise follow one another in microtasks, and keep all I/O out. */
 const JOBS_PER_TICK = 64;
+/** While a backlog keeps the process busy, each answer that a new object needs waits for this many. */
+const JOBS_PER_BUSY_TICK = 4;
 
 class Queue {
   #next: Job[] = [];
@@ -71,7 +73,7 @@ export class Slots {
           : (change.shift() ?? recheck.shift());
       if (!job) return;
       this.#free--;
-      if (++this.#turn % JOBS_PER_TICK === 0) this.#rest();
+      if (++this.#turn % (this.waiting > this.limit ? JOBS_PER_BUSY_TICK : JOBS_PER_TICK) === 0) this.#rest();
       void job().finally(() => {
         this.#free++;
         this.#fill();

@@ -102,7 +102,6 @@ describe("start-up loads only what it uses", () => {
       "commander",
       "p-limit",
       "pino",
-      "rxjs",
       "secretgen",
       "xstate",
       "yaml",

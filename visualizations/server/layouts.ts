@@ -3,6 +3,7 @@ import type { Outline } from "../../src/core/outline/format.ts";
 import { messageOf } from "../../src/resource/errors.ts";
 import type { ChartAnswer } from "../protocol.ts";
 
+const THREAD = new URL("../../visualizations/server/layout-thread.js", import.meta.url);
 const PATIENCE = 30_000;
 const MEMORY_MEGABYTES = 1024;
 
@@ -34,7 +35,7 @@ class Lane {
   }
 
   async #ask(outline: Outline): Promise<ChartAnswer> {
-    const worker = (this.#worker ??= new Worker(new URL("layout-thread.js", import.meta.url), {
+    const worker = (this.#worker ??= new Worker(THREAD, {
       // Flags that preload code are meant for the main thread.
       execArgv: [],
       resourceLimits: { maxOldGenerationSizeMb: MEMORY_MEGABYTES, stackSizeMb: 32 },

@@ -13,7 +13,7 @@ import type { Backend, ViewQuery } from "./backend.ts";
 import { guard } from "./guard.ts";
 import { movesSchema } from "./moves.ts";
 
-const PAGE = new URL("../page/", import.meta.url);
+const PAGE = new URL("../../visualizations/page/", import.meta.url);
 const LARGEST_BODY = 256 * 1024;
 
 const commandSchema = z.strictObject({

@@ -1,0 +1,68 @@
+import { readFileSync } from "node:fs";
+import { defineConfig, type Plugin, type RolldownOptions } from "rolldown";
+import { parseSync, Visitor } from "rolldown/utils";
+import { BUILT_IN } from "./src/cli/built-in.ts";
+
+// Bundling halves the time that a controller takes to start: RxJS alone is over 200 files. No other package is included.
+
+const RXJS = `${import.meta.dirname}/node_modules/rxjs`;
+
+/**
+ * Node.js 20 gives each result of `{ ...a, b }` a hidden class of its own, which costs time and memory wherever it goes.
+ * `{ ...null, ...a, b }` means the same, and does not.
+ */
+const sharedShapes: Plugin = {
+  name: "shared-shapes",
+  renderChunk(code: string): string {
+    const places: number[] = [];
+    const visitor = new Visitor({
+      ObjectExpression({ properties: [first, second] }): void {
+        if (first?.type === "SpreadElement" && second) places.push(first.start);
+      },
+    });
+    visitor.visit(parseSync("chunk.js", code).program);
+    const cuts = [0, ...places.sort((a, b) => a - b)];
+    return cuts.map((cut, index) => code.slice(cut, cuts[index + 1])).join("...null, ");
+  },
+};
+
+const rxjsLicence: Plugin = {
+  name: "rxjs-licence",
+  generateBundle(): void {
+    this.emitFile({
+      type: "asset",
+      fileName: "src/chunks/LICENSE-RxJS.txt",
+      source: readFileSync(`${RXJS}/LICENSE.txt`),
+    });
+  },
+};
+
+/** Each entry keeps its path. What they share goes two folders down too, so that one relative path holds for all. */
+function bundle(entries: string[], plugins: Plugin[] = []): RolldownOptions {
+  return {
+    input: Object.fromEntries(entries.map((entry) => [entry, `${entry}.ts`])),
+    platform: "node",
+    transform: { target: "node20" },
+    external: /^(?![./\0]|kubactor(\/|$)|rxjs$|tslib$)/,
+    resolve: { alias: { rxjs: `${RXJS}/dist/esm/index.js` }, conditionNames: ["module", "import", "default"] },
+    plugins,
+    output: { dir: "dist", chunkFileNames: "src/chunks/[name].js", minifyInternalExports: false },
+  };
+}
+
+export default defineConfig([
+  bundle(
+    [
+      ...["src", "src/operands", "src/testing", ...BUILT_IN.map((name) => `machines/${name}`)].map(
+        (it) => `${it}/index`,
+      ),
+      "src/cli/main",
+      "visualizations/server/layout-thread",
+    ],
+    [sharedShapes, rxjsLicence],
+  ),
+  // These stand alone.
+  bundle(["machines/terraform/step/main"]),
+  bundle(["bench/passwords/rivals/limit"]),
+  bundle(["bench/passwords/rivals/informer"]),
+]);
