@@ -1,31 +1,41 @@
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
+function entryPoints(folder: string, extension: string) {
+  const pathOf = (entry: string) => fileURLToPath(new URL(`${folder}/${entry}index.${extension}`, import.meta.url));
+  return {
+    alias: { "kubactor/operands": pathOf("operands/"), "kubactor/testing": pathOf("testing/"), kubactor: pathOf("") },
+  };
+}
+
+const resolve = entryPoints("src", "ts");
+const globalSetup = "test/support/global-setup.ts";
+
 export default defineConfig({
-  resolve: {
-    alias: {
-      "kubactor/operands": fileURLToPath(new URL("src/operands/index.ts", import.meta.url)),
-      "kubactor/testing": fileURLToPath(new URL("src/testing/index.ts", import.meta.url)),
-      kubactor: fileURLToPath(new URL("src/index.ts", import.meta.url)),
-    },
-  },
   test: {
     // Limits for a hung test, not measurements: speed belongs in bench/.
     testTimeout: 90_000,
     hookTimeout: 120_000,
     expect: { poll: { timeout: 30_000, interval: 25 } },
     maxWorkers: 3,
+    // Loading the source anew for each file would take a tenth of the time.
+    isolate: false,
+    unstubEnvs: true,
     projects: [
-      { extends: true, test: { name: "unit", include: ["test/unit/**/*.test.ts"] } },
+      { extends: true, resolve, test: { name: "unit", include: ["test/unit/**/*.test.ts"] } },
+      // These use the build, as a user's tests do. It also runs much faster than source that Vitest has rewritten.
       {
         extends: true,
-        test: { name: "cluster", include: ["test/cluster/**/*.test.ts"], globalSetup: "test/support/global-setup.ts" },
+        resolve: entryPoints("dist/src", "js"),
+        test: {
+          name: "simulated",
+          include: ["test/simulated/**/*.test.ts"],
+          server: { deps: { external: [/\/dist\/src\//] } },
+        },
       },
+      { extends: true, resolve, test: { name: "cluster", include: ["test/cluster/**/*.test.ts"], globalSetup } },
       // With a control plane of its own, since the visualizer watches every kind that has a chart.
-      {
-        extends: true,
-        test: { name: "browser", include: ["test/browser/**/*.test.ts"], globalSetup: "test/support/global-setup.ts" },
-      },
+      { extends: true, resolve, test: { name: "browser", include: ["test/browser/**/*.test.ts"], globalSetup } },
     ],
   },
 });

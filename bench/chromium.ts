@@ -1,7 +1,7 @@
 import { type Browser, chromium } from "playwright-core";
 import { pathOf, which } from "../src/testing/program.ts";
 
-const NAMES = ["chromium", "chromium-browser", "google-chrome"];
+const NAMES = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"];
 
 /** The Chromium that `CHROMIUM` names, or else the one on PATH. It looks up no host. */
 export function launchChromium(): Promise<Browser> {

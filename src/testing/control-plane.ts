@@ -38,7 +38,7 @@ export interface ControlPlane {
 const READY_SECONDS = 90;
 const ATTEMPTS = 3;
 
-// The programs inherit nothing, since a user's ETCD_* or proxy variables would redirect them.
+// The programs inherit only GOGC, since a user's ETCD_* or proxy variables would redirect them.
 // etcd 3.4 runs on Arm only when told to.
 const PROGRAM_ENV = { ETCD_UNSUPPORTED_ARCH: "arm64" } as const;
 
@@ -58,7 +58,7 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
   onProgress("Starting the control plane");
   for (let attempt = 1; ; attempt++) {
     try {
-      return await launch(binaries, signal);
+      return await launch(binaries, signal, { ...PROGRAM_ENV, GOGC: env.GOGC });
     } catch (error) {
       // Another process can take a port between our finding it free and a program binding it.
       const lostPort = error instanceof Error && error.message.includes("address already in use");
@@ -67,7 +67,7 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
   }
 }
 
-async function launch(binaries: Binaries, signal: AbortSignal): Promise<ControlPlane> {
+async function launch(binaries: Binaries, signal: AbortSignal, env: NodeJS.ProcessEnv): Promise<ControlPlane> {
   const folder = await makeTempFolder(resolve(tmpdir(), "kubactor-"));
   const programs: SupervisedProcess[] = [];
   // Aborted by the first death or by `stop`. From then on nothing may be started or waited for.
@@ -79,7 +79,7 @@ async function launch(binaries: Binaries, signal: AbortSignal): Promise<ControlP
 
   function run(path: string, args: string[]): SupervisedProcess {
     over.signal.throwIfAborted();
-    const program = supervise(path, args, folder.path, PROGRAM_ENV);
+    const program = supervise(path, args, folder.path, env);
     programs.push(program);
     void program.exited.then(({ report }) => {
       const error = new Error(`The control plane failed: ${report}`);

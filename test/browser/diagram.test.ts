@@ -38,8 +38,10 @@ const shown = NAMES.map((name) => name.replace(/[\p{Cc}\p{Cs}]/gu, " "));
 const squeezed = (text: string) => text.replaceAll(" ", "");
 
 /** With no content policy, as a file in someone's docs has none. */
-async function serve(type: string, content: string) {
-  const server = createServer((_, response) => response.writeHead(200, { "content-type": type }).end(content));
+async function serve(type: string, content: string | (() => string)) {
+  const server = createServer((_, response) =>
+    response.writeHead(200, { "content-type": type }).end(typeof content === "string" ? content : content()),
+  );
   onTestFinished(() => void server.close());
   await once(server.listen(0, "127.0.0.1"), "listening");
   return openPage(`http://127.0.0.1:${(server.address() as AddressInfo).port}/`);
@@ -52,8 +54,11 @@ test("text in the SVG stays text", async () => {
 });
 
 test("all the text of each built-in diagram fits its box", async () => {
+  let svg = "<svg/>";
+  const page = await serve("image/svg+xml", () => svg);
   for (const file of readdirSync(`${ROOT}visualizations/diagrams`)) {
-    const page = await serve("image/svg+xml", readFileSync(`${ROOT}visualizations/diagrams/${file}`, "utf8"));
+    svg = readFileSync(`${ROOT}visualizations/diagrams/${file}`, "utf8");
+    await page.reload();
     const fits = await page.locator(".state text, .label text").evaluateAll((texts) =>
       texts.map((text: any) => {
         const [inner, outer] = [text, text.closest(".state, .label").querySelector("rect")].map((one) =>

@@ -1,15 +1,15 @@
 import { createRequire } from "node:module";
 import { readFileSync } from "node:fs";
 import type { Browser, BrowserContextOptions, Locator, Page } from "playwright-core";
-import { afterAll, expect, onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import { launchChromium } from "../../bench/chromium.ts";
 import { CRD } from "../../src/resource/crd.ts";
 import { rigController, rigIn } from "../fixtures/rig.ts";
 import { startCli } from "./cli.ts";
 import { createWorld, unique, type World } from "./world.ts";
 
+/** One for each worker, with which it ends. */
 let browser: Promise<Browser> | undefined;
-afterAll(async () => (await browser)?.close());
 
 /** A page that fails its test if it throws, breaks its content policy, or asks anything of another origin. */
 export async function openPage(url: string, options: BrowserContextOptions = {}) {

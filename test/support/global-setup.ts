@@ -19,7 +19,7 @@ export default async function setup(project: TestProject) {
   }
   project.provide("path", env.PATH as string);
 
-  const plane = await startControlPlane({ onProgress });
+  const plane = await startControlPlane({ onProgress, env: { ...process.env, GOGC: "400" } });
   const { server, token, caFile, kubeconfig, kubectl } = plane;
   if (kubectl === undefined) {
     await plane.stop();

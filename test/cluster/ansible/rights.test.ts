@@ -4,7 +4,7 @@ import { controllerFor } from "../../../machines/ansible/controller.ts";
 import { installCrd } from "../../../src/kube/install.ts";
 import { kindIn } from "../../fixtures/ansible/kinds.ts";
 import { createWorld, unique } from "../../support/world.ts";
-import { FINALIZER, settingsFor } from "../../unit/explore/ansible-world.ts";
+import { FINALIZER, settingsFor } from "../../simulated/explore/ansible-world.ts";
 
 test("with no right beyond its own kind, and a CRD with no room, it warns and carries on", async () => {
   const world = await createWorld();

@@ -5,7 +5,15 @@ import { controllerFor } from "../../../machines/ansible/controller.ts";
 import type { Order } from "../../../machines/ansible/run/runner.ts";
 import { findingLines } from "../../../src/cli/verify.ts";
 import { kindIn } from "../../fixtures/ansible/kinds.ts";
-import { counts, ensure, FINALIZER, operatorOf, type Playbook, Site, settingsFor } from "../explore/ansible-world.ts";
+import {
+  counts,
+  ensure,
+  FINALIZER,
+  operatorOf,
+  type Playbook,
+  Site,
+  settingsFor,
+} from "../../simulated/explore/ansible-world.ts";
 
 const [MINUTE, HOUR] = [60_000, 3_600_000];
 const PERIOD = "ansible.sdk.operatorframework.io/reconcile-period";

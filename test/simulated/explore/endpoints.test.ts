@@ -3,7 +3,7 @@ import { explore } from "kubactor/testing";
 import { expect, test } from "vitest";
 import { endpointsOperator } from "../../../machines/endpoints/operator.ts";
 import { ClusterEndpoint } from "../../../machines/endpoints/resource.ts";
-import { A, addressesIn, B, listed, portsOf, Script } from "../endpoints/script.ts";
+import { A, addressesIn, B, listed, portsOf, Script } from "../../unit/endpoints/script.ts";
 
 test("one host comes and leaves while the other serves on, under every fault", async () => {
   const { schedules } = await explore<Script>(
