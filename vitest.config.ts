@@ -1,8 +1,9 @@
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
-function entryPoints(folder: string, extension: string) {
-  const pathOf = (entry: string) => fileURLToPath(new URL(`${folder}/${entry}index.${extension}`, import.meta.url));
+function entryPoints(folder: string, extension: string): { alias: Record<string, string> } {
+  const pathOf = (entry: string): string =>
+    fileURLToPath(new URL(`${folder}/${entry}index.${extension}`, import.meta.url));
   return {
     alias: { "kubactor/operands": pathOf("operands/"), "kubactor/testing": pathOf("testing/"), kubactor: pathOf("") },
   };
@@ -22,7 +23,7 @@ export default defineConfig({
     isolate: false,
     unstubEnvs: true,
     projects: [
-      { extends: true, resolve, test: { name: "unit", include: ["test/unit/**/*.test.ts"] } },
+      { extends: true, resolve, test: { name: "unit", include: ["test/{unit,promises}/**/*.test.ts"] } },
       // These use the build, as a user's tests do. It also runs much faster than source that Vitest has rewritten.
       {
         extends: true,

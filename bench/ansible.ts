@@ -1,10 +1,11 @@
 import { execFile } from "node:child_process";
-import { mkdir, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
+import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { availableParallelism, tmpdir } from "node:os";
 import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { distinct, filter, from, lastValueFrom, map, mergeMap, take } from "rxjs";
-import { readManifests } from "../src/cli/install.ts";
+import { readManifestFile } from "../src/cli/install.ts";
 import { statusOf } from "../src/core/observe.ts";
 import { installCrd } from "../src/kube/install.ts";
 import { sourceOf, watch } from "../src/kube/watch.ts";
@@ -34,7 +35,7 @@ const TASKS = {
 export const ansible: Benchmark = {
   name: "ansible",
   async run(cluster) {
-    const [crd] = readManifests(await readFile(CRD_FILE, "utf8"), "the example");
+    const [crd] = readManifestFile(fileURLToPath(CRD_FILE));
     await installCrd(cluster.client, crd as unknown as Crd);
     const figures: Figures = {};
     for (const [name, task] of Object.entries(TASKS)) {

@@ -1,14 +1,15 @@
 export type { Command } from "./core/command.ts";
 export { type Controller, defineController } from "./core/controller.ts";
 export type { Migrate } from "./core/progress.ts";
-export type { StatusPatch, Summary } from "./core/status.ts";
+export type { ConditionPatch, StatusPatch, Summary } from "./core/status.ts";
 export type { Connection } from "./kube/connection.ts";
 export { ApiError } from "./kube/errors.ts";
 export * from "./resource/built-in.ts";
 export { type CustomObject, defineResource } from "./resource/define-resource.ts";
+export { parseDuration } from "./resource/duration.ts";
 export { Interrupted, messageOf, Superseded, TerminalError } from "./resource/errors.ts";
 export type { Dependents, Kube } from "./resource/kube.ts";
-export type { Condition, KubeObject, LabelSelector } from "./resource/object.ts";
+export type { Condition, KubeObject, LabelSelector, UnknownObject } from "./resource/object.ts";
 export { externalResource, type ObjectOf, type Resource } from "./resource/resource.ts";
 export type { Right } from "./resource/right.ts";
 export { again, type TaskArgs } from "./resource/task.ts";

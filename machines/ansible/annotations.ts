@@ -1,5 +1,5 @@
 import type { KubeObject, TaskArgs } from "kubactor";
-import { notADuration, parseDuration } from "./duration.ts";
+import { notADuration, goDuration } from "./duration.ts";
 
 /** The first that is present counts. */
 const PREFIXES = ["ansible.sdk.operatorframework.io/", "ansible.operator-sdk/"];
@@ -12,7 +12,7 @@ function annotationOf({ metadata }: KubeObject, name: string): string | undefine
 export function periodOf(resource: KubeObject, otherwise: number): number | string {
   const text = annotationOf(resource, "reconcile-period");
   if (text === undefined) return Math.max(0, otherwise);
-  const period = parseDuration(text);
+  const period = goDuration(text);
   return period === undefined
     ? `Unable to parse reconcile period annotation: ${notADuration(text)}`
     : Math.max(0, period);

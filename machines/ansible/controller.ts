@@ -1,7 +1,7 @@
-import { type Controller, defineController, type StatusPatch } from "kubactor";
+import { type Controller, defineController, type StatusPatch, type UnknownObject } from "kubactor";
 import { machineFrom } from "./machine.ts";
 import type { Memory } from "./memory.ts";
-import { type AnyObject, apiVersionOf, resourceOf, substanceOf } from "./objects.ts";
+import { apiVersionOf, resourceOf, substanceOf } from "./objects.ts";
 import { partsFor } from "./parts.ts";
 import type { Run } from "./run/runner.ts";
 import type { Settings } from "./settings.ts";
@@ -14,14 +14,14 @@ export function controllerFor(settings: Settings, run: Run): Controller {
   const { kind, finalizer, selector, concurrency, manageStatus, legacyStatus, watchAnnotationsChanges } = settings;
   const resource = resourceOf({ apiVersion: apiVersionOf(settings), kind });
 
-  const statusOf = (context: Memory & { resource: AnyObject }): StatusPatch => {
+  const statusOf = (context: Memory & { resource: UnknownObject }): StatusPatch => {
     const { status = {} } = context.resource;
     return {
       ...(legacyStatus && legacyFields(status, context.result, context.previous)),
       conditions: conditionsOf(context, status.conditions),
     } as StatusPatch;
   };
-  const fingerprint = (object: AnyObject): unknown => {
+  const fingerprint = (object: UnknownObject): unknown => {
     const { generation, annotations } = object.metadata;
     if (generation !== undefined) return [generation, watchAnnotationsChanges && annotations];
     const substance = substanceOf(object);

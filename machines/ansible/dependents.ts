@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
-import { ApiError, type Dependents, type KubeObject, messageOf, type TaskArgs } from "kubactor";
-import { type AnyObject, apiVersionOf, resourceOf, substanceOf } from "./objects.ts";
+import { ApiError, type Dependents, type KubeObject, messageOf, type TaskArgs, type UnknownObject } from "kubactor";
+import { apiVersionOf, resourceOf, substanceOf } from "./objects.ts";
 import { hasOwner, isOwnedBy, ownerAnnotationsOf } from "./owner.ts";
 import type { Scope, Witness } from "./proxy/witness.ts";
 import type { Settings } from "./settings.ts";
@@ -11,7 +11,7 @@ export interface Footprint {
   digest: string;
 }
 
-type Surroundings = Pick<TaskArgs<AnyObject>, "resource" | "kube" | "log"> & { cached: Dependents };
+type Surroundings = Pick<TaskArgs<UnknownObject>, "resource" | "kube" | "log"> & { cached: Dependents };
 
 const SCOPE_LIMIT = 200;
 
@@ -39,11 +39,11 @@ export class Tracker implements Witness {
     await this.#scopes.get(key);
   }
 
-  async read(object: AnyObject): Promise<void> {
+  async read(object: UnknownObject): Promise<void> {
     if (!this.#expected.has(keyOf(placeOf(object), object.metadata.name))) await this.wrote(object, true);
   }
 
-  async wrote(object: AnyObject, onlyRead: boolean = false): Promise<void> {
+  async wrote(object: UnknownObject, onlyRead: boolean = false): Promise<void> {
     const isOwned = isOwnedBy(object, this.#surroundings.resource);
     if (isOwned || !onlyRead) this.#expect(placeOf(object), object.metadata.name, isOwned ? hashOf(object) : undefined);
     if (isOwned) await this.creating(placeOf(object));
@@ -99,11 +99,11 @@ export class Tracker implements Witness {
 /** Whether the dependents are not as the last run left them. It starts their watches, if this process has not yet. */
 export async function haveChanged({ scopes, digest }: Footprint, surroundings: Surroundings): Promise<boolean> {
   const { resource, kube } = surroundings;
-  const differs = async (read: (scope: Scope) => Promise<AnyObject[]>): Promise<boolean> => {
+  const differs = async (read: (scope: Scope) => Promise<UnknownObject[]>): Promise<boolean> => {
     const objects = (await Promise.all(scopes.map(read))).flat();
     return digestOf(objects.map(({ hash }) => hash as string).sort(byText)) !== digest;
   };
-  const fromServer = async (scope: Scope): Promise<AnyObject[]> =>
+  const fromServer = async (scope: Scope): Promise<UnknownObject[]> =>
     (await kube.list(resourceOf(scope), scope)).filter((object) => isOwnedBy(object, resource)).map(trim);
   try {
     // The cache may not have the run's last write yet.
@@ -116,7 +116,7 @@ export async function haveChanged({ scopes, digest }: Footprint, surroundings: S
 }
 
 /** Resolves to the resource's dependents in the scope, each trimmed to its metadata and `hash`. */
-async function watch(scope: Scope, { resource, kube, cached }: Surroundings): Promise<AnyObject[]> {
+async function watch(scope: Scope, { resource, kube, cached }: Surroundings): Promise<UnknownObject[]> {
   const kind = resourceOf(scope);
   const { namespace } = scope;
   await kube.watch(kind, { namespace, filter: hasOwner, trim, concerns: concernOf(resource) });
@@ -128,19 +128,19 @@ function concernOf({
   apiVersion,
   kind,
   metadata: { name, namespace },
-}: KubeObject): (change: { previous?: AnyObject; current?: AnyObject }) => boolean {
+}: KubeObject): (change: { previous?: UnknownObject; current?: UnknownObject }) => boolean {
   const owner = { apiVersion, kind, metadata: { name, namespace } } as KubeObject;
   return ({ previous, current }) =>
     previous?.hash !== current?.hash && [previous, current].some((object) => object && isOwnedBy(object, owner));
 }
 
-function trim(object: AnyObject): AnyObject {
+function trim(object: UnknownObject): UnknownObject {
   const { apiVersion, kind, metadata } = object;
   return { apiVersion, kind, metadata: { ...metadata, annotations: ownerAnnotationsOf(object) }, hash: hashOf(object) };
 }
 
 /** It covers the UID, so nobody can test guesses of a Secret's value against it without access to the Secret. */
-function hashOf(object: AnyObject): string {
+function hashOf(object: UnknownObject): string {
   return digestOf(substanceOf(object));
 }
 
@@ -152,7 +152,7 @@ function byText(a: string = "", b: string = ""): number {
   return a < b ? -1 : 1;
 }
 
-function placeOf({ apiVersion, kind, metadata }: AnyObject): Scope {
+function placeOf({ apiVersion, kind, metadata }: UnknownObject): Scope {
   return { apiVersion, kind, namespace: metadata.namespace };
 }
 

@@ -1,28 +1,9 @@
+import { parseDuration } from "kubactor";
 import { z } from "zod";
 
-const UNITS: Record<string, number> = {
-  ns: 1e-6,
-  us: 1e-3,
-  µs: 1e-3,
-  μs: 1e-3,
-  ms: 1,
-  s: 1000,
-  m: 60_000,
-  h: 3_600_000,
-};
-const TERM = /(\d+(?:\.\d*)?|\.\d+)(ns|[uµμm]s|[smh])/gy;
-/** Go counts nanoseconds in 63 bits. */
-const LONGEST = 2 ** 63 / 1e6;
-
-/** A duration as Go writes it, such as `1h30m`, in milliseconds. Undefined if it is none. */
-export function parseDuration(text: string): number | undefined {
-  const unsigned = text.replace(/^[-+]/, "");
-  if (unsigned === "0") return 0;
-  const terms = [...unsigned.matchAll(TERM)];
-  if (unsigned === "" || terms.map(([term]) => term).join("") !== unsigned) return undefined;
-  const total = terms.reduce((sum, [, amount, unit = ""]) => sum + Number(amount) * (UNITS[unit] as number), 0);
-  if (total > LONGEST) return undefined;
-  return text.startsWith("-") ? -total : total;
+/** In milliseconds. Go has no unit for days. */
+export function goDuration(text: string): number | undefined {
+  return text.includes("d") ? undefined : parseDuration(text);
 }
 
 export function notADuration(text: string): string {
@@ -30,7 +11,7 @@ export function notADuration(text: string): string {
 }
 
 export const duration: z.ZodType<number, string> = z.string().transform((text, context) => {
-  const milliseconds = parseDuration(text);
+  const milliseconds = goDuration(text);
   if (milliseconds === undefined) context.addIssue(notADuration(text));
   return milliseconds ?? z.NEVER;
 });

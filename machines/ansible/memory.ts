@@ -1,5 +1,5 @@
+import type { UnknownObject } from "kubactor";
 import type { Footprint } from "./dependents.ts";
-import type { AnyObject } from "./objects.ts";
 import { completionAt, type Verdict } from "./run/verdict.ts";
 import { type Result, resultIn } from "./status/legacy.ts";
 
@@ -26,13 +26,13 @@ export interface Outcome extends Verdict {
   footprint?: Footprint | undefined;
 }
 
-type Context = Memory & { resource: AnyObject; now: number };
+type Context = Memory & { resource: UnknownObject; now: number };
 
 const FIRST_BACKOFF = 2000;
 const LONGEST_BACKOFF = 1_000_000;
 
 /** A status that is there already was left by upstream, or by a process that kept its checkpoints in memory. */
-export function memoryOf(resource: AnyObject): Memory {
+export function memoryOf(resource: UnknownObject): Memory {
   return { result: resultIn(resource.status), counted: true, failuresInARow: 0 };
 }
 

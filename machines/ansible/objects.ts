@@ -1,10 +1,4 @@
-import { externalResource, type KubeObject, type Resource } from "kubactor";
-
-/** An object of a kind that only the watches file knows. */
-export interface AnyObject extends KubeObject {
-  status?: Record<string, unknown>;
-  [field: string]: unknown;
-}
+import { externalResource, type Resource, type UnknownObject } from "kubactor";
 
 export interface GroupVersionKind {
   group: string;
@@ -20,8 +14,8 @@ export function groupOf({ apiVersion }: { apiVersion: string }): string {
   return apiVersion.split("/").at(-2) ?? "";
 }
 
-export function resourceOf({ apiVersion, kind }: { apiVersion: string; kind: string }): Resource<AnyObject> {
-  return externalResource<AnyObject>(apiVersion, kind);
+export function resourceOf({ apiVersion, kind }: { apiVersion: string; kind: string }): Resource<UnknownObject> {
+  return externalResource(apiVersion, kind);
 }
 
 export function isRecord(value: unknown): value is Record<string, unknown> {
@@ -29,7 +23,7 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
 }
 
 /** All that an object says, without its status and the server's bookkeeping. */
-export function substanceOf(object: AnyObject): { metadata: Partial<AnyObject["metadata"]> } {
+export function substanceOf(object: UnknownObject): { metadata: Partial<UnknownObject["metadata"]> } {
   const { apiVersion: _apiVersion, kind: _kind, status: _status, metadata: whole, ...content } = object;
   const { resourceVersion: _version, managedFields: _fields, ...metadata } = whole;
   return { metadata, ...content };

@@ -1,8 +1,7 @@
-import { messageOf, type Resource } from "kubactor";
+import { messageOf, type Resource, type UnknownObject } from "kubactor";
 import { type AnyEventObject, assign, emit, setup } from "xstate";
 import { periodOf } from "./annotations.ts";
 import { begun, ended, type Memory, type Outcome, untilNextRun, untilRetry } from "./memory.ts";
-import type { AnyObject } from "./objects.ts";
 import type { Settings } from "./settings.ts";
 import type { Tasks } from "./tasks.ts";
 
@@ -12,8 +11,8 @@ function outcomeIn(event: AnyEventObject): Outcome | undefined {
 
 /** The bodies of the chart's guards, actions and delays, for one entry of the watches file. */
 // oxlint-disable-next-line typescript/explicit-function-return-type -- XState infers it, and it cannot be written out.
-export function partsFor(kind: Resource<AnyObject>, settings: Settings, tasks: Tasks) {
-  const periodNow = ({ resource }: { resource: AnyObject }): number | string =>
+export function partsFor(kind: Resource<UnknownObject>, settings: Settings, tasks: Tasks) {
+  const periodNow = ({ resource }: { resource: UnknownObject }): number | string =>
     periodOf(resource, settings.reconcilePeriod);
   return setup({
     types: kind.types<Memory>(),

@@ -1,9 +1,8 @@
-import type { Dependents, Resource, TaskArgs } from "kubactor";
+import type { Dependents, Resource, TaskArgs, UnknownObject } from "kubactor";
 import type { PromiseActorLogic } from "xstate";
 import { periodOf } from "./annotations.ts";
 import { type Footprint, haveChanged, Tracker } from "./dependents.ts";
 import type { Outcome } from "./memory.ts";
-import type { AnyObject } from "./objects.ts";
 import type { Order, Run } from "./run/runner.ts";
 import type { Verdict } from "./run/verdict.ts";
 import type { Settings } from "./settings.ts";
@@ -31,9 +30,9 @@ const RUN = {
   },
 };
 
-export function createTasks(kind: Resource<AnyObject>, settings: Settings, run: Run): Tasks {
+export function createTasks(kind: Resource<UnknownObject>, settings: Settings, run: Run): Tasks {
   const play = async (
-    args: TaskArgs<AnyObject>,
+    args: TaskArgs<UnknownObject>,
     what: Pick<Order, "content" | "vars" | "witness">,
   ): Promise<Verdict> => {
     const { resource, runId, log, signal } = args;

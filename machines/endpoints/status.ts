@@ -1,14 +1,13 @@
-import type { StatusPatch, Summary } from "kubactor";
+import type { ConditionPatch, StatusPatch, Summary } from "kubactor";
 import { type Facts, isUndecided, together, troubles } from "./facts.ts";
 import type { Plan } from "./plan/plan.ts";
 import type { ClusterEndpoint } from "./resource.ts";
 
 type Status = StatusPatch<NonNullable<ClusterEndpoint["status"]>>;
-type Condition = NonNullable<NonNullable<Status["conditions"]>[string]>;
 
-const met = (reason: string, message: string): Condition => ({ status: "True", reason, message });
-const unmet = (reason: string, message: string): Condition => ({ status: "False", reason, message });
-const UNKNOWN: Condition = { status: "Unknown", reason: "Pending", message: "" };
+const met = (reason: string, message: string): ConditionPatch => ({ status: "True", reason, message });
+const unmet = (reason: string, message: string): ConditionPatch => ({ status: "False", reason, message });
+const UNKNOWN: ConditionPatch = { status: "Unknown", reason: "Pending", message: "" };
 
 /** endpoints-operator's phase, and its conditions in its order. `statusOf` fills in the two about syncing. */
 export function projection({ phase, ready, problem, paused, observedGeneration }: Summary): Status {
@@ -49,7 +48,7 @@ export function statusOf(plan: Plan, facts: Facts): Status {
   };
 }
 
-function endpointsCondition(plan: Plan, { health, endpointsError }: Facts): Condition {
+function endpointsCondition(plan: Plan, { health, endpointsError }: Facts): ConditionPatch {
   if (endpointsError !== undefined) return unmet("EndpointSyncError", endpointsError);
   const found = troubles(plan, health);
   if (found.length > 0) return unmet("EndpointSyncPortError", together(found));

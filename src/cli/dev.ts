@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { basename, dirname, join, relative } from "node:path";
+import { basename, dirname, relative } from "node:path";
 import { watch } from "chokidar";
 import { concatMap, debounceTime, Subject } from "rxjs";
 import type { Serving } from "../../visualizations/server/serve.ts";
@@ -15,10 +15,10 @@ import { type ControlPlane, startControlPlane } from "../testing/control-plane.t
 import { pathOf, provideProgram } from "../testing/program.ts";
 import { Worker } from "./dev-process.ts";
 import { visualize } from "./dev-visualizer.ts";
-import { applyAll, applyFile, exampleFilesOf, MANIFEST } from "./install.ts";
+import { applyAll, exampleFolderOf, MANIFEST, manifestFilesIn, manifestsFrom, readManifestFile } from "./install.ts";
 import type { Loaded } from "./load.ts";
 import { readFlags } from "./operator-flags.ts";
-import { interruption, print, whenAborted } from "./terminal.ts";
+import { interruption, print, quoted, whenAborted } from "./terminal.ts";
 
 const SOURCE = /\.[cm]?[jt]s$/;
 /** Editors save a file in several steps. */
@@ -47,9 +47,11 @@ export async function dev(
       const options = operator.dev && operator.options ? readFlags(operator.options, flags) : {};
       setUps.push((await operator.dev?.({ options, connection, provide })) ?? {});
     }
-    const made = setUps.flatMap(({ examples = [] }) => examples);
+    const made = manifestsFrom(setUps.flatMap(({ examples = [] }) => examples));
     const client = new Client(connection, realEnvironment());
-    for (const crd of setUps.flatMap(({ crds = [] }) => crds)) await installCrd(client, crd as unknown as Crd);
+    for (const crd of manifestsFrom(setUps.flatMap(({ crds = [] }) => crds))) {
+      await installCrd(client, crd as unknown as Crd);
+    }
     const serving = serve(modules, made, { plane, client, worker, url: visualizer.url }, signal);
     const died = plane.exited.then((error) => Promise.reject(error));
     await Promise.race([serving, died, whenAborted(signal)]);
@@ -67,16 +69,19 @@ async function serve(
   { plane, client, worker, url }: { plane: ControlPlane; client: Client; worker: Worker; url: string },
   signal: AbortSignal,
 ): Promise<void> {
-  const examples = modules.map(({ folder }) => join(folder, "examples"));
-  const applyExample = (file: string): Promise<void> =>
-    applyFile(client, file).then(
-      (names) => print(`Applied ${names.join(", ") || "nothing"} from ${basename(file)}.`),
-      (error: unknown) => print(messageOf(error)),
-    );
+  const examples = modules.map(exampleFolderOf);
+  const applyExample = async (file: string): Promise<void> => {
+    try {
+      const names = await applyAll(client, readManifestFile(file), file);
+      print(`Applied ${names.join(", ") || "nothing"} from ${basename(file)}.`);
+    } catch (error) {
+      print(messageOf(error));
+    }
+  };
 
   if (!(await worker.restart())) throw new Error("The controllers did not start.");
   if (made.length > 0) print(`Applied ${(await applyAll(client, made, "the operator's examples")).join(", ")}.`);
-  for (const file of exampleFilesOf(modules)) await applyExample(file);
+  for (const file of examples.flatMap(manifestFilesIn)) await applyExample(file);
 
   const edits = new Subject<void>();
   edits
@@ -110,7 +115,6 @@ function greeting(
   watched: readonly string[],
   url: string,
 ): string {
-  const quoted = (text: string): string => (/^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
   const onPath = kubectl && pathOf(process.env).includes(dirname(kubectl));
   const path = kubectl && !onPath ? ` PATH=${quoted(dirname(kubectl))}:"$PATH"` : "";
   return [

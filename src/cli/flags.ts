@@ -1,4 +1,5 @@
 import { InvalidArgumentError, Option } from "commander";
+import { parseDuration } from "../resource/duration.ts";
 import type { LabelSelector } from "../resource/object.ts";
 import { parseSelector } from "../resource/selector.ts";
 import type { Shard } from "../runtime/scope.ts";
@@ -10,7 +11,6 @@ export interface Address {
   port: number;
 }
 
-const UNITS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
 const MOST_SHARDS = 1000;
 /** It leaves room for what is added to make the names of Leases, roles and Pods. */
 export const LONGEST_NAME = 45;
@@ -32,8 +32,8 @@ export function port(flag: string): Option {
 /** A flag whose value is in milliseconds. */
 export function duration(flags: string, description: string, byDefault: string): Option {
   const parse = (text: string): number => {
-    const [, amount, unit = "s"] = /^(\d+(?:\.\d+)?)(ms|s|m|h)?$/.exec(text) ?? [];
-    return amount ? Number(amount) * (UNITS[unit] as number) : refuse("Give a duration such as 500ms, 30s or 2m.");
+    const milliseconds = parseDuration(/^[\d.]+$/.test(text) ? `${text}s` : text) ?? -1;
+    return milliseconds >= 0 ? milliseconds : refuse("Give a duration such as 500ms, 30s or 1m30s.");
   };
   return new Option(flags, description).argParser(parse).default(parse(byDefault), byDefault);
 }

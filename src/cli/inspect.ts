@@ -5,7 +5,7 @@ import type { Backend } from "../../visualizations/server/backend.ts";
 import { serve } from "../../visualizations/server/serve.ts";
 import { SimulationBackend } from "../../visualizations/server/simulation.ts";
 import { connect } from "../kube/connect.ts";
-import { examplesOf } from "./install.ts";
+import { exampleFolderOf, manifestsFrom } from "./install.ts";
 import type { Loaded } from "./load.ts";
 import { compiledOffline } from "./offline.ts";
 import type { ConnectionFlags } from "./target.ts";
@@ -39,7 +39,7 @@ async function backendFor(modules: readonly Loaded[], flags: InspectFlags): Prom
     });
   }
   if (controllers.length === 0) throw new Error("Name the controller to simulate, as in `inspect --simulate website`.");
-  return new SimulationBackend(controllers, await examplesOf(modules));
+  return new SimulationBackend(controllers, manifestsFrom(modules.map(exampleFolderOf)));
 }
 
 function rightsOf({ simulate, readOnly }: InspectFlags): string {

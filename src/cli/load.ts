@@ -1,12 +1,12 @@
 import { existsSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { fileURLToPath } from "node:url";
 import type { Command } from "commander";
 import { type Controller, isController } from "../core/controller.ts";
 import { messageOf, placeOf } from "../resource/errors.ts";
 import { definitionOf, type OperatorContext, type OperatorDefinition } from "../runtime/operator.ts";
 import { BUILT_IN } from "./built-in.ts";
 import { addFlags, readFlags } from "./operator-flags.ts";
+import { PACKAGE_ROOT } from "./package.ts";
 
 /** One `<controller>` of the command line. */
 export interface Loaded {
@@ -53,8 +53,12 @@ export async function controllersOf(
 async function load(name: string): Promise<Loaded> {
   if (BUILT_IN.includes(name)) {
     const module: { default: unknown } = await import(`../../machines/${name}/index.js`);
-    const root = dirname(fileURLToPath(import.meta.resolve("kubactor/package.json")));
-    return { name, folder: join(root, "machines", name), builtIn: true, operator: operatorOf(module.default, name) };
+    return {
+      name,
+      folder: join(PACKAGE_ROOT, "machines", name),
+      builtIn: true,
+      operator: operatorOf(module.default, name),
+    };
   }
   const file = [name, join(name, "index.ts"), join(name, "index.js")]
     .map((path) => resolve(path))

@@ -29,30 +29,29 @@ export async function openPorts(
   log: Logger,
   signal: AbortSignal,
 ): Promise<Metrics | undefined> {
-  const { healthProbeBindAddress: probes, metricsBindAddress: scrapes } = flags;
-  if (probes) {
-    const readiness = (): Answer => {
-      const faults = [...(own.runtime?.faults() ?? ["The controllers are starting."]), own.election?.fault].filter(
-        Boolean,
-      );
-      return faults.length > 0 ? [503, `${faults.join("\n")}\n`] : [200, "ok"];
-    };
-    await serve(
-      "--health-probe-bind-address",
-      probes,
-      { "/healthz": () => [200, "ok"], "/readyz": readiness },
-      log,
-      signal,
-    );
-  }
-  if (!scrapes) return undefined;
-  const metrics = await createMetrics();
-  const scrape = async (): Promise<Answer> => {
-    own.runtime?.measure();
-    return [200, await metrics.registry.metrics(), metrics.registry.contentType];
-  };
-  await serve("--metrics-bind-address", scrapes, { "/metrics": scrape }, log, signal);
+  const { healthProbeBindAddress: health, metricsBindAddress: scraped } = flags;
+  const metrics = scraped ? await createMetrics() : undefined;
+  const { probes, scrapes } = routesOf(own, metrics);
+  if (health) await serve("--health-probe-bind-address", health, probes, log, signal);
+  if (scraped) await serve("--metrics-bind-address", scraped, scrapes, log, signal);
   return metrics;
+}
+
+export function routesOf(own: Served, metrics: Metrics | undefined): { probes: Routes; scrapes: Routes } {
+  const readiness = (): Answer => {
+    const faults = [...(own.runtime?.faults() ?? ["The controllers are starting."]), own.election?.fault].filter(
+      Boolean,
+    );
+    return faults.length > 0 ? [503, `${faults.join("\n")}\n`] : [200, "ok"];
+  };
+  const scrape = async ({ registry }: Metrics): Promise<Answer> => {
+    own.runtime?.measure();
+    return [200, await registry.metrics(), registry.contentType];
+  };
+  return {
+    probes: { "/healthz": () => [200, "ok"], "/readyz": readiness },
+    scrapes: metrics ? { "/metrics": () => scrape(metrics) } : {},
+  };
 }
 
 /** Serves text on the address that `flag` gave, until the signal is aborted. */

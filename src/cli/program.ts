@@ -1,4 +1,3 @@
-import { createRequire } from "node:module";
 import { Command, Option } from "commander";
 import { BUILT_IN } from "./built-in.ts";
 import {
@@ -14,6 +13,7 @@ import {
   port,
 } from "./flags.ts";
 import type { Loaded } from "./load.ts";
+import { PACKAGE } from "./package.ts";
 
 // Each command is imported when it runs, so that `--help` loads nothing but commander.
 
@@ -21,10 +21,9 @@ const CONTROLLERS = `a built-in name (${BUILT_IN.join(", ")}) or the path of a .
 const TARGET = "such as website/hello";
 
 export function createProgram(): Command {
-  const { version } = createRequire(import.meta.url)("kubactor/package.json") as { version: string };
   const program = new Command("kubactor")
     .description("Run Kubernetes controllers that are durable statecharts.")
-    .version(version)
+    .version(PACKAGE.version)
     .showHelpAfterError("Add --help to see what it takes.");
 
   let modules: Loaded[] = [];
@@ -40,6 +39,18 @@ export function createProgram(): Command {
     if (operands.length > 0) modules = await (await import("./load.ts")).loadAll(operands, command);
   });
 
+  program
+    .command("init")
+    .description("start a project with a controller, an example, tests and a Dockerfile")
+    .argument("<dir>", "its folder, which need not exist")
+    .option("--kind <kind>", "of its resource", "Widget")
+    .option("--group <group>", "the API group of its resource", "example.com")
+    .action(async (folder, flags) => (await import("./init.ts")).init(folder, flags));
+  connecting(program.command("import-crd"))
+    .description("print a typed definition of a kind that someone else has defined")
+    .argument("<source>", "a file or folder with CRDs, or the name of a kind in the cluster")
+    .option("--api-version <version>", "such as v1beta1 (default: the stored one)")
+    .action(async (source, flags) => (await import("./import-crd.ts")).importCrd(source, flags));
   running(dividing(connecting(withControllers("run"))))
     .description("run controllers against the current cluster")
     .action(async (_, flags) => (await import("./run.ts")).run(modules, flags));

@@ -1,5 +1,6 @@
 import { Client } from "../kube/client.ts";
 import { connect } from "../kube/connect.ts";
+import type { Served } from "../kube/discovery.ts";
 import { realEnvironment } from "../kube/time.ts";
 import { qualifiedName, Scope } from "../remote/scope.ts";
 import { groupOf } from "../resource/object.ts";
@@ -10,10 +11,14 @@ export interface ConnectionFlags {
   namespace?: string;
 }
 
-/** `word` is any name that kubectl takes for a kind. */
 export async function scopeOf(word: string, flags: ConnectionFlags): Promise<Scope> {
   const connection = await connect(flags);
   const client = new Client(connection, realEnvironment());
+  return new Scope(client, await kindOf(word, client), flags.namespace ?? connection.namespace);
+}
+
+/** `word` is any name that kubectl takes for a kind. */
+export async function kindOf(word: string, client: Client): Promise<Served> {
   const kinds = await client.discovery.search(word);
   const [kind] = kinds;
   if (!kind) {
@@ -25,7 +30,7 @@ export async function scopeOf(word: string, flags: ConnectionFlags): Promise<Sco
   if (kinds.length > 1 && groupOf(kind) !== "") {
     throw new Error(`"${word}" may mean ${kinds.map(qualifiedName).join(" or ")}. Give one of those.`);
   }
-  return new Scope(client, kind, flags.namespace ?? connection.namespace);
+  return kind;
 }
 
 /** Resolves `kind/name`. */

@@ -37,6 +37,6 @@ export interface Connection {
   readonly namespace: string;
   /** Resolves once the headers have arrived, and rejects if there is no answer. */
   send(request: HttpRequest): Promise<HttpResponse>;
-  /** Drops every open connection. */
+  /** @internal Drops every open connection. */
   close(): void;
 }

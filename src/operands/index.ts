@@ -1,5 +1,5 @@
 export { defineComposite } from "./composite.ts";
 export { defineOperands } from "./define-operands.ts";
 export { readPackage } from "./manifests/channel.ts";
-export { type Manifests, readManifests } from "./manifests/read.ts";
+export { readManifests } from "./manifests/read.ts";
 export type { Operand } from "./operand.ts";

@@ -66,7 +66,7 @@ export interface ObjectName {
 export interface Kind<T extends KubeObject = KubeObject, TDraft = unknown> {
   readonly apiVersion: string;
   readonly kind: string;
-  /** Where the server keeps the kind. If absent, the server is asked. */
+  /** @internal Where the server keeps the kind. If absent, the server is asked. */
   readonly location?: { plural: string; namespaced: boolean };
   /** For inference only: never set. */
   readonly "~types"?: { object: T; draft: TDraft };

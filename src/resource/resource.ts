@@ -45,13 +45,17 @@ export interface StateMeta<TContext> {
   [other: string]: unknown;
 }
 
+interface Origin {
+  /** @internal How the kind is defined, if by `defineResource`. */
+  readonly definition?: ResourceDefinition;
+  /** @internal Whether Kubernetes itself defines the kind, and so owns its status. */
+  readonly builtIn?: boolean;
+}
+
 /** A kind, with the tools to write a machine for it. */
 export interface Resource<T extends KubeObject = KubeObject, TCommand extends EventObject = never, TDraft = Draft<T>>
-  extends Kind<T, TDraft> {
-  /** How the kind is defined, if by `defineResource`. */
-  readonly definition?: ResourceDefinition;
-  /** Whether Kubernetes itself defines the kind, and so owns its status. */
-  readonly builtIn?: boolean;
+  extends Kind<T, TDraft>,
+    Origin {
   /** The `types` of XState's `setup`: the stored context, and any events beyond commands and held ones. */
   types<TContext extends object = object, TEvent extends EventObject = never>(): NoInfer<{
     context: TContext & Observed<T>;
@@ -80,7 +84,7 @@ export interface Resource<T extends KubeObject = KubeObject, TCommand extends Ev
 /** The type of a resource's objects, as in `ObjectOf<typeof Website>`. */
 export type ObjectOf<TResource extends Kind> = NonNullable<TResource["~types"]>["object"];
 
-export type AnyResource = Kind & Pick<Resource, "definition" | "builtIn">;
+export type AnyResource = Kind & Origin;
 
 export interface PrinterColumn {
   name: string;

@@ -27,11 +27,12 @@ export interface DevContext<TOptions = unknown> {
   provide(this: void, program: string, condaPackage: string): Promise<boolean>;
 }
 
+/** In place of an object, `crds` and `examples` take the path of a folder of manifests. */
 export interface DevSetUp {
   /** Of kinds that no controller defines. They are installed before the controllers start. */
-  crds?: Manifest[];
+  crds?: (Manifest | string)[];
   /** Applied once the CRDs are installed, like the files in `examples/`. */
-  examples?: Manifest[];
+  examples?: (Manifest | string)[];
   /** Added to the controllers' command line. */
   flags?: string[];
   stop?(this: void): void | Promise<void>;
@@ -46,7 +47,7 @@ export interface OperatorDefinition<TOptions extends z.ZodObject = z.ZodObject> 
   /** The options that `kubactor manifests` deploys it with, unless its flags say otherwise. */
   deployed?(this: void, deployment: { image: string }): Partial<z.input<TOptions>>;
   /** Starts what the examples need under `kubactor dev`. It is called once, and outlasts reloads. */
-  dev?(this: void, context: DevContext<z.output<TOptions>>): Promise<DevSetUp>;
+  dev?(this: void, context: DevContext<z.output<TOptions>>): DevSetUp | Promise<DevSetUp>;
   /** What `kubactor generate` runs. */
   generator?: ManifestGenerator;
 }

@@ -17,7 +17,7 @@ export type Subject<TOutside = undefined> =
 
 export interface ClusterOptions {
   /** An operator's options, as its zod schema takes them. */
-  flags?: Record<string, unknown>;
+  options?: Record<string, unknown>;
   /** Further kinds to install: from `defineResource`, or as a CRD's manifest. */
   crds?: readonly (AnyResource | Manifest)[];
   /** How many real milliseconds to wait for real work. 10 s in a simulation, and 60 s on a control plane. */

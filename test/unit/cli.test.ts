@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, describe, expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
-import { readManifests } from "../../src/cli/install.ts";
+import { manifestsIn } from "../../src/operands/manifests/documents.ts";
 import { ROOT, runCli } from "../support/cli.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "kubactor-test-"));
@@ -112,6 +112,8 @@ describe("start-up loads only what it uses", () => {
 });
 
 describe("example files", () => {
+  const readManifests = (text: string, file: string) =>
+    manifestsIn(Buffer.from(text), file).map(({ object }) => object);
   const clean = readFileSync(`${ROOT}machines/secretgen/examples/passwords.yaml`, "utf8");
 
   test.for([
@@ -124,9 +126,9 @@ describe("example files", () => {
   });
 
   test("a fault is named with its place", () => {
-    expect(() => readManifests("a: 1\n b: 2", "x.yaml")).toThrow(/x.yaml is not valid YAML: .* at line \d/);
+    expect(() => readManifests("a: 1\n b: 2", "x.yaml")).toThrow("x.yaml:1: Nested mappings are not allowed");
     expect(() => readManifests(`${clean}---\nkind: Password`, "x.yaml")).toThrow(
-      "Document 3 of x.yaml needs an apiVersion",
+      `x.yaml:${clean.split("\n").length + 1}: apiVersion is missing.`,
     );
   });
 });

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
-import type { Connection, KubeObject } from "kubactor";
+import type { Connection, KubeObject, UnknownObject } from "kubactor";
 import { jsonIn, replaceBare } from "../json.ts";
-import { type AnyObject, isRecord } from "../objects.ts";
+import { isRecord } from "../objects.ts";
 import { type Marks, marksFor, marksIn, missingMarks } from "../owner.ts";
 import type { Target } from "./target.ts";
 import { type Call, exchange, get, type WholeAnswer } from "./upstream.ts";
@@ -40,7 +40,7 @@ export async function writeMarked(
         isRecord(draft.metadata) && { metadata: { ...draft.metadata, ...missingMarks(draft.metadata, marks) } },
     ),
   );
-  let stored = answer.status < 300 && !isDryRun(call) ? (jsonIn(answer.body) as AnyObject | undefined) : undefined;
+  let stored = answer.status < 300 && !isDryRun(call) ? (jsonIn(answer.body) as UnknownObject | undefined) : undefined;
   for (let attempt = 1; stored?.metadata; attempt++) {
     const { name, resourceVersion } = stored.metadata;
     const missing = missingMarks(stored.metadata, marks);
@@ -84,10 +84,10 @@ async function lookUp(
   connection: Connection,
   { signal }: Call,
   target: Target,
-): Promise<{ status: number; stored?: AnyObject }> {
+): Promise<{ status: number; stored?: UnknownObject }> {
   const { status, body } = await get(connection, pathOf(target), signal);
   if (status === 429 || status >= 500) throw new Error(`it answered ${status} to a request for the ${target.kind}`);
-  return status === 200 ? { status, stored: jsonIn(body) as AnyObject } : { status };
+  return status === 200 ? { status, stored: jsonIn(body) as UnknownObject } : { status };
 }
 
 function pathOf({ collection, name = "" }: Target): string {

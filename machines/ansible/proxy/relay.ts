@@ -1,6 +1,6 @@
-import type { Connection, KubeObject } from "kubactor";
+import type { Connection, KubeObject, UnknownObject } from "kubactor";
 import { jsonIn } from "../json.ts";
-import { type AnyObject, isRecord } from "../objects.ts";
+import { isRecord } from "../objects.ts";
 import type { Secrets } from "../run/secrets.ts";
 import { isDryRun, keepingCheckpoint, marksToLeave, writeMarked } from "./marking.ts";
 import { type Target, Targets } from "./target.ts";
@@ -64,7 +64,7 @@ async function tell(witness: Witness, method: string, target: Target, result: Re
   // Any other kind of answer, such as a table, does not show the objects as they are.
   const items = result.kind === kind ? [result] : result.kind === `${kind}List` ? result.items : [];
   for (const item of Array.isArray(items) ? items.filter(isRecord) : []) {
-    const object = { ...item, apiVersion, kind } as AnyObject;
+    const object = { ...item, apiVersion, kind } as UnknownObject;
     const { deletionTimestamp, deletionGracePeriodSeconds, finalizers } = object.metadata;
     const lingers = deletionTimestamp && (finalizers?.length || deletionGracePeriodSeconds || kind === "Namespace");
     if (method === "GET") await witness.read(object);

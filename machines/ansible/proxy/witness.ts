@@ -1,4 +1,4 @@
-import type { AnyObject } from "../objects.ts";
+import type { UnknownObject } from "kubactor";
 
 /** The objects of one kind in one namespace, or of a cluster-scoped kind. */
 export interface Scope {
@@ -11,7 +11,7 @@ export interface Scope {
 export interface Witness {
   /** The run is about to create a dependent. */
   creating(scope: Scope): Promise<void>;
-  read(object: AnyObject): Promise<void>;
-  wrote(object: AnyObject): Promise<void>;
+  read(object: UnknownObject): Promise<void>;
+  wrote(object: UnknownObject): Promise<void>;
   deleted(scope: Scope, name: string): void;
 }

@@ -1,4 +1,5 @@
-import { type AnyObject, groupOf, isRecord } from "../objects.ts";
+import type { UnknownObject } from "kubactor";
+import { groupOf, isRecord } from "../objects.ts";
 import type { Watch } from "../watches/schema.ts";
 import { snakeCaseKeys } from "./snake-case.ts";
 
@@ -8,7 +9,10 @@ const JINJA = /\{[{%#]/;
 type Rules = Pick<Watch, "snakeCaseParameters" | "markUnsafe">;
 
 /** The variables that come from a resource, and the spec keys that were left out. Throws on what could not stay data. */
-export function extraVarsOf(resource: AnyObject, rules: Rules): { vars: Record<string, unknown>; dropped: string[] } {
+export function extraVarsOf(
+  resource: UnknownObject,
+  rules: Rules,
+): { vars: Record<string, unknown>; dropped: string[] } {
   const { machine: _checkpoint, ...status } = resource.status ?? {};
   const spec = isRecord(resource.spec) ? resource.spec : {};
   const object = asData({ ...resource, ...(resource.status && { status }) }, rules, []);

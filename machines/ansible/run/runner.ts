@@ -2,9 +2,8 @@ import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import { messageOf, type TaskArgs } from "kubactor";
+import { messageOf, type TaskArgs, type UnknownObject } from "kubactor";
 import { countOf } from "../annotations.ts";
-import type { AnyObject } from "../objects.ts";
 import type { Options } from "../options.ts";
 import type { ApiProxy } from "../proxy/server.ts";
 import type { Witness } from "../proxy/witness.ts";
@@ -19,7 +18,7 @@ import { execute } from "./process.ts";
 import { Secrets } from "./secrets.ts";
 import { Judge, type Verdict } from "./verdict.ts";
 
-export interface Order extends Pick<TaskArgs<AnyObject>, "resource" | "runId" | "log" | "signal"> {
+export interface Order extends Pick<TaskArgs<UnknownObject>, "resource" | "runId" | "log" | "signal"> {
   settings: Settings;
   content: Content;
   /** Those of the watches file, which may hold Jinja. */

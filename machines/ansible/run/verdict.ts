@@ -1,4 +1,4 @@
-import { notADuration, parseDuration } from "../duration.ts";
+import { notADuration, goDuration } from "../duration.ts";
 import { isRecord } from "../objects.ts";
 import { calls, failureIn, type JobEvent } from "./job-event.ts";
 
@@ -91,7 +91,7 @@ export class Judge {
   #requeue(event: JobEvent): void {
     const { period } = event.event_data.res ?? {};
     if (typeof period !== "string") return;
-    const delay = parseDuration(period);
+    const delay = goDuration(period);
     this.early ??= {
       counts: { ...this.#tally, completion: completionOf(event) },
       ...(delay === undefined

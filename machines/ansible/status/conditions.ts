@@ -1,8 +1,8 @@
-import type { StatusPatch, Summary } from "kubactor";
+import type { ConditionPatch, StatusPatch, Summary } from "kubactor";
 import type { Memory } from "../memory.ts";
 import { isRecord } from "../objects.ts";
 
-type Conditions = NonNullable<StatusPatch["conditions"]>;
+type Conditions = Record<string, ConditionPatch | undefined>;
 
 const BLANK = { status: "False", reason: "", message: "" } as const;
 const RUNNING = { status: "True", reason: "Running", message: "Running reconciliation" } as const;
@@ -46,7 +46,7 @@ function afterRun({ result: { phase, reason = "", ...counts }, counted }: Memory
 }
 
 /** As upstream left it. */
-function successfulIn(stored: unknown): Conditions[string] {
+function successfulIn(stored: unknown): ConditionPatch | undefined {
   const found = (Array.isArray(stored) ? stored : []).filter(isRecord).find(({ type }) => type === "Successful");
   const text = (value: unknown): string => (typeof value === "string" ? value : "");
   return found && { status: "False", reason: text(found.reason), message: text(found.message) };

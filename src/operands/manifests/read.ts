@@ -11,6 +11,7 @@ import { checkPaths, type Transforms, transformed } from "./transform.ts";
 /** Files that were read and checked at start-up, for an operand's `manifests`. */
 export interface Manifests {
   readonly kinds: readonly Kind[];
+  /** @internal */
   build(transforms: Transforms, signal: AbortSignal): Promise<readonly Manifest[]>;
 }
 

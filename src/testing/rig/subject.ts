@@ -7,13 +7,15 @@ import type { ClusterOptions, Subject } from "../cluster.ts";
 /** Makes the controllers of one process. */
 export type Cast = (context: Omit<OperatorContext<never>, "options">, clock: SchedulerLike) => Promise<Controller[]>;
 
-export function castOf<TOutside>(subject: Subject<TOutside>, outside: TOutside, { flags }: ClusterOptions): Cast {
+export function castOf<TOutside>(subject: Subject<TOutside>, outside: TOutside, { options }: ClusterOptions): Cast {
   return async (context, clock) => {
     const exported = typeof subject === "function" ? await subject({ clock, outside }) : subject;
     const operator = definitionOf(exported);
-    if (flags && !operator?.options) throw new Error("Only an operator with options takes flags. Leave them out.");
-    const parsed = operator?.options?.strict().safeParse(flags ?? {});
-    if (parsed?.error) throw new Error(`The operator refuses its flags. ${describeIssues("flags", parsed.error)}`);
+    if (options && !operator?.options) {
+      throw new Error("Only an operator that defines options takes them. Leave them out.");
+    }
+    const parsed = operator?.options?.strict().safeParse(options ?? {});
+    if (parsed?.error) throw new Error(`The operator refuses its options. ${describeIssues("options", parsed.error)}`);
     const made =
       typeof operator?.controllers === "function"
         ? await operator.controllers({ ...context, options: parsed?.data ?? {} })

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { parseDuration } from "../../../machines/ansible/duration.ts";
+import { goDuration } from "../../../machines/ansible/duration.ts";
 import { extraVarsOf } from "../../../machines/ansible/run/extra-vars.ts";
 import { snakeCase, snakeCaseKeys } from "../../../machines/ansible/run/snake-case.ts";
 
@@ -115,8 +115,8 @@ test("durations are Go's", () => {
     "1h2m3s4ms": 3_723_004,
     "2000µs": 2,
   };
-  expect(Object.keys(good).map(parseDuration)).toEqual(Object.values(good));
+  expect(Object.keys(good).map(goDuration)).toEqual(Object.values(good));
   for (const bad of ["", "-", "5", "1d", "1 s", " 1s", "1s ", ".s", "1e3s", "1S", "1h-1m", "2562048h"]) {
-    expect(parseDuration(bad), bad).toBeUndefined();
+    expect(goDuration(bad), bad).toBeUndefined();
   }
 });

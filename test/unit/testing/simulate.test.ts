@@ -167,7 +167,7 @@ test("callbacks and observables run on the test's clock, can be replaced, and en
   expect((await cluster.get(Oven, "a"))?.status?.note).toBe("8");
 });
 
-test("an operator gets its flags, is made anew for each process, and runs all its controllers", async () => {
+test("an operator gets its options, is made anew for each process, and runs all its controllers", async () => {
   const Timer = defineResource({
     group: "testing.example.com",
     version: "v1",
@@ -186,9 +186,9 @@ test("an operator gets its flags, is made anew for each process, and runs all it
       ];
     },
   });
-  await expect(simulate(operator)).rejects.toThrow("The operator refuses its flags. flags.state:");
-  await expect(simulate(operator, { flags: { state: "A", stat: "A" } })).rejects.toThrow('Unrecognized key: "stat"');
-  const cluster = await simulate(operator, { flags: { state: "Ticking" } });
+  await expect(simulate(operator)).rejects.toThrow("The operator refuses its options. options.state:");
+  await expect(simulate(operator, { options: { state: "A", stat: "A" } })).rejects.toThrow('Unrecognized key: "stat"');
+  const cluster = await simulate(operator, { options: { state: "Ticking" } });
   await cluster.create(Timer, { metadata: { name: "a" }, spec: {} });
   await addOven(cluster);
   await cluster.restart();

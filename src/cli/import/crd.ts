@@ -1,0 +1,92 @@
+import { z } from "zod";
+import { describeIssues } from "../../resource/errors.ts";
+
+/** As much of a CRD's schema as decides a type. */
+export interface Schema {
+  type?: "object" | "array" | "string" | "integer" | "number" | "boolean" | undefined;
+  description?: string | undefined;
+  default?: unknown;
+  nullable?: boolean | undefined;
+  enum?: unknown[] | undefined;
+  required?: string[] | undefined;
+  properties?: Record<string, Schema> | undefined;
+  additionalProperties?: Schema | boolean | undefined;
+  items?: Schema | undefined;
+  "x-kubernetes-preserve-unknown-fields"?: boolean | undefined;
+  "x-kubernetes-int-or-string"?: boolean | undefined;
+  "x-kubernetes-embedded-resource"?: boolean | undefined;
+}
+
+/** One version of a kind that someone else has defined. */
+export interface Imported {
+  group: string;
+  version: string;
+  kind: string;
+  plural: string;
+  scope: "Namespaced" | "Cluster";
+  schema: Schema;
+  hasStatusSubresource: boolean;
+}
+
+/** The API server takes a member that is null for one that is absent. */
+function optional<T>(type: z.ZodType<T>): z.ZodType<T | undefined> {
+  return type.nullish().transform((value) => value ?? undefined);
+}
+
+const flag = optional(z.boolean());
+const schema: z.ZodType<Schema> = z.lazy(() =>
+  z.object({
+    type: optional(z.enum(["object", "array", "string", "integer", "number", "boolean"])),
+    description: optional(z.string()),
+    default: z.unknown().optional(),
+    nullable: flag,
+    enum: optional(z.array(z.unknown())),
+    required: optional(z.array(z.string())),
+    properties: optional(z.record(z.string(), schema)),
+    additionalProperties: optional(z.union([z.boolean(), schema])),
+    items: optional(schema),
+    "x-kubernetes-preserve-unknown-fields": flag,
+    "x-kubernetes-int-or-string": flag,
+    "x-kubernetes-embedded-resource": flag,
+  }),
+);
+
+const label = z.string().regex(/^[a-z][-a-z0-9]*$/, "must be small letters, digits and hyphens");
+const validation = optional(z.object({ openAPIV3Schema: optional(schema) }));
+const subresources = optional(z.object({ status: z.unknown().optional() }));
+const versions = z.array(z.object({ name: label, served: flag, storage: flag, schema: validation, subresources }));
+
+/** `version`, `validation` and `subresources` stand beside `versions` in a CRD of `v1beta1`. */
+const specSchema = z.object({
+  group: z.string().regex(/^[a-z0-9][-a-z0-9.]*$/, "must be a domain"),
+  names: z.object({ kind: z.string().regex(/^[A-Za-z][-A-Za-z0-9]*$/, "must be one word"), plural: label }),
+  scope: z.enum(["Namespaced", "Cluster"]).default("Namespaced"),
+  versions: optional(versions),
+  version: optional(label),
+  validation,
+  subresources,
+});
+
+/** Takes the version that is asked for, or else the stored one. */
+export function importedFrom(crd: object, origin: string, wanted: string | undefined): Imported {
+  const parsed = specSchema.safeParse(Reflect.get(crd, "spec"));
+  if (!parsed.success) throw new Error(`${origin}: ${describeIssues("spec", parsed.error)}.`);
+  const { group, names, scope, ...spec } = parsed.data;
+  const listed = spec.versions ?? versions.parse(spec.version ? [{ name: spec.version }] : []);
+  const served = listed.filter((version) => version.served !== false);
+  if (served.length === 0) throw new Error(`${origin}: ${names.kind} has no version that is served.`);
+  const chosen = wanted
+    ? served.find(({ name }) => [name, `${group}/${name}`].includes(wanted))
+    : (served.find(({ storage }) => storage) ?? served[0]);
+  if (!chosen) {
+    throw new Error(`${origin}: ${names.kind} serves ${served.map(({ name }) => name).join(", ")}, not ${wanted}.`);
+  }
+  return {
+    group,
+    version: chosen.name,
+    ...names,
+    scope,
+    schema: (chosen.schema ?? spec.validation)?.openAPIV3Schema ?? { "x-kubernetes-preserve-unknown-fields": true },
+    hasStatusSubresource: Boolean((chosen.subresources ?? spec.subresources)?.status),
+  };
+}

@@ -1,0 +1,69 @@
+import { PRESERVE } from "../../resource/openapi/schema.ts";
+import type { Schema } from "./crd.ts";
+
+// No global type is named here, since a kind may be called Record or Array.
+
+const EMBEDDED: Record<string, Schema> = {
+  apiVersion: { type: "string" },
+  kind: { type: "string" },
+  metadata: { type: "object", [PRESERVE]: true },
+};
+
+/** A schema as a TypeScript type, whose inner lines begin with `indent`. */
+export function typeOf(schema: Schema, indent: string = ""): string {
+  return alternativesOf(schema, indent).join(" | ");
+}
+
+function alternativesOf(schema: Schema, indent: string): string[] {
+  const { enum: values = [], nullable } = schema;
+  const isLiteral = values.length > 0 && values.every((value) => value === null || typeof value !== "object");
+  const types = isLiteral ? values.map((value) => JSON.stringify(value)) : plainTypesOf(schema, indent);
+  return nullable ? [...types.filter((type) => type !== "null"), "null"] : types;
+}
+
+function plainTypesOf(schema: Schema, indent: string): string[] {
+  if (schema["x-kubernetes-int-or-string"]) return ["number", "string"];
+  switch (schema.type ?? (schema.properties && "object")) {
+    case "object":
+      return [objectOf(schema, indent)];
+    case "array": {
+      const items = alternativesOf(schema.items ?? {}, indent);
+      return [items.length > 1 ? `(${items.join(" | ")})[]` : `${items.join()}[]`];
+    }
+    case "integer":
+      return ["number"];
+    default:
+      return [schema.type ?? "unknown"];
+  }
+}
+
+/** `named` gives the fields whose types are declared elsewhere. */
+export function objectOf(schema: Schema, indent: string, named: ReadonlyMap<string, string> = new Map()): string {
+  const { properties, required, additionalProperties: rest } = schema;
+  const fields = Object.entries(
+    schema["x-kubernetes-embedded-resource"] ? { ...properties, ...EMBEDDED } : (properties ?? {}),
+  );
+  if (fields.length === 0) return `{ [key: string]: ${typeof rest === "object" ? typeOf(rest, indent) : "unknown"} }`;
+  const inner = `${indent}  `;
+  const needed = new Set(required);
+  const lines = fields.map(([key, field]) => {
+    const name = /^[A-Za-z_$][\w$]*$/.test(key) ? key : JSON.stringify(key);
+    // A field that the server defaults need not be sent, even if it is required.
+    const mark = needed.has(key) && field.default === undefined ? "" : "?";
+    return `${commentOf(field, inner)}${inner}${name}${mark}: ${named.get(key) ?? typeOf(field, inner)};\n`;
+  });
+  if (rest || schema[PRESERVE]) lines.push(`${inner}[key: string]: unknown;\n`);
+  return `{\n${lines.join("")}${indent}}`;
+}
+
+export function commentOf({ description = "", default: preset }: Schema, indent: string): string {
+  const text = [description.trim(), preset !== undefined && `@default ${JSON.stringify(preset)}`].filter(Boolean);
+  if (text.length === 0) return "";
+  const lines = text
+    .join("\n")
+    .replaceAll("*/", "*\\/")
+    .split(/\r?\n/)
+    .map((line) => line.replace(/\p{Cc}/gu, " "));
+  if (lines.length === 1) return `${indent}/** ${lines.join()} */\n`;
+  return `${indent}/**\n${lines.map((line) => `${`${indent} * ${line}`.trimEnd()}\n`).join("")}${indent} */\n`;
+}

@@ -1,0 +1,14 @@
+import { BUILT_IN } from "../../src/cli/built-in.ts";
+import { compiledOffline } from "../../src/cli/offline.ts";
+import { definitionOf, type OperatorDefinition } from "../../src/runtime/operator.ts";
+
+export async function operatorOf(name: string): Promise<OperatorDefinition> {
+  const { default: exported } = await import(`../../machines/${name}/index.ts`);
+  return definitionOf(exported) ?? { controllers: [exported].flat() };
+}
+
+/** Each controller of each built-in operator, with no flags given. */
+export async function builtInControllers() {
+  const modules = BUILT_IN.map(async (name) => ({ name, folder: "", builtIn: true, operator: await operatorOf(name) }));
+  return compiledOffline(await Promise.all(modules), {});
+}
