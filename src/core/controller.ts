@@ -17,6 +17,17 @@ import type { StatusPatch, Summary } from "./status.ts";
 
 type StatusOf<T> = T extends { status?: infer TStatus } ? NonNullable<TStatus> : object;
 
+/** TypeScript lets a function return more fields than its type has, but the CRD would refuse them. */
+type Declared<T, TFields extends PropertyKey> = {
+  [K in TFields]?: K extends FieldOf<StatusOf<T>> ? unknown : "not a field of the resource's status";
+};
+
+type FieldOf<TStatus> = [keyof TStatus] extends [never]
+  ? PropertyKey
+  : string extends keyof TStatus
+    ? PropertyKey
+    : keyof TStatus | "conditions";
+
 /** The objects that a machine was written for. */
 type ResourceIn<TContext> = TContext extends { resource: infer T extends KubeObject } ? T : KubeObject;
 
@@ -28,6 +39,7 @@ export interface ControllerOptions<
   TMachine extends AnyStateMachine = AnyStateMachine,
   TOwned extends KubeObject[] = KubeObject[],
   TWatched extends KubeObject[] = KubeObject[],
+  TFields extends PropertyKey = never,
 > extends CacheOptions<NoInfer<T>> {
   resource: Kind<T> & AnyResource & NoInfer<Kind<ResourceIn<ContextFrom<TMachine>>>>;
   machine: TMachine;
@@ -41,7 +53,10 @@ export interface ControllerOptions<
   /** What else its tasks need to be allowed, for `kubactor manifests`. */
   rights?: readonly Right[];
   /** The status fields to write beside the standard ones. */
-  status?(this: void, context: ContextFrom<TMachine>): StatusPatch<StatusOf<NoInfer<T>>>;
+  status?(
+    this: void,
+    context: ContextFrom<TMachine>,
+  ): StatusPatch<StatusOf<NoInfer<T>>> & Declared<NoInfer<T>, TFields>;
   /** Replaces the standard `phase`, `observedGeneration` and conditions. */
   projection?(this: void, summary: Summary): StatusPatch<StatusOf<NoInfer<T>>>;
   /** What counts as a change of the resource, in place of its generation. Only a hash of the result is stored. */
@@ -96,7 +111,8 @@ export function defineController<
   TMachine extends AnyStateMachine,
   TOwned extends KubeObject[] = [],
   TWatched extends KubeObject[] = [],
->(given: ControllerOptions<T, TMachine, TOwned, TWatched>): Controller {
+  TFields extends PropertyKey = never,
+>(given: ControllerOptions<T, TMachine, TOwned, TWatched, TFields>): Controller {
   const options = given as unknown as ControllerOptions;
   const { resource, machine } = options;
   if (typeof resource?.kind !== "string" || !machine?.root) {

@@ -36,7 +36,9 @@ export interface Migratable {
 }
 
 /** Lifts a checkpoint of any older version to the machine's. It must be pure: it runs at each start until the next write. */
-export type Migrate = (checkpoint: Migratable & { version: number }) => Partial<Migratable>;
+export type Migrate = (checkpoint: Migratable & { version: number }) => {
+  [K in keyof Migratable]?: K extends "state" ? StateValue : Partial<Migratable[K]>;
+};
 
 /** Takes up a stored checkpoint. Throws a `Stall` if it cannot be read. */
 export function open(

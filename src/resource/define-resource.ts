@@ -8,9 +8,15 @@ interface StandardStatus {
   conditions?: Condition[];
 }
 
+/** The same fields as one object, which is how an error message should show them. */
+type Flat<T> = { [K in keyof T]: T[K] } & {};
+
+/** Status is written and read as it is, so it must fit both sides of its schema. */
+type BothSides<T extends z.ZodType> = [z.output<T>] extends [z.input<T>] ? z.output<T> : z.input<T> & z.output<T>;
+
 export interface CustomObject<TSpec, TStatus> extends KubeObject {
   spec: TSpec;
-  status?: Partial<TStatus> & Omit<StandardStatus, keyof TStatus>;
+  status?: Flat<Partial<TStatus> & Omit<StandardStatus, keyof TStatus>>;
 }
 
 type CommandEvents<TCommands extends Record<string, z.ZodType>> = {
@@ -28,7 +34,7 @@ export function defineResource<
 >(
   definition: ResourceDefinition<TSpec, TStatus, TCommands>,
 ): Resource<
-  CustomObject<z.output<TSpec>, z.input<TStatus> & z.output<TStatus>>,
+  CustomObject<z.output<TSpec>, BothSides<TStatus>>,
   CommandEvents<TCommands>,
   Draft<{ spec: z.input<TSpec> }>
 > {

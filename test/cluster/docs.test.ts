@@ -1,42 +1,18 @@
-import { execFile } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { promisify } from "node:util";
 import { ConfigMap, externalResource, Secret } from "kubactor";
 import { expect, test } from "vitest";
 import { ROOT, runCli, startCli } from "../support/cli.ts";
+import { blocksOf } from "../support/compile.ts";
 import { createWorld } from "../support/world.ts";
 
-const firstBlock = (page: string, language: string) =>
-  new RegExp(`\`\`\`${language}\\n([^]*?)\`\`\``).exec(readFileSync(ROOT + page, "utf8"))?.[1] as string;
-
-/** Compiles the page's first listing as it is written, installs its CRD, and runs it. */
+/** Takes the page's first listing as it is written, installs its CRD, and runs it. */
 async function runListing(page: string) {
   const world = await createWorld();
   const file = (name: string, text: string) => (
     writeFileSync(join(world.folder, name), text), join(world.folder, name)
   );
-  const module = file("index.mts", firstBlock(page, "ts"));
-  const paths = {
-    kubactor: [`${ROOT}dist/src/index.d.ts`],
-    xstate: [`${ROOT}node_modules/xstate/dist/xstate.cjs.d.mts`],
-    zod: [`${ROOT}node_modules/zod/index.d.ts`],
-  };
-  const compilerOptions = {
-    strict: true,
-    module: "nodenext",
-    noEmit: true,
-    skipLibCheck: true,
-    paths,
-    typeRoots: [`${ROOT}node_modules/@types`],
-    types: ["node"],
-  };
-  const compiled = await promisify(execFile)(`${ROOT}node_modules/.bin/tsc`, [
-    "-p",
-    file("tsconfig.json", JSON.stringify({ compilerOptions })),
-  ]).catch((error) => error);
-  expect(compiled.stdout).toBe("");
-
+  const module = file("index.mts", blocksOf(page)[0]!);
   const crds = file("crds.yaml", (await runCli(["crds", module])).stdout);
   await world.kubectl("apply", "-f", crds);
   await world.kubectl("wait", "--for=condition=Established", "-f", crds);
@@ -45,7 +21,7 @@ async function runListing(page: string) {
   return { world, file, cli: (...args: string[]) => runCli(args, env) };
 }
 
-test("the README's controller compiles, publishes, repairs and takes its commands", async () => {
+test("the README's controller publishes, repairs and takes its commands", async () => {
   const { world, cli } = await runListing("README.md");
   const Website = externalResource("example.com/v1", "Website");
   await world.kubectl("apply", "-f", `${ROOT}machines/website/examples/hello.yaml`);
@@ -63,11 +39,11 @@ test("the README's controller compiles, publishes, repairs and takes its command
   await world.until(ConfigMap, "hello", { data: { "index.html": "later" } });
 });
 
-test("the tutorial's controller compiles and does what the tutorial says", async () => {
+test("the tutorial's controller does what the tutorial says", async () => {
   const { world, file, cli } = await runListing("docs/tutorial.md");
   const Pass = externalResource("example.com/v1", "Pass");
   const approve = () => cli("send", "pass/ada", "Approve", "--data", '{"by": "Grace"}');
-  await world.kubectl("apply", "-f", file("ada.yaml", firstBlock("docs/tutorial.md", "yaml")));
+  await world.kubectl("apply", "-f", file("ada.yaml", blocksOf("docs/tutorial.md", "yaml")[0]!));
   await world.untilPhase(Pass, "ada", "Requested");
   expect((await approve()).stdout).toContain("accepted Approve, and is in Issuing");
   await world.until(Pass, "ada", { status: { phase: "Active", approvedBy: "Grace" } });

@@ -3,6 +3,7 @@ import { availableParallelism } from "node:os";
 import { Extractor, ExtractorConfig } from "@microsoft/api-extractor";
 import type { Command } from "commander";
 import { expect, onTestFinished, test } from "vitest";
+import { Vault } from "../../machines/terraform/vault.ts";
 import { BUILT_IN } from "../../src/cli/built-in.ts";
 import { addFlags } from "../../src/cli/operator-flags.ts";
 import { PACKAGE } from "../../src/cli/package.ts";
@@ -110,5 +111,9 @@ test("the names that the built-in controllers leave on objects are as reported",
     ({ name, resource, finalizer }) =>
       `${resource.apiVersion} ${resource.kind}: controller ${name}, finalizer ${finalizer}`,
   );
-  await report("names.txt", lines);
+  const vault = new Vault({ metadata: { name: "claim", namespace: "tenant" } } as any, undefined as any, "tfstate-");
+  const secrets = Object.entries(vault.names).map(
+    ([what, name]) => `Terraform ${what} of tenant/claim: ${vault.namespace}/${name}`,
+  );
+  await report("names.txt", [...lines, ...secrets]);
 });

@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, describe, expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
+import { BUILT_IN } from "../../src/cli/built-in.ts";
 import { manifestsIn } from "../../src/operands/manifests/documents.ts";
 import { ROOT, runCli } from "../support/cli.ts";
 
@@ -77,7 +78,7 @@ test.for(
 });
 
 describe("start-up loads only what it uses", () => {
-  async function packagesLoadedBy(...args: string[]) {
+  async function packagesLoadedBy(args: string[], nodeArgs: string[] = []) {
     const list = file("loaded", "");
     const hooks = file(
       "hooks.mjs",
@@ -88,17 +89,24 @@ describe("start-up loads only what it uses", () => {
       "register.mjs",
       `import { register } from "node:module"; register(${JSON.stringify(`file://${hooks}`)});`,
     );
-    await runCli(args, {}, ["--import", register]);
+    await runCli(args, {}, ["--import", register, ...nodeArgs]);
     const names = readFileSync(list, "utf8").matchAll(/(?:node_modules|dist\/machines)\/([^/]+)\//g);
     return [...new Set([...names].map(([, name]) => name as string))].sort();
   }
 
   test("--help", async () => {
-    expect(await packagesLoadedBy("--help")).toEqual(["commander"]);
+    expect(await packagesLoadedBy(["--help"])).toEqual(["commander"]);
+  });
+
+  test("the library, which loads no built-in controller", async () => {
+    const entries = ["kubactor", "kubactor/operands", "kubactor/testing"].flatMap((entry) => ["--import", entry]);
+    const loaded = await packagesLoadedBy(["--version"], entries);
+    expect(loaded).toContain("xstate");
+    expect(loaded.filter((name) => BUILT_IN.includes(name))).toEqual([]);
   });
 
   test("run", async () => {
-    expect(await packagesLoadedBy("run", "secretgen")).toEqual([
+    expect(await packagesLoadedBy(["run", "secretgen"])).toEqual([
       "commander",
       "p-limit",
       "pino",

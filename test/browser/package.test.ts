@@ -1,0 +1,87 @@
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { promisify } from "node:util";
+import { extract } from "tar";
+import { expect, onTestFinished, test } from "vitest";
+import { labelOf, openPage } from "../support/browser.ts";
+import { ROOT, runCli } from "../support/cli.ts";
+
+const run = promisify(execFile);
+const jsonOf = (folder: string) => JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
+
+function emptyFolder() {
+  const folder = mkdtempSync(join(tmpdir(), "kubactor-test-"));
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  return folder;
+}
+
+/** As `npm install` would, but with no registry: whatever is declared is linked from the checkout, and nothing else. */
+function install(project: string) {
+  const { dependencies, devDependencies } = jsonOf(project);
+  const home = join(project, "node_modules/kubactor");
+  mkdirSync(home, { recursive: true });
+  extract({ file: join(project, dependencies.kubactor.replace("file:", "")), cwd: home, strip: 1, sync: true });
+  for (const name of Object.keys({ ...dependencies, ...devDependencies, ...jsonOf(home).dependencies })) {
+    mkdirSync(dirname(join(project, "node_modules", name)), { recursive: true });
+    if (name !== "kubactor") symlinkSync(`${ROOT}node_modules/${name}`, join(project, "node_modules", name));
+  }
+  mkdirSync(join(project, "node_modules/.bin"));
+  symlinkSync(join(home, jsonOf(home).bin.kubactor), join(project, "node_modules/.bin/kubactor"));
+  for (const name of ["tsc", "vitest"]) {
+    symlinkSync(`${ROOT}node_modules/.bin/${name}`, join(project, "node_modules/.bin", name));
+  }
+  return home;
+}
+
+test("a new project passes its own tests on the package alone, and dev shows its example ready", async () => {
+  const project = join(emptyFolder(), "My Shop");
+  expect(await runCli(["init", project, "--kind", "Cluster", "--group", "shop.example.org"])).toMatchObject({
+    code: 0,
+  });
+  const home = install(project);
+
+  const shipped = readdirSync(home, { recursive: true, encoding: "utf8" });
+  expect(shipped.filter((path) => /\.test\.|(^|\/)(test|bench|node_modules)\//.test(path))).toEqual([]);
+  const { dependencies, peerDependencies } = jsonOf(home);
+  expect(Object.keys(peerDependencies)).toEqual(["xstate", "zod"]);
+  expect(dependencies).not.toHaveProperty("xstate");
+  expect(dependencies).not.toHaveProperty("zod");
+
+  const env = { ...process.env, NO_COLOR: "1" };
+  expect((await run("npm", ["test"], { cwd: project, env })).stdout).toContain("3 passed");
+
+  const dev = spawn("npm", ["run", "dev"], { cwd: project, env, detached: true });
+  onTestFinished(async () => {
+    process.kill(-dev.pid!, "SIGINT");
+    await once(dev, "close");
+  });
+  let said = "";
+  for (const stream of [dev.stdout, dev.stderr]) stream.on("data", (chunk) => (said += chunk));
+  await expect.poll(() => said, { timeout: 60_000 }).toContain("Ctrl-C");
+  const page = await openPage(`${/visualizer is at (\S+)/.exec(said)?.[1]}#/cluster.shop.example.org`);
+  await labelOf(page, "Ready").toContain("1 object");
+}, 180_000);
+
+test("init keeps what a folder has, and writes nothing if it would have to replace a file", async () => {
+  const folder = emptyFolder();
+  const scripts = { test: 'echo "Error: no test specified" && exit 1', lint: "eslint" };
+  const own = { name: "mine", scripts, dependencies: { kubactor: "github:example/kubactor", zod: "4.6.7" } };
+  writeFileSync(join(folder, "package.json"), `\uFEFF${JSON.stringify(own)}`);
+  writeFileSync(join(folder, "README.md"), "Mine");
+  writeFileSync(join(folder, "index.ts"), "Mine");
+  expect((await runCli(["init", folder])).stderr).toContain("already has index.ts. Nothing was written");
+  rmSync(join(folder, "index.ts"));
+  expect((await runCli(["init", folder, "--kind", "my shop"])).stderr).toContain("must be a name in CamelCase");
+  expect(readdirSync(folder).sort()).toEqual(["README.md", "package.json"]);
+
+  expect(await runCli(["init", folder])).toMatchObject({ code: 0 });
+  expect(readFileSync(join(folder, "README.md"), "utf8")).toBe("Mine");
+  expect(jsonOf(folder)).toMatchObject({
+    ...own,
+    scripts: { lint: "eslint", test: expect.stringContaining("vitest") },
+  });
+  expect(readdirSync(folder)).not.toContain("vendor");
+});

@@ -1,0 +1,146 @@
+import { writeFileSync } from "node:fs";
+import { Namespace } from "kubactor";
+import { expect, test } from "vitest";
+import { stringify } from "yaml";
+import { runCli, startCli } from "../support/cli.ts";
+import { compile, projectWith } from "../support/compile.ts";
+import { createWorld, unique } from "../support/world.ts";
+
+const text = { type: "string" };
+const anything = { type: "object", "x-kubernetes-preserve-unknown-fields": true };
+const spec = {
+  type: "object",
+  required: ["size", "colour"],
+  properties: {
+    size: { type: "integer", description: "How many. */ throw new Error(); /*\nA second line." },
+    colour: { type: "string", enum: ["red", 'a "blue"'], default: "red" },
+    port: { "x-kubernetes-int-or-string": true },
+    "odd-key": { type: "array", items: { ...text, nullable: true } },
+    labels: { type: "object", additionalProperties: text },
+    extra: { ...anything, properties: { known: { type: "boolean" } } },
+    pod: { ...anything, "x-kubernetes-embedded-resource": true },
+  },
+};
+
+function crdOf(group: string, kind = "Record", status: object = { type: "object", properties: { seen: text } }) {
+  const plural = `${kind.toLowerCase()}s`;
+  const version = (name: string, storage: boolean, properties: object) => ({
+    name,
+    served: true,
+    storage,
+    subresources: { status: {} },
+    schema: { openAPIV3Schema: { type: "object", required: ["spec"], properties } },
+  });
+  return {
+    apiVersion: "apiextensions.k8s.io/v1",
+    kind: "CustomResourceDefinition",
+    metadata: { name: `${plural}.${group}` },
+    spec: {
+      group,
+      scope: "Namespaced",
+      names: { kind, plural },
+      versions: [version("v1beta1", false, { spec: anything }), version("v1", true, { spec, status })],
+    },
+  };
+}
+
+const clean = stringify(crdOf("example.org"));
+const imported = (content: string | Buffer, ...flags: string[]) => {
+  const file = `${projectWith({})}/crd.yaml`;
+  writeFileSync(file, content);
+  return runCli(["import-crd", file, ...flags]);
+};
+
+const CONTROLLER = `
+import { defineController } from "kubactor";
+import { setup } from "xstate";
+import { Record } from "./record.ts";
+
+Record.task(async ({ kube }) => {
+  const metadata = { name: "a" };
+  const all = { port: "http", "odd-key": [null, "a"], labels: { a: "b" }, extra: { known: true, other: 1 } };
+  await kube.apply(Record, { metadata, spec: { size: 1, colour: 'a "blue"', pod: { kind: "Pod", spec: {} }, ...all } });
+  // @ts-expect-error
+  await kube.apply(Record, { metadata, spec: {} });
+  // @ts-expect-error
+  await kube.apply(Record, { metadata, spec: { size: 1, colour: "green" } });
+  // @ts-expect-error
+  await kube.apply(Record, { metadata, spec: { size: 1, labels: { a: 1 } } });
+});
+
+export default defineController({
+  resource: Record,
+  machine: setup({ types: Record.types() }).createMachine({ context: ({ input }) => input }),
+  checkpoint: "memory",
+  projection: () => ({}),
+  status: ({ resource }) => ({ seen: resource.spec.size.toFixed(1) }),
+});
+`;
+
+test("a kind in the cluster is imported by name as from its file, and a typed controller runs on it", async () => {
+  const world = await createWorld();
+  const crd = crdOf(`${unique("g")}.example.org`);
+  const folder = projectWith({ "crd.json": JSON.stringify(crd), "index.ts": CONTROLLER });
+  await world.kubectl("apply", "-f", `${folder}/crd.json`);
+  await world.kubectl("wait", "--for=condition=Established", "-f", `${folder}/crd.json`);
+  const env = { KUBECONFIG: world.kubeconfigFor() };
+  const { stdout } = await runCli(["import-crd", crd.metadata.name], env);
+  // The server sorts the fields.
+  const linesOf = (module: string) => module.split("\n").sort();
+  expect(linesOf(stdout)).toEqual(linesOf((await runCli(["import-crd", folder])).stdout));
+  expect(stdout).toContain('needs `checkpoint: "memory"`');
+
+  writeFileSync(`${folder}/record.ts`, stdout);
+  expect(await compile(folder)).toBe("");
+  const Record = { apiVersion: `${crd.spec.group}/v1`, kind: "Record" };
+  startCli(["run", folder, "-n", world.namespace], env);
+  await world.create(Record, "a", { spec: { size: 3 } });
+  await world.until(Record, "a", { status: { seen: "3.0" } });
+
+  expect((await runCli(["import-crd", Namespace.kind], env)).stderr).toContain('Import it from "kubactor"');
+});
+
+test("a file as people save it gives the same module", async () => {
+  const namespace = stringify({ apiVersion: "v1", kind: "Namespace", metadata: { name: "a" } });
+  const [plain, saved] = await Promise.all([
+    imported(clean),
+    imported(`\uFEFF# A bundle\n---\n---\n${namespace}---\n${clean}---\n`.replaceAll("\n", "\r\n")),
+  ]);
+  expect(plain.stdout).toContain('("example.org/v1", "Record", { plural: "records", scope: "Namespaced" })');
+  expect(saved).toEqual(plain);
+});
+
+test("namesakes, another version and a CRD of v1beta1 compile", async () => {
+  const { versions: _, ...rest } = crdOf("old.example.org", "RecordSpec").spec;
+  const old = {
+    ...crdOf("old.example.org"),
+    spec: { ...rest, version: "v1", validation: { openAPIV3Schema: { properties: { spec } } } },
+  };
+  const [several, beta] = await Promise.all([
+    imported([clean, stringify(crdOf("example.net", "Record", anything)), stringify(old)].join("---\n")),
+    imported(clean, "--api-version", "v1beta1"),
+  ]);
+  expect(several.stdout.match(/(?<=^export const )\w+/gm)).toEqual(["Record", "Record2", "RecordSpec"]);
+  expect(several.stdout.match(/no room/g)).toHaveLength(2);
+  expect(beta.stdout).toContain("export type RecordSpec = { [key: string]: unknown };");
+  expect(await compile(projectWith({ "several.ts": several.stdout, "beta.ts": beta.stdout }))).toBe("");
+});
+
+test.for([
+  ["no CRD", "# Nothing\n", [], "holds no CustomResourceDefinition"],
+  ["a version that is not served", clean, ["--api-version", "v2"], "crd.yaml:1: Record serves v1beta1, v1, not v2."],
+  ["code for a kind", clean.replace("kind: Record", `kind: 'A");x("'`), [], "spec.names.kind: must be one word"],
+  [
+    "an unknown type",
+    clean.replace("type: integer", "type: int"),
+    [],
+    "properties.spec.properties.size.type: Invalid option",
+  ],
+  ["endless nesting", `${clean}x: ${"[".repeat(100)}${"]".repeat(100)}`, [], "nested over 64 deep"],
+] as const)("%s is named", async ([, content, flags, message]) => {
+  expect(await imported(content, ...flags)).toMatchObject({
+    code: 1,
+    stdout: "",
+    stderr: expect.stringContaining(message),
+  });
+});

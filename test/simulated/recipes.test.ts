@@ -1,0 +1,112 @@
+import { once } from "node:events";
+import { existsSync } from "node:fs";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { tmpdir } from "node:os";
+import { ConfigMap, Deployment, defineController } from "kubactor";
+import { explore, simulate } from "kubactor/testing";
+import { expect, onTestFinished, test } from "vitest";
+import { setup } from "xstate";
+import { runCli } from "../support/cli.ts";
+import { blocksOf, projectWith } from "../support/compile.ts";
+
+const recipes = blocksOf("docs/recipes.md");
+const recipe = (kind: string) =>
+  import(`${projectWith({ "index.ts": recipes.find((text) => text.includes(`kind: "${kind}"`))! })}/index.ts`);
+const metadata = { name: "a" };
+
+test("each recipe passes verify", async () => {
+  const folder = projectWith(Object.fromEntries(recipes.map((text, index) => [`${index}.ts`, text])));
+  const verified = await runCli(["verify", ...recipes.map((_, index) => `${folder}/${index}.ts`)]);
+  expect(verified, verified.stdout).toMatchObject({ code: 0 });
+});
+
+test("waiting for a child: the deadline outlasts a restart and the child's changes, and a late child leads on", async () => {
+  const { default: controller, App } = await recipe("App");
+  await (await simulate(controller)).play(async (cluster) => {
+    const phase = async () => (await cluster.get<any>(App, "a")).status.phase;
+    await cluster.create(App, { metadata, spec: { image: "app:1" } });
+    await cluster.advance(599_000);
+    await cluster.restart();
+    await cluster.edit(Deployment, "a", { status: { observedGeneration: 1, replicas: 1 } });
+    expect(await phase()).toBe("Starting");
+    await cluster.advance(1000);
+    expect(await phase()).toBe("Overdue");
+    await cluster.edit(Deployment, "a", { status: { readyReplicas: 1 } });
+    expect(await phase()).toBe("Running");
+    await cluster.delete(Deployment, "a");
+    expect([await phase(), (await cluster.list(Deployment)).length]).toEqual(["Starting", 1]);
+  });
+});
+
+test("polling: a retry repeats its key, a check that finds nothing writes nothing, and an expired report is ordered anew", async () => {
+  const keys: unknown[] = [];
+  let state = "pending";
+  const server = createServer(({ method, headers }, response) => {
+    const isFirst = method === "POST" && keys.push(headers["idempotency-key"]) === 1;
+    response.writeHead(isFirst ? 503 : 200).end(JSON.stringify({ id: "r", state }));
+    if (state === "expired") state = "done";
+  });
+  onTestFinished(() => void server.close());
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const service = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  const { default: controller, Report } = await recipe("Report");
+  await (await simulate(controller)).play(async (cluster) => {
+    await cluster.create(Report, { metadata, spec: { service } });
+    await cluster.until(Report, "a", "Checking");
+    await cluster.advance(30_000);
+    state = "done";
+    const fresh = await cluster.until(Report, "a", "Fresh");
+    await cluster.advance(900_000);
+    expect(await cluster.get(Report, "a")).toEqual(fresh);
+    expect(keys).toEqual([keys[0], keys[0]]);
+    state = "expired";
+    await cluster.advance(300_000);
+    expect(new Set(keys).size).toBe(2);
+  });
+});
+
+test("approval: nothing is published that was not approved, under every fault", async () => {
+  const { default: controller, Banner } = await recipe("Banner");
+  await explore(
+    controller,
+    async (cluster) => {
+      cluster.invariant("only the approved text", ({ get }) => get(ConfigMap, "a")?.data?.text !== "Unread");
+      await cluster.create(Banner, { metadata, spec: { text: "Read" } });
+      await cluster.send<any, any, any, string>(Banner, "a", "Approve", { by: "Grace" });
+      await cluster.edit<any>(Banner, "a", { spec: { text: "Unread" } });
+      await cluster.until(Banner, "a", "Proposed");
+      expect((await cluster.get(ConfigMap, "a"))?.data).toEqual({ text: "Read" });
+    },
+    { combined: 5, skip: ["lost-status"] },
+  );
+});
+
+test("clean-up: the folder goes with a resource that was deleted while the controller was down", async () => {
+  const { default: controller, Scratch } = await recipe("Scratch");
+  await (await simulate(controller)).play(async (cluster) => {
+    await cluster.create(Scratch, { metadata, spec: {} });
+    const folder = `${tmpdir()}/scratch-${(await cluster.until(Scratch, "a", "Made")).metadata.uid}`;
+    expect(existsSync(folder)).toBe(true);
+    await cluster.crash(() => cluster.delete(Scratch, "a"));
+    expect([existsSync(folder), await cluster.list(Scratch)]).toEqual([false, []]);
+  });
+});
+
+test("migration: the state, the count and the deadline carry over", async () => {
+  const { default: second, Lamp } = await recipe("Lamp");
+  const machine = setup({ delays: { hold: 3_600_000 } }).createMachine({
+    context: { count: 4 },
+    initial: "Waiting",
+    states: { Waiting: { after: { hold: "Lit" } }, Lit: {} },
+  });
+  let current = defineController({ resource: Lamp, machine });
+  await (await simulate(() => current)).play(async (cluster) => {
+    await cluster.create(Lamp, { metadata, spec: {} });
+    await cluster.advance(3_599_000);
+    current = second;
+    await cluster.restart();
+    await cluster.advance(1000);
+    expect((await cluster.get<any>(Lamp, "a")).status).toMatchObject({ phase: "Lit", cycles: 5 });
+  });
+});
