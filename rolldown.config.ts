@@ -3,9 +3,9 @@ import { defineConfig, type Plugin, type RolldownOptions } from "rolldown";
 import { parseSync, Visitor } from "rolldown/utils";
 import { BUILT_IN } from "./src/cli/built-in.ts";
 
-// Bundling halves the time that a controller takes to start: RxJS alone is over 200 files. No other package is included.
-
-const RXJS = `${import.meta.dirname}/node_modules/rxjs`;
+const MODULES = `${import.meta.dirname}/node_modules`;
+/** The packages whose hundreds of files would double the time that a controller takes to start, with their licences. */
+const INCLUDED: Record<string, string> = { rxjs: "LICENSE.txt", yaml: "LICENSE" };
 
 /**
  * Node.js 20 gives each result of `{ ...a, b }` a hidden class of its own, which costs time and memory wherever it goes.
@@ -26,14 +26,13 @@ const sharedShapes: Plugin = {
   },
 };
 
-const rxjsLicence: Plugin = {
-  name: "rxjs-licence",
+const licences: Plugin = {
+  name: "licences",
   generateBundle(): void {
-    this.emitFile({
-      type: "asset",
-      fileName: "src/chunks/LICENSE-RxJS.txt",
-      source: readFileSync(`${RXJS}/LICENSE.txt`),
-    });
+    for (const [name, file] of Object.entries(INCLUDED)) {
+      const source = readFileSync(`${MODULES}/${name}/${file}`);
+      this.emitFile({ type: "asset", fileName: `src/chunks/LICENSE-${name}.txt`, source });
+    }
   },
 };
 
@@ -43,8 +42,8 @@ function bundle(entries: string[], plugins: Plugin[] = []): RolldownOptions {
     input: Object.fromEntries(entries.map((entry) => [entry, `${entry}.ts`])),
     platform: "node",
     transform: { target: "node20" },
-    external: /^(?![./\0]|kubactor(\/|$)|rxjs$|tslib$)/,
-    resolve: { alias: { rxjs: `${RXJS}/dist/esm/index.js` }, conditionNames: ["module", "import", "default"] },
+    external: (id) => !/^([./\0]|kubactor(\/|$)|tslib$)/.test(id) && !(id in INCLUDED),
+    resolve: { alias: { rxjs: `${MODULES}/rxjs/dist/esm/index.js` }, conditionNames: ["module", "import", "default"] },
     plugins,
     output: { dir: "dist", chunkFileNames: "src/chunks/[name].js", minifyInternalExports: false },
   };
@@ -59,7 +58,7 @@ export default defineConfig([
       "src/cli/main",
       "visualizations/server/layout-thread",
     ],
-    [sharedShapes, rxjsLicence],
+    [sharedShapes, licences],
   ),
   // These stand alone.
   bundle(["machines/terraform/step/main"]),

@@ -112,7 +112,6 @@ describe("start-up loads only what it uses", () => {
       "pino",
       "secretgen",
       "xstate",
-      "yaml",
       "yocto-queue",
       "zod",
     ]);
