@@ -104,7 +104,9 @@ test("a Blog comes up in order, migrates before it rolls out a new image, and go
 
 test("a Blog that is deleted with --cascade=orphan leaves its objects", async () => {
   await (await runOn(kubeconfig, blog)).play(async (cluster) => {
-    await cluster.create(Blog, { metadata: { name: "diary" }, spec: { image: "blog:1" } });
+    // Without a finalizer of the test's own, a prompt garbage collector ends the Blog before it is seen to be Gone.
+    const metadata = { name: "diary", finalizers: ["example.com/test"] };
+    await cluster.create(Blog, { metadata, spec: { image: "blog:1" } });
     const flags = ["--kubeconfig", kubeconfig, "-n", cluster.namespace, "--cascade=orphan", "--wait=false"];
     await promisify(execFile)(kubectl, ["delete", "blogs.example.com/diary", ...flags]);
     await cluster.until(Blog, "diary", "Gone");

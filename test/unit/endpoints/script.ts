@@ -62,9 +62,9 @@ export const addressesIn = (endpoints: Endpoints | undefined) =>
 
 export const listed = async (cluster: Cluster, name = "db") => addressesIn(await cluster.get(Endpoints, name));
 
-export async function start(flags?: Record<string, unknown>) {
+export async function start(options?: Record<string, unknown>) {
   const script = new Script();
-  const cluster = await simulate(({ clock }) => endpointsOperator(script.transport(clock), clock), { flags });
+  const cluster = await simulate(({ clock }) => endpointsOperator(script.transport(clock), clock), { options });
   onTestFinished(() => cluster.stop());
   const status = async (name = "db") => (await cluster.get(ClusterEndpoint, name))!.status!;
   return {
