@@ -3,6 +3,7 @@ import { treeOf } from "../core/outline/tree.ts";
 import { spanOf } from "../core/span.ts";
 import { conditionsOf, standingOf } from "../core/standing.ts";
 import { LEASES, leaseEndOf } from "../remote/leases.ts";
+import { isRecord } from "../resource/object.ts";
 import { type ConnectionFlags, targetOf } from "./target.ts";
 import { print } from "./terminal.ts";
 
@@ -23,8 +24,14 @@ export async function describe(target: string, flags: ConnectionFlags): Promise<
   const { checkpoint, leaves } = standing;
   const { history = [], lastCommand: last } = checkpoint ?? {};
   const since = history.at(-1)?.at;
+  const fieldsOf = (command: string): string => {
+    const { properties } = outline?.commands.find((other) => other.name === command)?.data?.schema ?? {};
+    return isRecord(properties) ? ` {${Object.keys(properties).join(", ")}}` : "";
+  };
   const offered = commands?.flatMap((offer) =>
-    offer.takes ? `${offer.name}${offer.guards ? ` (if ${offer.guards.join(" or ")})` : ""}` : [],
+    offer.takes
+      ? `${offer.name}${fieldsOf(offer.name)}${offer.guards ? ` (if ${offer.guards.join(" or ")})` : ""}`
+      : [],
   );
 
   const sections: Record<string, string[]> = {

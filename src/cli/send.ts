@@ -12,7 +12,9 @@ export async function send(
   const { scope, name } = await targetOf(target, flags);
   const patience = { timeout: flags.timeout, signal: interruption() };
   const { outcome, reason, state } = await sendCommand(scope, name, { type, data }, patience);
-  if (outcome === "refused") throw new Error(`${scope.nameOf(name)} refused ${type}: ${reason}`);
+  const hint =
+    data === undefined && reason?.startsWith("data: ") ? ". Give it with --data; describe shows its fields." : "";
+  if (outcome === "refused") throw new Error(`${scope.nameOf(name)} refused ${type}: ${reason}${hint}`);
   print(`${scope.nameOf(name)} accepted ${type}, and is in ${state}.`);
 }
 

@@ -1,3 +1,5 @@
+import { type OptionNames, refuseStrays } from "../resource/options.ts";
+import type { TaskOptions } from "../resource/task.ts";
 import { CHANGED, type Chart, DELETING, DEPENDENTS, type Task } from "./chart.ts";
 import { handles, isComplete, isWithin, lineageOf, nameOf, type Node, transitionsOf } from "./nodes.ts";
 
@@ -6,6 +8,8 @@ const REFUSED_ACTIONS: Record<string, string> = {
   "xstate.stopChild": "stopChild",
   "xstate.sendTo": "sendTo, sendParent or forwardTo",
 };
+
+const TASK: OptionNames<TaskOptions> = { timeout: true, resume: true, spec: true, examples: true };
 
 /** Why an action of this type is refused, if it is. */
 export function refusalOf(type: string): string | undefined {
@@ -76,6 +80,7 @@ function checkTask({ node, name, work, idempotent, events }: Task): void {
   if (handles(node, events.snapshot) && !snapshots) refuse("has onSnapshot, which only an observable of values feeds");
   if (work.type !== "promise") return;
 
+  refuseStrays(work.options, TASK, `the task "${name}"`);
   const { timeout = Infinity, resume, spec } = work.options;
   if (!(timeout > 0)) refuse(`has the timeout ${timeout}. Give a number of milliseconds, or Infinity`);
   if (resume === "fail" && idempotent) refuse('has resume: "fail", so its state cannot be tagged idempotent');

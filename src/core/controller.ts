@@ -6,9 +6,9 @@ import type { CacheOptions, DependentOptions, Watch } from "../resource/kube.ts"
 import { groupOf, type Kind, type KubeObject, type LabelSelector } from "../resource/object.ts";
 import type { AnyResource } from "../resource/resource.ts";
 import type { Right } from "../resource/right.ts";
-import { selectorText } from "../resource/selector.ts";
-import { type Chart, isFragile, readChart } from "./chart.ts";
+import { readChart } from "./chart.ts";
 import { checkChart } from "./check-chart.ts";
+import { checkOptions } from "./check-options.ts";
 import type { Command } from "./command.ts";
 import type { Program } from "./draft.ts";
 import { createInterpreter } from "./interpreter.ts";
@@ -49,7 +49,9 @@ export interface ControllerOptions<
   selector?: LabelSelector;
   /** The kinds of children to cache and to be woken by. Only objects with the controller's label are cached. */
   owns?: { [K in keyof TOwned]: Owned<TOwned[K]> };
-  watches?: { [K in keyof TWatched]: Watch<TWatched[K], NoInfer<T>> & ({ refs: unknown } | { map: unknown }) };
+  watches?: {
+    [K in keyof TWatched]: Watch<TWatched[K], NoInfer<T>> & ({ name: string } | { refs: unknown } | { map: unknown });
+  };
   /** What else its tasks need to be allowed, for `kubactor manifests`. */
   rights?: readonly Right[];
   /** The status fields to write beside the standard ones. */
@@ -155,35 +157,4 @@ function nameFor(resource: Kind): string {
   return name.length <= 63
     ? name
     : `${name.slice(0, 54)}-${createHash("sha256").update(name).digest("hex").slice(0, 8)}`;
-}
-
-function checkOptions(options: ControllerOptions, name: string, chart: Chart): void {
-  const { resource, checkpoint, history = 0, concurrency = 1 } = options;
-  const need = (holds: unknown, otherwise: string): void => {
-    if (!holds) throw new Error(otherwise);
-  };
-  need(
-    /^[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?$/.test(name),
-    `its name must be like a host name of up to 63 characters, unlike "${name}"`,
-  );
-  need(Number.isInteger(history) && history >= 0 && history <= 100, "history must be a whole number from 0 to 100");
-  need(Number.isInteger(concurrency) && concurrency > 0, "concurrency must be a whole number from 1 up");
-  for (const selector of [options.selector, ...(options.watches ?? []).map((watch) => watch.selector)]) {
-    selectorText(selector);
-  }
-  const aimless = options.watches?.find(({ refs, map }) => !refs && !map);
-  need(!aimless, `its watch on ${aimless?.resource.kind} needs refs or map, to tell which resources a change concerns`);
-
-  if (checkpoint === "memory" || checkpoint === "auto") {
-    const fragile = [...chart.tasks.values()].find(isFragile);
-    need(!fragile, `the task "${fragile?.name}" has resume: "fail", which needs a checkpoint in status, not in memory`);
-  }
-  if (checkpoint !== "memory") {
-    need(!resource.builtIn, `${resource.kind} has no room in status for a checkpoint. Set checkpoint: "memory"`);
-    need(!options.metadataOnly, 'a metadata-only watch cannot read a checkpoint. Set checkpoint: "memory"');
-  }
-  need(
-    options.fingerprint || resource.apiVersion !== "v1",
-    `${resource.kind} has no generation. Say what counts as a change, as in fingerprint: (resource) => resource.metadata.labels`,
-  );
 }

@@ -73,8 +73,16 @@ export function defineComposite<
     const operands = Object.fromEntries(parts.map((part) => [part.name, stateOf(context, part)]));
     return status?.({ resource: defaulted, dependents: context.dependents, operands }) ?? {};
   };
+  const {
+    validate: _validate,
+    suspended: _suspended,
+    initialCondition: _initial,
+    cleanUp: _cleanUp,
+    ...rest
+  } = options;
+  const { operands: _operands, defaults: _defaults, execution: _execution, resync: _resync, ...passed } = rest;
   return controllerOf(judge, {
-    ...options,
+    ...passed,
     machine: lifecycleOf(judge, { ...options, finalizes: cleanUp === "finalizer" }),
     status: status && statusOf,
     projection: resource.builtIn ? undefined : (summary) => projectionOf(summary, initialCondition),

@@ -1,5 +1,6 @@
 import type { z } from "zod";
 import type { Condition, Draft, KubeObject } from "./object.ts";
+import { type OptionNames, refuseStrays } from "./options.ts";
 import { createResource, type Resource, type ResourceDefinition } from "./resource.ts";
 
 interface StandardStatus {
@@ -23,6 +24,21 @@ type CommandEvents<TCommands extends Record<string, z.ZodType>> = {
   [K in keyof TCommands & string]: { type: K; data: z.output<TCommands[K]> };
 }[keyof TCommands & string];
 
+const OPTIONS: OptionNames<ResourceDefinition> = {
+  group: true,
+  version: true,
+  kind: true,
+  scope: true,
+  plural: true,
+  shortNames: true,
+  description: true,
+  spec: true,
+  status: true,
+  commands: true,
+  printerColumns: true,
+  rules: true,
+  deletionRules: true,
+};
 const LABEL = /^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$/;
 const GROUP = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+$/;
 
@@ -42,6 +58,7 @@ export function defineResource<
   const need = (holds: boolean, what: string): void => {
     if (!holds) throw new Error(`The resource ${kind} cannot be defined: ${what}.`);
   };
+  refuseStrays(definition, OPTIONS, `the resource ${kind}`);
   need(/^[A-Z][A-Za-z0-9]{0,58}$/.test(kind), "its kind must be a name in CamelCase, such as Website");
   const plural = definition.plural ?? pluralOf(kind.toLowerCase());
   need(GROUP.test(group), `its group must be a domain with a dot, such as example.com, not "${group}"`);

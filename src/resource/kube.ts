@@ -53,11 +53,12 @@ export interface Primaries<TPrimary> {
 /** An object, or its name. One with no namespace is in that of the object at hand, and `undefined` names none. */
 export type Named = string | ObjectName | KubeObject | undefined;
 
-/** Objects that a controller depends on without owning them. It needs `refs`, `map` or both. */
+/** Objects that a controller depends on without owning them. It needs `refs`, `map` or a `name`. */
 export interface Watch<T extends KubeObject, TPrimary> extends DependentOptions<T> {
   resource: Kind<T>;
   /** All namespaces by default. */
   namespace?: string;
+  /** With no `refs` or `map`, every resource refers to this object. */
   name?: string;
   selector?: LabelSelector;
   /** Names the objects that a resource refers to, and whose changes therefore concern it. */

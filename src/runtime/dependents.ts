@@ -106,7 +106,8 @@ export class DependentCaches {
       list: (namespace) => primaries.objects.list(namespace).map((found) => this.#readable(controller.resource, found)),
     };
     this.watched = (controller.options.watches ?? []).map((watch) => {
-      const { resource, namespace, name, selector, refs, map } = watch;
+      const { resource, namespace, name, selector, map } = watch;
+      const { refs = name && !map ? (): Named[] => [{ name, namespace }] : undefined } = watch;
       const beside = ({ metadata }: KubeObject): Dependents => this.viewFor({ ...metadata, name: "" }, () => []);
       return open(
         watch,

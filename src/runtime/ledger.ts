@@ -93,7 +93,10 @@ export class Ledger<TStep> {
     const { controller, notices } = this.#stage;
     if (!isRefusal(error) || (controller.durable && isPruning(error))) throw error;
     const message = `The API server refuses the status: ${messageOf(error)}`;
-    notices.trouble(`status ${controller.name}`, `${message}. Make the CRD and the controller's status agree.`);
+    notices.trouble(
+      `status ${controller.name}`,
+      `${message}. Make the CRD and the status of the controller ${controller.name} agree.`,
+    );
     return { reason: "StatusRefused", message };
   }
 

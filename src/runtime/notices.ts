@@ -25,6 +25,13 @@ export class Notices {
     log.error(message);
   }
 
+  /** Warns of a likely mistake in a controller, once. */
+  advise(message: string): void {
+    if (this.#saidAt.has(message)) return;
+    this.#saidAt.set(message, this.#clock.now());
+    this.#log.warn(message);
+  }
+
   /** Says `message` only if the trouble was reported. */
   over(topic: string, message: string): void {
     if (this.#saidAt.delete(topic)) this.#log.info(message);

@@ -5,7 +5,7 @@ import { isOurs } from "../kube/ownership.ts";
 import { orAbort } from "../kube/time.ts";
 import { Unowned } from "../kube/unowned.ts";
 import type { Change, Kube, ListOptions, WatchOptions } from "../resource/kube.ts";
-import { type Draft, type Kind, type KubeObject, nameIn, type UnknownObject } from "../resource/object.ts";
+import { type Draft, type Kind, type KubeObject, nameIn, sameKind, type UnknownObject } from "../resource/object.ts";
 import { selectorText } from "../resource/selector.ts";
 import { cacheSpecOf, guarded, readable } from "./cache-spec.ts";
 import type { Stage } from "./services.ts";
@@ -17,7 +17,7 @@ export interface Caller extends Parent {
 }
 
 /** The `kube` of one attempt of a task. What it returns is the task's own to change. */
-export function createKube({ store, accounts, recorder, notices }: Stage, caller: Caller): Kube {
+export function createKube({ store, accounts, recorder, notices, controller }: Stage, caller: Caller): Kube {
   const { signal } = caller;
   const children = new Children(store, caller);
   const unowned = new Unowned(store, children, caller);
@@ -27,6 +27,12 @@ export function createKube({ store, accounts, recorder, notices }: Stage, caller
     selectorText(selector);
     const place = await children.place(kind, "", namespace);
     return { kind, selector, namespace: place.namespace === "*" ? undefined : place.namespace };
+  };
+  const checkDeclared = (kind: Kind): void => {
+    if (caller.cacheOf(kind) || controller.options.rights?.some(({ resource }) => sameKind(resource, kind))) return;
+    notices.advise(
+      `The controller ${controller.name} makes a ${kind.kind}, which is not in its owns. An edit of that child wakes nothing, and kubactor manifests grants no right to it. Add it to owns, or else to rights.`,
+    );
   };
 
   return {
@@ -38,10 +44,12 @@ export function createKube({ store, accounts, recorder, notices }: Stage, caller
       return (await store.list(await queryOf(kind, options), signal)).map((object) => copyOf(kind, object));
     },
     async apply(kind, draft, options = {}) {
+      checkDeclared(kind);
       return copyOf(kind, await children.apply(kind, draft as Draft<UnknownObject>, options));
     },
     isOurs: async (object) => isOurs(object, caller),
     async create(kind, draft) {
+      checkDeclared(kind);
       return copyOf(kind, await children.create(kind, draft as Draft<UnknownObject>));
     },
     async patch(kind, name, body, namespace) {

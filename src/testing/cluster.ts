@@ -5,6 +5,7 @@ import type { Controller } from "../core/controller.ts";
 import type { EventDraft, ListOptions, MergePatch } from "../resource/kube.ts";
 import type { Kind, KubeObject, Metadata, ObjectName } from "../resource/object.ts";
 import type { Manifest } from "../resource/policy.ts";
+import type { OptionNames } from "../resource/options.ts";
 import type { AnyResource, Resource } from "../resource/resource.ts";
 import type { Again, TaskArgs } from "../resource/task.ts";
 import type { Operator } from "../runtime/operator.ts";
@@ -23,6 +24,8 @@ export interface ClusterOptions {
   /** How many real milliseconds to wait for real work. 10 s in a simulation, and 60 s on a control plane. */
   patience?: number;
 }
+
+export const CLUSTER_OPTIONS: OptionNames<ClusterOptions> = { options: true, crds: true, patience: true };
 
 /** A test's steps. */
 export type Scenario = (cluster: Cluster) => Promise<unknown>;

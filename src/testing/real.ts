@@ -9,8 +9,9 @@ import { realEnvironment } from "../kube/time.ts";
 import { Namespace } from "../resource/built-in.ts";
 import type { Crd } from "../resource/crd.ts";
 import type { KubeObject } from "../resource/object.ts";
+import { refuseStrays } from "../resource/options.ts";
 import { policiesOf } from "../resource/policy.ts";
-import type { Cluster, ClusterOptions, Subject } from "./cluster.ts";
+import { CLUSTER_OPTIONS, type Cluster, type ClusterOptions, type Subject } from "./cluster.ts";
 import { type ControlPlaneOptions, startControlPlane as startPrograms } from "./control-plane.ts";
 import { VirtualClock } from "./rig/clock.ts";
 import { Logs } from "./rig/logs.ts";
@@ -60,6 +61,7 @@ export async function startControlPlane(
 }
 
 export async function runOn(kubeconfig: string, subject: Subject, options: RunOptions = {}): Promise<Cluster> {
+  refuseStrays(options, { ...CLUSTER_OPTIONS, allNamespaces: true }, "run");
   const { patience = PATIENCE, allNamespaces } = options;
   const environment = realEnvironment();
   const connection = await connect({ kubeconfig });

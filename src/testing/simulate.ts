@@ -6,9 +6,10 @@ import type { Crd } from "../resource/crd.ts";
 import { messageOf } from "../resource/errors.ts";
 import type { ListOptions } from "../resource/kube.ts";
 import { type Kind, type KubeObject, nameIn } from "../resource/object.ts";
+import { refuseStrays } from "../resource/options.ts";
 import { matchesSelector } from "../resource/selector.ts";
 import { readable } from "../runtime/cache-spec.ts";
-import type { Cluster, ClusterOptions, Name, Subject } from "./cluster.ts";
+import { CLUSTER_OPTIONS, type Cluster, type ClusterOptions, type Name, type Subject } from "./cluster.ts";
 import { MemoryServer } from "./memory/server.ts";
 import { countedIds } from "./rig/chance.ts";
 import { VirtualClock } from "./rig/clock.ts";
@@ -29,11 +30,12 @@ export interface Simulation extends Cluster {
 }
 
 const NAMESPACE = "default";
-const START = Date.UTC(2030, 0, 1);
+export const START: number = Date.UTC(2030, 0, 1);
 const PATIENCE = 10_000;
 
 /** Runs the real runtime and the real tasks, on a virtual clock and an API server in memory. */
 export async function simulate(subject: Subject, options: ClusterOptions = {}): Promise<Simulation> {
+  refuseStrays(options, CLUSTER_OPTIONS, "simulate");
   const simulation = new Simulator({ cast: castOf(subject, undefined, options), logs: new Logs() }, options);
   await simulation.begin();
   return simulation;

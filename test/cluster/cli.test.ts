@@ -76,7 +76,7 @@ describe("describe", () => {
     expect((await world.cli("describe", `en.${GROUP}/slow`)).stdout).toContain("the timer Waiting/wait, due in 3h");
     const { stdout } = await world.cli("describe", entry("a"));
     expect(stdout).toMatch(
-      /State: +Done, for \d+s\nWhy: +It is ready, and waits for the command Note\.\nCommands: +Note\n/,
+      /State: +Done, for \d+s\nWhy: +It is ready, and waits for the command Note\.\nCommands: +Note \{text\}\n/,
     );
     expect(stdout).toMatch(
       /Timeline: .*Working {2}\(start\)\n.*Working → Waiting {2}\(work\.done\)\n.*\(after\.wait\)\n/,

@@ -82,6 +82,27 @@ test("approval: nothing is published that was not approved, under every fault", 
   );
 });
 
+test("a deadline: an extension outlasts a restart, and a fault that moves it a little is no failure", async () => {
+  const { default: controller, Loan } = await recipe("Loan");
+  await explore(
+    controller,
+    async (cluster) => {
+      await cluster.create(Loan, { metadata, spec: { seconds: 60 } });
+      await cluster.until(Loan, "a", "Lent");
+      await cluster.send<any, any, any, string>(Loan, "a", "Extend", { seconds: 30 });
+      await cluster.restart();
+      await cluster.advance(89_000);
+      expect((await cluster.get<any>(Loan, "a")).status).toMatchObject({
+        phase: "Lent",
+        endsAt: expect.stringContaining("T00:01:30"),
+      });
+      await cluster.advance(2000);
+      expect((await cluster.get<any>(Loan, "a")).status.phase).toBe("Ended");
+    },
+    { combined: 5, skip: ["lost-status"] },
+  );
+});
+
 test("clean-up: the folder goes with a resource that was deleted while the controller was down", async () => {
   const { default: controller, Scratch } = await recipe("Scratch");
   await (await simulate(controller)).play(async (cluster) => {

@@ -1,5 +1,6 @@
 import { isRecord, type KubeObject, keyOf } from "../../resource/object.ts";
 import { COUNTED_ID } from "../rig/chance.ts";
+import { START } from "../simulate.ts";
 
 /** How a run ended, without what differs between equally good runs. It has each kind's objects by name, and `outside`. */
 export type EndState = Record<string, unknown>;
@@ -13,6 +14,8 @@ export interface Difference {
 const TIME = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z/g;
 /** Events are best effort, and CRDs are the test's own. */
 const UNCOMPARED = ["Event", "CustomResourceDefinition"];
+const HOUR = 3_600_000;
+const DAY: number = 24 * HOUR;
 const SHOWN_LENGTH = 200;
 
 export function endStateOf(all: readonly KubeObject[], outside: unknown, volatile: readonly string[]): EndState {
@@ -90,9 +93,16 @@ export function differences(found: EndState, expected: EndState): Difference[] {
 function compare(is: unknown, should: unknown, path: string[]): { path: string[]; is: unknown; should: unknown }[] {
   const alike =
     (isRecord(is) && isRecord(should)) || (Array.isArray(is) && Array.isArray(should) && is.length === should.length);
-  if (!alike) return Object.is(is, should) ? [] : [{ path, is, should }];
+  if (!alike) return Object.is(is, should) || areLikeTimes(is, should) ? [] : [{ path, is, should }];
   const [a, b] = [is, should] as [EndState, EndState];
   return keysOf(a, b).flatMap((key) => compare(a[key], b[key], [...path, key]));
+}
+
+/** A fault delays what follows it, and so moves a deadline that was worked out from `now`. */
+function areLikeTimes(a: unknown, b: unknown): boolean {
+  const isTime = (value: unknown): value is number =>
+    typeof value === "number" && value >= START && value < START + 1000 * DAY;
+  return isTime(a) && isTime(b) && Math.abs(a - b) < HOUR;
 }
 
 function keysOf(a: object, b: object): string[] {

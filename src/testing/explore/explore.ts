@@ -1,5 +1,6 @@
 import { setImmediate } from "node:timers/promises";
-import type { Subject } from "../cluster.ts";
+import { type OptionNames, refuseStrays } from "../../resource/options.ts";
+import { CLUSTER_OPTIONS, type Subject } from "../cluster.ts";
 import { rewrite } from "../rig/journal.ts";
 import type { Fault, FaultKind } from "../rig/faults.ts";
 import { Logs } from "../rig/logs.ts";
@@ -19,6 +20,16 @@ export interface ExploreOptions<TOutside = undefined> extends TrialOptions<TOuts
   replay?: readonly Fault[];
 }
 
+const OPTIONS: OptionNames<ExploreOptions> = {
+  ...CLUSTER_OPTIONS,
+  outside: true,
+  volatile: true,
+  allow: true,
+  skip: true,
+  combined: true,
+  seed: true,
+  replay: true,
+};
 const LOST_STATUS =
   "A machine that loses its status starts afresh, and forgets the commands that it took. If that is all that went wrong, have the scenario send them again, or accept the end with the option allow.";
 
@@ -32,6 +43,7 @@ export async function explore<TOutside = undefined>(
   options: ExploreOptions<TOutside> = {},
 ): Promise<{ schedules: number }> {
   const { skip = [], combined = 50, seed = 1, replay } = options;
+  refuseStrays(options, OPTIONS, "explore");
   checkOptions(options);
   const experiment: Experiment<TOutside> = { subject, scenario, options, logs: new Logs() };
   const { points, end } = await undisturbed(experiment);

@@ -40,6 +40,6 @@ function deadEnd(leaf: Node): Fault {
     problem: `Once in ${listOf([leaf])}, the machine does nothing more for as long as the resource exists.`,
     fix: unheard?.parent
       ? `Give ${listOf([unheard])} an onDone, or handle "${CHANGED}" there.`
-      : `Give it a way out, such as on: { "${CHANGED}": … }${leaf.invoke.length > 0 ? " or an onDone for its task" : ""}.`,
+      : `Give it a way out, such as on: { "${CHANGED}": … }${leaf.invoke.length > 0 ? " or an onDone for its task" : ""}. If the resource is meant to end there, waive this.`,
   };
 }
