@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import type { Controller } from "../core/controller.ts";
 import { Client } from "../kube/client.ts";
 import { connect } from "../kube/connect.ts";
@@ -29,6 +30,8 @@ interface Hooks extends Pick<RuntimeOptions, "onStep"> {
 
 /** Runs until a signal, or fails when its Lease is lost. */
 export async function run(modules: readonly Loaded[], flags: RunFlags, { prepare, onStep }: Hooks = {}): Promise<void> {
+  // Left alone, V8 lets the heap grow to several times what is live, and a Pod's memory limit has to allow for that.
+  setFlagsFromString("--heap-growing-percent=20");
   const periods = periodsOf(flags);
   const log = await createLogger(flags.logLevel);
   const direct = await connect(flags);
