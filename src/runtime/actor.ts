@@ -84,9 +84,8 @@ export class Actor implements RunsOwner {
     this.#pacer.request(lane);
   }
 
-  /** Its own tasks and waits are served first: finishing work frees more than beginning it does. */
-  wake(): void {
-    this.#pacer.request("change");
+  wake(lane: Lane = "change"): void {
+    this.#pacer.request(lane);
   }
 
   caughtUp(): Promise<void> {

@@ -5,7 +5,7 @@ import { after, backoff } from "../kube/time.ts";
 import { UNREACHABLE } from "./notices.ts";
 import { isPruning } from "./room.ts";
 import type { Stage } from "./services.ts";
-import type { Lane } from "./slots.ts";
+import { type Lane, overtakes } from "./slots.ts";
 
 interface Paced {
   pass(): Promise<void>;
@@ -41,9 +41,9 @@ export class Pacer {
   }
 
   request(lane: Lane): void {
-    if (this.#stopped || this.#queued === "change" || this.#queued === lane) return;
+    if (this.#stopped || (this.#queued && !overtakes(lane, this.#queued))) return;
     this.#queued = lane;
-    // When a re-check is overtaken by a change, its own turn finds nothing left to do.
+    // The turn of a request that has been overtaken finds nothing left to do.
     if (!this.#busy && !this.#backingOff) this.#stage.passes.push(lane, () => this.#turn());
   }
 

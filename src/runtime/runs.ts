@@ -30,7 +30,7 @@ export interface RunsOwner {
   object(): KubeObject;
   /** Resolves once the actor has dealt with all that had happened when this was called. */
   caughtUp(): Promise<void>;
-  wake(): void;
+  wake(lane: Lane): void;
   logger(bindings: object): Logger;
 }
 
@@ -162,7 +162,7 @@ export class Runs implements RunHost {
   }
 
   wake(): void {
-    this.#owner.wake();
+    this.#owner.wake("result");
   }
 
   resource(): KubeObject {

@@ -1,15 +1,23 @@
 import type { SchedulerLike } from "rxjs";
 
-/** Real changes go before the re-checks that follow a start. */
-export type Lane = "change" | "recheck";
+/**
+ * The most urgent first. A task's result does not wait behind a backlog of changes: until it is stored, a crash would
+ * repeat the task. Real changes go before the re-checks that follow a start.
+ */
+const LANES = ["result", "change", "recheck"] as const;
+export type Lane = (typeof LANES)[number];
+
+export function overtakes(lane: Lane, other: Lane): boolean {
+  return LANES.indexOf(lane) < LANES.indexOf(other);
+}
 
 type Job = () => Promise<void>;
 
 /** Told of each job that joins a queue. The result is called when the job's turn has come. */
 export type Meter = () => () => void;
 
-/** While both lanes have jobs, one turn in this many goes to a re-check, so that they still finish. */
-const RECHECK_TURN = 8;
+/** Whose turn it is, so that no lane starves. A turn that finds its lane empty goes to the most urgent job. */
+const TURNS: readonly Lane[] = ["result", "change", "result", "change", "result", "change", "result", "recheck"];
 /** Jobs that never wait would otherwise follow one another in microtasks, and keep all I/O out. */
 const JOBS_PER_TICK = 64;
 /** While a backlog keeps the process busy, each answer that a new object needs waits for this many. */
@@ -38,7 +46,7 @@ export class Slots {
   readonly limit: number;
   readonly #clock: SchedulerLike;
   readonly #meter: Meter | undefined;
-  readonly #lanes: Record<Lane, Queue> = { change: new Queue(), recheck: new Queue() };
+  readonly #lanes: Record<Lane, Queue> = { result: new Queue(), change: new Queue(), recheck: new Queue() };
   #free: number;
   #turn: number = 0;
   #resting: boolean = false;
@@ -51,7 +59,8 @@ export class Slots {
   }
 
   get waiting(): number {
-    return this.#lanes.change.length + this.#lanes.recheck.length;
+    const { result, change, recheck } = this.#lanes;
+    return result.length + change.length + recheck.length;
   }
 
   get running(): number {
@@ -65,12 +74,10 @@ export class Slots {
   }
 
   #fill(): void {
-    const { change, recheck } = this.#lanes;
+    const { result, change, recheck } = this.#lanes;
     while (this.#free > 0 && !this.#resting) {
-      const job =
-        this.#turn % RECHECK_TURN === RECHECK_TURN - 1
-          ? (recheck.shift() ?? change.shift())
-          : (change.shift() ?? recheck.shift());
+      const due = this.#lanes[TURNS[this.#turn % TURNS.length] as Lane];
+      const job = due.shift() ?? result.shift() ?? change.shift() ?? recheck.shift();
       if (!job) return;
       this.#free--;
       if (++this.#turn % (this.waiting > this.limit ? JOBS_PER_BUSY_TICK : JOBS_PER_TICK) === 0) this.#rest();

@@ -17,6 +17,17 @@ test("changes go before re-checks, and neither starves", async () => {
   ).toBe("cccccccrcccccccr");
 });
 
+test("results take every other turn while changes wait, and no lane starves", async () => {
+  const slots = new Slots(1, asyncScheduler);
+  const order: Lane[] = [];
+  for (const lane of ["recheck", "change", "result"] as const) {
+    for (let count = 0; count < 100; count++) slots.push(lane, async () => void order.push(lane));
+  }
+  await expect.poll(() => order.length).toBe(300);
+  const share = (lane: Lane) => order.slice(0, 80).filter((one) => one === lane).length;
+  expect([share("result"), share("change"), share("recheck")]).toEqual([40, 30, 10]);
+});
+
 test("a long queue of jobs that never wait lets I/O through", async () => {
   const slots = new Slots(4, asyncScheduler);
   let done = 0;
