@@ -9,7 +9,7 @@ const Chore = defineResource({ group: "example.com", version: "v1", kind: "Chore
 test("in a backlog, results are stored as they come, so that a crash repeats few tasks", async () => {
   const count = 300;
   let [ran, mostUnstored] = [0, 0];
-  const machine = setup({ types: Chore.types(), actors: { work: Chore.task(async () => void ran++) } }).createMachine({
+  const machine = setup({ types: Chore.types(), actors: { work: Chore.task(async () => ++ran) } }).createMachine({
     context: ({ input }) => input,
     initial: "Working",
     states: { Working: { tags: "idempotent", invoke: { src: "work", onDone: "Done" } }, Done: { tags: "ready" } },
@@ -20,8 +20,9 @@ test("in a backlog, results are stored as they come, so that a crash repeats few
       mostUnstored = Math.max(mostUnstored, ran - stored);
     });
     await cluster.restart(async () => {
-      for (let index = 0; index < count; index++)
+      for (let index = 0; index < count; index++) {
         await cluster.create(Chore, { metadata: { name: `c${index}` }, spec: {} });
+      }
     });
   });
   expect(ran).toBe(count);
