@@ -16,7 +16,9 @@ export function isHandedOver({ metadata }: Service): boolean {
 export async function isStrangers(kube: Kube, service: Service): Promise<boolean> {
   if (await kube.isOurs(service)) return false;
   const isControlled = service.metadata.ownerReferences?.some(({ controller }) => controller) === true;
-  return !isHandedOver(service) || isControlled || service.spec?.selector !== undefined;
+  // To become a ClusterIP would cost it its node ports, and the address of its load balancer.
+  const isExposed = service.spec?.type === "NodePort" || service.spec?.type === "LoadBalancer";
+  return !isHandedOver(service) || isControlled || isExposed || service.spec?.selector !== undefined;
 }
 
 export function copiedMetadata({
@@ -34,7 +36,7 @@ export async function syncService(kube: Kube, resource: ClusterEndpoint, plan: P
   const live = await kube.get(Service, name);
   if (live && (await isStrangers(kube, live))) {
     throw new Error(
-      `Service ${name} is someone else's, so it is left alone. Remove it, or if it has no selector and no controller, hand it over with the annotation ${ADOPT}=true.`,
+      `Service ${name} is someone else's, so it is left alone. Remove it, or if it has no selector, controller, node port or load balancer, hand it over with the annotation ${ADOPT}=true.`,
     );
   }
   const wantsHeadless = resource.spec.clusterIP === "None";

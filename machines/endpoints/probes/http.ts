@@ -12,6 +12,8 @@ const MOST_REDIRECTS = 10;
 const REDIRECTS = [301, 302, 303, 307, 308];
 /** As for a kubelet, any certificate will do. Making a context for each probe would cost more than its handshake. */
 const UNVERIFIED = { rejectUnauthorized: false, secureContext: createSecureContext({ ca: [] }) };
+/** Health scripts and appliances often end lines with a bare LF. A connection carries one answer, so none can be smuggled. */
+const LENIENT = { insecureHTTPParser: true, maxHeaderSize: 256 * 1024 };
 
 /** Follows redirects on the same host only, so no backend can send the operator to an address that was not allowed. */
 export function probeHttp({ host, port }: Socket, probe: HttpProbe, route: Route): Attempt {
@@ -19,6 +21,7 @@ export function probeHttp({ host, port }: Socket, probe: HttpProbe, route: Route
     const isSecure = url.protocol === "https:";
     const to = { host, port: Number(url.port) || (isSecure ? 443 : 80) };
     const options = {
+      ...LENIENT,
       path: url.pathname + url.search,
       headers: headersOf(probe, url),
       createConnection: () => (isSecure ? connectTls({ ...route(to), ...UNVERIFIED }) : connect(route(to))),
@@ -31,8 +34,11 @@ export function probeHttp({ host, port }: Socket, probe: HttpProbe, route: Route
     let sent: ClientRequest;
 
     const get = ({ url, options }: Hop, redirects: number): void => {
+      let accepted: IncomingMessage | undefined;
+      // Whatever follows a whole answer, such as a body beyond its stated length, does not count.
+      const fail = (error: Error): void => (accepted?.complete ? end() : end(error));
       sent = request(options);
-      sent.on("error", end).on("upgrade", (response, socket) => {
+      sent.on("error", fail).on("upgrade", (response, socket) => {
         socket.destroy();
         end(badStatus(response));
       });
@@ -40,7 +46,10 @@ export function probeHttp({ host, port }: Socket, probe: HttpProbe, route: Route
         response.on("error", end);
         try {
           const next = redirectOf(response, url);
-          if (!next) return drain(response, end);
+          if (!next) {
+            accepted = response;
+            return drain(response, end);
+          }
           if (redirects + 1 === MOST_REDIRECTS) throw new Unhealthy(`stopped after ${MOST_REDIRECTS} redirects`);
           response.off("error", end).destroy();
           get(hopTo(next), redirects + 1);

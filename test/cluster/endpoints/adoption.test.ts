@@ -79,6 +79,19 @@ test("a stranger's Service is left alone, also one that takes the place of ours"
   await untilPublished([`sql ${A} 15432/TCP`]);
 });
 
+test("a LoadBalancer is not taken over, which would end its outside access", async () => {
+  const { world, launch } = await setUp();
+  const service = await world.create(Service, "db", {
+    metadata: { annotations: { "kubactor.dev/adopt": "true" } },
+    spec: { type: "LoadBalancer", ports: [SQL] },
+  });
+  await launch();
+  await world.create(ClusterEndpoint, "db", { spec: { hosts: [A], ports: [SQL] } });
+  const blocked = { status: "False", message: expect.stringContaining("load balancer") };
+  await world.untilCondition(ClusterEndpoint, "db", "SyncServiceReady", blocked);
+  expect(await world.get(Service, "db")).toEqual(service);
+});
+
 test("`generate` describes a Service, which `run` takes over only once it is handed over", async () => {
   const { world, untilPublished } = await setUp();
   const env = { KUBECONFIG: world.kubeconfigFor() };

@@ -161,6 +161,15 @@ describe("HTTP", () => {
   });
 
   test.for([
+    ["bare line feeds", "HTTP/1.1 200 OK\nContent-Type: text/plain\n\nup\n"],
+    ["a body beyond its length", "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\nup and running\r\n"],
+    ["long headers", `HTTP/1.1 200 OK\r\nCookie: ${"a".repeat(40_000)}\r\n\r\n`],
+  ] as const)("a sloppy 200 is healthy: %s", async ([, answer]) => {
+    const server = await listen(net.createServer((socket) => socket.once("data", () => socket.end(answer))));
+    expect(await send(server, { httpGet: {} })).toEqual(SUCCESS);
+  });
+
+  test.for([
     ["SSH-2.0-private banner\r\n", "the answer is not valid HTTP (HPE_INVALID_CONSTANT)"],
     ["", "connection reset by peer"],
     ["HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\ncut", "connection reset by peer"],
