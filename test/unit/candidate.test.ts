@@ -87,3 +87,15 @@ test("the hash that divides objects is fixed, and even", () => {
   const shards = Array.from({ length: 4000 }, (_, index) => shardOf(`uid-${index}`, 4));
   for (const shard of [0, 1, 2, 3]) expect(shards.filter((one) => one === shard).length).toBeGreaterThan(900);
 });
+
+test("a Lease that is deleted while it is held is still waited out", async () => {
+  const { server, time, candidate } = election();
+  const [leader, standby] = [candidate("leader", 0, 1), candidate("standby", 0, 1)];
+  expect([await wins(leader), await wins(standby)]).toEqual([true, false]);
+  const client = new Client(server.connect(), realEnvironment());
+  await client.request(Lease, { name: "test", namespace: "default" }, { method: "DELETE" });
+  time.now += 14_999;
+  expect([await wins(standby), await wins(standby)]).toEqual([false, false]);
+  time.now += 1;
+  expect(await wins(standby)).toBe(true);
+});

@@ -25,6 +25,8 @@ export class Candidate {
   #sightings: Map<string, number> = new Map();
   /** Ours as last written, unless a write's outcome is unknown. */
   #held: Lease | undefined;
+  /** The Lease of our name as last listed. */
+  #listed: Lease | undefined;
 
   /** `steady` is a clock that never jumps. */
   constructor(candidacy: Candidacy, client: Client, steady: () => number) {
@@ -103,6 +105,10 @@ export class Candidate {
       ? undefined
       : await this.#read(signal);
     if (unlabelled) leases.push(unlabelled);
+    const own = leases.find(({ metadata }) => metadata.name === this.name);
+    // The holder of a Lease that has been deleted acts until it finds that out.
+    if (!own && this.#listed && this.#isLive(this.#listed)) leases.push(this.#listed);
+    else this.#listed = own;
     const now = this.#steady();
     this.#sightings = new Map(leases.map(versionOf).map((version) => [version, this.#sightings.get(version) ?? now]));
     return leases;
