@@ -80,8 +80,11 @@ export class Tracker implements Witness {
   }
 
   async #follow(scope: Scope): Promise<Scope | undefined> {
+    const giveUp = (reason: string): undefined => {
+      this.#surroundings.log.warn(`A change of a dependent ${scope.kind} will not start a run: ${reason}`);
+    };
+    if (this.#scopes.size >= SCOPE_LIMIT) return giveUp(`a resource can have ${SCOPE_LIMIT} watches`);
     try {
-      if (this.#scopes.size >= SCOPE_LIMIT) throw new Error(`a resource can have ${SCOPE_LIMIT} watches`);
       for (const object of await watch(scope, this.#surroundings)) {
         const { name } = object.metadata;
         if (!this.#expected.has(keyOf(placeOf(object), name))) {
@@ -90,8 +93,8 @@ export class Tracker implements Witness {
       }
       return scope;
     } catch (error) {
-      this.#surroundings.log.warn(`A change of a dependent ${scope.kind} will not start a run: ${messageOf(error)}`);
-      return undefined;
+      // After any other failure the watch is tried again. What the run could not see then costs one more run at worst.
+      return isUnwatchable(error) ? giveUp(messageOf(error)) : scope;
     }
   }
 }
@@ -109,10 +112,15 @@ export async function haveChanged({ scopes, digest }: Footprint, surroundings: S
     // The cache may not have the run's last write yet.
     return (await differs((scope) => watch(scope, surroundings))) && (await differs(fromServer));
   } catch (error) {
-    // The kind or the right to watch it is gone. A run finds out what is left.
-    if (error instanceof ApiError && [403, 404].includes(error.status)) return true;
+    // A run finds out what is left.
+    if (isUnwatchable(error)) return true;
     throw error;
   }
+}
+
+/** There is no such kind, or no right to watch it. */
+function isUnwatchable(error: unknown): boolean {
+  return error instanceof ApiError && [403, 404, 405].includes(error.status);
 }
 
 /** Resolves to the resource's dependents in the scope, each trimmed to its metadata and `hash`. */

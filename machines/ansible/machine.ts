@@ -14,7 +14,7 @@ const known = ({
 const lastFailure = ({ result }: Memory): string | undefined => result.reason;
 const FAILED = ["record", "announceFailure"] as const;
 
-/** A run handles no event, so a change or a deletion is held until it has ended. */
+/** A run handles no event, so a change, or a deletion that a finalizer guards, is held until it has ended. */
 const RUN = {
   entry: ["begin", "notePeriod"],
   invoke: {

@@ -88,6 +88,16 @@ export class Actor implements RunsOwner {
     this.#pacer.request(lane);
   }
 
+  suspectDependents(): void {
+    this.#dependentChanges++;
+    this.wake();
+  }
+
+  /** Keeps its tasks from starting until `over` resolves. */
+  waitFor(over: Promise<void>): void {
+    this.#runs.waitFor(over);
+  }
+
   caughtUp(): Promise<void> {
     return this.#pacer.caughtUp();
   }

@@ -1,5 +1,5 @@
 import type { Logger } from "pino";
-import { Subscription } from "rxjs";
+import { filter, Subscription, switchMap, take, takeUntil } from "rxjs";
 import { inputOf } from "../core/advance.ts";
 import type { Task } from "../core/chart.ts";
 import type { Checkpoint, TaskRecord } from "../core/checkpoint.ts";
@@ -31,6 +31,8 @@ export interface RunsOwner {
   /** Resolves once the actor has dealt with all that had happened when this was called. */
   caughtUp(): Promise<void>;
   wake(lane: Lane): void;
+  /** Raises `dependents.changed`, since a change may have gone unseen. */
+  suspectDependents(): void;
   logger(bindings: object): Logger;
 }
 
@@ -216,12 +218,20 @@ export class Runs implements RunHost {
     const key = JSON.stringify([kind.apiVersion, kind.kind, namespace, name, selectorText(selector), metadataOnly]);
     this.#asked ??= { caches: new Map(), lifetime: new Subscription() };
     const { caches, lifetime } = this.#asked;
-    const cache =
-      caches.get(key) ??
-      follow(this.stage, spec, lifetime, (change) => {
-        if (wakes(change)) this.#owner.inbox.receive({ change, raises: true });
-      });
+    const known = caches.get(key);
+    if (known) return known;
+    const cache = follow(this.stage, spec, lifetime, (change) => {
+      if (wakes(change)) this.#owner.inbox.receive({ change, raises: true });
+    });
     caches.set(key, cache);
+    // The task may carry on after a failure, and what comes and goes before the first list is never reported.
+    const synced = cache.synced.pipe(filter(Boolean), take(1));
+    const recovered = cache.failures.pipe(
+      takeUntil(synced),
+      take(1),
+      switchMap(() => synced),
+    );
+    lifetime.add(recovered.subscribe(() => this.#owner.suspectDependents()));
     return cache;
   }
 

@@ -122,11 +122,15 @@ export class Supervisor {
   }
 
   #serve(stage: Stage, object: KubeObject, lane: Lane): void {
-    const { uid, finalizers } = object.metadata;
+    const { uid, finalizers, deletionTimestamp } = object.metadata;
     const key = keyOf(object.metadata);
-    if (finalizers?.includes("orphan")) this.#orphaning.add(uid);
     const actor = this.#actors.get(key) ?? new Actor(stage, object, this.#leaving.get(key));
     this.#actors.set(key, actor);
+    if (deletionTimestamp && finalizers?.includes("orphan") && !this.#orphaning.has(uid)) {
+      this.#orphaning.add(uid);
+      // As the garbage collector does for the other children. The machine's clean-up would still take these for its own.
+      actor.waitFor(disown(stage, object.metadata));
+    }
     actor.update(object, lane);
   }
 }

@@ -4,7 +4,7 @@ import { isRecord } from "../objects.ts";
 import type { Secrets } from "../run/secrets.ts";
 import { isDryRun, keepingCheckpoint, marksToLeave, writeMarked } from "./marking.ts";
 import { type Target, Targets } from "./target.ts";
-import { type Answer, type Call, exchange, stream } from "./upstream.ts";
+import { type Answer, type Call, exchange, get, stream } from "./upstream.ts";
 import type { Witness } from "./witness.ts";
 
 /** One run, as the proxy knows it. */
@@ -33,6 +33,9 @@ export class Relay {
     const [pathname = "", query] = given.path.split("?");
     const target = await this.#targets.of(pathname, given.signal);
     const isWatch = /^(true|1)$/i.test(new URLSearchParams(query).get("watch") ?? "");
+    if (target?.subresource === "scale" && given.method !== "GET" && witness && !isDryRun(given)) {
+      return this.#scale(given, target, witness);
+    }
     // Such answers may never end, as with a Pod's log.
     const isOpaque = target?.subresource !== undefined && target.subresource !== "status";
     if (!target || isWatch || isOpaque) return stream(connection, given, isWatch || isOpaque);
@@ -48,6 +51,17 @@ export class Relay {
     const result = answer.status < 300 ? jsonIn(answer.body) : undefined;
     if (isSecret) secrets.addFrom(result);
     if (result && witness && !isDryRun(call)) await tell(witness, call.method, target, result);
+    return answer;
+  }
+
+  /** The answer is a Scale, so the object has to be read to know how the run has left it. */
+  async #scale(call: Call, target: Target, witness: Witness): Promise<Answer> {
+    const answer = await exchange(this.#connection, call);
+    if (answer.status >= 300) return answer;
+    const path = `${target.collection}/${encodeURIComponent(target.name ?? "")}`;
+    const scaled = await get(this.#connection, path, call.signal).catch(() => undefined);
+    const object = scaled?.status === 200 && jsonIn(scaled.body);
+    if (object) await tell(witness, call.method, target, object);
     return answer;
   }
 }

@@ -2,6 +2,8 @@ import { isRecord } from "../objects.ts";
 
 /** Shorter values would blank ordinary words. */
 const SHORTEST = 4;
+/** A line of a longer value is more often an ordinary word, such as `data:`. */
+const SHORTEST_LINE = 8;
 
 /** The secret values that one run is known to have handled, to be kept out of logs and status. */
 export class Secrets {
@@ -9,9 +11,12 @@ export class Secrets {
   #longestFirst: string[] | undefined;
 
   add(value: string): void {
-    // Ansible prints results as JSON, and a value often loses its last newline on the way.
-    for (const form of [value.trim(), JSON.stringify(value.trim()).slice(1, -1)]) {
-      if (form.length >= SHORTEST) this.#values.add(form);
+    // Ansible prints results as JSON, drops a last newline, and repeats output line by line in `stdout_lines`.
+    const lines = value.split(/[\r\n]/).filter((line) => line.trim().length >= SHORTEST_LINE);
+    for (const text of [value, ...lines].map((one) => one.trim())) {
+      for (const form of [text, JSON.stringify(text).slice(1, -1)]) {
+        if (form.length >= SHORTEST) this.#values.add(form);
+      }
     }
     this.#longestFirst = undefined;
   }

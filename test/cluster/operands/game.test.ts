@@ -1,13 +1,14 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
-import { ConfigMap, Deployment, Job, Secret, StatefulSet } from "kubactor";
+import { ClusterRole, ConfigMap, Deployment, Job, Secret, StatefulSet } from "kubactor";
+import { defineComposite } from "kubactor/operands";
 import { expect, inject, test } from "vitest";
 import blog, { Blog } from "../../../machines/game/blog/index.ts";
 import game from "../../../machines/game/index.ts";
 import { Game } from "../../../machines/game/resource.ts";
 import { runOn } from "../../../src/testing/real.ts";
 import { existing } from "../../fixtures/operands/blog.ts";
-import { conditionOf, finishJob, namesIn, rollOut } from "../../fixtures/operands/shop.ts";
+import { conditionOf, finishJob, namesIn, rollOut, Shop } from "../../fixtures/operands/shop.ts";
 import { ROOT } from "../../support/cli.ts";
 
 const { kubeconfig, kubectl } = inject("cluster");
@@ -111,5 +112,33 @@ test("a Blog that is deleted with --cascade=orphan leaves its objects", async ()
     await promisify(execFile)(kubectl, ["delete", "blogs.example.com/diary", ...flags]);
     await cluster.until(Blog, "diary", "Gone");
     expect(await existing(cluster)).toEqual(["Secret", "StatefulSet"]);
+  });
+});
+
+test("--cascade=orphan also spares a cluster-scoped object, whose turn comes after the finalizer has gone", async () => {
+  const composite = defineComposite({
+    resource: Shop,
+    operands: [
+      { name: "role", kind: ClusterRole, objects: ({ metadata }) => ({ metadata: { name: metadata.namespace! } }) },
+      { name: "slow", requires: ["role"], delete: () => undefined },
+    ],
+  });
+  await (await runOn(kubeconfig, composite)).play(async (cluster) => {
+    const finalizers = async () => (await cluster.get(Shop, "shop"))!.metadata.finalizers!;
+    await cluster.create(Shop, { metadata: { name: "shop" }, spec: {} });
+    await cluster.until(Shop, "shop", "Operating.Ready");
+    const deleting = cluster.hold(Shop, "delete-slow");
+    const flags = ["--kubeconfig", kubeconfig, "-n", cluster.namespace, "--cascade=orphan", "--wait=false"];
+    await promisify(execFile)(kubectl, ["delete", "shops.operands.example.com/shop", ...flags]);
+    await cluster.until(Shop, "shop", "Removing");
+    // What the garbage collector does, if it has not yet.
+    await cluster.edit(Shop, "shop", {
+      metadata: { finalizers: (await finalizers()).filter((one) => one !== "orphan") },
+    });
+    await deleting.release();
+    await cluster.untilGone(Shop, "shop");
+    expect((await cluster.get(ClusterRole, cluster.namespace))?.metadata).toSatisfy(
+      (metadata) => metadata && !metadata.deletionTimestamp,
+    );
   });
 });

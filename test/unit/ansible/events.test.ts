@@ -100,3 +100,11 @@ describe("the log", () => {
     expect(lines.join()).not.toMatch(/c-d|YSJi/);
   });
 });
+
+test("a Secret of several lines is also hidden line by line, but for lines as short as ordinary words", () => {
+  const secrets = new Secrets();
+  const value = 'env:\r\n  TOKEN="0123456789"\r\n  PASSWORD=correct-horse\r\n';
+  secrets.addFrom({ stringData: { value } });
+  const printed = JSON.stringify({ stdout: value.trim(), stdout_lines: value.trim().split("\r\n") });
+  expect(JSON.parse(secrets.hide(printed))).toEqual({ stdout: "***", stdout_lines: ["env:", "  ***", "  ***"] });
+});
