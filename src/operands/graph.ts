@@ -17,6 +17,8 @@ export interface Part {
   later: Part[];
   /** It, or something that it requires, has a `wanted`. */
   optional: boolean;
+  /** The other optional ones that make one of its kinds, and so may take its objects over in a switch. */
+  alternatives: Part[];
 }
 
 export interface Graph {
@@ -61,6 +63,7 @@ export function graphOf(operands: readonly AnyOperand[], serial: boolean): Graph
       requires,
       earlier: [...new Set([...requires, ...placeAll(operand.after)])],
       later: [],
+      alternatives: [],
       optional: operand.wanted !== undefined || requires.some(({ optional }) => optional),
     };
     for (const other of part.earlier) other.later.push(part);
@@ -69,6 +72,11 @@ export function graphOf(operands: readonly AnyOperand[], serial: boolean): Graph
   };
   for (const name of byName.keys()) place(name, []);
   const parts = [...placed.values()];
+  const optionals = parts.filter(({ optional }) => optional);
+  for (const part of optionals) {
+    const sharesKind = (other: Part): boolean => other.kinds.some((a) => part.kinds.some((b) => sameKind(a, b)));
+    part.alternatives = optionals.filter((other) => other !== part && sharesKind(other));
+  }
   return { parts, kinds: distinct(parts.flatMap(({ kinds }) => kinds)), serial };
 }
 

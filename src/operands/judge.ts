@@ -4,9 +4,10 @@ import { type Child, childrenOf } from "./children.ts";
 import type { Graph, Part } from "./graph.ts";
 import { memo } from "./memo.ts";
 import { type Lack, lackOf } from "./readiness.ts";
-import { type Context, recordOf, stateOf } from "./records.ts";
+import { type Context, type OperandState, recordOf, stateOf } from "./records.ts";
 
 const DEADLINE = 600_000;
+const ENSURED: readonly OperandState[] = ["Starting", "Stalled", "Checking", "Finishing", "Ready"];
 
 /** Answers the chart's questions about operands, from the context and the cache alone. */
 export class Judge {
@@ -78,7 +79,8 @@ export class Judge {
       return !earlier.findLast((other) => isWanted(other) && isUnsettled(other));
     }
     const later = serial ? parts.filter((other, index) => isWanted(other) || index > parts.indexOf(part)) : part.later;
-    return !later.some(isUnsettled);
+    const mayTakeOver = (other: Part): boolean => isWanted(other) && !ENSURED.includes(stateOf(context, other));
+    return !later.some(isUnsettled) && !part.alternatives.some(mayTakeOver);
   }
 
   /** Whether what led to its state no longer holds, so that it must wait for its turn again. */

@@ -43,6 +43,21 @@ test("an object that moves to another operand is kept, and one that two operands
   });
 });
 
+test.for(["apply", "never"])("an object that both sides of a switch make is kept, with update: %s", async (update) => {
+  const side = (name: string, requires: string[]) =>
+    config(name, { requires, update, wanted: ({ spec }: any) => spec.version === name, objects: () => named("data") });
+  await (await run([config("base"), side("one", []), side("many", ["base"])])).play(async (cluster) => {
+    await addShop(cluster, { version: "one" });
+    const { uid } = (await cluster.get(ConfigMap, "data"))!.metadata;
+    for (const version of ["many", "one"]) {
+      await cluster.edit(Shop, "shop", { spec: { version } });
+      await cluster.until(Shop, "shop", "Operating.Ready");
+      const labels = { "kubactor.dev/operand": version };
+      expect((await cluster.get(ConfigMap, "data"))?.metadata).toMatchObject({ uid, labels });
+    }
+  });
+});
+
 test("the watched children of another resource are neither pruned nor waited for", async () => {
   const operands = [config("a", { objects: ({ metadata }: any) => named(metadata.name) })];
   const watches = [{ resource: ConfigMap, map: () => [] }];
