@@ -31,8 +31,10 @@ USER 1000:1000
 # Build on it, with your watches file, playbooks and roles in /app.
 FROM base AS ansible
 RUN apt-get update \
-  && apt-get install --yes --no-install-recommends ansible python3-ansible-runner python3-kubernetes python3-jsonpatch \
+  && apt-get install --yes --no-install-recommends ansible python3-ansible-runner python3-kubernetes python3-jsonpatch tini \
   && rm -rf /var/lib/apt/lists
+# Node.js would not collect the processes that a playbook leaves behind.
+ENTRYPOINT ["tini", "--", "node", "/opt/kubactor/dist/src/cli/main.js"]
 USER 1000:1000
 
 FROM base

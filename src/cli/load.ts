@@ -80,8 +80,9 @@ async function importFile(file: string, name: string): Promise<unknown> {
     xstate: await import("xstate"),
     zod: await import("zod"),
   };
+  const alias = { "kubactor/ansible": join(PACKAGE_ROOT, "dist/machines/ansible/index.js") };
   try {
-    const module = await createJiti(import.meta.url, { virtualModules, interopDefault: false }).import<{
+    const module = await createJiti(import.meta.url, { virtualModules, alias, interopDefault: false }).import<{
       default?: unknown;
     }>(file);
     return module.default;

@@ -3,7 +3,7 @@ import type { LabelSelector } from "../resource/object.ts";
 import { selectorText } from "../resource/selector.ts";
 import { electionRights, rightsOf, senderRights } from "../runtime/rights.ts";
 import { crdsOf, policiesFor, printYaml } from "./crds.ts";
-import { grant, lend, nameOf, pluralFor, roleOf } from "./deploy/rbac.ts";
+import { grant, lacksRightToGrant, lend, nameOf, pluralFor, roleOf } from "./deploy/rbac.ts";
 import { workloadOf } from "./deploy/workload.ts";
 import { LONGEST_NAME } from "./flags.ts";
 import type { Loaded } from "./load.ts";
@@ -43,7 +43,12 @@ export async function manifests(modules: readonly Loaded[], given: Flags): Promi
   );
   if (guessed.length > 0) {
     console.error(
-      `These plurals are guessed, and taken to be namespaced: ${[...new Set(guessed)].join(", ")}. Check the roles.`,
+      `These plurals are guessed, and taken to be namespaced: ${[...new Set(guessed)].join(", ")}. Check the roles, or give each its plural and scope with externalResource.`,
+    );
+  }
+  if (!bindRole && lacksRightToGrant(rights)) {
+    console.error(
+      "It makes roles or bindings, and Kubernetes lets it grant only rights that it holds. Add those to its rights or with --bind-role, or else add the verbs escalate and bind on the roles.",
     );
   }
   const made = [

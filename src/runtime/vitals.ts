@@ -8,7 +8,7 @@ import type { Metrics } from "./metrics.ts";
 import { type Notices, UNREACHABLE } from "./notices.ts";
 
 /** The authorizer's words. A quota, a webhook or a namespace that is ending also answer 403, but lack no right. */
-const MISSING_RIGHT = /cannot \w+ resource "[^"]+" in API group "[^"]*".*/;
+const MISSING_RIGHT = /cannot \w+ resource "[^"]+" in API group "[^"]*".*|is attempting to grant RBAC permissions[^]*/;
 /** A right is forgotten if nothing has wanted it for twice the longest backoff. */
 const WANTED_FOR = 600_000;
 
@@ -46,7 +46,7 @@ export class Vitals {
     const { metrics, clock, host } = this.#setting;
     metrics?.requests.inc({ code: status ?? "<error>", method, host });
     metrics?.requestSeconds.observe({ verb: method, host }, seconds);
-    const fault = status === 403 ? MISSING_RIGHT.exec(refusal?.message ?? "")?.[0] : undefined;
+    const fault = status === 403 ? MISSING_RIGHT.exec(refusal?.message ?? "")?.[0].replaceAll("\n", " ") : undefined;
     if (fault) this.#rights.set(`${method} ${collectionOf(path)}`, { fault, at: clock.now() });
     else if (this.#rights.size > 0 && status && status < 500) this.#rights.delete(`${method} ${collectionOf(path)}`);
   }

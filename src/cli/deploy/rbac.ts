@@ -35,6 +35,12 @@ export function grant(account: Account, rights: readonly Right[], served: readon
   });
 }
 
+/** Whether it makes roles or bindings, with neither of the verbs that let it grant more than it holds. */
+export function lacksRightToGrant(rights: readonly Right[]): boolean {
+  const verbs = rights.flatMap((right) => (groupOf(right.resource) === API ? right.verbs : []));
+  return verbs.includes("create") && !verbs.includes("escalate") && !verbs.includes("bind");
+}
+
 /** Gives the account a ClusterRole of the user's own, in the namespaces that it serves. */
 export function lend(account: Account, role: string, served: readonly string[] | undefined): Manifest[] {
   const lent = { kind: "ClusterRole", metadata: { name: role } };

@@ -1,11 +1,35 @@
 import * as builtIn from "../../resource/built-in.ts";
-import { type Kind, sameKind } from "../../resource/object.ts";
+import { pluralOf } from "../../resource/define-resource.ts";
+import { groupOf, type Kind, sameKind } from "../../resource/object.ts";
 import type { Manifest } from "./documents.ts";
 
-/** Each kind once. The server is asked where it keeps those that are not built in. */
+/** By group, Kubernetes' further cluster-scoped kinds that manifests often have. Roles are printed with no server to ask. */
+const CLUSTER_SCOPED: Record<string, readonly string[]> = {
+  "admissionregistration.k8s.io": [
+    "MutatingWebhookConfiguration",
+    "ValidatingAdmissionPolicy",
+    "ValidatingAdmissionPolicyBinding",
+    "ValidatingWebhookConfiguration",
+  ],
+  "apiextensions.k8s.io": ["CustomResourceDefinition"],
+  "apiregistration.k8s.io": ["APIService"],
+  "networking.k8s.io": ["IngressClass"],
+  "node.k8s.io": ["RuntimeClass"],
+  "scheduling.k8s.io": ["PriorityClass"],
+  "storage.k8s.io": ["CSIDriver", "StorageClass"],
+};
+
+/** Each kind once. The server is asked where it keeps those that are not known here. */
 export function kindsOf(manifests: readonly Manifest[]): Kind[] {
   const named = new Map(
     manifests.map(({ object: { apiVersion, kind } }) => [`${apiVersion} ${kind}`, { apiVersion, kind }]),
   );
-  return [...named.values()].map((kind) => Object.values<Kind>(builtIn).find((known) => sameKind(known, kind)) ?? kind);
+  return [...named.values()].map(
+    (kind) => Object.values<Kind>(builtIn).find((known) => sameKind(known, kind)) ?? located(kind),
+  );
+}
+
+function located(kind: Kind): Kind {
+  if (!CLUSTER_SCOPED[groupOf(kind)]?.includes(kind.kind)) return kind;
+  return { ...kind, location: { plural: pluralOf(kind.kind.toLowerCase()), namespaced: false } };
 }

@@ -1,5 +1,7 @@
+import { writeFileSync } from "node:fs";
 import { ConfigMap, EndpointSlice, externalResource, RoleBinding, Secret, Service } from "kubactor";
 import { expect, test } from "vitest";
+import { parseAllDocuments } from "yaml";
 import { ClusterEndpoint } from "../../../machines/endpoints/resource.ts";
 import { Game } from "../../../machines/game/resource.ts";
 import { createClaimWorld, TFApplyClaim } from "../../support/claims.ts";
@@ -101,6 +103,52 @@ test("ansible, with a role of the project's own for what its playbooks do", { ti
 test("the bundled Ansible project does not stand in for one that is missing", async () => {
   const { stderr, code } = await runCli(["manifests", "ansible", "--image", "x", "-n", "ops"]);
   expect([stderr, code]).toEqual([expect.stringContaining("watches.yaml"), 1]);
+});
+
+test("a module with Ansible handlers loads from a folder with no packages, as in the image", async () => {
+  const { folder } = await createWorld();
+  writeFileSync(
+    `${folder}/index.ts`,
+    'import { ansibleOperator } from "kubactor/ansible"; export default ansibleOperator({ handlers: [] });',
+  );
+  const watches = `${ROOT}machines/ansible/examples/greeter/watches.yaml`;
+  const printed = await runCli(["manifests", folder, "--image", "x", "-n", "ops", "--watches-file", watches]);
+  expect(printed, printed.stderr).toMatchObject({ code: 0, stdout: expect.stringContaining("greetings/status") });
+});
+
+test("manifests in an operand: cluster-scoped kinds get a ClusterRole, and roles a warning", async () => {
+  const world = await createWorld();
+  const kinds = {
+    "admissionregistration.k8s.io/v1": ["MutatingWebhookConfiguration", "ValidatingAdmissionPolicy"],
+    "apiextensions.k8s.io/v1": ["CustomResourceDefinition"],
+    "apiregistration.k8s.io/v1": ["APIService"],
+    "scheduling.k8s.io/v1": ["PriorityClass"],
+    "storage.k8s.io/v1": ["CSIDriver", "StorageClass"],
+    "rbac.authorization.k8s.io/v1": ["Role"],
+  };
+  const documents = Object.entries(kinds).flatMap(([apiVersion, names]) =>
+    names.map((kind) => JSON.stringify({ apiVersion, kind, metadata: { name: "a" } })),
+  );
+  writeFileSync(`${world.folder}/all.yaml`, documents.join("\n---\n"));
+  writeFileSync(
+    `${world.folder}/index.ts`,
+    `import { defineResource } from "kubactor";
+    import { defineComposite, readManifests } from "kubactor/operands";
+    import { z } from "zod";
+    export default defineComposite({
+      resource: defineResource({ group: "example.com", version: "v1", kind: "Stack", spec: z.object({}) }),
+      operands: [{ name: "all", manifests: readManifests(new URL("all.yaml", import.meta.url)) }],
+    });`,
+  );
+  const flags = ["--image", "x", "-n", "ops", "--watch-namespace", "a"];
+  const { stdout, stderr } = await runCli(["manifests", world.folder, ...flags]);
+  expect(stderr).toMatch(/^It makes roles or bindings.*escalate[^\n]*\n$/);
+  const { rules } = parseAllDocuments(stdout)
+    .map((document) => document.toJS())
+    .find(({ kind }) => kind === "ClusterRole");
+  const served = (await world.kubectl("api-resources", "--namespaced=false", "-o", "name")).split("\n");
+  expect(rules).toHaveLength(7);
+  for (const { resources, apiGroups } of rules) expect(served).toContain(`${resources}.${apiGroups}`);
 });
 
 test("endpoints, with hosts that are not probed", async () => {

@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
-import { ConfigMap, ResourceQuota } from "kubactor";
+import { ConfigMap, ResourceQuota, Role } from "kubactor";
 import { expect, test } from "vitest";
 import { createMetrics } from "../../../src/runtime/metrics.ts";
 import { ROOT, runCli, startCli } from "../../support/cli.ts";
@@ -140,6 +140,21 @@ test("readiness names each missing right and a broken watch, until that is mende
   expect(running.output.stderr).toContain("Cannot watch ConfigMap");
   mend();
   await expect.poll(() => ask("/readyz")).toBe("200 ok");
+});
+
+test("a Role that grants more than the controller holds fails readiness, which names the right", async () => {
+  const world = await createWorld();
+  const { token, grant } = await createUser(world);
+  await grant(Widget.apiVersion.split("/")[0]!, "*", ["*"]);
+  await grant("", "configmaps", ["*"]);
+  await grant("rbac.authorization.k8s.io", "roles", ["get", "create"]);
+  const rules = [{ apiGroups: [""], resources: ["pods"], verbs: ["get"] }];
+  const controller = looping(({ kube }) => kube.create(Role, { metadata: { name: "reader" }, rules }));
+  const { runtime } = await world.start(controller, { token });
+  await world.create(Widget, "a");
+  await expect
+    .poll(() => runtime.faults())
+    .toContainEqual(expect.stringMatching(/^It is attempting to grant .*"pods".*"get"/));
 });
 
 test("a tenant's quota is no missing right, and leaves the process ready", async () => {
