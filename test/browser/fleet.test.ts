@@ -58,6 +58,26 @@ test("each state has a live count, trouble stands out in words, and a click list
   await rows(page).toEqual(["wreck"]);
 });
 
+test("the way to the first kind does not undo a link that is followed as the kinds arrive", async () => {
+  const world = await createRigWorld();
+  await world.run();
+  await world.rig("one");
+  const page = await openPage((await inspect(world)).url);
+  await page.waitForURL(/#\/./);
+
+  // The page hears of a new hash only some time later. Here it never does, until it is told to.
+  await page.addInitScript(`new MutationObserver((_, observer) => {
+    if (!document.querySelector(".kind")) return;
+    observer.disconnect();
+    history.pushState(null, "", "${world.objectHash("one")}");
+  }).observe(document, { childList: true, subtree: true })`);
+  await page.goto(page.url().split("#")[0]!);
+  await page.locator(".kind").first().waitFor();
+  await page.evaluate("new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)))");
+  await page.evaluate(`dispatchEvent(new HashChangeEvent("hashchange"))`);
+  await textOf(page.locator("h1")).toBe("one");
+});
+
 test("filters narrow the counts and the list, live in the URL, and the browser gets one page of objects", async () => {
   const world = await createRigWorld();
   const other = await world.addNamespace();

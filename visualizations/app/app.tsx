@@ -4,7 +4,7 @@ import type { Catalog, KindEntry } from "../protocol.ts";
 import { FleetPage } from "./fleet/page.tsx";
 import { LivePage } from "./object/live.tsx";
 import { Banner, Empty, Unavailable } from "./parts.tsx";
-import { go, queryOf, type Route, useRoute } from "./route.ts";
+import { currentRoute, go, queryOf, type Route, useRoute } from "./route.ts";
 import { type Stream, useChart, useStream } from "./server.ts";
 import { Sidebar } from "./sidebar.tsx";
 import { SimulationPage } from "./simulation/page.tsx";
@@ -23,7 +23,8 @@ export function App(): JSX.Element {
   const first = catalog?.kinds[0]?.id;
 
   useEffect(() => {
-    if (id === undefined && first !== undefined) go({ kind: first, params: {} }, "replace");
+    // An effect runs late, by when a link may have been followed.
+    if (currentRoute().kind === undefined && first !== undefined) go({ kind: first, params: {} }, "replace");
   }, [id, first]);
   useEffect(() => {
     document.title = [object?.name, kind?.kind, "kubactor"].filter(Boolean).join(" · ");
