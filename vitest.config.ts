@@ -17,8 +17,10 @@ export default defineConfig({
     // Limits for a hung test, not measurements: speed belongs in bench/.
     testTimeout: 90_000,
     hookTimeout: 120_000,
-    expect: { poll: { timeout: 30_000, interval: 25 } },
+    expect: { poll: { timeout: 30_000, interval: 100 } },
     maxWorkers: 3,
+    // A large young generation saves collections, and with them processor time, which is what bounds the suite.
+    execArgv: ["--min-semi-space-size=64", "--max-semi-space-size=64"],
     // Loading the source anew for each file would take a tenth of the time.
     isolate: false,
     unstubEnvs: true,

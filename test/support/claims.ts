@@ -12,7 +12,7 @@ import { createWorld } from "./world.ts";
 
 export { TFApplyClaim };
 
-const STEP = { timeout: 80_000, interval: 50 };
+const STEP = { timeout: 80_000, interval: 200 };
 let installed = false;
 
 interface Options {
