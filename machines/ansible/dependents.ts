@@ -1,5 +1,13 @@
 import { createHash } from "node:crypto";
-import { ApiError, type Dependents, type KubeObject, messageOf, type TaskArgs, type UnknownObject } from "kubactor";
+import {
+  ApiError,
+  type Dependents,
+  type KubeObject,
+  messageOf,
+  stringifyJson,
+  type TaskArgs,
+  type UnknownObject,
+} from "kubactor";
 import { apiVersionOf, resourceOf, substanceOf } from "./objects.ts";
 import { hasOwner, isOwnedBy, ownerAnnotationsOf } from "./owner.ts";
 import type { Scope, Witness } from "./proxy/witness.ts";
@@ -147,13 +155,15 @@ function trim(object: UnknownObject): UnknownObject {
   return { apiVersion, kind, metadata: { ...metadata, annotations: ownerAnnotationsOf(object) }, hash: hashOf(object) };
 }
 
-/** It covers the UID, so nobody can test guesses of a Secret's value against it without access to the Secret. */
+/** The digest goes into status, where nobody must be able to test guesses of a Secret's value against it. */
 function hashOf(object: UnknownObject): string {
-  return digestOf(substanceOf(object));
+  const { apiVersion, kind, metadata } = object;
+  const isSecret = apiVersion === "v1" && kind === "Secret";
+  return digestOf(isSecret ? [metadata.uid, metadata.resourceVersion] : substanceOf(object));
 }
 
 function digestOf(value: unknown): string {
-  return createHash("sha256").update(JSON.stringify(value)).digest("base64url").slice(0, 16);
+  return createHash("sha256").update(stringifyJson(value)).digest("base64url").slice(0, 16);
 }
 
 function byText(a: string = "", b: string = ""): number {

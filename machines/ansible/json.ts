@@ -1,9 +1,10 @@
+import { parseJson } from "kubactor";
 import { isRecord } from "./objects.ts";
 
 /** Undefined unless the text is a JSON object. */
 export function jsonIn(text: Buffer | string): Record<string, unknown> | undefined {
   try {
-    const value: unknown = JSON.parse(text.toString());
+    const value = parseJson(text.toString());
     return isRecord(value) ? value : undefined;
   } catch {
     return undefined;

@@ -46,10 +46,7 @@ const watching = (run: string) =>
     },
   }) as const;
 
-/** A resource that has only stopped matching the selector is let go with no clean-up. */
-const DELETION = {
-  "resource.deleting": [{ guard: "beingDeleted", target: "#ansible.Finalizing" }, { target: "#ansible.Released" }],
-} as const;
+const DELETION = { "resource.deleting": "#ansible.Finalizing" } as const;
 
 const FINALIZATION = {
   Finalizing: {

@@ -35,8 +35,8 @@ export function createTasks(kind: Resource<UnknownObject>, settings: Settings, r
     args: TaskArgs<UnknownObject>,
     what: Pick<Order, "content" | "vars" | "witness">,
   ): Promise<Verdict> => {
-    const { resource, runId, log, signal } = args;
-    const verdict = await run({ resource, runId, log, signal, settings, ...what });
+    const { resource, runId, log, signal, secrets } = args;
+    const verdict = await run({ resource, runId, log, signal, secrets, settings, ...what });
     if (verdict.failure === undefined) log.info(verdict.counts, "The run succeeded.");
     else log.error(verdict.counts ?? {}, `The run failed: ${verdict.failure}`);
     return verdict;

@@ -7,6 +7,7 @@ export function isObject(value: unknown): value is Record<string, unknown> {
 /** JSON as Go writes a map: keys sorted, and the characters of HTML escaped. A `Map` keeps its order, as a struct would. */
 export function goJson(value: unknown): string {
   if (Array.isArray(value)) return `[${value.map(goJson).join(",")}]`;
+  if (typeof value === "bigint") return String(value);
   if (!isObject(value)) {
     const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
     return JSON.stringify(value).replace(/[<>&\u2028\u2029]/g, escape);

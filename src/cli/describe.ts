@@ -2,10 +2,17 @@ import { explain } from "../core/explain.ts";
 import { treeOf } from "../core/outline/tree.ts";
 import { spanOf } from "../core/span.ts";
 import { conditionsOf, standingOf } from "../core/standing.ts";
+import { UPDATE_FAILED } from "../core/status.ts";
+import { isKubactorManager } from "../kube/managed-fields.ts";
 import { LEASES, leaseEndOf } from "../remote/leases.ts";
-import { isRecord } from "../resource/object.ts";
+import type { Scope } from "../remote/scope.ts";
+import { isRecord, type KubeObject } from "../resource/object.ts";
+import { EVENT } from "../runtime/recorder.ts";
 import { type ConnectionFlags, targetOf } from "./target.ts";
 import { print } from "./terminal.ts";
+
+/** A controller repeats a refused update at least twice a minute, and renews its Event each time. */
+const REFUSAL_LIFETIME = 120_000;
 
 export async function describe(target: string, flags: ConnectionFlags): Promise<void> {
   const { scope, name } = await targetOf(target, flags);
@@ -20,7 +27,8 @@ export async function describe(target: string, flags: ConnectionFlags): Promise<
   const tree = outline && treeOf(outline);
   const standing = standingOf(object, tree);
   const leaseEnded = outline && leaseEndOf(leases, outline.controller, now);
-  const { why, waitsFor, commands } = explain(standing, tree, { now, leaseEnded });
+  const refusal = await findRefusedUpdate(scope, object, now);
+  const { why, waitsFor, commands } = explain(standing, tree, { now, leaseEnded, refusal });
   const { checkpoint, leaves } = standing;
   const { history = [], lastCommand: last } = checkpoint ?? {};
   const since = history.at(-1)?.at;
@@ -57,4 +65,21 @@ export async function describe(target: string, flags: ConnectionFlags): Promise<
       print(`${(index === 0 ? `${title}:` : "").padEnd(14)}${line.replaceAll("\n", " ")}`);
     }
   }
+}
+
+/** Why the controller cannot update the object, if its Events say so. Status cannot tell of that itself. */
+async function findRefusedUpdate(
+  { client }: Scope,
+  { metadata }: KubeObject,
+  now: number,
+): Promise<string | undefined> {
+  const fields = `involvedObject.uid=${metadata.uid},reason=${UPDATE_FAILED}`;
+  const events = await client.list({ kind: EVENT, namespace: metadata.namespace ?? "default", fields }).catch(() => []);
+  const timeOf = (text: string = ""): number => Date.parse(text) || 0;
+  const written = (metadata.managedFields ?? []).filter(({ manager }) => isKubactorManager(manager));
+  const since = Math.max(now - REFUSAL_LIFETIME, ...written.map(({ time }) => timeOf(time)));
+  return (events as (KubeObject & { lastTimestamp?: string; message: string })[])
+    .filter(({ lastTimestamp }) => timeOf(lastTimestamp) >= since)
+    .sort((a, b) => timeOf(a.lastTimestamp) - timeOf(b.lastTimestamp))
+    .at(-1)?.message;
 }

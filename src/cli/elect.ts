@@ -37,7 +37,7 @@ export function periodsOf(flags: ElectionFlags): Periods | undefined {
 export function electionFor(
   controllers: readonly Controller[],
   flags: ElectionFlags & Periods,
-  setting: Omit<Setting, "steady">,
+  setting: Setting,
 ): Election {
   const options = {
     ...flags,
@@ -47,7 +47,7 @@ export function electionFor(
     identity: `${hostname()}_${setting.environment.newId()}`,
     controllers: controllers.map(({ name }) => name),
   };
-  return new Election(options, { ...setting, steady: () => performance.now() });
+  return new Election(options, setting);
 }
 
 /** Resolves once the Lease is lost and the process must end. A task that ignores its signal then ends with it. */

@@ -1,10 +1,15 @@
-import { type DestinationStream, type Logger, pino, destination, stdTimeFunctions } from "pino";
+import { type DestinationStream, type Logger, pino, stdTimeFunctions } from "pino";
+
+/** How much of the log may wait for a reader that has stopped reading. Later lines are dropped, and counted. */
+const BACKLOG_LIMIT = 4 * 1024 * 1024;
 
 /** JSON lines on standard error, or readable ones if that is a terminal. */
 export async function createLogger(level: string): Promise<Logger> {
   const options = { level, base: undefined, timestamp: stdTimeFunctions.isoTime };
   if (!process.stderr.isTTY) {
-    return pino({ ...options, formatters: { level: (label) => ({ level: label }) } }, batched());
+    const stream = openStandardError((count) => log.warn(`${count} log lines were dropped, since nothing read them.`));
+    const log: Logger = pino({ ...options, formatters: { level: (label) => ({ level: label }) } }, stream);
+    return log;
   }
   const { build } = await import("pino-pretty");
   const { printable } = await import("./terminal.ts");
@@ -17,17 +22,26 @@ export async function createLogger(level: string): Promise<Logger> {
   );
 }
 
-/** One write for all the lines of a turn of the event loop. */
-function batched(): DestinationStream {
-  const stream = destination({ dest: 2, sync: true });
+/** One write for all the lines of a turn of the event loop. Node's own stream never blocks on a pipe that is full. */
+function openStandardError(onDropped: (count: number) => void): DestinationStream {
   let lines = "";
+  let dropped = 0;
   const flush = (): void => {
-    if (lines) stream.write(lines);
+    if (lines) process.stderr.write(lines);
     lines = "";
   };
   process.on("exit", flush);
+  process.stderr.on("drain", () => {
+    const count = dropped;
+    dropped = 0;
+    if (count > 0) onDropped(count);
+  });
   return {
     write(line: string): void {
+      if (process.stderr.writableLength > BACKLOG_LIMIT) {
+        dropped++;
+        return;
+      }
       if (!lines) setImmediate(flush);
       lines += line;
     },

@@ -1,10 +1,20 @@
 #!/usr/bin/env node
-import { createProgram } from "./program.ts";
 
+// The kernel drops a signal for a container's first process unless that has a handler, so these come before any import.
+for (const [signal, number] of Object.entries({ SIGHUP: 1, SIGINT: 2, SIGTERM: 15 })) {
+  // A command that shuts down in good order adds a listener of its own.
+  process.on(signal, () => process.listenerCount(signal) === 1 && process.exit(128 + number));
+}
 // As in `kubactor crds website | head`.
 process.stdout.on("error", () => process.exit());
+// A controller goes on when the reader of its log has gone.
+process.stderr.on("error", () => {});
+
+/** How long a finished command waits for a reader of its log that has fallen behind. */
+const LOG_GRACE = 2000;
 
 try {
+  const { createProgram } = await import("./program.ts");
   await createProgram().parseAsync();
 } catch (error) {
   const { explain } = await import("../kube/errors.ts");
@@ -14,4 +24,7 @@ try {
   process.exitCode = 1;
 }
 // Whatever a controller's module has left open must not keep a finished command alive.
-process.stdout.write("", () => process.exit());
+process.stdout.write("", () => {
+  setTimeout(() => process.exit(), LOG_GRACE);
+  setImmediate(() => process.stderr.write("", () => process.exit()));
+});

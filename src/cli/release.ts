@@ -1,5 +1,9 @@
 import { DOMAIN } from "../core/controller.ts";
+import { hasStatus } from "../kube/errors.ts";
+import { type Located, Scope } from "../remote/scope.ts";
+import { Role, RoleBinding } from "../resource/built-in.ts";
 import type { KubeObject } from "../resource/object.ts";
+import { ROLE_FINALIZER } from "../runtime/role-protection.ts";
 import { type ConnectionFlags, scopeOf, targetOf } from "./target.ts";
 import { print } from "./terminal.ts";
 
@@ -14,10 +18,7 @@ export async function release(
   const own = flags.finalizer ?? (await scope.outline())?.finalizer;
   const isOurs = (finalizer: string): boolean =>
     finalizer === own || (!flags.finalizer && finalizer.startsWith(`${DOMAIN}/`));
-  const withoutOurs = ({ metadata: { finalizers = [] } }: KubeObject): object[] =>
-    finalizers.some(isOurs)
-      ? [{ op: "replace", path: "/metadata/finalizers", value: finalizers.filter((other) => !isOurs(other)) }]
-      : [];
+  const withoutOurs = (object: KubeObject): object[] => removeFinalizers(object, isOurs);
 
   const objects = name
     ? [await scope.read(name)]
@@ -32,9 +33,34 @@ export async function release(
     const after = metadata.deletionTimestamp ? "Its clean-up will not run." : "A running controller will put it back.";
     print(`Removed the finalizer from ${scope.nameOf(metadata.name)}. ${after}`);
   }
-  if (guarded.length > 0) return;
+  const freed = flags.all && scope.namespace ? await releaseRoles(scope) : 0;
+  if (guarded.length + freed > 0) return;
   const others = new Set(objects.flatMap(({ metadata }) => metadata.finalizers ?? []));
   print(
     `No finalizer of kubactor's is there to remove.${others.size > 0 ? ` Name another with --finalizer: ${[...others].join(", ")}.` : ""}`,
   );
+}
+
+/** A controller that was stopped before its objects were gone has left its Roles protected. Returns how many were freed. */
+async function releaseRoles({ client, namespace }: Scope): Promise<number> {
+  const unprotect = (role: KubeObject): object[] => removeFinalizers(role, (name) => name === ROLE_FINALIZER);
+  let count = 0;
+  for (const kind of [Role, RoleBinding]) {
+    const scope = new Scope(client, kind as Located, namespace);
+    const roles = await client.list({ kind, namespace, metadataOnly: true }).catch((error: unknown) => {
+      if (hasStatus(error, 403)) return [];
+      throw error;
+    });
+    for (const { metadata } of roles.filter((role) => unprotect(role).length > 0)) {
+      if (!(await scope.edit(metadata.name, unprotect))) continue;
+      print(`Removed the finalizer from ${scope.nameOf(metadata.name)}.`);
+      count++;
+    }
+  }
+  return count;
+}
+
+function removeFinalizers({ metadata: { finalizers = [] } }: KubeObject, matches: (name: string) => boolean): object[] {
+  const value = finalizers.filter((name) => !matches(name));
+  return value.length < finalizers.length ? [{ op: "replace", path: "/metadata/finalizers", value }] : [];
 }

@@ -4,10 +4,10 @@ import { Client } from "../kube/client.ts";
 import { connect } from "../kube/connect.ts";
 import { hasStatus } from "../kube/errors.ts";
 import { realEnvironment } from "../kube/time.ts";
-import { messageOf } from "../resource/errors.ts";
 import type { LabelSelector } from "../resource/object.ts";
 import { fenced } from "../runtime/election/election.ts";
 import { type RuntimeOptions, startRuntime } from "../runtime/runtime.ts";
+import { catchUncaughtErrors } from "../runtime/uncaught.ts";
 import { abortOnLoss, type ElectionFlags, electionFor, periodsOf } from "./elect.ts";
 import { controllersOf, type Loaded } from "./load.ts";
 import { createLogger } from "./log.ts";
@@ -19,6 +19,8 @@ export interface RunFlags extends ElectionFlags, PortFlags {
   context?: string;
   namespace?: string[];
   selector?: LabelSelector;
+  protectRole?: string[];
+  resyncPeriod?: number;
   logLevel: string;
   gracefulShutdownTimeout: number;
 }
@@ -35,7 +37,9 @@ export async function run(modules: readonly Loaded[], flags: RunFlags, { prepare
   const periods = periodsOf(flags);
   const log = await createLogger(flags.logLevel);
   const direct = await connect(flags);
-  const environment = realEnvironment();
+  const environment = realEnvironment(
+    flags.resyncPeriod === undefined ? {} : { resync: flags.resyncPeriod || Infinity },
+  );
   const client = new Client(direct, environment);
   // A wrong address or login is a mistake to report now. Later, trouble is waited out.
   await client.api.request({ path: "/version" }).catch((error: unknown) => {
@@ -51,10 +55,7 @@ export async function run(modules: readonly Loaded[], flags: RunFlags, { prepare
     const controllers = await controllersOf(modules, flags, context);
     await prepare?.(controllers, client);
 
-    // One task's stray promise must not take every other object's actor down with it.
-    process.on("unhandledRejection", (error) =>
-      log.error(`A promise was rejected and nothing awaited it: ${messageOf(error)}`),
-    );
+    catchUncaughtErrors(log);
     const interrupted = whenAborted(interruption());
     const { namespace, selector, shard } = flags;
     const setting = { connection: direct, environment, log, metrics };
@@ -66,6 +67,7 @@ export async function run(modules: readonly Loaded[], flags: RunFlags, { prepare
       environment,
       scope: { namespaces: namespace?.length ? namespace : undefined, selector, shard },
       lease: election,
+      protectedRoles: flags.protectRole,
       installHint: `kubactor crds ${modules.map(({ name }) => name).join(" ")} | kubectl apply -f -`,
       onStep,
     }));

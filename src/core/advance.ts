@@ -1,5 +1,6 @@
 import type { AnyEventObject } from "xstate";
 import { messageOf } from "../resource/errors.ts";
+import type { Redactor } from "../resource/redactor.ts";
 import type { Observed } from "../resource/resource.ts";
 import type { KubeObject } from "../resource/object.ts";
 import { activeNodes, type Chart, isFragile, type Task, type Timer } from "./chart.ts";
@@ -20,6 +21,8 @@ export interface World {
   observed: Observed<KubeObject>;
   now: number;
   newId: () => string;
+  /** Removes secrets from the messages that a step stores. */
+  secrets?: Redactor;
 }
 
 /** The context as the author's code sees it. It is a copy, so that code which mutates it cannot alter a checkpoint. */

@@ -25,6 +25,7 @@ const CONTROLLER: OptionNames<ControllerOptions> = {
   machine: true,
   name: true,
   selector: true,
+  cleanUpUnmatched: true,
   owns: true,
   watches: true,
   rights: true,

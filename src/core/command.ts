@@ -34,7 +34,7 @@ export function identify(command: unknown): { id: string | undefined; type: stri
 }
 
 /** What a command is judged by, beside the machine's state. */
-export interface Hearing extends Pick<World, "now" | "newId"> {
+export interface Hearing extends Pick<World, "now" | "newId" | "secrets"> {
   schemas: Record<string, z.ZodType>;
   generation: number | undefined;
   changedWithCommand: boolean;
@@ -47,7 +47,7 @@ export function decide(draft: Draft, command: unknown, hearing: Hearing, refusal
   const reason = refusal ?? refusalOf(draft, command, hearing, (event) => draft.send(event, event.type));
   const at = new Date(hearing.now).toISOString();
   const outcome: CommandOutcome = reason
-    ? { id, type, at, outcome: "refused", reason }
+    ? { id, type, at, outcome: "refused", reason: hearing.secrets?.redact(reason) ?? reason }
     : { id, type, at, outcome: "accepted" };
   draft.amend({ lastCommand: outcome });
   draft.effects.push({ type: "command", outcome });

@@ -45,8 +45,10 @@ export interface ControllerOptions<
   machine: TMachine;
   /** Names the label, the field manager and the finalizer. `kind.group` by default. */
   name?: string;
-  /** Like `filter`, narrows the controller's objects. One that stops matching is treated as deleted. */
+  /** Like `filter`, narrows the controller's objects. One that stops matching is let go, with no clean-up. */
   selector?: LabelSelector;
+  /** With `true`, an object that stops matching `selector` or `filter` is cleaned up as if it were deleted. */
+  cleanUpUnmatched?: boolean;
   /** The kinds of children to cache and to be woken by. Only objects with the controller's label are cached. */
   owns?: { [K in keyof TOwned]: Owned<TOwned[K]> };
   watches?: {

@@ -7,6 +7,8 @@ export interface Countdown {
   delay: number | undefined;
   /** Its delay, if it repeats. */
   period: number | undefined;
+  /** Its delay comes from a function, and so may differ each time. */
+  isComputed?: boolean;
   /** It repeats in laps, which store no new deadline. */
   quiet: boolean;
 }

@@ -3,7 +3,7 @@ import { advance, contextOf, isFinished, type World, withTimers } from "./advanc
 import { activeNodes, type Chart } from "./chart.ts";
 import type { Checkpoint, CommandOutcome, HistoryEntry } from "./checkpoint.ts";
 import type { Happening, Interpreter, Move, OfferedEvent, Position } from "./interpreter.ts";
-import { isIdempotent, labelOf, type Node } from "./nodes.ts";
+import { isIdempotent, isLeaf, labelOf, type Node, pathOf } from "./nodes.ts";
 import { asStall } from "./stall.ts";
 
 /** A chart made ready to run. */
@@ -17,7 +17,8 @@ export interface Program {
 /** Something to do once the step that caused it has settled. */
 export type Effect =
   | Extract<Happening, { type: "emit" | "log" | "action" }>
-  | { type: "transition"; entry: HistoryEntry }
+  /** `entered` has the paths of the innermost states that it entered, and so none of a region that stayed as it was. */
+  | { type: "transition"; entry: HistoryEntry; entered: string[] }
   | { type: "command"; outcome: CommandOutcome };
 
 const BLANK: Checkpoint = { state: {}, context: {}, historyStates: {}, tasks: {}, timers: {}, history: [] };
@@ -114,7 +115,8 @@ export class Draft {
       const at = new Date(this.#world.now).toISOString();
       const entry = { at, event: label, from: labelOf(from.state) || undefined, to: labelOf(this.checkpoint.state) };
       this.amend({ history: historyLength > 0 ? [...from.history, entry].slice(-historyLength) : [] });
-      this.effects.push({ type: "transition", entry });
+      const leaves = this.active.filter((node) => isLeaf(node) && entered.includes(node));
+      this.effects.push({ type: "transition", entry, entered: [...new Set(leaves.map(pathOf))] });
     }
     for (const happening of move.happenings) {
       if (happening.type === "emit" || happening.type === "log" || happening.type === "action") {

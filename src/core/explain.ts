@@ -1,6 +1,6 @@
 import { CHANGED, DEPENDENTS } from "./chart.ts";
 import { PAUSED_ANNOTATION } from "./controller.ts";
-import { nextDeadline } from "./countdown.ts";
+import { type Countdown, nextDeadline } from "./countdown.ts";
 import { type Acceptance, acceptance, isStream, type Tree } from "./outline/tree.ts";
 import { periodOf, spanOf } from "./span.ts";
 import type { Health, Standing } from "./standing.ts";
@@ -12,6 +12,8 @@ export interface Moment {
   now: number;
   /** When the last of the controller's Leases ran out, if it has some and none is live. */
   leaseEnded?: number | undefined;
+  /** The message of an Event which says that the controller cannot update the object. */
+  refusal?: string | undefined;
 }
 
 export type Offer = Acceptance & { name: string };
@@ -34,7 +36,8 @@ export function explain(standing: Standing, tree: Tree | undefined, moment: Mome
   const { checkpoint, leaves } = standing;
   const commands =
     checkpoint && tree?.outline.commands.map(({ name }): Offer => ({ name, ...acceptance(tree, leaves, name) }));
-  const pressing = [absence(standing, tree, moment), ...obstacles(standing, tree), ...work(standing, tree)];
+  const refused = moment.refusal && `a person. ${moment.refusal}`;
+  const pressing = [refused ?? absence(standing, tree, moment), ...obstacles(standing, tree), ...work(standing, tree)];
   const urgent = pressing.filter((line) => line !== undefined);
   const resting = checkpoint ? rest(standing, tree, commands ?? [], moment.now) : [];
   const over = Object.entries(checkpoint?.tasks ?? {})
@@ -103,11 +106,7 @@ function work(standing: Standing, tree: Tree | undefined): string[] {
 /** The alternatives that would move it on. */
 function rest(standing: Standing, tree: Tree | undefined, commands: readonly Offer[], now: number): string[] {
   const { checkpoint, leaves } = standing;
-  const timers = standing.timers.map((timer) => {
-    const left = nextDeadline(timer, now) - now;
-    const due = left >= 0 ? `due in ${spanOf(left)}` : `due ${spanOf(-left)} ago`;
-    return `the timer ${brief(timer.id)}, ${due}${timer.period ? ` and then every ${periodOf(timer.period)}` : ""}`;
-  });
+  const timers = standing.timers.map((timer) => `the timer ${brief(timer.id)}, ${describeDeadline(timer, now)}`);
   if (!tree) return timers;
 
   const always = acceptance(tree, leaves);
@@ -131,6 +130,18 @@ function rest(standing: Standing, tree: Tree | undefined, commands: readonly Off
     ...(changes.length > 0 ? [`a change of ${changes.join(" or ")}`] : []),
     ...(isAwaitingGuard || changes.length > 0 ? [] : conditions),
   ];
+}
+
+function describeDeadline(timer: Countdown, now: number): string {
+  const { at, period, quiet, isComputed } = timer;
+  const left = nextDeadline(timer, now) - now;
+  const due = left >= 0 ? `due in ${spanOf(left)}` : `due ${spanOf(-left)} ago`;
+  if (!period) return due;
+  if (!isComputed) return `${due} and then every ${periodOf(period)}`;
+  // Such a delay may be the time until the next night, so one value of it says nothing of the next.
+  return quiet && at < now
+    ? `whose delay is computed anew each time, and was ${periodOf(period)} when last stored`
+    : `${due} and then after a delay that is computed anew`;
 }
 
 /** The id of a task or a timer, without the outer states. */

@@ -1,5 +1,7 @@
 import { messageOf } from "../resource/errors.ts";
+import { stringifyJson } from "../resource/json-text.ts";
 import type { KubeObject } from "../resource/object.ts";
+import type { Redactor } from "../resource/redactor.ts";
 import type { Observed } from "../resource/resource.ts";
 import { contextOf } from "./advance.ts";
 import type { Checkpoint } from "./checkpoint.ts";
@@ -12,6 +14,10 @@ export interface Situation {
   observed: Observed<KubeObject>;
   checkpoint: Checkpoint | undefined;
   stall: Problem | undefined;
+  /** Trouble that does not stall the machine. A stall or a failing task goes before it. */
+  warning?: Problem | undefined;
+  /** Removes secrets from the messages. */
+  secrets?: Redactor;
 }
 
 export interface Projected {
@@ -22,10 +28,14 @@ export interface Projected {
 /** What status should say. Never throws: if the author's `status` or `projection` does, that is what status says. */
 export function project(controller: Compiled, situation: Situation): Projected {
   const { view, observed, checkpoint } = situation;
-  const context = checkpoint && (!view.invalid || view.deleting) ? contextOf(checkpoint, observed) : undefined;
+  const context =
+    checkpoint && (!view.invalid || (view.deleting && view.invalid.reason !== "TooLarge"))
+      ? contextOf(checkpoint, observed)
+      : undefined;
   try {
     const { patch, summary } = standing(controller, situation, context);
-    const whole = combine(patch, (context && controller.options.status?.(context)) ?? {});
+    const own = (context && controller.options.status?.(context)) ?? {};
+    const whole = combine(patch, redactConditions(own, situation.secrets));
     return { patch: writable(whole), summary };
   } catch (error) {
     return projectProblem(controller, situation, {
@@ -47,15 +57,17 @@ export function projectProblem(controller: Compiled, situation: Situation, probl
 
 function standing(
   controller: Compiled,
-  { view, checkpoint, stall }: Situation,
+  { view, checkpoint, stall, warning, secrets }: Situation,
   context: object | undefined,
 ): Projected {
   const summary = summarize(controller.chart, {
     checkpoint,
     context,
     stall,
+    warning,
+    secrets,
     paused: view.paused,
-    generation: view.resource.metadata.generation,
+    generation: view.generation,
     observedGeneration: generationTaken(controller, view, checkpoint),
   });
   // The status of a built-in kind belongs to Kubernetes' own controllers.
@@ -63,9 +75,18 @@ function standing(
   return { patch: writable(projection?.(summary) ?? {}), summary };
 }
 
+function redactConditions(patch: StatusPatch, secrets: Redactor | undefined): StatusPatch {
+  if (!patch.conditions || !secrets || secrets.isEmpty) return patch;
+  const conditions = Object.entries(patch.conditions).map(([type, condition]) => [
+    type,
+    condition?.message ? { ...condition, message: secrets.redact(condition.message) } : condition,
+  ]);
+  return { ...patch, conditions: Object.fromEntries(conditions) };
+}
+
 /** Throws here, rather than at each attempt to write, on what JSON cannot hold. */
 function writable(patch: StatusPatch): StatusPatch {
-  JSON.stringify(patch);
+  stringifyJson(patch);
   return patch;
 }
 

@@ -66,6 +66,7 @@ function failureOf(thrown: unknown, task: Task, last: TaskRecord | undefined, no
   const failedAt = last?.error === error ? last.failedAt : new Date(now).toISOString();
   // No later attempt will correct a terminal message, so it is never held back.
   if (isTerminal(thrown) || isFragile(task)) return { error, failedAt, terminal: true };
-  const recent = last && !last.terminal && now - Date.parse(last.failedAt ?? "") < MESSAGE_INTERVAL;
+  // The wall clock may have stepped back since.
+  const recent = last && !last.terminal && Math.abs(now - Date.parse(last.failedAt ?? "")) < MESSAGE_INTERVAL;
   return recent ? { error: last.error, failedAt: last.failedAt } : { error, failedAt };
 }

@@ -1,6 +1,6 @@
 import { messageOf } from "../resource/errors.ts";
 
-export type StallReason = "InvalidSpec" | "UnreadableCheckpoint" | "InvalidContext" | "MachineError";
+export type StallReason = "InvalidSpec" | "TooLarge" | "UnreadableCheckpoint" | "InvalidContext" | "MachineError";
 
 /** Why an actor cannot go on. It starts no task and fires no timer until the cause is gone. */
 export class Stall extends Error {

@@ -5,11 +5,13 @@ import { type Checkpoint, parseCheckpoint } from "./checkpoint.ts";
 import { identify } from "./command.ts";
 import { PAUSED_ANNOTATION } from "./controller.ts";
 import type { Countdown } from "./countdown.ts";
+import { type HealthFacts, judgeObject, type ObjectHealth } from "./health.ts";
 import { leavesOf } from "./nodes.ts";
 import { statusOf } from "./observe.ts";
-import { acceptance, activeIn, isStream, ownerOf, type Tree } from "./outline/tree.ts";
+import { acceptance, activeIn, ownerOf, type Tree } from "./outline/tree.ts";
+import { WRITE_CONFLICT } from "./status.ts";
 
-export type Health = "ready" | "waiting" | "working" | "paused" | "failing" | "stalled" | "unanswered";
+export type Health = ObjectHealth | "unanswered";
 
 /** What an object says about its machine, without its controller's code. Nothing here depends on the time. */
 export interface Standing {
@@ -20,7 +22,7 @@ export interface Standing {
   leaves: string[];
   /** When the state was entered, or else when the object was made. */
   since: number;
-  health: Exclude<Health, "unanswered">;
+  health: ObjectHealth;
   /** The `Stalled` condition, or the tag, in words. */
   stall: string | undefined;
   /** What the state has to say, in the standard conditions. */
@@ -59,19 +61,21 @@ export function standingOf(object: KubeObject, tree: Tree | undefined, live?: Ch
   const stall = stalled ? [stalled.reason ?? stalled.type, stalled.message].filter(isText).join(": ") : undefined;
   const message = conditions.find(({ type }) => type === "Ready")?.message;
 
-  const healths: [Standing["health"], unknown][] = [
-    ["paused", annotations?.[PAUSED_ANNOTATION] === "true"],
-    ["stalled", stalled ?? unreadable ?? (tags.includes("stalled") || tasks.some(({ terminal }) => terminal))],
-    ["failing", isRetrying],
-    ["ready", !deletionTimestamp && (holds("Ready") ?? tags.includes("ready"))],
-    ["working", Object.entries(checkpoint?.tasks ?? {}).some(([id, { done }]) => !done && !isStream(tree, id))],
-  ];
+  const whole =
+    annotations?.[PAUSED_ANNOTATION] === "true" ? "paused" : (stalled ?? unreadable) ? "stalled" : undefined;
+  const isContested = holds("Reconciling")?.reason === WRITE_CONFLICT;
+  const facts: HealthFacts = {
+    leaves,
+    tasks: checkpoint?.tasks ?? {},
+    whole: whole ?? (isContested ? "failing" : undefined),
+    isDeleting: deletionTimestamp !== undefined,
+  };
   const standing: Standing = {
     checkpoint,
     unreadable,
     leaves,
     since: Date.parse(checkpoint?.history.at(-1)?.at ?? creationTimestamp) || 0,
-    health: healths.find(([, applies]) => applies)?.[0] ?? "waiting",
+    health: judgeObject(facts, tree, holds("Ready") !== undefined),
     stall: stall ?? (tags.includes("stalled") ? leaves.join(", ") : undefined),
     message: isText(message) ? message : undefined,
     timers: countdownsOf(checkpoint, tree),

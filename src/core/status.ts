@@ -1,5 +1,7 @@
 import { messageOf, shorten } from "../resource/errors.ts";
+import { parseJson, stringifyJson } from "../resource/json-text.ts";
 import { type Condition, isRecord } from "../resource/object.ts";
+import type { Redactor } from "../resource/redactor.ts";
 import type { StateMeta } from "../resource/resource.ts";
 import { activeNodes, type Chart } from "./chart.ts";
 import type { Checkpoint } from "./checkpoint.ts";
@@ -10,6 +12,17 @@ export interface Problem {
   message: string;
 }
 
+/** The reason of the Event about an object whose status or finalizers cannot be written. */
+export const UPDATE_FAILED = "UpdateFailed";
+
+/** The reason of the problem of an object whose writes someone else keeps undoing. */
+export const WRITE_CONFLICT = "WriteConflict";
+
+/** Whether a problem is one task's failure, which says nothing about the rest of the object. */
+export function isTaskProblem({ reason }: Pick<Problem, "reason">): boolean {
+  return reason === "TaskFailed" || reason === "TerminalError";
+}
+
 /** How an actor is doing, as a projection needs to know it. */
 export interface Summary {
   /** Absent if the machine has not started, or its checkpoint cannot be read. */
@@ -17,7 +30,7 @@ export interface Summary {
   ready: boolean;
   stalled: boolean;
   paused: boolean;
-  /** Why the actor is stalled by the runtime, or the failure of a task that is being retried. */
+  /** Why the runtime has stalled the actor, the failure of a task that is being retried, or a conflict with another writer. */
   problem: Problem | undefined;
   /** The problem's reason and message, or else the state's. */
   reason: string;
@@ -40,21 +53,26 @@ export interface Standing {
   /** The context for `meta.message`, unless the spec is unfit to be shown to the author's code. */
   context: object | undefined;
   stall: Problem | undefined;
+  warning?: Problem | undefined;
+  secrets?: Redactor | undefined;
   paused: boolean;
   generation: number | undefined;
   observedGeneration: number;
 }
 
 export function summarize(chart: Chart, standing: Standing): Summary {
-  const { checkpoint, context, stall, paused, generation, observedGeneration } = standing;
+  const { checkpoint, context, stall, warning, secrets, paused, generation, observedGeneration } = standing;
+  const toMessage = (text: string): string => shorten(secrets?.redact(text) ?? text);
   const active = checkpoint ? activeNodes(chart, checkpoint.state) : [];
   const tagged = (tag: string): boolean => active.some((node) => node.tags.includes(tag));
   const failures = Object.values(checkpoint?.tasks ?? {}).filter(({ error }) => error !== undefined);
   const failure = failures.find(({ terminal }) => terminal) ?? failures[0];
   const errors = shorten([...new Set([failure, ...failures].map((record) => record?.error))].join(" "));
   const problem = stall
-    ? { reason: stall.reason, message: shorten(stall.message) }
-    : failure && { reason: failure.terminal ? "TerminalError" : "TaskFailed", message: errors };
+    ? { reason: stall.reason, message: toMessage(stall.message) }
+    : failure
+      ? { reason: failure.terminal ? "TerminalError" : "TaskFailed", message: errors }
+      : warning;
   const stalled = stall !== undefined || failure?.terminal === true || tagged("stalled");
   const phase = metaOf(active, "phase") ?? active[1]?.key;
   return {
@@ -63,11 +81,15 @@ export function summarize(chart: Chart, standing: Standing): Summary {
     stalled,
     paused,
     problem,
-    reason: problem?.reason ?? metaOf(active, "reason") ?? (phase?.replace(/[^A-Za-z0-9]/g, "") || "Pending"),
-    message: problem?.message ?? messageIn(active, context),
+    reason: problem?.reason ?? metaOf(active, "reason") ?? toReason(phase),
+    message: problem?.message ?? toMessage(messageIn(active, context)),
     generation,
     observedGeneration,
   };
+}
+
+function toReason(phase: string | undefined): string {
+  return phase?.replace(/[^A-Za-z0-9]/g, "") || "Pending";
 }
 
 function metaOf<K extends keyof StateMeta<object>>(active: readonly Node[], key: K): StateMeta<object>[K] {
@@ -77,7 +99,7 @@ function metaOf<K extends keyof StateMeta<object>>(active: readonly Node[], key:
 function messageIn(active: readonly Node[], context: object | undefined): string {
   const message = metaOf(active, "message");
   try {
-    return shorten((typeof message === "function" ? context && message(context) : message) ?? "");
+    return String((typeof message === "function" ? context && message(context) : message) ?? "");
   } catch (error) {
     return `meta.message failed: ${messageOf(error)}`;
   }
@@ -93,11 +115,17 @@ export function standardProjection(summary: Summary): StatusPatch {
     message,
     observedGeneration: about,
   });
+  // kstatus reads no condition while `observedGeneration` lags, and a stall is the runtime's answer to this generation.
+  const isAnswered = stalled && problem !== undefined && !isTaskProblem(problem);
   return {
     ...(phase !== undefined && { phase }),
-    ...(generation !== undefined && { observedGeneration }),
+    ...(generation !== undefined && { observedGeneration: isAnswered ? generation : observedGeneration }),
     conditions: {
-      Ready: condition(ready, taken),
+      // A problem is no reason for being ready. `Reconciling` tells of it.
+      Ready: {
+        ...condition(ready, isAnswered ? generation : taken),
+        ...(ready && problem && { reason: toReason(phase), message: "" }),
+      },
       Reconciling: !stalled && (!ready || problem) ? condition(true, taken) : undefined,
       // A problem, like a pause, is about the object as it is now, whether or not the machine has taken it.
       Stalled: stalled ? condition(true, problem ? generation : taken) : undefined,
@@ -129,5 +157,5 @@ export function applyPatch(stored: Record<string, unknown>, patch: StatusPatch, 
     if (byType.size > 0 || before.length > 0) status.conditions = [...byType.values()];
   }
   // As it will come back from the server, so that the two can be compared.
-  return JSON.parse(JSON.stringify(status));
+  return parseJson(stringifyJson(status)) as Record<string, unknown>;
 }

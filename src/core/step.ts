@@ -15,10 +15,12 @@ import { Stall } from "./stall.ts";
 /** The level that a step reacts to: how things are, not what has happened. */
 export interface Observation extends World {
   fingerprint: string;
-  /** The object is being deleted, or no longer matches the controller. */
+  /** The object is being deleted, or is to be cleaned up as if it were. */
   deleting: boolean;
   /** Why the spec cannot be used. */
   invalid?: Stall | undefined;
+  /** Why the latest edit cannot be used, if the machine goes on without it. Commands are refused meanwhile. */
+  refusedEdit?: Stall | undefined;
   /** The command that waits, as it was written. */
   command?: unknown;
   /** A dependent has changed since the last step. */
@@ -97,9 +99,9 @@ class Stepper {
   }
 
   run(reports: readonly Report[]): Step {
-    const { invalid, deleting, suspended } = this.#seen;
-    // Deletion must be able to finish whatever the spec holds.
-    this.#stall = deleting ? undefined : invalid;
+    const { invalid, refusedEdit, deleting, suspended } = this.#seen;
+    // Deletion must be able to finish whatever the spec holds, but not with parts of the spec missing.
+    this.#stall = deleting && invalid?.reason !== "TooLarge" ? undefined : invalid;
     if (!this.#start()) {
       const stall = this.#stall;
       return {
@@ -116,6 +118,8 @@ class Stepper {
     // A hash can return to the one last taken, but what a task has done with the other does not undo itself.
     const { outrun } = this.#seen;
     if (outrun !== undefined && outrun === this.#draft.checkpoint.observed) this.#draft.amend({ observed: OUTRUN });
+
+    if (refusedEdit && !suspended) this.#decide(`The resource is stalled: ${refusedEdit.message}`);
 
     let kept = reports;
     const wasFinished = this.#draft.finished;
@@ -232,7 +236,7 @@ class Stepper {
   }
 
   get #hearing(): Hearing {
-    const { now, newId, observed, fingerprint } = this.#seen;
+    const { now, newId, secrets, observed, fingerprint } = this.#seen;
     const changedWithCommand = this.#before.beforeCommand !== fingerprint;
     return {
       schemas: this.#program.commands,
@@ -240,6 +244,7 @@ class Stepper {
       changedWithCommand,
       now,
       newId,
+      secrets,
     };
   }
 

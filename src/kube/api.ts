@@ -1,9 +1,11 @@
 import { Observable } from "rxjs";
 import { messageOf } from "../resource/errors.ts";
+import { escapeCharacter, stringifyJson } from "../resource/json-text.ts";
 import type { Connection, HttpResponse } from "./connection.ts";
 import { ApiError, hasStatus, NoAnswer, toApiError } from "./errors.ts";
+import { parseLimitedObject, parseList, parseWatchEvent } from "./object-limits.ts";
 import { Throttle } from "./throttle.ts";
-import { after, type Environment } from "./time.ts";
+import { after, type Environment, sleep } from "./time.ts";
 
 export interface ApiRequest {
   method?: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
@@ -13,6 +15,8 @@ export interface ApiRequest {
   /** For `PATCH`. */
   patch?: "merge" | "json" | "apply";
   accept?: string | undefined;
+  /** The answer is a list of objects. */
+  isList?: boolean;
   signal?: AbortSignal | undefined;
   /** Someone else's, to send in place of our credentials. */
   token?: string | undefined;
@@ -36,6 +40,9 @@ const PATCH_TYPES = {
 } as const;
 
 const ATTEMPTS_WHILE_BUSY = 5;
+/** A request waits out a `Retry-After` of up to this itself. A longer one is left to its caller, who may hold a slot. */
+const LONGEST_OWN_WAIT = 2000;
+const LONGEST_RETRY_AFTER = 60_000;
 /** Why a request that nobody listens to any more is aborted. With no reason, each abort would build a stack trace. */
 export const UNSUBSCRIBED: Error = new Error("Nothing waits for the answer any more.");
 
@@ -55,13 +62,18 @@ export class Api {
 
   /** Only a 429 is repeated here: after any other failure a write may have been stored, and the caller must look. */
   async request<T>(request: ApiRequest): Promise<T> {
+    const { clock, random, timing } = this.environment;
     for (let attempt = 1; ; attempt++) {
       try {
-        return await this.#exchange(request, this.environment.timing.request, false, async ({ body }) =>
-          JSON.parse(await textOf(body)),
+        const answer = await this.#exchange(request, timing.request, false, async ({ body }) =>
+          request.isList ? parseList(body) : parseLimitedObject(await textOf(body)),
         );
+        return answer as T;
       } catch (error) {
-        if (!hasStatus(error, 429) || attempt === ATTEMPTS_WHILE_BUSY) throw error;
+        if (!hasStatus(error, 429) || error.retryAfter > LONGEST_OWN_WAIT || attempt === ATTEMPTS_WHILE_BUSY) {
+          throw error;
+        }
+        await sleep(clock, error.retryAfter * (1 + random() / 10), request.signal);
       }
     }
   }
@@ -77,7 +89,7 @@ export class Api {
           const lines = chunk.split("\n");
           lines[0] = partial + lines[0];
           partial = lines.pop() ?? "";
-          for (const line of lines) if (line) subscriber.next(JSON.parse(line));
+          for (const line of lines) if (line) subscriber.next(parseWatchEvent(line) as T);
         }
       }).then(
         () => subscriber.complete(),
@@ -95,10 +107,10 @@ export class Api {
   ): Promise<T> {
     const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== "");
     const search = new URLSearchParams(given.map(([key, value]): [string, string] => [key, String(value)])).toString();
-    const text = body === undefined ? undefined : JSON.stringify(body);
+    const text = body === undefined ? undefined : writeBody(body, patch);
     const headers = { accept, ...(text && { "content-type": patch ? PATCH_TYPES[patch] : "application/json" }) };
 
-    await this.#throttle.pass(signal);
+    await this.#throttle.pass(path, signal);
     signal?.throwIfAborted();
     const stop = new AbortController();
     const abort = (): void => stop.abort(signal?.reason);
@@ -122,7 +134,7 @@ export class Api {
         token,
       });
       ({ status } = response);
-      this.#throttle.record(status, response.headers["retry-after"]);
+      this.#throttle.record(path, status);
       if (status < 300) {
         tell(status);
         return await read(response);
@@ -130,12 +142,14 @@ export class Api {
       const isJson = String(response.headers["content-type"]).includes("json");
       const answer = await textOf(response.body);
       const refusal = toApiError(status, isJson ? JSON.parse(answer) : undefined);
+      const seconds = Number(response.headers["retry-after"]) || (status === 429 ? 1 : 0);
+      refusal.retryAfter = Math.min(Math.max(0, seconds) * 1000, LONGEST_RETRY_AFTER);
       tell(status, token === undefined ? refusal : undefined);
       throw refusal;
     } catch (error) {
       signal?.throwIfAborted();
       if (error instanceof ApiError) throw error;
-      this.#throttle.record();
+      this.#throttle.record(path);
       if (status === undefined) tell(undefined);
       if ((error as NodeJS.ErrnoException).code === "ERR_CREDENTIALS") throw error;
       const cause: unknown = stop.signal.reason ?? error;
@@ -145,6 +159,12 @@ export class Api {
       signal?.removeEventListener("abort", abort);
     }
   }
+}
+
+function writeBody(body: unknown, patch: ApiRequest["patch"]): string {
+  const text = stringifyJson(body);
+  // The `test` of a JSON patch compares texts as they are spelt, and Go spells these as escapes.
+  return patch === "json" ? text.replace(/[<>&]/g, escapeCharacter) : text;
 }
 
 async function textOf(body: AsyncIterable<string>): Promise<string> {

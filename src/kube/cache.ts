@@ -1,15 +1,17 @@
+import { isDeepStrictEqual } from "node:util";
 import { BehaviorSubject, type Observable, ReplaySubject, Subject } from "rxjs";
 import type { Change } from "../resource/kube.ts";
 import { type KubeObject, keyOf, type Metadata } from "../resource/object.ts";
 import { matchesSelector } from "../resource/selector.ts";
-import { isOurApply } from "./applied.ts";
 import type { Query } from "./client.ts";
+import { isOurApply, type ManagedFields } from "./managed-fields.ts";
 import { ObjectSet } from "./object-set.ts";
 import type { WatchEvent } from "./watch.ts";
 
 /** What a cache holds. Its functions must not throw. */
 export interface CacheSpec extends Query {
-  filter?: ((object: KubeObject) => boolean) | undefined;
+  /** It also gets all the managed fields, most of which are not kept. */
+  filter?: ((object: KubeObject, managedFields?: ManagedFields) => boolean) | undefined;
   trim?: ((object: KubeObject) => KubeObject) | undefined;
   index?: (object: KubeObject) => string | undefined;
   /** Like `filter`, but what it leaves out is another process's, so each owner's children are still all there. */
@@ -22,6 +24,21 @@ export interface CacheSpec extends Query {
 export interface Cached extends Pick<Cache, "spec" | "synced" | "changes" | "keep"> {
   readonly objects: Pick<ObjectSet, "isClusterScoped" | "get" | "list" | "indexed">;
   readonly failures: Observable<unknown>;
+  /** Whether it knows the objects of a namespace, or with none those of all its namespaces. */
+  hasListed(namespace?: string): boolean;
+  /** Of a cache over several namespaces: emits each namespace once it has been listed. */
+  readonly listings: Observable<string | undefined>;
+}
+
+/** This process's writes of one object that the watch has yet to report. */
+interface Ahead {
+  version: string;
+  /** The versions that they gave. */
+  seen: string[];
+  /** The object as it was cached before the first of them. */
+  before?: KubeObject | undefined;
+  /** A deletion has no version of its own, so it names the UID that went. */
+  deleted?: string;
 }
 
 const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
@@ -43,9 +60,10 @@ export class Cache {
   readonly synced: BehaviorSubject<boolean> = new BehaviorSubject(false);
   /** The last failure of the watch, and each later one. */
   readonly failures: Subject<unknown> = new ReplaySubject(1);
+  /** False until the first list, and while the watch is broken. Reads that can ask the server then do so. */
+  isCurrent: boolean = false;
   readonly #changes: Subject<Change<KubeObject>> = new Subject();
-  /** Our writes that the watch has yet to report. A deletion has no version of its own, so it names the UID that went. */
-  readonly #ahead: Map<string, { version: string; seen: string[]; deleted?: string }> = new Map();
+  readonly #ahead: Map<string, Ahead> = new Map();
   /** The keys that the list under way has brought. */
   #listed: Set<string> | undefined;
   #position: string = "0";
@@ -76,7 +94,12 @@ export class Cache {
       case "synced":
         this.#finishList(event.resourceVersion);
         break;
+      case "watching":
+      case "restored":
+        this.isCurrent = event.type === "watching";
+        break;
       case "failed":
+        this.isCurrent = false;
         this.failures.next(event.error);
         break;
       case "changed":
@@ -97,7 +120,8 @@ export class Cache {
     const selected = this.#selects(metadata);
     if (!selected && !cached) return;
     const key = keyOf(metadata);
-    this.#ahead.set(key, { version, seen: [...(this.#ahead.get(key)?.seen ?? []), version] });
+    const { seen, before } = this.#ahead.get(key) ?? { seen: [], before: cached };
+    this.#ahead.set(key, { version, seen: [...seen, version], before });
     // A `trim` may change what it is given.
     this.#put(metadata, selected ? (this.spec.trim ? structuredClone(object) : object) : undefined);
   }
@@ -122,10 +146,13 @@ export class Cache {
   /** Our write overtook someone else's. That is part of the cached object by now, but the writer has yet to be told. */
   #reportOvertaken(metadata: Metadata): void {
     const current = this.objects.get(metadata);
-    const known = this.#listed ?? this.#ahead.get(keyOf(metadata))?.seen.includes(metadata.resourceVersion);
-    if (current?.metadata.uid === metadata.uid && !known) {
-      this.#changes.next({ previous: current, current, object: current });
-    }
+    const { seen, before } = this.#ahead.get(keyOf(metadata)) as Ahead;
+    if (current?.metadata.uid !== metadata.uid || this.#listed || seen.includes(metadata.resourceVersion)) return;
+    this.#changes.next({
+      previous: before?.metadata.uid === metadata.uid ? before : undefined,
+      current,
+      object: current,
+    });
   }
 
   #isBehind(metadata: Metadata): boolean {
@@ -145,6 +172,7 @@ export class Cache {
     }
     this.#listed = undefined;
     this.#position = version;
+    this.isCurrent = true;
     if (!this.synced.value) this.synced.next(true);
   }
 
@@ -157,8 +185,11 @@ export class Cache {
   #put(metadata: Metadata, object: KubeObject | undefined): void {
     let previous = this.objects.get(metadata);
     const same = previous?.metadata.uid === metadata.uid;
-    if (object && same && previous?.metadata.resourceVersion === metadata.resourceVersion) return;
+    const isSameVersion = object && same && previous?.metadata.resourceVersion === metadata.resourceVersion;
+    if (isSameVersion && !this.#listed) return;
     const current = object && this.keep(object);
+    // A store that was restored from a backup gives out its versions a second time, so a list compares the content.
+    if (isSameVersion && isDeepStrictEqual(current, previous)) return;
     if (previous && !(current && same)) {
       this.objects.put(metadata, undefined);
       this.#changes.next({ previous, current: undefined, object: previous });
@@ -184,14 +215,13 @@ export class Cache {
     }
     const slim = applied?.length ? { ...metadata, managedFields: applied } : metadata;
     const object = { ...(metadataOnly ? { apiVersion, kind } : whole), metadata: slim };
-    return filter?.(object) === false ? undefined : freeze(trim ? trim(object) : object);
+    return filter?.(object, managedFields) === false ? undefined : freeze(trim ? trim(object) : object);
   }
 }
 
-/** The server takes objects that are nested deep enough to overflow the stack, so what lies deeper stays unfrozen. */
-export function freeze<T>(value: T, depthLeft: number = 100): T {
-  if (typeof value === "object" && value !== null && depthLeft > 0) {
-    for (const key in Object.freeze(value)) freeze(value[key], depthLeft - 1);
+export function freeze<T>(value: T): T {
+  if (typeof value === "object" && value !== null && !ArrayBuffer.isView(value)) {
+    for (const key in Object.freeze(value)) if (!Object.isFrozen(value[key])) freeze(value[key]);
   }
   return value;
 }

@@ -4,13 +4,16 @@ import {
   type Kind,
   type KubeObject,
   keyOf,
+  type Metadata,
   type ObjectName,
   type UnknownObject,
 } from "../resource/object.ts";
-import { type Body, isApplied, isOurApply, managerOf, withHash } from "./applied.ts";
+import { type Body, isApplied, withHash } from "./applied.ts";
 import type { Cached } from "./cache.ts";
 import type { ObjectRequest } from "./client.ts";
+import { claimDefaultedFields } from "./defaulted-fields.ts";
 import { hasStatus } from "./errors.ts";
+import { isOurApply, type ManagedFields, managerOf } from "./managed-fields.ts";
 import {
   childSelector,
   claimantOf,
@@ -23,9 +26,25 @@ import {
   refersTo,
 } from "./ownership.ts";
 import { withEncodedData, withoutValues } from "./secrets.ts";
-import type { Store, Writer } from "./store.ts";
+import { type Store, satisfies, type Writer } from "./store.ts";
+
+/** Is told of the writes that may be repairs, so that it can notice another writer who keeps undoing them. */
+export interface RewriteObserver {
+  /** Makes the write. `previous` is the object as it was, if it existed, and `content` is what is asked for. */
+  rewrite(
+    subject: { kind: Kind; name: ObjectName; previous: KubeObject | undefined },
+    content: unknown,
+    write: () => Promise<KubeObject>,
+  ): Promise<KubeObject>;
+  /** The owner has deleted the child itself, so making it again is no repair. */
+  deleted(kind: Kind, name: ObjectName): void;
+}
 
 export interface Parent extends Owner, Writer {
+  metadata: Metadata;
+  rewrites: RewriteObserver;
+  /** Must have resolved before a child is written that can have no owner reference. */
+  ensureCascadeMarker(): Promise<void>;
   /** The cache of the controller's children of a kind, indexed by their owner's key, if it owns that kind. */
   cacheOf(kind: Kind): Cached | undefined;
   /** The owner has no past, so a child that is not cached most likely does not exist. That saves a read, and only that. */
@@ -60,7 +79,9 @@ export class Children {
     let live = await this.#lookUp(kind, body.metadata);
     for (let attempt = 1; !live; attempt++) {
       try {
-        return await this.write(kind, body.metadata, { method: "POST", body });
+        return await this.#observed(kind, body, undefined, () =>
+          this.write(kind, body.metadata, { method: "POST", body }),
+        );
       } catch (error) {
         if (!hasStatus(error, 409) || attempt === ATTEMPTS) throw error;
         live = await this.#store.client.get(kind, body.metadata, this.#parent.signal);
@@ -82,13 +103,14 @@ export class Children {
       if (live && isApplied(live, body, managerOf(this.#parent.controller))) return live;
       try {
         if (live && options.inherit) live = await this.#inherit(kind, live);
-        return await this.#applyTo(kind, body, live);
+        const previous = live;
+        return await this.#observed(kind, body, previous, () => this.#applyTo(kind, body, previous));
       } catch (error) {
         const replaced = hasStatus(error, 409) || (hasStatus(error, 422) && error.fields.includes("metadata.uid"));
         if (attempt === ATTEMPTS) throw error;
         if (replaced) {
           live = await this.#store.client.get(kind, body.metadata, this.#parent.signal);
-        } else if (!live || !hasStatus(error, 422) || !IMMUTABLE.test(error.message.replace(QUOTED, ""))) {
+        } else if (!live || !hasStatus(error, 422) || !isAboutImmutable(error)) {
           throw error;
         } else if (!options.recreate) {
           const fields = [...new Set(error.fields)].join(", ") || "a field";
@@ -104,10 +126,44 @@ export class Children {
     }
   }
 
+  /** Merge-patches any object. Its `status` goes through the subresource if the kind has one, or it would be ignored. */
+  async patch(kind: Kind, name: ObjectName, body: unknown): Promise<KubeObject> {
+    const { status, ...rest } = body as { status?: unknown; metadata?: Partial<Metadata> };
+    if (status === undefined || !(await this.#store.client.discovery.describe(kind)).hasStatus) {
+      return this.#mergePatch(kind, name, body as typeof rest);
+    }
+    const { metadata: { uid, resourceVersion, ...metadata } = {}, ...content } = rest;
+    const hasMore = Object.values({ ...metadata, ...content }).some((value) => value !== undefined);
+    const patched = hasMore ? await this.#mergePatch(kind, name, rest) : undefined;
+    const conditions = {
+      uid,
+      resourceVersion: resourceVersion && (patched?.metadata.resourceVersion ?? resourceVersion),
+    };
+    const request = { method: "PATCH", patch: "merge", subresource: "status" } as const;
+    return this.write(kind, name, { ...request, body: { metadata: conditions, status } });
+  }
+
+  /** Applies an object under the controller's field manager, and removes a defaulted field that stands in its way. */
+  async forceApply(kind: Kind, body: Body): Promise<KubeObject> {
+    const send = (): Promise<KubeObject> =>
+      this.write(kind, body.metadata, { method: "PATCH", patch: "apply", query: { force: "true" }, body });
+    try {
+      return await send();
+    } catch (error) {
+      if (!hasStatus(error, 422) || isAboutImmutable(error)) throw error;
+      const live = await this.#store.client.get(kind, body.metadata, this.#parent.signal);
+      const isSame = live && live.metadata.uid === (body.metadata.uid ?? live.metadata.uid);
+      const claimed = isSame && claimDefaultedFields(live, body, error.fields, managerOf(this.#parent.controller));
+      if (!claimed || body.metadata.resourceVersion) throw error;
+      await this.#setManagedFields(kind, live, claimed);
+      return send();
+    }
+  }
+
   /** Resolves to whether we have no child of this name any more. */
   async delete(kind: Kind, name: ObjectName, foreground?: boolean): Promise<boolean> {
     const live = await this.#store.get(kind, name, this.#parent.signal);
-    return live && isOurs(live, this.#parent) ? this.#remove(kind, live, foreground) : true;
+    return live && this.#mayRemove(live) ? this.#remove(kind, live, foreground) : true;
   }
 
   async prune(kind: Kind, keep: readonly ObjectName[]): Promise<void> {
@@ -128,7 +184,7 @@ export class Children {
             signal,
           );
     for (const child of candidates) {
-      if (isOurs(child, this.#parent) && !kept.has(keyOf(child.metadata))) await this.#remove(kind, child);
+      if (this.#mayRemove(child) && !kept.has(keyOf(child.metadata))) await this.#remove(kind, child);
     }
   }
 
@@ -153,6 +209,9 @@ export class Children {
         `${kind.kind} ${keyOf(name)} is outside its owner's namespace, so the controller must find and remove it itself. ${fix}.`,
       );
     }
+    if (!mayRefer(this.#parent, name)) await this.#parent.ensureCascadeMarker();
+    // Kubernetes fills the rules of an aggregated ClusterRole, and an empty list in the draft would wipe them each time.
+    if (kind.kind === "ClusterRole" && content.aggregationRule) delete content.rules;
     const marks = marksFor(this.#parent, name);
     const metadata = {
       ...name,
@@ -162,6 +221,33 @@ export class Children {
       annotations: { ...annotations, ...marks.annotations },
     };
     return withEncodedData({ ...content, apiVersion: kind.apiVersion, kind: kind.kind, metadata });
+  }
+
+  /** A new owner's first writes cannot be repairs. */
+  #observed(
+    kind: Kind,
+    body: Body,
+    previous: KubeObject | undefined,
+    write: () => Promise<KubeObject>,
+  ): Promise<KubeObject> {
+    const { isNew, rewrites } = this.#parent;
+    return isNew ? write() : rewrites.rewrite({ kind, name: body.metadata, previous }, body, write);
+  }
+
+  #mergePatch(kind: Kind, name: ObjectName, body: { metadata?: Partial<Metadata> }): Promise<KubeObject> {
+    const write = (): Promise<KubeObject> => this.write(kind, name, { method: "PATCH", patch: "merge", body });
+    const previous = this.#store.peek(kind, name);
+    if (!previous || satisfies(previous, body)) return write();
+    const content = { ...body, metadata: { ...body.metadata, resourceVersion: undefined } };
+    return this.#parent.rewrites.rewrite({ kind, name, previous }, content, write);
+  }
+
+  /** A deletion with `--cascade=orphan` spares the children from the owner's own clean-up too. */
+  #mayRemove(child: KubeObject): boolean {
+    const { deletionTimestamp, finalizers } = this.#parent.metadata;
+    // The garbage collector takes the owner reference off each child, and then the finalizer off the owner.
+    const isOrphan = finalizers?.includes("orphan") || (mayRefer(this.#parent, child.metadata) && !controllerOf(child));
+    return isOurs(child, this.#parent) && !(deletionTimestamp && isOrphan);
   }
 
   async #lookUp(kind: Kind, name: ObjectName): Promise<KubeObject | undefined> {
@@ -198,22 +284,26 @@ export class Children {
     // The server ignores a version when it creates, and no stored object is at version 1.
     // So neither precondition lets us write to an object that we have not checked.
     const precondition = live ? { uid: live.metadata.uid } : { resourceVersion: "1" };
-    return this.write(kind, body.metadata, {
-      method: "PATCH",
-      patch: "apply",
-      query: { force: "true" },
-      body: { ...body, metadata: { ...body.metadata, ...precondition } },
-    });
+    return this.forceApply(kind, { ...body, metadata: { ...body.metadata, ...precondition } });
   }
 
   /** A predecessor is whoever wrote the owner references of a child that we have never applied. */
-  async #inherit(kind: Kind, live: KubeObject): Promise<KubeObject> {
-    const { managedFields: entries = [], resourceVersion } = live.metadata;
+  async #inherit(kind: Kind, known: KubeObject): Promise<KubeObject> {
+    if (known.metadata.managedFields?.some(isOurApply)) return known;
+    // A cache keeps no managed fields but our own.
+    const live = await this.#store.client.get(kind, known.metadata, this.#parent.signal);
+    if (live?.metadata.uid !== known.metadata.uid) return known;
+    const { managedFields: entries = [] } = live.metadata;
     const predecessor = entries.find(({ fieldsV1 }) => JSON.stringify(fieldsV1 ?? {}).includes('"f:ownerReferences"'));
     if (!predecessor || !isOurs(live, this.#parent) || entries.some(isOurApply)) return live;
     const ours = { ...predecessor, manager: managerOf(this.#parent.controller), operation: "Apply" };
-    const metadata = { resourceVersion, managedFields: entries.map((entry) => (entry === predecessor ? ours : entry)) };
-    return this.write(kind, live.metadata, { method: "PATCH", patch: "merge", body: { metadata } });
+    const inherited = entries.map((entry) => (entry === predecessor ? ours : entry));
+    return this.#setManagedFields(kind, live, inherited);
+  }
+
+  #setManagedFields(kind: Kind, { metadata }: KubeObject, managedFields: ManagedFields): Promise<KubeObject> {
+    const body = { metadata: { resourceVersion: metadata.resourceVersion, managedFields } };
+    return this.write(kind, metadata, { method: "PATCH", patch: "merge", body });
   }
 
   /** Marks a child that a predecessor made, or that remembers another UID, and changes nothing else. */
@@ -229,6 +319,11 @@ export class Children {
   }
 
   async #remove(kind: Kind, { metadata }: KubeObject, foreground?: boolean): Promise<boolean> {
+    this.#parent.rewrites.deleted(kind, metadata);
     return metadata.deletionTimestamp ? false : this.#store.delete(kind, metadata, this.#parent, foreground);
   }
+}
+
+function isAboutImmutable({ message }: Error): boolean {
+  return IMMUTABLE.test(message.replace(QUOTED, ""));
 }

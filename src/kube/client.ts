@@ -61,9 +61,18 @@ export class Client {
     const { metadata, items } = await this.api.request<Page<KubeObject>>({
       ...request,
       query: { ...request.query, limit: PAGE_SIZE, continue: token },
+      isList: true,
       signal,
     });
     return { metadata, items: (items ?? []).map((item) => withKind(query.kind, item)) };
+  }
+
+  /** The version that the server's store has reached, asked for with no more rights than the query itself needs. */
+  async version({ kind, namespace, name }: Query, signal?: AbortSignal): Promise<string> {
+    const request = await this.selecting({ kind, namespace, name, metadataOnly: true }, "PartialObjectMetadataList");
+    const query = { ...request.query, limit: 1 };
+    return (await this.api.request<Page<KubeObject>>({ ...request, query, isList: true, signal })).metadata
+      .resourceVersion;
   }
 
   async list(query: Query, signal?: AbortSignal): Promise<KubeObject[]> {

@@ -10,6 +10,8 @@ export class ApiError extends Error {
   readonly reason: string;
   /** The fields that it found fault with. */
   readonly fields: readonly string[];
+  /** @internal The milliseconds that the server asked us to wait before this request is repeated. */
+  retryAfter: number = 0;
 
   constructor(status: number, reason: string, message: string, fields: readonly string[] = []) {
     super(message);
@@ -49,13 +51,41 @@ export function ifMissing(error: unknown): undefined {
   throw error;
 }
 
+/** A JSON patch whose `test` fails is answered with a 422 that names no cause. To its sender that is a conflict. */
+export function asConflict(error: unknown): unknown {
+  const hasFailedTest =
+    hasStatus(error, 422) && error.fields.length === 0 && /rejected our request/.test(error.message);
+  return hasFailedTest ? new ApiError(409, "Conflict", "the object has been modified") : error;
+}
+
+/** Whether the server refuses what a write holds, so that sending the same again is of no use. */
+export function isRefusal(error: unknown): error is ApiError {
+  // etcd's refusal of a large object reaches us as a 500.
+  const isTooLarge = hasStatus(error, 500) && /too large|larger than max/.test(error.message);
+  return isTooLarge || hasStatus(error, 400, 413, 422) || (hasStatus(error, 403) && !findMissingRight(error));
+}
+
+/** The least time to wait before repeating what failed with this error. */
+export function findRetryAfter(error: unknown): number {
+  return error instanceof ApiError ? error.retryAfter : 0;
+}
+
+/** The authorizer's words. A quota, a webhook or a namespace that is ending also answer 403, but lack no right. */
+const MISSING_RIGHT =
+  /cannot \w+ (resource "[^"]+" in API group "[^"]*"|path ").*|is attempting to grant RBAC permissions[^]*/;
+
+/** The right that a request lacked, in the server's words, if that is why it failed. */
+export function findMissingRight(error: unknown): string | undefined {
+  return hasStatus(error, 403) ? MISSING_RIGHT.exec(error.message)?.[0].replaceAll("\n", " ") : undefined;
+}
+
 /** The failure of a request as one or two sentences, with the next step where there is one. */
 export function explain(error: unknown): string {
   const message = messageOf(error).replace(/\.$/, "");
   if (hasStatus(error, 401)) {
     return "The API server does not accept the credentials. Log in again, or choose another --context.";
   }
-  if (hasStatus(error, 403)) return shorten(`${message}. Grant that right with a Role or ClusterRole.`);
+  if (findMissingRight(error)) return shorten(`${message}. Grant that right with a Role or ClusterRole.`);
   if (error instanceof NoAnswer) {
     return `${message}. Check that the cluster is running, and that --kubeconfig and --context name it.`;
   }

@@ -1,5 +1,17 @@
-import { finalize, type Observable, share, type Subscription, tap } from "rxjs";
-import { sameKind } from "../resource/object.ts";
+import {
+  concat,
+  filter,
+  finalize,
+  type Observable,
+  of,
+  Subject,
+  type Subscription,
+  share,
+  startWith,
+  switchMap,
+  tap,
+} from "rxjs";
+import { type Kind, sameKind } from "../resource/object.ts";
 import { selectorText } from "../resource/selector.ts";
 import type { Cache } from "./cache.ts";
 import type { Client, Query } from "./client.ts";
@@ -14,6 +26,12 @@ export class Feeds {
   readonly #onHealth: HealthListener;
   /** The watches that still wait for their first list. */
   readonly #joinable: Map<Query, Observable<WatchEvent>> = new Map();
+  /** By kind, the latest version that the process has had in an answer. */
+  readonly #versions: Map<string, number> = new Map();
+  readonly #restores: Subject<"restored"> = new Subject();
+  /** The watches that have yet to list again after a restore, and those who wait for that. */
+  readonly #relisting: Set<Query> = new Set();
+  readonly #waiting: (() => void)[] = [];
 
   constructor(client: Client, onHealth: HealthListener) {
     this.#client = client;
@@ -31,23 +49,53 @@ export class Feeds {
   }
 
   /** The process knows something that the lists under way may lack, so a cache that starts now needs its own. */
-  outdate(): void {
+  outdate({ apiVersion, kind }: Kind, version: number): void {
     this.#joinable.clear();
+    const key = `${apiVersion} ${kind}`;
+    this.#versions.set(key, Math.max(version || 0, this.#versions.get(key) ?? 0));
+  }
+
+  /** After a restore, resolves once each watch has listed again or failed. Until then the caches disagree with each other. */
+  whenRelisted(): Promise<void> | undefined {
+    return this.#relisting.size > 0 ? new Promise((resolve) => this.#waiting.push(resolve)) : undefined;
   }
 
   #watch(query: Query): Observable<WatchEvent> {
-    return watch(sourceOf(this.#client, query), this.#client.api.environment).pipe(
+    const key = `${query.kind.apiVersion} ${query.kind.kind}`;
+    const source = { ...sourceOf(this.#client, query), lastWritten: (): number | undefined => this.#versions.get(key) };
+    // A restore takes back every kind, but a watch can tell only if it asks before the versions have caught up.
+    // So the first that can tell makes all of them start over.
+    const events = watch(source, this.#client.api.environment).pipe(
+      tap(({ type }) => type === "restored" && this.#startOver()),
+      filter(({ type }) => type !== "restored"),
+    );
+    return this.#restores.pipe(
+      startWith(undefined),
+      switchMap((type) => (type ? concat(of<WatchEvent>({ type }), events) : events)),
       tap((event) => {
         if ("object" in event) return;
+        if (event.type === "restored") this.#relisting.add(query);
+        if (event.type === "synced" || event.type === "failed") this.#relisted(query);
         if (event.type !== "listing") this.#joinable.delete(query);
         this.#onHealth(query, event);
       }),
       finalize(() => {
         this.#joinable.delete(query);
+        this.#relisted(query);
         this.#onHealth(query);
       }),
       share(),
     );
+  }
+
+  #startOver(): void {
+    this.#versions.clear();
+    this.#restores.next("restored");
+  }
+
+  #relisted(query: Query): void {
+    if (!this.#relisting.delete(query) || this.#relisting.size > 0) return;
+    for (const resume of this.#waiting.splice(0)) resume();
   }
 }
 

@@ -1,8 +1,9 @@
 import { isRecord, type Kind } from "../resource/object.ts";
+import { Redactor } from "../resource/redactor.ts";
 import type { Body } from "./applied.ts";
 import { ApiError } from "./errors.ts";
 
-function isSecret({ apiVersion, kind }: Kind): boolean {
+export function isSecret({ apiVersion, kind }: Kind): boolean {
   return apiVersion === "v1" && kind === "Secret";
 }
 
@@ -19,22 +20,13 @@ export function withEncodedData(body: Body): Body {
   return { ...rest, data: { ...(rest.data as object), ...Object.fromEntries(encoded) } };
 }
 
-/** Shorter values turn up in any message by chance. */
-const SHORTEST_HIDDEN = 4;
-
-/** The server quotes what it refuses, and the message goes on into status and logs. */
+/** The server quotes what it refuses, and a task may catch the error and pass its message on. */
 export function withoutValues(error: unknown, kind: Kind, sent: unknown): unknown {
-  if (!(error instanceof ApiError) || !isSecret(kind) || !isRecord(sent)) return error;
-  const texts = [sent.data, sent.stringData].flatMap((part) => (isRecord(part) ? Object.values(part) : []));
-  const forms = texts
-    .filter((text) => typeof text === "string")
-    .flatMap((text) => [text, Buffer.from(text, "base64").toString()])
-    .flatMap((text) => [text, JSON.stringify(text).slice(1, -1)])
-    .filter((text) => text.length >= SHORTEST_HIDDEN)
-    // Or a value that is part of another would leave the rest of that one showing.
-    .sort((a, b) => b.length - a.length);
+  if (!(error instanceof ApiError) || !isSecret(kind)) return error;
+  const secrets = new Redactor();
+  secrets.addSecret(sent);
   // A refused patch is quoted whole, with the values that the Secret already had.
   const unquoted = error.message.replace(/Invalid value: "(\\.|[^"\\])*\\"data\\"(\\.|[^"\\])*"/g, "Invalid value");
-  const message = forms.reduce((text, form) => text.replaceAll(form, "[hidden]"), unquoted);
-  return new ApiError(error.status, error.reason, message, error.fields);
+  const { status, reason, fields, retryAfter } = error;
+  return Object.assign(new ApiError(status, reason, secrets.redact(unquoted), fields), { retryAfter });
 }

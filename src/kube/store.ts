@@ -37,6 +37,11 @@ export class Store {
     return [...this.#running.values()].flatMap((bucket) => [...bucket].map(({ cache }) => cache));
   }
 
+  /** Resolves once the caches have caught up with a restore of the server's store, if there has just been one. */
+  whenRelisted(): Promise<void> | undefined {
+    return this.#feeds.whenRelisted();
+  }
+
   /** Starts a cache, or shares the one that already holds the same. It runs until the last share is released. */
   open(spec: CacheSpec): Share {
     const key = bucketOf(spec.kind, spec.kind.location?.namespaced ? spec.namespace : "", spec.name);
@@ -61,8 +66,8 @@ export class Store {
     let whole: KubeObject | undefined;
     let latest: string | undefined;
     let isAbsent = false;
-    for (const { spec, objects, synced } of this.#cachesOf(kind, name)) {
-      if (!synced.value) continue;
+    for (const { spec, objects, isCurrent } of this.#cachesOf(kind, name)) {
+      if (!isCurrent) continue;
       const cached = objects.get(name);
       isAbsent ||= !cached && !spec.selector && !spec.filter && !spec.share && covers(spec, name.namespace);
       if (!cached) continue;
@@ -81,8 +86,8 @@ export class Store {
 
   async list(query: Query, signal?: AbortSignal): Promise<KubeObject[]> {
     const wanted = selectorText(query.selector);
-    const cache = this.#cachesOf(query.kind, { namespace: query.namespace }).find(({ spec, synced }) => {
-      const whole = synced.value && !spec.metadataOnly && !spec.trim && !spec.filter && !spec.share;
+    const cache = this.#cachesOf(query.kind, { namespace: query.namespace }).find(({ spec, isCurrent }) => {
+      const whole = isCurrent && !spec.metadataOnly && !spec.trim && !spec.filter && !spec.share;
       return whole && covers(spec, query.namespace) && ["", wanted].includes(selectorText(spec.selector));
     });
     if (!cache) return this.client.list(query, signal);
@@ -147,14 +152,14 @@ export class Store {
   }
 
   #saw(kind: Kind, object: KubeObject): void {
-    this.#feeds.outdate();
+    this.#feeds.outdate(kind, Number(object.metadata.resourceVersion));
     // The caches share its parts, so whoever wants to change it must make a copy.
     Object.freeze(object);
     for (const cache of this.#cachesOf(kind, object.metadata)) cache.saw(object);
   }
 
   #sawDeleted(kind: Kind, metadata: Metadata): void {
-    this.#feeds.outdate();
+    this.#feeds.outdate(kind, Number(metadata.resourceVersion));
     for (const cache of this.#cachesOf(kind, metadata)) cache.sawDeleted(metadata);
   }
 
@@ -191,7 +196,7 @@ function bucketOf({ apiVersion, kind }: Kind, namespace: string = "", name: stri
 }
 
 /** Whether a merge patch would leave `target` as it is. */
-function satisfies(target: unknown, patch: unknown): boolean {
+export function satisfies(target: unknown, patch: unknown): boolean {
   if (!isRecord(patch)) return patch === undefined || isDeepStrictEqual(target ?? null, patch);
   return isRecord(target) && Object.entries(patch).every(([key, value]) => satisfies(target[key], value));
 }

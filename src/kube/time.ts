@@ -13,19 +13,30 @@ export interface Timing {
   taskRetry: readonly [number, number];
   /** How long the successor of an aborted task waits for it to settle. */
   settle: number;
+  /** About how often a watch lists its objects anew, in case it has missed a change. */
+  resync: number;
 }
 
 /** The sources of time and chance, passed in so that a test can replace them. */
 export interface Environment {
+  /** For timeouts, backoff and renewals. It never steps, but may stand still while the machine is suspended. */
   clock: SchedulerLike;
+  /** The wall clock, for times that are stored or shown. It may step either way. */
+  wallTime: () => number;
   random: () => number;
   newId: () => string;
   timing: Timing;
 }
 
+const MONOTONIC_CLOCK: SchedulerLike = {
+  now: () => performance.timeOrigin + performance.now(),
+  schedule: asyncScheduler.schedule.bind(asyncScheduler),
+};
+
 export function realEnvironment(timing?: Partial<Timing>): Environment {
   return {
-    clock: asyncScheduler,
+    clock: MONOTONIC_CLOCK,
+    wallTime: () => Date.now(),
     random: Math.random,
     // Lower case and digits, so that an id can be part of an object's name.
     newId: () =>
@@ -42,6 +53,7 @@ export function realEnvironment(timing?: Partial<Timing>): Environment {
       retry: [250, 30_000],
       taskRetry: [500, 300_000],
       settle: 30_000,
+      resync: 36_000_000,
       ...timing,
     },
   };
@@ -56,14 +68,18 @@ const LONGEST_NAP = 3_600_000;
 
 /** Calls `action` after `delay`, which may be any length: Node's own timers overflow at 24.8 days. */
 export function after(clock: SchedulerLike, delay: number, action: () => void): Subscription {
-  const deadline = clock.now() + delay;
+  return atTime(clock, () => clock.now(), clock.now() + delay, action);
+}
+
+/** Calls `action` once `now` has reached the deadline. It looks at least hourly, in case `now` has stepped forward. */
+export function atTime(clock: SchedulerLike, now: () => number, deadline: number, action: () => void): Subscription {
   return clock.schedule(
     function () {
-      const left = deadline - clock.now();
-      if (left > 0) return void this.schedule(undefined, Math.min(left, LONGEST_NAP));
+      const left = deadline - now();
+      if (left > 0) return void this.schedule(undefined, Math.min(Math.ceil(left), LONGEST_NAP));
       action();
     },
-    Math.min(Math.max(0, delay), LONGEST_NAP),
+    Math.min(Math.max(0, Math.ceil(deadline - now())), LONGEST_NAP),
   );
 }
 

@@ -18,13 +18,7 @@ export class Unowned {
   }
 
   async apply(kind: Kind, draft: Draft<UnknownObject>): Promise<KubeObject> {
-    const body = await this.#bodyOf(kind, draft);
-    return this.#children.write(kind, body.metadata, {
-      method: "PATCH",
-      patch: "apply",
-      query: { force: "true" },
-      body,
-    });
+    return this.#children.forceApply(kind, await this.#bodyOf(kind, draft));
   }
 
   async create(kind: Kind, draft: Draft<UnknownObject>): Promise<KubeObject> {

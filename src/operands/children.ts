@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { isOurApply } from "../kube/applied.ts";
+import { isOurApply } from "../kube/managed-fields.ts";
 import { controllerOf, isUnreferenced, ownerNamedBy } from "../kube/ownership.ts";
 import type { Change, Dependents } from "../resource/kube.ts";
 import { groupOf, type Kind, type KubeObject, keyOf, type LabelSelector } from "../resource/object.ts";

@@ -72,6 +72,21 @@ export interface Kind<T extends KubeObject = KubeObject, TDraft = unknown> {
   readonly "~types"?: { object: T; draft: TDraft };
 }
 
+/** Set by the client, never by the server, on an object that was too large to parse whole. Its value says why. */
+export const OVERSIZED_ANNOTATION = "kubactor.dev/oversized";
+
+/** Why parts of the object are missing, if they are. */
+export function findSizeFault({ metadata }: KubeObject): string | undefined {
+  return metadata.annotations?.[OVERSIZED_ANNOTATION];
+}
+
+/** Returns the object, unless parts of it are missing. */
+export function requireWhole<T extends KubeObject>(object: T): T {
+  const fault = findSizeFault(object);
+  if (fault) throw new Error(`The ${object.kind} ${keyOf(object.metadata)} is too large to read: ${fault}`);
+  return object;
+}
+
 /** The API group, which is empty for the core kinds. */
 export function groupOf({ apiVersion }: Pick<Kind, "apiVersion">): string {
   return apiVersion.slice(0, Math.max(0, apiVersion.indexOf("/")));

@@ -2,6 +2,7 @@ import type { Logger } from "pino";
 import { type AnyEventObject, fromPromise, type Subscribable } from "xstate";
 import type { Kube } from "./kube.ts";
 import type { KubeObject } from "./object.ts";
+import type { Redactor } from "./redactor.ts";
 
 export interface TaskArgs<T extends KubeObject> {
   /** The latest version of the resource, even while a change is held. Destructuring fixes it at that moment. */
@@ -10,6 +11,8 @@ export interface TaskArgs<T extends KubeObject> {
   /** Aborted when the machine leaves the state, the timeout passes, or the process stops. */
   readonly signal: AbortSignal;
   readonly log: Logger;
+  /** Knows the Secret values that have passed through this resource's `kube` and dependents. `add` names others. */
+  readonly secrets: Redactor;
   /** The same across retries and restarts, unless the state is tagged `idempotent`: the idempotency key of one run. */
   readonly runId: string;
   /** Whether the run was found in a checkpoint, so that an earlier process may have begun it. */

@@ -1,13 +1,21 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
 import { isFinished } from "../core/advance.ts";
-import { observe, statusOf, type View } from "../core/observe.ts";
+import { isFragile, type Task } from "../core/chart.ts";
+import { observe, observeWithoutEdit, statusOf, type View } from "../core/observe.ts";
+import type { Tree } from "../core/outline/tree.ts";
 import { open, type Progress } from "../core/progress.ts";
 import type { Report } from "../core/report.ts";
 import type { Stall } from "../core/stall.ts";
+import type { Problem } from "../core/status.ts";
 import { type Step, step, transitionsIn } from "../core/step.ts";
+import { explain, hasStatus, isRefusal } from "../kube/errors.ts";
+import { findCheckpointWriter, type ManagedFields } from "../kube/managed-fields.ts";
 import { controllerOf } from "../kube/ownership.ts";
 import type { Writer } from "../kube/store.ts";
-import type { KubeObject } from "../resource/object.ts";
+import { messageOf, placeOf } from "../resource/errors.ts";
+import { findSizeFault, type KubeObject } from "../resource/object.ts";
+import { Redactor } from "../resource/redactor.ts";
 import { Bulletin } from "./bulletin.ts";
 import { runEffect } from "./effects.ts";
 import { isGuarded, setFinalizer } from "./finalizer.ts";
@@ -15,9 +23,17 @@ import { Inbox, type News } from "./inbox.ts";
 import { type Entry, Ledger } from "./ledger.ts";
 import type { Whereabouts } from "./metrics.ts";
 import { Pacer } from "./pacer.ts";
+import { redactLines } from "./redacting-logger.ts";
+import { isPruning } from "./room.ts";
 import { Runs, type RunsOwner } from "./runs.ts";
+import { describeNotServed, findSuccessor, isNarrowed } from "./selection.ts";
 import type { Stage } from "./services.ts";
 import type { Lane } from "./slots.ts";
+import { withUncaughtHandler } from "./uncaught.ts";
+import { WriteConflicts } from "./write-conflicts.ts";
+
+/** After so many conflicts in a row, a write no longer depends on the spec and the metadata being as they were read. */
+const STALE_WRITES = 2;
 
 /** A step with what it was made from, so that committing it uses up exactly that. */
 interface Plan {
@@ -34,6 +50,8 @@ interface Plan {
  */
 export class Actor implements RunsOwner {
   readonly inbox: Inbox = new Inbox((news) => this.#dependentChanged(news));
+  readonly secrets: Redactor = new Redactor();
+  readonly conflicts: WriteConflicts;
   lane: Lane = "recheck";
   isNew: boolean = false;
   /** The cache may be behind what the last request did, or what the garbage collector knows, so the next pass asks the server. */
@@ -46,6 +64,14 @@ export class Actor implements RunsOwner {
   readonly #runs: Runs;
   readonly #bulletin: Bulletin;
   #object: KubeObject;
+  /** The latest version whose spec could be used. The machine goes on with that spec after an invalid edit. */
+  #lastValid: KubeObject | undefined;
+  /** Set while the object does not match the controller, with the status that said so. */
+  #unserved: { status?: Record<string, unknown> } | undefined;
+  /** The last error that nothing caught. It shows until the resource changes, or its task next succeeds. */
+  #uncaught: { problem: Problem; task: Task | undefined; fingerprint: string | undefined } | undefined;
+  #staleWrites: number = 0;
+  #mustWrite: boolean = false;
   #passing: boolean = false;
   /** Absent until a checkpoint, or the lack of one, has been adopted. */
   #progress: Progress | undefined;
@@ -62,7 +88,8 @@ export class Actor implements RunsOwner {
     this.#writer = this.inbox.writer(stage.stopped);
     this.#pacer = new Pacer(stage, { pass: () => this.#pass(), logger: () => this.logger() });
     this.#bulletin = new Bulletin(stage);
-    this.#ledger = new Ledger(stage, this.#writer);
+    this.conflicts = new WriteConflicts(stage, this);
+    this.#ledger = new Ledger(stage, this.#writer, this.conflicts);
     this.#runs = new Runs(stage, this);
     if (predecessor) this.#runs.waitFor(predecessor);
   }
@@ -76,9 +103,21 @@ export class Actor implements RunsOwner {
     return this.#object;
   }
 
+  view(object: KubeObject = this.#object): View {
+    const { controller } = this.#stage;
+    const view = observe(controller, object);
+    if (!view.invalid) this.#lastValid = object;
+    return view.invalid && this.#lastValid ? observeWithoutEdit(controller, object, this.#lastValid, view) : view;
+  }
+
   /** The cache has another version of the object, which may be the echo of this actor's own write. */
   update(object: KubeObject, lane: Lane): void {
     this.#object = object;
+    // The spec is the same, and the earlier version need not stay in memory for it.
+    const { generation } = object.metadata;
+    if (generation && generation === this.#lastValid?.metadata.generation && !findSizeFault(object)) {
+      this.#lastValid = object;
+    }
     if (this.#passing) return;
     this.lane = lane;
     this.#pacer.request(lane);
@@ -106,15 +145,33 @@ export class Actor implements RunsOwner {
   stop(reason: string): Promise<void> {
     this.#stopped = true;
     this.#pacer.stop();
+    this.conflicts.stop();
     return this.#runs.close(reason);
   }
 
   logger(bindings: object = {}): Logger {
-    return this.#bulletin.logger(this.#object, [this.#progress?.checkpoint], bindings);
+    return redactLines(this.#bulletin.logger(this.#object, [this.#progress?.checkpoint], bindings), this.secrets);
   }
 
-  whereabouts(): Whereabouts[] {
-    return this.#bulletin.whereabouts(this.#progress);
+  whereabouts(tree: Tree): Whereabouts[] {
+    return this.#bulletin.whereabouts(this.#object, this.#progress, tree);
+  }
+
+  /** A timer, callback or promise that a task or an action left behind has thrown. */
+  uncaught(error: unknown, task?: Task): void {
+    // Work that is told to stop has not failed by stopping.
+    if (error instanceof Error && error.name === "AbortError") return;
+    const source = task ? `The task ${task.name}` : "An action";
+    const message = `${source} left code running, which threw: ${messageOf(this.secrets.redact(error))}`;
+    if (this.#stopped) return this.logger().error({ at: placeOf(error) }, message);
+    const problem = { reason: "UncaughtError", message, cause: error };
+    // The first message stays, or an interval that keeps throwing would keep status being written.
+    this.#uncaught ??= { problem, task, fingerprint: this.view().fingerprint };
+    this.wake();
+  }
+
+  taskSucceeded(task: Task): void {
+    if (task === this.#uncaught?.task) this.#uncaught = undefined;
   }
 
   #dependentChanged({ change, raises }: News): void {
@@ -128,38 +185,65 @@ export class Actor implements RunsOwner {
 
   async #pass(): Promise<void> {
     if (this.#stage.stopping.aborted && this.#runs.reports.length === 0) return;
+    // The end of that wait wakes the actor.
+    if (this.conflicts.waitingFor && this.conflicts.waitingFor !== "child") return;
+    const relisted = this.#stage.store.whenRelisted();
+    if (relisted) await relisted;
     const before = this.#object;
     this.#passing = true;
     try {
       const object = await this.#read();
       const left = object && (await this.#advance(object));
       // Only now can a version that arrived meanwhile be told from the echo of this pass's own write.
-      if (this.#object !== before && this.#object.metadata.resourceVersion !== left?.metadata.resourceVersion) {
+      const isOvertaken =
+        this.#object !== before && this.#object.metadata.resourceVersion !== left?.metadata.resourceVersion;
+      if (isOvertaken || this.#writesDespiteEdits) {
         this.lane = "change";
         this.wake();
       }
+      this.#staleWrites = 0;
     } catch (error) {
       this.isUnsure = true;
+      if (hasStatus(error, 409)) this.#staleWrites++;
+      else this.#announceFailure(error);
       throw error;
     } finally {
       this.#passing = false;
     }
   }
 
+  /** An object that is edited faster than a request takes would otherwise never have its status written. */
+  get #writesDespiteEdits(): boolean {
+    return this.#staleWrites >= STALE_WRITES;
+  }
+
+  #announceFailure(error: unknown): void {
+    const isWebhookDown = hasStatus(error, 500) && error.message.includes("webhook");
+    if (!(isRefusal(error) || hasStatus(error, 403) || isWebhookDown) || isPruning(error)) return;
+    this.#bulletin.announceRefusedUpdate(this.#object, this.secrets.redact(explain(error)));
+  }
+
   /** The object to work on, with its checkpoint recognised or adopted. Undefined if it is no longer ours. */
   async #read(): Promise<KubeObject | undefined> {
-    const { controller, store, primaries, stopped } = this.#stage;
     let object: KubeObject | undefined = this.#object;
+    let whole: KubeObject | undefined;
     // Only the server's word can make the actor give up its own checkpoint: the cache's copy might be an old one.
     if (this.isUnsure || (this.#progress && !this.#recognise(object))) {
-      const { metadata } = object;
-      const whole = await store.refresh(controller.resource, metadata, stopped);
-      object = whole?.metadata.uid === metadata.uid ? primaries.keep(whole) : undefined;
+      whole = await this.#refresh();
+      object = whole && this.#stage.primaries.keep(whole);
       if (!object || this.#stopped) return undefined;
       this.isUnsure = false;
     }
-    if (!this.#progress || !this.#recognise(object)) this.#adopt(object);
+    if (!this.#progress || !this.#recognise(object)) this.#adopt(object, whole?.metadata.managedFields);
     return object;
+  }
+
+  /** The object as the server has it now, with all its managed fields. */
+  async #refresh(): Promise<KubeObject | undefined> {
+    const { controller, store, stopped } = this.#stage;
+    const { metadata } = this.#object;
+    const whole = await store.refresh(controller.resource, metadata, stopped);
+    return whole?.metadata.uid === metadata.uid ? whole : undefined;
   }
 
   /** Commits a step whose write turns out to have been stored. Returns whether the checkpoint is this actor's own. */
@@ -169,38 +253,52 @@ export class Actor implements RunsOwner {
     return whose !== "foreign";
   }
 
-  #adopt(object: KubeObject): void {
+  #adopt(object: KubeObject, managedFields: ManagedFields | undefined): void {
     const { controller, environment } = this.#stage;
     const stored = this.#ledger.adopt(object);
-    if (this.#progress) {
+    const { deleting, matches } = this.view(object);
+    const isReplaced = this.#progress !== undefined && matches;
+    if (isReplaced) {
       this.logger().info(
         stored ? "Adopting a checkpoint that someone else wrote." : "The checkpoint is gone: starting afresh.",
       );
     }
+    const isContested = isReplaced && this.conflicts.checkpointReplaced(findCheckpointWriter(managedFields));
     this.isNew = !this.#progress && this.lane === "change" && !statusOf(object).conditions && !stored;
     this.#runs.endAll("Someone else has replaced the checkpoint.");
+    this.#bulletin.forgetStates();
     this.#unreadable = undefined;
     try {
-      const { deleting } = observe(controller, object);
       this.#progress = open(controller, stored, { uid: object.metadata.uid, deleting }, environment.newId);
     } catch (error) {
       this.#progress = {};
       this.#unreadable = error as Stall;
     }
-    const { checkpoint } = this.#progress;
+    this.#fingerprint = this.#progress.checkpoint?.observed;
+    // A re-check by each of two processes is what would keep them replacing each other's checkpoint.
+    this.#resume(!isContested);
+  }
+
+  /** Takes up a checkpoint whose tasks may have begun, and whose dependents may have changed, with no actor looking. */
+  #resume(mayRecheck: boolean): void {
+    const checkpoint = this.#progress?.checkpoint;
     this.#inherited = Object.values(checkpoint?.tasks ?? {}).flatMap(({ runId, unstarted }) =>
       unstarted ? [] : runId,
     );
-    this.#fingerprint = checkpoint?.observed;
-    // Anything may have happened to the dependents since that checkpoint was made.
-    if (checkpoint && controller.options.recheck !== false) this.#dependentChanges++;
+    if (checkpoint && mayRecheck && this.#stage.controller.options.recheck !== false) this.#dependentChanges++;
   }
 
   /** Returns the object as this pass leaves it. */
   async #advance(found: KubeObject): Promise<KubeObject> {
     const stage = this.#stage;
-    const { chart } = stage.controller;
-    const view = observe(stage.controller, found);
+    const { chart, options } = stage.controller;
+    const view = this.view(found);
+    if (!view.matches && !options.cleanUpUnmatched) {
+      const left = await this.#letGo(found, view);
+      if (left) return left;
+    }
+    if (this.#unserved) this.#resume(true);
+    this.#unserved = undefined;
     if (this.#unreadable) return this.#record(found, view, { checkpoint: undefined, stall: this.#unreadable });
 
     // With no finalizer of ours there is no clean-up to do, and a task would only put back what is being deleted.
@@ -210,15 +308,37 @@ export class Actor implements RunsOwner {
     }
     if (!stage.room.admits(this, found)) return found;
     const mayGuard = !view.deleting && !view.paused && !view.invalid;
-    const guarded = mayGuard ? await setFinalizer(stage, found, chart.handlesDeletion, this.#writer) : found;
+    const guarded = mayGuard ? await this.#setFinalizer(found, chart.handlesDeletion) : found;
+    // Another controller may have let the object go. It keeps its own finalizer until it sees a checkpoint of ours.
+    this.#mustWrite ||= guarded !== found && this.#progress?.settled !== undefined && isNarrowed(stage.controller);
+    // The view may be of an earlier spec than that answer has.
+    if (guarded !== found && this.#writesDespiteEdits) return guarded;
 
     const plan = this.#plan(view);
-    const { progress, result, stall, clearsCommand } = plan.step;
-    const entry = { checkpoint: progress.checkpoint, stall, changed: result === "changed", clearsCommand };
-    const object = result === "lap" ? guarded : await this.#record(guarded, view, entry, plan);
+    const object = plan.step.result === "lap" ? guarded : await this.#store(guarded, plan);
     this.#commit(plan);
-    const finished = view.deleting && progress.checkpoint && isFinished(chart, progress.checkpoint);
-    return finished ? this.#release(object, view) : object;
+    const { checkpoint } = plan.step.progress;
+    return view.deleting && checkpoint && isFinished(chart, checkpoint) ? this.#release(object, view) : object;
+  }
+
+  /** Sees to an object that no longer matches. Returns undefined if it is being deleted, and its clean-up is still ours. */
+  async #letGo(found: KubeObject, view: View): Promise<KubeObject | undefined> {
+    const { controller } = this.#stage;
+    const whole = await this.#refresh();
+    // The newer version wakes the actor.
+    if (whole?.metadata.resourceVersion !== found.metadata.resourceVersion) return found;
+    const successor = findSuccessor(controller, whole, this.#unserved?.status?.machine);
+    if (view.deleting && !successor) return undefined;
+
+    this.#runs.endAll("The resource no longer matches the controller.");
+    this.#pacer.requestAt(undefined);
+    const { status: told } = (this.#unserved ??= {});
+    if (successor) return successor.sharesFinalizer ? found : this.#release(found, view);
+    // Whoever has changed the status since may be serving the object, and is not contradicted.
+    if (told && !isDeepStrictEqual(told, statusOf(found))) return found;
+    const left = await this.#record(found, view, { checkpoint: undefined, stall: describeNotServed(controller) });
+    this.#unserved.status = statusOf(left);
+    return left;
   }
 
   #plan(view: View): Plan {
@@ -232,21 +352,59 @@ export class Actor implements RunsOwner {
       observed,
       now: observed.now,
       newId: environment.newId,
+      secrets: this.secrets,
       dependentsChanged: dependentChanges > 0,
       outrun: outrun?.taken,
       suspended: view.paused ? ("paused" as const) : stopping.aborted ? ("stopping" as const) : undefined,
     };
+    if (view.fingerprint !== this.#uncaught?.fingerprint) this.#uncaught = undefined;
     return { step: step(controller, this.#progress ?? {}, seen, reports), view, reports, dependentChanges, outrun };
+  }
+
+  async #store(object: KubeObject, plan: Plan): Promise<KubeObject> {
+    const {
+      step: { progress, result, stall, clearsCommand },
+      view,
+    } = plan;
+    const entry = {
+      checkpoint: progress.checkpoint,
+      stall: view.refusedEdit ?? stall ?? this.#uncaught?.problem,
+      changed: result === "changed" || (this.#mustWrite && progress.checkpoint !== undefined),
+      clearsCommand,
+    };
+    try {
+      const written = await this.#record(object, view, entry, plan);
+      this.#mustWrite = false;
+      return written;
+    } catch (error) {
+      // A status that the server will never take must not keep an object for ever, so its clean-up goes on in memory.
+      // Only a task that must not be repeated blindly needs its checkpoint too much for that.
+      const { tasks } = this.#stage.controller.chart;
+      const needsCheckpoint = Object.keys(progress.checkpoint?.tasks ?? {}).some((id) =>
+        isFragile(tasks.get(id) as Task),
+      );
+      if (!view.deleting || !isRefusal(error) || isPruning(error) || needsCheckpoint) throw error;
+      this.#announceFailure(error);
+      return this.#object;
+    }
   }
 
   async #record(
     object: KubeObject,
     view: View,
-    what: Pick<Entry, "checkpoint"> & { stall: Stall | undefined } & Partial<Entry>,
+    what: Pick<Entry, "checkpoint" | "stall"> & Partial<Entry>,
     plan?: Plan,
   ): Promise<KubeObject> {
-    const observed = this.#runs.observed(view.resource);
-    const entry = { changed: false, clearsCommand: false, ...what, view, observed };
+    const entry = {
+      changed: false,
+      clearsCommand: false,
+      ...what,
+      view,
+      observed: this.#runs.observed(view.resource),
+      warning: this.conflicts.problem,
+      secrets: this.secrets,
+      despiteEdits: this.#writesDespiteEdits,
+    };
     const { shown, written } = await this.#ledger.record(object, entry, plan);
     this.isNew = false;
     const how = { stall: what.stall, written: written !== undefined, logger: (): Logger => this.logger() };
@@ -267,23 +425,32 @@ export class Actor implements RunsOwner {
     this.#runs.useUp(reports, kept);
     if (this.#runs.outrun === outrun) this.#runs.outrun = undefined;
     const logger = (): Logger => this.#bulletin.logger(this.#object, [progress.checkpoint, before?.checkpoint]);
-    for (const effect of effects) runEffect(this.#stage, effect, this.#object, logger, result !== "changed");
+    const source = { object: this.#object, logger, secrets: this.secrets };
+    for (const effect of effects) {
+      withUncaughtHandler(
+        (error) => this.uncaught(error),
+        () => runEffect(this.#stage, effect, source, result !== "changed"),
+      );
+    }
 
     const suspended = stall !== undefined || view.paused || this.#stage.stopping.aborted;
     const nudge = view.fingerprint !== this.#fingerprint ? "resource" : dependentChanges > 0 ? "dependent" : undefined;
     this.#fingerprint = view.fingerprint;
-    if (progress.checkpoint) {
-      this.#runs.sync(progress.checkpoint, view, { suspended, nudge, inherited: this.#inherited });
-    }
+    if (nudge === "resource" || view.deleting) this.conflicts.resourceChanged();
+    if (progress.checkpoint) this.#runs.sync(progress.checkpoint, { suspended, nudge, inherited: this.#inherited });
     const deadlines = Object.values(progress.checkpoint?.timers ?? {}).flatMap(({ at, fired }) =>
       fired ? [] : Date.parse(at),
     );
     this.#pacer.requestAt(suspended || deadlines.length === 0 ? undefined : Math.min(...deadlines));
-    if (more) this.wake();
+    if (this.#runs.dropOutdated(kept) || more) this.wake();
   }
 
   /** The actor is woken again when its aborted tasks have settled. */
   async #release(object: KubeObject, view: View): Promise<KubeObject> {
-    return view.paused || this.#runs.isDraining ? object : setFinalizer(this.#stage, object, false, this.#writer);
+    return view.paused || this.#runs.isDraining ? object : this.#setFinalizer(object, false);
+  }
+
+  #setFinalizer(object: KubeObject, wanted: boolean): Promise<KubeObject> {
+    return setFinalizer(this.#stage, object, wanted, this.#writer, this.#writesDespiteEdits);
   }
 }

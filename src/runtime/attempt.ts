@@ -2,6 +2,7 @@ import type { AnyEventObject } from "xstate";
 import type { Outcome } from "../core/report.ts";
 import type { KubeObject } from "../resource/object.ts";
 import { delayOf, type TaskArgs, type Work } from "../resource/task.ts";
+import { type UncaughtHandler, withUncaughtHandler } from "./uncaught.ts";
 
 export type AttemptOutcome = Outcome | { type: "again"; delay: number };
 
@@ -10,6 +11,7 @@ export class Attempt {
   /** Resolves when the work has really ended, clean-up included, which may be long after it was stopped. */
   readonly settled: Promise<void>;
   readonly #abort: AbortController = new AbortController();
+  readonly #onUncaught: UncaughtHandler;
   #isSettled: boolean = false;
 
   /** The work begins in a microtask, so that `hear` is never called before the attempt exists. */
@@ -18,11 +20,15 @@ export class Attempt {
     argsFor: (signal: AbortSignal) => TaskArgs<KubeObject>,
     input: unknown,
     hear: (outcome: AttemptOutcome) => void,
+    onUncaught: UncaughtHandler,
   ) {
+    this.#onUncaught = onUncaught;
     const { signal } = this.#abort;
     const tell = (outcome: AttemptOutcome): void => (signal.aborted ? undefined : hear(outcome));
     this.settled = Promise.resolve()
-      .then(() => (signal.aborted ? undefined : perform(work, argsFor(signal), input, tell)))
+      .then(() =>
+        signal.aborted ? undefined : withUncaughtHandler(onUncaught, () => perform(work, argsFor(signal), input, tell)),
+      )
       .then(outcomeOf, (error: unknown): AttemptOutcome => ({ type: "failed", error }))
       .then((outcome) => {
         this.#isSettled = true;
@@ -32,7 +38,9 @@ export class Attempt {
 
   /** Aborts the signal, also of finished work, whose leftovers must not go on using `kube`. Returns whether it still runs. */
   stop(reason: unknown): boolean {
-    this.#abort.abort(typeof reason === "string" && !this.#isSettled ? new DOMException(reason, "AbortError") : reason);
+    const cause = typeof reason === "string" && !this.#isSettled ? new DOMException(reason, "AbortError") : reason;
+    // The task's own listeners run in here.
+    withUncaughtHandler(this.#onUncaught, () => this.#abort.abort(cause));
     return !this.#isSettled;
   }
 }

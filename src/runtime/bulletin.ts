@@ -1,10 +1,10 @@
 import type { Logger } from "pino";
 import type { Checkpoint, HistoryEntry } from "../core/checkpoint.ts";
+import { type HealthFacts, judgeState } from "../core/health.ts";
 import { labelOf, leavesOf } from "../core/nodes.ts";
+import type { Tree } from "../core/outline/tree.ts";
 import type { Progress } from "../core/progress.ts";
-import type { Stall } from "../core/stall.ts";
-import type { Health } from "../core/standing.ts";
-import type { Summary } from "../core/status.ts";
+import { isTaskProblem, type Problem, type Summary, UPDATE_FAILED } from "../core/status.ts";
 import type { Step } from "../core/step.ts";
 import { placeOf } from "../resource/errors.ts";
 import { type KubeObject, keyOf } from "../resource/object.ts";
@@ -15,13 +15,12 @@ import type { Stage } from "./services.ts";
 export class Bulletin {
   readonly #stage: Stage;
   #trouble: string | undefined;
-  #health: Health = "waiting";
-  /** For a machine that keeps no history. */
-  #movedAt: number;
+  #whole: HealthFacts["whole"];
+  /** When each innermost stored state was entered. It is kept only for the metrics, since history forgets that. */
+  #enteredAt: Record<string, number> | undefined;
 
   constructor(stage: Stage) {
     this.#stage = stage;
-    this.#movedAt = stage.environment.clock.now();
   }
 
   /** `runId` is that of the first checkpoint here that has a task. */
@@ -35,11 +34,12 @@ export class Bulletin {
   announce(
     object: KubeObject,
     summary: Summary,
-    how: { stall: Stall | undefined; written: boolean; logger(): Logger },
+    how: { stall: (Problem & { cause?: unknown }) | undefined; written: boolean; logger(): Logger },
   ): void {
     const { controller, recorder } = this.#stage;
-    const { paused, stalled, problem, ready, reason, message } = summary;
-    this.#health = paused ? "paused" : stalled ? "stalled" : problem ? "failing" : ready ? "ready" : "waiting";
+    const { paused, stalled, problem, reason, message } = summary;
+    const isWhole = problem !== undefined && !isTaskProblem(problem);
+    this.#whole = paused ? "paused" : isWhole ? (stalled ? "stalled" : "failing") : undefined;
     const text = stalled || problem ? `${reason}: ${message}` : undefined;
     if (text === this.#trouble) return;
     this.#trouble = text;
@@ -50,31 +50,56 @@ export class Bulletin {
     }
   }
 
+  /** Status cannot tell of this, so an Event does. Each retry renews it, by which `describe` knows that it still holds. */
+  announceRefusedUpdate(object: KubeObject, cause: string): void {
+    const { controller, recorder } = this.#stage;
+    this.#whole ??= "failing";
+    const message = `The API server refuses the controller's update: ${cause}`;
+    recorder.record(controller.name, object, { type: "Warning", reason: UPDATE_FAILED, message });
+  }
+
   /** Notes how long the states lasted that a stored step has left. A lap that changes nothing does not end a stay. */
   moved({ result, effects }: Step, before: Progress | undefined): void {
     const { metrics, controller } = this.#stage;
     if (!metrics || result !== "changed") return;
-    const history = [...(before?.settled?.history ?? [])];
-    for (const entry of effects.flatMap((effect) => (effect.type === "transition" ? effect.entry : []))) {
+    const enteredAt = (this.#enteredAt ??= {});
+    for (const effect of effects) {
+      if (effect.type !== "transition") continue;
+      const { entry, entered } = effect;
       const at = Date.parse(entry.at);
-      for (const state of statesIn(entry.from).filter((left) => !statesIn(entry.to).includes(left))) {
-        metrics.stateSeconds.observe({ controller: controller.name, state }, (at - this.#since(history, state)) / 1000);
+      for (const state of statesIn(entry.from)) {
+        const since = this.#since(before?.settled?.history, state);
+        if (statesIn(entry.to).includes(state) && !entered.includes(state)) continue;
+        metrics.stateSeconds.observe({ controller: controller.name, state }, Math.max(0, at - since) / 1000);
+        delete enteredAt[state];
       }
-      history.push(entry);
-      this.#movedAt = at;
+      for (const state of entered) enteredAt[state] = at;
     }
   }
 
-  /** As status has it, since laps come and go. */
-  whereabouts(progress: Progress | undefined): Whereabouts[] {
-    const { state, history = [] } = progress?.settled ?? progress?.checkpoint ?? {};
-    const states = state === undefined ? [""] : leavesOf(state);
-    return states.map((leaf) => ({ state: leaf, health: this.#health, since: this.#since(history, leaf) }));
+  /** The checkpoint has been replaced by someone else's. */
+  forgetStates(): void {
+    this.#enteredAt = undefined;
   }
 
-  #since(history: readonly HistoryEntry[], state: string): number {
-    const entry = history.findLast(({ from }) => !statesIn(from).includes(state)) ?? history[0];
-    return Date.parse(entry?.at ?? "") || this.#movedAt;
+  /** As status has it, since laps come and go. */
+  whereabouts(object: KubeObject, progress: Progress | undefined, tree: Tree): Whereabouts[] {
+    const { state, history, tasks = {} } = progress?.settled ?? progress?.checkpoint ?? {};
+    const leaves = state === undefined ? [""] : leavesOf(state);
+    const facts = { leaves, tasks, whole: this.#whole, isDeleting: object.metadata.deletionTimestamp !== undefined };
+    return leaves.map((leaf) => ({
+      state: leaf,
+      health: judgeState(facts, tree, leaf),
+      since: this.#since(history, leaf),
+    }));
+  }
+
+  #since(history: readonly HistoryEntry[] = [], state: string): number {
+    const recall = (): number => {
+      const entry = history.findLast(({ from }) => !statesIn(from).includes(state)) ?? history[0];
+      return Date.parse(entry?.at ?? "") || this.#stage.environment.wallTime();
+    };
+    return ((this.#enteredAt ??= {})[state] ??= recall());
   }
 }
 

@@ -1,7 +1,9 @@
 import type { CacheSpec } from "../kube/cache.ts";
+import { isSecret } from "../kube/secrets.ts";
 import { messageOf } from "../resource/errors.ts";
 import type { CacheOptions } from "../resource/kube.ts";
 import { type Kind, type KubeObject, keyOf } from "../resource/object.ts";
+import { Redactor } from "../resource/redactor.ts";
 import { parseObject } from "../resource/resource.ts";
 import type { Notices } from "./notices.ts";
 
@@ -16,7 +18,10 @@ export function guarded<T>(notices: Notices, what: string, object: KubeObject, c
     return call();
   } catch (error) {
     const about = `${object.kind} ${keyOf(object.metadata)}`;
-    notices.trouble(`${what} ${object.kind}`, `A watch's ${what} failed on ${about}: ${messageOf(error)}`);
+    const secrets = new Redactor();
+    if (isSecret(object)) secrets.addSecret(object);
+    const cause = secrets.redact(messageOf(error));
+    notices.trouble(`${what} ${object.kind}`, `A watch's ${what} failed on ${about}: ${cause}`);
     return otherwise;
   }
 }

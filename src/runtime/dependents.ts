@@ -3,8 +3,18 @@ import type { Compiled } from "../core/controller.ts";
 import { type Cache, type Cached, type CacheSpec, freeze } from "../kube/cache.ts";
 import { unionOf } from "../kube/cache-union.ts";
 import { childSelector, ownerNamedBy } from "../kube/ownership.ts";
+import { isSecret } from "../kube/secrets.ts";
 import type { Change, DependentOptions, Dependents, Named, Primaries, Watch } from "../resource/kube.ts";
-import { type Kind, type KubeObject, keyOf, type ObjectName, sameKind } from "../resource/object.ts";
+import {
+  findSizeFault,
+  type Kind,
+  type KubeObject,
+  keyOf,
+  type ObjectName,
+  requireWhole,
+  sameKind,
+} from "../resource/object.ts";
+import type { Redactor } from "../resource/redactor.ts";
 import { type AnyResource, parseObject } from "../resource/resource.ts";
 import { matchesSelector } from "../resource/selector.ts";
 import { cacheSpecOf, guarded, readable } from "./cache-spec.ts";
@@ -31,7 +41,8 @@ export function follow(
   const isDivided = spec.namespace === undefined && spec.kind.location?.namespaced !== false;
   const [first, ...others] = isDivided ? namespaces : [spec.namespace];
   const cache = unionOf(open(first), ...others.map(open));
-  lifetime.add(cache.changes.pipe(filter(() => cache.synced.value)).subscribe(listener));
+  const isListed = ({ object }: Change<KubeObject>): boolean => cache.hasListed(object.metadata.namespace);
+  lifetime.add(cache.changes.pipe(filter(isListed)).subscribe(listener));
   return cache;
 }
 
@@ -127,11 +138,15 @@ export class DependentCaches {
   }
 
   /** What one resource sees: its own children, all watched objects, and those that its tasks asked to watch. */
-  viewFor(owner: ObjectName, asked: () => Iterable<Cached>): Dependents {
+  viewFor(owner: ObjectName, asked: () => Iterable<Cached>, secrets?: Redactor): Dependents {
     const key = keyOf(owner);
+    const read = <T extends KubeObject>(kind: Kind<T>, cached: KubeObject): T => {
+      if (isSecret(kind)) secrets?.addSecret(cached);
+      return this.#readable(kind, cached);
+    };
     const cachesOf = (kind: Kind): { children: readonly KubeObject[]; watched: Cached[] } => {
       const owned = this.cacheOf(kind);
-      const watched = [...this.watched, ...asked()].filter(({ spec }) => sameKind(spec.kind, kind));
+      const watched = [...asked(), ...this.watched].filter(({ spec }) => sameKind(spec.kind, kind));
       if (!owned && watched.length === 0) {
         throw new Error(
           `${kind.kind} is not among the dependents of ${this.#controller.resource.kind}. Add it to the controller's owns or watches`,
@@ -145,21 +160,34 @@ export class DependentCaches {
         const found =
           children.find(({ metadata }) => metadata.name === name && (metadata.namespace ?? namespace) === namespace) ??
           watched.map(({ objects }) => objects.get({ name, namespace }) ?? objects.get({ name })).find(Boolean);
-        return found && this.#readable(kind, found);
+        if (!found) this.#checkListed(kind, namespace);
+        return found && read(kind, requireWhole(found));
       },
       list: (kind, { namespace, selector } = {}) => {
         const { children, watched } = cachesOf(kind);
         const scope = namespace === "*" ? undefined : (namespace ?? owner.namespace);
+        this.#checkListed(kind, scope);
         const candidates = [
-          ...watched.flatMap((cache) => cache.objects.list(cache.objects.isClusterScoped ? undefined : scope)),
+          // Of two copies the last one counts, and `get` takes the first.
+          ...watched
+            .toReversed()
+            .flatMap((cache) => cache.objects.list(cache.objects.isClusterScoped ? undefined : scope)),
           ...children.filter(
             ({ metadata }) => namespace === undefined || (scope ?? metadata.namespace) === metadata.namespace,
           ),
         ].filter(({ metadata }) => matchesSelector(selector, metadata.labels));
         const byKey = new Map(candidates.map((object) => [keyOf(object.metadata), object]));
-        return [...byKey].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, object]) => this.#readable(kind, object));
+        return [...byKey].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, object]) => read(kind, object));
       },
     };
+  }
+
+  /** An object in a namespace that cannot be listed must not pass for one that does not exist. */
+  #checkListed(kind: Kind, namespace: string | undefined): void {
+    if (this.watched.every((cache) => cache.hasListed(namespace) || !sameKind(cache.spec.kind, kind))) return;
+    throw new Error(
+      `The controller cannot list ${kind.kind} in ${namespace ?? "all of its namespaces"}, so it does not know what is there. Its log says why`,
+    );
   }
 
   #readable<T extends KubeObject>(kind: Kind<T>, cached: KubeObject): T {
@@ -185,7 +213,9 @@ function indexReferences(
   const references = new References(kind);
   const index = (stored: KubeObject): void => {
     const { object, invalid } = parseObject(controller.resource, stored);
-    const names = invalid ? [] : guarded(notices, "refs", stored, () => namesIn(refs(object), stored.metadata), []);
+    // The actor goes on with the last valid spec, and so with what that refers to.
+    if (invalid || findSizeFault(stored)) return;
+    const names = guarded(notices, "refs", stored, () => namesIn(refs(object), stored.metadata), []);
     references.set(keyOf(stored.metadata), names);
   };
   for (const object of primaries.objects.list()) index(object);

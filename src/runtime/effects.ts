@@ -1,24 +1,33 @@
 import type { Logger } from "pino";
 import type { Effect } from "../core/draft.ts";
+import { toEventDraft } from "../core/work.ts";
 import { messageOf } from "../resource/errors.ts";
 import { isRecord, type KubeObject } from "../resource/object.ts";
+import type { Redactor } from "../resource/redactor.ts";
+import { redactLines } from "./redacting-logger.ts";
 import type { Stage } from "./services.ts";
 
+/** The actor whose step had an effect. */
+interface EffectSource {
+  object: KubeObject;
+  logger(): Logger;
+  secrets: Redactor;
+}
+
 /** Runs what waited for a step to settle. `quiet` marks a step that changed nothing. Nothing here can fail the actor. */
-export function runEffect(
-  stage: Stage,
-  effect: Effect,
-  object: KubeObject,
-  logger: () => Logger,
-  quiet: boolean,
-): void {
+export function runEffect(stage: Stage, effect: Effect, source: EffectSource, quiet: boolean): void {
   const { controller, recorder, metrics } = stage;
+  const { object, secrets } = source;
+  const logger = (): Logger => redactLines(source.logger(), secrets);
   switch (effect.type) {
     case "transition": {
       const { event, from, to } = effect.entry;
       const level = quiet ? "debug" : "info";
-      if (stage.log.isLevelEnabled(level)) logger()[level]({ event }, from ? `${from} → ${to}` : `Started in ${to}`);
-      for (const state of to.split(", ")) metrics?.transitions.inc({ controller: controller.name, state });
+      // This line has only names from the chart, so it is spared the search for secrets.
+      if (stage.log.isLevelEnabled(level)) {
+        source.logger()[level]({ event }, from ? `${from} → ${to}` : `Started in ${to}`);
+      }
+      for (const state of effect.entered) metrics?.transitions.inc({ controller: controller.name, state });
       return;
     }
     case "command": {
@@ -34,12 +43,7 @@ export function runEffect(
       return;
     }
     case "emit": {
-      const { type: reason, message, warning } = effect.event;
-      recorder.record(controller.name, object, {
-        reason,
-        message: String(message ?? reason),
-        type: warning ? "Warning" : "Normal",
-      });
+      recorder.record(controller.name, object, secrets.redact(toEventDraft(effect.event)));
       return;
     }
     case "log": {

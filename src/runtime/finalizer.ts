@@ -1,5 +1,6 @@
 import type { Compiled } from "../core/controller.ts";
-import { managerOf } from "../kube/applied.ts";
+import { asConflict } from "../kube/errors.ts";
+import { managerOf } from "../kube/managed-fields.ts";
 import type { Writer } from "../kube/store.ts";
 import type { KubeObject } from "../resource/object.ts";
 import type { Stage } from "./services.ts";
@@ -16,20 +17,27 @@ export function isGuarded(controller: Compiled, { metadata }: KubeObject): boole
 /**
  * Makes the object have our finalizer or not, and none of a predecessor. Returns the object as it then is.
  * The resourceVersion turns both races into conflicts: with a deletion, and with another writer of the list.
+ * With `despiteEdits` only the list itself must be unchanged. The server still refuses to add to it during a deletion.
  */
 export async function setFinalizer(
-  stage: Stage,
+  { controller, store }: Stage,
   object: KubeObject,
   wanted: boolean,
   writer: Writer,
+  despiteEdits: boolean = false,
 ): Promise<KubeObject> {
-  const { controller, store } = stage;
-  const { finalizers: present = [], resourceVersion } = object.metadata;
+  const { finalizers: present = [], resourceVersion, uid } = object.metadata;
   const finalizers = present.filter((name) => (wanted && name === controller.finalizer) || !isOurs(controller, name));
   const missing = wanted && !present.includes(controller.finalizer);
   if (!missing && finalizers.length === present.length) return object;
   if (missing) finalizers.push(controller.finalizer);
   const query = { fieldManager: managerOf(controller.name) };
-  const body = { metadata: { resourceVersion, finalizers } };
-  return store.write(controller.resource, object.metadata, { method: "PATCH", patch: "merge", query, body }, writer);
+  const send = (patch: "merge" | "json", body: unknown): Promise<KubeObject> =>
+    store.write(controller.resource, object.metadata, { method: "PATCH", patch, query, body }, writer);
+  if (!despiteEdits) return send("merge", { metadata: { resourceVersion, finalizers } });
+  return send("json", [
+    { op: "test", path: "/metadata/uid", value: uid },
+    { op: "test", path: "/metadata/finalizers", value: object.metadata.finalizers ?? null },
+    { op: "add", path: "/metadata/finalizers", value: finalizers },
+  ]).catch((error: unknown) => Promise.reject(asConflict(error)));
 }

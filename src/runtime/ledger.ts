@@ -3,20 +3,28 @@ import { toStored } from "../core/checkpoint.ts";
 import { statusOf } from "../core/observe.ts";
 import { type Projected, project, projectProblem, type Situation } from "../core/project.ts";
 import { applyPatch, combine, type Problem, type StatusPatch } from "../core/status.ts";
-import { managerOf } from "../kube/applied.ts";
-import { hasStatus } from "../kube/errors.ts";
+import { managerOf } from "../kube/managed-fields.ts";
+import { asConflict, hasStatus, isRefusal } from "../kube/errors.ts";
 import type { Writer } from "../kube/store.ts";
 import { messageOf } from "../resource/errors.ts";
 import { isRecord, type KubeObject } from "../resource/object.ts";
 import { isPruning } from "./room.ts";
 import type { Stage } from "./services.ts";
 import { statusRequest } from "./status-request.ts";
+import type { WriteConflicts } from "./write-conflicts.ts";
 
 /** What a step asks to have in status. */
 export interface Entry extends Situation {
   /** Write even if the projected status is as stored. */
   changed: boolean;
   clearsCommand: boolean;
+  /** Write even if the spec or the metadata have changed since the step was taken. */
+  despiteEdits?: boolean;
+}
+
+interface Recorded {
+  shown: Projected;
+  written?: KubeObject;
 }
 
 /**
@@ -26,14 +34,18 @@ export interface Entry extends Situation {
 export class Ledger<TStep> {
   readonly #stage: Stage;
   readonly #writer: Writer;
+  readonly #conflicts: WriteConflicts;
+  /** The status that this actor last wrote or was content with, by which it tells that someone has undone a field. */
+  #lastStatus: Record<string, unknown> | undefined;
   /** `status.machine` as this actor last wrote or adopted it. */
   #known: unknown;
-  /** Writes that may yet turn out to be stored, by `writeId`. Their resourceVersion lets at most one succeed. */
+  /** Writes that may yet turn out to be stored, by `writeId`. Their conditions let at most one succeed. */
   #unanswered: Map<string, TStep | undefined> | undefined;
   /** The last patch and what came of it, if the server stored something else. Sending it again would not help. */
   #altered: { wanted: Projected; shown: Projected; status: unknown } | undefined;
 
-  constructor(stage: Stage, writer: Writer) {
+  constructor(stage: Stage, writer: Writer, conflicts: WriteConflicts) {
+    this.#conflicts = conflicts;
     this.#stage = stage;
     this.#writer = writer;
   }
@@ -50,6 +62,7 @@ export class Ledger<TStep> {
 
   adopt(object: KubeObject): unknown {
     this.#known = statusOf(object).machine;
+    this.#lastStatus = undefined;
     return this.#stage.controller.durable ? (this.#known ?? undefined) : undefined;
   }
 
@@ -58,46 +71,62 @@ export class Ledger<TStep> {
     this.#unanswered = undefined;
   }
 
-  /** Brings status up to date, with one write or none. Returns what status says, and the object if it was written. */
-  async record(object: KubeObject, entry: Entry, step?: TStep): Promise<{ shown: Projected; written?: KubeObject }> {
+  /**
+   * Brings status up to date, with one write or none. Returns what status says, and the object if it was written.
+   * If the server refuses the checkpoint itself, this says so in status where it can, and throws the refusal.
+   */
+  async record(object: KubeObject, entry: Entry, step?: TStep): Promise<Recorded> {
     const { controller, environment } = this.#stage;
     const wanted = project(controller, entry);
     const stored = statusOf(object);
     if (!controller.durable && !(await this.#hasStatus())) return { shown: wanted };
-    if (!(entry.changed && controller.durable) && !entry.clearsCommand) {
-      if (isDeepStrictEqual(applyPatch(stored, wanted.patch, environment.clock.now()), stored)) {
+    const isForced = (entry.changed && controller.durable) || entry.clearsCommand;
+    const holdsIn = (status: Record<string, unknown>, { patch }: Projected): boolean =>
+      isDeepStrictEqual(applyPatch(status, patch, environment.wallTime()), status);
+    if (!isForced) {
+      const altered = this.#altered;
+      if (holdsIn(stored, wanted)) {
+        this.#lastStatus = stored;
         return { shown: wanted };
       }
-      const altered = this.#altered;
       if (altered && isDeepStrictEqual([altered.wanted.patch, altered.status], [wanted.patch, stored])) {
         return { shown: altered.shown };
       }
     }
 
-    const send = async (shown: Projected): Promise<{ shown: Projected; written: KubeObject }> => {
-      const written = await this.#write(object, entry, shown.patch, step);
+    const isUndone = !isForced && this.#lastStatus !== undefined && holdsIn(this.#lastStatus, wanted);
+    const send = async (shown: Projected): Promise<Recorded> => {
+      const write = (): Promise<KubeObject> => this.#write(object, entry, shown.patch, step);
+      const written = await (isUndone ? this.#conflicts.restoreStatus(object, write) : write());
       const status = statusOf(written);
-      const asSent = isDeepStrictEqual(applyPatch(status, wanted.patch, 0), status);
-      this.#altered = asSent ? undefined : { wanted, shown, status };
+      this.#lastStatus = status;
+      this.#altered = holdsIn(status, wanted) ? undefined : { wanted, shown, status };
       return { shown, written };
     };
-    // Status that the schema refuses must not keep the checkpoint from being stored, so each refusal gives up more of it.
-    const problem = (error: unknown): Projected => projectProblem(controller, entry, this.#refusal(error));
-    return send(wanted)
-      .catch((error: unknown) => send(problem(error)))
-      .catch((error: unknown) => send({ ...problem(error), patch: {} }));
+    try {
+      return await send(wanted);
+    } catch (error) {
+      // Status that the schema refuses must not keep the checkpoint from being stored, so each refusal gives up more of it.
+      const problem = this.#toProblem(error);
+      const reduced = projectProblem(controller, entry, problem);
+      const recorded = await send(reduced)
+        .catch((again: unknown) => (this.#toProblem(again), send({ ...reduced, patch: {} })))
+        .catch(async (last: unknown) => {
+          const bare = { ...entry, checkpoint: undefined, clearsCommand: false };
+          const shown = projectProblem(controller, bare, this.#toProblem(last));
+          if (!holdsIn(stored, shown)) await this.#write(object, bare, shown.patch, undefined).catch(() => {});
+          throw last;
+        });
+      const advice = `Make the CRD and the status of the controller ${controller.name} agree.`;
+      this.#stage.notices.trouble(`status ${controller.name}`, `${entry.secrets?.redact(problem.message)}. ${advice}`);
+      return recorded;
+    }
   }
 
-  /** Reports that the server refused the content of a status. Any other error is thrown again. */
-  #refusal(error: unknown): Problem {
-    const { controller, notices } = this.#stage;
-    if (!isRefusal(error) || (controller.durable && isPruning(error))) throw error;
-    const message = `The API server refuses the status: ${messageOf(error)}`;
-    notices.trouble(
-      `status ${controller.name}`,
-      `${message}. Make the CRD and the status of the controller ${controller.name} agree.`,
-    );
-    return { reason: "StatusRefused", message };
+  /** The server's refusal of the content of a status. Any other error is thrown again. */
+  #toProblem(error: unknown): Problem {
+    if (!isRefusal(error) || (this.#stage.controller.durable && isPruning(error))) throw error;
+    return { reason: "StatusRefused", message: `The API server refuses the status: ${messageOf(error)}` };
   }
 
   async #exists({ metadata }: KubeObject): Promise<boolean> {
@@ -114,7 +143,7 @@ export class Ledger<TStep> {
     const { controller, environment, store, metrics, room } = this.#stage;
     const { metadata } = object;
     const whole = combine(patch, entry.clearsCommand ? this.#clearing(entry) : {});
-    const status = applyPatch(statusOf(object), whole, environment.clock.now());
+    const status = applyPatch(statusOf(object), whole, environment.wallTime());
     const query = {
       fieldManager: managerOf(controller.name),
       fieldValidation: controller.durable && controller.options.checkpoint !== "auto" ? "Strict" : "Ignore",
@@ -125,14 +154,17 @@ export class Ledger<TStep> {
       status.machine = toStored(entry.checkpoint, { version: controller.chart.version, uid: metadata.uid, writeId });
       (this.#unanswered ??= new Map()).set(writeId, step);
     }
-    const request = { ...statusRequest(controller, object, status), query };
+    // A command is decided for one generation, so its outcome is stored only while that is the latest.
+    const despiteEdits = entry.despiteEdits && !entry.clearsCommand;
+    const request = { ...statusRequest(controller, object, status, despiteEdits), query };
     try {
       const written = await store.write(controller.resource, metadata, request, this.#writer);
       metrics?.statusWrites.inc({ controller: controller.name });
       this.#known = statusOf(written).machine;
       return written;
-    } catch (error) {
-      if (isRecord(status.machine) && hasStatus(error, 400, 403, 409, 413, 422)) {
+    } catch (thrown) {
+      const error = despiteEdits ? asConflict(thrown) : thrown;
+      if (isRecord(status.machine) && (isRefusal(error) || hasStatus(error, 403, 409))) {
         this.#unanswered?.delete(String(status.machine.writeId));
       }
       // A 404 for an object that exists means that the status subresource is gone.
@@ -146,9 +178,4 @@ export class Ledger<TStep> {
   #clearing({ view }: Entry): StatusPatch {
     return view.mapped ? (this.#stage.controller.options.commands?.clear(view.resource) ?? {}) : { command: undefined };
   }
-}
-
-/** etcd's refusal of a large object reaches us as a 500. */
-function isRefusal(error: unknown): boolean {
-  return hasStatus(error, 400, 413, 422) || (hasStatus(error, 500) && /too large|larger than max/.test(error.message));
 }

@@ -1,6 +1,6 @@
 import { createRequire } from "node:module";
 import type { Counter, Gauge, Histogram, Registry } from "prom-client";
-import type { Health } from "../core/standing.ts";
+import type { StateHealth } from "../core/health.ts";
 import type { Meter, Slots } from "./slots.ts";
 
 export type Queue = "passes" | "tasks";
@@ -8,7 +8,7 @@ export type Queue = "passes" | "tasks";
 /** One innermost active state of one object. */
 export interface Whereabouts {
   state: string;
-  health: Health;
+  health: StateHealth;
   /** When it was entered. */
   since: number;
 }
@@ -31,6 +31,7 @@ export interface Metrics {
   taskSeconds: Histogram<"controller" | "task" | "outcome">;
   taskFailures: Counter<"controller" | "task">;
   statusWrites: Counter<"controller">;
+  writeConflicts: Counter<"controller" | "target">;
   requests: Counter<"code" | "method" | "host">;
   requestSeconds: Histogram<"verb" | "host">;
   watchRestarts: Counter<"kind" | "reason">;
@@ -107,6 +108,12 @@ export async function createMetrics(): Promise<Metrics> {
     ),
     taskFailures: counter("kubactor_task_failures_total", "Attempts of a task that failed.", "controller", "task"),
     statusWrites: counter("kubactor_status_writes_total", "Writes of a resource's status.", "controller"),
+    writeConflicts: counter(
+      "kubactor_write_conflicts_total",
+      "Waits because another writer keeps undoing a checkpoint, a status or a child.",
+      "controller",
+      "target",
+    ),
     requests: counter("rest_client_requests_total", "Requests to the API server.", "code", "method", "host"),
     requestSeconds: histogram(
       "rest_client_request_duration_seconds",

@@ -1,48 +1,113 @@
+import { ensureCascadeMarker, isOrphaned, removeCascadeMarker } from "../kube/cascade-marker.ts";
 import { controllerOf, isUnreferenced, UNMARKED } from "../kube/ownership.ts";
-import { type KubeObject, keyOf, type ObjectName } from "../resource/object.ts";
+import { type KubeObject, keyOf, type Metadata, type ObjectName } from "../resource/object.ts";
 import { persevere } from "./persevere.ts";
-import type { Stage } from "./services.ts";
+import type { Services, Stage } from "./services.ts";
+import { Slots } from "./slots.ts";
 
-// The garbage collector knows nothing of a child whose owner is in another namespace, so the runtime stands in for it.
+const CONCURRENT_OWNERS = 4;
 
-/** Removes the children of owners that went while no controller was running. */
-export async function sweepOrphans(stage: Stage): Promise<void> {
-  const children = stage.dependents.owned.flatMap(({ objects }) => objects.list()).filter(isUnreferenced);
-  for (const child of children) {
-    const owner = stage.dependents.ownerOf(child);
-    if (owner && (stage.scope.namespaces?.includes(owner.namespace ?? "") ?? true)) await removeOrphansOf(stage, owner);
+type Setting = Services & Pick<Stage, "controller" | "primaries" | "dependents">;
+
+/**
+ * Stands in for the garbage collector, which knows nothing of a child outside its owner's namespace.
+ * Such children go with their owner, unless that was deleted with `--cascade=orphan`.
+ */
+export class CrossNamespaceChildren {
+  readonly #setting: Setting;
+  readonly #slots: Slots;
+  /** The UIDs of the owners that are known to have a cascade marker. */
+  readonly #marked: Set<string> = new Set();
+  /** By UID, the owners that are being deleted, and whether the finalizer `orphan` was seen on them. It goes before they do. */
+  readonly #deleting: Map<string, boolean> = new Map();
+
+  constructor(setting: Setting) {
+    this.#setting = setting;
+    this.#slots = new Slots(CONCURRENT_OWNERS, setting.environment.clock);
   }
-}
 
-/** Removes such children of one owner, if it is really gone. */
-export function removeOrphansOf(stage: Stage, owner: ObjectName): Promise<void> {
-  const { controller, primaries, store, stopped: signal } = stage;
-  return forChildrenOf(stage, owner, async (children) => {
+  /** Must have resolved before an owner gets such a child. */
+  async ensureMarker(metadata: Metadata, signal: AbortSignal): Promise<void> {
+    // During a deletion, the marker is the evidence and must stay as it is.
+    if (metadata.deletionTimestamp || this.#marked.has(metadata.uid)) return;
+    const { controller, store } = this.#setting;
+    await ensureCascadeMarker(
+      store.client,
+      { controller: controller.name, kind: controller.resource, metadata },
+      signal,
+    );
+    this.#marked.add(metadata.uid);
+  }
+
+  /** Sees to the owners that went while no controller was running, in the namespaces that `isServed` admits. */
+  sweep(isServed: (namespace: string | undefined) => boolean): void {
+    const { dependents, primaries, stopped } = this.#setting;
+    const children = dependents.owned.flatMap(({ objects }) => objects.list()).filter(isUnreferenced);
+    const owners = children.flatMap((child) => dependents.ownerOf(child) ?? []);
+    for (const owner of new Map(owners.map((one) => [keyOf(one), one])).values()) {
+      if (!isServed(owner.namespace)) continue;
+      void this.#retry(owner, async () => {
+        const cached = primaries.objects.get(owner);
+        await (cached ? this.ensureMarker(cached.metadata, stopped) : this.#collect(owner, false));
+      });
+    }
+  }
+
+  /** Returns what the owner's clean-up must wait for, if anything. It would take children that are to stay for its own. */
+  ownerDeleting({ metadata }: KubeObject): Promise<void> | undefined {
+    const { controller, store, stopped } = this.#setting;
+    const isOrphaning = metadata.finalizers?.includes("orphan") === true;
+    const wasOrphaning = this.#deleting.get(metadata.uid);
+    if (wasOrphaning || (wasOrphaning === false && !isOrphaning)) return undefined;
+    this.#deleting.set(metadata.uid, isOrphaning);
+    if (this.#childrenOf(metadata).length === 0) return undefined;
+    return this.#retry(metadata, async () => {
+      if (!isOrphaning && !(await isOrphaned(store.client, controller.name, metadata, stopped))) return;
+      this.#deleting.set(metadata.uid, true);
+      this.#marked.add(metadata.uid);
+      await this.#disown(metadata);
+    });
+  }
+
+  /** The owner has left the cache, and its tasks have settled. */
+  async ownerGone(metadata: Metadata): Promise<void> {
+    const isOrphaning = this.#deleting.get(metadata.uid) === true;
+    const hasMarker = this.#marked.delete(metadata.uid);
+    this.#deleting.delete(metadata.uid);
+    if (this.#childrenOf(metadata).length === 0 && !(isOrphaning && hasMarker)) return;
+    await this.#retry(metadata, () => this.#collect(metadata, isOrphaning));
+  }
+
+  async #collect(owner: ObjectName, isOrphaning: boolean): Promise<void> {
+    const { controller, primaries, store, stopped: signal } = this.#setting;
     // An owner can be missing from the cache because it does not match, or because the watch is behind.
     if (primaries.objects.get(owner) ?? (await store.client.get(controller.resource, owner, signal))) return;
-    for (const child of children) await store.delete(child, child.metadata, { signal });
-  });
-}
+    if (isOrphaning || (await isOrphaned(store.client, controller.name, owner, signal))) {
+      await this.#disown(owner);
+      await removeCascadeMarker(store.client, controller.name, owner, signal);
+    } else {
+      for (const child of this.#childrenOf(owner)) await store.delete(child, child.metadata, { signal });
+    }
+  }
 
-/** Lets such children outlive their owner, as `kubectl delete --cascade=orphan` asks. */
-export function disown(stage: Stage, owner: ObjectName): Promise<void> {
-  const request = { method: "PATCH", patch: "merge", body: { metadata: UNMARKED } } as const;
-  return forChildrenOf(stage, owner, async (children) => {
-    for (const child of children) await stage.store.write(child, child.metadata, request, { signal: stage.stopped });
-  });
-}
+  async #disown(owner: ObjectName): Promise<void> {
+    const { store, stopped: signal } = this.#setting;
+    const request = { method: "PATCH", patch: "merge", body: { metadata: UNMARKED } } as const;
+    for (const child of this.#childrenOf(owner)) await store.write(child, child.metadata, request, { signal });
+  }
 
-function forChildrenOf(
-  stage: Stage,
-  owner: ObjectName,
-  action: (children: KubeObject[]) => Promise<void>,
-): Promise<void> {
-  const { controller, dependents } = stage;
-  const failure = `Cannot see to the children of ${controller.resource.kind} ${keyOf(owner)}`;
-  return persevere(stage, stage.stopped, `orphans ${controller.name}`, failure, async () => {
-    const children = dependents.owned
+  #childrenOf(owner: ObjectName): KubeObject[] {
+    return this.#setting.dependents.owned
       .flatMap(({ objects }) => objects.indexed(keyOf(owner)))
       .filter((child) => isUnreferenced(child) && !controllerOf(child));
-    if (children.length > 0) await action(children);
-  });
+  }
+
+  /** An owner holds a slot only during an attempt, so one that keeps failing keeps no other waiting. */
+  #retry(owner: ObjectName, action: () => Promise<void>): Promise<void> {
+    const { controller, stopped } = this.#setting;
+    const failure = `Cannot see to the children of ${controller.resource.kind} ${keyOf(owner)}`;
+    const attempt = (): Promise<void> =>
+      new Promise((resolve, reject) => this.#slots.push("change", () => action().then(resolve, reject)));
+    return persevere(this.#setting, stopped, `orphans ${controller.name}`, failure, attempt);
+  }
 }

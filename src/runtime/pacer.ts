@@ -1,7 +1,7 @@
 import type { Logger } from "pino";
 import type { Subscription } from "rxjs";
-import { ApiError, explain, hasStatus, NoAnswer } from "../kube/errors.ts";
-import { after, backoff } from "../kube/time.ts";
+import { ApiError, explain, findRetryAfter, hasStatus, NoAnswer } from "../kube/errors.ts";
+import { after, atTime, backoff } from "../kube/time.ts";
 import { UNREACHABLE } from "./notices.ts";
 import { isPruning } from "./room.ts";
 import type { Stage } from "./services.ts";
@@ -47,14 +47,14 @@ export class Pacer {
     if (!this.#busy && !this.#backingOff) this.#stage.passes.push(lane, () => this.#turn());
   }
 
-  /** Replaces the deadline at which a pass is requested. */
+  /** Replaces the deadline, on the wall clock, at which a pass is requested. */
   requestAt(deadline: number | undefined): void {
-    const { clock } = this.#stage.environment;
+    const { clock, wallTime } = this.#stage.environment;
     this.#timer?.unsubscribe();
     this.#timer =
       deadline === undefined || this.#stopped
         ? undefined
-        : after(clock, deadline - clock.now(), () => this.request("change"));
+        : atTime(clock, wallTime, deadline, () => this.request("change"));
   }
 
   /** Resolves once all that has woken the actor so far has been through a pass. Later wakes are not waited for, so it cannot starve. */
@@ -106,14 +106,13 @@ export class Pacer {
     }
     this.#backingOff = true;
     this.#timer?.unsubscribe();
-    this.#timer = after(
-      environment.clock,
-      backoff(this.#failures, environment.timing.retry, environment.random),
-      () => {
-        this.#backingOff = false;
-        this.#requeue();
-      },
-    );
+    // A conflict says that the object is busy, not that the server is unwell, so its delay stays short.
+    const failures = hasStatus(error, 409) ? Math.min(this.#failures, FREE_RETRIES) : this.#failures;
+    const delay = findRetryAfter(error) + backoff(failures, environment.timing.retry, environment.random);
+    this.#timer = after(environment.clock, delay, () => {
+      this.#backingOff = false;
+      this.#requeue();
+    });
   }
 
   #passEnded(): Promise<void> {

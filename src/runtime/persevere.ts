@@ -1,4 +1,4 @@
-import { explain } from "../kube/errors.ts";
+import { explain, findRetryAfter } from "../kube/errors.ts";
 import { backoff, sleep } from "../kube/time.ts";
 import type { Services } from "./services.ts";
 
@@ -16,7 +16,7 @@ export async function persevere(
     } catch (error) {
       if (signal.aborted) return;
       notices.trouble(topic, `${failure}: ${explain(error)}`);
-      await sleep(clock, backoff(attempt, timing.retry, random), signal).catch(() => {});
+      await sleep(clock, findRetryAfter(error) + backoff(attempt, timing.retry, random), signal).catch(() => {});
     }
   }
 }

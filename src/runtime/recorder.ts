@@ -36,7 +36,8 @@ export class Recorder {
 
   /** A repeat raises the count of the first. What exceeds the object's allowance is dropped. */
   record(controller: string, about: KubeObject, event: EventDraft): void {
-    const now = this.#client.api.environment.clock.now();
+    const { clock, wallTime } = this.#client.api.environment;
+    const [now, at] = [clock.now(), new Date(wallTime()).toISOString()];
     const account = this.#accounts.get(about.metadata.uid) ?? { wholeAt: now, sent: new Map() };
     if (this.#waiting >= CAPACITY || account.wholeAt - now > (BURST - 1) * REFILL_INTERVAL) return;
     account.wholeAt = Math.max(account.wholeAt, now) + REFILL_INTERVAL;
@@ -44,7 +45,7 @@ export class Recorder {
 
     this.#waiting++;
     this.#queue = this.#queue
-      .then(() => this.#send(controller, about, event, account, new Date(now).toISOString()))
+      .then(() => this.#send(controller, about, event, account, at))
       .catch((error: unknown) => {
         if (!this.#signal.aborted) this.#notices.trouble("events", `Cannot record Events: ${explain(error)}`);
       })

@@ -1,4 +1,5 @@
 import type { Compiled } from "../core/controller.ts";
+import { CONTROLLER_REVISION } from "../kube/cascade-marker.ts";
 import { Lease } from "../resource/built-in.ts";
 import type { Right } from "../resource/right.ts";
 import { EVENT } from "./recorder.ts";
@@ -21,6 +22,11 @@ export function rightsOf(controller: Compiled): Right[] {
         verbs: [...READ, "create", "patch", "delete"],
       }),
     ),
+    // Any child may be put outside its owner's namespace, and the owner then needs a cascade marker.
+    {
+      resource: CONTROLLER_REVISION,
+      verbs: owns.length > 0 && resource.location?.namespaced !== false ? ["get", "create", "patch", "delete"] : [],
+    },
     ...watches.map(
       ({ resource: watched, namespace, name }): Right => ({
         resource: watched,
@@ -54,7 +60,7 @@ export function senderRights({ resource, commands, durable }: Compiled): Right[]
 
 function statusVerbs({ resource, options, durable }: Compiled): Right["verbs"] {
   if (options.checkpoint === "auto") return ["update", "patch"];
-  if (durable) return [options.trim ? "patch" : "update"];
+  if (durable) return options.trim ? ["patch"] : ["update", "patch"];
   const projects = !resource.builtIn || options.status !== undefined || options.projection !== undefined;
   return projects && !options.metadataOnly ? ["patch"] : [];
 }

@@ -2,7 +2,7 @@ import { FORMAT } from "../core/checkpoint.ts";
 import type { Compiled } from "../core/controller.ts";
 import { statusOf } from "../core/observe.ts";
 import type { Cached } from "../kube/cache.ts";
-import { hasStatus } from "../kube/errors.ts";
+import { hasStatus, isRefusal } from "../kube/errors.ts";
 import { isRecord, type KubeObject } from "../resource/object.ts";
 import { persevere } from "./persevere.ts";
 import type { Services } from "./services.ts";
@@ -97,8 +97,8 @@ export class Room {
       if (isPruning(error)) {
         return noRoom("prunes status.machine", "give status.machine x-kubernetes-preserve-unknown-fields: true");
       }
-      // The server gets to conflicts and validation only after it has found every field known.
-      if (hasStatus(error, 409, 422)) return true;
+      // The server gets to conflicts, admission and validation only after it has found every field known.
+      if (hasStatus(error, 409) || (isRefusal(error) && error.status !== 413)) return true;
       if (!hasStatus(error, 404)) throw error;
       if (await store.refresh(resource, object.metadata, signal)) {
         return noRoom("has no status subresource", "add subresources: { status: {} }");

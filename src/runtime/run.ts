@@ -3,10 +3,12 @@ import type { Subscription } from "rxjs";
 import { isFragile, type Task } from "../core/chart.ts";
 import type { TaskRecord } from "../core/checkpoint.ts";
 import type { Outcome, Report } from "../core/report.ts";
+import { findRetryAfter } from "../kube/errors.ts";
 import { after, backoff } from "../kube/time.ts";
 import { Interrupted, messageOf, Superseded, TerminalError } from "../resource/errors.ts";
 import type { Kube } from "../resource/kube.ts";
 import type { KubeObject } from "../resource/object.ts";
+import type { Redactor } from "../resource/redactor.ts";
 import type { TaskArgs } from "../resource/task.ts";
 import { Attempt, type AttemptOutcome } from "./attempt.ts";
 import type { Stage } from "./services.ts";
@@ -15,6 +17,7 @@ import type { Lane } from "./slots.ts";
 /** What a run needs of its actor. */
 export interface RunHost {
   readonly stage: Stage;
+  readonly secrets: Redactor;
   /** Resolves to whether an attempt may begin now. If not, the actor will call `proceed` again when it may. */
   mayStart(): Promise<boolean>;
   /** Keeps successors waiting until an aborted attempt has settled. Resolves then, or at the limit. */
@@ -28,7 +31,9 @@ export interface RunHost {
   hasHeldChange(): boolean;
   /** Throws what the author's `input` throws. */
   inputOf(task: Task): unknown;
-  kube(signal: AbortSignal): Kube;
+  kube(task: Task, signal: AbortSignal): Kube;
+  /** Code that an attempt left behind has thrown after that attempt was over. */
+  uncaught(error: unknown, task: Task): void;
   logger(bindings: object): Logger;
 }
 
@@ -63,6 +68,8 @@ export class Run {
   #phase: Phase;
   #failures: number;
   #failedAt: number = -Infinity;
+  /** The milliseconds that the API server asked for with the last failure. */
+  #retryAfter: number = 0;
   /** Since the last attempt began. */
   #nudge: Nudge | undefined;
 
@@ -82,6 +89,11 @@ export class Run {
 
   get isOver(): boolean {
     return this.#phase.is === "over";
+  }
+
+  /** Whether the resource or a dependent has changed since its last attempt began, so that another might end otherwise. */
+  get isOutdated(): boolean {
+    return this.#nudge !== undefined;
   }
 
   /** Moves on after a step that left the run in the checkpoint. While `suspended`, nothing starts and only tasks go on. */
@@ -127,7 +139,8 @@ export class Run {
     const longest = { resource: 0, dependent: timing.taskRetry[0] * NUDGED_WAIT, none: Infinity }[
       this.#nudge ?? "none"
     ];
-    const left = this.#failedAt + Math.min(longest, backoff(this.#failures, timing.taskRetry, random)) - clock.now();
+    const delay = Math.max(this.#retryAfter, Math.min(longest, backoff(this.#failures, timing.taskRetry, random)));
+    const left = this.#failedAt + delay - clock.now();
     return left > 0 ? { is: "failed", timer: this.#readyIn(left) } : { is: "ready" };
   }
 
@@ -159,11 +172,15 @@ export class Run {
       return release();
     }
     const { controller, workOf } = this.#host.stage;
-    const attempt = new Attempt(
+    const attempt: Attempt = new Attempt(
       workOf?.(controller, this.task, this.#host.object()) ?? this.task.work,
       (signal) => this.#argsFor(signal),
       prepared.input,
       (outcome) => this.#hear(outcome),
+      (error) => {
+        if (this.#phase.is === "running" && this.#phase.attempt === attempt) this.#hear({ type: "failed", error });
+        else this.#host.uncaught(error, this.task);
+      },
     );
     this.#phase = {
       is: "running",
@@ -212,7 +229,8 @@ export class Run {
     return timeout === Infinity ? undefined : after(clock, timeout, timedOut);
   }
 
-  #hear(outcome: AttemptOutcome): void {
+  #hear(given: AttemptOutcome): void {
+    const outcome = given.type === "failed" ? { ...given, error: this.#host.secrets.redact(given.error) } : given;
     const { task, runId } = this;
     const { environment, metrics, controller } = this.#host.stage;
     const now = environment.clock.now();
@@ -223,6 +241,7 @@ export class Run {
     if (outcome.type === "failed") {
       this.#failures++;
       this.#failedAt = now;
+      this.#retryAfter = findRetryAfter(outcome.error);
       metrics?.taskFailures.inc({ controller: controller.name, task: task.id });
       const log = this.#host.logger({ task: task.name, runId });
       log.warn(`The task ${task.name} failed: ${messageOf(outcome.error)}`);
@@ -250,8 +269,9 @@ export class Run {
         log ??= host.logger({ task: task.name, runId });
         return log;
       },
-      kube: host.kube(signal),
+      kube: host.kube(task, signal),
       signal,
+      secrets: host.secrets,
       runId,
       resumed: this.#resumed,
     };

@@ -1,33 +1,39 @@
 import type { Logger } from "pino";
-import { filter, Subscription, switchMap, take, takeUntil } from "rxjs";
 import { inputOf } from "../core/advance.ts";
 import type { Task } from "../core/chart.ts";
 import type { Checkpoint, TaskRecord } from "../core/checkpoint.ts";
-import { observe, type View } from "../core/observe.ts";
+import type { View } from "../core/observe.ts";
 import type { Report } from "../core/report.ts";
-import type { Cached, CacheSpec } from "../kube/cache.ts";
-import { syncedOrFailed } from "../kube/store.ts";
+import type { Cached } from "../kube/cache.ts";
+import { isSecret } from "../kube/secrets.ts";
 import { after } from "../kube/time.ts";
-import type { Change, Kube } from "../resource/kube.ts";
+import type { Kube } from "../resource/kube.ts";
 import type { KubeObject } from "../resource/object.ts";
+import type { Redactor } from "../resource/redactor.ts";
 import type { Observed } from "../resource/resource.ts";
-import { selectorText } from "../resource/selector.ts";
-import { follow } from "./dependents.ts";
 import type { Inbox } from "./inbox.ts";
 import { type Nudge, Run, type RunHost } from "./run.ts";
 import type { Stage } from "./services.ts";
 import type { Lane } from "./slots.ts";
 import { createKube } from "./task-kube.ts";
+import { TaskWatches, type WatchCall } from "./task-watches.ts";
+import type { WriteConflicts } from "./write-conflicts.ts";
 
 /** What the runs need of their actor. */
 export interface RunsOwner {
   readonly inbox: Inbox;
+  readonly secrets: Redactor;
+  readonly conflicts: WriteConflicts;
   readonly lane: Lane;
   readonly isNew: boolean;
   /** Its checkpoint may be out of date, because a write is in doubt. */
   readonly isUnsure: boolean;
   /** The latest version of the object. */
   object(): KubeObject;
+  /** What that means to the controller, with the last valid spec in place of an invalid one. */
+  view(): View;
+  uncaught(error: unknown, task: Task): void;
+  taskSucceeded(task: Task): void;
   /** Resolves once the actor has dealt with all that had happened when this was called. */
   caughtUp(): Promise<void>;
   wake(lane: Lane): void;
@@ -48,14 +54,18 @@ export class Runs implements RunHost {
   outrun: { taken: string | undefined } | undefined;
   readonly #owner: RunsOwner;
   #runs: Run[] = [];
-  #last: { checkpoint: Checkpoint; view: View; suspended: boolean } | undefined;
+  #last: { checkpoint: Checkpoint; suspended: boolean } | undefined;
   /** Resolves when every aborted attempt so far has settled. */
   #draining: Promise<unknown> | undefined;
-  #asked: { caches: Map<string, Cached>; lifetime: Subscription } | undefined;
+  #watches: TaskWatches | undefined;
 
   constructor(stage: Stage, owner: RunsOwner) {
     this.stage = stage;
     this.#owner = owner;
+  }
+
+  get secrets(): Redactor {
+    return this.#owner.secrets;
   }
 
   get isWorking(): boolean {
@@ -68,14 +78,16 @@ export class Runs implements RunHost {
 
   /** The part of the context that is never stored. */
   observed(resource: KubeObject): Observed<KubeObject> {
-    const dependents = this.stage.dependents.viewFor(resource.metadata, () => this.#asked?.caches.values() ?? []);
-    return { resource, dependents, now: this.stage.environment.clock.now() };
+    const { secrets } = this;
+    if (isSecret(resource)) secrets.addSecret(resource);
+    const asked = (): Iterable<Cached> => this.#watches?.caches ?? [];
+    const dependents = this.stage.dependents.viewFor(resource.metadata, asked, secrets);
+    return { resource, dependents, now: this.stage.environment.wallTime() };
   }
 
   /** Stops the runs that the checkpoint no longer has, and starts its new ones. `inherited` holds those found in status. */
   sync(
     checkpoint: Checkpoint,
-    view: View,
     step: { suspended: boolean; nudge: Nudge | undefined; inherited: readonly string[] },
   ): void {
     const awaited = Object.entries(checkpoint.tasks).filter(([, { done }]) => !done);
@@ -91,7 +103,8 @@ export class Runs implements RunHost {
     this.reports = this.reports.filter(({ runId }) => this.#runs.some((run) => run.runId === runId));
 
     // A resting actor keeps none of this.
-    this.#last = awaited.length > 0 ? { checkpoint, view: this.#usable(view), suspended: step.suspended } : undefined;
+    this.#last = awaited.length > 0 ? { checkpoint, suspended: step.suspended } : undefined;
+    if (awaited.length === 0 && !this.isDraining) this.secrets.forgetOldest();
     for (const run of this.#runs) {
       run.proceed(checkpoint.tasks[run.task.id] as TaskRecord, {
         ...step,
@@ -108,6 +121,19 @@ export class Runs implements RunHost {
     this.reports = this.reports.filter((report) => !taken.has(report));
   }
 
+  /**
+   * Drops the results that stall the machine, if the resource or a dependent has changed since their tasks began.
+   * Those tasks then run again, as they would after a restart. Returns whether there were any.
+   */
+  dropOutdated(stalling: readonly Report[]): boolean {
+    const outdated = stalling.filter(({ runId }) => this.#runs.some((run) => run.runId === runId && run.isOutdated));
+    const isOutdated = ({ runId }: { runId: string }): boolean => outdated.some((report) => report.runId === runId);
+    if (outdated.length === 0) return false;
+    for (const run of this.#runs.filter(isOutdated)) run.end("The resource or a dependent has changed.");
+    this.reports = this.reports.filter((report) => !isOutdated(report));
+    return true;
+  }
+
   /** Aborts every run and forgets what they reported. */
   endAll(reason: string): void {
     for (const run of this.#runs.splice(0)) run.end(reason);
@@ -116,7 +142,7 @@ export class Runs implements RunHost {
 
   async close(reason: string): Promise<void> {
     this.endAll(reason);
-    this.#asked?.lifetime.unsubscribe();
+    this.#watches?.closeAll();
     await this.#drained();
   }
 
@@ -124,7 +150,7 @@ export class Runs implements RunHost {
     // Whatever happened during the write, or the wait for a slot, is offered to the state before its task starts.
     await this.#owner.caughtUp();
     const { lease, stopping } = this.stage;
-    if (lease?.isOver() || stopping.aborted) return false;
+    if (lease?.isOver() || stopping.aborted || this.#owner.conflicts.waitingFor) return false;
     return this.#last?.suspended === false && !this.#owner.isUnsure && !this.isDraining;
   }
 
@@ -158,6 +184,7 @@ export class Runs implements RunHost {
 
   report(report: Report): boolean {
     if ((report.type === "event" || report.type === "snapshot") && this.reports.length >= REPORT_LIMIT) return false;
+    if (report.type === "done") this.#owner.taskSucceeded(report.task);
     this.reports.push(report);
     this.wake();
     return true;
@@ -169,10 +196,11 @@ export class Runs implements RunHost {
 
   resource(): KubeObject {
     const { controller } = this.stage;
-    const { resource, fingerprint } = this.#usable(observe(controller, this.#owner.object()));
+    const { resource, fingerprint } = this.#owner.view();
     const taken = this.#last?.checkpoint.observed;
     // A generation never returns to an earlier one.
     if (controller.options.fingerprint && fingerprint !== taken) this.outrun = { taken };
+    if (isSecret(resource)) this.secrets.addSecret(resource);
     return resource;
   }
 
@@ -181,7 +209,7 @@ export class Runs implements RunHost {
   }
 
   hasHeldChange(): boolean {
-    return this.#last?.checkpoint.observed !== observe(this.stage.controller, this.#owner.object()).fingerprint;
+    return this.#last?.checkpoint.observed !== this.#owner.view().fingerprint;
   }
 
   inputOf(task: Task): unknown {
@@ -189,8 +217,8 @@ export class Runs implements RunHost {
     return observed && this.#last ? inputOf(task, this.#last.checkpoint, observed) : task.input;
   }
 
-  kube(signal: AbortSignal): Kube {
-    const { controller, dependents } = this.stage;
+  kube(task: Task, signal: AbortSignal): Kube {
+    const { controller, dependents, crossNamespace } = this.stage;
     const resource = this.#owner.object();
     return createKube(this.stage, {
       ...this.#owner.inbox.writer(signal),
@@ -198,9 +226,12 @@ export class Runs implements RunHost {
       kind: controller.resource,
       resource,
       metadata: resource.metadata,
+      secrets: this.secrets,
       isNew: this.#owner.isNew,
       cacheOf: (kind) => dependents.cacheOf(kind),
-      watch: (spec, wakes) => syncedOrFailed(this.#watch(spec, wakes)),
+      rewrites: this.#owner.conflicts,
+      ensureCascadeMarker: () => crossNamespace.ensureMarker(this.#owner.object().metadata, signal),
+      watch: (call) => this.#watch({ ...call, task: task.name, attempt: signal }),
     });
   }
 
@@ -208,31 +239,16 @@ export class Runs implements RunHost {
     return this.#owner.logger(bindings);
   }
 
-  /** A task keeps the last resource that fitted the schema. */
-  #usable(view: View): View {
-    return view.invalid && !view.deleting ? (this.#last?.view ?? view) : view;
+  uncaught(error: unknown, task: Task): void {
+    this.#owner.uncaught(error, task);
   }
 
-  #watch(spec: CacheSpec, wakes: (change: Change<KubeObject>) => boolean): Cached {
-    const { kind, namespace, name, selector, metadataOnly } = spec;
-    const key = JSON.stringify([kind.apiVersion, kind.kind, namespace, name, selectorText(selector), metadataOnly]);
-    this.#asked ??= { caches: new Map(), lifetime: new Subscription() };
-    const { caches, lifetime } = this.#asked;
-    const known = caches.get(key);
-    if (known) return known;
-    const cache = follow(this.stage, spec, lifetime, (change) => {
-      if (wakes(change)) this.#owner.inbox.receive({ change, raises: true });
+  #watch(call: WatchCall): Promise<void> {
+    this.#watches ??= new TaskWatches(this.stage.store, {
+      changed: (change) => this.#owner.inbox.receive({ change, raises: true }),
+      recovered: () => this.#owner.suspectDependents(),
     });
-    caches.set(key, cache);
-    // The task may carry on after a failure, and what comes and goes before the first list is never reported.
-    const synced = cache.synced.pipe(filter(Boolean), take(1));
-    const recovered = cache.failures.pipe(
-      takeUntil(synced),
-      take(1),
-      switchMap(() => synced),
-    );
-    lifetime.add(recovered.subscribe(() => this.#owner.suspectDependents()));
-    return cache;
+    return this.#watches.add(call);
   }
 
   async #drained(): Promise<void> {

@@ -1,5 +1,6 @@
 import { setMaxListeners } from "node:events";
 import type { Logger } from "pino";
+import { Subscription } from "rxjs";
 import { type Controller, compiledOf } from "../core/controller.ts";
 import { Accounts } from "../kube/accounts.ts";
 import type { Cache } from "../kube/cache.ts";
@@ -10,6 +11,7 @@ import { type Environment, orAbort, realEnvironment, sleep } from "../kube/time.
 import type { Metrics } from "./metrics.ts";
 import { Notices } from "./notices.ts";
 import { Recorder } from "./recorder.ts";
+import { RoleProtection } from "./role-protection.ts";
 import type { Scope } from "./scope.ts";
 import type { Services, Tenure } from "./services.ts";
 import { Supervisor } from "./supervisor.ts";
@@ -23,6 +25,8 @@ export interface RuntimeOptions {
   scope?: Scope;
   /** With one, the caches are kept warm and no actor starts until it has begun. */
   lease?: Tenure | undefined;
+  /** The names of the Roles and RoleBindings that give the process its rights in the namespaces of its `scope`. */
+  protectedRoles?: readonly string[] | undefined;
   /** The command that installs the controllers' CRDs, for the message about a missing one. */
   installHint?: string;
   /** Hears of every step, also those that are never stored. It must not throw. */
@@ -81,6 +85,13 @@ export function startRuntime(controllers: readonly Controller[], options: Runtim
     stopped: stopped.signal,
   };
   const supervisors = controllers.map((controller) => new Supervisor(compiledOf(controller), services));
+  const lifetime = new Subscription();
+  stopped.signal.addEventListener("abort", () => lifetime.unsubscribe());
+  const cleaning = controllers.map(compiledOf).filter(({ chart }) => chart.handlesDeletion);
+  const { protectedRoles: names = [] } = options;
+  const protections = (names.length > 0 && cleaning.length > 0 ? (services.scope.namespaces ?? []) : []).map(
+    (namespace) => new RoleProtection(services, { namespace, names, controllers: cleaning }, lifetime),
+  );
   const unsynced = new Set(controllers.map(({ name }) => name));
   const unlessStopping = (error: unknown): void => {
     if (!stopping.signal.aborted) throw error;
@@ -88,10 +99,12 @@ export function startRuntime(controllers: readonly Controller[], options: Runtim
   const syncs = supervisors.map((supervisor, index) =>
     supervisor.sync().finally(() => unsynced.delete(controllers[index]?.name ?? "")),
   );
-  const starts = syncs.map(async (synced) => {
+  const starts = syncs.map(async (synced, index) => {
     const begin = await synced;
     if (lease) await orAbort(lease.begun, stopping.signal);
-    begin();
+    const primaries = begin();
+    const controller = cleaning.find(({ name }) => name === controllers[index]?.name);
+    if (controller) for (const protection of protections) protection.begin(controller, primaries);
   });
   const abortTasks = (reason: string): Promise<unknown> =>
     Promise.all(supervisors.map((supervisor) => supervisor.stop(reason)));
@@ -107,7 +120,7 @@ export function startRuntime(controllers: readonly Controller[], options: Runtim
     measure: () =>
       metrics?.take(
         supervisors.map((supervisor) => supervisor.census()),
-        clock.now(),
+        environment.wallTime(),
       ),
     async stop(grace) {
       stopping.abort();

@@ -12,7 +12,9 @@ import type { Work } from "../resource/task.ts";
 import type { DependentCaches } from "./dependents.ts";
 import type { Metrics } from "./metrics.ts";
 import type { Notices } from "./notices.ts";
+import type { CrossNamespaceChildren } from "./orphans.ts";
 import type { Recorder } from "./recorder.ts";
+import type { RepeatCounter } from "./repeat-counter.ts";
 import type { Room } from "./room.ts";
 import type { Scope } from "./scope.ts";
 import type { Slots } from "./slots.ts";
@@ -60,6 +62,8 @@ export interface Stage extends Services {
   primaries: Cached;
   dependents: DependentCaches;
   room: Room;
+  crossNamespace: CrossNamespaceChildren;
+  repeats: RepeatCounter;
   /** A pass makes one request at a time, so these also limit the controller's writes. */
   passes: Slots;
   tasks: Slots;

@@ -1,19 +1,20 @@
-import { Subscription } from "rxjs";
+import { merge, Subscription } from "rxjs";
 import type { Compiled } from "../core/controller.ts";
-import { observe, statusOf } from "../core/observe.ts";
-import type { Cached, CacheSpec } from "../kube/cache.ts";
+import { statusOf } from "../core/observe.ts";
+import { type Tree, treeOf } from "../core/outline/tree.ts";
+import { outlineOf } from "../core/outline.ts";
+import type { Cached } from "../kube/cache.ts";
 import { whenSynced } from "../kube/store.ts";
 import { orAbort } from "../kube/time.ts";
 import type { Change } from "../resource/kube.ts";
 import { type KubeObject, keyOf } from "../resource/object.ts";
-import { allOf } from "../resource/selector.ts";
 import { Actor } from "./actor.ts";
-import { cacheSpecOf } from "./cache-spec.ts";
 import { DependentCaches, follow } from "./dependents.ts";
 import type { Census, Queue } from "./metrics.ts";
-import { disown, removeOrphansOf, sweepOrphans } from "./orphans.ts";
+import { CrossNamespaceChildren } from "./orphans.ts";
+import { RepeatCounter } from "./repeat-counter.ts";
 import { Room } from "./room.ts";
-import { type Scope, sharesOf } from "./scope.ts";
+import { primarySpec } from "./selection.ts";
 import type { Services, Stage } from "./services.ts";
 import { type Lane, Slots } from "./slots.ts";
 
@@ -29,8 +30,8 @@ export class Supervisor {
   readonly #actors: Map<string, Actor> = new Map();
   /** By name, the stopped actors whose tasks have yet to settle. */
   readonly #leaving: Map<string, Promise<void>> = new Map();
-  /** The UIDs of objects whose deletion spares their children. The finalizer that says so is gone before they are. */
-  readonly #orphaning: Set<string> = new Set();
+  /** Made when the metrics are first read. */
+  #tree: Tree | undefined;
   /** Set once the caches have synced. */
   #stage: Stage | undefined;
 
@@ -40,8 +41,11 @@ export class Supervisor {
     this.#services = { ...services, log: services.log.child({ controller: controller.name }) };
   }
 
-  /** Resolves once every cache has synced, to the function that sets the actors going. Rejects if shutdown comes first. */
-  async sync(): Promise<() => void> {
+  /**
+   * Resolves once every cache has synced, to the function that sets the actors going and returns the cache of their objects.
+   * Rejects if shutdown comes first.
+   */
+  async sync(): Promise<() => Cached> {
     const controller = this.#controller;
     const services = this.#services;
     const { stopping, store } = services;
@@ -59,16 +63,23 @@ export class Supervisor {
       this.#lifetime,
       (key, news) => this.#actors.get(key)?.inbox.receive(news),
     );
-    await orAbort(Promise.all([primaries, ...dependents.owned, ...dependents.watched].map(whenSynced)), stopping);
+    const caches = [primaries, ...dependents.owned, ...dependents.watched];
+    const listings = merge(...caches.map((cache) => cache.listings));
+    this.#lifetime.add(listings.subscribe(() => this.#stage && this.#serveListed(this.#stage)));
+    await orAbort(Promise.all(caches.map(whenSynced)), stopping);
 
-    return () => this.#begin(primaries, dependents);
+    return () => {
+      this.#begin(primaries, dependents);
+      return primaries;
+    };
   }
 
   /** Empty on a standby, so that sums over processes count each object once. */
   census(): Census {
     const { name, resource } = this.#controller;
     const { passes, tasks } = this.#stage ?? {};
-    const objects = [...this.#actors.values()].flatMap((actor) => actor.whereabouts());
+    const tree = (this.#tree ??= treeOf(outlineOf(this.#controller)));
+    const objects = [...this.#actors.values()].flatMap((actor) => actor.whereabouts(tree));
     return { controller: name, kind: resource.kind, objects, passes, tasks };
   }
 
@@ -95,14 +106,35 @@ export class Supervisor {
       primaries,
       dependents,
       room: new Room(controller, primaries, services),
+      crossNamespace: new CrossNamespaceChildren({ ...services, controller, primaries, dependents }),
+      repeats: new RepeatCounter(environment.clock),
       passes: slots(CONCURRENT_PASSES, "passes"),
       tasks: slots(controller.options.concurrency ?? CONCURRENT_TASKS, "tasks"),
     };
     this.#stage = stage;
-    const objects = primaries.objects.list();
-    for (const object of objects) this.#serve(stage, object, looksSettled(controller, object) ? "recheck" : "change");
-    log.info({ objects: objects.length }, `Watching ${controller.resource.kind}.`);
-    void sweepOrphans(stage);
+    const objects = this.#serveListed(stage);
+    log.info({ objects }, `Watching ${controller.resource.kind}.`);
+  }
+
+  /** Whether all the caches know a namespace. Until then its objects are not served, and the others are. */
+  #isListed({ primaries, dependents }: Stage, namespace: string | undefined): boolean {
+    return [primaries, ...dependents.owned, ...dependents.watched].every((cache) => cache.hasListed(namespace));
+  }
+
+  /** Gives an actor to each object that lacks one. Returns how many objects there are. */
+  #serveListed(stage: Stage): number {
+    const objects = stage.primaries.objects.list();
+    for (const object of objects) {
+      const actor = this.#actors.get(keyOf(object.metadata));
+      // It may depend on objects in the namespace that has just been listed.
+      if (actor) actor.suspectDependents();
+      else this.#serve(stage, object, looksSettled(this.#controller, object) ? "recheck" : "change");
+    }
+    const { namespaces } = stage.scope;
+    stage.crossNamespace.sweep(
+      (namespace) => (namespaces?.includes(namespace ?? "") ?? true) && this.#isListed(stage, namespace),
+    );
+    return objects.length;
   }
 
   #changed({ current, object }: Change<KubeObject>): void {
@@ -111,46 +143,25 @@ export class Supervisor {
     if (current) return this.#serve(stage, current, "change");
     const { metadata } = object;
     const key = keyOf(metadata);
-    const orphaning = this.#orphaning.delete(metadata.uid);
     const leaving = this.#actors.get(key)?.stop("The resource is gone.") ?? Promise.resolve();
     this.#actors.delete(key);
     this.#leaving.set(key, leaving);
     void leaving.then(() => {
       if (this.#leaving.get(key) === leaving) this.#leaving.delete(key);
-      return orphaning ? disown(stage, metadata) : removeOrphansOf(stage, metadata);
+      return stage.crossNamespace.ownerGone(metadata);
     });
   }
 
   #serve(stage: Stage, object: KubeObject, lane: Lane): void {
-    const { uid, finalizers, deletionTimestamp } = object.metadata;
     const key = keyOf(object.metadata);
-    const actor = this.#actors.get(key) ?? new Actor(stage, object, this.#leaving.get(key));
+    let actor = this.#actors.get(key);
+    if (!actor && !this.#isListed(stage, object.metadata.namespace)) return;
+    actor ??= new Actor(stage, object, this.#leaving.get(key));
     this.#actors.set(key, actor);
-    if (deletionTimestamp && finalizers?.includes("orphan") && !this.#orphaning.has(uid)) {
-      this.#orphaning.add(uid);
-      // As the garbage collector does for the other children. The machine's clean-up would still take these for its own.
-      actor.waitFor(disown(stage, object.metadata));
-    }
+    const disowning = object.metadata.deletionTimestamp && stage.crossNamespace.ownerDeleting(object);
+    if (disowning) actor.waitFor(disowning);
     actor.update(object, lane);
   }
-}
-
-function primarySpec(controller: Compiled, { notices, scope }: Services): CacheSpec & Pick<Scope, "namespaces"> {
-  const { resource, options, chart, finalizer } = controller;
-  const { trim, ...spec } = cacheSpecOf(resource, { metadataOnly: options.metadataOnly, trim: options.trim }, notices);
-  // An object may stop matching while no controller runs. If it has our finalizer it must still be found,
-  // so a controller with clean-up applies its selector itself.
-  const narrowsItself = options.filter !== undefined || (options.selector !== undefined && chart.handlesDeletion);
-  const matters = (object: KubeObject): boolean =>
-    object.metadata.finalizers?.includes(finalizer) === true || observe(controller, object).matches;
-  return {
-    ...spec,
-    namespaces: scope.namespaces,
-    selector: allOf(scope.selector, chart.handlesDeletion ? undefined : options.selector),
-    share: sharesOf(scope.shard).resource,
-    filter: narrowsItself ? matters : undefined,
-    trim: trim && ((object) => Object.assign({}, trim(object), { status: statusOf(object) })),
-  };
 }
 
 /** A guess that only decides what is served first after a start. */

@@ -1,19 +1,31 @@
-import type { CacheSpec } from "../kube/cache.ts";
 import { Children, type Parent } from "../kube/children.ts";
 import type { Query } from "../kube/client.ts";
 import { isOurs } from "../kube/ownership.ts";
+import { isSecret } from "../kube/secrets.ts";
 import { orAbort } from "../kube/time.ts";
 import { Unowned } from "../kube/unowned.ts";
 import type { Change, Kube, ListOptions, WatchOptions } from "../resource/kube.ts";
-import { type Draft, type Kind, type KubeObject, nameIn, sameKind, type UnknownObject } from "../resource/object.ts";
+import {
+  type Draft,
+  type Kind,
+  type KubeObject,
+  nameIn,
+  requireWhole,
+  sameKind,
+  type UnknownObject,
+} from "../resource/object.ts";
+import type { Redactor } from "../resource/redactor.ts";
 import { selectorText } from "../resource/selector.ts";
 import { cacheSpecOf, guarded, readable } from "./cache-spec.ts";
 import type { Stage } from "./services.ts";
+import type { WatchCall } from "./task-watches.ts";
 
 export interface Caller extends Parent {
   resource: KubeObject;
+  /** Is told of each Secret that the task reads or writes. */
+  secrets: Redactor;
   /** Resolves once the cache has synced. */
-  watch(spec: CacheSpec, wakes: (change: Change<KubeObject>) => boolean): Promise<void>;
+  watch(call: Pick<WatchCall, "spec" | "concerns" | "wakes">): Promise<void>;
 }
 
 /** The `kube` of one attempt of a task. What it returns is the task's own to change. */
@@ -21,8 +33,14 @@ export function createKube({ store, accounts, recorder, notices, controller }: S
   const { signal } = caller;
   const children = new Children(store, caller);
   const unowned = new Unowned(store, children, caller);
-  const copyOf = <T extends KubeObject>(kind: Kind<T>, object: KubeObject): T =>
-    readable(kind, Object.isFrozen(object) ? structuredClone(object) : object);
+  const noteSecret = (kind: Kind, content: unknown): Draft<UnknownObject> => {
+    if (isSecret(kind)) caller.secrets.addSecret(content);
+    return content as Draft<UnknownObject>;
+  };
+  const copyOf = <T extends KubeObject>(kind: Kind<T>, object: KubeObject): T => {
+    noteSecret(kind, object);
+    return readable(kind, Object.isFrozen(object) ? structuredClone(object) : object);
+  };
   const queryOf = async (kind: Kind, { namespace, selector }: ListOptions): Promise<Query> => {
     selectorText(selector);
     const place = await children.place(kind, "", namespace);
@@ -38,23 +56,23 @@ export function createKube({ store, accounts, recorder, notices, controller }: S
   return {
     async get(kind, name, namespace) {
       const found = await store.get(kind, await children.place(kind, name, namespace), signal);
-      return found && copyOf(kind, found);
+      return found && copyOf(kind, requireWhole(found));
     },
     async list(kind, options = {}) {
       return (await store.list(await queryOf(kind, options), signal)).map((object) => copyOf(kind, object));
     },
     async apply(kind, draft, options = {}) {
       checkDeclared(kind);
-      return copyOf(kind, await children.apply(kind, draft as Draft<UnknownObject>, options));
+      return copyOf(kind, await children.apply(kind, noteSecret(kind, draft), options));
     },
     isOurs: async (object) => isOurs(object, caller),
     async create(kind, draft) {
       checkDeclared(kind);
-      return copyOf(kind, await children.create(kind, draft as Draft<UnknownObject>));
+      return copyOf(kind, await children.create(kind, noteSecret(kind, draft)));
     },
     async patch(kind, name, body, namespace) {
       const place = await children.place(kind, name, namespace);
-      return copyOf(kind, await children.write(kind, place, { method: "PATCH", patch: "merge", body }));
+      return copyOf(kind, await children.patch(kind, place, noteSecret(kind, body)));
     },
     async delete(kind, name, namespace, options) {
       return children.delete(kind, await children.place(kind, name, namespace), options?.foreground);
@@ -67,15 +85,16 @@ export function createKube({ store, accounts, recorder, notices, controller }: S
       );
     },
     async watch(kind, given = {}) {
-      const { name, concerns = () => true, ...options } = given as WatchOptions<KubeObject>;
+      const { name, concerns, ...options } = given as WatchOptions<KubeObject>;
       const spec = { ...cacheSpecOf(kind, options, notices), ...(await queryOf(kind, options)), name };
       const wakes = (change: Change<KubeObject>): boolean =>
-        guarded(notices, "concerns", change.object, () => concerns(change), true);
-      await orAbort(caller.watch({ ...spec, given: { filter: options.filter, trim: options.trim } }, wakes), signal);
+        guarded(notices, "concerns", change.object, () => (concerns ? concerns(change) : true), true);
+      const functions = { filter: options.filter, trim: options.trim };
+      await orAbort(caller.watch({ spec: { ...spec, given: functions }, concerns, wakes }), signal);
     },
     unowned: {
-      apply: async (kind, draft) => copyOf(kind, await unowned.apply(kind, draft as Draft<UnknownObject>)),
-      create: async (kind, draft) => copyOf(kind, await unowned.create(kind, draft as Draft<UnknownObject>)),
+      apply: async (kind, draft) => copyOf(kind, await unowned.apply(kind, noteSecret(kind, draft))),
+      create: async (kind, draft) => copyOf(kind, await unowned.create(kind, noteSecret(kind, draft))),
       delete: async (kind, name, namespace) => unowned.delete(kind, await children.place(kind, name, namespace)),
     },
     async as(serviceAccount) {
@@ -83,11 +102,11 @@ export function createKube({ store, accounts, recorder, notices, controller }: S
       await accounts.admit(account, signal);
       return {
         read: async (kind, name) =>
-          copyOf(kind, await accounts.read(account, kind, await children.place(kind, name), signal)),
+          copyOf(kind, requireWhole(await accounts.read(account, kind, await children.place(kind, name), signal))),
       };
     },
     event(event) {
-      recorder.record(caller.controller, caller.resource, event);
+      recorder.record(caller.controller, caller.resource, caller.secrets.redact(event));
     },
   };
 }

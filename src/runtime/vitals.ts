@@ -1,16 +1,17 @@
 import type { SchedulerLike } from "rxjs";
 import type { Exchange } from "../kube/api.ts";
 import type { Query } from "../kube/client.ts";
-import { explain, hasStatus, NoAnswer } from "../kube/errors.ts";
+import { explain, findMissingRight, hasStatus, NoAnswer } from "../kube/errors.ts";
 import type { WatchEvent } from "../kube/watch.ts";
 import type { AnyResource } from "../resource/resource.ts";
 import type { Metrics } from "./metrics.ts";
 import { type Notices, UNREACHABLE } from "./notices.ts";
 
-/** The authorizer's words. A quota, a webhook or a namespace that is ending also answer 403, but lack no right. */
-const MISSING_RIGHT = /cannot \w+ resource "[^"]+" in API group "[^"]*".*|is attempting to grant RBAC permissions[^]*/;
 /** A right is forgotten if nothing has wanted it for twice the longest backoff. */
 const WANTED_FOR = 600_000;
+
+const RESTORED =
+  "The API server has gone back to an earlier version, as after a restore from a backup. Listing all objects again.";
 
 interface Setting {
   notices: Notices;
@@ -46,7 +47,7 @@ export class Vitals {
     const { metrics, clock, host } = this.#setting;
     metrics?.requests.inc({ code: status ?? "<error>", method, host });
     metrics?.requestSeconds.observe({ verb: method, host }, seconds);
-    const fault = status === 403 ? MISSING_RIGHT.exec(refusal?.message ?? "")?.[0].replaceAll("\n", " ") : undefined;
+    const fault = findMissingRight(refusal);
     if (fault) this.#rights.set(`${method} ${collectionOf(path)}`, { fault, at: clock.now() });
     else if (this.#rights.size > 0 && status && status < 500) this.#rights.delete(`${method} ${collectionOf(path)}`);
   }
@@ -59,6 +60,7 @@ export class Vitals {
     const watch = this.#watches.get(query) ?? { hasListed: false };
     this.#watches.set(query, watch);
     if (event.type === "listing" && watch.hasListed) metrics?.watchRestarts.inc({ kind: kind.kind, reason: "relist" });
+    if (event.type === "restored") notices.trouble("restored", RESTORED);
     if (event.type === "synced") watch.hasListed = true;
     if (event.type === "watching") {
       watch.fault = undefined;

@@ -1,7 +1,8 @@
+import { cp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { resolve } from "node:path";
 import { type Binaries, findBinaries } from "./binaries.ts";
-import { layOut } from "./layout.ts";
+import { ETCD_SOCKETS, layOut } from "./layout.ts";
 import { untilReady } from "./readiness.ts";
 import { describeLog, type SupervisedProcess, supervise } from "./supervised-process.ts";
 import { makeTempFolder } from "./temp-folder.ts";
@@ -31,6 +32,8 @@ export interface ControlPlane {
   readonly exited: Promise<Error>;
   /** Kills the API server, as a crash would, and resolves when a new one serves the same data on the same port. */
   restartApiServer(): Promise<void>;
+  /** Copies etcd's data. The result stops etcd and the API server, and starts them again on that copy. */
+  backUp(): Promise<() => Promise<void>>;
   /** Kills the programs and removes their data. Safe to call twice. */
   stop(): Promise<void>;
 }
@@ -109,7 +112,7 @@ async function launch(binaries: Binaries, signal: AbortSignal, env: NodeJS.Proce
       return program;
     };
 
-    run(binaries.etcd, layout.args.etcd);
+    let etcd = run(binaries.etcd, layout.args.etcd);
     let apiServer = Promise.resolve(await startApiServer(signal));
     if (binaries.controllerManager) run(binaries.controllerManager, layout.args.controllerManager);
 
@@ -125,6 +128,24 @@ async function launch(binaries: Binaries, signal: AbortSignal, env: NodeJS.Proce
         // Chained, so that overlapping restarts do not fight over the port.
         apiServer = apiServer.then((old) => old.stop()).then(() => startApiServer());
         await apiServer;
+      },
+      async backUp(): Promise<() => Promise<void>> {
+        const copy = `${layout.etcdData}-backup`;
+        const whileStopped = async (from: string, to: string): Promise<void> => {
+          apiServer = apiServer.then(async (old) => {
+            await old.stop();
+            await etcd.stop();
+            for (const old of [to, ...ETCD_SOCKETS]) {
+              await rm(resolve(folder.path, old), { recursive: true, force: true });
+            }
+            await cp(from, to, { recursive: true });
+            etcd = run(binaries.etcd, layout.args.etcd);
+            return startApiServer();
+          });
+          await apiServer;
+        };
+        await whileStopped(layout.etcdData, copy);
+        return () => whileStopped(copy, layout.etcdData);
       },
       stop,
     };

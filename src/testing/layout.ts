@@ -1,13 +1,15 @@
 import { generateKeyPair, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { writeFile } from "node:fs/promises";
-import { type AddressInfo, createServer, type Server } from "node:net";
+import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { stringify } from "yaml";
 
 const HOST = "127.0.0.1";
 const NAME = "kubactor";
+/** The files in the folder on which etcd listens for clients and for peers. One that was killed leaves them behind. */
+export const ETCD_SOCKETS: readonly string[] = ["etcd:2379", "etcd:2380"];
 
 /** The addresses, credentials and command lines of one control plane. */
 export interface Layout {
@@ -16,18 +18,21 @@ export interface Layout {
   /** Appears once the API server has started, which writes it. */
   readonly caFile: string;
   readonly kubeconfig: string;
+  readonly etcdData: string;
   readonly args: Readonly<Record<"etcd" | "apiServer" | "controllerManager", string[]>>;
 }
 
-/** Picks free loopback ports, and writes fresh credentials into `folder`. */
+/** Picks a free loopback port, and writes fresh credentials into `folder`, in which the programs must be run. */
 export async function layOut(folder: string): Promise<Layout> {
-  const [apiPort, etcdPort, peerPort] = await freePorts(3);
+  const apiPort = await findFreePort();
   const server = `https://${HOST}:${apiPort}`;
-  const etcd = `http://${HOST}:${etcdPort}`;
-  const peer = `http://${HOST}:${peerPort}`;
+  // etcd asks nobody who they are, so it listens on sockets in the folder, which only this user can enter. It wants a
+  // socket's name to look like `host:port`. The names are relative, since a socket's path has room for only 100 bytes.
+  const [etcd, peer] = ETCD_SOCKETS.map((name) => `unix://${name}`);
   const token = randomBytes(32).toString("hex");
   const caFile = join(folder, "apiserver.crt");
   const kubeconfig = join(folder, "kubeconfig");
+  const etcdData = join(folder, "etcd");
   const tokenFile = join(folder, "tokens.csv");
   const signingKey = join(folder, "service-account.key");
 
@@ -38,7 +43,7 @@ export async function layOut(folder: string): Promise<Layout> {
 
   const args = {
     etcd: [
-      `--data-dir=${join(folder, "etcd")}`,
+      `--data-dir=${etcdData}`,
       `--listen-client-urls=${etcd}`,
       `--advertise-client-urls=${etcd}`,
       `--listen-peer-urls=${peer}`,
@@ -70,7 +75,7 @@ export async function layOut(folder: string): Promise<Layout> {
       "--secure-port=0",
     ],
   };
-  return { server, token, caFile, kubeconfig, args };
+  return { server, token, caFile, kubeconfig, etcdData, args };
 }
 
 function kubeconfigText(server: string, caFile: string, token: string): string {
@@ -85,13 +90,10 @@ function kubeconfigText(server: string, caFile: string, token: string): string {
   return stringify(config, { version: "1.1" });
 }
 
-/** Holds every port until all are chosen, so that they differ. */
-async function freePorts(count: number): Promise<number[]> {
-  const servers: Server[] = Array.from({ length: count }, () => createServer().listen(0, HOST));
-  try {
-    await Promise.all(servers.map((server) => once(server, "listening")));
-    return servers.map((server) => (server.address() as AddressInfo).port);
-  } finally {
-    await Promise.all(servers.map((server) => new Promise((resolve) => server.close(resolve))));
-  }
+async function findFreePort(): Promise<number> {
+  const server = createServer().listen(0, HOST);
+  await once(server, "listening");
+  const { port } = server.address() as AddressInfo;
+  await new Promise((resolve) => server.close(resolve));
+  return port;
 }

@@ -51,7 +51,12 @@ export class Simulator extends Verbs implements Simulation {
     { patience = PATIENCE, crds: further }: ClusterOptions,
   ) {
     const clock = new VirtualClock(START);
-    const environment = { ...realEnvironment(), clock: clock.scheduler(), newId: countedIds("server") };
+    const environment = {
+      ...realEnvironment(),
+      clock: clock.scheduler(),
+      wallTime: () => clock.now(),
+      newId: countedIds("server"),
+    };
     const server = new MemoryServer(environment);
     const installed = new Set<Crd>();
     const ground = {
@@ -59,6 +64,7 @@ export class Simulator extends Verbs implements Simulation {
       client: new Client(server.connect(), environment),
       // A closed wire drops its watches at their next event, which spares each run their errors.
       connect: () => ({ ...server.connect(), close: () => {} }),
+      backUp: () => server.backUp(),
       install(crds: readonly Crd[]): void {
         for (const crd of crds) if (!installed.has(crd)) server.install(crd);
         for (const crd of crds) installed.add(crd);

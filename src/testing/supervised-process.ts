@@ -27,7 +27,7 @@ exec "$@" 3<&-
 const TAIL_LINES = 15;
 
 /**
- * Starts a program that cannot outlive this process, with its output in a log in `folder`.
+ * Starts a program that cannot outlive this process, in `folder` and with its output in a log there.
  * It runs in a session of its own, so Ctrl-C in the terminal does not reach it.
  */
 export function supervise(path: string, args: string[], folder: string, env: NodeJS.ProcessEnv): SupervisedProcess {
@@ -35,6 +35,7 @@ export function supervise(path: string, args: string[], folder: string, env: Nod
   // A file, not a pipe: a full pipe would stall the program whenever this process blocks or sits in a debugger.
   const log = openSync(logFile(path, folder), "w");
   const child = spawn("/bin/sh", ["-c", WATCHDOG, name, path, ...args], {
+    cwd: folder,
     env,
     detached: true,
     stdio: ["pipe", log, log],

@@ -31,26 +31,29 @@ describe("bad input", () => {
     expect(conditionOf(await world.untilPhase(Widget, "bad", "Ready"), "Stalled")).toBeUndefined();
   });
 
-  test("an object whose spec no longer fits is still cleaned up, with the spec unparsed", async () => {
+  test.for([
+    ["the last valid spec", false, 1],
+    ["the spec unparsed, after a restart", true, 13],
+  ] as const)("an object whose spec no longer fits is still cleaned up, with %s", async ([, restarts, size]) => {
     const world = await createWorld();
     let spec: unknown;
-    await world.start(
-      guarded(
-        () => {},
-        ({ resource }) => void (spec = resource.spec),
-      ),
+    const controller = guarded(
+      () => {},
+      ({ resource }) => void (spec = resource.spec),
     );
+    const first = await world.start(controller);
     await world.create(Widget, "a");
     await world.untilPhase(Widget, "a", "Ready");
     await world.patch(Widget, "a", { spec: { size: 13 } });
     await world.untilCondition(Widget, "a", "Stalled");
+    if (restarts) await first.stop().then(() => world.start(controller));
     expect(await world.command(Widget, "a", "Go")).toMatchObject({
       outcome: "refused",
       reason: expect.stringContaining("is unlucky"),
     });
     await world.delete(Widget, "a");
     await world.untilGone(Widget, "a");
-    expect(spec).toEqual({ size: 13 });
+    expect(spec).toEqual({ size });
   });
 
   test.for([
@@ -87,10 +90,13 @@ describe("bad input", () => {
         reason: "InvalidContext",
         message: expect.stringContaining(message),
       });
+      // An edit may have removed the cause, so the task runs once more.
       await world.patch(Widget, "a", { spec: { size: 2 } });
+      await expect.poll(() => runs).toBe(2);
+      await world.untilCondition(Widget, "a", "Stalled", { reason: "InvalidContext", observedGeneration: 2 });
       await world.lull();
       expect((await world.get(Widget, "a")).status.machine).toEqual({ ...good, writeId: expect.any(String) });
-      expect(runs).toBe(1);
+      expect(runs).toBe(2);
       await world.delete(Widget, "a");
       await world.untilGone(Widget, "a");
     },
@@ -314,8 +320,9 @@ describe("deletion", () => {
     ["selector", { selector: { matchLabels: { managed: "yes" } } }],
     ["filter", { filter: ({ metadata }: any) => metadata.labels?.managed === "yes" }],
   ] as const)(
-    "an object that stops matching the %s is treated as deleted, also while no controller runs",
-    async ([, narrowing]) => {
+    "with cleanUpUnmatched, an object that stops matching the %s is treated as deleted, also while no controller runs",
+    async ([, given]) => {
+      const narrowing = { ...given, cleanUpUnmatched: true };
       const world = await createWorld();
       const ran: string[] = [];
       const label = (managed: string) => world.patch(Widget, "a", { metadata: { labels: { managed } } });

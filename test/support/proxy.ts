@@ -22,6 +22,8 @@ export interface Exchange extends Seen {
   /** Sends the request to the real server, and answers only when `gate` resolves. */
   delayAnswer(gate: () => Promise<unknown>): Promise<void>;
   answer(status: number, headers?: Record<string, string>): void;
+  /** Accepts a watch, and ends it with no event. */
+  answerEmpty(): void;
   cut(): void;
 }
 
@@ -79,6 +81,7 @@ export async function startProxy(upstream: { server: string; caFile: string }) {
         const status = { kind: "Status", code, message: `injected ${code}` };
         response.writeHead(code, { "content-type": "application/json", ...extra }).end(JSON.stringify(status));
       },
+      answerEmpty: () => void response.writeHead(200).end(),
       cut: () => response.destroy(),
     };
     const rule = rules.find(({ matches, left }) => left > 0 && matches(seen));

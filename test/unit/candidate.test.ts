@@ -13,11 +13,11 @@ const { signal } = new AbortController();
 function election() {
   const server = new MemoryServer(realEnvironment());
   const time = { now: 0 };
+  const environment = realEnvironment();
   const candidate = (identity: string, index: number, count: number, connection: Connection = server.connect()) =>
     new Candidate(
       { id: "test", namespace: "default", shard: { index, count }, identity, controllers: [], leaseDuration: 15_000 },
-      new Client(connection, realEnvironment()),
-      () => time.now,
+      new Client(connection, { ...environment, clock: { ...environment.clock, now: () => time.now } }),
     );
   return { server, time, candidate };
 }

@@ -78,9 +78,10 @@ describe("a running control plane", () => {
     expect((await call({ ...plane, token: "" }, "GET", CONFIG_MAPS)).status).toBe(403);
   });
 
-  it("listens on 127.0.0.1 only", () => {
+  it("has one port, on 127.0.0.1, and keeps the sockets of etcd in its private folder", () => {
     const addresses = processesOf(folder).flatMap(({ pid }) => listeningAddresses(pid));
-    expect(addresses).toEqual(["127.0.0.1", "127.0.0.1", "127.0.0.1"]);
+    expect(addresses).toEqual(["127.0.0.1"]);
+    expect(["etcd:2379", "etcd:2380"].map((name) => statSync(join(folder, name)).isSocket())).toEqual([true, true]);
   });
 
   it("deletes a dependent with its owner exactly if it says that it collects garbage", async () => {

@@ -10,7 +10,11 @@ const page = (resourceVersion: string, more?: string) =>
 const failure = (status: number) => throwError(() => new ApiError(status, "", "refused"));
 
 /** Runs a watch for an hour of virtual time. Each request gets the next of the answers, and silence after the last. */
-function play(answers: (wait: (time: number) => Observable<never>) => Observable<any>[], random = () => 1) {
+function play(
+  answers: (wait: (time: number) => Observable<never>) => Observable<any>[],
+  random = () => 1,
+  reached = "99",
+) {
   const clock = new VirtualTimeScheduler(undefined, 3_600_000);
   const queue = answers((time) => timer(time, clock).pipe(ignoreElements()));
   const requests: [number, string][] = [];
@@ -18,6 +22,7 @@ function play(answers: (wait: (time: number) => Observable<never>) => Observable
   const next = (request: string) => (requests.push([clock.now(), request]), queue.shift() ?? NEVER);
   const source: Source = {
     page: (token = "") => next(`list ${token}`.trim()),
+    version: () => of(reached),
     follow: (version) => next(`watch ${version}`),
   };
   let ended = false;
@@ -44,6 +49,7 @@ test("it resumes from the last event or bookmark, whether the watch ended or bro
     page("5"),
     of({ type: "changed", object: object("6") }),
     concat(
+      WATCHING,
       of({ type: "bookmark", object: object("9") }),
       throwError(() => new NoAnswer()),
     ),
@@ -55,6 +61,38 @@ test.for([410, 504, 404])("it lists again after a %i", (status) => {
   const { asked, events } = play(() => [page("5"), failure(status), page("8")]);
   expect(asked).toEqual(["list", "watch 5", "list", "watch 8"]);
   expect(events.includes("failed")).toBe(status !== 410);
+});
+
+test("it lists again if the server has gone back before its version, as after a restore", () => {
+  const { asked, events } = play(() => [page("5"), WATCHING, page("3")], undefined, "3");
+  expect(asked).toEqual(["list", "watch 5", "list", "watch 3"]);
+  expect(events).toContain("restored");
+});
+
+test("it lists again after an outage, since a restored server may have passed its version by now", () => {
+  const { asked } = play(() => [page("5"), throwError(() => new NoAnswer()), page("8")]);
+  expect(asked).toEqual(["list", "watch 5", "list", "watch 8"]);
+});
+
+test("it waits for as long as a refusal asks, and then resumes", () => {
+  const busy = Object.assign(new ApiError(429, "", "busy"), { retryAfter: 30_000 });
+  expect(play(() => [page("5"), throwError(() => busy)]).requests.at(-1)).toEqual([30_250, "watch 5"]);
+});
+
+test.for([
+  [0, 9],
+  [1, 11],
+] as const)("with a chance of %i, it lists again after %i hours", ([chance, hours]) => {
+  const clock = new VirtualTimeScheduler(undefined, 12 * 3_600_000);
+  const lists: number[] = [];
+  const source: Source = {
+    page: () => (lists.push(Math.floor(clock.now() / 3_600_000)), page("5")),
+    version: () => of("5"),
+    follow: () => concat(WATCHING, timer(60_000, clock).pipe(ignoreElements())) as Observable<WatchEvent>,
+  };
+  watch(source, { ...realEnvironment(), clock, random: () => chance }).subscribe();
+  clock.flush();
+  expect(lists).toEqual([0, hours]);
 });
 
 test("a list that breaks half-way starts over", () => {

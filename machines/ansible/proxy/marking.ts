@@ -1,6 +1,5 @@
-import { randomUUID } from "node:crypto";
-import type { Connection, KubeObject, UnknownObject } from "kubactor";
-import { jsonIn, replaceBare } from "../json.ts";
+import { type Connection, type KubeObject, stringifyJson, type UnknownObject } from "kubactor";
+import { jsonIn } from "../json.ts";
 import { isRecord } from "../objects.ts";
 import { type Marks, marksFor, marksIn, missingMarks } from "../owner.ts";
 import type { Target } from "./target.ts";
@@ -72,12 +71,8 @@ export function isDryRun({ path }: Call): boolean {
 }
 
 function edited(call: Call, change: (draft: Record<string, unknown>) => object | false): Call {
-  if (!jsonIn(call.body)) return call;
-  // Kubernetes' integers have 64 bits, so long numbers go through as marked text.
-  const mark = randomUUID();
-  const draft = JSON.parse(replaceBare(call.body.toString(), /-?\d[\d.eE+-]{15,}/, (number) => `"${mark}${number}"`));
-  const text = JSON.stringify({ ...draft, ...change(draft) }).replace(new RegExp(`"${mark}([^"]+)"`, "g"), "$1");
-  return { ...call, body: Buffer.from(text) };
+  const draft = jsonIn(call.body);
+  return draft ? { ...call, body: Buffer.from(stringifyJson({ ...draft, ...change(draft) })) } : call;
 }
 
 async function lookUp(

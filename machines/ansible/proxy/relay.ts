@@ -1,7 +1,6 @@
-import type { Connection, KubeObject, UnknownObject } from "kubactor";
+import type { Connection, KubeObject, Redactor, UnknownObject } from "kubactor";
 import { jsonIn } from "../json.ts";
 import { isRecord } from "../objects.ts";
-import type { Secrets } from "../run/secrets.ts";
 import { isDryRun, keepingCheckpoint, marksToLeave, writeMarked } from "./marking.ts";
 import { type Target, Targets } from "./target.ts";
 import { type Answer, type Call, exchange, get, stream } from "./upstream.ts";
@@ -10,7 +9,7 @@ import type { Witness } from "./witness.ts";
 /** One run, as the proxy knows it. */
 export interface Guest {
   owner: KubeObject;
-  secrets: Secrets;
+  secrets: Redactor;
   witness?: Witness | undefined;
   /** Aborted when the run is over. Its token then stops working, and its requests are cut off. */
   signal: AbortSignal;
@@ -41,7 +40,7 @@ export class Relay {
     if (!target || isWatch || isOpaque) return stream(connection, given, isWatch || isOpaque);
 
     const isSecret = target.apiVersion === "v1" && target.kind === "Secret";
-    if (isSecret) secrets.addFrom(jsonIn(given.body));
+    if (isSecret) secrets.addSecret(jsonIn(given.body));
     const call = await keepingCheckpoint(connection, preferringJson(given), target);
     const marks = this.#addsOwners ? await marksToLeave(connection, call, target, owner) : {};
     const isMarked = Object.keys(marks).length > 0;
@@ -49,7 +48,7 @@ export class Relay {
     const answer = await (isMarked ? writeMarked(connection, call, target, marks) : exchange(connection, call));
 
     const result = answer.status < 300 ? jsonIn(answer.body) : undefined;
-    if (isSecret) secrets.addFrom(result);
+    if (isSecret) secrets.addSecret(result);
     if (result && witness && !isDryRun(call)) await tell(witness, call.method, target, result);
     return answer;
   }

@@ -1,6 +1,5 @@
 import type { Logger } from "pino";
 import { calls, failureIn, type JobEvent } from "./job-event.ts";
-import type { Secrets } from "./secrets.ts";
 
 /** `output` logs Ansible's own text in place of one line for each task. */
 export type LogStyle = "nothing" | "tasks" | "output" | "everything";
@@ -11,12 +10,11 @@ interface Line {
   fields?: object;
 }
 
-export function logEvent(event: JobEvent, style: LogStyle, log: Logger, secrets: Secrets): void {
+export function logEvent(event: JobEvent, style: LogStyle, log: Logger): void {
   const line = lineFor(event, style);
   if (!line) return;
   const { task: ansibleTask, role } = event.event_data;
-  const { message, fields } = secrets.hide({ ...line, fields: { ansibleTask, role, ...line.fields } });
-  log[line.level ?? "info"]({ jobEvent: event.event, ...fields }, message);
+  log[line.level ?? "info"]({ jobEvent: event.event, ansibleTask, role, ...line.fields }, line.message);
 }
 
 function lineFor(event: JobEvent, style: LogStyle): Line | undefined {

@@ -1,5 +1,6 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { basename, delimiter, dirname, join } from "node:path";
+import { stringifyJson } from "kubactor";
 import { packagePath } from "../package-path.ts";
 import type { Content } from "../watches/schema.ts";
 
@@ -32,7 +33,7 @@ export async function prepare(data: string, inputs: Inputs): Promise<Command> {
     ansible_remote_tmp: temporary,
   };
   const files = {
-    "env/extravars": JSON.stringify(inputs.vars),
+    "env/extravars": stringifyJson(inputs.vars),
     // Set here because a launcher such as pyenv's puts its own folder first on the runner's PATH.
     "env/envvars": JSON.stringify({ PATH: [packagePath("support/bin"), env.PATH].join(delimiter) }),
     "env/cmdline": inputs.arguments?.replace(/^'(.*)'$/s, "$1"),

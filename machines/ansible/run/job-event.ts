@@ -1,5 +1,5 @@
 import { stripVTControlCharacters } from "node:util";
-import type { KubeObject, TaskArgs } from "kubactor";
+import { type KubeObject, stringifyJson, type TaskArgs } from "kubactor";
 import { jsonIn, replaceBare } from "../json.ts";
 import { isRecord } from "../objects.ts";
 
@@ -47,6 +47,6 @@ export function calls({ event_data }: JobEvent, collection: string, module: stri
 
 /** Why a task failed, in Ansible's words. */
 export function failureIn({ event_data: { res } }: JobEvent): string {
-  const message = res?.msg ?? res?.censored;
-  return (typeof message === "string" ? message : JSON.stringify(message)) || "unknown playbook failure";
+  const message = res?.msg ?? res?.censored ?? "";
+  return (typeof message === "string" ? message : stringifyJson(message)) || "unknown playbook failure";
 }

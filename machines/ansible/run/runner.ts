@@ -15,10 +15,9 @@ import { type Inputs, prepare } from "./inputs.ts";
 import { type EventHandler, eventIn, type JobEvent } from "./job-event.ts";
 import { Leash } from "./leash.ts";
 import { execute } from "./process.ts";
-import { Secrets } from "./secrets.ts";
 import { Judge, type Verdict } from "./verdict.ts";
 
-export interface Order extends Pick<TaskArgs<UnknownObject>, "resource" | "runId" | "log" | "signal"> {
+export interface Order extends Pick<TaskArgs<UnknownObject>, "resource" | "runId" | "log" | "signal" | "secrets"> {
   settings: Settings;
   content: Content;
   /** Those of the watches file, which may hold Jinja. */
@@ -42,12 +41,10 @@ export async function startRunner(equipment: Equipment): Promise<Run> {
   const root = join(tmpdir(), `kubactor-ansible-${process.getuid?.()}`);
   await Leash.sweep(root);
   return async (order) => {
-    const { resource, settings, signal } = order;
+    const { resource, settings, signal, secrets } = order;
     const { name, namespace } = resource.metadata;
     const identity = JSON.stringify([equipment.server, settings.group, settings.kind, namespace, name]);
     const folder = join(root, createHash("sha256").update(identity).digest("hex").slice(0, 16));
-    const secrets = new Secrets();
-    if (resource.apiVersion === "v1" && resource.kind === "Secret") secrets.addFrom(resource);
 
     const { runTimeout } = equipment.options;
     const stop = new AbortController();
@@ -57,23 +54,23 @@ export async function startRunner(equipment: Equipment): Promise<Run> {
     };
     const timer = setTimeout(() => stop.abort(overdue), runTimeout);
     signal.addEventListener("abort", abort);
-    const verdict = await perform(order, equipment, { folder, secrets, stop }).catch(
+    const verdict = await perform(order, equipment, { folder, stop }).catch(
       (error: unknown): Verdict => ({ failure: `Unable to run reconciliation: ${messageOf(error)}` }),
     );
     clearTimeout(timer);
     signal.removeEventListener("abort", abort);
     signal.throwIfAborted();
     const { failure, ...rest }: Verdict = stop.signal.reason === overdue ? overdue : verdict;
-    return failure === undefined ? rest : { ...rest, failure: messageOf(secrets.hide(failure)) };
+    return failure === undefined ? rest : { ...rest, failure: messageOf(secrets.redact(failure)) };
   };
 }
 
 async function perform(
   order: Order,
   equipment: Equipment,
-  { folder, secrets, stop }: { folder: string; secrets: Secrets; stop: AbortController },
+  { folder, stop }: { folder: string; stop: AbortController },
 ): Promise<Verdict> {
-  const { resource, runId, log, witness } = order;
+  const { resource, runId, log, secrets, witness } = order;
   const { signal } = stop;
   const { style, ...inputs } = inputsOf(order, equipment);
   const stopped = once(signal, "abort");
@@ -81,11 +78,11 @@ async function perform(
   const hear = async (event: JobEvent | undefined): Promise<void> => {
     if (!event || signal.aborted) return;
     judge.hear(event);
-    logEvent(event, style, log, secrets);
+    logEvent(event, style, log);
     if (judge.early) stop.abort();
     for (const handler of equipment.handlers) {
       const handling = (async () => handler(event, { resource, runId, log, signal }))().catch((error: unknown) =>
-        log.error(`An event handler failed on ${event.event}: ${secrets.hide(messageOf(error))}`),
+        log.error(`An event handler failed on ${event.event}: ${messageOf(error)}`),
       );
       await Promise.race([handling, stopped]);
     }

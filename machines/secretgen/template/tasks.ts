@@ -25,8 +25,6 @@ type Reference = SecretTemplate["spec"]["inputResources"][number]["ref"];
 type Read = (reference: Reference, name: string) => Promise<KubeObject>;
 
 export const CONSENT = "secretgen.kubactor.dev/allow-templates";
-/** Shorter values turn up in any message by chance. */
-const SHORTEST_HIDDEN = 4;
 
 export function isSecret({ apiVersion, kind }: Pick<KubeObject, "apiVersion" | "kind">): boolean {
   return apiVersion === Secret.apiVersion && kind === Secret.kind;
@@ -36,14 +34,14 @@ export function isSecret({ apiVersion, kind }: Pick<KubeObject, "apiVersion" | "
 export function createTasks(needsConsent: boolean): Tasks {
   const render = SecretTemplate.task(
     async (args): Promise<Rendering> => {
-      const inputs: Record<string, KubeObject> = Object.create(null);
       try {
-        const { missing } = await renderWith(args, inputs, needsConsent);
-        return { missing: missing && withoutValues(missing, inputs) };
+        const { missing } = await renderWith(args, needsConsent);
+        // A value can get into this message as part of a name, and the message is stored in the context.
+        return { missing: args.secrets.redact(missing) };
       } catch (error) {
         // With an account, inputs are not watched, so only another attempt can find them changed.
         const isFinal = error instanceof TerminalError && !args.resource.spec.serviceAccountName;
-        throw new (isFinal ? TerminalError : Error)(withoutValues(messageOf(error), inputs));
+        throw new (isFinal ? TerminalError : Error)(messageOf(args.secrets.redact(error)));
       }
     },
     {
@@ -56,12 +54,7 @@ export function createTasks(needsConsent: boolean): Tasks {
   return { render };
 }
 
-/** Fills `inputs` as it goes, so that their values can be kept out of any message. */
-async function renderWith(
-  { resource, kube }: TaskArgs<SecretTemplate>,
-  inputs: Record<string, KubeObject>,
-  needsConsent: boolean,
-): Promise<Rendering> {
+async function renderWith({ resource, kube }: TaskArgs<SecretTemplate>, needsConsent: boolean): Promise<Rendering> {
   const { inputResources, serviceAccountName, template } = resource.spec;
   if (!template) throw new TerminalError("spec.template: must be given");
   if (!serviceAccountName && !inputResources.every(({ ref }) => isSecret(ref))) {
@@ -73,6 +66,7 @@ async function renderWith(
       )
     : secretReader(kube);
 
+  const inputs: Record<string, KubeObject> = Object.create(null);
   const budget = new Budget();
   for (const { name: alias, ref } of inputResources) {
     let name: string;
@@ -150,15 +144,4 @@ async function refuseRing(kube: Kube, own: string, inputs: Record<string, KubeOb
 
 function isName(text: string): boolean {
   return /^[a-z0-9][-.a-z0-9]{0,252}$/.test(text);
-}
-
-/** A value can get into a message as part of a name, a label or a type. */
-function withoutValues(message: string, inputs: Record<string, KubeObject>): string {
-  return Object.values(inputs)
-    .filter(isSecret)
-    .flatMap((secret: Secret) => Object.values(secret.data ?? {}).flatMap((value) => [value, decoded(value)]))
-    .flatMap((value) => [value, JSON.stringify(value).slice(1, -1)])
-    .filter((value) => value.length >= SHORTEST_HIDDEN)
-    .sort((a, b) => b.length - a.length)
-    .reduce((text, value) => text.replaceAll(value, "[hidden]"), message);
 }

@@ -20,7 +20,6 @@ export class Candidate {
   readonly name: string;
   readonly #candidacy: Candidacy;
   readonly #client: Client;
-  readonly #steady: () => number;
   /** When each Lease was first seen at its version. Clocks differ between machines, so no time in a Lease is believed. */
   #sightings: Map<string, number> = new Map();
   /** Ours as last written, unless a write's outcome is unknown. */
@@ -28,13 +27,11 @@ export class Candidate {
   /** The Lease of our name as last listed. */
   #listed: Lease | undefined;
 
-  /** `steady` is a clock that never jumps. */
-  constructor(candidacy: Candidacy, client: Client, steady: () => number) {
+  constructor(candidacy: Candidacy, client: Client) {
     const { id, shard } = candidacy;
     this.name = shard.count > 1 ? `${id}-${shard.index}-of-${shard.count}` : id;
     this.#candidacy = candidacy;
     this.#client = client;
-    this.#steady = steady;
   }
 
   /** Resolves to the Lease that stands in the way, or to `undefined` once ours is held and none does. */
@@ -94,7 +91,7 @@ export class Candidate {
 
   #isLive(lease: Lease): boolean {
     if (!lease.spec?.holderIdentity || this.#isOurs(lease)) return false;
-    const unchangedFor = this.#steady() - (this.#sightings.get(versionOf(lease)) ?? Infinity);
+    const unchangedFor = this.#client.api.environment.clock.now() - (this.#sightings.get(versionOf(lease)) ?? Infinity);
     return unchangedFor < (lease.spec.leaseDurationSeconds ?? 0) * 1000;
   }
 
@@ -109,7 +106,7 @@ export class Candidate {
     // The holder of a Lease that has been deleted acts until it finds that out.
     if (!own && this.#listed && this.#isLive(this.#listed)) leases.push(this.#listed);
     else this.#listed = own;
-    const now = this.#steady();
+    const now = this.#client.api.environment.clock.now();
     this.#sightings = new Map(leases.map(versionOf).map((version) => [version, this.#sightings.get(version) ?? now]));
     return leases;
   }
@@ -157,7 +154,7 @@ export class Candidate {
 
   /** A Lease's times must have six decimals. */
   #now(): string {
-    return new Date(this.#client.api.environment.clock.now()).toISOString().replace("Z", "000Z");
+    return new Date(this.#client.api.environment.wallTime()).toISOString().replace("Z", "000Z");
   }
 }
 

@@ -21,8 +21,6 @@ export interface ElectionOptions extends Candidacy {
 export interface Setting {
   connection: Connection;
   environment: Environment;
-  /** A clock that never jumps. */
-  steady: () => number;
   log: Logger;
   metrics: Metrics | undefined;
 }
@@ -41,8 +39,8 @@ export class Election implements Tenure {
   readonly #notices: Notices;
   readonly #lost: AbortController = new AbortController();
   readonly #ended: AbortController = new AbortController();
-  /** When the last successful write began, by both clocks: the steady one stands still while a machine sleeps. */
-  #renewed: { steady: number; wall: number } | undefined;
+  /** When the last successful write began, by both clocks: the monotonic one stands still while a machine sleeps. */
+  #renewed: { monotonic: number; wall: number } | undefined;
   #deadline: Subscription | undefined;
   #wasTaken: boolean = false;
   #begin: () => void = () => {};
@@ -56,7 +54,7 @@ export class Election implements Tenure {
     const direct: Connection = { ...connection, send: (request) => connection.send({ ...request, longLived: true }) };
     const timing = { ...environment.timing, request: options.renewDeadline / 2 };
     this.#client = new Client(direct, { ...environment, timing });
-    this.#candidate = new Candidate(options, this.#client, setting.steady);
+    this.#candidate = new Candidate(options, this.#client);
     this.#notices = new Notices(log, environment.clock);
     metrics?.leading.set({ name: this.#candidate.name }, 0);
     this.begun = new Promise((resolve) => (this.#begin = resolve));
@@ -147,11 +145,8 @@ export class Election implements Tenure {
 
   /** Runs requests that say whether the Lease is ours, and if so extends the tenure. Undefined if they failed. */
   async #attempt(requests: () => Promise<boolean>): Promise<boolean | undefined> {
-    const {
-      steady,
-      environment: { clock },
-    } = this.#setting;
-    const began = { steady: steady(), wall: clock.now() };
+    const { clock, wallTime } = this.#setting.environment;
+    const began = { monotonic: clock.now(), wall: wallTime() };
     try {
       const isOurs = await requests();
       this.#ended.signal.throwIfAborted();
@@ -176,13 +171,12 @@ export class Election implements Tenure {
     this.#deadline = after(this.#setting.environment.clock, this.#left(), () => this.isOver() || this.#watchDeadline());
   }
 
-  /** The milliseconds that remain of the tenure. */
+  /** The milliseconds that remain of the tenure, by the clock that has gone further. */
   #left(): number {
     if (!this.#renewed) return Infinity;
-    const { steady, environment } = this.#setting;
+    const { clock, wallTime } = this.#setting.environment;
     return (
-      this.#options.renewDeadline -
-      Math.max(steady() - this.#renewed.steady, environment.clock.now() - this.#renewed.wall)
+      this.#options.renewDeadline - Math.max(clock.now() - this.#renewed.monotonic, wallTime() - this.#renewed.wall)
     );
   }
 

@@ -2,7 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import { type OptionNames, refuseStrays } from "../../resource/options.ts";
 import { CLUSTER_OPTIONS, type Subject } from "../cluster.ts";
 import { rewrite } from "../rig/journal.ts";
-import type { Fault, FaultKind } from "../rig/faults.ts";
+import { type Fault, type FaultKind, OPTIONAL_FAULTS } from "../rig/faults.ts";
 import { Logs } from "../rig/logs.ts";
 import type { Simulation } from "../simulate.ts";
 import { differences } from "./end-state.ts";
@@ -12,6 +12,8 @@ import { type Experiment, listOf, runTrial, type Trial, type TrialOptions } from
 export interface ExploreOptions<TOutside = undefined> extends TrialOptions<TOutside> {
   /** The kinds of fault to leave out. */
   skip?: readonly FaultKind[];
+  /** The kinds of fault to add, which are left out by default. */
+  include?: readonly ("clock-step" | "restored-store")[];
   /** How many runs combine several faults, after those with one. 50 by default. */
   combined?: number;
   /** Chooses those runs. 1 by default. */
@@ -26,6 +28,7 @@ const OPTIONS: OptionNames<ExploreOptions> = {
   volatile: true,
   allow: true,
   skip: true,
+  include: true,
   combined: true,
   seed: true,
   replay: true,
@@ -42,7 +45,7 @@ export async function explore<TOutside = undefined>(
   scenario: (cluster: Simulation, outside: NoInfer<TOutside>) => Promise<unknown>,
   options: ExploreOptions<TOutside> = {},
 ): Promise<{ schedules: number }> {
-  const { skip = [], combined = 50, seed = 1, replay } = options;
+  const { skip = [], include = [], combined = 50, seed = 1, replay } = options;
   refuseStrays(options, OPTIONS, "explore");
   checkOptions(options);
   const experiment: Experiment<TOutside> = { subject, scenario, options, logs: new Logs() };
@@ -63,7 +66,8 @@ export async function explore<TOutside = undefined>(
     return { schedules: 1 };
   }
 
-  const allowed = (point: Fault): boolean => !skip.includes(kindOf(point));
+  const omitted = [...skip, ...OPTIONAL_FAULTS.filter((kind) => !include.some((wanted) => wanted === kind))];
+  const allowed = (point: Fault): boolean => !omitted.includes(kindOf(point));
   const singles = points.filter(allowed);
   if (singles.length === 0) {
     throw new Error("The scenario has no point where a fault could strike. Have it create an object.");
@@ -85,11 +89,13 @@ export async function explore<TOutside = undefined>(
 
 function checkOptions({
   skip = [],
+  include = [],
   combined = 0,
   seed = 0,
   replay = [],
 }: Omit<ExploreOptions, "outside" | "allow">): void {
   checkKinds(skip, "skip");
+  checkKinds(include, "include");
   const malformed = replay.find((fault) => !/@[1-9]\d*$/.test(fault));
   if (malformed) {
     throw new Error(

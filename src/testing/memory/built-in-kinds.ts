@@ -1,3 +1,4 @@
+import { CONTROLLER_REVISION } from "../../kube/cascade-marker.ts";
 import * as declared from "../../resource/built-in.ts";
 import { groupOf, type Kind } from "../../resource/object.ts";
 import { FIELDS } from "./built-in-shapes.ts";
@@ -120,5 +121,6 @@ export const CRDS: ServedKind = serve({
 export const BUILT_IN: readonly ServedKind[] = [
   ...Object.values<Kind>(declared).map((kind) => (kind === declared.Namespace ? NAMESPACES : serve(kind))),
   serve({ apiVersion: "v1", kind: "Event", location: { plural: "events", namespaced: true } }),
+  serve(CONTROLLER_REVISION),
   CRDS,
 ];

@@ -57,6 +57,7 @@ export const FIELDS: Record<string, Fields> = {
   Namespace: withStatus(),
   Node: withStatus({ podCIDRs: TEXT_SET }),
   PersistentVolume: withStatus(),
+  ControllerRevision: { data: ANY, revision: INTEGER },
   Deployment: withStatus(WORKLOAD),
   StatefulSet: withStatus(WORKLOAD),
   DaemonSet: withStatus(WORKLOAD),

@@ -19,6 +19,11 @@ export class Collector {
   constructor(backend: Backend) {
     this.#backend = backend;
     backend.storage.changes.subscribe((change) => this.#note(change));
+    backend.storage.restores.subscribe(() => {
+      this.#byUid.clear();
+      this.#dependents.clear();
+      for (const entry of backend.storage.all()) this.#note({ type: "ADDED", entry, previous: undefined });
+    });
   }
 
   /** Does all that follows from the changes so far. */
@@ -32,7 +37,7 @@ export class Collector {
     }
   }
 
-  #note({ type, entry, previous }: StoredChange): void {
+  #note({ type, entry, previous }: Omit<StoredChange, "revision">): void {
     const { storage } = this.#backend;
     const { uid, namespace, deletionTimestamp, ownerReferences = [] } = entry.object.metadata;
     for (const owner of previous?.object.metadata.ownerReferences ?? []) {

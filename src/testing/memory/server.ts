@@ -65,6 +65,13 @@ export class MemoryServer {
     this.#backend.storage.compact();
   }
 
+  /** Returns the function that takes the store back to how it is now, and ends the open watches. */
+  backUp(): () => void {
+    const { storage } = this.#backend;
+    const { revision } = storage;
+    return () => storage.restore(revision);
+  }
+
   #seed(kind: ServedKind, given: Crd["metadata"], spec: object | undefined): void {
     const { storage, clock, newId } = this.#backend;
     const old = storage.get(kind, given)?.object;

@@ -44,6 +44,7 @@ export function readAs(kind: ServedKind, entry: Entry): Entry {
 export class Storage {
   readonly #tables: Map<string, Map<string, Entry>> = new Map();
   readonly #changes: Subject<StoredChange> = new Subject();
+  readonly #restores: Subject<void> = new Subject();
   #history: StoredChange[] = [];
   // As in etcd, no object is ever at version 1. Applies rely on that to create without overwriting.
   #revision: number = 1;
@@ -54,6 +55,11 @@ export class Storage {
 
   get changes(): Observable<StoredChange> {
     return this.#changes;
+  }
+
+  /** Emits when the store has been taken back to an earlier revision. */
+  get restores(): Observable<void> {
+    return this.#restores;
   }
 
   get(kind: ServedKind, name: ObjectName): Entry | undefined {
@@ -102,6 +108,20 @@ export class Storage {
   /** The changes after a revision, or undefined if some are forgotten. */
   since(revision: number): StoredChange[] | undefined {
     return revision < this.oldest ? undefined : this.#history.slice(revision - this.oldest);
+  }
+
+  /** Undoes the changes after a revision, as a restore from a backup does. Their versions are then given out again. */
+  restore(revision: number): void {
+    const undone = this.since(revision);
+    if (!undone?.length) return;
+    for (const { entry, previous } of undone.toReversed()) {
+      const table = this.#tables.get(entry.kind.resource);
+      if (previous) table?.set(entry.key, previous);
+      else table?.delete(entry.key);
+    }
+    this.#history = [];
+    this.#revision = revision;
+    this.#restores.next();
   }
 
   compact(): void {

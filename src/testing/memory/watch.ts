@@ -1,4 +1,4 @@
-import { concat, defer, filter, from, map, type Observable, of, takeUntil, takeWhile, timer } from "rxjs";
+import { concat, defer, filter, from, map, merge, NEVER, type Observable, of, takeUntil, takeWhile, timer } from "rxjs";
 import { CRDS } from "./built-in-kinds.ts";
 import type { Backend, Call } from "./call.ts";
 import { equal, withMetadata } from "./json.ts";
@@ -7,7 +7,7 @@ import { badRequest, Refusal } from "./refusal.ts";
 import { selectionOf } from "./selectors.ts";
 import { type Entry, entryOf, readAs, type StoredChange } from "./storage.ts";
 
-/** The lines of a watch. It ends at its timeout, and when its kind's CRD is changed or removed. */
+/** The lines of a watch. It ends at its timeout, when the store is restored, and when its kind's CRD is changed or removed. */
 export function watch({ storage, clock }: Backend, call: Call): Observable<string> {
   const { kind, query } = call;
   const selects = selectionOf(call);
@@ -38,5 +38,5 @@ export function watch({ storage, clock }: Backend, call: Call): Observable<strin
     return of(`${JSON.stringify({ type: "ERROR", object: status })}\n`);
   });
   const seconds = Number(query.get("timeoutSeconds"));
-  return seconds > 0 ? lines.pipe(takeUntil(timer(seconds * 1000, clock))) : lines;
+  return lines.pipe(takeUntil(merge(storage.restores, seconds > 0 ? timer(seconds * 1000, clock) : NEVER)));
 }

@@ -9,9 +9,14 @@ export const FAULT_KINDS = [
   "stale-cache",
   "missed-event",
   "lost-status",
+  "restored-store",
+  "clock-step",
 ] as const;
 
 export type FaultKind = (typeof FAULT_KINDS)[number];
+
+/** These change what even a sound controller ends with, since time and stored data are lost. A test has to ask for them. */
+export const OPTIONAL_FAULTS: readonly FaultKind[] = ["restored-store", "clock-step"];
 
 /** A fault at one point of a run: `conflict@2` strikes the second write that could meet a conflict. */
 export type Fault = `${FaultKind}@${number}`;

@@ -44,6 +44,8 @@ export class Process implements WorkHost {
       crash: () => this.crash(),
       lag: () => rig.lag(),
       loseStatus: (path) => rig.loseStatus(path),
+      loseNextWrites: () => rig.loseNextWrites(),
+      stepClock: () => rig.stepClock(),
     });
   }
 

@@ -28,6 +28,8 @@ export interface Ground {
   install(crds: readonly Crd[], controllers: readonly Compiled[]): void | Promise<void>;
   /** Of a server that takes real time: waits a little, and resolves to whether anything was still on its way. */
   isBusy?(process: Process): Promise<boolean>;
+  /** Of a server that can be restored: returns the function that takes it back to how it is now. */
+  backUp?(): () => void;
   close?(): void;
 }
 
@@ -51,6 +53,8 @@ const HASTY = [1, 1000] as const;
 /** How many steps one settling may take, per machine. */
 const STEP_LIMIT = 1000;
 const REAL_POLL = 50;
+/** How far the fault `clock-step` sets the wall clock back. */
+const CLOCK_STEP = 40_000;
 
 /** Runs controllers for a test: starts and kills their process, moves their clock, and knows when they have settled. */
 export class Rig {
@@ -68,7 +72,11 @@ export class Rig {
   readonly #processes: Process[] = [];
   #lagging: (() => void)[] = [];
   #recoversUntil: number | undefined;
+  /** Takes the store back to a backup. It waits for the controllers to settle, and so loses all that they write meanwhile. */
+  #restore: (() => void) | undefined;
   #steps: number = 0;
+  /** How far the controllers' wall clock is from the test's clock. */
+  #wallOffset: number = 0;
   #failure: { error: unknown } | undefined;
 
   constructor(plan: RigPlan) {
@@ -87,7 +95,12 @@ export class Rig {
         return isHasty() ? HASTY : usual.taskRetry;
       },
     };
-    this.environment = { random: seeded(1), newId: plan.newId, timing };
+    this.environment = {
+      wallTime: () => plan.clock.now() + this.#wallOffset,
+      random: seeded(1),
+      newId: plan.newId,
+      timing,
+    };
   }
 
   readonly strikes: Strikes = (kind, place) => {
@@ -141,6 +154,7 @@ export class Rig {
       else if (this.process?.isDead()) await this.start();
       else if (this.clock.ringNext(Math.max(this.clock.now(), this.#recoversUntil ?? 0))) this.check();
       else if (await isBusy(this.process)) continue;
+      else if (this.#restore) this.#restoreStore(this.#restore);
       else if (catchUp && this.#lagging.length > 0) this.#catchUp();
       else break;
     }
@@ -203,10 +217,25 @@ export class Rig {
     return new Promise((resolve) => this.#lagging.push(resolve));
   }
 
+  loseNextWrites(): void {
+    this.#restore ??= this.plan.ground.backUp?.();
+  }
+
+  stepClock(): void {
+    this.#wallOffset -= CLOCK_STEP;
+  }
+
   async loseStatus(path: string): Promise<void> {
     const { api } = this.plan.ground.client;
     const { status: _status, ...body } = await api.request<KubeObject & { status: unknown }>({ path });
     await api.request({ method: "PUT", path, body });
+  }
+
+  #restoreStore(restore: () => void): void {
+    this.journal.note("!", "the store is restored from its backup");
+    this.#restore = undefined;
+    this.#hurry();
+    restore();
   }
 
   #catchUp(): void {

@@ -46,7 +46,7 @@ export class Verbs implements Cluster {
   }
 
   now(): number {
-    return this.#rig.clock.now();
+    return this.#rig.environment.wallTime();
   }
 
   create(kind: Kind, draft: { metadata: ObjectName }): Promise<void> {

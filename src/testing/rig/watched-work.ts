@@ -104,6 +104,7 @@ function argsFor(
       signal ??= host.shield(args.signal);
       return signal;
     },
+    secrets: args.secrets,
     runId: args.runId,
     resumed: args.resumed,
     kube: {

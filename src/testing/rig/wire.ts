@@ -11,6 +11,10 @@ export interface WireHost {
   lag(): Promise<void>;
   /** Empties the status at this path. */
   loseStatus(path: string): Promise<void>;
+  /** Backs up the server's store now, and restores it once the controllers have settled. */
+  loseNextWrites(): void;
+  /** Sets the wall clock back. */
+  stepClock(): void;
 }
 
 const CONFLICT = JSON.stringify({
@@ -66,6 +70,8 @@ export class Wire implements Connection {
     if (isConditional && host.strikes("conflict", place)) {
       return { status: 409, headers: { "content-type": "application/json" }, body: chunks(CONFLICT) };
     }
+    if (host.strikes("clock-step", place)) host.stepClock();
+    if (host.strikes("restored-store", place)) host.loseNextWrites();
 
     const response = await this.#exchange(request);
     host.note(() => (response.status < 300 ? place() : `${place()} is answered with ${response.status}`));

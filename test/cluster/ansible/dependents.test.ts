@@ -1,8 +1,7 @@
-import { ConfigMap, Deployment } from "kubactor";
+import { ConfigMap, Deployment, Redactor } from "kubactor";
 import { expect, onTestFinished, test } from "vitest";
 import { controllerFor } from "../../../machines/ansible/controller.ts";
 import { Relay } from "../../../machines/ansible/proxy/relay.ts";
-import { Secrets } from "../../../machines/ansible/run/secrets.ts";
 import { connect } from "../../../src/kube/connect.ts";
 import { installCrd } from "../../../src/kube/install.ts";
 import { kindIn } from "../../fixtures/ansible/kinds.ts";
@@ -26,7 +25,7 @@ async function setUp(playbook: (send: Send, namespace: string) => Promise<unknow
     await playbook(async (method, path, given) => {
       const headers = { "content-type": method === "PATCH" ? "application/merge-patch+json" : "application/json" };
       const call = { method, path, headers, body: Buffer.from(JSON.stringify(given)), signal };
-      return (await relay.pass(call, { owner, witness, signal, secrets: new Secrets() })).status;
+      return (await relay.pass(call, { owner, witness, signal, secrets: new Redactor() })).status;
     }, world.namespace);
     return {};
   });

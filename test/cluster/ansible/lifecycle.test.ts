@@ -35,7 +35,7 @@ test("a role creates dependents, repairs one after a restart, and finalizes", { 
   expect(page.data).toEqual({ title: spec.pageTitle, address: `web.${world.namespace}`, connection: "local" });
   expect(page.metadata.ownerReferences).toEqual(ownerReferences);
   expect((await world.get(Secret, "login")).metadata.ownerReferences).toEqual(ownerReferences);
-  expect(first.output.stderr).toContain("The password is ***");
+  expect(first.output.stderr).toContain("The password is [hidden]");
   expect(first.output.stderr).not.toContain("hunter2");
   expect(first.output.stderr).toContain("left out: ansible_connection");
   expect(leftovers()).toEqual([]);

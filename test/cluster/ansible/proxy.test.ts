@@ -5,10 +5,9 @@ import { createServer, request } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { ClusterRole, ConfigMap } from "kubactor";
+import { ClusterRole, ConfigMap, Redactor } from "kubactor";
 import { expect, onTestFinished, test } from "vitest";
 import { startProxy } from "../../../machines/ansible/proxy/server.ts";
-import { Secrets } from "../../../machines/ansible/run/secrets.ts";
 import { connect } from "../../../src/kube/connect.ts";
 import { installCrd } from "../../../src/kube/install.ts";
 import { kindIn } from "../../fixtures/ansible/kinds.ts";
@@ -32,7 +31,7 @@ async function admitted({ proxyPort = 0, injectOwnerRef = true, server = "" } = 
   onTestFinished(() => (operator.abort(), connection.close()));
   const owner = await world.create(ConfigMap, "owner");
   const proxy = await startProxy(connection, { proxyPort, injectOwnerRef }, operator.signal);
-  const config: any = proxy.admit({ owner, secrets: new Secrets(), signal: run.signal });
+  const config: any = proxy.admit({ owner, secrets: new Redactor(), signal: run.signal });
   const { origin } = new URL(config.clusters[0].cluster.server);
   const authorization = `Bearer ${config.users[0].user.token}`;
   const send = (method: string, path: string, body?: object | string, type = "application/json") =>

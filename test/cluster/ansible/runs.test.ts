@@ -69,7 +69,9 @@ test("a library's handlers, Ansible's arguments, artifacts and metrics work on a
   const more = ["--ansible-log-events", "Everything", "--metrics-bind-address", ":0", "--playbook-metrics-port", "0"];
   const operator = start([...flags, ...more], { EVENTS: events }, `${FIXTURES}/with-handlers.ts`);
   await world.create(Secret, "one", { stringData: { key: "open sesame" } });
-  await expect.poll(() => world.events()).toMatchObject([{ reason: "Failed", message: "The key *** is refused." }]);
+  await expect
+    .poll(() => world.events())
+    .toMatchObject([{ reason: "Failed", message: "The key [hidden] is refused." }]);
 
   const { port } = operator.logs().find(({ msg }) => msg === "Serving /metrics.");
   const metrics = await (await fetch(`http://127.0.0.1:${port}/metrics`)).text();
@@ -90,7 +92,7 @@ test("a library's handlers, Ansible's arguments, artifacts and metrics work on a
     "one runner_on_failed Third",
     "one playbook_on_stats",
   ]);
-  expect(operator.logs().find(({ jobEvent }) => jobEvent === "runner_on_ok").data.res.msg).toBe("***");
+  expect(operator.logs().find(({ jobEvent }) => jobEvent === "runner_on_ok").data.res.msg).toBe("[hidden]");
   expect(operator.output.stderr).toContain("a handler's own fault");
   expect(operator.output.stderr).not.toContain("sesame");
   expect(readdirSync(join(artifacts, "v1/Secret", world.namespace, "one"), { recursive: true })).toContainEqual(

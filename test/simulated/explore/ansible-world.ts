@@ -1,9 +1,8 @@
-import { defineOperator } from "kubactor";
+import { defineOperator, Redactor } from "kubactor";
 import { controllerFor } from "../../../machines/ansible/controller.ts";
 import { options } from "../../../machines/ansible/options.ts";
 import { Relay } from "../../../machines/ansible/proxy/relay.ts";
 import type { Order } from "../../../machines/ansible/run/runner.ts";
-import { Secrets } from "../../../machines/ansible/run/secrets.ts";
 import type { Verdict } from "../../../machines/ansible/run/verdict.ts";
 import { settingsOf } from "../../../machines/ansible/settings.ts";
 import { watchIn } from "../../../machines/ansible/watches/schema.ts";
@@ -47,7 +46,7 @@ export function operatorOf(playbook: Playbook, entry: object = {}, flags: object
                 "content-type": method === "PATCH" ? "application/merge-patch+json" : "application/json",
               };
               const call = { method, path, headers, body: Buffer.from(given ? JSON.stringify(given) : ""), signal };
-              const { status, body } = await relay.pass(call, { owner, witness, signal, secrets: new Secrets() });
+              const { status, body } = await relay.pass(call, { owner, witness, signal, secrets: new Redactor() });
               return { status, object: JSON.parse((body as Buffer).toString()) };
             };
           return playbook(order, apiOf(order.witness), apiOf());

@@ -18,7 +18,7 @@ test("a Game's ConfigMap is made, repaired and renamed under every fault", async
       await cluster.edit(Game, "chess", { spec: { configMapName: "rules" } });
       expect(await namesIn(cluster)).toEqual(["rules"]);
     },
-    { combined: 10 },
+    { combined: 10, include: ["clock-step", "restored-store"] },
   );
   expect(schedules).toBeGreaterThan(60);
 });

@@ -18,7 +18,7 @@ test("a Website is published, changed and repaired under every fault", async () 
       await cluster.delete(ConfigMap, "hello");
       expect((await cluster.get(ConfigMap, "hello"))?.data).toEqual({ "index.html": "two" });
     },
-    { combined: 20 },
+    { combined: 20, include: ["clock-step", "restored-store"] },
   );
   expect(schedules).toBeGreaterThan(70);
 });
@@ -38,6 +38,6 @@ test("a suspended Website keeps its page until it is resumed, and takes it along
       await cluster.delete(Website, "hello");
       expect(await cluster.list(ConfigMap)).toEqual([]);
     },
-    { combined: 20 },
+    { combined: 20, include: ["clock-step", "restored-store"] },
   );
 });

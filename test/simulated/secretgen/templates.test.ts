@@ -122,7 +122,7 @@ test.for([
 test("a template does not take over a Secret that is not its own", () =>
   play(async (cluster) => {
     await add(cluster, Secret, "out", { stringData: { key: "theirs" } });
-    await template(cluster, { stringData: { key: "ours" } }, []);
+    await template(cluster, { stringData: { key: "rendered" } }, []);
     expect(await outcomeOf(cluster, SecretTemplate, "out")).toMatch(/^creating\/updating secret: .* is not ours/);
     expect(await dataOf(cluster, "out")).toEqual({ key: "theirs" });
   }));

@@ -1,9 +1,10 @@
+import { Redactor } from "kubactor";
 import { pino } from "pino";
 import { describe, expect, test } from "vitest";
 import { type LogStyle, logEvent } from "../../../machines/ansible/run/event-log.ts";
 import { eventIn } from "../../../machines/ansible/run/job-event.ts";
-import { Secrets } from "../../../machines/ansible/run/secrets.ts";
 import { Judge } from "../../../machines/ansible/run/verdict.ts";
+import { redactLines } from "../../../src/runtime/redacting-logger.ts";
 
 const line = (event: string, data: object = {}, stdout = "") =>
   JSON.stringify({
@@ -88,23 +89,30 @@ describe("the log", () => {
 
   test.for<[LogStyle, string[]]>([
     ["nothing", []],
-    ["tasks", ["Task: Make", "Item done: Make", "Debug: Say", "Failed: T: got ***"]],
-    ["output", ["PLAY", "TASK", 'ok: "***"']],
-    ["everything", ["PLAY", "playbook_on_task_start", "TASK", "runner_item_on_ok", 'ok: "***"', "runner_on_failed"]],
+    ["tasks", ["Task: Make", "Item done: Make", "Debug: Say", "Failed: T: got [hidden]"]],
+    ["output", ["PLAY", "TASK", 'ok: "[hidden]"']],
+    [
+      "everything",
+      ["PLAY", "playbook_on_task_start", "TASK", "runner_item_on_ok", 'ok: "[hidden]"', "runner_on_failed"],
+    ],
   ])("at %s has its events in order, and no value of a Secret", ([style, expected]) => {
     const lines: string[] = [];
-    const secrets = new Secrets();
-    secrets.addFrom({ items: [{ stringData: { key: 'a"b\nc-d\n' } }] });
-    for (const one of run) logEvent(eventIn(one)!, style, pino({}, { write: (text) => lines.push(text) }), secrets);
+    const secrets = new Redactor();
+    secrets.addSecret({ items: [{ stringData: { key: 'a"b\nc-d\n' } }] });
+    const log = redactLines(pino({}, { write: (text) => lines.push(text) }), secrets);
+    for (const one of run) logEvent(eventIn(one)!, style, log);
     expect(lines.map((text) => JSON.parse(text).msg)).toEqual(expected);
     expect(lines.join()).not.toMatch(/c-d|YSJi/);
   });
 });
 
 test("a Secret of several lines is also hidden line by line, but for lines as short as ordinary words", () => {
-  const secrets = new Secrets();
+  const secrets = new Redactor();
   const value = 'env:\r\n  TOKEN="0123456789"\r\n  PASSWORD=correct-horse\r\n';
-  secrets.addFrom({ stringData: { value } });
+  secrets.addSecret({ stringData: { value } });
   const printed = JSON.stringify({ stdout: value.trim(), stdout_lines: value.trim().split("\r\n") });
-  expect(JSON.parse(secrets.hide(printed))).toEqual({ stdout: "***", stdout_lines: ["env:", "  ***", "  ***"] });
+  expect(JSON.parse(secrets.redact(printed))).toEqual({
+    stdout: "[hidden]",
+    stdout_lines: ["env:", "  [hidden]", "  [hidden]"],
+  });
 });

@@ -363,13 +363,17 @@ describe("deletion", () => {
       expect([await cluster.get(Site, "web"), runs.map(({ vars }) => vars.leaving)]).toEqual([undefined, [true]]);
     }));
 
-  test("a resource that stops matching the selector is let go without its finalizer's run", () =>
+  test("a resource that stops matching the selector has its finalizer's run only when it is deleted", () =>
     play({ entry: { ...entry, selector: { matchLabels: { team: "a" } } } }, async (cluster, runs) => {
       await cluster.create(Site, { metadata: { name: "other" } });
       await cluster.create(Site, { metadata: { name: "web", labels: { team: "a" } } });
       await cluster.edit(Site, "web", { metadata: { labels: { team: "b" } } });
       expect(runs.map(({ resource, vars }) => [resource.metadata.name, vars.leaving])).toEqual([["web", false]]);
-      expect((await cluster.get(Site, "web"))?.metadata.finalizers ?? []).toEqual([]);
+      await cluster.delete(Site, "web");
+      expect([await cluster.get(Site, "web"), runs.map(({ vars }) => vars.leaving)]).toEqual([
+        undefined,
+        [false, true],
+      ]);
     }));
 
   test("a watch with no finalizer adds none", () =>

@@ -267,7 +267,7 @@ describe("clean-up", () => {
   });
 
   it("asks for another step, which starts afresh, if it ends on an object that matches again", () => {
-    const bench = started(machine, { filter: (resource: any) => resource.spec.size === 1 });
+    const bench = started(machine, { filter: (resource: any) => resource.spec.size === 1, cleanUpUnmatched: true });
     bench.edit({ size: 2 }).step();
     expect(bench.state).toBe("Cleaning");
     expect(bench.edit({ size: 1 }).finish().more).toBe(true);

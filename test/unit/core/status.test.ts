@@ -6,6 +6,8 @@ import { Bench, boom, chart, EPOCH, nest, started } from "./harness.ts";
 
 const conditionsOf = ({ status }: Bench) =>
   status.conditions.map(({ type, status: value, reason }: any) => `${type}=${value} ${reason}`);
+const circular: any = {};
+circular.self = circular;
 const ready = chart({ Live: { tags: "ready", invoke: { src: "work" } } });
 
 describe("the standard projection", () => {
@@ -35,18 +37,18 @@ describe("the standard projection", () => {
   it("shows a failing task, and a terminal failure as a stall", () => {
     const bench = started(ready);
     bench.fail(new Error("down"));
-    expect(conditionsOf(bench)).toEqual(["Ready=True TaskFailed", "Reconciling=True TaskFailed"]);
+    expect(conditionsOf(bench)).toEqual(["Ready=True Live", "Reconciling=True TaskFailed"]);
     bench.fail(new TerminalError("hopeless"));
     expect(conditionsOf(bench)).toEqual(["Ready=False TerminalError", "Stalled=True TerminalError"]);
   });
 
-  it("ties a stall to the latest generation, and all else to the one taken", () => {
+  it("ties a stall to the latest generation, so that kstatus reads it", () => {
     const bench = started(ready);
     bench.edit({ size: "" }).step();
     const generations = [bench.status, bench.condition("Ready"), bench.condition("Stalled")].map(
       (each) => each.observedGeneration,
     );
-    expect(generations).toEqual([1, 1, 2]);
+    expect(generations).toEqual([2, 2, 2]);
   });
 
   it("shows a pause for as long as it lasts", () => {
@@ -62,7 +64,7 @@ describe("the standard projection", () => {
     bench.step();
     expect([bench.status.phase, bench.status.observedGeneration, bench.condition("Stalled").reason]).toEqual([
       undefined,
-      -1,
+      2,
       "InvalidSpec",
     ]);
   });
@@ -91,9 +93,9 @@ describe("a controller's own status", () => {
 
   it.each([
     ["status throws", { status: boom }],
-    ["status is not JSON", { status: () => ({ size: 1n }) }],
+    ["status is not JSON", { status: () => ({ size: circular }) }],
     ["the projection throws", { projection: boom }],
-    ["the projection is not JSON", { projection: () => ({ size: 1n }) }],
+    ["the projection is not JSON", { projection: () => ({ size: circular }) }],
   ])("is reported as failed if %s", (_, options) => {
     expect(conditionsOf(started(ready, options))).toEqual(["Ready=False StatusFailed", "Stalled=True StatusFailed"]);
   });

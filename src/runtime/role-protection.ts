@@ -1,0 +1,139 @@
+import type { Subscription } from "rxjs";
+import type { Compiled } from "../core/controller.ts";
+import type { Cached } from "../kube/cache.ts";
+import { hasStatus } from "../kube/errors.ts";
+import { Namespace, Role, RoleBinding } from "../resource/built-in.ts";
+import type { Change } from "../resource/kube.ts";
+import type { Kind, KubeObject } from "../resource/object.ts";
+import type { Right } from "../resource/right.ts";
+import { follow } from "./dependents.ts";
+import { isGuarded } from "./finalizer.ts";
+import { persevere } from "./persevere.ts";
+import type { Services } from "./services.ts";
+
+export const ROLE_FINALIZER = "kubactor.dev/role-protection";
+
+/** These come from a ClusterRole, since the last of them is needed after the Role itself has gone. */
+export function roleProtectionRights(names: readonly string[], namespaces: readonly string[]): Right[] {
+  const verbs = ["get", "list", "watch", "patch"] as const;
+  return [
+    { resource: Role, verbs, names, namespace: "*" },
+    { resource: RoleBinding, verbs, names, namespace: "*" },
+    { resource: Namespace, verbs: ["get"], names: namespaces },
+  ];
+}
+
+/**
+ * Keeps the process's own Roles and RoleBindings in one namespace for as long as its objects there need clean-up.
+ * Kubernetes empties a namespace in any order, and without them the objects would hang on our finalizers for ever.
+ * One that is deleted while the namespace stays is let go at once, so that rights can still be revoked.
+ */
+export class RoleProtection {
+  readonly #services: Services;
+  readonly #namespace: string;
+  /** Each controller that handles deletion, with the cache of its objects once it has begun. */
+  readonly #controllers: Map<Compiled, Cached | undefined>;
+  readonly #roles: Cached[];
+  readonly #lifetime: Subscription;
+  #isOutdated: boolean = false;
+  #isRunning: boolean = false;
+
+  constructor(
+    services: Services,
+    {
+      namespace,
+      names,
+      controllers,
+    }: { namespace: string; names: readonly string[]; controllers: readonly Compiled[] },
+    lifetime: Subscription,
+  ) {
+    this.#services = services;
+    this.#namespace = namespace;
+    this.#controllers = new Map(controllers.map((controller) => [controller, undefined]));
+    this.#lifetime = lifetime;
+    const open = (kind: Kind, name: string): Cached =>
+      follow(services, { kind, namespace, name, metadataOnly: true }, lifetime, () => this.#request());
+    this.#roles = names.flatMap((name) => [open(Role, name), open(RoleBinding, name)]);
+    for (const { synced } of this.#roles) lifetime.add(synced.subscribe(() => this.#request()));
+  }
+
+  /** A controller has begun to act, and so to put its finalizer on objects. */
+  begin(controller: Compiled, primaries: Cached): void {
+    const needsCleanUp = (object: KubeObject | undefined): boolean =>
+      object?.metadata.namespace === this.#namespace && isGuarded(controller, object);
+    const changed = ({ previous, current }: Change<KubeObject>): void => {
+      if (needsCleanUp(previous) !== needsCleanUp(current)) this.#request();
+    };
+    this.#controllers.set(controller, primaries);
+    this.#lifetime.add(primaries.changes.subscribe(changed));
+    this.#request();
+  }
+
+  #request(): void {
+    this.#isOutdated = true;
+    // A standby writes nothing.
+    if (!this.#isRunning && [...this.#controllers.values()].some(Boolean)) void this.#reconcileUntilCurrent();
+  }
+
+  async #reconcileUntilCurrent(): Promise<void> {
+    const services = this.#services;
+    const failure = `Cannot protect the controller's Role in ${this.#namespace}`;
+    this.#isRunning = true;
+    while (this.#isOutdated && !services.stopped.aborted) {
+      this.#isOutdated = false;
+      await persevere(services, services.stopped, `roles ${this.#namespace}`, failure, () => this.#reconcile());
+    }
+    this.#isRunning = false;
+  }
+
+  async #reconcile(): Promise<void> {
+    const { store, stopped: signal } = this.#services;
+    const roles = this.#roles.flatMap(({ objects }) => objects.list());
+    const isRevoked = roles.some(({ metadata }) => metadata.deletionTimestamp) && !(await this.#isTerminating());
+    const isNeeded =
+      !isRevoked && (this.#isNeededByCache() || (roles.some(isProtected) && (await this.#isNeededByServer())));
+    for (const role of roles) {
+      const { finalizers = [], deletionTimestamp, resourceVersion } = role.metadata;
+      if (isNeeded === isProtected(role) || (isNeeded && deletionTimestamp)) continue;
+      const others = finalizers.filter((name) => name !== ROLE_FINALIZER);
+      const body = { metadata: { resourceVersion, finalizers: isNeeded ? [...others, ROLE_FINALIZER] : others } };
+      await store
+        .write(role, role.metadata, { method: "PATCH", patch: "merge", body }, { signal })
+        .catch((error: unknown) => {
+          // The watch reports whatever has changed it, and that brings us here again.
+          if (!hasStatus(error, 404, 409)) throw error;
+        });
+    }
+  }
+
+  async #isTerminating(): Promise<boolean> {
+    const { store, stopped } = this.#services;
+    const namespace = await store.client.get(Namespace, { name: this.#namespace }, stopped);
+    return namespace?.metadata.deletionTimestamp !== undefined;
+  }
+
+  #isNeededByCache(): boolean {
+    return [...this.#controllers].some(([controller, primaries]) =>
+      primaries?.objects.list(this.#namespace).some((object) => isGuarded(controller, object)),
+    );
+  }
+
+  /** Other shards have objects that our caches lack. */
+  async #isNeededByServer(): Promise<boolean> {
+    const { store, stopped } = this.#services;
+    for (const controller of this.#controllers.keys()) {
+      const query = { kind: controller.resource, namespace: this.#namespace, metadataOnly: true };
+      const objects = await store.client.list(query, stopped).catch((error: unknown) => {
+        // With the first of the roles gone, there is no right left to protect.
+        if (hasStatus(error, 403, 404)) return [];
+        throw error;
+      });
+      if (objects.some((object) => isGuarded(controller, object))) return true;
+    }
+    return false;
+  }
+}
+
+function isProtected({ metadata }: KubeObject): boolean {
+  return metadata.finalizers?.includes(ROLE_FINALIZER) === true;
+}
