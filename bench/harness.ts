@@ -13,7 +13,7 @@ import { sourceOf, watch } from "../src/kube/watch.ts";
 import { CRD, type Crd } from "../src/resource/crd.ts";
 import type { Kind, KubeObject } from "../src/resource/object.ts";
 import { type ControlPlane, startControlPlane } from "../src/testing/control-plane.ts";
-import { HEAP_PROBE, Running } from "./process.ts";
+import { CLOCK_STEP, HEAP_PROBE, Running } from "./process.ts";
 
 /** One run's figures, each keyed by its name and unit. */
 export type Figures = Record<string, number>;
@@ -91,7 +91,7 @@ export class Cluster {
 
   /** Starts the built command line. */
   kubactor(...args: string[]): Running {
-    return this.#start(process.execPath, [...HEAP_PROBE, CLI, ...args], ["ipc"]);
+    return this.#start(process.execPath, [...HEAP_PROBE, ...CLOCK_STEP, CLI, ...args], ["ipc"]);
   }
 
   launch(program: string, ...args: string[]): Running {

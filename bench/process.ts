@@ -14,6 +14,11 @@ export const HEAP_PROBE: string[] = [
   "--import",
   `data:text/javascript,process.on("message", () => { gc(); process.send(process.memoryUsage().heapUsed); })`,
 ];
+/** The flags with which SIGUSR2 sets the wall clock of a Node.js process back 40 s. The machine's own clock stays as it is. */
+export const CLOCK_STEP: string[] = [
+  "--import",
+  `data:text/javascript,process.on("SIGUSR2", () => { const { now } = Date; Date.now = () => now() - 40000; })`,
+];
 const TICKS_PER_SECOND = 100;
 
 /** A process that is measured from outside, by Linux's own count, so that it may be in any language. */

@@ -4,7 +4,7 @@ groups:
     rules:
       - alert: KubactorStuckInState
         # A state that waits for a person, such as an approval, can be left out with state!="...".
-        expr: max by (namespace, controller, state) (kubactor_state_longest_seconds{health="waiting"}) > 3600
+        expr: max by (namespace, controller, state) (kubactor_state_longest_seconds{health=~"waiting|working"}) > 3600
         for: 5m
         labels: { severity: warning }
         annotations:

@@ -37,7 +37,7 @@ export interface Outcome {
 const OPERATOR = fileURLToPath(new URL("operator.ts", import.meta.url));
 const CHANGES_A_SECOND = 20;
 const PATIENCE = 180_000;
-const FAULTS = ["kill -9", "connections dropped", "SIGTERM", "API server killed"] as const;
+const FAULTS = ["kill -9", "connections dropped", "SIGTERM", "API server killed", "clock set back"] as const;
 const namespace = "default";
 
 const leaseOf = (lease: string, renewal: string): string[] => [
@@ -105,6 +105,7 @@ export async function soak(plan: Plan): Promise<Outcome> {
       faults[fault] = (faults[fault] ?? 0) + 1;
       if (fault === "connections dropped") relay.drop();
       else if (fault === "API server killed") await cluster.plane.restartApiServer();
+      else if (fault === "clock set back") victim?.signal("SIGUSR2");
       else await victim?.finish(fault === "SIGTERM" ? fault : "SIGKILL");
     }
     const changes = await churning;

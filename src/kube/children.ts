@@ -10,10 +10,9 @@ import {
 } from "../resource/object.ts";
 import { type Body, isApplied, withHash } from "./applied.ts";
 import type { Cached } from "./cache.ts";
-import type { ObjectRequest } from "./client.ts";
-import { claimDefaultedFields } from "./defaulted-fields.ts";
-import { hasStatus } from "./errors.ts";
-import { isOurApply, type ManagedFields, managerOf } from "./managed-fields.ts";
+import { hasStatus, isAboutImmutable } from "./errors.ts";
+import { isOurApply, managerOf } from "./managed-fields.ts";
+import type { Author, ObjectWriter } from "./object-writer.ts";
 import {
   childSelector,
   claimantOf,
@@ -22,27 +21,13 @@ import {
   isOurs,
   marksFor,
   mayRefer,
-  type Owner,
   refersTo,
 } from "./ownership.ts";
 import { withEncodedData, withoutValues } from "./secrets.ts";
-import { type Store, satisfies, type Writer } from "./store.ts";
+import type { Store } from "./store.ts";
 
-/** Is told of the writes that may be repairs, so that it can notice another writer who keeps undoing them. */
-export interface RewriteObserver {
-  /** Makes the write. `previous` is the object as it was, if it existed, and `content` is what is asked for. */
-  rewrite(
-    subject: { kind: Kind; name: ObjectName; previous: KubeObject | undefined },
-    content: unknown,
-    write: () => Promise<KubeObject>,
-  ): Promise<KubeObject>;
-  /** The owner has deleted the child itself, so making it again is no repair. */
-  deleted(kind: Kind, name: ObjectName): void;
-}
-
-export interface Parent extends Owner, Writer {
+export interface Parent extends Author {
   metadata: Metadata;
-  rewrites: RewriteObserver;
   /** Must have resolved before a child is written that can have no owner reference. */
   ensureCascadeMarker(): Promise<void>;
   /** The cache of the controller's children of a kind, indexed by their owner's key, if it owns that kind. */
@@ -53,25 +38,17 @@ export interface Parent extends Owner, Writer {
 
 /** How often a write is tried while others keep replacing the object. */
 const ATTEMPTS = 4;
-const IMMUTABLE = /immutable|may not change|cannot change|updates to statefulset spec/i;
-/** The server quotes the user's text, which must not pass for its own words. */
-const QUOTED = /"(\\.|[^"\\])*"/g;
 
 /** Makes, changes and removes the children of one owner. */
 export class Children {
   readonly #store: Store;
+  readonly #writer: ObjectWriter;
   readonly #parent: Parent;
 
-  constructor(store: Store, parent: Parent) {
+  constructor(store: Store, writer: ObjectWriter, parent: Parent) {
     this.#store = store;
+    this.#writer = writer;
     this.#parent = parent;
-  }
-
-  /** The name, in the owner's namespace unless it has its own, and in none if the kind is cluster-scoped. */
-  async place(kind: Kind, name: string, namespace?: string): Promise<ObjectName> {
-    this.#parent.signal?.throwIfAborted();
-    const { namespaced } = await this.#store.client.locate(kind);
-    return { name, namespace: namespaced ? (namespace ?? this.#parent.metadata.namespace) : undefined };
   }
 
   async create(kind: Kind, draft: Draft<UnknownObject>): Promise<KubeObject> {
@@ -80,7 +57,7 @@ export class Children {
     for (let attempt = 1; !live; attempt++) {
       try {
         return await this.#observed(kind, body, undefined, () =>
-          this.write(kind, body.metadata, { method: "POST", body }),
+          this.#writer.write(kind, body.metadata, { method: "POST", body }),
         );
       } catch (error) {
         if (!hasStatus(error, 409) || attempt === ATTEMPTS) throw error;
@@ -126,40 +103,6 @@ export class Children {
     }
   }
 
-  /** Merge-patches any object. Its `status` goes through the subresource if the kind has one, or it would be ignored. */
-  async patch(kind: Kind, name: ObjectName, body: unknown): Promise<KubeObject> {
-    const { status, ...rest } = body as { status?: unknown; metadata?: Partial<Metadata> };
-    if (status === undefined || !(await this.#store.client.discovery.describe(kind)).hasStatus) {
-      return this.#mergePatch(kind, name, body as typeof rest);
-    }
-    const { metadata: { uid, resourceVersion, ...metadata } = {}, ...content } = rest;
-    const hasMore = Object.values({ ...metadata, ...content }).some((value) => value !== undefined);
-    const patched = hasMore ? await this.#mergePatch(kind, name, rest) : undefined;
-    const conditions = {
-      uid,
-      resourceVersion: resourceVersion && (patched?.metadata.resourceVersion ?? resourceVersion),
-    };
-    const request = { method: "PATCH", patch: "merge", subresource: "status" } as const;
-    return this.write(kind, name, { ...request, body: { metadata: conditions, status } });
-  }
-
-  /** Applies an object under the controller's field manager, and removes a defaulted field that stands in its way. */
-  async forceApply(kind: Kind, body: Body): Promise<KubeObject> {
-    const send = (): Promise<KubeObject> =>
-      this.write(kind, body.metadata, { method: "PATCH", patch: "apply", query: { force: "true" }, body });
-    try {
-      return await send();
-    } catch (error) {
-      if (!hasStatus(error, 422) || isAboutImmutable(error)) throw error;
-      const live = await this.#store.client.get(kind, body.metadata, this.#parent.signal);
-      const isSame = live && live.metadata.uid === (body.metadata.uid ?? live.metadata.uid);
-      const claimed = isSame && claimDefaultedFields(live, body, error.fields, managerOf(this.#parent.controller));
-      if (!claimed || body.metadata.resourceVersion) throw error;
-      await this.#setManagedFields(kind, live, claimed);
-      return send();
-    }
-  }
-
   /** Resolves to whether we have no child of this name any more. */
   async delete(kind: Kind, name: ObjectName, foreground?: boolean): Promise<boolean> {
     const live = await this.#store.get(kind, name, this.#parent.signal);
@@ -188,20 +131,10 @@ export class Children {
     }
   }
 
-  /** Any write under the controller's field manager. A misspelt field is an error, not silently dropped. */
-  async write(kind: Kind, name: ObjectName, request: ObjectRequest): Promise<KubeObject> {
-    const query = { fieldManager: managerOf(this.#parent.controller), fieldValidation: "Strict", ...request.query };
-    try {
-      return await this.#store.write(kind, name, { ...request, query }, this.#parent);
-    } catch (error) {
-      throw withoutValues(error, kind, request.body);
-    }
-  }
-
   async #bodyOf(kind: Kind, draft: Draft<UnknownObject>): Promise<Body> {
     const { status: _status, ...content } = draft as UnknownObject;
     const { labels, annotations, finalizers } = draft.metadata;
-    const name = await this.place(kind, draft.metadata.name, draft.metadata.namespace);
+    const name = await this.#writer.place(kind, draft.metadata.name, draft.metadata.namespace);
     const cache = this.#parent.cacheOf(kind);
     if (!mayRefer(this.#parent, name) && (!cache || (cache.spec.namespace && name.namespace))) {
       const fix = cache ? "Run the controller for all namespaces" : `Add ${kind.kind} to the controller's owns`;
@@ -232,14 +165,6 @@ export class Children {
   ): Promise<KubeObject> {
     const { isNew, rewrites } = this.#parent;
     return isNew ? write() : rewrites.rewrite({ kind, name: body.metadata, previous }, body, write);
-  }
-
-  #mergePatch(kind: Kind, name: ObjectName, body: { metadata?: Partial<Metadata> }): Promise<KubeObject> {
-    const write = (): Promise<KubeObject> => this.write(kind, name, { method: "PATCH", patch: "merge", body });
-    const previous = this.#store.peek(kind, name);
-    if (!previous || satisfies(previous, body)) return write();
-    const content = { ...body, metadata: { ...body.metadata, resourceVersion: undefined } };
-    return this.#parent.rewrites.rewrite({ kind, name, previous }, content, write);
   }
 
   /** A deletion with `--cascade=orphan` spares the children from the owner's own clean-up too. */
@@ -284,7 +209,7 @@ export class Children {
     // The server ignores a version when it creates, and no stored object is at version 1.
     // So neither precondition lets us write to an object that we have not checked.
     const precondition = live ? { uid: live.metadata.uid } : { resourceVersion: "1" };
-    return this.forceApply(kind, { ...body, metadata: { ...body.metadata, ...precondition } });
+    return this.#writer.apply(kind, { ...body, metadata: { ...body.metadata, ...precondition } });
   }
 
   /** A predecessor is whoever wrote the owner references of a child that we have never applied. */
@@ -298,12 +223,7 @@ export class Children {
     if (!predecessor || !isOurs(live, this.#parent) || entries.some(isOurApply)) return live;
     const ours = { ...predecessor, manager: managerOf(this.#parent.controller), operation: "Apply" };
     const inherited = entries.map((entry) => (entry === predecessor ? ours : entry));
-    return this.#setManagedFields(kind, live, inherited);
-  }
-
-  #setManagedFields(kind: Kind, { metadata }: KubeObject, managedFields: ManagedFields): Promise<KubeObject> {
-    const body = { metadata: { resourceVersion: metadata.resourceVersion, managedFields } };
-    return this.write(kind, metadata, { method: "PATCH", patch: "merge", body });
+    return this.#writer.setManagedFields(kind, live, inherited);
   }
 
   /** Marks a child that a predecessor made, or that remembers another UID, and changes nothing else. */
@@ -315,15 +235,11 @@ export class Children {
       ownerReferences: [...others, ...ownerReferences],
       resourceVersion: metadata.resourceVersion,
     };
-    return this.write(kind, metadata, { method: "PATCH", patch: "merge", body: { metadata: patch } });
+    return this.#writer.write(kind, metadata, { method: "PATCH", patch: "merge", body: { metadata: patch } });
   }
 
   async #remove(kind: Kind, { metadata }: KubeObject, foreground?: boolean): Promise<boolean> {
     this.#parent.rewrites.deleted(kind, metadata);
     return metadata.deletionTimestamp ? false : this.#store.delete(kind, metadata, this.#parent, foreground);
   }
-}
-
-function isAboutImmutable({ message }: Error): boolean {
-  return IMMUTABLE.test(message.replace(QUOTED, ""));
 }

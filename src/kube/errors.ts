@@ -65,6 +65,13 @@ export function isRefusal(error: unknown): error is ApiError {
   return isTooLarge || hasStatus(error, 400, 413, 422) || (hasStatus(error, 403) && !findMissingRight(error));
 }
 
+/** Whether the server refuses a write because it changes an immutable field. */
+export function isAboutImmutable({ message }: ApiError): boolean {
+  // The server quotes the user's text, which must not pass for its own words.
+  const ownWords = message.replace(/"(\\.|[^"\\])*"/g, "");
+  return /immutable|may not change|cannot change|updates to statefulset spec/i.test(ownWords);
+}
+
 /** The least time to wait before repeating what failed with this error. */
 export function findRetryAfter(error: unknown): number {
   return error instanceof ApiError ? error.retryAfter : 0;

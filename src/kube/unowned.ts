@@ -1,24 +1,24 @@
 import type { Draft, Kind, KubeObject, ObjectName, UnknownObject } from "../resource/object.ts";
 import type { Body } from "./applied.ts";
-import type { Children } from "./children.ts";
 import { hasStatus } from "./errors.ts";
+import type { ObjectWriter } from "./object-writer.ts";
 import { withEncodedData } from "./secrets.ts";
 import type { Store, Writer } from "./store.ts";
 
 /** Writes objects that belong to no resource, under the same field manager and in the same namespace as children. */
 export class Unowned {
   readonly #store: Store;
-  readonly #children: Children;
+  readonly #objects: ObjectWriter;
   readonly #writer: Writer;
 
-  constructor(store: Store, children: Children, writer: Writer) {
+  constructor(store: Store, objects: ObjectWriter, writer: Writer) {
     this.#store = store;
-    this.#children = children;
+    this.#objects = objects;
     this.#writer = writer;
   }
 
   async apply(kind: Kind, draft: Draft<UnknownObject>): Promise<KubeObject> {
-    return this.#children.forceApply(kind, await this.#bodyOf(kind, draft));
+    return this.#objects.apply(kind, await this.#bodyOf(kind, draft));
   }
 
   async create(kind: Kind, draft: Draft<UnknownObject>): Promise<KubeObject> {
@@ -26,7 +26,7 @@ export class Unowned {
     const { signal } = this.#writer;
     const existing = await this.#store.get(kind, body.metadata, signal);
     if (existing) return existing;
-    return this.#children.write(kind, body.metadata, { method: "POST", body }).catch((error: unknown) => {
+    return this.#objects.write(kind, body.metadata, { method: "POST", body }).catch((error: unknown) => {
       if (hasStatus(error, 409)) return this.#store.client.request(kind, body.metadata, { signal });
       throw error;
     });
@@ -38,7 +38,7 @@ export class Unowned {
   }
 
   async #bodyOf({ apiVersion, kind, location }: Kind, draft: Draft<UnknownObject>): Promise<Body> {
-    const name = await this.#children.place(
+    const name = await this.#objects.place(
       { apiVersion, kind, location },
       draft.metadata.name,
       draft.metadata.namespace,

@@ -2,19 +2,17 @@ import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
 import { isFinished } from "../core/advance.ts";
 import { isFragile, type Task } from "../core/chart.ts";
-import { observe, observeWithoutEdit, statusOf, type View } from "../core/observe.ts";
+import { statusOf, type View } from "../core/observe.ts";
 import type { Tree } from "../core/outline/tree.ts";
 import { open, type Progress } from "../core/progress.ts";
 import type { Report } from "../core/report.ts";
 import type { Stall } from "../core/stall.ts";
-import type { Problem } from "../core/status.ts";
 import { type Step, step, transitionsIn } from "../core/step.ts";
 import { explain, hasStatus, isRefusal } from "../kube/errors.ts";
 import { findCheckpointWriter, type ManagedFields } from "../kube/managed-fields.ts";
 import { controllerOf } from "../kube/ownership.ts";
 import type { Writer } from "../kube/store.ts";
-import { messageOf, placeOf } from "../resource/errors.ts";
-import { findSizeFault, type KubeObject } from "../resource/object.ts";
+import type { KubeObject } from "../resource/object.ts";
 import { Redactor } from "../resource/redactor.ts";
 import { Bulletin } from "./bulletin.ts";
 import { runEffect } from "./effects.ts";
@@ -29,7 +27,8 @@ import { Runs, type RunsOwner } from "./runs.ts";
 import { describeNotServed, findSuccessor, isNarrowed } from "./selection.ts";
 import type { Stage } from "./services.ts";
 import type { Lane } from "./slots.ts";
-import { withUncaughtHandler } from "./uncaught.ts";
+import { UncaughtFailure, withUncaughtHandler } from "./uncaught.ts";
+import { LastValidSpec } from "./valid-spec.ts";
 import { WriteConflicts } from "./write-conflicts.ts";
 
 /** After so many conflicts in a row, a write no longer depends on the spec and the metadata being as they were read. */
@@ -52,6 +51,7 @@ export class Actor implements RunsOwner {
   readonly inbox: Inbox = new Inbox((news) => this.#dependentChanged(news));
   readonly secrets: Redactor = new Redactor();
   readonly conflicts: WriteConflicts;
+  readonly uncaught: UncaughtFailure = new UncaughtFailure(this);
   lane: Lane = "recheck";
   isNew: boolean = false;
   /** The cache may be behind what the last request did, or what the garbage collector knows, so the next pass asks the server. */
@@ -63,13 +63,10 @@ export class Actor implements RunsOwner {
   readonly #ledger: Ledger<Plan>;
   readonly #runs: Runs;
   readonly #bulletin: Bulletin;
+  readonly #lastValid: LastValidSpec;
   #object: KubeObject;
-  /** The latest version whose spec could be used. The machine goes on with that spec after an invalid edit. */
-  #lastValid: KubeObject | undefined;
   /** Set while the object does not match the controller, with the status that said so. */
   #unserved: { status?: Record<string, unknown> } | undefined;
-  /** The last error that nothing caught. It shows until the resource changes, or its task next succeeds. */
-  #uncaught: { problem: Problem; task: Task | undefined; fingerprint: string | undefined } | undefined;
   #staleWrites: number = 0;
   #mustWrite: boolean = false;
   #passing: boolean = false;
@@ -88,6 +85,7 @@ export class Actor implements RunsOwner {
     this.#writer = this.inbox.writer(stage.stopped);
     this.#pacer = new Pacer(stage, { pass: () => this.#pass(), logger: () => this.logger() });
     this.#bulletin = new Bulletin(stage);
+    this.#lastValid = new LastValidSpec(stage.controller);
     this.conflicts = new WriteConflicts(stage, this);
     this.#ledger = new Ledger(stage, this.#writer, this.conflicts);
     this.#runs = new Runs(stage, this);
@@ -104,20 +102,13 @@ export class Actor implements RunsOwner {
   }
 
   view(object: KubeObject = this.#object): View {
-    const { controller } = this.#stage;
-    const view = observe(controller, object);
-    if (!view.invalid) this.#lastValid = object;
-    return view.invalid && this.#lastValid ? observeWithoutEdit(controller, object, this.#lastValid, view) : view;
+    return this.#lastValid.view(object);
   }
 
   /** The cache has another version of the object, which may be the echo of this actor's own write. */
   update(object: KubeObject, lane: Lane): void {
     this.#object = object;
-    // The spec is the same, and the earlier version need not stay in memory for it.
-    const { generation } = object.metadata;
-    if (generation && generation === this.#lastValid?.metadata.generation && !findSizeFault(object)) {
-      this.#lastValid = object;
-    }
+    this.#lastValid.refresh(object);
     if (this.#passing) return;
     this.lane = lane;
     this.#pacer.request(lane);
@@ -155,23 +146,6 @@ export class Actor implements RunsOwner {
 
   whereabouts(tree: Tree): Whereabouts[] {
     return this.#bulletin.whereabouts(this.#object, this.#progress, tree);
-  }
-
-  /** A timer, callback or promise that a task or an action left behind has thrown. */
-  uncaught(error: unknown, task?: Task): void {
-    // Work that is told to stop has not failed by stopping.
-    if (error instanceof Error && error.name === "AbortError") return;
-    const source = task ? `The task ${task.name}` : "An action";
-    const message = `${source} left code running, which threw: ${messageOf(this.secrets.redact(error))}`;
-    if (this.#stopped) return this.logger().error({ at: placeOf(error) }, message);
-    const problem = { reason: "UncaughtError", message, cause: error };
-    // The first message stays, or an interval that keeps throwing would keep status being written.
-    this.#uncaught ??= { problem, task, fingerprint: this.view().fingerprint };
-    this.wake();
-  }
-
-  taskSucceeded(task: Task): void {
-    if (task === this.#uncaught?.task) this.#uncaught = undefined;
   }
 
   #dependentChanged({ change, raises }: News): void {
@@ -357,7 +331,7 @@ export class Actor implements RunsOwner {
       outrun: outrun?.taken,
       suspended: view.paused ? ("paused" as const) : stopping.aborted ? ("stopping" as const) : undefined,
     };
-    if (view.fingerprint !== this.#uncaught?.fingerprint) this.#uncaught = undefined;
+    this.uncaught.resourceSeen(view.fingerprint);
     return { step: step(controller, this.#progress ?? {}, seen, reports), view, reports, dependentChanges, outrun };
   }
 
@@ -368,7 +342,7 @@ export class Actor implements RunsOwner {
     } = plan;
     const entry = {
       checkpoint: progress.checkpoint,
-      stall: view.refusedEdit ?? stall ?? this.#uncaught?.problem,
+      stall: view.refusedEdit ?? stall ?? this.uncaught.problem,
       changed: result === "changed" || (this.#mustWrite && progress.checkpoint !== undefined),
       clearsCommand,
     };
@@ -428,7 +402,7 @@ export class Actor implements RunsOwner {
     const source = { object: this.#object, logger, secrets: this.secrets };
     for (const effect of effects) {
       withUncaughtHandler(
-        (error) => this.uncaught(error),
+        (error) => this.uncaught.report(error),
         () => runEffect(this.#stage, effect, source, result !== "changed"),
       );
     }

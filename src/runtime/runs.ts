@@ -17,6 +17,7 @@ import type { Stage } from "./services.ts";
 import type { Lane } from "./slots.ts";
 import { createKube } from "./task-kube.ts";
 import { TaskWatches, type WatchCall } from "./task-watches.ts";
+import type { UncaughtFailure } from "./uncaught.ts";
 import type { WriteConflicts } from "./write-conflicts.ts";
 
 /** What the runs need of their actor. */
@@ -24,6 +25,7 @@ export interface RunsOwner {
   readonly inbox: Inbox;
   readonly secrets: Redactor;
   readonly conflicts: WriteConflicts;
+  readonly uncaught: UncaughtFailure;
   readonly lane: Lane;
   readonly isNew: boolean;
   /** Its checkpoint may be out of date, because a write is in doubt. */
@@ -32,8 +34,6 @@ export interface RunsOwner {
   object(): KubeObject;
   /** What that means to the controller, with the last valid spec in place of an invalid one. */
   view(): View;
-  uncaught(error: unknown, task: Task): void;
-  taskSucceeded(task: Task): void;
   /** Resolves once the actor has dealt with all that had happened when this was called. */
   caughtUp(): Promise<void>;
   wake(lane: Lane): void;
@@ -184,7 +184,7 @@ export class Runs implements RunHost {
 
   report(report: Report): boolean {
     if ((report.type === "event" || report.type === "snapshot") && this.reports.length >= REPORT_LIMIT) return false;
-    if (report.type === "done") this.#owner.taskSucceeded(report.task);
+    if (report.type === "done") this.#owner.uncaught.taskSucceeded(report.task);
     this.reports.push(report);
     this.wake();
     return true;
@@ -240,7 +240,7 @@ export class Runs implements RunHost {
   }
 
   uncaught(error: unknown, task: Task): void {
-    this.#owner.uncaught(error, task);
+    this.#owner.uncaught.report(error, task);
   }
 
   #watch(call: WatchCall): Promise<void> {

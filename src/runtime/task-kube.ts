@@ -1,5 +1,6 @@
 import { Children, type Parent } from "../kube/children.ts";
 import type { Query } from "../kube/client.ts";
+import { ObjectWriter } from "../kube/object-writer.ts";
 import { isOurs } from "../kube/ownership.ts";
 import { isSecret } from "../kube/secrets.ts";
 import { orAbort } from "../kube/time.ts";
@@ -31,8 +32,9 @@ export interface Caller extends Parent {
 /** The `kube` of one attempt of a task. What it returns is the task's own to change. */
 export function createKube({ store, accounts, recorder, notices, controller }: Stage, caller: Caller): Kube {
   const { signal } = caller;
-  const children = new Children(store, caller);
-  const unowned = new Unowned(store, children, caller);
+  const writer = new ObjectWriter(store, caller);
+  const children = new Children(store, writer, caller);
+  const unowned = new Unowned(store, writer, caller);
   const noteSecret = (kind: Kind, content: unknown): Draft<UnknownObject> => {
     if (isSecret(kind)) caller.secrets.addSecret(content);
     return content as Draft<UnknownObject>;
@@ -43,7 +45,7 @@ export function createKube({ store, accounts, recorder, notices, controller }: S
   };
   const queryOf = async (kind: Kind, { namespace, selector }: ListOptions): Promise<Query> => {
     selectorText(selector);
-    const place = await children.place(kind, "", namespace);
+    const place = await writer.place(kind, "", namespace);
     return { kind, selector, namespace: place.namespace === "*" ? undefined : place.namespace };
   };
   const checkDeclared = (kind: Kind): void => {
@@ -55,7 +57,7 @@ export function createKube({ store, accounts, recorder, notices, controller }: S
 
   return {
     async get(kind, name, namespace) {
-      const found = await store.get(kind, await children.place(kind, name, namespace), signal);
+      const found = await store.get(kind, await writer.place(kind, name, namespace), signal);
       return found && copyOf(kind, requireWhole(found));
     },
     async list(kind, options = {}) {
@@ -71,17 +73,17 @@ export function createKube({ store, accounts, recorder, notices, controller }: S
       return copyOf(kind, await children.create(kind, noteSecret(kind, draft)));
     },
     async patch(kind, name, body, namespace) {
-      const place = await children.place(kind, name, namespace);
-      return copyOf(kind, await children.patch(kind, place, noteSecret(kind, body)));
+      const place = await writer.place(kind, name, namespace);
+      return copyOf(kind, await writer.patch(kind, place, noteSecret(kind, body)));
     },
     async delete(kind, name, namespace, options) {
-      return children.delete(kind, await children.place(kind, name, namespace), options?.foreground);
+      return children.delete(kind, await writer.place(kind, name, namespace), options?.foreground);
     },
     async prune(kind, { keep }) {
       const names = [...(typeof keep === "string" ? [keep] : keep)].map(nameIn);
       await children.prune(
         kind,
-        await Promise.all(names.map(({ name, namespace }) => children.place(kind, name, namespace))),
+        await Promise.all(names.map(({ name, namespace }) => writer.place(kind, name, namespace))),
       );
     },
     async watch(kind, given = {}) {
@@ -95,14 +97,14 @@ export function createKube({ store, accounts, recorder, notices, controller }: S
     unowned: {
       apply: async (kind, draft) => copyOf(kind, await unowned.apply(kind, noteSecret(kind, draft))),
       create: async (kind, draft) => copyOf(kind, await unowned.create(kind, noteSecret(kind, draft))),
-      delete: async (kind, name, namespace) => unowned.delete(kind, await children.place(kind, name, namespace)),
+      delete: async (kind, name, namespace) => unowned.delete(kind, await writer.place(kind, name, namespace)),
     },
     async as(serviceAccount) {
       const account = { name: serviceAccount, namespace: caller.metadata.namespace };
       await accounts.admit(account, signal);
       return {
         read: async (kind, name) =>
-          copyOf(kind, requireWhole(await accounts.read(account, kind, await children.place(kind, name), signal))),
+          copyOf(kind, requireWhole(await accounts.read(account, kind, await writer.place(kind, name), signal))),
       };
     },
     event(event) {

@@ -1,6 +1,10 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { Logger } from "pino";
-import { messageOf } from "../resource/errors.ts";
+import type { Task } from "../core/chart.ts";
+import type { View } from "../core/observe.ts";
+import type { Problem } from "../core/status.ts";
+import { messageOf, placeOf } from "../resource/errors.ts";
+import type { Redactor } from "../resource/redactor.ts";
 
 /** Is told of an error that nothing caught, in code that it set going. */
 export type UncaughtHandler = (error: unknown) => void;
@@ -30,4 +34,46 @@ export function catchUncaughtErrors(log: Logger): void {
     log.fatal({ err: error }, `An exception outside any task was not caught, so the process ends: ${messageOf(error)}`);
     process.exit(1);
   });
+}
+
+interface FailureHost {
+  readonly secrets: Redactor;
+  view(): View;
+  logger(): Logger;
+  wake(): void;
+}
+
+/** What code that one actor left running has thrown. It shows until the resource changes, or its task next succeeds. */
+export class UncaughtFailure {
+  readonly #host: FailureHost;
+  #failure: { problem: Problem; task: Task | undefined; fingerprint: string } | undefined;
+
+  constructor(host: FailureHost) {
+    this.#host = host;
+  }
+
+  get problem(): Problem | undefined {
+    return this.#failure?.problem;
+  }
+
+  /** Without a task, it was an action that left the code running. */
+  report(error: unknown, task?: Task): void {
+    // Work that is told to stop has not failed by stopping. And the first message stays, or an interval that keeps
+    // throwing would keep status being written.
+    if ((error instanceof Error && error.name === "AbortError") || this.#failure) return;
+    const host = this.#host;
+    const source = task ? `The task ${task.name}` : "An action";
+    const message = `${source} left code running, which threw: ${messageOf(host.secrets.redact(error))}`;
+    host.logger().error({ at: placeOf(error) }, message);
+    this.#failure = { problem: { reason: "UncaughtError", message }, task, fingerprint: host.view().fingerprint };
+    host.wake();
+  }
+
+  resourceSeen(fingerprint: string): void {
+    if (fingerprint !== this.#failure?.fingerprint) this.#failure = undefined;
+  }
+
+  taskSucceeded(task: Task): void {
+    if (task === this.#failure?.task) this.#failure = undefined;
+  }
 }

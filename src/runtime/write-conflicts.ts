@@ -1,8 +1,8 @@
 import type { Subscription } from "rxjs";
 import { type Problem, WRITE_CONFLICT } from "../core/status.ts";
 import { hashBody } from "../kube/applied.ts";
-import type { RewriteObserver } from "../kube/children.ts";
 import { findDisplacedManager, managerOf } from "../kube/managed-fields.ts";
+import type { RewriteObserver } from "../kube/object-writer.ts";
 import { after, backoff } from "../kube/time.ts";
 import { type Kind, type KubeObject, keyOf, type ObjectName } from "../resource/object.ts";
 import type { Stage } from "./services.ts";

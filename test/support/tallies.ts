@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { CLOCK_STEP } from "../../bench/process.ts";
 import { readJournal } from "../../bench/soak/journal.ts";
 import operator, { Tally } from "../../bench/soak/operator.ts";
 import { definitionOf } from "../../src/runtime/operator.ts";
@@ -32,6 +33,7 @@ export async function createTallyWorld() {
         ...flags,
       ],
       { KUBECONFIG: proxied ? world.kubeconfigFor() : world.cluster.kubeconfig },
+      CLOCK_STEP,
     );
   return { ...world, spawn, journal: () => readJournal(file) };
 }

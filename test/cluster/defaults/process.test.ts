@@ -36,7 +36,7 @@ test("an exception or a rejection that nothing catches is the failure of its obj
   });
   await expect
     .poll(() => running.output.stderr)
-    .toMatch(/"object":"[^"]*\/throw-later".*unruly\.ts:\d+.*UncaughtError/);
+    .toMatch(/"object":"[^"]*\/throw-later".*unruly\.ts:\d+.*left code running/);
 
   await world.create(Stunt, "calm");
   await world.untilCondition(Stunt, "calm", "Ready");

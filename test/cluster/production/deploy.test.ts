@@ -34,10 +34,11 @@ test("website, in two shards and with rights in one namespace alone; the role fo
   const { rules } = objects.find(({ kind, metadata }) => kind === "Role" && metadata.namespace === world.namespace);
   expect(rules.map(({ resources, verbs }: any) => `${resources}: ${verbs}`)).toEqual([
     "configmaps: create,delete,get,list,patch,watch",
+    "controllerrevisions: create,delete,get,patch",
     "events: create,patch",
     "websites: get,list,watch",
     "websites/finalizers: update",
-    "websites/status: update",
+    "websites/status: patch,update",
   ]);
   const pods = await Promise.all([0, 1].map((ordinal) => startPod(`website-operator-${ordinal}`)));
   await world.create(Website, "a", { metadata: { labels: { app: "a" } }, spec: { html: "one" } });

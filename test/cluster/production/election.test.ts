@@ -69,6 +69,26 @@ test("a leader that is cut off ends its task before the standby starts it, and e
   await expect.poll(story).toEqual(["leader start", "leader abort", "standby start"]);
 });
 
+test("a leader whose wall clock steps back goes on renewing, and still gives up in time when it is cut off", async () => {
+  const world = await createTallyWorld();
+  const { leader, story } = await startPair(world, SHORT);
+  process.kill(leader.pid, "SIGUSR2");
+  const renewedAt = async () => Date.parse((await world.get(Lease, NAME)).spec.renewTime);
+  await expect.poll(async () => Date.now() - (await renewedAt())).toBeGreaterThan(39_000);
+  const stepped = await renewedAt();
+  // For longer than the Lease lasts.
+  await expect.poll(renewedAt).toBeGreaterThan(stepped + 7000);
+  expect(story()).toEqual(["leader start"]);
+
+  world.proxy.intercept(
+    () => true,
+    () => {},
+  );
+  process.kill(leader.pid, "SIGUSR2");
+  expect((await leader.ended).code).toBe(1);
+  await expect.poll(story).toEqual(["leader start", "leader abort", "standby start"]);
+});
+
 test("a leader that wakes after its Lease has run out starts nothing and writes nothing", async () => {
   const world = await createTallyWorld();
   const { leader, story } = await startPair(world, SHORT);

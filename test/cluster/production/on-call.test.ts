@@ -53,7 +53,7 @@ test("metrics, Events and log lines tell of objects in trouble, and the quiet pa
     `kubactor_objects{${of},kind="Widget",state="Ready",health="ready"} 2`,
     `kubactor_objects{${of},kind="Widget",state="Blocked",health="stalled"} 1`,
     `kubactor_objects{${of},kind="Widget",state="Working",health="failing"} 1`,
-    `kubactor_objects{${of},kind="Widget",state="Working",health="waiting"} 1`,
+    `kubactor_objects{${of},kind="Widget",state="Working",health="working"} 1`,
     `kubactor_transitions_total{${of},state="Ready"} 2`,
     `kubactor_state_duration_seconds_count{${of},state="Working"} 3`,
     `kubactor_task_duration_seconds_count{${of},task="Working/work",outcome="done"} 3`,

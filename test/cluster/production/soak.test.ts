@@ -5,7 +5,7 @@ import { soak } from "../../../bench/soak/soak.ts";
 test("a short soak with each fault: every object converges, no finished task runs again, and nothing is left", async () => {
   const { wrong, faults, tasks } = await soak({ seed: 1, objects: 30, seconds: 8, calm: 1.5, onProgress() {} });
   expect(wrong).toEqual({ unconverged: [], reruns: [], finalizers: [], children: [], exits: [] });
-  expect(Object.keys(faults)).toHaveLength(4);
+  expect(Object.keys(faults)).toHaveLength(5);
   expect(tasks).toBeGreaterThan(90);
 }, 300_000);
 
