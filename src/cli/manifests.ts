@@ -2,8 +2,9 @@ import { type Compiled, compiledOf } from "../core/controller.ts";
 import type { LabelSelector } from "../resource/object.ts";
 import { selectorText } from "../resource/selector.ts";
 import { electionRights, rightsOf, senderRights } from "../runtime/rights.ts";
+import { roleProtectionRights } from "../runtime/role-protection.ts";
 import { crdsOf, policiesFor, printYaml } from "./crds.ts";
-import { grant, lacksRightToGrant, lend, nameOf, pluralFor, roleOf } from "./deploy/rbac.ts";
+import { grant, lacksRightToGrant, lend, nameOf, nameOfExtraBinding, pluralFor, roleOf } from "./deploy/rbac.ts";
 import { workloadOf } from "./deploy/workload.ts";
 import { LONGEST_NAME } from "./flags.ts";
 import type { Loaded } from "./load.ts";
@@ -29,12 +30,20 @@ export async function manifests(modules: readonly Loaded[], given: Flags): Promi
   const compiled = controllers.map(compiledOf);
   const account = { name: given.name ?? defaultName(modules[0], compiled[0]), namespace };
   const served = given.watchNamespace?.length ? given.watchNamespace : undefined;
-  const rights = [...compiled.flatMap(rightsOf), ...electionRights(namespace)];
+  const cleansUp = compiled.some(({ chart }) => chart.handlesDeletion);
+  const protectedRoles =
+    served && cleansUp ? [nameOf(account), ...(bindRole ? [nameOfExtraBinding(account, bindRole)] : [])] : [];
+  const rights = [
+    ...compiled.flatMap(rightsOf),
+    ...electionRights(namespace),
+    ...(served && cleansUp ? roleProtectionRights(protectedRoles, served) : []),
+  ];
   const sending = compiled.flatMap(senderRights);
   const args = [
     ...modules.map(({ name }) => name),
     ...modules.flatMap(({ operator }) => (operator.options ? writeFlags(operator.options, flags) : [])),
     ...(served ? [`--namespace=${served.join()}`] : []),
+    ...protectedRoles.map((role) => `--protect-role=${role}`),
     ...(selector ? [`--selector=${selectorText(selector)}`] : []),
   ];
 

@@ -149,6 +149,12 @@ function dividing(command: Command): Command {
         .argParser(parseNamespaces),
     )
     .option("-l, --selector <labels>", "serve only the resources with these labels", parseLabels)
+    .option(
+      "--protect-role <name>",
+      "keep its own Role and RoleBinding of this name while a served namespace is being deleted (repeatable)",
+      (name: string, earlier: string[] = []) => [...earlier, name],
+    )
+    .addOption(duration("--resync-period <duration>", "about how often each watch lists anew; 0 for never", "10h"))
     .option("--shard <I/N>", "serve one of N shards, under a Lease of its own", parseShard)
     .option("--leader-elect", "act only while holding a Lease, and else stand by")
     .option("--leader-election-id <name>", "the Lease's name (default: the first controller's)", parseElectionId)

@@ -78,7 +78,13 @@ function stateOf(chart: Chart, node: Node): OutlineState {
     phase: node.meta?.phase,
     cleanUp: chart.cleanUp.has(node) || undefined,
     tasks: some(tasks.map(({ name, work }) => ({ name, stream: work.type !== "promise" || undefined }))),
-    timers: some(timers.map((timer) => ({ name: timer.name, repeats: repetitionOf(chart, timer) }))),
+    timers: some(
+      timers.map((timer) => ({
+        name: timer.name,
+        repeats: repetitionOf(chart, timer),
+        computed: typeof timer.delay === "function" || undefined,
+      })),
+    ),
     transitions: some(
       transitionsOf(node).map((transition) => ({
         ...causeOf(transition),

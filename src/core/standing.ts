@@ -117,8 +117,15 @@ function countdownsOf(checkpoint: Checkpoint | undefined, tree: Tree | undefined
     .filter(([, { fired }]) => !fired)
     .map(([id, { at, delay }]): Countdown => {
       const [state, name] = ownerOf(tree, id);
-      const repeats = state?.timers?.find((timer) => timer.name === name)?.repeats;
-      return { id, at: Date.parse(at), delay, period: (repeats && delay) || undefined, quiet: repeats === "quietly" };
+      const { repeats, computed: isComputed } = state?.timers?.find((timer) => timer.name === name) ?? {};
+      return {
+        id,
+        at: Date.parse(at),
+        delay,
+        period: (repeats && delay) || undefined,
+        isComputed,
+        quiet: repeats === "quietly",
+      };
     })
     .sort((a, b) => a.at - b.at);
 }

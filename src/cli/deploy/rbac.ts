@@ -44,7 +44,14 @@ export function lacksRightToGrant(rights: readonly Right[]): boolean {
 /** Gives the account a ClusterRole of the user's own, in the namespaces that it serves. */
 export function lend(account: Account, role: string, served: readonly string[] | undefined): Manifest[] {
   const lent = { kind: "ClusterRole", metadata: { name: role } };
-  return (served ?? [undefined]).map((namespace) => bindingOf(account, `${nameOf(account)}:${role}`, lent, namespace));
+  return (served ?? [undefined]).map((namespace) =>
+    bindingOf(account, nameOfExtraBinding(account, role), lent, namespace),
+  );
+}
+
+/** The name of the bindings that `lend` makes. */
+export function nameOfExtraBinding(account: Account, role: string): string {
+  return `${nameOf(account)}:${role}`;
 }
 
 /** Deployments of one name in different namespaces must not share a role. */

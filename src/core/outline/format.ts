@@ -37,8 +37,10 @@ const stateSchema = z.object({
   cleanUp: flag,
   /** A `stream` is a callback or an observable. */
   tasks: z.array(z.object({ name: z.string(), stream: flag })).optional(),
-  /** One that repeats `quietly` does so in laps, so that its stored deadline is not renewed. */
-  timers: z.array(z.object({ name: z.string(), repeats: z.enum(["stored", "quietly"]).optional() })).optional(),
+  /** One that repeats `quietly` does so in laps, so that its stored deadline is not renewed. A `computed` delay is a function. */
+  timers: z
+    .array(z.object({ name: z.string(), repeats: z.enum(["stored", "quietly"]).optional(), computed: flag }))
+    .optional(),
   transitions: z.array(transitionSchema).optional(),
 });
 

@@ -34,8 +34,8 @@ test("website, in two shards and with rights in one namespace alone; the role fo
   const { rules } = objects.find(({ kind, metadata }) => kind === "Role" && metadata.namespace === world.namespace);
   expect(rules.map(({ resources, verbs }: any) => `${resources}: ${verbs}`)).toEqual([
     "configmaps: create,delete,get,list,patch,watch",
-    "controllerrevisions: create,delete,get,patch",
     "events: create,patch",
+    "controllerrevisions: create,delete,get,patch",
     "websites: get,list,watch",
     "websites/finalizers: update",
     "websites/status: patch,update",

@@ -270,3 +270,23 @@ test("label selectors read as kubectl's do", () => {
     expect(() => parseSelector(text), text).toThrow(/not a label selector|cannot be part of a label/);
   }
 });
+
+test("a computed delay is not taken for a period", () => {
+  const HOUR = 60 * MINUTE;
+  const untilNight = ({ context }: any) => 24 * HOUR - ((context.now + 4.1 * HOUR) % (24 * HOUR));
+  const nightly = (tags: string[]) =>
+    started(
+      chart(
+        { Resting: { after: { night: "Busy" } }, Busy: { tags, invoke: { src: "work", onDone: "Resting" } } },
+        {},
+        { delays: { night: untilNight } },
+      ),
+    );
+  expect(ask(nightly([])).why).toBe(
+    "It waits for the timer Resting/night, due in 20h and then after a delay that is computed anew.",
+  );
+  // A lap stores no new deadline, so once the stored one has passed, the next is not known.
+  expect(ask(nightly(["idempotent"]), 30 * HOUR).why).toBe(
+    "It waits for the timer Resting/night, whose delay is computed anew each time, and was 19h 54m when last stored.",
+  );
+});
