@@ -111,7 +111,12 @@ export function createProgram(): Command {
   onObject("describe")
     .description("show a resource's state, what it waits for, the commands it accepts and its timeline")
     .argument("<kind/name>", TARGET)
-    .action(async (target, flags) => (await import("./describe.ts")).describe(target, flags));
+    .option("--review", "print only the whole text that is to be read before a command, such as a plan")
+    .action(async (target, flags) =>
+      flags.review
+        ? (await import("./review.ts")).review(target, flags)
+        : (await import("./describe.ts")).describe(target, flags),
+    );
   onObject("reset")
     .description("drop a resource's checkpoint, so that its machine starts afresh")
     .argument("<kind/name>", TARGET)

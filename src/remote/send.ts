@@ -24,7 +24,7 @@ type Verdict = Decision | "gone" | "replaced";
 
 /**
  * Writes a command and waits until it is decided. One that is not decided in time is withdrawn, and that throws.
- * Without `ifGeneration` it is meant for the generation that is first read. With `uid` it is meant for that object alone.
+ * It is meant for the object with this `uid` at this `ifGeneration`, or else for the one that is first read.
  */
 export async function sendCommand(
   scope: Scope,
@@ -48,6 +48,7 @@ export async function sendCommand(
     }
     // Pinned to the first reading, so that starting over cannot approve what the sender never saw.
     ifGeneration ??= object.metadata.generation;
+    uid ??= object.metadata.uid;
     placed = true;
     return [{ op: "add", path: "/status/command", value: { id, type, data, ifGeneration } }];
   };

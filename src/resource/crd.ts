@@ -66,7 +66,7 @@ const RUNTIME_STATUS: Record<string, OpenApiSchema> = {
     properties: {
       id: { ...text("Different for each command."), maxLength: 128 },
       type: { ...text("The command's name."), maxLength: 128 },
-      data: { "x-kubernetes-preserve-unknown-fields": true },
+      data: { "x-kubernetes-preserve-unknown-fields": true, nullable: true },
       ifGeneration: { type: "integer", format: "int64", description: "Refuse unless this is the generation." },
     },
   },

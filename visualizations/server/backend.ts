@@ -13,6 +13,8 @@ export interface Backend {
   catalog(): Observable<Catalog>;
   chart(kind: string): Promise<ChartAnswer>;
   view?(query: ViewQuery): Observable<Messages["view"]>;
+  /** The whole text that a reference in status stands for. */
+  review?(reference: unknown): Promise<string>;
   /** Absent if commands may not be sent. */
   command?(request: CommandRequest, signal: AbortSignal): Promise<Decision>;
   simulate?(kind: string, moves: Move[]): Simulated;

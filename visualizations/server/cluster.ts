@@ -18,6 +18,7 @@ import { Client } from "../../src/kube/client.ts";
 import type { Connection } from "../../src/kube/connection.ts";
 import { realEnvironment } from "../../src/kube/time.ts";
 import { LEASES, leaseEndOf } from "../../src/remote/leases.ts";
+import { readReview } from "../../src/remote/review.ts";
 import { Scope } from "../../src/remote/scope.ts";
 import { type Decision, sendCommand } from "../../src/remote/send.ts";
 import type { KubeObject } from "../../src/resource/object.ts";
@@ -115,6 +116,10 @@ export class ClusterBackend implements Backend {
           : EMPTY,
       ),
     );
+  }
+
+  review(reference: unknown): Promise<string> {
+    return readReview(this.#client, reference, this.#options.namespace);
   }
 
   close(): void {

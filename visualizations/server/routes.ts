@@ -53,6 +53,10 @@ export function createApp(backend: Backend, token: string): Hono {
     if (!scene) throw new Error(problem);
     return c.body(await toSvg(scene), 200, { "content-type": "image/svg+xml", "content-disposition": "attachment" });
   });
+  app.post("/:token/api/review", async (c) => {
+    if (!backend.review) return c.text("A simulation stores no texts.", 404);
+    return c.json(await backend.review(await c.req.json()));
+  });
   app.post("/:token/api/command", async (c) => {
     if (!backend.command) return c.text("This visualizer is read-only.", 403);
     return c.json(await backend.command(await bodyOf(c, commandSchema), c.req.raw.signal));

@@ -1,12 +1,13 @@
 import type { JSX } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { OutlineCommand } from "../../../src/core/outline/format.ts";
+import { reviewsOf, valueAt } from "../../../src/core/outline/pins.ts";
 import { keyOf } from "../../../src/resource/object.ts";
 import type { Subject } from "../../protocol.ts";
 import { Banner, Icon } from "../parts.tsx";
-import { dataOf, fieldsOf, reviewsOf, valueAt } from "./fields.ts";
+import { dataOf, fieldsOf } from "./fields.ts";
 import { Input } from "./form.tsx";
-import { Review } from "./review.tsx";
+import { ReviewText, useReadings } from "./review.tsx";
 
 /** Sends a command for the object as it was `seen`. Throws the reason unless it is accepted. */
 export type Send = (type: string, data: unknown, seen: Subject) => Promise<void>;
@@ -27,14 +28,15 @@ export function CommandDialog(props: {
   useLayoutEffect(() => dialog.current?.showModal(), []);
 
   const fields = fieldsOf(command);
-  const reviews = reviewsOf(fields, seen);
+  const reviews = useReadings(reviewsOf([command], seen));
   const offerIn = ({ commands }: Subject): unknown => commands?.find(({ name }) => name === command.name);
   const basisOf = (one: Subject): string =>
     JSON.stringify([one.uid, one.generation, offerIn(one), fields.map(({ pin }) => pin && valueAt(one, pin))]);
   const outdated = !sending && basisOf(seen) !== basisOf(subject);
+  const blocked = sending || outdated || reviews.some(({ whole }) => !whole);
 
   const submit = async (form: HTMLFormElement): Promise<void> => {
-    if (sending || outdated) return;
+    if (blocked) return;
     setProblem(undefined);
     setSending(true);
     try {
@@ -66,7 +68,7 @@ export function CommandDialog(props: {
           </p>
         </div>
         {reviews.map((review) => (
-          <Review {...review} />
+          <ReviewText {...review} />
         ))}
         <div class="fields">
           {fields.map((field, index) => (
@@ -92,7 +94,7 @@ export function CommandDialog(props: {
           <button type="button" class="button push" onClick={() => dialog.current?.close()}>
             {sending ? "Close" : "Cancel"}
           </button>
-          <button type="submit" class="button primary" aria-disabled={sending || outdated}>
+          <button type="submit" class="button primary" aria-disabled={blocked}>
             Send {command.name}
           </button>
         </div>

@@ -1,4 +1,5 @@
 import type { OutlineCommand } from "../../../src/core/outline/format.ts";
+import { valueAt } from "../../../src/core/outline/pins.ts";
 import { isRecord } from "../../../src/resource/object.ts";
 import type { Subject } from "../../protocol.ts";
 
@@ -16,8 +17,6 @@ export interface Field {
   max: number | undefined;
   /** Filled from this place in the object, and not by hand. */
   pin: string | undefined;
-  /** The place of the text that the pinned value stands for. */
-  review: string | undefined;
 }
 
 const MOST_FIELDS = 200;
@@ -52,32 +51,14 @@ function fieldsIn(given: unknown, path: string[], required: boolean): Field[] {
       min: number(plain === "text" ? "minLength" : "minimum"),
       max: number(plain === "text" ? "maxLength" : "maximum"),
       pin: text("pin"),
-      review: text("review"),
     },
   ];
 }
 
-/** What is at a place such as `status.plans.0.log`. */
-export function valueAt({ spec, status }: Subject, place: string): unknown {
-  return place
-    .split(".")
-    .reduce(
-      (value: unknown, key) =>
-        typeof value === "object" && value !== null && Object.hasOwn(value, key) ? Reflect.get(value, key) : undefined,
-      { spec, status },
-    );
-}
-
-/** The texts to read before sending a command: those of its pinned fields that have a value. */
-export function reviewsOf(fields: readonly Field[], subject: Subject): { label: string; text: string }[] {
-  return fields.flatMap(({ label, pin, review }) => {
-    const text =
-      pin !== undefined && review !== undefined && valueAt(subject, pin) !== undefined && valueAt(subject, review);
-    return typeof text === "string" ? { label, text } : [];
-  });
-}
-
-/** A command's data from its form, whose inputs are named by their index. An empty input is left out. */
+/**
+ * A command's data from its form, whose inputs are named by their index. An empty input is left out.
+ * A pinned field with no value is sent as `null`, so that the controller can check that there is still none.
+ */
 export function dataOf(command: OutlineCommand, form: FormData, subject: Subject): unknown {
   const fields = fieldsOf(command);
   const holder: Record<string, unknown> = Object.create(null);
@@ -91,8 +72,8 @@ export function dataOf(command: OutlineCommand, form: FormData, subject: Subject
   if (command.data?.required && command.data.schema.type === "object") put([], Object.create(null));
   for (const [index, field] of fields.entries()) {
     const typed = form.get(String(index)) as string | null;
-    const value = field.pin === undefined ? (typed ? parsed(field, typed) : undefined) : valueAt(subject, field.pin);
-    if (value !== undefined) put(field.path, value);
+    if (field.pin !== undefined) put(field.path, valueAt(subject, field.pin) ?? null);
+    else if (typed) put(field.path, parsed(field, typed));
   }
   return holder.data;
 }

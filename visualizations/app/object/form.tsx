@@ -1,7 +1,8 @@
 import type { JSX } from "preact";
+import { valueAt } from "../../../src/core/outline/pins.ts";
 import type { Subject } from "../../protocol.ts";
 import { Icon } from "../parts.tsx";
-import { type Field, valueAt } from "./fields.ts";
+import type { Field } from "./fields.ts";
 
 export function Input({
   field,

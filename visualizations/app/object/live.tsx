@@ -5,7 +5,7 @@ import { keyOf } from "../../../src/resource/object.ts";
 import type { CommandRequest, ObjectView } from "../../protocol.ts";
 import { useNow } from "../hooks.ts";
 import { Empty, Icon, Unavailable } from "../parts.tsx";
-import { hrefOf, type Route } from "../route.ts";
+import { amended, currentRoute, go, hrefOf, type Route } from "../route.ts";
 import { ask, type Chart } from "../server.ts";
 import type { Send } from "./command-dialog.tsx";
 import { ObjectPage } from "./page.tsx";
@@ -32,6 +32,12 @@ export function LivePage(props: {
 
   const key = route.object && keyOf(route.object);
   const subject = view?.subject;
+  const orphaned = useOrphanedDialog(route, view);
+  useEffect(() => {
+    if (!orphaned) return;
+    setToast({ text: `${key} was deleted, so the dialog for ${route.params.command} was closed.`, accepted: false });
+    go(amended(currentRoute(), { command: undefined }), "replace");
+  }, [orphaned]);
   if (!view || (!subject && view.access.is !== "live")) {
     return <Unavailable access={view?.access ?? { is: "loading" }} />;
   }
@@ -76,8 +82,9 @@ export function LivePage(props: {
   return (
     <>
       <ObjectPage
-        key={key}
-        {...{ chart, route, view, subject, now, crumbs }}
+        key={subject.uid}
+        {...{ chart, view, subject, now, crumbs }}
+        route={orphaned ? amended(route, { command: undefined }) : route}
         steps={known.current.steps}
         send={readOnly ? undefined : send}
       />
@@ -91,4 +98,15 @@ export function LivePage(props: {
       </div>
     </>
   );
+}
+
+/** Whether the URL still asks for a dialog that was opened for an object that has since been deleted, or made anew. */
+function useOrphanedDialog({ object, params }: Route, view: ObjectView | undefined): boolean {
+  const opened = useRef<{ key: string; uid: string }>(undefined);
+  const key = object && params.command !== undefined ? keyOf(object) : undefined;
+  const uid = view?.subject?.uid;
+  if (opened.current?.key !== key) opened.current = undefined;
+  if (key !== undefined && uid !== undefined) opened.current ??= { key, uid };
+  const isKnown = uid !== undefined || view?.access.is === "live";
+  return opened.current !== undefined && isKnown && opened.current.uid !== uid;
 }

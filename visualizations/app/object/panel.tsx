@@ -1,13 +1,13 @@
 import type { JSX } from "preact";
+import { reviewsOf } from "../../../src/core/outline/pins.ts";
 import { isRecord } from "../../../src/resource/object.ts";
 import type { ObjectView, Subject } from "../../protocol.ts";
 import { Empty } from "../parts.tsx";
 import { amended, hrefOf, type Route } from "../route.ts";
 import type { Chart } from "../server.ts";
-import { fieldsOf, reviewsOf } from "./fields.ts";
 import { Overview } from "./overview.tsx";
 import { Dependents, Events } from "./related.tsx";
-import { Review } from "./review.tsx";
+import { ReviewTab } from "./review.tsx";
 import { Value } from "./value.tsx";
 
 export interface Tab {
@@ -26,7 +26,7 @@ export function Panel(props: {
   first?: Tab | undefined;
 }): JSX.Element {
   const { chart, route, view, subject, now, first } = props;
-  const [review] = reviewsOf(chart.outline?.commands.flatMap(fieldsOf) ?? [], subject);
+  const reviews = reviewsOf(chart.outline?.commands ?? [], subject);
   const data = (name: string, value: unknown): Tab => ({
     name,
     content:
@@ -40,7 +40,7 @@ export function Panel(props: {
   });
   const tabs: Tab[] = [
     ...(first ? [first] : []),
-    ...(review ? [{ name: "Review", content: <Review {...review} /> }] : []),
+    ...(reviews.length > 0 ? [{ name: "Review", content: <ReviewTab reviews={reviews} /> }] : []),
     { name: "Overview", content: <Overview subject={subject} now={now} /> },
     data("Spec", subject.spec),
     data("Status", subject.status),
