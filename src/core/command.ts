@@ -1,7 +1,9 @@
+import { isDeepStrictEqual } from "node:util";
 import type { AnyEventObject } from "xstate";
 import { z } from "zod";
 import { describeIssues, messageOf, shorten } from "../resource/errors.ts";
-import { isRecord } from "../resource/object.ts";
+import { isRecord, type KubeObject } from "../resource/object.ts";
+import { checkAbsentPins } from "./absent-pins.ts";
 import type { World } from "./advance.ts";
 import type { CommandOutcome } from "./checkpoint.ts";
 import type { Draft } from "./draft.ts";
@@ -38,6 +40,9 @@ export interface Hearing extends Pick<World, "now" | "newId" | "secrets"> {
   schemas: Record<string, z.ZodType>;
   generation: number | undefined;
   changedWithCommand: boolean;
+  resource: KubeObject;
+  /** The context that the resource's status was made from. */
+  storedContext: unknown;
 }
 
 /** Gives the command to the machine unless there is a `refusal`, and records the outcome. A repeat is ignored. */
@@ -61,7 +66,7 @@ export function refusalOf(
   take?: (event: AnyEventObject) => void,
 ): string | undefined {
   try {
-    const event = eventOf(command, hearing);
+    const event = eventOf(command, hearing, draft.checkpoint.context);
     if (draft.takers(event).length === 0) return refusalIn(draft.active, labelOf(draft.checkpoint.state), event.type);
     take?.(event);
     return undefined;
@@ -71,7 +76,8 @@ export function refusalOf(
 }
 
 /** The event that a command stands for. Throws the reason if it must be refused whatever state the machine is in. */
-function eventOf(command: unknown, { schemas, generation, changedWithCommand }: Hearing): AnyEventObject {
+function eventOf(command: unknown, hearing: Hearing, context: unknown): AnyEventObject {
+  const { schemas, generation, changedWithCommand, resource, storedContext } = hearing;
   const parsed = commandSchema.safeParse(command);
   if (!parsed.success) throw new Error(describeIssues("command", parsed.error));
   const { type, data, ifGeneration } = parsed.data;
@@ -89,7 +95,7 @@ function eventOf(command: unknown, { schemas, generation, changedWithCommand }: 
       `It was meant for generation ${ifGeneration}, and the resource is at ${generation}. Review it and send the command again.`,
     );
   }
-  const checked = schema.safeParse(data);
+  const checked = schema.safeParse(checkAbsentPins(schema, data, resource, !isDeepStrictEqual(context, storedContext)));
   if (!checked.success) throw new Error(describeIssues("data", checked.error));
   return { type, data: checked.data };
 }

@@ -242,6 +242,8 @@ class Stepper {
       schemas: this.#program.commands,
       generation: observed.resource.metadata.generation,
       changedWithCommand,
+      resource: observed.resource,
+      storedContext: this.#before.settled?.context,
       now,
       newId,
       secrets,
