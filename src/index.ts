@@ -13,6 +13,7 @@ export type { Dependents, Kube } from "./resource/kube.ts";
 export type { Condition, KubeObject, LabelSelector, UnknownObject } from "./resource/object.ts";
 export { Redactor } from "./resource/redactor.ts";
 export { externalResource, type ObjectOf, type Resource } from "./resource/resource.ts";
+export { StoredReview, storeReview } from "./resource/review.ts";
 export type { Right } from "./resource/right.ts";
 export { again, type TaskArgs } from "./resource/task.ts";
 export { defineGenerator, type GeneratorContext } from "./runtime/generator.ts";
