@@ -30,7 +30,7 @@ const EXCERPTS: Record<string, ((code: string) => string)[]> = {
   "docs/machines.md": [state],
   "docs/operations.md": [option],
   "docs/verify.md": [chart, state],
-  "docs/visualizer.md": [statement],
+  "docs/visualizer.md": [statement, statement],
 };
 /** Their blocks form one file. */
 const JOINED = ["docs/operands.md", "docs/testing.md"];
