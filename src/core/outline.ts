@@ -43,8 +43,21 @@ export function outlineOf({ name, resource, chart, commands, finalizer, durable,
     owns: kindsOf(options.owns),
     watches: kindsOf(options.watches),
     commands: Object.entries(commands).map(([command, schema]) => commandOf(command, schema)),
-    states: [...chart.nodes.values()].map((node) => stateOf(chart, node)),
+    states: withoutRetired(
+      chart,
+      [...chart.nodes.values()].map((node) => stateOf(chart, node)),
+    ),
   };
+}
+
+/** Leaves out each innermost state that is marked as `retired`, unless something leads to it after all. */
+function withoutRetired({ nodes }: Chart, states: OutlineState[]): OutlineState[] {
+  const entered = new Set(
+    states.flatMap(({ initial, transitions = [] }) => [initial, ...transitions.flatMap(({ targets }) => targets)]),
+  );
+  return states.filter(
+    ({ path, initial, type }) => !nodes.get(path)?.meta?.retired || initial || type || entered.has(path),
+  );
 }
 
 function commandOf(name: string, data: z.ZodType): OutlineCommand {

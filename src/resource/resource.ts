@@ -42,6 +42,8 @@ export interface StateMeta<TContext> {
   waive?: Partial<Record<RuleName, string>>;
   /** On a parallel state: a checkpoint with other regions is still read. New ones begin in their initial state. */
   elastic?: boolean;
+  /** On a state that nothing leads to, and that is kept only so that stored checkpoints open: it is not drawn. */
+  retired?: boolean;
   [other: string]: unknown;
 }
 
