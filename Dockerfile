@@ -21,9 +21,12 @@ COPY --from=build /opt/kubactor /opt/kubactor
 WORKDIR /app
 ENTRYPOINT ["node", "/opt/kubactor/dist/src/cli/main.js"]
 
-# It is also the image of the `job` runner.
+# It is also the image of the `job` runner. Choose its OpenTofu with `--build-arg TOFU_VERSION=…`. An image of your own
+# needs Node.js 20 or later, Git 2.31 or later, `ssh`, `tofu` or `terraform`, and the step program in the same place.
 FROM base AS terraform
-RUN apt-get update && apt-get install --yes --no-install-recommends git ca-certificates && rm -rf /var/lib/apt/lists
+RUN apt-get update \
+  && apt-get install --yes --no-install-recommends git openssh-client ca-certificates \
+  && rm -rf /var/lib/apt/lists
 COPY --from=tofu /usr/local/bin/tofu /usr/local/bin/tofu
 COPY --from=build /opt/kubactor/dist/machines/terraform/step /opt/kubactor/step
 USER 1000:1000

@@ -61,7 +61,8 @@ export default defineConfig([
     [sharedShapes, licences],
   ),
   // These stand alone.
-  bundle(["machines/terraform/step/main"]),
+  // The runner's image has no packages, so all that the step program does not use of kubactor is left out.
+  { ...bundle(["machines/terraform/step/main"]), treeshake: { moduleSideEffects: false } },
   bundle(["bench/passwords/rivals/limit"]),
   bundle(["bench/passwords/rivals/informer"]),
 ]);

@@ -1,8 +1,10 @@
 import type { Kube } from "kubactor";
 import type { Facts } from "./facts.ts";
-import { checkedUrl, InputError, plainVariablesOf, sourceOf } from "./inputs.ts";
+import { InputError } from "./input-error.ts";
+import { plainVariablesOf } from "./inputs.ts";
 import { type Claim, TFApplyClaim } from "./resource.ts";
-import { digestOf } from "./step/protocol.ts";
+import { checkedHttpUrl, sourceOf } from "./source.ts";
+import { digestOf, stateSecretOf } from "./step/protocol.ts";
 import { holdsResources, type State } from "./step/state.ts";
 import type { Vault } from "./vault.ts";
 
@@ -20,9 +22,12 @@ export async function adopt(claim: Claim, kube: Kube, vault: Vault): Promise<Fac
   }
   if (text) await moveState(claim, text, kube, vault);
   if (!(await vault.exists())) return {};
-  const [applied, state] = await Promise.all([vault.applied(), vault.state()]);
+  const applied = await vault.applied();
+  const mayOwn = applied !== undefined || (await vault.holdsResources());
   return {
-    mayOwn: applied !== undefined || holdsResources(state),
+    mayOwn,
+    stateNamespace: mayOwn ? vault.namespace : undefined,
+    outputsSecret: applied?.inputs.outputsSecret,
     applied: applied && { url: applied.inputs.url, branch: applied.inputs.branch, commit: applied.commit },
     movedState: text && digestOf(text),
   };
@@ -30,17 +35,18 @@ export async function adopt(claim: Claim, kube: Kube, vault: Vault): Promise<Fac
 
 async function moveState(claim: Claim, text: string, kube: Kube, vault: Vault): Promise<void> {
   const state = parseState(text);
+  const workspace = claim.spec.workspace || undefined;
   await vault.prepare();
-  const present = await vault.state();
+  const present = await vault.state(workspace);
   const sameLineage = present?.lineage === state.lineage;
   if (!sameLineage && holdsResources(present)) {
     throw new Error(
-      `status.state and the Secret ${vault.namespace}/${vault.names.state} hold unrelated states. Save the wrong one elsewhere and remove it.`,
+      `status.state and the Secret ${vault.namespace}/${stateSecretOf(vault.key, workspace)} hold unrelated states. Save the wrong one elsewhere and remove it.`,
     );
   }
   // A status that comes back from an old backup must not undo later applies.
   if (sameLineage && (present?.serial ?? 0) > (state.serial ?? 0)) return;
-  await vault.putState(text);
+  await vault.putState(text, workspace);
   if (holdsResources(state) && !(await vault.applied())) await recordUpstreamApply(claim, kube, vault);
 }
 
@@ -65,7 +71,7 @@ async function recordUpstreamApply(claim: Claim, kube: Kube, vault: Vault): Prom
     throw error;
   };
   try {
-    const url = checkedUrl(status.url ?? spec.url, "status.url");
+    const url = checkedHttpUrl(status.url ?? spec.url, "status.url");
     const current = await sourceOf(claim, kube).catch(ignore);
     // A token is only ever sent to the repository that it was given for.
     const token = current?.url === url ? current.token : undefined;
@@ -77,7 +83,8 @@ async function recordUpstreamApply(claim: Claim, kube: Kube, vault: Vault): Prom
       variables: plainVariablesOf(spec),
       secretVariables: {},
     };
-    if (commit) await vault.recordApplied({ commit, inputs });
+    // tfc-operator ran the root of the repository, in the default workspace.
+    if (commit && !spec.path && !spec.workspace) await vault.recordApplied({ commit, inputs });
   } catch (error) {
     ignore(error);
   }

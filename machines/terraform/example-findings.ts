@@ -1,5 +1,5 @@
 import { type Finding, failed, succeeded } from "./facts.ts";
-import { REASONS } from "./inputs.ts";
+import { REASONS } from "./input-error.ts";
 
 const commit = "0123abc";
 const counts = { added: 1, updated: 0, deleted: 0 };
@@ -29,7 +29,7 @@ export const EXAMPLES = {
     unplanned: { outcome: "unplanned", facts: {} },
     failed: failed(REASONS.apply, "The saved plan is not the one that was reviewed."),
   },
-  apply: { succeeded: succeeded({ counts }), ...ending(REASONS.apply) },
+  apply: { succeeded: succeeded({ counts, outputs: { id: "example" } }), ...ending(REASONS.apply) },
   checkDrift: {
     "in sync": succeeded({ drift: { status: "False", message: "" } }),
     drifted: succeeded({ drift: { status: "True", message: "The applied commit has 1 to add." } }),

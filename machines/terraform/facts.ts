@@ -4,15 +4,20 @@ import { type Counts, digestOf } from "./step/protocol.ts";
 
 /** What a claim's machine remembers. It is stored in status, so it holds no variable, token or state. */
 export interface Facts
-  extends Pick<ClaimStatus, "prephase" | "reason" | "message" | "plan" | "apply" | "destroy" | "version"> {
+  extends Pick<
+    ClaimStatus,
+    "prephase" | "reason" | "message" | "plan" | "apply" | "destroy" | "version" | "outputs" | "stateNamespace"
+  > {
   /** The last resting phase. */
   phase?: string;
-  /** An administrator has approved the spec as it now is. */
+  /** An administrator has approved the spec as it now is. The chart needs it to find its way back from a destroy. */
   approved?: boolean;
   /** An apply has begun, and no destroy has succeeded since. */
   mayOwn?: boolean;
   applied?: Pick<ClaimStatus, "url" | "branch" | "commit">;
   lastPlan?: NonNullable<ClaimStatus["plans"]>[number];
+  /** Where the outputs of the last apply are to be copied. */
+  outputsSecret?: string;
   counts?: Counts;
   drift?: { status: "True" | "False" | "Unknown"; message: string };
   /** The `driftCheckSeconds` that the timer was armed with. */

@@ -5,6 +5,20 @@ import { claimController } from "./controller.ts";
 import { JobRunner } from "./runners/job.ts";
 import { LocalRunner } from "./runners/local.ts";
 
+const NO_RUNNER =
+  "--runner is required, since it decides what a repository's code may do. With `--runner job --runner-image VERSION=IMAGE`, each step runs in a Pod that can reach only its tenant's state. With `--runner local`, the code runs beside the operator, and can use its files and credentials.";
+
+const quantities = z
+  .array(
+    z
+      .string()
+      .regex(/^[a-z][\w./-]*=(\d+\.?\d*|\.\d+)([mkMGTPE]|[KMGTPE]i)?$/, "must be NAME=QUANTITY, such as memory=1Gi"),
+  )
+  .default([]);
+
+const pairsOf = (entries: string[]): [string, string][] =>
+  entries.map((entry) => entry.split(/=(.*)/, 2) as [string, string]);
+
 const options = z
   .object({
     flow: z
@@ -13,12 +27,22 @@ const options = z
       .describe("With plan-first, a claim's code runs before anyone has approved it."),
     runner: z
       .enum(["local", "job"])
-      .default("local")
-      .describe("With local, a repository's code has the operator's rights."),
+      .optional()
+      .describe("Required by run. With local, a repository's code has the operator's rights."),
     runnerImage: z
       .array(z.string().regex(/^[^=\s]+=\S+$/, "must be VERSION=IMAGE"))
       .default([])
       .describe("VERSION=IMAGE: the job runner's image for a spec.version."),
+    runnerPullSecret: z
+      .array(
+        z.string().regex(/^([a-z0-9][-a-z0-9]{0,62}\/)?[a-z0-9][-a-z0-9.]{0,180}$/, "must be NAME or NAMESPACE/NAME"),
+      )
+      .default([])
+      .describe("A pull secret for the job runner: NAME in each state namespace, or NAMESPACE/NAME to copy there."),
+    runnerRequest: quantities.describe(
+      "NAME=QUANTITY: what a Job's Pod requests, in place of cpu=250m or memory=512Mi.",
+    ),
+    runnerLimit: quantities.describe("NAME=QUANTITY: a limit for a Job's Pod."),
     binary: z.string().optional().describe("The program to run, in place of tofu or else terraform."),
     passEnv: z.array(z.string()).default([]).describe("An environment variable that the local runner hands on."),
     maxRuns: z.int().min(1).default(8).describe("How many steps the local runner runs at once."),
@@ -37,8 +61,13 @@ const options = z
 
 export default defineOperator({
   options,
-  async controllers({ options: given, connection }) {
-    const images = new Map(given.runnerImage.map((entry) => entry.split(/=(.*)/, 2) as [string, string]));
+  async controllers({ options: given, connection, offline }) {
+    if (!given.runner && !offline) throw new Error(NO_RUNNER);
+    const pods = {
+      pullSecrets: given.runnerPullSecret,
+      requests: Object.fromEntries(pairsOf(given.runnerRequest)),
+      limits: Object.fromEntries(pairsOf(given.runnerLimit)),
+    };
     const gitCa =
       given.gitCaFile &&
       (await readFile(given.gitCaFile, "utf8").catch((error: unknown) =>
@@ -46,7 +75,10 @@ export default defineOperator({
       ));
     return [
       claimController(given.flow, {
-        runner: given.runner === "job" ? new JobRunner(images) : new LocalRunner(connection, given),
+        runner:
+          given.runner === "job"
+            ? new JobRunner(new Map(pairsOf(given.runnerImage)), pods)
+            : new LocalRunner(connection, given),
         namespacePrefix: given.stateNamespacePrefix,
         timeout: given.stepTimeoutSeconds * 1000,
         binary: given.binary,
@@ -56,5 +88,9 @@ export default defineOperator({
   },
   // The Dockerfile's `terraform` target is both the operator and the runner of this version.
   deployed: ({ image }) => ({ runner: "job" as const, runnerImage: [`1.11=${image}`] }),
-  dev: async (context) => (await import("./dev.ts")).dev(context),
+  dev: async (context) => ({
+    ...(await (await import("./dev.ts")).dev(context)),
+    // No Pod runs on the local control plane.
+    flags: context.options.runner ? [] : ["--runner=local"],
+  }),
 });

@@ -1,85 +1,73 @@
-import { ApiError, type Kube, Secret } from "kubactor";
+import { posix } from "node:path";
+import type { Kube } from "kubactor";
+import { InputError, REASONS } from "./input-error.ts";
 import type { Claim } from "./resource.ts";
-import type { Inputs, Source } from "./step/protocol.ts";
-
-/** A claim cannot be run as it is. `reason` is for `status.reason`. */
-export class InputError extends Error {
-  readonly reason: string;
-
-  constructor(reason: string, message: string) {
-    super(message);
-    this.reason = reason;
-  }
-}
-
-export const REASONS = {
-  clone: "Failed to Clone Git Repository",
-  pull: "Failed to Pull Git Repository",
-  checkout: "Failed to Checkout Git Branch",
-  revert: "Failed to Revert Commit",
-  tool: "Failed to Download Terraform",
-  init: "Failed to Initialize Terraform",
-  state: "Failed to Recover Terraform State",
-  plan: "Failed to Plan Terraform",
-  apply: "Failed to Apply Terraform",
-  destroy: "Failed to Destroy Terraform",
-  noSecret: "Credential secret doesn't exist",
-  getSecret: "Failed to get Secret",
-  noToken: "Invalid Secret (token)",
-  variables: "Invalid Variables",
-} as const;
+import { OBJECT_NAME, readSecret, sourceOf } from "./source.ts";
+import type { Inputs } from "./step/protocol.ts";
 
 /** The inputs are kept in a Secret, beside a plan. */
 const VARIABLES_LIMIT = 256 * 1024;
 /** Linux allows one argument 128 KiB. */
 const ARGUMENT_LIMIT = 64 * 1024;
-const OBJECT_NAME = /^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$/;
 
 /** Checks a claim's spec and reads its Secrets. Throws an `InputError` that names the field, and never a value. */
 export async function inputsOf(claim: Claim, kube: Kube): Promise<Inputs> {
-  const { branch, version } = claim.spec;
+  const { spec } = claim;
+  const { branch, version, workspace, outputsSecret, backendConfig } = spec;
   if (branch && /[\p{Cc} ~^:?*[\\]|\.\.|@\{|^[-/.]|[/.]$/u.test(branch)) {
-    throw new InputError(REASONS.checkout, "spec.branch is not a valid name for a branch.");
+    throw new InputError(REASONS.checkout, "spec.branch is not a valid name for a branch, a tag or a commit.");
   }
-  const inputs = {
+  if (workspace && !/^[A-Za-z0-9][\w.-]{0,62}$/.test(workspace)) {
+    throw new InputError(
+      REASONS.init,
+      "spec.workspace must be up to 63 letters, digits, dots, hyphens and underscores.",
+    );
+  }
+  if (outputsSecret && !OBJECT_NAME.test(outputsSecret)) {
+    throw new InputError(REASONS.variables, "spec.outputsSecret is not a valid name for a Secret.");
+  }
+  const path = checkedPath(".", spec.path || ".", "spec.path");
+  const filesIn = (field: "varFiles" | "backendConfigFiles"): string[] | undefined =>
+    spec[field]?.map((name) => checkedPath(path, name, `An entry of spec.${field}`));
+  const valuesIn = async (field: "variableSecrets" | "backendConfigSecrets", reason: string): Promise<Values> => {
+    const secrets = (spec[field] ?? []).map((name) => readSecret(kube, name, reason, `spec.${field}`));
+    return Object.assign({}, ...(await Promise.all(secrets)));
+  };
+  const inputs: Inputs = {
     ...(await sourceOf(claim, kube)),
     branch: branch || undefined,
+    submodules: spec.submodules !== false,
+    path: path === "." ? undefined : path,
+    workspace: workspace && workspace !== "default" ? workspace : undefined,
     version,
-    ...(await variablesOf(claim, kube)),
+    varFiles: filesIn("varFiles"),
+    variables: plainVariablesOf(spec),
+    secretVariables: await valuesIn("variableSecrets", REASONS.variables),
+    backendConfigFiles: filesIn("backendConfigFiles"),
+    backendConfig,
+    secretBackendConfig: await valuesIn("backendConfigSecrets", REASONS.init),
+    outputsSecret: outputsSecret || undefined,
   };
-  if (JSON.stringify(inputs).length > VARIABLES_LIMIT) {
-    throw new InputError(REASONS.variables, `The variables take more than ${VARIABLES_LIMIT / 1024} KiB.`);
+  if (Buffer.byteLength(JSON.stringify(inputs)) > VARIABLES_LIMIT) {
+    throw new InputError(
+      REASONS.variables,
+      `The variables and backend settings take more than ${VARIABLES_LIMIT / 1024} KiB.`,
+    );
   }
   return inputs;
 }
 
-export async function sourceOf({ spec }: Claim, kube: Kube): Promise<Source> {
-  const url = checkedUrl(spec.url, "spec.url");
-  if (spec.type !== "private") return { url };
-  const token = (await dataOf(kube, spec.secret, REASONS.noSecret, "spec.secret")).token?.trim();
-  if (!token || /\p{Cc}/u.test(token)) {
-    throw new InputError(REASONS.noToken, `The Secret ${spec.secret} needs the key token, with one line.`);
-  }
-  return { url, token };
-}
+type Values = Record<string, string>;
 
-export function checkedUrl(text: string, field: string): string {
-  const url = /^https?:\/\/\S+$/i.test(text) && text.length <= 2048 && URL.canParse(text) ? new URL(text) : undefined;
-  if (!url) throw new InputError(REASONS.clone, `${field} must be an http:// or https:// URL.`);
-  if (url.username || url.password || url.search || url.hash) {
-    throw new InputError(
-      REASONS.clone,
-      `${field} must have no user, password or query. Put a token into a Secret, and set type: private.`,
-    );
-  }
-  return url.href;
-}
-
-export async function variablesOf({ spec }: Claim, kube: Kube): Promise<Pick<Inputs, "variables" | "secretVariables">> {
-  const secrets = await Promise.all(
-    (spec.variableSecrets ?? []).map((name) => dataOf(kube, name, REASONS.variables, "spec.variableSecrets")),
+/** A path from the folder `from`, in its shortest form. Only the step can tell where the repository's links lead. */
+function checkedPath(from: string, path: string, what: string): string {
+  const names = posix.join(from, path).split("/");
+  const isValid = path !== "" && path.length <= 1024 && !/^\/|[\p{Cc}\\]/u.test(path);
+  if (isValid && !names.includes("..") && !names.includes(".git")) return posix.normalize(path).replace(/\/$/, "");
+  throw new InputError(
+    REASONS.init,
+    `${what} must be a relative path that stays inside the repository, with / between its parts.`,
   );
-  return { variables: plainVariablesOf(spec), secretVariables: Object.assign({}, ...secrets) };
 }
 
 export function plainVariablesOf({
@@ -113,22 +101,4 @@ export function plainVariablesOf({
     }
   }
   return Object.fromEntries(all.map(([name, value]) => [name, value]));
-}
-
-async function dataOf(
-  kube: Kube,
-  name: string | undefined,
-  reason: string,
-  field: string,
-): Promise<Record<string, string>> {
-  if (!name || !OBJECT_NAME.test(name)) {
-    throw new InputError(reason, `${field} must name a Secret in the claim's namespace.`);
-  }
-  const secret = await kube.get(Secret, name).catch((error: unknown) => {
-    throw error instanceof ApiError && error.status === 403 ? new InputError(REASONS.getSecret, error.message) : error;
-  });
-  if (!secret) throw new InputError(reason, `The Secret ${name} of ${field} does not exist in the claim's namespace.`);
-  return Object.fromEntries(
-    Object.entries(secret.data ?? {}).map(([key, value]) => [key, Buffer.from(value, "base64").toString()]),
-  );
 }

@@ -1,25 +1,25 @@
 import { Superseded } from "kubactor";
 import { assign, emit, setup } from "xstate";
 import { carriesState, type Facts, type Finding, summaryOf } from "./facts.ts";
-import { REASONS } from "./inputs.ts";
+import { REASONS } from "./input-error.ts";
 import { TFApplyClaim } from "./resource.ts";
 import { bounded } from "./step/log.ts";
 import type { Tasks } from "./tasks.ts";
 
 const CREDENTIAL_REASONS: readonly (string | undefined)[] = [REASONS.noSecret, REASONS.getSecret, REASONS.noToken];
 
-/** The guards, actions and delays that the chart names. The operator provides the tasks and the flow. */
+/** The guards, actions and delays that the chart names. The operator provides the tasks. */
 export const parts = setup({
   types: TFApplyClaim.types<Facts>(),
   actors: {} as Tasks,
   guards: {
-    planFirst: () => false,
     approved: ({ context }) => context.approved === true,
     mayOwn: ({ context }) => context.mayOwn === true,
     destroyAsked: ({ context }) => context.resource.spec.destroy === true,
     beingDeleted: ({ context }) => context.resource.metadata.deletionTimestamp !== undefined,
     carriesState: ({ context }) => carriesState(context, context.resource),
     periodChanged: ({ context }) => context.driftPeriod !== context.resource.spec.driftCheckSeconds,
+    hasOutputsSecret: ({ context }) => context.outputsSecret !== undefined,
     wasApplied: ({ context }, { facts }: Finding) => context.phase === "Applied" && facts.mayOwn === true,
     wasRejected: ({ context }) => context.phase === "Rejected",
     wasDestroyed: ({ context }, { facts }: Finding) => context.phase === "Destroyed" && !facts.mayOwn,
@@ -28,6 +28,7 @@ export const parts = setup({
       return meant === undefined || meant === context.plan?.hash;
     },
     succeeded: (_, { outcome }: Finding) => outcome === "succeeded",
+    succeededWithSecret: (_, { outcome, facts }: Finding) => outcome === "succeeded" && Boolean(facts.outputsSecret),
     interrupted: (_, { outcome }: Finding) => outcome === "interrupted",
     unplanned: (_, { outcome }: Finding) => outcome === "unplanned",
     superseded: (_, error: unknown) => error instanceof Superseded,
@@ -45,7 +46,7 @@ export const parts = setup({
     voidPlan: assign({ plan: undefined }),
     takePeriod: assign({ driftPeriod: ({ context }) => context.resource.spec.driftCheckSeconds }),
     forgetDrift: assign({ drift: undefined }),
-    disown: assign({ mayOwn: undefined, applied: undefined }),
+    disown: assign({ mayOwn: undefined, applied: undefined, outputs: {}, outputsSecret: undefined }),
     reject: assign(({ context, event }) => {
       const given = event.type === "Reject" ? event.data?.reason : undefined;
       // `status.action` brings along whatever `status.reason` holds, which may be an old error of ours.
@@ -100,4 +101,13 @@ export const refuseAll = (refusal: string): Record<"Approve" | "Plan" | "Apply",
   Approve: refuse(refusal),
   Plan: refuse(refusal),
   Apply: refuse(refusal),
+});
+
+export const BUSY: ReturnType<typeof refuseAll> = refuseAll("wait until its step has ended.");
+
+export const FAILED = { target: "#claim.Open.Error", actions: [note, "announceFailure"] } as const;
+
+/** Tells `kubactor verify` why a state may hold back a deletion. */
+export const deletionWaits = (why: string): { waive: { "deletion-can-wait": string } } => ({
+  waive: { "deletion-can-wait": why },
 });

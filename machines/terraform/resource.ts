@@ -1,7 +1,9 @@
-import { defineResource, type ObjectOf } from "kubactor";
+import { defineResource, type ObjectOf, StoredReview } from "kubactor";
 import { z } from "zod";
 
 const text = (description: string): z.ZodOptional<z.ZodString> => z.string().optional().describe(description);
+const names = (description: string): z.ZodOptional<z.ZodArray<z.ZodString>> =>
+  z.array(z.string()).max(32).optional().describe(description);
 const counts = z.object({ added: z.int().optional(), updated: z.int().optional(), deleted: z.int().optional() });
 const ofPlan = z
   .object({
@@ -9,24 +11,28 @@ const ofPlan = z
       .string()
       .optional()
       .describe("The command is refused unless this is the hash of the saved plan.")
-      .meta({ pin: "status.plan.hash", review: "status.plans.0.log" }),
+      .meta({ pin: "status.plan.hash", review: ["status.plan.review", "status.plans.0.log"] }),
   })
   .optional();
 
 // The values are checked when they are used, so that a wrong one ends in the phase Error, where it can be corrected.
 const spec = z.object({
-  type: z.enum(["public", "private"]).describe("Whether Git needs a token."),
-  url: z.string().describe("The HTTP or HTTPS URL of a Git repository with Terraform code at its root."),
+  type: z.enum(["public", "private"]).describe("Whether Git needs a token or an SSH key."),
+  url: z.string().describe("The HTTP, HTTPS or SSH URL of a Git repository with Terraform code."),
   version: z.string().describe("Selects the image of the job runner. The local runner uses the program it has."),
-  branch: text("The default branch if empty."),
-  secret: text("A Secret in this namespace with the key token."),
+  branch: text("A branch, a tag or a commit. The default branch if empty."),
+  path: text("The folder of the code in the repository. Its root if empty."),
+  submodules: z.boolean().optional().describe("Whether Git submodules are fetched. They are unless this is false."),
+  workspace: text("The Terraform workspace, which is made if need be. The default one if empty."),
+  secret: text("A Secret in this namespace with the key token, or for SSH with ssh-privatekey and known_hosts."),
+  varFiles: names("Files of variables in the repository, from the folder of the code."),
   variable: text("Variables as a=1, b=2."),
   variables: z.record(z.string(), z.string()).optional().describe("Variables whose values may hold commas."),
-  variableSecrets: z
-    .array(z.string())
-    .max(32)
-    .optional()
-    .describe("Secrets in this namespace whose keys are variables."),
+  variableSecrets: names("Secrets in this namespace whose keys are variables."),
+  backendConfigFiles: names("Files of settings for the code's backend, from the folder of the code."),
+  backendConfigSecrets: names("Secrets in this namespace whose keys are settings for the code's backend."),
+  backendConfig: z.record(z.string(), z.string()).optional().describe("Settings for the code's backend."),
+  outputsSecret: text("A Secret to make in this namespace, with all outputs of the last apply."),
   driftCheckSeconds: z
     .int()
     .min(30)
@@ -42,7 +48,7 @@ const status = z.object({
   reason: text("Why the claim is in Error, or was rejected."),
   message: text("What the tool said, or what to do next."),
   plan: z
-    .object({ hash: z.string(), commit: z.string(), resource: counts })
+    .object({ hash: z.string(), commit: z.string(), resource: counts, review: StoredReview.optional() })
     .optional()
     .describe("The saved plan, which Apply would run."),
   plans: z
@@ -57,6 +63,11 @@ const status = z.object({
   branch: text("The branch that was applied."),
   commit: text("The commit that was applied."),
   resource: counts.optional().describe("The counts of the last apply or destroy."),
+  outputs: z
+    .record(z.string(), z.unknown())
+    .optional()
+    .describe("The outputs of the last apply that are not sensitive, by name."),
+  stateNamespace: text("The namespace that holds the claim's state, plans and Jobs."),
   version: text("The program that last ran."),
   state: text("State that tfc-operator left here. The controller moves it into a Secret."),
 });

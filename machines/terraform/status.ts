@@ -13,8 +13,10 @@ export function because({ reason, message }: Facts): string {
   return [reason, message].filter(Boolean).join(": ");
 }
 
-export function planSummary({ plan }: Facts): string {
-  return `The plan has ${summaryOf(plan?.resource)}. It waits to be applied.`;
+export function planSummary({ plan, lastPlan }: Facts): string {
+  const isCut = !plan?.review && lastPlan?.log?.includes("\n[…]\n");
+  const advice = isCut ? " The middle of its text is missing. Send Plan for one that can be read whole." : "";
+  return `The plan has ${summaryOf(plan?.resource)}. It waits to be applied.${advice}`;
 }
 
 export function howToGoOn(context: Context): string {
@@ -27,6 +29,7 @@ export function howToGoOn(context: Context): string {
 export function statusOf(context: Context): StatusPatch<ClaimStatus> {
   const { prephase, reason, message, plan, apply, destroy, version, applied, counts, drift, mayOwn, resource } =
     context;
+  const { outputs, stateNamespace } = context;
   return {
     prephase,
     reason,
@@ -37,6 +40,9 @@ export function statusOf(context: Context): StatusPatch<ClaimStatus> {
     destroy,
     version,
     ...applied,
+    // What the machine does not know stays as it is in status, and so outlives a checkpoint that is dropped.
+    ...(stateNamespace && { stateNamespace }),
+    ...(outputs && { outputs: Object.keys(outputs).length > 0 ? outputs : undefined }),
     ...(counts && { resource: withoutZeros(counts) }),
     // Removed only once its copy is stored.
     ...(!carriesState(context, resource) && { state: undefined }),

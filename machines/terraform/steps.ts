@@ -1,9 +1,9 @@
 import { again, type TaskArgs } from "kubactor";
 import type { Claim } from "./resource.ts";
 import type { Launch, Runner } from "./runners/runner.ts";
-import { decode, digestOf, encode, type Order, type Result, type StepName, type Window } from "./step/protocol.ts";
+import { decode, encode, type Order, orderDigestOf, type Result, type StepName, type Window } from "./step/protocol.ts";
 import { GRACE } from "./step/workshop.ts";
-import { Vault } from "./vault.ts";
+import type { Vault } from "./vault.ts";
 
 export interface Settings {
   runner: Runner;
@@ -15,7 +15,7 @@ export interface Settings {
 }
 
 /** What to run, beyond the step's name. */
-export type Assignment = Pick<Order, "inputs" | "commit" | "pins" | "newToken" | "planHash">;
+export type Assignment = Pick<Order, "inputs" | "commit" | "pins" | "newSource" | "planHash" | "mayOwn">;
 
 /** A run that ended with no result. Only one that had `begun` can have done anything. */
 export interface Lost {
@@ -47,10 +47,10 @@ export class Steps {
   readonly #args: TaskArgs<Claim>;
   readonly #settings: Settings;
 
-  constructor(args: TaskArgs<Claim>, settings: Settings) {
+  constructor(args: TaskArgs<Claim>, settings: Settings, vault: Vault) {
     this.#args = args;
     this.#settings = settings;
-    this.vault = new Vault(args.resource, args.kube, settings.namespacePrefix);
+    this.vault = vault;
   }
 
   /** `assign` is called only when a run is about to start. */
@@ -58,10 +58,16 @@ export class Steps {
     step: StepName,
     assign: () => Promise<Assignment>,
   ): Promise<{ result: Result } | { lost: Lost } | { waiting: Waiting }> {
-    const { runId, kube } = this.#args;
+    const { runId, kube, resource } = this.#args;
     const { runner, timeout, gitCa, binary } = this.#settings;
     const last = await this.lastRun();
-    if (last && "waiting" in last) return last;
+    if (last && "waiting" in last) {
+      const { run } = last;
+      const obstacle = run.order.runId === runId && !run.holder ? await runner.findObstacle?.(run, kube) : undefined;
+      // It shows in the claim's conditions, and the task is tried again, which goes on waiting for the same run.
+      if (obstacle) throw new Error(obstacle);
+      return last;
+    }
 
     let name = `${step}-${runId}`;
     if (last?.order.runId === runId) {
@@ -84,6 +90,7 @@ export class Steps {
       runId,
       name,
       key: this.vault.key,
+      claim: `tfc/${resource.metadata.name} -n ${resource.metadata.namespace}`,
       startedAt,
       deadline: startedAt + timeout,
       windows,
@@ -97,7 +104,7 @@ export class Steps {
   }
 
   /** The claim's last run, once nothing of it is alive. A harmless one that the machine has left behind is stopped. */
-  async lastRun(): Promise<Run | { waiting: Waiting } | undefined> {
+  async lastRun(): Promise<Run | { waiting: Waiting; run: Run } | undefined> {
     const { runId, kube } = this.#args;
     const { runner } = this.#settings;
     const run = (await this.vault.exists()) ? await this.#read() : undefined;
@@ -113,7 +120,7 @@ export class Steps {
     const overdue = Date.now() - order.deadline;
     const abandoned = order.runId !== runId && HARMLESS.includes(order.step);
     if (abandoned || overdue > 0) await runner.stop(run, kube, overdue > 2 * GRACE);
-    return { waiting: again(Math.min(5000, 250 + Math.max(0, Date.now() - order.startedAt) / 20)) };
+    return { waiting: again(Math.min(5000, 250 + Math.max(0, Date.now() - order.startedAt) / 20)), run };
   }
 
   async #read(): Promise<Run | undefined> {
@@ -126,7 +133,7 @@ export class Steps {
 
   #launchOf(order: Order, encoded: string | undefined): Launch {
     const { namespace, names } = this.vault;
-    return { namespace, order, args: [namespace, names.run, digestOf(encoded)] };
+    return { namespace, order, args: [namespace, names.run, orderDigestOf(encoded)] };
   }
 }
 

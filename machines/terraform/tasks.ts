@@ -1,22 +1,29 @@
-import type { TaskArgs } from "kubactor";
+import { isDeepStrictEqual } from "node:util";
+import { Secret, type TaskArgs } from "kubactor";
 import type { PromiseActorLogic } from "xstate";
 import { adopt } from "./adopt.ts";
 import { EXAMPLES } from "./example-findings.ts";
 import { type Facts, type Finding, failed, succeeded, summaryOf } from "./facts.ts";
-import { InputError, inputsOf, REASONS, sourceOf } from "./inputs.ts";
+import { InputError, REASONS } from "./input-error.ts";
+import { inputsOf } from "./inputs.ts";
+import { publishOutputs, publishReview } from "./publish.ts";
 import { type Claim, TFApplyClaim } from "./resource.ts";
+import { sourceOf } from "./source.ts";
 import { decode, type Inputs, planHashOf, type Result, type Stage, type StepName } from "./step/protocol.ts";
 import { type Assignment, type Settings, Steps, type Waiting } from "./steps.ts";
+import { Vault } from "./vault.ts";
 
 type Task<TInput = undefined> = PromiseActorLogic<Finding, TInput>;
 type SavedPlan = Facts["plan"];
+type PlanInput = { cloned: boolean; mayOwn: boolean };
 
 // A task throws only when the cluster fails it, and is then retried. What Git or Terraform make of a claim is its finding.
 export type Tasks = Record<
   "adopt" | "stopRun" | "check" | "initialize" | "checkDrift" | "recover" | "destroy" | "resetDestroy" | "forget",
   Task
 > & {
-  plan: Task<{ cloned: boolean }>;
+  plan: Task<PlanInput>;
+  writeOutputs: Task<string | undefined>;
   verifyPlan: Task<SavedPlan>;
   apply: Task<SavedPlan>;
 };
@@ -31,7 +38,7 @@ export function createTasks(settings: Settings): Tasks {
     work: (work: Work, input: TInput) => Promise<Finding | Waiting>,
     options: { examples?: Record<string, Finding>; spec?: "taken" } = {},
   ): Task<TInput> =>
-    TFApplyClaim.task((args, input: TInput) => work(new Work(args, settings), input), {
+    TFApplyClaim.task(async (args, input: TInput) => work(await Work.begin(args, settings), input), {
       examples: EXAMPLES.plain,
       ...options,
     });
@@ -40,10 +47,11 @@ export function createTasks(settings: Settings): Tasks {
     stopRun: task((work) => work.stopRun()),
     check: task((work) => work.check(), { examples: EXAMPLES.check }),
     initialize: task((work) => work.initialize(), { spec: "taken", examples: EXAMPLES.initialize }),
-    plan: task((work, { cloned }) => work.plan(cloned), { spec: "taken", examples: EXAMPLES.plan }),
+    plan: task((work, input) => work.plan(input), { spec: "taken", examples: EXAMPLES.plan }),
     verifyPlan: task((work, plan) => work.verifyPlan(plan), { spec: "taken", examples: EXAMPLES.verifyPlan }),
     apply: task((work, plan) => work.apply(plan), { examples: EXAMPLES.apply }),
     checkDrift: task((work) => work.checkDrift(), { examples: EXAMPLES.checkDrift }),
+    writeOutputs: task((work, name) => work.writeOutputs(name)),
     recover: task((work) => work.recover()),
     destroy: task((work) => work.destroy(), { examples: EXAMPLES.destroy }),
     resetDestroy: task((work) => work.resetDestroy()),
@@ -59,11 +67,16 @@ class Work {
   readonly #settings: Settings;
   readonly #steps: Steps;
 
-  constructor(args: TaskArgs<Claim>, settings: Settings) {
+  static async begin(args: TaskArgs<Claim>, settings: Settings): Promise<Work> {
+    const claim = args.resource;
+    return new Work(args, claim, settings, await Vault.open(claim, args.kube, settings.namespacePrefix));
+  }
+
+  private constructor(args: TaskArgs<Claim>, claim: Claim, settings: Settings, vault: Vault) {
     this.#args = args;
-    this.#claim = args.resource;
+    this.#claim = claim;
     this.#settings = settings;
-    this.#steps = new Steps(args, settings);
+    this.#steps = new Steps(args, settings, vault);
   }
 
   async adopt(): Promise<Finding> {
@@ -82,16 +95,26 @@ class Work {
   }
 
   initialize(): Promise<Finding | Waiting> {
-    return this.#run("init", () => this.#ofSpec());
+    return this.#run("init", () => this.#requireOwnVault().then(() => this.#ofSpec()));
   }
 
-  plan(cloned: boolean): Promise<Finding | Waiting> {
-    const facts = ({ log, commit, planHash, counts }: Result): Facts => ({
+  plan({ cloned, mayOwn }: PlanInput): Promise<Finding | Waiting> {
+    const { vault } = this.#steps;
+    const assign = async (): Promise<Assignment> => {
+      await this.#requireOwnVault();
+      return { ...(await this.#ofSpec()), mayOwn };
+    };
+    const facts = async ({ log, commit, planHash: hash, counts, review }: Result): Promise<Facts> => ({
       // Swedish happens to write a time as tfc-operator does, in the local zone.
       lastPlan: { lastexectiontime: new Date().toLocaleString("sv-SE"), commit, log },
-      plan: planHash && commit && counts ? { hash: planHash, commit, resource: counts } : undefined,
+      ...(hash &&
+        commit &&
+        counts && {
+          plan: { hash, commit, resource: counts, review: review && (await publishReview(this.#args, vault, review)) },
+          stateNamespace: vault.namespace,
+        }),
     });
-    return this.#run("plan", () => this.#ofSpec(), facts, cloned ? { clone: REASONS.pull } : {});
+    return this.#run("plan", assign, facts, cloned ? { clone: REASONS.pull } : {}).catch(asFinding);
   }
 
   /** Before an apply may begin, what it will run is recorded, with its credentials, for a later destroy. */
@@ -107,7 +130,8 @@ class Work {
       );
     }
     await vault.recordApplied({ commit: plan.commit, inputs, pins: { lock: saved.lock, modules: saved.modules } });
-    return succeeded({ mayOwn: true, applied: { url: inputs.url, branch: inputs.branch, commit: plan.commit } });
+    const applied = { url: inputs.url, branch: inputs.branch, commit: plan.commit };
+    return succeeded({ mayOwn: true, applied, stateNamespace: vault.namespace });
   }
 
   apply(plan: SavedPlan): Promise<Finding | Waiting> {
@@ -115,7 +139,18 @@ class Work {
       ...(await this.#ofLastApply(REASONS.apply)),
       planHash: plan?.hash,
     });
-    return this.#run("apply", assign, ({ log, counts }) => ({ apply: log, ...(counts && { counts }) }));
+    return this.#run("apply", assign, async ({ log, counts, outputs, failure }) => {
+      const facts = { apply: log, ...(counts && { counts }), ...(outputs && { outputs }) };
+      if (failure) return facts;
+      const outputsSecret = (await this.#steps.vault.applied())?.inputs.outputsSecret;
+      await this.#args.kube.prune(Secret, { keep: outputsSecret ? [outputsSecret] : [] });
+      return { ...facts, outputsSecret };
+    });
+  }
+
+  async writeOutputs(name: string | undefined): Promise<Finding> {
+    if (name) await publishOutputs(this.#args, this.#steps.vault, name);
+    return succeeded();
   }
 
   async checkDrift(): Promise<Finding | Waiting> {
@@ -150,7 +185,10 @@ class Work {
       checkout: REASONS.revert,
       tool: REASONS.init,
     });
-    if ("facts" in finding && finding.outcome === "succeeded") await this.#steps.vault.remove("applied", "plan");
+    if ("facts" in finding && finding.outcome === "succeeded") {
+      await this.#args.kube.prune(Secret, { keep: [] });
+      await this.#steps.vault.remove("applied", "plan", "review", "outputs");
+    }
     return finding;
   }
 
@@ -168,6 +206,18 @@ class Work {
     return succeeded();
   }
 
+  /** A claim that does not yet remember its vault may have been applied under another `--state-namespace-prefix`. */
+  async #requireOwnVault(): Promise<void> {
+    const { vault } = this.#steps;
+    if (this.#claim.status?.stateNamespace === vault.namespace || (await vault.applied())) return;
+    const other = await vault.findOther();
+    if (!other) return;
+    throw new InputError(
+      REASONS.state,
+      `The claim's state is in the namespace ${other}, but --state-namespace-prefix now names ${vault.namespace}. If this operator made ${other}, write that name to status.stateNamespace, or go back to the earlier prefix.`,
+    );
+  }
+
   async #ofSpec(): Promise<Assignment> {
     const lacking = this.#settings.runner.lacks(this.#claim.spec.version);
     if (lacking) throw new InputError(REASONS.tool, lacking);
@@ -178,22 +228,23 @@ class Work {
   async #ofLastApply(reason: string): Promise<Assignment> {
     const applied = await this.#steps.vault.applied();
     if (!applied) {
+      await this.#requireOwnVault();
       throw new InputError(reason, "There is no record of the code that was applied. Plan and apply the claim first.");
     }
     const { runner } = this.#settings;
     const version = [applied.inputs.version, this.#claim.spec.version].find((candidate) => !runner.lacks(candidate));
     if (version === undefined) throw new InputError(REASONS.tool, runner.lacks(applied.inputs.version) ?? "");
-    // The token may have been replaced. The tenant's Secrets may also be gone, with its namespace.
+    // The credentials may have been replaced. The tenant's Secrets may also be gone, with its namespace.
     const current = await sourceOf(this.#claim, this.#args.kube).catch(() => undefined);
-    const newToken =
-      current?.url === applied.inputs.url && current.token !== applied.inputs.token ? current.token : undefined;
-    return { ...applied, inputs: { ...applied.inputs, version }, newToken };
+    const { url, token, ssh } = applied.inputs;
+    const isNew = current?.url === url && (current.token !== token || !isDeepStrictEqual(current.ssh, ssh));
+    return { ...applied, inputs: { ...applied.inputs, version }, newSource: isNew ? current : undefined };
   }
 
   async #run(
     step: StepName,
     assign: () => Promise<Assignment>,
-    factsOf: (result: Result) => Facts = () => ({}),
+    factsOf: (result: Result) => Facts | Promise<Facts> = () => ({}),
     reasons: Partial<Record<Stage, string>> = {},
   ): Promise<Finding | Waiting> {
     const end = await this.#steps.run(step, assign).catch(asFinding);
@@ -211,7 +262,7 @@ class Work {
       return { ...failed(reason, `The ${step} was interrupted. ${end.lost.why} ${next}`), outcome: "interrupted" };
     }
     const { failure, version } = end.result;
-    const facts = { ...factsOf(end.result), ...(version && { version }) };
+    const facts = { ...(await factsOf(end.result)), ...(version && { version }) };
     if (!failure) return succeeded(facts);
     return {
       outcome: "failed",

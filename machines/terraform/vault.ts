@@ -2,17 +2,24 @@ import { gzipSync } from "node:zlib";
 import { type Kube, Lease, Namespace, type Right, Role, RoleBinding, Secret, ServiceAccount } from "kubactor";
 import type { Claim } from "./resource.ts";
 import { ACCOUNT } from "./runners/runner.ts";
-import { type Data, decode, digestOf, encode, type Inputs, type Pins, secretsOf } from "./step/protocol.ts";
+import { getParts, removeParts } from "./step/parts.ts";
+import {
+  type Applied,
+  type Data,
+  decode,
+  digestOf,
+  encode,
+  type Parts,
+  STEPS,
+  secretsOf,
+  stateSecretOf,
+} from "./step/protocol.ts";
+import { credentialsOf } from "./step/redaction.ts";
 import { holdsResources, type State, stateIn } from "./step/state.ts";
 
 const TENANT_LABEL = "kubactor.dev/tenant";
-
-/** What a destroy or a drift check runs: the last apply that was begun. */
-export interface Applied {
-  commit: string;
-  pins?: Pins;
-  inputs: Inputs;
-}
+/** The most bytes of values that earlier applies had from Secrets. They are kept beside the inputs of the last. */
+const EARLIER_VALUES_LIMIT = 256 * 1024;
 
 type Name = keyof ReturnType<typeof secretsOf>;
 
@@ -23,6 +30,7 @@ export const VAULT_RIGHTS: Right[] = [
   ...[Namespace, ServiceAccount, Role, RoleBinding].map(
     (resource): Right => ({ resource, verbs: ["get", "create"], namespace: "*" }),
   ),
+  { resource: Namespace, verbs: ["list"], namespace: "*" },
   ...[Secret, Lease].map((resource): Right => ({ resource, verbs: STATE_VERBS, namespace: "*" })),
 ];
 
@@ -38,10 +46,21 @@ export class Vault {
   readonly #kube: Kube;
   readonly #tenant: string;
 
-  constructor({ metadata: { name, namespace: tenant = "" } }: Pick<Claim, "metadata">, kube: Kube, prefix: string) {
+  /** The vault that the claim remembers in status, if that is still there, and else the one that the prefix names. */
+  static async open(claim: Claim, kube: Kube, prefix: string): Promise<Vault> {
+    const usual = new Vault(claim, kube, prefix);
+    const namespace = claim.status?.stateNamespace ?? usual.namespace;
+    if (namespace === usual.namespace || !/^[a-z0-9-]{1,63}$/.test(namespace)) return usual;
+    const remembered = new Vault(claim, kube, prefix, namespace);
+    return (await remembered.exists()) ? remembered : usual;
+  }
+
+  constructor({ metadata }: Pick<Claim, "metadata">, kube: Kube, prefix: string, namespace?: string) {
+    const { name, namespace: tenant = "" } = metadata;
     const plain = prefix + tenant;
     // A hashed name lacks the prefix's last hyphen, so no tenant can choose a name that collides with it.
-    this.namespace = plain.length <= 63 ? plain : `${prefix.slice(0, -1)}0${digestOf(tenant).slice(0, 32)}`;
+    this.namespace =
+      namespace ?? (plain.length <= 63 ? plain : `${prefix.slice(0, -1)}0${digestOf(tenant).slice(0, 32)}`);
     this.key = `${name.replaceAll(".", "-").slice(0, 24)}-k${digestOf(name).slice(0, 12)}`;
     this.names = secretsOf(this.key);
     this.#kube = kube;
@@ -80,6 +99,20 @@ export class Vault {
     return this.#isOurs(await this.#kube.get(Namespace, this.namespace));
   }
 
+  /**
+   * Another namespace of the tenant in which this claim has been applied, as under an earlier prefix. It is only ever
+   * named to a person, since whoever may create a namespace can give it the label.
+   */
+  async findOther(): Promise<string | undefined> {
+    const selector = { matchLabels: { [TENANT_LABEL]: this.#tenant } };
+    for (const { metadata } of await this.#kube.list(Namespace, { selector })) {
+      if (metadata.name === this.namespace) continue;
+      const applied = await this.#kube.get(Secret, this.names.applied, metadata.name);
+      if (applied || (await this.holdsResources(metadata.name))) return metadata.name;
+    }
+    return undefined;
+  }
+
   async read(name: Name): Promise<Data | undefined> {
     return (await this.#kube.get(Secret, this.names[name], this.namespace))?.data;
   }
@@ -90,43 +123,92 @@ export class Vault {
     await this.#kube.patch(Secret, this.names[name], { data }, this.namespace);
   }
 
+  readParts(name: Name, parts: Parts): Promise<Buffer | undefined> {
+    return getParts({ get: (part) => this.#kube.get(Secret, part, this.namespace) }, this.names[name], parts);
+  }
+
+  /** Removes these Secrets, with their parts. */
   async remove(...names: Name[]): Promise<void> {
-    for (const name of names) await this.#kube.unowned.delete(Secret, this.names[name], this.namespace);
+    const store = {
+      get: (name: string): Promise<Secret | undefined> => this.#kube.get(Secret, name, this.namespace),
+      delete: (name: string): Promise<void> => this.#delete(name),
+    };
+    for (const name of names) {
+      if (name === "plan" || name === "review") await removeParts(store, this.names[name]);
+      await this.#delete(this.names[name]);
+    }
   }
 
   async applied(): Promise<Applied | undefined> {
     return decode((await this.read("applied"))?.applied);
   }
 
-  recordApplied(applied: Applied): Promise<void> {
-    return this.write("applied", { applied: encode(applied) });
+  /** The values that earlier applies had from Secrets are kept too: what is still deployed must stay hidden in plans. */
+  async recordApplied(applied: Applied): Promise<void> {
+    const before = await this.read("applied");
+    const last = decode<Applied>(before?.applied);
+    const current = credentialsOf(applied);
+    const all = [
+      ...Object.values(last?.inputs.secretVariables ?? {}),
+      ...(decode<string[]>(before?.earlierValues) ?? []),
+    ];
+    let room = EARLIER_VALUES_LIMIT;
+    const earlier = [...new Set(all)]
+      .filter((value) => !current.includes(value))
+      .filter((value) => (room -= Buffer.byteLength(JSON.stringify(value))) >= 0);
+    await this.write("applied", {
+      applied: encode(applied),
+      earlierValues: earlier.length > 0 ? encode(earlier) : null,
+    });
   }
 
-  /** The state in the `kubernetes` backend. */
-  async state(): Promise<State | undefined> {
-    return stateIn({ data: await this.read("state") });
+  /** A workspace's state in the `kubernetes` backend. */
+  async state(workspace?: string): Promise<State | undefined> {
+    return stateIn(await this.#kube.get(Secret, stateSecretOf(this.key, workspace), this.namespace));
+  }
+
+  /** Whether the state of any workspace in the `kubernetes` backend lists resources. */
+  async holdsResources(namespace: string = this.namespace): Promise<boolean> {
+    return (await this.#states(namespace)).some((secret) => holdsResources(stateIn(secret)));
   }
 
   /** Stores a state as the backend would. */
-  async putState(text: string): Promise<void> {
+  async putState(text: string, workspace: string = "default"): Promise<void> {
     const labels = {
       tfstate: "true",
       tfstateSecretSuffix: this.key,
-      tfstateWorkspace: "default",
+      tfstateWorkspace: workspace,
       "app.kubernetes.io/managed-by": "terraform",
     };
     await this.#kube.unowned.apply(Secret, {
-      metadata: { name: this.names.state, namespace: this.namespace, labels, annotations: { encoding: "gzip" } },
+      metadata: {
+        name: stateSecretOf(this.key, workspace),
+        namespace: this.namespace,
+        labels,
+        annotations: { encoding: "gzip" },
+      },
       data: { tfstate: gzipSync(text).toString("base64") },
     });
   }
 
   /** Removes all that is kept for the claim, but never a state that still lists something. */
   async empty(): Promise<void> {
-    await this.remove("run", "plan");
-    if (holdsResources(await this.state()) || (await this.read("unsaved"))) return;
-    await this.remove("applied", "state");
-    await this.#kube.unowned.delete(Lease, `lock-${this.names.state}`, this.namespace);
+    await this.remove("run", "plan", "review");
+    for (const step of STEPS) await this.#delete(`${this.names.log}-${step}`);
+    if ((await this.holdsResources()) || (await this.read("unsaved"))) return;
+    await this.remove("applied", "outputs");
+    for (const { metadata } of await this.#states(this.namespace)) {
+      await this.#kube.unowned.delete(Lease, `lock-${metadata.name}`, this.namespace);
+      await this.#delete(metadata.name);
+    }
+  }
+
+  #states(namespace: string): Promise<Secret[]> {
+    return this.#kube.list(Secret, { namespace, selector: { matchLabels: { tfstateSecretSuffix: this.key } } });
+  }
+
+  async #delete(name: string): Promise<void> {
+    await this.#kube.unowned.delete(Secret, name, this.namespace);
   }
 
   #isOurs(namespace: Namespace | undefined): boolean {

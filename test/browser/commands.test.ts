@@ -1,3 +1,4 @@
+import { ConfigMap } from "kubactor";
 import { expect, test } from "vitest";
 import {
   accessibilityFaults,
@@ -10,8 +11,9 @@ import {
   textOf,
   textsOf,
 } from "../support/browser.ts";
-import { createClaimWorld, TFApplyClaim } from "../support/claims.ts";
+import { createClaimWorld, PLAN_FIRST, TFApplyClaim } from "../support/claims.ts";
 import { isWrite } from "../support/proxy.ts";
+import { gate } from "../support/world.ts";
 
 test("a command gets a form from its schema and a confirmation, and its outcome is shown", async () => {
   const world = await createRigWorld();
@@ -137,8 +139,77 @@ test("a Terraform claim goes from Awaiting to Applied by clicks, with its plan i
   const { hash } = (await world.get(TFApplyClaim, "claim")).status.plan;
 
   await button(page, "Send Apply").click();
-  await activeOf(page).toEqual(["Open.Applied.Resting"]);
+  await activeOf(page).toEqual(["Applied.Resting"]);
   expect(world.journal()).toEqual(["make second"]);
   const [sent] = world.proxy.writes().slice(-1);
   expect(JSON.parse(sent!.body)[1].value).toMatchObject({ type: "Apply", data: { plan: hash }, ifGeneration: 1 });
 }, 180_000);
+
+test("a long plan is shown whole below its list of changes, and one that cannot be read whole is not applied", async () => {
+  const world = await createClaimWorld();
+  world.git.push({
+    "main.tf": 'resource "terraform_data" "many" {\n count = 150\n input = "<b>${count.index}</b>"\n}',
+  });
+  world.spawn(...PLAN_FIRST);
+  await world.claim();
+  const { plan } = await world.reaches("Planned");
+  const page = await openPage(`${(await inspect(world)).url}#/tfapplyclaim.claim.tmax.io/${world.namespace}/claim`);
+  const dialog = page.getByRole("dialog");
+  const send = button(page, "Send Apply");
+
+  await button(page, "Apply").click();
+  for (const review of [dialog.locator(".review"), page.locator(".panel .review")]) {
+    await textOf(review).toMatch(/^# Changes: 150 to create\.\n/);
+    expect(new Set((await review.textContent())!.match(/"<b>\d+<\/b>"/g)).size).toBe(150);
+  }
+  expect(await send.getAttribute("aria-disabled")).toBe("false");
+
+  await button(page, "Cancel").click();
+  await world.delete(ConfigMap, plan.review.configMap);
+  await button(page, "Apply").click();
+  await textOf(dialog.getByRole("alert")).toMatch(/The whole text of [\d,]+ bytes cannot be read.*is gone.*excerpt/);
+  await textOf(dialog.locator(".review")).toMatch(/\d+ bytes are left out here/);
+  expect(await send.getAttribute("aria-disabled")).toBe("true");
+});
+
+test("a dialog that showed no plan does not apply the one that someone else has made since", async () => {
+  const world = await createClaimWorld();
+  world.git.push({ "main.tf": world.thing("unseen") });
+  world.spawn();
+  await world.claim();
+  await world.reaches("Awaiting");
+  await world.drive({ Approve: "Approved" });
+  const page = await openPage(`${(await inspect(world)).url}#/tfapplyclaim.claim.tmax.io/${world.namespace}/claim`);
+  const [sent, planned] = [gate(), gate()];
+  await page.route("**/api/command", async (route) => {
+    sent.open();
+    await planned.passed;
+    await route.continue();
+  });
+
+  await button(page, "Apply").click();
+  await button(page, "Send Apply").click();
+  await sent.passed;
+  await world.drive({ Plan: "Planned" });
+  planned.open();
+  await textOf(page.getByRole("dialog")).toContain(
+    "It was sent when status.plan.hash had no value, and it has one now",
+  );
+  expect([(await world.get(TFApplyClaim, "claim")).status.phase, world.journal()]).toEqual(["Planned", []]);
+});
+
+test("a dialog does not carry over to an object that is made again under the same name", async () => {
+  const world = await createRigWorld();
+  await world.run();
+  await world.rig("one");
+  const page = await openPage(`${(await inspect(world)).url}${world.objectHash("one")}?command=Start`);
+  await textOf(page.getByRole("dialog")).toContain("Switches it on.");
+
+  await world.delete(world.Rig, "one");
+  await world.untilGone(world.Rig, "one");
+  await world.rig("one", { note: "the second" });
+  await textOf(page.locator(".toast")).toContain("was deleted, so the dialog for Start was closed");
+  await activeOf(page).toEqual(["Idle"]);
+  expect([await page.getByRole("dialog").count(), page.url().includes("command=")]).toEqual([0, false]);
+  await confirm(page, "Start");
+});

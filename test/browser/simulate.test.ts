@@ -80,7 +80,7 @@ test("Terraform's examples take a simulated claim to Applied", async () => {
     if (state === "Open.Planned") await confirm(page, "Approve");
     else await button(page, "Result: succeeded").click();
   }
-  await activeOf(page).toEqual(["Open.Applied.Resting"]);
+  await activeOf(page).toEqual(["Applied.Resting"]);
   await tab(page, "Events");
   await textOf(page.locator(".panel")).toContain("The claim is applied.");
 });

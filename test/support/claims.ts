@@ -1,5 +1,5 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { Secret } from "kubactor";
 import { expect, inject, onTestFinished } from "vitest";
@@ -36,12 +36,16 @@ export async function createClaimWorld({ runner = "local", flags = [], git: gitO
     new Vault({ metadata: { name, namespace: world.namespace } } as any, undefined as any, "tfstate-");
   const node = runner === "job" ? startStandInNode(world, vaultOf().namespace) : undefined;
   const file = (name: string) => join(world.folder, name);
-  mkdirSync(file("tmp"));
+  // As long as it is on macOS.
+  const temporary = file("tmp").padEnd(48, "-");
+  mkdirSync(temporary);
 
-  const localRuns = () =>
-    readdirSync(file("tmp"))
+  /** The folders of the local runner: one for each run, and one in which the steps of a claim work. */
+  const localFolders = () =>
+    readdirSync(temporary)
       .filter((name) => name.startsWith("kubactor-terraform"))
-      .flatMap((root) => readdirSync(file(`tmp/${root}`)).map((run) => file(`tmp/${root}/${run}`)));
+      .flatMap((root) => readdirSync(join(temporary, root)).map((run) => join(temporary, root, run)));
+  const localRuns = () => localFolders().filter((folder) => !basename(folder).startsWith("work-"));
   /** Kills each running step with all that it started, as the end of its container would. */
   const killSteps = () => {
     node?.killAll();
@@ -63,16 +67,21 @@ export async function createClaimWorld({ runner = "local", flags = [], git: gitO
         "terraform",
         "-n",
         world.namespace,
-        ...(node ? ["--runner", "job", "--runner-image", "1.11=example.com/runner:1.11"] : []),
+        ...(node ? ["--runner", "job", "--runner-image", "1.11=example.com/runner:1.11"] : ["--runner", "local"]),
         ...flags,
         ...more,
       ],
-      { ...access, PATH: inject("path"), TMPDIR: file("tmp"), ...env },
+      { ...access, PATH: inject("path"), TMPDIR: temporary, ...env },
     );
 
   async function until(status: object, name = "claim") {
     let claim: any;
-    await expect.poll(async () => (claim = await world.get(TFApplyClaim, name))?.status, STEP).toMatchObject(status);
+    await expect
+      .poll(async () => (claim = await world.get(TFApplyClaim, name))?.status, STEP)
+      .toMatchObject(status)
+      .catch((error) =>
+        Promise.reject(Object.assign(error, { message: `${error.message}\n${claim?.status?.message}` })),
+      );
     return claim.status;
   }
 
@@ -91,6 +100,7 @@ export async function createClaimWorld({ runner = "local", flags = [], git: gitO
     spawn,
     killSteps,
     localRuns,
+    localFolders,
     vaultOf,
     act,
     untilStatus: until,
@@ -107,6 +117,17 @@ export async function createClaimWorld({ runner = "local", flags = [], git: gitO
         status = await until({ phase }, name);
       }
       return status;
+    },
+    /** Gives an action that must end in Error with these words, and returns the status. */
+    async fails(action: string, words: string | RegExp, name = "claim") {
+      expect(await act(action, name)).toMatchObject({ outcome: "accepted" });
+      const message = typeof words === "string" ? expect.stringContaining(words) : expect.stringMatching(words);
+      return until({ phase: "Error", message }, name);
+    },
+    /** The values of a Secret in the claim's namespace. */
+    async values(name: string) {
+      const data: Record<string, string> | undefined = (await world.get(Secret, name))?.data;
+      return data && Object.fromEntries(Object.entries(data).map(([key, value]) => [key, atob(value)]));
     },
     secret: (which: keyof Vault["names"], name?: string) =>
       world.get(Secret, vaultOf(name).names[which], vaultOf().namespace),

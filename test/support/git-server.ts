@@ -4,7 +4,7 @@ import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import http from "node:http";
 import https from "node:https";
 import type { AddressInfo } from "node:net";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
 
@@ -12,7 +12,9 @@ import { onTestFinished } from "vitest";
 export async function startGitServer(folder: string, { tls = false, token }: { tls?: boolean; token?: string } = {}) {
   const repository = join(folder, "repository");
   mkdirSync(repository);
-  const env = { PATH: process.env.PATH, GIT_CONFIG_NOSYSTEM: "1" };
+  // With a fixed date, the same pushes give the same commits.
+  const date = "2030-01-01T00:00:00Z";
+  const env = { PATH: process.env.PATH, GIT_CONFIG_NOSYSTEM: "1", GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date };
   const git = (...args: string[]) =>
     execFileSync("git", ["-c", "user.name=test", "-c", "user.email=test@example.com", ...args], {
       cwd: repository,
@@ -78,7 +80,10 @@ export async function startGitServer(folder: string, { tls = false, token }: { t
     push(files: Record<string, string | null>) {
       for (const [name, text] of Object.entries(files)) {
         if (text === null) rmSync(join(repository, name));
-        else writeFileSync(join(repository, name), text);
+        else {
+          mkdirSync(dirname(join(repository, name)), { recursive: true });
+          writeFileSync(join(repository, name), text);
+        }
       }
       git("add", "--all");
       git("commit", "--quiet", "--message", "change");

@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { cpSync, mkdirSync, mkdtempSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { Job, Pod } from "kubactor";
@@ -16,11 +16,11 @@ const ACCOUNT_MOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
  */
 export function startStandInNode(world: World, namespace: string) {
   const image = join(world.folder, "image");
-  for (const [, from, to] of readFileSync(`${ROOT}machines/terraform/Dockerfile`, "utf8").matchAll(
-    /^COPY (?!--)(\S+) (\S+)$/gm,
-  )) {
-    cpSync(ROOT + from, image + to, { recursive: true });
-  }
+  // Only the step program, and what tells Node.js that it is ES modules: an image of the user's own has no more.
+  const target = /^FROM base AS terraform$[^]*?^USER/m.exec(readFileSync(`${ROOT}Dockerfile`, "utf8"))![0];
+  const [, from, to] = /^COPY --from=build \/opt\/kubactor\/(\S+) (\S+)$/m.exec(target)!;
+  cpSync(ROOT + from, image + to, { recursive: true });
+  cpSync(`${ROOT}package.json`, `${image}/opt/kubactor/package.json`);
   const processes = new Map<string, ChildProcess | undefined>();
   const jobs: any[] = [];
   const setStatus = (kind: any, name: string, status: object) =>
@@ -37,7 +37,9 @@ export function startStandInNode(world: World, namespace: string) {
     const startTime = new Date().toISOString();
     await world.create(Pod, name, { metadata: { labels: metadata.labels }, spec }, namespace);
 
-    const root = mkdtempSync(join(world.folder, "pod-"));
+    // Each Pod's volumes begin empty, at the same paths.
+    const root = join(world.folder, `pod-${metadata.labels["kubactor.dev/claim"]}`);
+    rmSync(root, { recursive: true, force: true });
     const mounts: string[] = [ACCOUNT_MOUNT, ...volumeMounts.map(({ mountPath }: any) => mountPath)];
     for (const mount of mounts) mkdirSync(root + mount, { recursive: true });
     cpSync(world.cluster.caFile, `${root + ACCOUNT_MOUNT}/ca.crt`);
@@ -46,7 +48,7 @@ export function startStandInNode(world: World, namespace: string) {
       await world.kubectl("create", "token", spec.serviceAccountName, "-n", namespace),
     );
     const outside = (text: string) =>
-      mounts.includes(text) ? root + text : text.startsWith("/opt/") ? image + text : text;
+      mounts.some((mount) => text.startsWith(mount)) ? root + text : text.startsWith("/opt/") ? image + text : text;
     const { hostname, port } = new URL(world.cluster.server);
     const child = spawn(command[0], command.slice(1).map(outside), {
       detached: true,

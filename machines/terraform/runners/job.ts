@@ -1,19 +1,40 @@
-import { Job, type Kube, Pod, type Right } from "kubactor";
+import { externalResource, Job, type Kube, Pod, type Right, Secret } from "kubactor";
 import { GRACE } from "../step/workshop.ts";
 import { ACCOUNT, type Launch, type Liveness, type Runner } from "./runner.ts";
 
 const KEEP_SECONDS = 3600;
+/** A Pod without requests is the first to be evicted, and then has no time to save state. */
+const REQUESTS = { cpu: "250m", memory: "512Mi" };
+/** A container waits for these reasons on every ordinary start. */
+const STARTING = ["ContainerCreating", "PodInitializing"];
+
+const Event = externalResource<{
+  type?: string;
+  reason?: string;
+  message?: string;
+  involvedObject: { uid?: string };
+}>("v1", "Event", { plural: "events" });
+
+export interface PodOptions {
+  /** `NAME` for a Secret that is in the state namespace, or `NAMESPACE/NAME` for one to copy there. */
+  pullSecrets?: readonly string[];
+  requests?: Record<string, string>;
+  limits?: Record<string, string>;
+}
 
 /** Runs each step as a Job in the tenant's state namespace, from the image of the claim's version. */
 export class JobRunner implements Runner {
   readonly rights: Right[] = [
     { resource: Job, verbs: ["get", "create", "patch"], namespace: "*" },
     { resource: Pod, verbs: ["list"], namespace: "*" },
+    { resource: Event, verbs: ["list"], namespace: "*" },
   ];
   readonly #images: ReadonlyMap<string, string>;
+  readonly #options: PodOptions;
 
-  constructor(images: ReadonlyMap<string, string>) {
+  constructor(images: ReadonlyMap<string, string>, options: PodOptions = {}) {
     this.#images = images;
+    this.#options = options;
   }
 
   lacks(version: string): string | undefined {
@@ -27,14 +48,19 @@ export class JobRunner implements Runner {
 
   async start({ namespace, order, args }: Launch, kube: Kube): Promise<void> {
     const labels = { "kubactor.dev/claim": order.key };
+    const { pullSecrets = [], requests, limits = {} } = this.#options;
+    const imagePullSecrets = await Promise.all(pullSecrets.map((given) => providePullSecret(given, namespace, kube)));
+    // A default request could exceed a limit. Without one, Kubernetes requests the limit.
+    const defaults = Object.fromEntries(Object.entries(REQUESTS).filter(([name]) => !(name in limits)));
     const container = {
       name: "step",
       image: this.#images.get(order.inputs.version),
       command: ["node", "/opt/kubactor/step/main.js", ...args],
       env: [
         { name: "STEP_ACCOUNT", value: "/var/run/secrets/kubernetes.io/serviceaccount" },
-        { name: "TMPDIR", value: "/work" },
+        { name: "STEP_FOLDER", value: "/work/claim" },
       ],
+      resources: { requests: { ...defaults, ...requests }, limits },
       volumeMounts: [{ name: "work", mountPath: "/work" }],
       terminationMessagePolicy: "FallbackToLogsOnError",
       securityContext: {
@@ -56,6 +82,7 @@ export class JobRunner implements Runner {
           metadata: { labels },
           spec: {
             serviceAccountName: ACCOUNT,
+            imagePullSecrets,
             restartPolicy: "Never",
             terminationGracePeriodSeconds: (2 * GRACE) / 1000,
             securityContext: { runAsNonRoot: true, seccompProfile: { type: "RuntimeDefault" } },
@@ -74,18 +101,44 @@ export class JobRunner implements Runner {
     );
     if (job && !end) return "running";
     // A Pod can outlast its Job, while it is saving state.
-    const pods = await kube.list(Pod, {
-      namespace,
-      selector: { matchLabels: { "batch.kubernetes.io/job-name": order.name } },
-    });
+    const pods = await listPods(namespace, order.name, kube);
     if (pods.some(({ status }) => status?.phase !== "Failed" && status?.phase !== "Succeeded")) return "running";
     if (!end) return "absent";
     const container = pods[0]?.status?.containerStatuses?.[0]?.state?.terminated;
+    const { reason, message } = pods[0]?.status ?? {};
+    // The step program of another release says only this of our orders.
+    const advice = container?.message?.includes("order was altered") && "Build the runner's image from this release.";
     return {
-      ended: [`The Job ${namespace}/${order.name} ended:`, end.reason, container?.reason, container?.message]
+      ended: [
+        `The Job ${namespace}/${order.name} ended:`,
+        end.reason,
+        reason,
+        message,
+        container?.reason,
+        container?.message,
+        advice,
+      ]
         .filter(Boolean)
         .join(" "),
     };
+  }
+
+  async findObstacle({ namespace, order }: Launch, kube: Kube): Promise<string | undefined> {
+    const [pod] = await listPods(namespace, order.name, kube);
+    const waiting = pod?.status?.containerStatuses?.[0]?.state?.waiting;
+    const unscheduled = pod?.status?.conditions?.find(
+      ({ type, status }) => type === "PodScheduled" && status === "False",
+    );
+    let cause: { reason?: string; message?: string } | undefined =
+      waiting?.reason && !STARTING.includes(waiting.reason) ? waiting : unscheduled;
+    if (!cause && (pod?.status?.phase ?? "Pending") === "Pending") {
+      // Only an Event tells of a Pod that a quota refuses, or whose volumes or network cannot be set up.
+      const uid = (pod ?? (await kube.get(Job, order.name, namespace)))?.metadata.uid;
+      const events = await kube.list(Event, { namespace });
+      cause = events.findLast(({ type, involvedObject }) => type === "Warning" && involvedObject.uid === uid);
+    }
+    const words = cause && [cause.reason, cause.message].filter(Boolean).join(": ");
+    return words && `The Pod of the Job ${namespace}/${order.name} cannot start. ${words}`;
   }
 
   /** The Job controller then ends the Pod, and the kubelet kills it once its grace period is over. */
@@ -95,4 +148,19 @@ export class JobRunner implements Runner {
       await kube.patch(Job, order.name, { spec: { activeDeadlineSeconds: 1 } }, namespace);
     }
   }
+}
+
+function listPods(namespace: string, job: string, kube: Kube): Promise<Pod[]> {
+  return kube.list(Pod, { namespace, selector: { matchLabels: { "batch.kubernetes.io/job-name": job } } });
+}
+
+/** A Pod can use only the Secrets of its own namespace. A copy is renewed for each Job, so it follows a rotation. */
+async function providePullSecret(given: string, namespace: string, kube: Kube): Promise<{ name: string }> {
+  const [from, original] = given.split("/");
+  if (original === undefined) return { name: given };
+  const secret = await kube.get(Secret, original, from);
+  if (!secret) throw new Error(`The Secret ${given} of --runner-pull-secret does not exist. Create it.`);
+  const name = `pull-${from}.${original}`;
+  await kube.unowned.apply(Secret, { metadata: { name, namespace }, type: secret.type, data: secret.data });
+  return { name };
 }

@@ -84,7 +84,7 @@ export class LocalRunner implements Runner {
     if (isAlive(folder)) return "running";
     const log = join(folder, "log");
     const said = existsSync(log) ? bounded(readFileSync(log, "utf8"), 500).trim() : "";
-    rmSync(folder, { recursive: true, force: true });
+    for (const path of [this.#workFolderOf(launch), folder]) rmSync(path, { recursive: true, force: true });
     return { ended: said || "Its process is gone." };
   }
 
@@ -106,7 +106,12 @@ export class LocalRunner implements Runner {
     return join(this.#root, order.name);
   }
 
-  async #spawn({ args }: Launch, folder: string, token: string): Promise<void> {
+  /** The same for all steps of a claim. */
+  #workFolderOf({ namespace, order }: Launch): string {
+    return join(this.#root, `work-${digestOf(namespace, order.key).slice(0, 16)}`);
+  }
+
+  async #spawn(launch: Launch, folder: string, token: string): Promise<void> {
     const { server, trust } = this.#connection;
     mkdirSync(this.#root, { recursive: true, mode: 0o700 });
     if (lstatSync(this.#root).uid !== process.getuid?.()) {
@@ -123,9 +128,10 @@ export class LocalRunner implements Runner {
       STEP_SERVER: server,
       STEP_SERVER_NAME: trust.serverName,
       STEP_INSECURE: String(trust.insecure === true),
+      STEP_ACCOUNT: folder,
     };
-    const child = spawn(process.execPath, [STEP_PROGRAM, ...args], {
-      env: { ...this.#env, ...access, STEP_ACCOUNT: folder, STEP_LIFELINE: "true", TMPDIR: folder },
+    const child = spawn(process.execPath, [STEP_PROGRAM, ...launch.args], {
+      env: { ...this.#env, ...access, STEP_FOLDER: this.#workFolderOf(launch), STEP_LIFELINE: "true" },
       stdio: ["ignore", log, log, lifeline],
       detached: true,
     });

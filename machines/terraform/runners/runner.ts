@@ -22,6 +22,8 @@ export interface Runner {
   start(launch: Launch, kube: Kube): Promise<void>;
   /** `running` for as long as anything of it could still act. `ended` says what is known of how. */
   liveness(launch: Launch, kube: Kube): Promise<Liveness>;
+  /** What keeps a run that has been started from beginning, if anything is known to. */
+  findObstacle?(launch: Launch, kube: Kube): Promise<string | undefined>;
   /** Asks it to save state and end, or with `force` kills it. */
   stop(launch: Launch, kube: Kube, force: boolean): Promise<void>;
 }

@@ -1,68 +1,56 @@
 import { stripVTControlCharacters } from "node:util";
-import type { Order } from "./protocol.ts";
 
 /** The most bytes of one log in status. */
 export const STATUS_LOG_LIMIT: number = 16 * 1024;
-const GAP = "\n[…]\n";
+const NOT_KEPT = "They are not kept.";
 
-/** At most `limit` bytes: the start, and more of the end, where summaries and errors are. */
-export function bounded(text: string, limit: number = STATUS_LOG_LIMIT): string {
-  const bytes = Buffer.from(stripVTControlCharacters(text).replace(/[^\P{Cc}\n\t]/gu, ""));
-  if (bytes.length <= limit) return bytes.toString();
-  const head = Math.floor(limit / 4);
-  // A cut may split a character, whose replacement takes up to three bytes.
-  const tail = limit - head - Buffer.byteLength(GAP) - 12;
-  return bytes.subarray(0, head).toString() + GAP + bytes.subarray(-tail).toString();
+/** The text without colours, and without the control characters that could drive a terminal. */
+export function plain(text: string): string {
+  return stripVTControlCharacters(text).replace(/[^\P{Cc}\n\t]/gu, "");
 }
 
-/** Returns the function that hides an order's credentials in a text, in the forms that the tools print them. */
-export function hiderFor({ inputs, newToken }: Pick<Order, "inputs" | "newToken">): (text: string) => string {
-  const given = [inputs.token, newToken, ...Object.values(inputs.secretVariables)].filter(
-    (value) => value !== undefined,
-  );
-  const values = [...given, ...given.flatMap(leavesOf)];
-  const forms = values.flatMap((value) => {
-    // A value of several lines is printed line by line, but a line such as `}` gives nothing away.
-    const lines = value.split("\n").map((line) => line.trim());
-    const parts = [value, ...lines.filter((line) => line.length > 3 || lines.filter(Boolean).length === 1)];
-    return parts.flatMap((part) => [part, JSON.stringify(part).slice(1, -1), encodeURIComponent(part.toWellFormed())]);
-  });
-  const longestFirst = [...new Set(forms)].filter(Boolean).sort((a, b) => b.length - a.length);
-  if (longestFirst.length === 0) return (text) => text;
-  const pattern = new RegExp(longestFirst.map((form) => form.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|"), "g");
-  return (text) => text.replace(pattern, "(sensitive value)");
+/**
+ * At most `limit` bytes: the start, and more of the end, where summaries and errors are. The gap says how much is
+ * missing, followed by `rest`, a sentence that says where to find it.
+ */
+export function bounded(text: string, limit: number = STATUS_LOG_LIMIT, rest: string = NOT_KEPT): string {
+  return cut(Buffer.from(plain(text)), 0, limit, rest);
 }
 
-/** A plan shows a value that holds JSON field by field. */
-function leavesOf(value: string): string[] {
-  const leaves: string[] = [];
-  try {
-    JSON.parse(value, (_key, leaf: unknown) => {
-      if (typeof leaf === "string" || typeof leaf === "number") leaves.push(String(leaf));
-      return leaf;
-    });
-  } catch {
-    // Most values are not JSON.
-  }
-  return leaves.filter((leaf) => leaf.length > 3);
+/** `dropped` counts the bytes that are already missing from the middle. */
+function cut(bytes: Buffer, dropped: number, limit: number, rest: string): string {
+  if (bytes.length <= limit && dropped === 0) return bytes.toString();
+  const gapOf = (missing: number): string => `\n[… ${missing} bytes are left out here. ${rest} …]\n`;
+  const room = Math.max(0, limit - Buffer.byteLength(gapOf(bytes.length + dropped)));
+  let end = Math.min(Math.floor(limit / 4), room);
+  let start = bytes.length - (room - end);
+  const continuesCharacter = (index: number): boolean => ((bytes[index] ?? 0) & 0xc0) === 0x80;
+  while (continuesCharacter(end)) end--;
+  while (continuesCharacter(start)) start++;
+  return bytes.toString("utf8", 0, end) + gapOf(start - end + dropped) + bytes.toString("utf8", start);
 }
 
 /** Collects lines in bounded memory. Credentials are hidden before anything is cut, so no cut can leave half of one. */
 export class Log {
-  static readonly LIMIT: number = 128 * 1024;
-  readonly #hide: (text: string) => string;
+  /** The most bytes that `text` can give. */
+  static readonly LIMIT: number = 900_000;
+  readonly #redact: (text: string) => string;
   #text: string = "";
+  #dropped: number = 0;
 
-  constructor(hide: (text: string) => string) {
-    this.#hide = hide;
+  constructor(redact: (text: string) => string) {
+    this.#redact = redact;
   }
 
   add(line: string): void {
-    this.#text += `${this.#hide(line)}\n`;
-    if (this.#text.length > 2 * Log.LIMIT) this.#text = bounded(this.#text, Log.LIMIT);
+    this.#text += `${plain(this.#redact(line))}\n`;
+    if (this.#text.length <= 4 * Log.LIMIT) return;
+    // Each end that stays is longer than any that `text` will show.
+    this.#dropped += Buffer.byteLength(this.#text.slice(Log.LIMIT, -Log.LIMIT));
+    this.#text = this.#text.slice(0, Log.LIMIT) + this.#text.slice(-Log.LIMIT);
   }
 
-  text(limit?: number): string {
-    return bounded(this.#text.trim(), limit);
+  text(limit: number = Log.LIMIT, rest: string = NOT_KEPT): string {
+    return cut(Buffer.from(this.#text.trim()), this.#dropped, limit, rest);
   }
 }

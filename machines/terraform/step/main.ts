@@ -1,8 +1,8 @@
-import { mkdtempSync, rmSync } from "node:fs";
-import { hostname, tmpdir } from "node:os";
-import { join } from "node:path";
+import { randomUUID } from "node:crypto";
+import { hostname } from "node:os";
+import { makeFolders } from "./folders.ts";
 import { perform } from "./perform.ts";
-import { type Data, decode, digestOf, encode, type Order } from "./protocol.ts";
+import { type Data, decode, encode, type Order, orderDigestOf } from "./protocol.ts";
 import { Secrets } from "./secrets.ts";
 import { Workshop } from "./workshop.ts";
 
@@ -18,7 +18,9 @@ async function note(key: "holder" | "result", value: unknown): Promise<Order> {
   for (;;) {
     const stored = await secrets.get(name);
     // The digest came from the operator by a way that code in this namespace cannot alter, as it could the Secret.
-    if (!stored?.data || digestOf(stored.data.order) !== digest) throw new Error("The order was altered or replaced.");
+    if (!stored?.data || orderDigestOf(stored.data.order) !== digest) {
+      throw new Error("The order was altered or replaced, or it comes from another release of kubactor.");
+    }
     const present = stored.data[key];
     if (present && present !== data[key]) throw new Error("Another process has taken this order.");
     if (present || (await secrets.add(name, stored, data))) return decode(stored.data.order) as Order;
@@ -27,16 +29,16 @@ async function note(key: "holder" | "result", value: unknown): Promise<Order> {
 
 const stop = new AbortController();
 process.on("SIGTERM", () => stop.abort("The run was told to stop."));
-const folder = mkdtempSync(join(tmpdir(), "step-"));
 try {
   // Nothing happens before this, so an order that has no holder can safely be started again.
-  const order = await note("holder", { host: hostname(), folder });
+  const order = await note("holder", { host: hostname(), id: randomUUID() });
   const limit = Math.round((order.deadline - order.startedAt) / 1000);
   setTimeout(() => stop.abort(`The step did not finish within ${limit} s.`), order.deadline - Date.now()).unref();
-  await note("result", await perform(new Workshop(order, folder, stop.signal, process.env), secrets));
+  const { work, temporary, remove } = makeFolders(process.env.STEP_FOLDER ?? "");
+  const workshop = new Workshop(order, work, stop.signal, { ...process.env, TMPDIR: temporary });
+  // The folder goes first, since the result lets the next step begin in the same place.
+  await note("result", await perform(workshop, secrets).finally(remove));
 } catch (error) {
   console.error((error as Error).message);
   process.exitCode = 1;
-} finally {
-  rmSync(folder, { recursive: true, force: true });
 }

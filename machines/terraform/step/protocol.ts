@@ -1,22 +1,41 @@
 import { createHash } from "node:crypto";
 
-// What the operator and the step program agree on. This folder runs alone in the runner's image,
-// so it imports nothing but Node's own modules.
+// What the operator and the step program agree on. The step program is bundled to run alone in the runner's image,
+// so this folder imports no package that the bundle would leave out.
+
+/** Raised whenever a step program that is older than the operator would misread an order. */
+const PROTOCOL = "2";
 
 export interface Source {
   url: string;
   token?: string | undefined;
+  ssh?: { privateKey: string; knownHosts: string } | undefined;
 }
 
-/** A claim's spec with its Secrets read. It holds credentials, so it is kept only in Secrets. */
+/**
+ * A claim's spec with its Secrets read. It holds credentials, so it is kept only in Secrets. It outlives upgrades
+ * there, so a member that is absent must go on meaning what it did before that member existed.
+ */
 export interface Inputs extends Source {
+  /** A branch, a tag or a commit. */
   branch?: string | undefined;
+  submodules?: boolean | undefined;
+  /** The folder of the code, from the repository's root. */
+  path?: string | undefined;
+  workspace?: string | undefined;
   version: string;
+  /** From `path`. */
+  varFiles?: string[] | undefined;
   variables: Record<string, string>;
   secretVariables: Record<string, string>;
+  backendConfigFiles?: string[] | undefined;
+  backendConfig?: Record<string, string> | undefined;
+  secretBackendConfig?: Record<string, string> | undefined;
+  outputsSecret?: string | undefined;
 }
 
-export type StepName = "init" | "plan" | "drift" | "apply" | "destroy" | "recover";
+export const STEPS = ["init", "plan", "drift", "apply", "destroy", "recover"] as const;
+export type StepName = (typeof STEPS)[number];
 
 /** A run that may have left a state lock: any that was taken on this host within these times is that run's. */
 export interface Window {
@@ -33,6 +52,13 @@ export interface Pins {
   modules?: string | undefined;
 }
 
+/** What a destroy or a drift check runs: the last apply that was begun. */
+export interface Applied {
+  commit: string;
+  pins?: Pins;
+  inputs: Inputs;
+}
+
 /** What one run is to do. */
 export interface Order {
   step: StepName;
@@ -41,14 +67,18 @@ export interface Order {
   name: string;
   /** Names the claim's Secrets. */
   key: string;
+  /** The claim as `kubactor` takes it, such as `tfc/network -n team`. */
+  claim: string;
   startedAt: number;
   deadline: number;
   inputs: Inputs;
   /** The commit to run, in place of the head of the branch. */
   commit?: string | undefined;
   pins?: Pins | undefined;
-  /** To be tried before the one in `inputs`, which may have been revoked since. */
-  newToken?: string | undefined;
+  /** Its credentials are tried before those in `inputs`, which may have been revoked since. */
+  newSource?: Source | undefined;
+  /** The claim's status says that an apply has begun, and that no destroy has succeeded since. */
+  mayOwn?: boolean | undefined;
   planHash?: string | undefined;
   windows: Window[];
   gitCa?: string | undefined;
@@ -72,7 +102,22 @@ export interface Result {
   version?: string;
   counts?: Counts;
   planHash?: string;
+  /** The plan's whole text, which is in the Secrets `review`. */
+  review?: Parts;
+  /** The outputs that status may show. All of them are in the Secret `outputs`, if the inputs ask for that. */
+  outputs?: Record<string, unknown>;
 }
+
+/** Data that is spread over the Secrets `<name>-0`, `<name>-1` and so on. */
+export interface Parts {
+  count: number;
+  sha256: string;
+}
+
+/** The most bytes of a compressed plan with the files made for it, and also of its text. */
+export const PLAN_LIMIT: number = 32 * 1024 * 1024;
+/** A Secret holds 1 MiB. */
+export const PART_SIZE = 1_000_000;
 
 export class StageError extends Error {
   readonly stage: Stage;
@@ -86,15 +131,25 @@ export class StageError extends Error {
 /** The data of a Secret, in base64. */
 export type Data = Record<string, string>;
 
-/** The Secrets of one claim. `state` is the name that the `kubernetes` backend chooses. */
-export function secretsOf(key: string): Record<"run" | "plan" | "applied" | "unsaved" | "state", string> {
+type SecretName = "run" | "plan" | "applied" | "unsaved" | "state" | "review" | "outputs" | "log";
+
+/** The Secrets of one claim. `review` and `log` are only the beginnings of names. */
+export function secretsOf(key: string): Record<SecretName, string> {
   return {
     run: `run-${key}`,
     plan: `plan-${key}`,
     applied: `applied-${key}`,
     unsaved: `unsaved-${key}`,
-    state: `tfstate-default-${key}`,
+    state: stateSecretOf(key),
+    review: `review-${key}`,
+    outputs: `outputs-${key}`,
+    log: `log-${key}`,
   };
+}
+
+/** The name that the `kubernetes` backend chooses. */
+export function stateSecretOf(key: string, workspace: string = "default"): string {
+  return `tfstate-${workspace}-${key}`;
 }
 
 export function encode(value: unknown): string {
@@ -109,7 +164,12 @@ export function digestOf(...parts: (string | undefined)[]): string {
   return createHash("sha256").update(parts.join("\n")).digest("hex");
 }
 
-/** Covers all that an apply takes from a saved plan. */
-export function planHashOf({ plan, lock, modules, inputs }: Data): string {
-  return digestOf(plan, lock, modules, inputs);
+/** The step program refuses an order unless it comes to the same digest. */
+export function orderDigestOf(encoded: string | undefined): string {
+  return digestOf(PROTOCOL, encoded);
+}
+
+/** Covers all that an apply takes from a saved plan. It holds either the plan file, or the `archive` that has it. */
+export function planHashOf({ plan, lock, modules, inputs, archive }: Data): string {
+  return digestOf(plan, lock, modules, inputs, ...(archive ? [archive] : []));
 }

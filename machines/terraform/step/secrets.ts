@@ -13,7 +13,7 @@ export const PATIENCE = 600_000;
 const REQUEST_TIMEOUT = 30_000;
 
 export interface Stored {
-  metadata: { resourceVersion: string };
+  metadata: { name: string; resourceVersion: string };
   data?: Data;
 }
 
@@ -58,6 +58,12 @@ export class Secrets {
     return this.#request("GET", name, undefined, 404);
   }
 
+  /** The Secrets that have this label, given as `key=value`. */
+  async list(label: string): Promise<Stored[]> {
+    const answer = await this.#request("GET", `?labelSelector=${encodeURIComponent(label)}`);
+    return (answer as { items?: Stored[] }).items ?? [];
+  }
+
   /** Creates the Secret, or replaces it whole. */
   async put(name: string, data: Data): Promise<void> {
     const body = { metadata: { name }, data };
@@ -67,6 +73,11 @@ export class Secrets {
   /** Adds keys to the version that was read. Resolves to false if the Secret has changed since. */
   async add(name: string, { metadata: { resourceVersion } }: Stored, data: Data): Promise<boolean> {
     return (await this.#request("PATCH", name, { metadata: { resourceVersion }, data }, 409)) !== undefined;
+  }
+
+  /** Sets these keys and removes those that are `null`, if the Secret exists. */
+  async patch(name: string, data: Record<string, string | null>): Promise<void> {
+    await this.#request("PATCH", name, { data }, 404);
   }
 
   async delete(name: string): Promise<void> {
@@ -90,7 +101,7 @@ export class Secrets {
   }
 
   async #send(method: string, name: string, body?: object): Promise<{ status: number; answer: string }> {
-    const url = `${this.#server}/api/v1/namespaces/${this.namespace}/secrets${name && `/${name}`}`;
+    const url = `${this.#server}/api/v1/namespaces/${this.namespace}/secrets${/^\w/.test(name) ? "/" : ""}${name}`;
     const request = (url.startsWith("https:") ? https : http).request(url, {
       method,
       ca: this.#caFile && readFileSync(this.#caFile),

@@ -6,7 +6,15 @@ export interface State {
   version?: number;
   lineage?: string;
   serial?: number;
-  resources?: { mode?: string; instances?: unknown[] }[];
+  outputs?: Record<string, { value: unknown; sensitive?: boolean }>;
+  resources?: { mode?: string; module?: string; type?: string; name?: string; instances?: Instance[] }[];
+}
+
+export interface Instance {
+  index_key?: unknown;
+  attributes?: Record<string, unknown>;
+  /** Paths into `attributes`. An index is given with its type, as `{ value, type }`. */
+  sensitive_attributes?: { type: "get_attr" | "index"; value: unknown }[][];
 }
 
 /** A tenant's code can write its state, and the operator must not be made to parse one of any size. */
@@ -27,5 +35,17 @@ export function stateIn(secret: { data?: Data | undefined } | undefined): State 
       : undefined;
   } catch {
     return {};
+  }
+}
+
+/** Parses a state. A number with more digits than JavaScript can hold becomes a string, so that it stays exact. */
+export function parseState(text: string): State {
+  const quoteIfLong = (token: string): string =>
+    token.startsWith('"') || token.length <= 15 || String(Number(token)) === token ? token : `"${token}"`;
+  try {
+    return JSON.parse(text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g, quoteIfLong));
+  } catch {
+    // The parser's own message would quote the state.
+    throw new Error("The state is not JSON.");
   }
 }

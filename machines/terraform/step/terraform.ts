@@ -1,16 +1,23 @@
-import { createHash } from "node:crypto";
-import { existsSync, lstatSync, readdirSync, readFileSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, renameSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { Log } from "./log.ts";
-import { type Counts, type Pins, type Stage, StageError, secretsOf } from "./protocol.ts";
-import type { Secrets } from "./secrets.ts";
-import { holdsResources, stateIn } from "./state.ts";
-import type { Ended, Workshop } from "./workshop.ts";
+import { type Counts, type Stage, StageError } from "./protocol.ts";
+import { type Declarations, RootModule } from "./root-module.ts";
+import { parseState, type State } from "./state.ts";
+import { prepareVariables } from "./variables.ts";
+import { type Ended, linesOf, type Workshop } from "./workshop.ts";
 
 const ENV = { TF_IN_AUTOMATION: "1", TF_INPUT: "0", CHECKPOINT_DISABLE: "1" };
-const LOCK_FILE = ".terraform.lock.hcl";
 /** A lock's time may be rounded down. */
 const CLOCK_SLACK = 1000;
+const PRINTED_LIMIT = 256 * 1024 * 1024;
+
+/** The program that a runner has. */
+export interface Tool {
+  binary: string;
+  /** Such as `OpenTofu v1.11.5`. */
+  version: string;
+}
 
 /** One line of `-json` output. */
 interface Message {
@@ -20,150 +27,105 @@ interface Message {
   diagnostic?: { severity: string; detail?: string; range?: { filename: string; start: { line: number } } };
 }
 
-/** OpenTofu or Terraform, in a workshop's checkout. */
+export async function findTool(workshop: Workshop): Promise<Tool> {
+  const names = workshop.order.binary ? [workshop.order.binary] : ["tofu", "terraform"];
+  for (const binary of names) {
+    const output = await workshop.must("tool", binary, ["version"], { env: ENV }).catch(() => "");
+    const version = /^\w+ v\S+/m.exec(output)?.[0];
+    if (version) return { binary, version };
+  }
+  throw new StageError(
+    "tool",
+    `The runner cannot run ${names.join(" or ")}. Install OpenTofu or Terraform on its PATH.`,
+  );
+}
+
+/** OpenTofu or Terraform, in the root module of a workshop's checkout. */
 export class Terraform {
-  readonly version: string;
-  readonly #workshop: Workshop;
-  readonly #binary: string;
+  readonly tool: Tool;
+  readonly workshop: Workshop;
+  readonly module: RootModule;
+  readonly declarations: Declarations;
+  readonly #variables: string[];
 
-  private constructor(workshop: Workshop, binary: string, version: string) {
-    this.#workshop = workshop;
-    this.#binary = binary;
-    this.version = version;
+  constructor(tool: Tool, workshop: Workshop) {
+    const { step, inputs } = workshop.order;
+    this.tool = tool;
+    this.workshop = workshop;
+    this.module = new RootModule(workshop.checkout, inputs.path, tool.version.startsWith("OpenTofu"));
+    // Whatever was applied must stay possible to destroy.
+    if (["init", "plan", "apply"].includes(step)) this.module.requireCode();
+    this.declarations = this.module.declarations();
+    this.#variables = prepareVariables(workshop, this.module, this.declarations.types);
   }
 
-  static async find(workshop: Workshop): Promise<Terraform> {
-    const names = workshop.order.binary ? [workshop.order.binary] : ["tofu", "terraform"];
-    for (const name of names) {
-      const output = await workshop.must("tool", name, ["version"], { env: ENV }).catch(() => "");
-      const version = /^\w+ v\S+/m.exec(output)?.[0];
-      if (version) return new Terraform(workshop, name, version);
-    }
-    throw new StageError(
-      "tool",
-      `The runner cannot run ${names.join(" or ")}. Install OpenTofu or Terraform on its PATH.`,
-    );
+  /** Runs a command such as `state pull`, with the claim's variables if it takes them. */
+  run(stage: Stage, command: string, args: string[] = [], stdout?: string): Promise<Ended> {
+    const variables = takesVariables(this.tool, command) ? this.#variables : [];
+    const all = [...command.split(" "), "-no-color", ...variables, ...args];
+    return this.workshop.run(stage, this.tool.binary, all, { env: ENV, cwd: this.module.folder, stdout });
   }
 
-  /**
-   * Initialises with the `kubernetes` backend, unless the code has its own. Terraform itself is left to tell, since
-   * only a parser of HCL could. A `local` backend does not count: its state would go with this folder.
-   */
-  async init(secrets: Secrets): Promise<void> {
-    const { folder, order } = this.#workshop;
-    writeFileSync(join(folder, "kubeconfig"), secrets.kubeconfig());
-    // A relative path, since a saved plan remembers it, and is applied in another folder.
-    const backend = {
-      kubernetes: { secret_suffix: order.key, namespace: secrets.namespace, config_path: "../kubeconfig" },
-    };
-    const declare = (name: string): void => this.write(name, JSON.stringify({ terraform: { backend } }));
-    const init = async (...flags: string[]): Promise<void> => {
-      const { succeeded, output } = await this.#run("init", ["init", "-no-color", ...flags]);
-      if (!succeeded) throw new StageError("init", output.slice(Math.max(0, output.indexOf("Error:"))));
-    };
+  async must(...call: Parameters<Terraform["run"]>): Promise<void> {
+    const { succeeded, output } = await this.run(...call);
+    if (!succeeded) throw new StageError(call[0], output.slice(Math.max(0, output.indexOf("Error:"))));
+  }
 
-    const chosen = (): { type?: string; config?: { secret_suffix?: string; namespace?: string } } =>
-      JSON.parse(this.read(".terraform/terraform.tfstate")?.toString() ?? "{}").backend ?? {};
-    const isFleeting = (): boolean => ["local", "inmem", undefined].includes(chosen().type);
-
-    if (order.pins?.lock) this.write(LOCK_FILE, Buffer.from(order.pins.lock, "base64"));
-    declare("kubactor.tf.json");
-    // Unlike `init`, this reads the code without touching any backend.
-    const { raw } = await this.#run("init", ["get", "-no-color"]);
-    if (/Duplicate backend configuration|Both a backend and/.test(raw)) this.remove("kubactor.tf.json");
-    await init();
-    if (isFleeting()) {
-      // Override files are applied in the order of their names.
-      declare("zzzz_kubactor_override.tf.json");
-      await init("-reconfigure");
-    }
-    if (isFleeting()) {
-      throw new StageError("init", "An override file insists on a backend that keeps no state here. Remove it.");
-    }
-
-    const { state } = secretsOf(order.key);
-    const { secret_suffix: key, namespace } = chosen().config ?? {};
-    if ((key !== order.key || namespace !== secrets.namespace) && holdsResources(stateIn(await secrets.get(state)))) {
+  /** Returns all that a command prints, with nothing hidden. */
+  async print(stage: Stage, command: string, args: string[] = [], limit: number = PRINTED_LIMIT): Promise<string> {
+    const file = join(this.workshop.folder, "printed");
+    await this.must(stage, command, args, file);
+    const { size } = statSync(file);
+    if (size > limit) {
       throw new StageError(
-        "init",
-        `The code now has a backend of its own, but the Secret ${secrets.namespace}/${state} still lists resources. Move that state there, and delete the Secret.`,
+        stage,
+        `The output of \`${command}\` takes ${size} bytes, over the limit of ${limit / 2 ** 20} MiB. Split the claim.`,
       );
     }
-    if (order.pins?.modules && order.pins.modules !== this.pins().modules) {
-      throw new StageError(
-        "init",
-        "A module has changed since the plan was reviewed, so it is not run. Plan again, and pin the module's version.",
-      );
-    }
+    return readFileSync(file, "utf8");
   }
 
-  /** What `init` has downloaded. */
-  pins(): Required<Record<keyof Pins, string>> {
-    const root = join(this.#workshop.checkout, ".terraform", "modules");
-    const hash = createHash("sha256");
-    const add = (path: string): void => {
-      const entry = lstatSync(join(root, path));
-      if (entry.isDirectory()) {
-        // Neither of these is code, and neither is the same after each download.
-        const names = readdirSync(join(root, path)).filter(
-          (name) => name !== ".git" && join(path, name) !== "modules.json",
-        );
-        for (const name of names.sort()) add(join(path, name));
-      } else {
-        const content = entry.isFile()
-          ? readFileSync(join(root, path))
-          : readlinkSync(join(root, path)).replace(this.#workshop.checkout, "");
-        hash.update(`${path}\0${content.length}\0`).update(content);
-      }
-    };
-    if (existsSync(root)) add("");
-    return { lock: this.read(LOCK_FILE)?.toString("base64") ?? "", modules: hash.digest("base64") };
+  /** The state in the backend, if there is one. */
+  async pullState(): Promise<State | undefined> {
+    const text = await this.print("state", "state pull");
+    const start = text.search(/^\{/m);
+    return start < 0 ? undefined : parseState(text.slice(start));
   }
 
   /** Frees the state if one of the order's dead runs locked it. Anyone else's lock stays. */
   async unlock(): Promise<void> {
-    const { windows } = this.#workshop.order;
+    const { windows } = this.workshop.order;
     if (windows.length === 0) return;
-    // It changes nothing and needs no variables, but it takes the lock, and so describes the holder when it cannot.
-    const { raw } = await this.#run("state", [
-      "state",
-      "rm",
-      "-no-color",
-      "-dry-run",
-      "terraform_data.kubactor_lock_probe",
-    ]);
+    // It changes nothing, but it takes the lock, and so describes the holder when it cannot.
+    const { raw } = await this.run("state", "state rm", ["-dry-run", "terraform_data.kubactor_lock_probe"]);
     const field = (name: string): string => new RegExp(`^\\W*${name}: +(.+)$`, "m").exec(raw)?.[1] ?? "";
     const created = Date.parse(field("Created").replace(/ UTC$/, ""));
     const ours = windows.some(
       ({ host, from, to }) => field("Who").endsWith(`@${host}`) && created >= from - CLOCK_SLACK && created <= to,
     );
-    if (ours) await this.must("state", ["force-unlock", "-no-color", "-force", "--", field("ID")]);
+    if (ours) await this.must("state", "force-unlock", ["-force", "--", field("ID")]);
   }
 
-  /** The flags that give the order's variables. Those from Secrets go through a file, which no list of processes shows. */
-  variables(): string[] {
-    const { folder, order } = this.#workshop;
-    const { variables, secretVariables } = order.inputs;
-    writeFileSync(join(folder, "secret.tfvars.json"), JSON.stringify(secretVariables), { mode: 0o600 });
-    return [
-      "-var-file=../secret.tfvars.json",
-      ...Object.entries(variables).map(([name, value]) => `-var=${name}=${value}`),
-    ];
-  }
+  /**
+   * Runs a command with `-json`, adds its messages to the log, and returns its counts. `afterwards` runs before the
+   * messages are read, so that it can still find values to hide in them. Its failure counts if the command succeeded.
+   */
+  async change(
+    stage: Stage,
+    [command, ...args]: [string, ...string[]],
+    log: Log,
+    afterwards?: () => Promise<void>,
+  ): Promise<Counts> {
+    const file = join(this.workshop.folder, "messages");
+    rmSync(file, { force: true });
+    const restore = command === "apply" ? this.#setVariableFilesAside() : undefined;
+    const [ran] = await Promise.allSettled([this.run(stage, command, ["-json", ...args], file)]);
+    restore?.();
+    const [followed] = await Promise.allSettled([afterwards?.()]);
 
-  /** A saved plan has its variables. OpenTofu would read these files again, and refuse it wherever the claim overrides one. */
-  dropVariableFiles(): void {
-    for (const name of readdirSync(this.#workshop.checkout)) {
-      if (/(^terraform|\.auto)\.tfvars(\.json)?$/.test(name)) this.remove(name);
-    }
-  }
-
-  /** Runs a command with `-json`, adds its messages to the log, and returns its counts. */
-  async change(stage: Stage, [command, ...args]: [string, ...string[]], log: Log): Promise<Counts> {
     let counts: Counts = { added: 0, updated: 0, deleted: 0 };
-    const errors = new Log(this.#workshop.hide);
-    const onLine = (line: string): void => {
-      const { "@message": summary, changes, diagnostic, type } = parse(line);
+    const errors = new Log(this.workshop.redact);
+    const take = ({ "@message": summary, changes, diagnostic, type }: Message): void => {
       if (changes) counts = { added: changes.add, updated: changes.change, deleted: changes.remove };
       // A diagnostic's snippet is left out, since it shows the values of expressions.
       const place = diagnostic?.range && `(${diagnostic.range.filename} line ${diagnostic.range.start.line})`;
@@ -171,33 +133,38 @@ export class Terraform {
       log.add(text);
       if (diagnostic?.severity === "error" || type === "text") errors.add(text);
     };
-    const { succeeded } = await this.#run(stage, [command, "-json", ...args], onLine);
-    if (!succeeded) throw new StageError(stage, errors.text() || `${this.#binary} ended without saying why.`);
+    for await (const line of existsSync(file) ? linesOf(file) : []) take(parse(line));
+    if (ran.status === "rejected") throw ran.reason;
+    if (ran.value.output) take({ "@message": ran.value.output, type: "text" });
+    if (!ran.value.succeeded) {
+      throw new StageError(stage, errors.text() || `${this.tool.binary} ended without saying why.`);
+    }
+    if (followed.status === "rejected") throw followed.reason;
     return counts;
   }
 
-  must(stage: Stage, args: string[], onLine?: (line: string) => void): Promise<string> {
-    return this.#workshop.must(stage, this.#binary, args, { env: ENV, onLine });
+  /**
+   * A saved plan has its variables. OpenTofu would read these files again, and refuse the plan wherever the claim
+   * overrides one. Returns the function that puts them back.
+   */
+  #setVariableFilesAside(): () => void {
+    const moves = readdirSync(this.module.folder)
+      .filter((name) => /(^terraform|\.auto)\.tfvars(\.json)?$/.test(name))
+      .map((name, index) => [join(this.module.folder, name), join(this.workshop.folder, `aside-${index}`)] as const);
+    for (const [home, aside] of moves) renameSync(home, aside);
+    return () => moves.forEach(([home, aside]) => renameSync(aside, home));
   }
+}
 
-  /** Replaces a file of the checkout, without following a link that the repository may have there. */
-  write(name: string, content: string | Buffer): void {
-    this.remove(name);
-    writeFileSync(join(this.#workshop.checkout, name), content, { flag: "wx", mode: 0o600 });
-  }
-
-  remove(name: string): void {
-    rmSync(join(this.#workshop.checkout, name), { force: true, recursive: true });
-  }
-
-  read(name: string): Buffer | undefined {
-    const file = join(this.#workshop.checkout, name);
-    return existsSync(file) ? readFileSync(file) : undefined;
-  }
-
-  #run(stage: Stage, args: string[], onLine?: (line: string) => void): Promise<Ended> {
-    return this.#workshop.run(stage, this.#binary, args, { env: ENV, onLine });
-  }
+/** Module sources and backends may use variables since OpenTofu 1.8 and Terraform 1.15, so more commands take them. */
+function takesVariables({ version }: Tool, command: string): boolean {
+  if (["init", "plan", "destroy"].includes(command)) return true;
+  // A saved plan has its own.
+  if (command === "apply") return false;
+  const [major = 0, minor = 0] = (version.match(/\d+/g) ?? []).map(Number);
+  const isAtLeast = (least: number): boolean => major > 1 || (major === 1 && minor >= least);
+  if (version.startsWith("OpenTofu")) return isAtLeast(8) && command !== "show";
+  return isAtLeast(15) && /^(show|state )/.test(command);
 }
 
 /** What is not JSON, such as a crash, is kept as it is. */

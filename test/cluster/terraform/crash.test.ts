@@ -53,11 +53,11 @@ describe.for(["local", "job"] as const)("with the %s runner", (runner) => {
     finishApply();
     await world.untilStatus({ phase: "Applied", resource: { added: 1 } });
 
-    const due = { machine: { timers: { "Open.Applied.Resting/driftCheck": { at: "2001-01-01T00:00:00Z" } } } };
+    const due = { machine: { timers: { "Applied.Resting/driftCheck": { at: "2001-01-01T00:00:00Z" } } } };
     await whileFetching(
       world,
       () => world.patchStatus(TFApplyClaim, "claim", due),
-      () => crashIn({ Open: { Applied: "CheckingDrift" } }),
+      () => crashIn({ Applied: "CheckingDrift" }),
     );
     await world.untilCondition(TFApplyClaim, "claim", "Drifted", { status: "False" });
 

@@ -68,7 +68,7 @@ describe.for(["local", "job"] as const)("with the %s runner", (runner) => {
     await world.delete(TFApplyClaim, "claim");
     await world.untilGone(TFApplyClaim, "claim");
     expect(await world.admin.list({ kind: Secret, namespace: world.vaultOf().namespace })).toEqual([]);
-    await expect.poll(world.localRuns).toEqual([]);
+    await expect.poll(world.localFolders).toEqual([]);
   });
 
   test("plan-first: a claim is planned at once, Approve applies that plan, and it can be updated", async () => {
@@ -164,7 +164,7 @@ describe("what was reviewed is what runs", () => {
     for (const name of ["claim", "second", "third"]) await world.reaches("Planning", name);
     expect(world.localRuns()).toHaveLength(1);
     for (const name of ["claim", "second", "third"]) await world.drive({ Reject: "Rejected" }, name);
-    await expect.poll(world.localRuns).toEqual([]);
+    await expect.poll(world.localFolders).toEqual([]);
   });
 
   test("a swapped plan is not applied, and a lost one is made anew", async () => {
@@ -215,7 +215,7 @@ test("drift is checked on a durable timer, at the applied commit, and shows in a
   world.git.push({ "more.tf": world.thing("unreviewed") });
   const makeDue = () =>
     world.patchStatus(TFApplyClaim, "claim", {
-      machine: { timers: { "Open.Applied.Resting/driftCheck": { at: "2001-01-01T00:00:00Z" } } },
+      machine: { timers: { "Applied.Resting/driftCheck": { at: "2001-01-01T00:00:00Z" } } },
     });
   await operator.kill("SIGKILL");
   await makeDue();
@@ -232,7 +232,7 @@ test("drift is checked on a durable timer, at the applied commit, and shows in a
 
   await world.edit({ driftCheckSeconds: 7200 });
   const { machine } = await world.untilStatus({ observedGeneration: 2, phase: "Applied" });
-  expect(Date.parse(machine.timers["Open.Applied.Resting/driftCheck"].at) - Date.parse(machine.history.at(-1).at)).toBe(
+  expect(Date.parse(machine.timers["Applied.Resting/driftCheck"].at) - Date.parse(machine.history.at(-1).at)).toBe(
     7_200_000,
   );
 });

@@ -1,18 +1,31 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
-import { Job, Secret } from "kubactor";
+import { externalResource, Job, Pod, Secret } from "kubactor";
 import { expect, test } from "vitest";
 import { applied, createClaimWorld, PLAN_FIRST, TFApplyClaim } from "../../support/claims.ts";
+import { runCli } from "../../support/cli.ts";
 import { gate } from "../../support/world.ts";
 
 test("a spec that cannot be used ends in Error before anything runs, naming the field", async () => {
   const world = await createClaimWorld({ runner: "job" });
   const [clone, checkout] = ["Failed to Clone Git Repository", "Failed to Checkout Git Branch"];
+  const init = "Failed to Initialize Terraform";
   const cases: [object, string, string][] = [
     [{ url: "file:///etc" }, clone, "spec.url must be an http"],
     [{ url: "ext::sh -c true" }, clone, "spec.url must be an http"],
     [{ url: "--upload-pack=true" }, clone, "spec.url must be an http"],
-    [{ url: "git@127.0.0.1:repository" }, clone, "spec.url must be an http"],
+    [{ url: "git@127.0.0.1:repository" }, clone, "is an SSH URL, which needs a key"],
+    [{ url: "ssh://-oProxyCommand=true/repository" }, clone, "spec.url must be an http"],
+    [{ url: "git@127.0.0.1:-repository" }, clone, "spec.url must be an http"],
+    [{ url: "ssh://git:hunter2@127.0.0.1/repository" }, clone, "spec.url must be an http"],
+    [{ path: "envs/../.." }, init, "spec.path must be a relative path that stays inside"],
+    [{ path: "/envs" }, init, "spec.path must be a relative path"],
+    [{ path: ".git" }, init, "spec.path must be a relative path"],
+    [{ path: "envs", varFiles: ["../../prod.tfvars"] }, init, "An entry of spec.varFiles must be"],
+    [{ backendConfigFiles: ["/prod.hcl"] }, init, "An entry of spec.backendConfigFiles must be"],
+    [{ backendConfigSecrets: ["absent"] }, init, "absent of spec.backendConfigSecrets does not exist"],
+    [{ workspace: "-help" }, init, "spec.workspace"],
+    [{ outputsSecret: "other/outputs" }, "Invalid Variables", "spec.outputsSecret"],
     [{ url: world.git.url.replace("//", "//user:hunter2@") }, clone, "must have no user, password or query"],
     [{ branch: "--orphan" }, checkout, "spec.branch"],
     [{ branch: "main:refs/heads/x" }, checkout, "spec.branch"],
@@ -133,7 +146,7 @@ test("variables stay text, those from Secrets show in no log, and the operator's
   expect(status.commit).toMatch(/^[0-9a-f]{40}$/);
   expect(existsSync(pwned)).toBe(false);
   expect(JSON.stringify([status, operator.output, await world.events()])).not.toMatch(/hunter[234]/);
-  expect(status.plans[0].log).toMatch(/\(sensitive value\)[^]*\[…\][^]*2 to add/);
+  expect(status.plans[0].log).toMatch(/\(sensitive value\)[^]*bytes are left out here[^]*2 to add/);
   expect(Buffer.byteLength(status.plans[0].log)).toBeLessThanOrEqual(16 * 1024);
 });
 
@@ -192,4 +205,52 @@ test("a Job that never starts ends in Error, and one that is left behind is ende
   await expect.poll(jobs).toHaveLength(2);
   await world.drive({ Reject: "Rejected" });
   await expect.poll(async () => (await jobs()).filter((job) => job.spec.activeDeadlineSeconds === 1)).toHaveLength(1);
+});
+
+test("a Job's Pod has requests and pull secrets, and the claim tells what keeps it from starting", async () => {
+  const world = await createClaimWorld();
+  const { namespace } = world.vaultOf();
+  const registry = { type: "kubernetes.io/dockerconfigjson", stringData: { ".dockerconfigjson": '{"auths": {}}' } };
+  await world.create(Secret, "registry", registry);
+  const pods = ["--runner=job", "--runner-image=1.11=example.com/absent", "--runner-limit=memory=256Mi"];
+  world.spawn(
+    ...PLAN_FIRST,
+    ...pods,
+    `--runner-pull-secret=${world.namespace}/registry`,
+    "--runner-pull-secret=present",
+  );
+  await world.claim();
+  const jobs = async () => (await world.admin.list({ kind: Job, namespace })) as any[];
+  await expect.poll(jobs).toHaveLength(1);
+  const [{ metadata, spec }] = await jobs();
+  const shows = (name: string, words: string) =>
+    world.untilCondition(TFApplyClaim, name, "Reconciling", { message: expect.stringContaining(words) });
+
+  const pod = await world.create(Pod, metadata.name, spec.template, namespace);
+  const copy = `pull-${world.namespace}.registry`;
+  expect(pod.status.qosClass).toBe("Burstable");
+  expect(pod.spec.containers[0].resources.requests).toEqual({ cpu: "250m", memory: "256Mi" });
+  expect(pod.spec.imagePullSecrets).toEqual([{ name: copy }, { name: "present" }]);
+  expect((await world.get(Secret, copy, namespace)).type).toBe(registry.type);
+  const waiting = { reason: "ImagePullBackOff", message: 'Back-off pulling image "example.com/absent"' };
+  const container = { name: "step", image: "", imageID: "", ready: false, restartCount: 0, state: { waiting } };
+  const body = { status: { containerStatuses: [container] } };
+  await world.admin.request(Pod, pod.metadata, { method: "PATCH", patch: "merge", subresource: "status", body });
+  await shows("claim", `cannot start. ImagePullBackOff: ${waiting.message}`);
+  expect((await world.reaches("Planning")).phase).toBe("Planning");
+
+  // A Pod that is refused leaves only an Event of its Job.
+  await world.claim({}, "other");
+  await expect.poll(jobs).toHaveLength(2);
+  const { name, uid } = (await jobs()).find((job) => job.metadata.uid !== metadata.uid).metadata;
+  const refusal = { type: "Warning", reason: "FailedCreate", message: "exceeded quota" };
+  const involvedObject = { kind: "Job", name, namespace, uid };
+  await world.create(externalResource("v1", "Event"), "refused", { ...refusal, involvedObject }, namespace);
+  await shows("other", "FailedCreate: exceeded quota");
+});
+
+test("run must be told its runner, and explains the choice", async () => {
+  const world = await createClaimWorld();
+  const { code, stderr } = await runCli(["run", "terraform"], { KUBECONFIG: world.cluster.kubeconfig });
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/--runner is required.*--runner job.*--runner local/)]);
 });

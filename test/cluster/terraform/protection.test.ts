@@ -267,7 +267,9 @@ describe("a claim that tfc-operator applied", () => {
     const operator = world.spawn();
     const status = await world.reaches("Applied");
     expect(status).toMatchObject({ prephase: "Planned", commit, resource: { added: 2 } });
-    expect(status.plans[0].log).toMatch(/^x{4096}\n\[…\]\nx{12000,12288}$/);
+    expect(status.plans[0].log).toMatch(
+      /^x{4096}\n\[… 83\d{3} bytes are left out here. They are not kept. …\]\nx{12000,12288}$/,
+    );
     expect(JSON.stringify(status) + first.output.stderr + operator.output.stderr).not.toContain("state-secret");
     expect((await world.get(TFApplyClaim, "claim")).metadata.finalizers).toEqual([
       "kubactor.dev/tfapplyclaim.claim.tmax.io",

@@ -1,0 +1,84 @@
+import { not } from "xstate";
+import { announce, BUSY, FAILED, found, note, parts, refuse, rest, superseded } from "./parts.ts";
+import { because } from "./status.ts";
+
+// The two flows differ in the commands that each state takes, and in the states before the first plan.
+
+const PLAN = "#claim.Open.Planning";
+const INITIALIZE = { target: "#claim.Open.Initializing", actions: "approve" } as const;
+const APPLY = [
+  { guard: "meansThisPlan", target: "#claim.Applying" },
+  refuse("the saved plan is another one by now."),
+] as const;
+const APPROVE_IT = refuse("approve the claim first.");
+const UNAPPROVED = { Approve: INITIALIZE, Plan: APPROVE_IT, Apply: APPROVE_IT };
+// With no saved plan there is nothing to apply, so Apply makes one for review.
+const APPROVED = { Plan: PLAN, Apply: PLAN, Approve: refuse("it is approved already. Use Plan to update it.") };
+
+export const APPROVE_FIRST = {
+  whenUnapproved: UNAPPROVED,
+  whenApproved: APPROVED,
+  whenPlanned: { Apply: APPLY, Plan: PLAN, Approve: refuse("it is approved already. Use Apply to run its plan.") },
+  whenFailed: { ...APPROVED, Approve: INITIALIZE },
+  /** Anyone who may edit the spec can ask for a destroy, so its failure must not pass for an approval. */
+  toError: [{ guard: "approved", target: "#claim.Open.Error" }, { target: "#claim.Open.UnapprovedError" }],
+  states: {
+    Awaiting: parts.createStateConfig({
+      description: "None of the claim's code is fetched until an administrator approves it.",
+      meta: { phase: "Awaiting", message: "It waits for Approve." },
+      entry: rest("Awaiting"),
+      on: UNAPPROVED,
+    }),
+    Initializing: parts.createStateConfig({
+      description: "The code is fetched, with its modules and providers.",
+      meta: { phase: "Initializing" },
+      entry: "clearReason",
+      on: BUSY,
+      invoke: {
+        src: "initialize",
+        onDone: [{ guard: found("succeeded"), target: "Approved", actions: [note, announce("Approved")] }, FAILED],
+        onError: { guard: superseded, target: "Checking" },
+      },
+    }),
+    Approved: parts.createStateConfig({
+      description: "The claim's code may run. It waits to be planned.",
+      meta: { phase: "Approved", message: "It waits for Plan." },
+      entry: rest("Approved"),
+      on: APPROVED,
+    }),
+    UnapprovedError: parts.createStateConfig({
+      description: "The destroy of a claim with no approval has failed. Ask for it again, or approve the claim.",
+      tags: "stalled",
+      meta: { phase: "Error", message: because },
+      entry: rest("Error"),
+      on: UNAPPROVED,
+    }),
+  },
+} as const;
+
+const ANY_PLANS = { Approve: PLAN, Plan: PLAN, Apply: PLAN };
+
+/** A claim may rest in a state of the other flow when the operator's `--flow` is changed. It moves on at once. */
+const RETIRED = {
+  description: "Only the approve-first flow leads here.",
+  meta: { retired: true, waive: { unreachable: "A claim may have been left here by the approve-first flow." } },
+};
+
+export const PLAN_FIRST = {
+  whenUnapproved: ANY_PLANS,
+  whenApproved: ANY_PLANS,
+  whenPlanned: { Approve: APPLY, Apply: APPLY, Plan: PLAN },
+  whenFailed: ANY_PLANS,
+  toError: [{ target: "#claim.Open.Error" }],
+  states: {
+    Awaiting: parts.createStateConfig({
+      description: "The claim needs no approval to be planned, and moves on at once.",
+      meta: { phase: "Awaiting" },
+      entry: rest("Awaiting"),
+      always: { guard: not("beingDeleted"), target: "Planning" },
+    }),
+    Initializing: { ...RETIRED, always: "Awaiting" },
+    Approved: { ...RETIRED, always: "Awaiting" },
+    UnapprovedError: { ...RETIRED, always: "Error" },
+  },
+} as const;

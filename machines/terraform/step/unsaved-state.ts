@@ -1,0 +1,45 @@
+import { gunzipSync, gzipSync } from "node:zlib";
+import { decode, encode, PART_SIZE, StageError, secretsOf } from "./protocol.ts";
+import type { Secrets } from "./secrets.ts";
+import type { Terraform } from "./terraform.ts";
+
+/** Where Terraform leaves the state when the backend will not take it. */
+export const UNSAVED_FILE = "errored.tfstate";
+
+/**
+ * Keeps state that the backend did not take for the next run, since this folder will go. It is stored in parts, since
+ * its size may be the very reason, and the Secret that counts them is written last. Returns its text, if there is any.
+ */
+export async function keepUnsaved(terraform: Terraform, secrets: Secrets): Promise<string | undefined> {
+  const unsaved = terraform.module.read(UNSAVED_FILE);
+  if (!unsaved) return undefined;
+  const packed = gzipSync(unsaved);
+  const parts = Math.ceil(packed.length / PART_SIZE);
+  try {
+    for (let index = parts - 1; index >= 0; index--) {
+      const state = packed.toString("base64", index * PART_SIZE, (index + 1) * PART_SIZE);
+      await secrets.put(partName(terraform, index), { state, parts: encode(parts) });
+    }
+  } catch (error) {
+    throw new StageError(
+      "state",
+      `The state could not be stored anywhere, so this run's changes are not recorded. ${(error as Error).message}`,
+    );
+  }
+  return unsaved.toString();
+}
+
+export async function pushUnsaved(terraform: Terraform, secrets: Secrets): Promise<void> {
+  const parts = decode<number>((await secrets.get(partName(terraform, 0)))?.data?.parts);
+  if (!parts) return;
+  const names = Array.from({ length: parts }, (_, index) => partName(terraform, index));
+  const stored = await Promise.all(names.map((name) => secrets.get(name)));
+  const packed = Buffer.concat(stored.map((part) => Buffer.from(part?.data?.state ?? "", "base64")));
+  await terraform.must("state", "state push", [terraform.workshop.write("unsaved.tfstate", gunzipSync(packed))]);
+  for (const name of names) await secrets.delete(name);
+}
+
+function partName({ workshop }: Terraform, index: number): string {
+  const { unsaved } = secretsOf(workshop.order.key);
+  return index === 0 ? unsaved : `${unsaved}-${index}`;
+}
