@@ -32,13 +32,49 @@ const fixtures = readdirSync(FOLDER, { recursive: true, encoding: "utf8" })
       }),
   );
 
+/** Where the migration of Terraform's version 1 is meant to put these states of an approved claim. */
+const MOVED_CLAIMS: Record<string, unknown> = {
+  "Open.Applied.Resting": { Applied: "Resting" },
+  "Open.Applied.CheckingDrift": { Applied: "CheckingDrift" },
+  "Open.Protected": "Protected",
+};
+
+/** What a stored checkpoint must open as. */
+function expectedOf({ kind, status: { machine } }: any) {
+  const { format: _format, version, uid: _uid, writeId: _writeId, ...stored } = machine;
+  const whole = { context: {}, historyStates: {}, tasks: {}, timers: {}, history: [], ...stored };
+  if (kind !== "TFApplyClaim" || version > 1) return whole;
+  const renamed = (records: object) => JSON.parse(JSON.stringify(records).replaceAll("Open.Applied.", "Applied."));
+  const [before] = whole.historyStates["Open.before"] ?? [];
+  return {
+    ...whole,
+    state: MOVED_CLAIMS[leavesOf(whole.state).join()] ?? whole.state,
+    tasks: renamed(whole.tasks),
+    timers: renamed(whole.timers),
+    historyStates: before in MOVED_CLAIMS ? {} : whole.historyStates,
+  };
+}
+
+test.for([
+  [
+    "Open.Applied.CheckingDrift",
+    { state: { Adopted: "CheckingDrift" }, tasks: { "Adopted.CheckingDrift/checkDrift": { runId: "sim0000000163" } } },
+  ],
+  ["Open.Error", { state: { Open: "UnapprovedError" } }],
+] as const)("a claim of version 1 in %s with no approval still needs one", ([state, expected]) => {
+  const { object, controller } = fixtures.find(({ states }) => states.includes(state))!;
+  const { machine } = object.status;
+  const unapproved = { ...machine, context: { ...machine.context, approved: undefined } };
+  expect(open(controller, unapproved, { uid: machine.uid, deleting: false }, () => "new").checkpoint).toMatchObject(
+    expected,
+  );
+});
+
 describe("a stored checkpoint opens whole", () => {
   test.for(fixtures)("$file $states", ({ object, controller }) => {
     const { uid, deletionTimestamp } = object.metadata;
-    const { format: _format, version: _version, uid: _uid, writeId: _writeId, ...stored } = object.status.machine;
     const { checkpoint } = open(controller, object.status.machine, { uid, deleting: !!deletionTimestamp }, () => "new");
-    // When a machine gets a migration, this must compare with what that is meant to give.
-    expect(checkpoint).toEqual({ context: {}, historyStates: {}, tasks: {}, timers: {}, history: [], ...stored });
+    expect(checkpoint).toEqual(expectedOf(object));
     expect(parseObject(controller.resource, object).invalid).toBeUndefined();
   });
 });
