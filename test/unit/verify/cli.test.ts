@@ -67,7 +67,7 @@ test("the page lists every rule", () => {
 test("waived findings are counted, with their reasons", async () => {
   const { stdout } = await runCli(["verify", "terraform"]);
   expect(stdout).toMatch(/no findings, \d+ waived/);
-  expect(stdout).toContain("Waived deletion-can-wait in Open.Protected: Deletion never destroys");
+  expect(stdout).toContain("Waived deletion-can-wait in Applying: An apply is never interrupted");
 });
 
 test("findingLines gives what is not waived, and nothing for a sound chart", () => {
