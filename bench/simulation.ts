@@ -22,7 +22,7 @@ const [WARM_UP, LIFECYCLES, EXPLORATIONS] = [30, 100, 10];
 
 /** From the start of the operator to the claim's deletion. */
 async function lifecycle(): Promise<void> {
-  const cluster = await simulate(terraform);
+  const cluster = await simulate(terraform, { options: { runner: "local" } });
   for (const [task, facts] of Object.entries(FINDINGS)) {
     cluster.replace(TFApplyClaim, task, () => ({ outcome: "succeeded", facts }));
   }
