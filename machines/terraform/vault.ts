@@ -14,7 +14,6 @@ import {
   secretsOf,
   stateSecretOf,
 } from "./step/protocol.ts";
-import { credentialsOf } from "./step/redaction.ts";
 import { holdsResources, type State, stateIn } from "./step/state.ts";
 
 const TENANT_LABEL = "kubactor.dev/tenant";
@@ -147,7 +146,7 @@ export class Vault {
   async recordApplied(applied: Applied): Promise<void> {
     const before = await this.read("applied");
     const last = decode<Applied>(before?.applied);
-    const current = credentialsOf(applied);
+    const current = Object.values(applied.inputs.secretVariables);
     const all = [
       ...Object.values(last?.inputs.secretVariables ?? {}),
       ...(decode<string[]>(before?.earlierValues) ?? []),

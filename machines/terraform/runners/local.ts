@@ -19,6 +19,7 @@ import { type Connection, type Right, ServiceAccount } from "kubactor";
 import { bounded } from "../step/log.ts";
 import { digestOf } from "../step/protocol.ts";
 import { PATIENCE } from "../step/secrets.ts";
+import { removeWorkFolder } from "../step/work-folder.ts";
 import { GRACE } from "../step/workshop.ts";
 import { ACCOUNT, type Launch, type Liveness, type Runner } from "./runner.ts";
 
@@ -84,7 +85,8 @@ export class LocalRunner implements Runner {
     if (isAlive(folder)) return "running";
     const log = join(folder, "log");
     const said = existsSync(log) ? bounded(readFileSync(log, "utf8"), 500).trim() : "";
-    for (const path of [this.#workFolderOf(launch), folder]) rmSync(path, { recursive: true, force: true });
+    removeWorkFolder(this.#workFolderOf(launch));
+    rmSync(folder, { recursive: true, force: true });
     return { ended: said || "Its process is gone." };
   }
 

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
-import { makeFolders } from "./folders.ts";
+import { makeWorkFolder, removeWorkFolder } from "./work-folder.ts";
 import { perform } from "./perform.ts";
 import { type Data, decode, encode, type Order, orderDigestOf } from "./protocol.ts";
 import { Secrets } from "./secrets.ts";
@@ -34,10 +34,15 @@ try {
   const order = await note("holder", { host: hostname(), id: randomUUID() });
   const limit = Math.round((order.deadline - order.startedAt) / 1000);
   setTimeout(() => stop.abort(`The step did not finish within ${limit} s.`), order.deadline - Date.now()).unref();
-  const { work, temporary, remove } = makeFolders(process.env.STEP_FOLDER ?? "");
+  const { work, temporary } = makeWorkFolder(process.env.STEP_FOLDER ?? "");
   const workshop = new Workshop(order, work, stop.signal, { ...process.env, TMPDIR: temporary });
-  // The folder goes first, since the result lets the next step begin in the same place.
-  await note("result", await perform(workshop, secrets).finally(remove));
+  const result = await perform(workshop, secrets);
+  try {
+    // The folder goes first, since the result lets the next step begin in the same place.
+    removeWorkFolder(work);
+  } finally {
+    await note("result", result);
+  }
 } catch (error) {
   console.error((error as Error).message);
   process.exitCode = 1;

@@ -8,15 +8,15 @@ const STATUS_LIMIT = 32 * 1024;
 const MOST_OUTPUTS = 500;
 const DEEPEST = 32;
 
-/** The outputs that the code does not mark as sensitive. One that holds any of the `credentials` is hidden all the same. */
-export function publicOutputs(state: State | undefined, credentials: readonly string[]): Record<string, unknown> {
+/** The outputs that the code does not mark as sensitive. One that holds any of the `secretValues` is hidden all the same. */
+export function publicOutputs(state: State | undefined, secretValues: readonly string[]): Record<string, unknown> {
   const redaction = new Redaction();
   // A shorter secret value turns up in other values by chance, so only an output that equals it is hidden.
-  redaction.add(credentials.filter((value) => value.trim().length >= SHORTEST_PART));
+  redaction.add(secretValues.filter((value) => value.trim().length >= SHORTEST_PART));
   const leaks = (value: unknown): boolean => {
     if (typeof value === "object" && value !== null) return Object.entries(value).flat().some(leaks);
     const text = typeof value === "string" || typeof value === "number" ? String(value) : "";
-    return text !== "" && (credentials.some((one) => one.trim() === text.trim()) || redaction.redact(text) !== text);
+    return text !== "" && (secretValues.some((one) => one.trim() === text.trim()) || redaction.redact(text) !== text);
   };
   let room = STATUS_LIMIT;
   // The smallest go first, so that one large value cannot push out the others.

@@ -5,8 +5,8 @@ import { publicOutputs, storeOutputs } from "./outputs.ts";
 import { removeParts } from "./parts.ts";
 import { takeSnapshot } from "./planned-files.ts";
 import { type Applied, type Data, decode, type Result, StageError, secretsOf } from "./protocol.ts";
-import { credentialsOf, sensitiveInState } from "./redaction.ts";
-import { loadPlan, planFileOf, savePlan } from "./saved-plan.ts";
+import { sensitiveInState } from "./redaction.ts";
+import { loadPlan, savePlan } from "./saved-plan.ts";
 import type { Secrets } from "./secrets.ts";
 import { parseState } from "./state.ts";
 import { forgetEmptyState, recordState, requireKnownState } from "./state-record.ts";
@@ -71,13 +71,13 @@ class Performance {
     const [workshop, secrets] = [this.#workshop, this.#secrets];
     const { step, key } = workshop.order;
     const applied = (await secrets.get(secretsOf(key).applied))?.data ?? {};
-    const credentials = [...credentialsOf(workshop.order), ...earlierCredentialsIn(applied)];
-    workshop.hide(credentials);
+    const secretValues = [...Object.values(workshop.order.inputs.secretVariables), ...earlierValuesIn(applied)];
+    workshop.hide(secretValues);
     const tool = await findTool(workshop);
     this.#result.version = tool.version;
     this.#result.commit = await checkOut(workshop);
     const terraform = new Terraform(tool, workshop);
-    const restorePlan = step === "apply" ? await loadPlan(workshop, secrets) : undefined;
+    const restorePlan = step === "apply" ? await loadPlan(terraform, secrets) : undefined;
     await initialize(terraform, secrets);
     await terraform.unlock();
     await pushUnsaved(terraform, secrets);
@@ -89,7 +89,7 @@ class Performance {
     if (step === "plan" || step === "drift") return this.#plan(terraform);
     await forgetEmptyState(terraform, secrets, applied);
     restorePlan?.();
-    return this.#alter(terraform, step, credentials);
+    return this.#alter(terraform, step, secretValues);
   }
 
   async #plan(terraform: Terraform): Promise<void> {
@@ -97,13 +97,13 @@ class Performance {
     // Taken before any of the code has run, since that may write among its modules.
     const before = order.step === "plan" && { pins: pinsOf(terraform), files: takeSnapshot(checkout) };
     // Unlocked, so that a plan that is killed leaves nothing to clear. Applying a plan checks that it is still current.
-    const flags = ["-lock=false", `-out=${planFileOf(this.#workshop)}`];
+    const flags = ["-lock=false", `-out=${terraform.planFile}`];
     this.#result.counts = await terraform.change("plan", ["plan", ...flags], this.#log);
     if (before) Object.assign(this.#result, await savePlan(terraform, this.#secrets, before.pins, before.files));
   }
 
   /** Changes the infrastructure, and then looks at the state that this has left, whether or not it succeeded. */
-  async #alter(terraform: Terraform, step: "apply" | "destroy", credentials: string[]): Promise<void> {
+  async #alter(terraform: Terraform, step: "apply" | "destroy", secretValues: string[]): Promise<void> {
     const [workshop, secrets] = [this.#workshop, this.#secrets];
     // One that came with the repository is not ours.
     terraform.module.remove(UNSAVED_FILE);
@@ -114,12 +114,12 @@ class Performance {
       workshop.hide(sensitiveInState(state));
       await recordState(terraform, secrets, state);
       if (step === "destroy") return;
-      this.#result.outputs = publicOutputs(state, credentials);
+      this.#result.outputs = publicOutputs(state, secretValues);
       await storeOutputs(state, workshop.order, secrets);
       // A plan is applied once at most, and may be large.
       await removeParts(secrets, secretsOf(workshop.order.key).plan);
     };
-    const argument = step === "apply" ? planFileOf(workshop) : "-auto-approve";
+    const argument = step === "apply" ? terraform.planFile : "-auto-approve";
     this.#result.counts = await terraform
       .change(step, [step, argument], this.#log, afterwards)
       // State that is lost matters more than whatever else went wrong.
@@ -128,7 +128,7 @@ class Performance {
 }
 
 /** What earlier applies had from Secrets is still deployed, and so shows in a plan as the value that changes. */
-function earlierCredentialsIn(applied: Data): string[] {
+function earlierValuesIn(applied: Data): string[] {
   const last = decode<Applied>(applied.applied);
-  return [...(last ? credentialsOf(last) : []), ...(decode<string[]>(applied.earlierValues) ?? [])];
+  return [...Object.values(last?.inputs.secretVariables ?? {}), ...(decode<string[]>(applied.earlierValues) ?? [])];
 }

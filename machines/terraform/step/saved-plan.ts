@@ -1,5 +1,4 @@
-import { readFileSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { gunzipSync, gzipSync } from "node:zlib";
 import { bounded, plain, STATUS_LOG_LIMIT } from "./log.ts";
 import { getParts, putParts } from "./parts.ts";
@@ -19,7 +18,6 @@ import {
 import { sensitiveInPlan } from "./redaction.ts";
 import type { Secrets } from "./secrets.ts";
 import type { Terraform } from "./terraform.ts";
-import type { Workshop } from "./workshop.ts";
 
 /** All that an apply needs beside the commit and its inputs. It is stored as gzipped JSON. */
 interface Archive {
@@ -30,10 +28,6 @@ interface Archive {
   checkout?: string | undefined;
 }
 
-export function planFileOf({ folder }: Workshop): string {
-  return join(folder, "plan");
-}
-
 /** Stores the plan file with the files that planning has made since `before`, and apart from those its redacted text. */
 export async function savePlan(
   terraform: Terraform,
@@ -41,10 +35,9 @@ export async function savePlan(
   pins: Data,
   before: Snapshot,
 ): Promise<Pick<Result, "planHash" | "review" | "log">> {
-  const { workshop } = terraform;
+  const { workshop, planFile: file } = terraform;
   const { checkout, order, redact } = workshop;
   const names = secretsOf(order.key);
-  const file = planFileOf(workshop);
   let size = 0;
   const count = (path: string, bytes: number): void => {
     size += bytes;
@@ -88,7 +81,7 @@ export async function savePlan(
 }
 
 /** Reads the plan that the order names. Returns the function that puts its files in place, once `init` has run. */
-export async function loadPlan(workshop: Workshop, secrets: Secrets): Promise<() => void> {
+export async function loadPlan({ workshop, planFile }: Terraform, secrets: Secrets): Promise<() => void> {
   const { order, checkout } = workshop;
   const name = secretsOf(order.key).plan;
   const { data = {} } = (await secrets.get(name)) ?? {};
@@ -105,7 +98,7 @@ export async function loadPlan(workshop: Workshop, secrets: Secrets): Promise<()
     );
   }
   return () => {
-    workshop.write("plan", Buffer.from(archive.plan, "base64"));
+    writeFileSync(planFile, archive.plan, { encoding: "base64", mode: 0o600 });
     replayChanges(archive.files, checkout);
   };
 }

@@ -43,15 +43,24 @@ export async function requireKnownState(
   const giveUp = `To give that state up and start from nothing, delete the Secret ${secret} and ${reset}.`;
   let known = decode<StateRecord>(applied.state);
   // The other steps run the code of the last apply, and so look where it did.
-  if (!known && step === "plan" && !holdsResources(found)) {
-    const last = decode<Applied>(applied.applied);
-    if (!last && mayOwn) {
+  const last = decode<Applied>(applied.applied);
+  // The other steps run the code of the last apply, and so look where it did.
+  if (step === "plan" && !known && last) {
+    known = await lookAtLastApply(terraform, secrets, last).catch((error: Error) => {
+      // Planning and applying again is the very remedy for a commit or credentials that are gone.
+      if (holdsResources(found)) return undefined;
       throw new StageError(
         "state",
-        `The claim may own infrastructure, but its state is empty and the Secret ${secret} is gone. Restore the Secrets of ${secrets.namespace}. To start from nothing instead, ${reset}.`,
+        `The state is empty, and the code of the last apply cannot be run to see whether it kept its state elsewhere. ${giveUp} ${error.message}`,
       );
-    }
-    known = last && (await lookAtLastApply(terraform, secrets, last, giveUp));
+    });
+  }
+  // `init` makes a missing state anew. One with a later serial has really been emptied.
+  if (mayOwn && !last && !holdsResources(found) && (found?.serial ?? 0) <= 1) {
+    throw new StageError(
+      "state",
+      `The claim may own infrastructure, but its state is empty and the Secret ${secret} is gone. Restore the Secrets of ${secrets.namespace}. To start from nothing instead, ${reset}.`,
+    );
   }
   if (!known || known.resources.length === 0 || known.lineage === found?.lineage) return;
   const present = new Set(digestsOf(found));
@@ -68,25 +77,17 @@ async function lookAtLastApply(
   { tool, workshop }: Terraform,
   secrets: Secrets,
   { commit, inputs, pins }: Applied,
-  giveUp: string,
 ): Promise<StateRecord> {
   const { url, token, ssh } = workshop.order.inputs;
   const newSource = url === inputs.url ? { url, token, ssh } : undefined;
   const order = { ...workshop.order, step: "recover", commit, inputs, pins: { lock: pins?.lock }, newSource } as const;
   const nested = workshop.nested("applied", order);
-  try {
-    await checkOut(nested);
-    const terraform = new Terraform(tool, nested);
-    await initialize(terraform, secrets);
-    const state = await terraform.pullState();
-    await recordState(terraform, secrets, state);
-    return recordOf(terraform, state);
-  } catch (error) {
-    throw new StageError(
-      "state",
-      `The state is empty, and the code of the last apply cannot be run to see whether it kept its state elsewhere. ${giveUp} ${(error as Error).message}`,
-    );
-  }
+  await checkOut(nested);
+  const terraform = new Terraform(tool, nested);
+  await initialize(terraform, secrets);
+  const state = await terraform.pullState();
+  await recordState(terraform, secrets, state);
+  return recordOf(terraform, state);
 }
 
 function recordOf(terraform: Terraform, state: State | undefined): StateRecord {

@@ -46,12 +46,14 @@ export class Terraform {
   readonly workshop: Workshop;
   readonly module: RootModule;
   readonly declarations: Declarations;
+  readonly planFile: string;
   readonly #variables: string[];
 
   constructor(tool: Tool, workshop: Workshop) {
     const { step, inputs } = workshop.order;
     this.tool = tool;
     this.workshop = workshop;
+    this.planFile = join(workshop.folder, "plan");
     this.module = new RootModule(workshop.checkout, inputs.path, tool.version.startsWith("OpenTofu"));
     // Whatever was applied must stay possible to destroy.
     if (["init", "plan", "apply"].includes(step)) this.module.requireCode();
@@ -61,7 +63,7 @@ export class Terraform {
 
   /** Runs a command such as `state pull`, with the claim's variables if it takes them. */
   run(stage: Stage, command: string, args: string[] = [], stdout?: string): Promise<Ended> {
-    const variables = takesVariables(this.tool, command) ? this.#variables : [];
+    const variables = this.#takesVariables(command) ? this.#variables : [];
     const all = [...command.split(" "), "-no-color", ...variables, ...args];
     return this.workshop.run(stage, this.tool.binary, all, { env: ENV, cwd: this.module.folder, stdout });
   }
@@ -118,7 +120,7 @@ export class Terraform {
   ): Promise<Counts> {
     const file = join(this.workshop.folder, "messages");
     rmSync(file, { force: true });
-    const restore = command === "apply" ? this.#setVariableFilesAside() : undefined;
+    const restore = command === "apply" && !this.#takesVariables(command) ? this.#setVariableFilesAside() : undefined;
     const [ran] = await Promise.allSettled([this.run(stage, command, ["-json", ...args], file)]);
     restore?.();
     const [followed] = await Promise.allSettled([afterwards?.()]);
@@ -143,6 +145,16 @@ export class Terraform {
     return counts;
   }
 
+  /** Module sources, backends and encryption may use variables since OpenTofu 1.8, and the first since Terraform 1.15. */
+  #takesVariables(command: string): boolean {
+    if (["init", "plan", "destroy"].includes(command)) return true;
+    // A saved plan is a zip file that has its own. Only an encrypted one needs them again, to be opened.
+    if (command === "apply") return readFileSync(this.planFile).toString("latin1", 0, 2) !== "PK";
+    const [major = 0, minor = 0] = (this.tool.version.match(/\d+/g) ?? []).map(Number);
+    const isAtLeast = (least: number): boolean => major > 1 || (major === 1 && minor >= least);
+    return this.tool.version.startsWith("OpenTofu") ? isAtLeast(8) : isAtLeast(15) && /^(show|state )/.test(command);
+  }
+
   /**
    * A saved plan has its variables. OpenTofu would read these files again, and refuse the plan wherever the claim
    * overrides one. Returns the function that puts them back.
@@ -154,17 +166,6 @@ export class Terraform {
     for (const [home, aside] of moves) renameSync(home, aside);
     return () => moves.forEach(([home, aside]) => renameSync(aside, home));
   }
-}
-
-/** Module sources and backends may use variables since OpenTofu 1.8 and Terraform 1.15, so more commands take them. */
-function takesVariables({ version }: Tool, command: string): boolean {
-  if (["init", "plan", "destroy"].includes(command)) return true;
-  // A saved plan has its own.
-  if (command === "apply") return false;
-  const [major = 0, minor = 0] = (version.match(/\d+/g) ?? []).map(Number);
-  const isAtLeast = (least: number): boolean => major > 1 || (major === 1 && minor >= least);
-  if (version.startsWith("OpenTofu")) return isAtLeast(8) && command !== "show";
-  return isAtLeast(15) && /^(show|state )/.test(command);
 }
 
 /** What is not JSON, such as a crash, is kept as it is. */

@@ -84,10 +84,12 @@ test("envs/prod with a local module, a var file and a tag goes from Awaiting to 
 
 test("code that has moved, a committed state and a link out of the checkout are refused, each with its remedy", async () => {
   const world = await createClaimWorld();
-  await world.create(Secret, "theirs", { stringData: { key: "theirs" } });
-  await applied(world, `${world.thing("a")}\noutput "key" { value = "ours" }`, { outputsSecret: "theirs" });
-  await world.untilCondition(TFApplyClaim, "claim", "Ready", { message: expect.stringContaining("theirs") });
-  expect(await world.values("theirs")).toEqual({ key: "theirs" });
+  await world.create(Secret, "theirs", { stringData: { key: "hunter2" } });
+  await applied(world, `${world.thing("a")}\noutput "key" { value = "hunter3" }`, { outputsSecret: "theirs" });
+  await world.untilCondition(TFApplyClaim, "claim", "Ready", {
+    message: expect.stringContaining("theirs exists and is not ours"),
+  });
+  expect(await world.values("theirs")).toEqual({ key: "hunter2" });
 
   world.git.push({ "main.tf": null, "infra/main.tf": world.thing("a"), "modules/m/main.tf.json": "{}" });
   await world.fails(

@@ -57,6 +57,14 @@ test("a backend gets variables and the claim's settings, and a change of it is r
   );
   expect(states).toEqual(["backend", "tfstate-default-first"]);
 
+  const stateOf = async (suffix: string) => {
+    const { tfstate } = (await world.get(Secret, `tfstate-default-${suffix}`)).data;
+    return JSON.parse(gunzipSync(Buffer.from(tfstate, "base64")).toString());
+  };
+  const putState = (suffix: string, state: object) =>
+    world.patch(Secret, `tfstate-default-${suffix}`, {
+      data: { tfstate: gzipSync(JSON.stringify(state)).toString("base64") },
+    });
   const refusal = /resources are in a state that was in .*kubernetes backend.* is empty\. Undo the change/;
   await world.edit({ backendConfig: { secret_suffix: "second" } });
   await world.untilStatus({ phase: "Error", message: expect.stringMatching(refusal) });
@@ -65,10 +73,37 @@ test("a backend gets variables and the claim's settings, and a change of it is r
   await world.admin.request(Secret, metadata, { method: "PATCH", patch: "merge", body: { data: { state: null } } });
   await world.fails("Plan", refusal);
 
+  const foreign = {
+    version: 4,
+    lineage: "foreign",
+    serial: 1,
+    resources: [{ ...(await stateOf("first")).resources[0], name: "b" }],
+  };
+  await putState("second", foreign);
+  await world.fails("Plan", "belongs to something else");
+
   // A migration may give the state a new lineage.
-  const { tfstate } = (await world.get(Secret, "tfstate-default-first")).data;
-  const moved = { ...JSON.parse(gunzipSync(Buffer.from(tfstate, "base64")).toString()), lineage: "new" };
-  const data = { tfstate: gzipSync(JSON.stringify(moved)).toString("base64") };
-  await world.patch(Secret, "tfstate-default-second", { data });
+  await putState("second", { ...(await stateOf("first")), lineage: "new" });
   expect((await world.drive({ Plan: "Planned" })).plan.resource.added).toBe(0);
+});
+
+test("a plan and a state that are encrypted with a variable can be applied and read", async () => {
+  const world = await createClaimWorld();
+  await world.create(Secret, "values", { stringData: { passphrase: "hunter2-hunter2-hunter2" } });
+  const code = `
+    variable "passphrase" {}
+    terraform {
+      encryption {
+        key_provider "pbkdf2" "key" {
+          passphrase = var.passphrase
+          iterations = 200000
+        }
+        method "aes_gcm" "method" { keys = key_provider.pbkdf2.key }
+        state { method = method.aes_gcm.method }
+        plan { method = method.aes_gcm.method }
+      }
+    }
+    output "greeting" { value = "Hello" }`;
+  const { status } = await applied(world, code, { variableSecrets: ["values"] });
+  expect(status.outputs).toEqual({ greeting: "Hello" });
 });
