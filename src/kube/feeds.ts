@@ -15,6 +15,7 @@ import { type Kind, sameKind } from "../resource/object.ts";
 import { selectorText } from "../resource/selector.ts";
 import type { Cache } from "./cache.ts";
 import type { Client, Query } from "./client.ts";
+import { allowMissingKind } from "./optional-kind.ts";
 import { sourceOf, type WatchEvent, watch } from "./watch.ts";
 
 /** Told of each event of a watch but those about objects, and with none when the watch is closed. */
@@ -43,7 +44,7 @@ export class Feeds {
     // A `trim` may change what it is given.
     const joined = spec.trim ? undefined : [...this.#joinable].find(([query]) => sameQuery(query, spec))?.[1];
     if (joined) cache.take({ type: "listing" });
-    const events = joined ?? this.#watch(spec);
+    const events = joined ?? this.#watch(cache);
     if (!spec.trim && !joined) this.#joinable.set(spec, events);
     return events.subscribe((event) => cache.take(event));
   }
@@ -60,12 +61,14 @@ export class Feeds {
     return this.#relisting.size > 0 ? new Promise((resolve) => this.#waiting.push(resolve)) : undefined;
   }
 
-  #watch(query: Query): Observable<WatchEvent> {
+  #watch(cache: Cache): Observable<WatchEvent> {
+    const { spec: query } = cache;
+    const { environment } = this.#client.api;
     const key = `${query.kind.apiVersion} ${query.kind.kind}`;
     const source = { ...sourceOf(this.#client, query), lastWritten: (): number | undefined => this.#versions.get(key) };
     // A restore takes back every kind, but a watch can tell only if it asks before the versions have caught up.
     // So the first that can tell makes all of them start over.
-    const events = watch(source, this.#client.api.environment).pipe(
+    const events = watch(allowMissingKind(source, cache, environment), environment).pipe(
       tap(({ type }) => type === "restored" && this.#startOver()),
       filter(({ type }) => type !== "restored"),
     );
