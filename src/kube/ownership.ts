@@ -12,6 +12,8 @@ import {
 const CONTROLLER_LABEL = "kubactor.dev/controller";
 /** The owner's name, with its namespace only if the child is elsewhere, so that it holds after a restore into another. */
 const OWNER_ANNOTATION = "kubactor.dev/owner";
+/** A child with this annotation outlives its owner. It gets no owner reference, and loses its marks when the owner goes. */
+export const KEEP_ANNOTATION = "kubactor.dev/keep";
 
 export interface Owner {
   controller: string;
@@ -33,17 +35,22 @@ export function mayRefer(owner: Owner, child: ObjectName): boolean {
   return !owner.metadata.namespace || owner.metadata.namespace === child.namespace;
 }
 
+export function isKept({ annotations }: Pick<Metadata, "annotations">): boolean {
+  return annotations?.[KEEP_ANNOTATION] !== undefined;
+}
+
 /** The metadata that makes a child the owner's. */
-export function marksFor(owner: Owner, child: ObjectName): Marks {
+export function marksFor(owner: Owner, child: ObjectName & Pick<Metadata, "annotations">): Marks {
   const { name, uid } = owner.metadata;
   const { apiVersion, kind } = owner.kind;
   const referable = mayRefer(owner, child);
   return {
     labels: { [CONTROLLER_LABEL]: owner.controller },
     annotations: { [OWNER_ANNOTATION]: referable ? name : keyOf(owner.metadata) },
-    ownerReferences: referable
-      ? [{ apiVersion, kind, name, uid, controller: true, blockOwnerDeletion: true }]
-      : undefined,
+    ownerReferences:
+      referable && !isKept(child)
+        ? [{ apiVersion, kind, name, uid, controller: true, blockOwnerDeletion: true }]
+        : undefined,
   };
 }
 
@@ -58,7 +65,7 @@ export function ownerNamedBy({ metadata }: KubeObject, ownersAreNamespaced: bool
 
 /** Whether a child's mark alone records its owner, so that the garbage collector will not remove it. */
 export function isUnreferenced({ metadata }: KubeObject): boolean {
-  return metadata.annotations?.[OWNER_ANNOTATION]?.includes("/") === true;
+  return metadata.annotations?.[OWNER_ANNOTATION]?.includes("/") === true || isKept(metadata);
 }
 
 export function controllerOf({ metadata }: KubeObject): OwnerReference | undefined {
@@ -93,6 +100,7 @@ export function isOurs(child: KubeObject, owner: Owner): boolean {
 
 /** Whether one of our children has all that it needs to be cached, and to be collected with this very owner. */
 export function isClaimed(child: KubeObject, owner: Owner): boolean {
+  if (isKept(child.metadata)) return hasMarks(child, owner) && !controllerOf(child);
   return (
     hasMarks(child, owner) && (!mayRefer(owner, child.metadata) || controllerOf(child)?.uid === owner.metadata.uid)
   );
