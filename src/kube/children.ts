@@ -145,7 +145,7 @@ export class Children {
     if (!mayRefer(this.#parent, name)) await this.#parent.ensureCascadeMarker();
     // Kubernetes fills the rules of an aggregated ClusterRole, and an empty list in the draft would wipe them each time.
     if (kind.kind === "ClusterRole" && content.aggregationRule) delete content.rules;
-    const marks = marksFor(this.#parent, name);
+    const marks = marksFor(this.#parent, { ...name, annotations });
     const metadata = {
       ...name,
       finalizers,
