@@ -1,5 +1,5 @@
 import { ensureCascadeMarker, isOrphaned, removeCascadeMarker } from "../kube/cascade-marker.ts";
-import { controllerOf, isUnreferenced, UNMARKED } from "../kube/ownership.ts";
+import { controllerOf, isKept, isUnreferenced, UNMARKED } from "../kube/ownership.ts";
 import { type KubeObject, keyOf, type Metadata, type ObjectName } from "../resource/object.ts";
 import { persevere } from "./persevere.ts";
 import type { Services, Stage } from "./services.ts";
@@ -12,6 +12,7 @@ type Setting = Services & Pick<Stage, "controller" | "primaries" | "dependents">
 /**
  * Stands in for the garbage collector, which knows nothing of a child outside its owner's namespace.
  * Such children go with their owner, unless that was deleted with `--cascade=orphan`.
+ * A kept child has no owner reference wherever it is, and only loses its marks when its owner is gone.
  */
 export class CrossNamespaceChildren {
   readonly #setting: Setting;
@@ -48,7 +49,8 @@ export class CrossNamespaceChildren {
       if (!isServed(owner.namespace)) continue;
       void this.#retry(owner, async () => {
         const cached = primaries.objects.get(owner);
-        await (cached ? this.ensureMarker(cached.metadata, stopped) : this.#collect(owner, false));
+        if (!cached) await this.#collect(owner, false);
+        else if (this.#childrenOf(owner).length > 0) await this.ensureMarker(cached.metadata, stopped);
       });
     }
   }
@@ -74,7 +76,7 @@ export class CrossNamespaceChildren {
     const isOrphaning = this.#deleting.get(metadata.uid) === true;
     const hasMarker = this.#marked.delete(metadata.uid);
     this.#deleting.delete(metadata.uid);
-    if (this.#childrenOf(metadata).length === 0 && !(isOrphaning && hasMarker)) return;
+    if (this.#unreferencedOf(metadata).length === 0 && !(isOrphaning && hasMarker)) return;
     await this.#retry(metadata, () => this.#collect(metadata, isOrphaning));
   }
 
@@ -82,6 +84,9 @@ export class CrossNamespaceChildren {
     const { controller, primaries, store, stopped: signal } = this.#setting;
     // An owner can be missing from the cache because it does not match, or because the watch is behind.
     if (primaries.objects.get(owner) ?? (await store.client.get(controller.resource, owner, signal))) return;
+    await this.#unmark(this.#unreferencedOf(owner).filter(({ metadata }) => isKept(metadata)));
+    // A cluster-scoped owner can refer to any child, so it has neither other children here nor a marker.
+    if (!owner.namespace) return;
     if (isOrphaning || (await isOrphaned(store.client, controller.name, owner, signal))) {
       await this.#disown(owner);
       await removeCascadeMarker(store.client, controller.name, owner, signal);
@@ -90,13 +95,22 @@ export class CrossNamespaceChildren {
     }
   }
 
-  async #disown(owner: ObjectName): Promise<void> {
-    const { store, stopped: signal } = this.#setting;
-    const request = { method: "PATCH", patch: "merge", body: { metadata: UNMARKED } } as const;
-    for (const child of this.#childrenOf(owner)) await store.write(child, child.metadata, request, { signal });
+  #disown(owner: ObjectName): Promise<void> {
+    return this.#unmark(this.#childrenOf(owner));
   }
 
+  async #unmark(children: readonly KubeObject[]): Promise<void> {
+    const { store, stopped: signal } = this.#setting;
+    const request = { method: "PATCH", patch: "merge", body: { metadata: UNMARKED } } as const;
+    for (const child of children) await store.write(child, child.metadata, request, { signal });
+  }
+
+  /** Those that go with the owner. */
   #childrenOf(owner: ObjectName): KubeObject[] {
+    return this.#unreferencedOf(owner).filter(({ metadata }) => !isKept(metadata));
+  }
+
+  #unreferencedOf(owner: ObjectName): KubeObject[] {
     return this.#setting.dependents.owned
       .flatMap(({ objects }) => objects.indexed(keyOf(owner)))
       .filter((child) => isUnreferenced(child) && !controllerOf(child));
