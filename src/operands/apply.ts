@@ -1,97 +1,94 @@
-import { claimantOf } from "../kube/ownership.ts";
-import { TerminalError } from "../resource/errors.ts";
-import type { Dependents } from "../resource/kube.ts";
-import { type Draft, isRecord, type Kind, type KubeObject, keyOf, type UnknownObject } from "../resource/object.ts";
+import { hasStatus } from "../kube/errors.ts";
+import { CRD } from "../resource/crd.ts";
+import { type Condition, type Kind, type KubeObject, sameKind, type UnknownObject } from "../resource/object.ts";
 import type { TaskArgs } from "../resource/task.ts";
-import { belongsTo, childKey, OPERAND_LABEL } from "./children.ts";
+import { childKey } from "./children.ts";
 import type { Part } from "./graph.ts";
 import { inContext } from "./in-context.ts";
+import { hasCompleted, hashManifest, isJob, type JobRecord, splitTtl } from "./jobs.ts";
+import type { Judge } from "./judge.ts";
+import { kindsDefinedBy } from "./manifests/kinds.ts";
+import { type Context, type OperandRecord, recordOf } from "./records.ts";
+import { buildObjects } from "./wanted.ts";
+import { writeObject } from "./write.ts";
 
-interface Wanted {
-  kind: Kind<UnknownObject, Draft<UnknownObject>>;
-  draft: Draft<UnknownObject>;
-  /** The file and line that it came from. */
-  origin: string | undefined;
+interface Applied {
+  record: Pick<OperandRecord, "objects" | "jobs">;
+  /** Whether any object was written. */
+  changed: boolean;
 }
 
-/** Others may need these to exist. */
-const FIRST = ["Namespace", "CustomResourceDefinition"];
-
-/** Applies an operand's objects. Returns their keys, and whether any was written. */
+/** Applies an operand's objects. Returns nothing if it must first wait for the server to establish one of its CRDs. */
 export async function applyObjects(
+  judge: Judge,
   part: Part,
   args: TaskArgs<KubeObject>,
-  dependents: Dependents,
-): Promise<{ keys: string[]; changed: boolean }> {
-  const keys: string[] = [];
+  context: Context,
+): Promise<Applied | undefined> {
+  const { resource } = args;
+  const objects: string[] = [];
+  const jobs: Record<string, JobRecord> = {};
+  const comingKinds: Kind[] = [];
   let changed = false;
-  for (const wanted of await wantedBy(part, args)) {
-    const { name, namespace } = wanted.draft.metadata;
-    const before = dependents.get(wanted.kind, name, namespace);
-    const stored = await inContext(wanted.origin, () => put(part, wanted, args));
+  for (const { kind, draft: given, origin } of await buildObjects(part, args)) {
+    if (comingKinds.some((coming) => sameKind(coming, kind))) return undefined;
+    const { name, namespace = resource.metadata.namespace } = given.metadata;
+    const before = context.dependents.get(kind, name, namespace);
+    const { draft, ttl } = isJob(kind) ? splitTtl(given) : { draft: given, ttl: undefined };
+    const hash = isJob(kind) ? hashManifest(draft) : undefined;
+    if (hash) {
+      const key = childKey({ ...kind, metadata: { name, namespace } }, resource);
+      const completed = findCompletedJob(judge, context, key, hash, before);
+      if (completed) {
+        objects.push(key);
+        jobs[key] = completed;
+        continue;
+      }
+    }
+    const stored = await inContext(origin, () =>
+      writeObject(part, kind, draft, before, args).catch((error: unknown) => explainMissingKind(error, kind)),
+    );
+    const key = childKey(stored, resource);
+    objects.push(key);
     changed ||= stored.metadata.resourceVersion !== before?.metadata.resourceVersion;
-    keys.push(childKey(stored, args.resource));
+    if (hash) jobs[key] = { hash, uid: stored.metadata.uid, completed: hasCompleted(stored) || undefined, ttl };
+    if (sameKind(kind, CRD) && isBeingEstablished(stored)) comingKinds.push(...kindsDefinedBy(stored));
   }
-  return { keys, changed };
+  const record = {
+    objects: objects.length > 0 ? objects : undefined,
+    jobs: Object.keys(jobs).length > 0 ? jobs : undefined,
+  };
+  return { record, changed };
 }
 
-/** All are checked before the first is applied. */
-async function wantedBy(part: Part, args: TaskArgs<KubeObject>): Promise<Wanted[]> {
-  const { objects, manifests, transform } = part.operand;
-  const read = (await manifests?.build((await transform?.(args.resource, args)) ?? {}, args.signal)) ?? [];
-  const made: unknown[] = objects ? [await objects(args.resource, args)].flat() : [];
-  const all = [
-    ...read.map(({ object, origin }) => identify(part, object, origin)),
-    ...made.map((object) => identify(part, object, undefined)),
-  ];
-  const seen = new Map<string, Wanted>();
-  for (const wanted of all) {
-    const { name, namespace = args.resource.metadata.namespace } = wanted.draft.metadata;
-    const what = `${wanted.kind.kind} ${keyOf({ name, namespace })}`;
-    const twin = seen.get(`${wanted.kind.apiVersion} ${what}`);
-    const origins = [twin?.origin, wanted.origin].filter(Boolean).join(" and ");
-    if (twin) throw new TerminalError(`It has ${what} twice${origins && `, at ${origins}`}.`);
-    seen.set(`${wanted.kind.apiVersion} ${what}`, wanted);
-  }
-  const goesFirst = ({ kind }: Wanted): number => Number(FIRST.includes(kind.kind));
-  return all.sort((a, b) => goesFirst(b) - goesFirst(a));
+/** The record of a Job that has completed with this very manifest. It may have moved here from another operand. */
+function findCompletedJob(
+  judge: Judge,
+  context: Context,
+  key: string,
+  hash: string,
+  cached: KubeObject | undefined,
+): JobRecord | undefined {
+  const record = judge.graph.parts.map((part) => recordOf(context, part).jobs?.[key]).find((job) => job?.hash === hash);
+  if (!record) return undefined;
+  const isSeenComplete = cached?.metadata.uid === record.uid && hasCompleted(cached);
+  const completed = record.completed ?? (isSeenComplete || judge.removedJobs.hadCompleted(record.uid));
+  return completed ? { ...record, completed } : undefined;
 }
 
-function identify({ kinds, name }: Part, object: unknown, origin: string | undefined): Wanted {
-  // Nothing is no empty list: a forgotten `return` must not have everything pruned.
-  if (!isRecord(object) || !isRecord(object.metadata) || typeof object.metadata.name !== "string") {
-    throw new TerminalError("Each of its objects needs a metadata.name. For no objects, return [].");
-  }
-  const { apiVersion, kind: kindName } = object;
-  const [kind, other] = kinds.filter(
-    (candidate) =>
-      candidate.kind === (kindName ?? candidate.kind) && candidate.apiVersion === (apiVersion ?? candidate.apiVersion),
+/** One whose names are taken never will be, and is not waited for. */
+function isBeingEstablished(crd: UnknownObject): boolean {
+  const conditions = (crd.status?.conditions ?? []) as Condition[];
+  const has = (type: string, status: string): boolean =>
+    conditions.some((one) => one.type === type && one.status === status);
+  return !has("Established", "True") && !has("NamesAccepted", "False");
+}
+
+/** The server answers 404 for a missing namespace too, but then names it. */
+function explainMissingKind(error: unknown, { apiVersion, kind }: Kind): never {
+  if (!hasStatus(error, 404) || /"[^"]+" not found/.test(error.message)) throw error;
+  throw new Error(
+    `The cluster has no kind ${kind} in ${apiVersion}. Install its CRD, or require the operand that brings it.`,
+    { cause: error },
   );
-  const draft = object as Draft<UnknownObject>;
-  if (other) {
-    throw new TerminalError(`It has several kinds, so "${draft.metadata.name}" needs an apiVersion and a kind.`);
-  }
-  if (!kind) {
-    const what = [apiVersion, kindName].filter(Boolean).map(String).join(" ");
-    throw new TerminalError(`"${draft.metadata.name}" is of the kind ${what}. Add that to the operand's kind.`);
-  }
-  const metadata = { ...draft.metadata, labels: { ...draft.metadata.labels, [OPERAND_LABEL]: name } };
-  return { kind: kind as Wanted["kind"], draft: { ...draft, metadata }, origin };
-}
-
-async function put(part: Part, { kind, draft }: Wanted, { kube, resource }: TaskArgs<KubeObject>): Promise<KubeObject> {
-  const { update, adopt } = part.operand;
-  const { name, namespace } = draft.metadata;
-  if (update !== "never") {
-    const existing = typeof adopt === "function" && (await kube.get(kind, name, namespace));
-    const mayAdopt = existing ? adopt(existing, resource) : adopt === true;
-    return kube.apply(kind, draft, { adopt: mayAdopt, recreate: update === "recreate" });
-  }
-  const stored = await kube.create(kind, draft);
-  if (!belongsTo(stored, resource)) {
-    const whose = claimantOf(stored) ? `belongs to ${claimantOf(stored)}` : "exists and is not ours";
-    throw new Error(`${kind.kind} ${keyOf(stored.metadata)} ${whose}. Choose another name, or remove it.`);
-  }
-  if (stored.metadata.labels?.[OPERAND_LABEL] === part.name) return stored;
-  return kube.patch(kind as Kind, name, { metadata: { labels: { [OPERAND_LABEL]: part.name } } }, namespace);
 }

@@ -22,6 +22,7 @@ const schema = z.strictObject({
   transform: hook,
   update: z.enum(["apply", "recreate", "never"]).optional(),
   adopt: z.union([z.boolean(), hook]).optional(),
+  keep: z.union([z.boolean(), hook]).optional(),
   ensure: hook,
   requeue: z.enum(["onError", "always"]).optional(),
   ready: hook,

@@ -35,13 +35,13 @@ export function defineOperands<
 >(given: GraphOptions<T, TDefaults, TKinds, TName>): Operands<T> {
   const options = given as unknown as AnyGraphOptions;
   const judge = judgeOf(options);
-  const { Installing, Pruning, Ready } = lifeOf(judge, options.resync);
+  const { Ready, ...working } = lifeOf(judge, options.resync);
   const restarted = (state: Config): Config => ({
     ...state,
     on: { ...(state.on as Config), [CHANGED]: { target: "Installing", reenter: true } },
   });
   const stateOf = (initial: string, states: Config): OperandsState => ({ initial, states }) as OperandsState;
-  const way = { Installing: restarted(Installing), Pruning: restarted(Pruning) };
+  const way = Object.fromEntries(Object.entries(working).map(([key, state]) => [key, restarted(state)]));
   return {
     keep: stateOf("Installing", { ...way, Ready: restarted(Ready) }),
     install: stateOf("Installing", { ...way, Ready: { type: "final" } }),

@@ -1,5 +1,6 @@
 import { type Kind, sameKind } from "../resource/object.ts";
 import { checkOperand } from "./check-operand.ts";
+import { locate } from "./manifests/kinds.ts";
 import type { AnyOperand } from "./operand.ts";
 
 /** A step's work grows with the number of regions, and so a whole installation's with its square. */
@@ -25,6 +26,8 @@ export interface Graph {
   /** Each comes after all that it names, and otherwise as listed. */
   parts: readonly Part[];
   kinds: readonly Kind[];
+  /** The kinds that the CRDs in its manifests define. */
+  defined: readonly Kind[];
   serial: boolean;
 }
 
@@ -43,6 +46,7 @@ export function graphOf(operands: readonly AnyOperand[], serial: boolean): Graph
     byName.set(operand.name, operand);
   }
 
+  const defined = operands.flatMap(({ manifests }) => manifests?.defined ?? []);
   const placed = new Map<string, Part>();
   const place = (name: string, way: readonly string[]): Part => {
     const known = placed.get(name);
@@ -59,7 +63,7 @@ export function graphOf(operands: readonly AnyOperand[], serial: boolean): Graph
     const part: Part = {
       name,
       operand,
-      kinds: distinct([operand.kind ?? [], operand.manifests?.kinds ?? []].flat()),
+      kinds: distinct([operand.kind ?? [], operand.manifests?.kinds ?? []].flat()).map((kind) => locate(kind, defined)),
       requires,
       earlier: [...new Set([...requires, ...placeAll(operand.after)])],
       later: [],
@@ -77,7 +81,7 @@ export function graphOf(operands: readonly AnyOperand[], serial: boolean): Graph
     const sharesKind = (other: Part): boolean => other.kinds.some((a) => part.kinds.some((b) => sameKind(a, b)));
     part.alternatives = optionals.filter((other) => other !== part && sharesKind(other));
   }
-  return { parts, kinds: distinct(parts.flatMap(({ kinds }) => kinds)), serial };
+  return { parts, kinds: distinct(parts.flatMap(({ kinds }) => kinds)), defined, serial };
 }
 
 function distinct(kinds: readonly Kind[]): Kind[] {

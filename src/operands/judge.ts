@@ -1,10 +1,11 @@
 import { messageOf } from "../resource/errors.ts";
 import type { KubeObject, UnknownObject } from "../resource/object.ts";
-import { type Child, childrenOf } from "./children.ts";
+import { type Child, childrenOf, isCopy } from "./children.ts";
 import type { Graph, Part } from "./graph.ts";
+import { hasCompleted, type JobRecord, RemovedJobs } from "./jobs.ts";
 import { memo } from "./memo.ts";
 import { type Lack, lackOf } from "./readiness.ts";
-import { type Context, type OperandState, recordOf, stateOf } from "./records.ts";
+import { type Context, type OperandRecord, type OperandState, recordOf, stateOf } from "./records.ts";
 
 const DEADLINE = 600_000;
 const ENSURED: readonly OperandState[] = ["Starting", "Stalled", "Checking", "Finishing", "Ready"];
@@ -12,6 +13,7 @@ const ENSURED: readonly OperandState[] = ["Starting", "Stalled", "Checking", "Fi
 /** Answers the chart's questions about operands, from the context and the cache alone. */
 export class Judge {
   readonly graph: Graph;
+  readonly removedJobs: RemovedJobs = new RemovedJobs();
   /** The resource with its defaults. */
   readonly resourceOf: (context: Pick<Context, "resource">) => KubeObject;
   // The runtime makes a new view of the dependents for each step, so what is kept under one is never out of date.
@@ -99,13 +101,28 @@ export class Judge {
 
   /** Its objects that still exist. */
   remainsOf(context: Context, part: Part): Child[] {
-    return [...this.#children(context).values()].filter(({ operand }) => operand === part.name);
+    return [...this.#children(context).values()].filter(
+      ({ operand, object }) => operand === part.name && !isCopy(object),
+    );
+  }
+
+  /** The record of its Jobs, with those that have completed since it was made. */
+  jobsOf(context: Context, part: Part): OperandRecord["jobs"] {
+    const { jobs } = recordOf(context, part);
+    const updated = Object.entries(jobs ?? {}).map(([key, record]): [string, JobRecord] => {
+      const job = this.#children(context).get(key)?.object;
+      return [key, job?.metadata.uid === record.uid && hasCompleted(job) ? { ...record, completed: true } : record];
+    });
+    return jobs && Object.fromEntries(updated);
   }
 
   #lackAmong(context: Context, part: Part, keys: readonly string[]): Lack | undefined {
     let first: Lack | undefined;
     for (const key of keys) {
-      const lack = this.#lackOfObject(context, part, this.#children(context).get(key)?.object);
+      const object = this.#children(context).get(key)?.object;
+      const isGone = !object || object.metadata.deletionTimestamp !== undefined;
+      if (isGone && recordOf(context, part).jobs?.[key]?.completed) continue;
+      const lack = this.#lackOfObject(context, part, object);
       if (!lack || (first && !lack.failed)) continue;
       first = { ...lack, why: `${key.replace(/(\.[^/]*)?\//, " ")} ${lack.why}` };
       if (lack.failed) break;

@@ -21,9 +21,9 @@ const STORED: AnyActorLogic = fromObservable(() => EMPTY);
 export function lifecycleOf(judge: Judge, hooks: Hooks): AnyStateMachine {
   const { finalizes, resync } = hooks;
   const gate = gateOf(judge, hooks);
-  const phases = Object.entries(lifeOf(judge, resync)).map(([phase, state]) => [
-    phase,
-    { ...state, meta: { ...(state.meta as Config), phase } },
+  const phases = Object.entries(lifeOf(judge, resync)).map(([key, state]) => [
+    key,
+    { ...state, meta: { ...(state.meta as Config), phase: key === "SettingJobTtl" ? "Pruning" : key } },
   ]);
   const living: Record<string, Config> = {
     Initializing: { invoke: { id: "store-status", src: STORED, onDone: gate ? "Validating" : "Operating" } },

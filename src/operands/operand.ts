@@ -1,5 +1,5 @@
 import type { Dependents, EventDraft } from "../resource/kube.ts";
-import type { Kind, KubeObject, UnknownObject } from "../resource/object.ts";
+import type { Draft, Kind, KubeObject, UnknownObject } from "../resource/object.ts";
 import type { Again, TaskArgs } from "../resource/task.ts";
 import type { Manifests } from "./manifests/read.ts";
 import type { Transforms } from "./manifests/transform.ts";
@@ -48,6 +48,17 @@ export interface Operand<T extends KubeObject = KubeObject, TKind = unknown, TNa
   update?: "apply" | "recreate" | "never";
   /** Whether to take over an object that exists, and that nothing else controls. */
   adopt?: boolean | ((this: void, existing: Stored<TKind>, resource: T) => boolean);
+  /**
+   * Whether its objects stay when they are no longer wanted, or the resource is deleted. By default, and where the
+   * function returns `undefined`, only Namespaces and CRDs do. One with `helm.sh/resource-policy: keep` always does.
+   */
+  keep?:
+    | boolean
+    | ((
+        this: void,
+        object: Pick<KubeObject, "apiVersion" | "kind"> & Draft<KubeObject>,
+        resource: T,
+      ) => boolean | undefined);
 
   /** Any other work, done after the objects are applied. */
   ensure?(this: void, args: TaskArgs<T>): Awaitable<Outcome>;

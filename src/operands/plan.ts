@@ -1,12 +1,15 @@
 import type { AnyStateMachine } from "xstate";
 import { type Controller, type ControllerOptions, defineController } from "../core/controller.ts";
 import { descendantsOf } from "../core/nodes.ts";
+import { asOptional } from "../kube/optional-kind.ts";
 import { messageOf } from "../resource/errors.ts";
+import type { Change } from "../resource/kube.ts";
 import { type Kind, type KubeObject, sameKind } from "../resource/object.ts";
 import type { AnyResource } from "../resource/resource.ts";
 import { mayBeDrift } from "./children.ts";
 import { graphOf } from "./graph.ts";
 import { Judge } from "./judge.ts";
+import { locate } from "./manifests/kinds.ts";
 import type { AnyOperand, OperandList } from "./operand.ts";
 import { delaysOf } from "./states.ts";
 
@@ -63,11 +66,24 @@ export function controllerOf(judge: Judge, options: ControllerOptions): Controll
   }
   const given = owns.map((entry) => ("resource" in entry ? entry.resource : entry));
   const derived = graph.kinds.filter((kind) => !given.some((other) => sameKind(other, kind)));
+  const when = (change: Change<KubeObject>): boolean => {
+    judge.removedJobs.observe(change);
+    return mayBeDrift(change);
+  };
+  // An operand may bring the CRD of such a kind, so the controller must start without it.
+  const mayComeLater = (kind: AnyResource): boolean =>
+    !kind.builtIn && !kind.definition && [...graph.kinds, ...graph.defined].some((other) => sameKind(other, kind));
+  const tolerant = <TEntry extends { resource: Kind }>(entry: TEntry): TEntry =>
+    mayComeLater(entry.resource) ? { ...entry, resource: asOptional(locate(entry.resource, graph.defined)) } : entry;
   return defineController({
     // Each entry of the history names the state of every region, twice.
     history: Math.min(8, Math.ceil(HISTORY_REGIONS / graph.parts.length)),
     ...options,
     machine: machine.provide({ delays: delaysOf(judge) }) as AnyStateMachine,
-    owns: [...owns, ...derived.map((kind) => ({ resource: kind, when: mayBeDrift }))],
+    owns: [
+      ...owns.map((entry) => ("resource" in entry ? entry : { resource: entry })),
+      ...derived.map((kind) => ({ resource: kind, when })),
+    ].map(tolerant),
+    watches: options.watches?.map(tolerant),
   });
 }

@@ -2,6 +2,7 @@ import { type AnyEventObject, assign } from "xstate";
 import type { KubeObject } from "../resource/object.ts";
 import type { Observed } from "../resource/resource.ts";
 import type { Graph, Part } from "./graph.ts";
+import type { JobRecord } from "./jobs.ts";
 
 export type OperandState =
   | "Waiting"
@@ -21,6 +22,8 @@ export interface OperandRecord {
   state?: OperandState;
   /** The keys of the objects that it last applied. */
   objects?: string[];
+  /** What is known of the Jobs among them, by key. */
+  jobs?: Record<string, JobRecord>;
   /** When it was first found not to be ready. */
   since?: string;
   /** Its deadline has passed since then. That outlasts `Stalled`, which each re-check leaves. */
@@ -46,9 +49,23 @@ export function note(part: Part, changes: (context: Context, event: AnyEventObje
   }));
 }
 
-/** An action that leaves of each record only its objects, and nothing of operands that the graph no longer has. */
+/** An action that changes the record of each operand's Jobs. */
+export function noteJobs({ parts }: Graph, jobsOf: (context: Context, part: Part) => OperandRecord["jobs"]): unknown {
+  return assign(({ context }: { context: Context }) => ({
+    operands: Object.fromEntries(
+      parts.map((part) => [part.name, { ...recordOf(context, part), jobs: jobsOf(context, part) }]),
+    ),
+  }));
+}
+
+/** An action that leaves of each record only its objects and Jobs, and nothing of operands that the graph no longer has. */
 export function startOver({ parts }: Graph): unknown {
   return assign(({ context }: { context: Context }) => ({
-    operands: Object.fromEntries(parts.map((part) => [part.name, { objects: recordOf(context, part).objects }])),
+    operands: Object.fromEntries(
+      parts.map((part) => {
+        const { objects, jobs } = recordOf(context, part);
+        return [part.name, { objects, jobs }];
+      }),
+    ),
   }));
 }

@@ -14,11 +14,11 @@ const INTERVAL = 5000;
 const SHIELD: Config = { [DEPENDENTS]: {} };
 
 /** What an operand's record gains or loses as a state is entered. */
-const ON_ENTRY: Partial<Record<OperandState, (context: Context, part: Part) => OperandRecord>> = {
+const ON_ENTRY: Partial<Record<OperandState, (context: Context, part: Part, judge: Judge) => OperandRecord>> = {
   Starting: (context, part) => ({ since: recordOf(context, part).since ?? new Date(context.now).toISOString() }),
-  Ready: () => ({ since: undefined, overdue: undefined }),
+  Ready: (context, part, judge) => ({ since: undefined, overdue: undefined, jobs: judge.jobsOf(context, part) }),
   Deleting: () => ({ since: undefined, overdue: undefined, objection: undefined }),
-  Absent: () => ({ objects: undefined }),
+  Absent: () => ({ objects: undefined, jobs: undefined }),
 };
 
 export function deadlineName({ name }: Part): string {
@@ -48,7 +48,7 @@ export function installRegion(judge: Judge, part: Part): Config {
     Waiting: { always: turnsOf(judge, part) },
     Ensuring: working("Ensuring", "ensure", ensureTask(judge, part), {
       target: "Starting",
-      actions: note(part, (_, { output }) => ({ objects: output?.length ? output : undefined, objection: undefined })),
+      actions: note(part, (_, { output }) => ({ objects: output?.objects, jobs: output?.jobs, objection: undefined })),
     }),
     Starting: {
       always: [
@@ -76,7 +76,7 @@ export function installRegion(judge: Judge, part: Part): Config {
     ...(optional && deletion(judge, part)),
   };
   return {
-    ...regionOf(part, states),
+    ...regionOf(judge, part, states),
     on: { [DEPENDENTS]: ".Waiting" },
     always: { guard: guard("outdated", (context) => judge.isOutdated(context, part)), target: ".Waiting" },
   };
@@ -90,7 +90,7 @@ export function removalRegion(judge: Judge, part: Part): Config {
   const areGone = (context: Context): boolean => later.every((other) => stateOf(context, other) === "Absent");
   const turn = later.length > 0 ? guard(`${namesOf(later)} gone`, areGone) : undefined;
   const states = deletion(judge, part);
-  return regionOf(part, {
+  return regionOf(judge, part, {
     Waiting: { always: { guard: turn, target: "Deleting" } },
     ...states,
     // An object may reach the cache only after the task has looked.
@@ -120,10 +120,10 @@ function deletion(judge: Judge, part: Part): States {
   };
 }
 
-function regionOf(part: Part, states: States): Config {
+function regionOf(judge: Judge, part: Part, states: States): Config {
   const recorded = (Object.entries(states) as [OperandState, Config][]).map(([state, config]) => [
     state,
-    { ...config, entry: note(part, (context) => ({ state, ...ON_ENTRY[state]?.(context, part) })) },
+    { ...config, entry: note(part, (context) => ({ state, ...ON_ENTRY[state]?.(context, part, judge) })) },
   ]);
   return { initial: "Waiting", states: Object.fromEntries(recorded) };
 }

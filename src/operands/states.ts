@@ -2,27 +2,49 @@ import { DEPENDENTS } from "../core/chart.ts";
 import { describeBlockers } from "./blockers.ts";
 import { type Config, guard, invoke } from "./config.ts";
 import type { Part } from "./graph.ts";
+import { isDueForTtl, isJob, withTtlSet } from "./jobs.ts";
 import type { Judge } from "./judge.ts";
 import { memo } from "./memo.ts";
-import { type Context, startOver, stateOf } from "./records.ts";
+import { type Context, noteJobs, recordOf, startOver, stateOf } from "./records.ts";
 import { deadlineName, installRegion, removalRegion } from "./regions.ts";
-import { pruneTask } from "./tasks.ts";
+import { pruneTask, setTtlTask } from "./tasks.ts";
 
 // All work is tagged idempotent, so a pass over the operands is one lap, and is not stored if it finds nothing new.
 
-/** The three states that bring operands up and keep them so. Whoever uses them decides what a change leads to. */
-export function lifeOf(judge: Judge, resync: number | undefined): Record<"Installing" | "Pruning" | "Ready", Config> {
+type Life = Record<"Installing" | "Pruning" | "Ready", Config> & { SettingJobTtl?: Config };
+
+/** The states that bring operands up and keep them so. Whoever uses them decides what a change leads to. */
+export function lifeOf(judge: Judge, resync: number | undefined): Life {
+  const { graph } = judge;
   const areSettled = every(judge, (context, part) => judge.isSettled(context, part));
   const outdated = { guard: guard("outdated", (context) => !areSettled(context)), target: "Installing" };
+  const hasJobs = graph.kinds.some(isJob);
+  const awaitsTtl = (context: Context): boolean =>
+    graph.parts.some((part) => Object.values(judge.jobsOf(context, part) ?? {}).some(isDueForTtl));
+  const leaving = hasJobs
+    ? [outdated, { guard: guard("Job completed", awaitsTtl), target: "SettingJobTtl" }]
+    : outdated;
   return {
     Installing: {
       ...parallel(judge, "OperandNotReady", installRegion),
       always: { guard: guard("all ready", areSettled), target: "Pruning" },
     },
-    Pruning: { tags: "idempotent", always: outdated, invoke: invoke("prune", pruneTask(judge), { onDone: "Ready" }) },
+    Pruning: { tags: "idempotent", always: leaving, invoke: invoke("prune", pruneTask(judge), { onDone: "Ready" }) },
+    ...(hasJobs && {
+      // It is not idempotent, so that the completion of a Job is stored before Kubernetes may remove the Job.
+      SettingJobTtl: {
+        entry: noteJobs(graph, (context, part) => judge.jobsOf(context, part)),
+        invoke: invoke("set-job-ttl", setTtlTask(judge), {
+          onDone: {
+            target: "Pruning",
+            actions: noteJobs(graph, (context, part) => withTtlSet(recordOf(context, part).jobs)),
+          },
+        }),
+      },
+    }),
     Ready: {
       tags: "ready",
-      always: outdated,
+      always: leaving,
       on: { [DEPENDENTS]: "Installing" },
       after: resync === undefined ? {} : { [resync]: "Installing" },
     },

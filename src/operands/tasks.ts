@@ -1,13 +1,18 @@
 import type { AnyActorLogic } from "xstate";
+import { statusOf } from "../core/observe.ts";
+import { ifMissing } from "../kube/errors.ts";
+import { Job } from "../resource/built-in.ts";
 import { shorten, TerminalError } from "../resource/errors.ts";
-import type { EventDraft, Kube } from "../resource/kube.ts";
+import type { EventDraft } from "../resource/kube.ts";
 import { isRecord, type KubeObject } from "../resource/object.ts";
 import { type Again, again, asLogic, delayOf, type TaskArgs, type TaskOptions } from "../resource/task.ts";
 import { applyObjects } from "./apply.ts";
-import { type Child, childrenOf } from "./children.ts";
+import { childrenOf } from "./children.ts";
 import type { Part } from "./graph.ts";
 import { inContext } from "./in-context.ts";
+import { isDueForTtl } from "./jobs.ts";
 import type { Judge } from "./judge.ts";
+import { deleteOrRelease } from "./keep.ts";
 import type { Outcome } from "./operand.ts";
 import { type Context, recordOf } from "./records.ts";
 
@@ -16,13 +21,15 @@ type Run = (args: TaskArgs<KubeObject>, context: Context) => Promise<unknown>;
 
 /** Keeps a hook that always reports a change from spinning. */
 const REQUEUE_DELAY = 1000;
+const CRD_POLL = 250;
 const LONGEST_OBJECTION = 200;
 
-/** Its output is the keys of the operand's objects. */
+/** Its output is what the operand's record is to hold of its objects. */
 export function ensureTask(judge: Judge, part: Part): AnyActorLogic {
-  return taskOf(judge, part, { spec: "taken" }, async (args, { dependents }) => {
-    const { keys, changed } = await applyObjects(part, args, dependents);
-    return repeatAfter(part, args, await part.operand.ensure?.(args), changed) ?? keys;
+  return taskOf(judge, part, { spec: "taken" }, async (args, context) => {
+    const applied = await applyObjects(judge, part, args, context);
+    if (!applied) return again(CRD_POLL);
+    return repeatAfter(part, args, await part.operand.ensure?.(args), applied.changed) ?? applied.record;
   });
 }
 
@@ -53,13 +60,16 @@ export function deleteTask(judge: Judge, part: Part): AnyActorLogic {
     const repeat = repeatAfter(part, args, await part.operand.delete?.(args), false);
     if (repeat) return repeat;
     const children = childrenOf(args.resource, dependents, judge.graph.kinds).values();
-    for (const child of children) if (child.operand === part.name) await remove(args.kube, child);
+    for (const child of children) {
+      if (child.operand === part.name) await deleteOrRelease(args.kube, args.resource, part.operand, child);
+    }
     return undefined;
   });
 }
 
 /** Runs once all operands are settled. So a replacement is ready first, and an object may move between operands. */
-export function pruneTask({ graph }: Judge): AnyActorLogic {
+export function pruneTask(judge: Judge): AnyActorLogic {
+  const { graph } = judge;
   const run: Run = async ({ kube, resource }, context) => {
     const makers = new Map<string, string>();
     for (const part of graph.parts) {
@@ -70,7 +80,27 @@ export function pruneTask({ graph }: Judge): AnyActorLogic {
       }
     }
     for (const [key, child] of childrenOf(resource, context.dependents, graph.kinds)) {
-      if (!makers.has(key)) await inContext(`Cannot prune ${key}`, () => remove(kube, child));
+      if (makers.has(key)) continue;
+      const { operand } = graph.parts.find(({ name }) => name === child.operand) ?? {};
+      await inContext(`Cannot prune ${key}`, () =>
+        deleteOrRelease(kube, judge.resourceOf({ resource }), operand, child),
+      );
+    }
+  };
+  return asLogic({ type: "promise", options: {}, run });
+}
+
+/** Lets Kubernetes remove the Jobs whose completion is stored. */
+export function setTtlTask({ graph }: Judge): AnyActorLogic {
+  const run: Run = async ({ kube, resource }, context) => {
+    // With a checkpoint in memory, only the Job itself shows after a restart that it has run. So it must stay.
+    if (!statusOf(resource).machine) return;
+    const children = childrenOf(resource, context.dependents, [Job]);
+    for (const [key, record] of graph.parts.flatMap((part) => Object.entries(recordOf(context, part).jobs ?? {}))) {
+      const { metadata } = children.get(key)?.object ?? {};
+      if (!isDueForTtl(record) || metadata?.uid !== record.uid) continue;
+      const patch = { metadata: { uid: record.uid }, spec: { ttlSecondsAfterFinished: record.ttl } };
+      await kube.patch(Job, metadata.name, patch, metadata.namespace).catch(ifMissing);
     }
   };
   return asLogic({ type: "promise", options: {}, run });
@@ -107,9 +137,4 @@ function repeatAfter(part: Part, args: TaskArgs<KubeObject>, outcome: Outcome, c
 
 function isEvent(outcome: unknown): outcome is EventDraft {
   return isRecord(outcome) && typeof outcome.reason === "string" && typeof outcome.message === "string";
-}
-
-/** In the foreground, so that a workload is gone only once its Pods are. */
-function remove(kube: Kube, { kind, object: { metadata } }: Child): Promise<boolean> {
-  return kube.delete(kind, metadata.name, metadata.namespace, { foreground: true });
 }

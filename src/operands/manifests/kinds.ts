@@ -1,3 +1,4 @@
+import { z } from "zod";
 import * as builtIn from "../../resource/built-in.ts";
 import { pluralOf } from "../../resource/define-resource.ts";
 import { groupOf, type Kind, sameKind } from "../../resource/object.ts";
@@ -27,6 +28,30 @@ export function kindsOf(manifests: readonly Manifest[]): Kind[] {
   return [...named.values()].map(
     (kind) => Object.values<Kind>(builtIn).find((known) => sameKind(known, kind)) ?? located(kind),
   );
+}
+
+const definition = z.object({
+  kind: z.literal("CustomResourceDefinition"),
+  spec: z.object({
+    group: z.string(),
+    names: z.object({ kind: z.string(), plural: z.string() }),
+    scope: z.string().optional(),
+    versions: z.array(z.object({ name: z.string() })),
+  }),
+});
+
+/** One kind for each version of a CRD, with its plural and scope. Any other object defines none. */
+export function kindsDefinedBy(object: unknown): Kind[] {
+  const { spec } = definition.safeParse(object).data ?? {};
+  if (!spec) return [];
+  const location = { plural: spec.names.plural, namespaced: spec.scope !== "Cluster" };
+  return spec.versions.map(({ name }) => ({ apiVersion: `${spec.group}/${name}`, kind: spec.names.kind, location }));
+}
+
+/** The kind with the plural and scope that its CRD gives, if that is among the known ones. */
+export function locate<TKind extends Kind>(kind: TKind, known: readonly Kind[]): TKind {
+  const { location } = known.find((other) => sameKind(other, kind)) ?? {};
+  return location && !kind.location ? { ...kind, location } : kind;
 }
 
 function located(kind: Kind): Kind {

@@ -4,7 +4,7 @@ import { TerminalError } from "../../resource/errors.ts";
 import { isRecord, type Kind } from "../../resource/object.ts";
 import { type Manifest, manifestsIn } from "./documents.ts";
 import type { Files } from "./files.ts";
-import { kindsOf } from "./kinds.ts";
+import { kindsDefinedBy, kindsOf } from "./kinds.ts";
 import { type Build, kustomize, kustomizeSync } from "./kubectl.ts";
 import { edited, type Kustomization, readKustomization } from "./kustomization.ts";
 import { checkPaths, type Transforms, transformed } from "./transform.ts";
@@ -17,6 +17,7 @@ const SHORTEST_SECRET = 4;
 /** A folder with a kustomization. It is built once at start-up, which finds its faults and its kinds. */
 export class Package {
   readonly kinds: readonly Kind[];
+  readonly defined: readonly Kind[];
   readonly #files: Files;
   readonly #kubectl: string;
   readonly #kustomization: Kustomization;
@@ -30,7 +31,9 @@ export class Package {
     this.#kubectl = kubectl;
     this.#kustomization = readKustomization(files, kustomization);
     const { key, build } = this.#prepare({});
-    this.kinds = kindsOf(this.#remember(key, kustomizeSync(build)));
+    const manifests = this.#remember(key, kustomizeSync(build));
+    this.kinds = kindsOf(manifests);
+    this.defined = manifests.flatMap(({ object }) => kindsDefinedBy(object));
   }
 
   /** The result is shared, and must not be changed. */

@@ -3,7 +3,7 @@ import { TerminalError } from "../../resource/errors.ts";
 import type { Kind } from "../../resource/object.ts";
 import { type Manifest, manifestsIn } from "./documents.ts";
 import { type Files, pathOf, readFiles } from "./files.ts";
-import { kindsOf } from "./kinds.ts";
+import { kindsDefinedBy, kindsOf } from "./kinds.ts";
 import { kustomizationIn } from "./kustomization.ts";
 import { Package } from "./package.ts";
 import { checkPaths, type Transforms, transformed } from "./transform.ts";
@@ -11,6 +11,8 @@ import { checkPaths, type Transforms, transformed } from "./transform.ts";
 /** Files that were read and checked at start-up, for an operand's `manifests`. */
 export interface Manifests {
   readonly kinds: readonly Kind[];
+  /** @internal The kinds that its CRDs define. */
+  readonly defined: readonly Kind[];
   /** @internal */
   build(transforms: Transforms, signal: AbortSignal): Promise<readonly Manifest[]>;
 }
@@ -47,10 +49,12 @@ function plain({ root, contents, links }: Files, path: string): Manifests {
 
   const chosen = [...contents].filter(([file]) => root !== path || MANIFEST.test(file));
   const byFile = new Map(chosen.map(([file, content]) => [file, manifestsIn(content, join(root, file))]));
-  const kinds = kindsOf([...byFile.values()].flat());
+  const all = [...byFile.values()].flat();
+  const kinds = kindsOf(all);
   if (kinds.length === 0) throw new Error(`${path} has no objects. Only .yaml, .yml and .json files are read.`);
   return {
     kinds,
+    defined: all.flatMap(({ object }) => kindsDefinedBy(object)),
     async build(transforms) {
       if (transforms.kustomize) throw new TerminalError(`${path} has no kustomization.yaml for the kustomize edits.`);
       checkPaths(transforms, byFile);
