@@ -81,9 +81,9 @@ export function controllerOf(judge: Judge, options: ControllerOptions): Controll
     ...options,
     machine: machine.provide({ delays: delaysOf(judge) }) as AnyStateMachine,
     owns: [
-      ...owns.map((entry) => ("resource" in entry ? entry : { resource: entry })),
+      ...owns.map((entry) => ("resource" in entry || !mayComeLater(entry) ? entry : { resource: entry })),
       ...derived.map((kind) => ({ resource: kind, when })),
-    ].map(tolerant),
+    ].map((entry) => ("resource" in entry ? tolerant(entry) : entry)),
     watches: options.watches?.map(tolerant),
   });
 }
