@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { type Controller, defineController, Namespace, Secret, ServiceAccount } from "kubactor";
+import { type Controller, defineController, type KubeObject, Namespace, Secret, ServiceAccount } from "kubactor";
 import { machine as certificate } from "./certificate/machine.ts";
 import { Certificate } from "./certificate/resource.ts";
 import { createTasks as certificateTasks } from "./certificate/tasks.ts";
@@ -19,6 +19,11 @@ import { machine as template } from "./template/machine.ts";
 import { SecretTemplate } from "./template/resource.ts";
 import { isSecret, createTasks as templateTasks } from "./template/tasks.ts";
 
+/** A Secret takes its resource's labels and annotations, whose changes raise no generation. */
+function fingerprint({ metadata }: KubeObject): unknown {
+  return [metadata.generation, transferable(metadata.labels), transferable(metadata.annotations)];
+}
+
 export function createControllers({ requireAccountConsent }: { requireAccountConsent: boolean }): Controller[] {
   const makeKey = createKeyMaker();
   const reader = new SecretReader();
@@ -34,6 +39,7 @@ export function createControllers({ requireAccountConsent }: { requireAccountCon
       machine: generator.provide({ actors: password }),
       owns,
       watches: [ownSecret],
+      fingerprint,
       projection,
     }),
     defineController({
@@ -41,6 +47,7 @@ export function createControllers({ requireAccountConsent }: { requireAccountCon
       machine: generator.provide({ actors: rsaKey }),
       owns,
       watches: [ownSecret],
+      fingerprint,
       projection,
     }),
     defineController({
@@ -48,6 +55,7 @@ export function createControllers({ requireAccountConsent }: { requireAccountCon
       machine: generator.provide({ actors: sshKey }),
       owns,
       watches: [ownSecret],
+      fingerprint,
       projection,
     }),
     defineController({
@@ -55,6 +63,7 @@ export function createControllers({ requireAccountConsent }: { requireAccountCon
       machine: certificate.provide({ actors: certificateTasks(makeKey) }),
       owns,
       watches: [{ ...ownSecret, refs: ({ spec }) => [spec.caRef?.name] }],
+      fingerprint,
       projection,
     }),
     exporter,
@@ -71,11 +80,7 @@ export function createControllers({ requireAccountConsent }: { requireAccountCon
         },
         { resource: Namespace, refs: ({ metadata }) => [metadata.namespace], when: () => false },
       ],
-      fingerprint: ({ metadata }) => [
-        metadata.generation,
-        transferable(metadata.labels),
-        transferable(metadata.annotations),
-      ],
+      fingerprint,
       projection,
     }),
     createPlaceholders(reader),

@@ -1,5 +1,6 @@
 import { defineOperator } from "kubactor";
 import { z } from "zod";
+import { admission } from "./admission.ts";
 import { createControllers } from "./controllers.ts";
 import { CONSENT } from "./template/tasks.ts";
 
@@ -10,5 +11,6 @@ export default defineOperator({
       .default(false)
       .describe(`A SecretTemplate may read only as a ServiceAccount with the annotation ${CONSENT}: "true".`),
   }),
+  admission,
   controllers: ({ options }) => createControllers(options),
 });

@@ -2,13 +2,13 @@ import { stringify } from "yaml";
 import { type Controller, compiledOf } from "../core/controller.ts";
 import { crdOf } from "../core/outline.ts";
 import type { Crd } from "../resource/crd.ts";
-import { type Manifest, policiesOf } from "../resource/policy.ts";
+import { admissionPoliciesOf, type Manifest, policiesOf } from "../resource/policy.ts";
 import type { Loaded } from "./load.ts";
 import { controllersOffline } from "./offline.ts";
 
 export async function crds(modules: readonly Loaded[], flags: object): Promise<void> {
   const controllers = await controllersOffline(modules, flags);
-  const found = [...crdsOf(controllers), ...policiesFor(controllers)];
+  const found = [...crdsOf(controllers), ...policiesFor(modules, controllers)];
   if (found.length === 0) console.error("These controllers define no kind of their own, so there is no CRD to print.");
   printYaml(found);
 }
@@ -27,6 +27,9 @@ export function crdsOf(controllers: readonly Controller[]): Crd[] {
   return [...new Map(defining.map(crdOf).map((crd) => [crd.metadata.name, crd])).values()];
 }
 
-export function policiesFor(controllers: readonly Controller[]): Manifest[] {
-  return [...new Set(controllers.map((controller) => compiledOf(controller).resource))].flatMap(policiesOf);
+export function policiesFor(modules: readonly Loaded[], controllers: readonly Controller[]): Manifest[] {
+  return [
+    ...[...new Set(controllers.map((controller) => compiledOf(controller).resource))].flatMap(policiesOf),
+    ...modules.flatMap(({ operator }) => operator.admission ?? []).flatMap(admissionPoliciesOf),
+  ];
 }

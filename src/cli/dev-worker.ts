@@ -19,7 +19,7 @@ export function work(modules: readonly Loaded[], flags: RunFlags): Promise<void>
   return run(modules, flags, {
     async prepare(controllers, client) {
       await Promise.all(crdsOf(controllers).map((crd) => installCrd(client, crd)));
-      await applyAll(client, policiesFor(controllers), "the controllers' deletion rules");
+      await applyAll(client, policiesFor(modules, controllers), "the controllers' admission rules");
       for (const line of findingLines(controllers)) print(line);
       tell({ type: "installed", kinds: controllers.map(compiledOf).map(chartedOf) });
     },

@@ -68,7 +68,7 @@ export async function manifests(modules: readonly Loaded[], given: Flags): Promi
   ];
   const labels = { "app.kubernetes.io/name": account.name, "app.kubernetes.io/managed-by": "kubactor" };
   const labelled = made.map((manifest) => ({ ...manifest, metadata: { ...manifest.metadata, labels } }));
-  printYaml([...crdsOf(controllers), ...policiesFor(controllers), ...labelled]);
+  printYaml([...crdsOf(controllers), ...policiesFor(modules, controllers), ...labelled]);
 }
 
 function defaultName(module: Loaded | undefined, controller: Compiled | undefined): string {

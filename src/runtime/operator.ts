@@ -3,7 +3,7 @@ import type { Registry } from "prom-client";
 import type { z } from "zod";
 import type { Controller } from "../core/controller.ts";
 import type { Connection } from "../kube/connection.ts";
-import type { Manifest } from "../resource/policy.ts";
+import type { AdmissionRules, Manifest } from "../resource/policy.ts";
 import type { ManifestGenerator } from "./generator.ts";
 
 export interface OperatorContext<TOptions> {
@@ -44,6 +44,8 @@ export interface OperatorDefinition<TOptions extends z.ZodObject = z.ZodObject> 
   controllers:
     | readonly Controller[]
     | ((context: OperatorContext<z.output<TOptions>>) => readonly Controller[] | Promise<readonly Controller[]>);
+  /** Rules for those who write its kinds. `crds` prints each entry as a ValidatingAdmissionPolicy. */
+  admission?: readonly AdmissionRules[];
   /** The options that `kubactor manifests` deploys it with, unless its flags say otherwise. */
   deployed?(this: void, deployment: { image: string }): Partial<z.input<TOptions>>;
   /** Starts what the examples need under `kubactor dev`. It is called once, and outlasts reloads. */

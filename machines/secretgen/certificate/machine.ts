@@ -1,8 +1,9 @@
 import { Secret } from "kubactor";
 import { and, assign, not, setup } from "xstate";
-import { damageIn, type Facts, momentOf, timeLeft } from "../generators/generated.ts";
+import { damageIn, momentOf, timeLeft } from "../generators/generated.ts";
+import type { CertificateFacts, Finding, Need } from "./examine.ts";
 import { Certificate } from "./resource.ts";
-import { caMissing, type Finding, type Need, type Tasks } from "./tasks.ts";
+import { caMissing, type Tasks } from "./tasks.ts";
 
 const finding = ({ event }: { event: { output: Finding } }): Finding => event.output;
 const found = <TGuard extends string>(type: TGuard): { type: TGuard; params: typeof finding } => ({
@@ -15,7 +16,7 @@ const needs =
     need === wanted;
 
 export const machine = setup({
-  types: Certificate.types<Facts>(),
+  types: Certificate.types<CertificateFacts>(),
   actors: {} as Tasks,
   guards: {
     hasCA: ({ context: { resource, dependents } }) =>
@@ -24,9 +25,10 @@ export const machine = setup({
     outdated: needs("renew"),
     periodOver: needs("rotate"),
     hasLostKey: ({ context }) => context.lost !== undefined,
+    hasExpired: ({ context }) => context.expired !== undefined,
     mayReplace: ({ context }) => !context.untouchable,
   },
-  actions: { note: assign((_, { facts }: Finding) => ({ lost: undefined, ...facts })) },
+  actions: { note: assign((_, { facts }: Finding) => ({ lost: undefined, expired: undefined, ...facts })) },
   delays: { due: ({ context }) => timeLeft(context) },
 }).createMachine({
   context: ({ input }) => input,
@@ -76,8 +78,15 @@ export const machine = setup({
         },
       },
       states: {
-        Intact: { tags: "ready", always: { guard: "hasLostKey", target: "Damaged" } },
+        Intact: {
+          tags: "ready",
+          always: [
+            { guard: "hasLostKey", target: "Damaged" },
+            { guard: "hasExpired", target: "Expired" },
+          ],
+        },
         Damaged: { tags: "stalled", meta: { message: damageIn } },
+        Expired: { tags: "stalled", meta: { message: ({ expired }) => expired } },
       },
     },
     Rotating: { invoke: { src: "rotate", input: momentOf, onDone: "Inspecting" } },

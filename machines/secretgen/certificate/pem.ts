@@ -44,3 +44,12 @@ export function identityIn(secret: Secret): Identity {
   if (!certificate.checkPrivateKey(key)) throw new Error("The private key is not that of the certificate");
   return { certificate, key };
 }
+
+/** The result, or nothing if it cannot be read. */
+export function attempt<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
+}

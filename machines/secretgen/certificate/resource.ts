@@ -2,12 +2,14 @@ import { defineResource, type ObjectOf } from "kubactor";
 import { z } from "zod";
 import { generatorCommands, generatorFields } from "../generators/generated.ts";
 import { keyAlgorithm } from "../generators/keys.ts";
-import { millisecondsIn, period } from "../generators/period.ts";
+import { millisecondsIn, periodOr } from "../generators/period.ts";
 import { genericStatus, printerColumns } from "../status.ts";
 
 export const DAY = 86_400_000;
 const LONGEST_DAYS = 1_000_000;
 const MOST_NAMES = 1000;
+const MOST_CHOICES = 100;
+export const NEVER = "never";
 
 // The limits are refinements, which stay out of the CRD: an object that breaks one is accepted, and its status says why it fails.
 const name = z.string().refine((text) => text.length <= 255, "must be at most 255 characters");
@@ -32,6 +34,7 @@ const spec = z
       .describe("Host names and IP addresses. Ignored for a CA."),
     extendedKeyUsage: z
       .array(z.string())
+      .refine((usages) => usages.length <= MOST_CHOICES, `must have at most ${MOST_CHOICES} entries`)
       .optional()
       .describe("Of client_auth and server_auth, which is the default. Ignored for a CA."),
     duration: z
@@ -40,11 +43,18 @@ const spec = z
       .optional()
       .describe("In days: 365 by default."),
     keyAlgorithm,
-    renewBefore: period.optional().describe("Renews the certificate this long before it expires, such as 30d."),
+    renewBefore: periodOr(NEVER)
+      .optional()
+      .describe(
+        "Renews the certificate this long before it expires, such as 30d, or never. By default, at two thirds of its life.",
+      ),
     reissueOn: z
       .array(z.enum(["CAChange", "SpecChange"]))
+      .refine((causes) => causes.length <= MOST_CHOICES, `must have at most ${MOST_CHOICES} entries`)
       .optional()
-      .describe("Issues it anew when its CA no longer vouches for it, or when it no longer fits this spec."),
+      .describe(
+        "Issues it anew when its CA no longer vouches for it, or when it no longer fits this spec. By default, CAChange.",
+      ),
     ...generatorFields,
   })
   .refine((all) => all.renewBefore === undefined || millisecondsIn(all.renewBefore) < lifetimeOf(all), {

@@ -1,37 +1,18 @@
-import type { X509Certificate } from "node:crypto";
+import { X509Certificate } from "node:crypto";
 import { messageOf, Secret, type TaskArgs, TerminalError } from "kubactor";
 import type { PromiseActorLogic } from "xstate";
-import {
-  createSecret,
-  type Facts,
-  factsOf,
-  findSecret,
-  type Made,
-  type Moment,
-  replaceValues,
-  requireTouchable,
-} from "../generators/generated.ts";
+import { createSecret, findSecret, type Made, type Moment, replaceValues } from "../generators/generated.ts";
 import { algorithmOf, type KeyMaker, privatePem } from "../generators/keys.ts";
-import { millisecondsIn } from "../generators/period.ts";
-import { certificateIn, type Identity, identityIn } from "./pem.ts";
+import { syncMetadata } from "../generators/metadata.ts";
+import { CA_ANNOTATION, DEFAULTS, examine, type Finding, isRespecified, type Need, vouchesFor } from "./examine.ts";
+import { attempt, type Identity, identityIn } from "./pem.ts";
 import { INPUTS_ANNOTATION, inputsOf, namesAnother, requestOf } from "./request.ts";
 import { Certificate } from "./resource.ts";
-
-/** What a Certificate's Secret needs, if anything. */
-export type Need = "issue" | "rotate" | "renew";
-
-export interface Finding {
-  need?: Need | undefined;
-  facts: Facts;
-}
 
 export type Tasks = {
   inspect: PromiseActorLogic<Finding, Moment>;
 } & Record<Need, PromiseActorLogic<void, Moment>>;
 
-const DEFAULTS = { type: "Opaque", stringData: { "crt.pem": "$(certificate)", "key.pem": "$(privateKey)" } };
-/** secretgen-controller's record of the spec leaves out which CA it named. */
-const CA_ANNOTATION = "secretgen.kubactor.dev/ca";
 const RSA_BITS = 3072;
 
 export function caMissing(name: string | undefined): string {
@@ -52,6 +33,12 @@ export function createTasks(makeKey: KeyMaker): Tasks {
     const isRenamed = respecified && namesAnother(resource, renewed.metadata.annotations?.[INPUTS_ANNOTATION]);
     const predecessor = keeps && !isRenamed ? former.certificate : undefined;
     const certificate = await (await import("./sign.ts")).sign({ request, key, issuer, predecessor, from });
+    // It would otherwise be found orphaned, and be issued again without end.
+    if (renewed && issuer && !vouchesFor(issuer.certificate, new X509Certificate(certificate))) {
+      throw new TerminalError(
+        `The CA in the Secret ${resource.spec.caRef?.name} does not vouch for what its key signs. Replace the CA`,
+      );
+    }
     return {
       values: { certificate, privateKey: privatePem(key) },
       annotations: { [INPUTS_ANNOTATION]: inputsOf(resource), [CA_ANNOTATION]: resource.spec.caRef?.name ?? "" },
@@ -61,8 +48,12 @@ export function createTasks(makeKey: KeyMaker): Tasks {
   return {
     inspect: Certificate.task(
       async (args, before: Moment): Promise<Finding> => {
-        const secret = await findSecret(args);
-        if (secret) return examine(args, secret, before);
+        const found = await findSecret(args);
+        if (found) {
+          const { secret, copied } = await syncMetadata(args.kube, args.resource, found, before.copied);
+          const { need, facts } = await examine(args, secret, before);
+          return { need, facts: { ...facts, copied } };
+        }
         requestOf(args.resource);
         return { need: "issue", facts: {} };
       },
@@ -71,6 +62,7 @@ export function createTasks(makeKey: KeyMaker): Tasks {
           "no Secret": { need: "issue", facts: {} },
           valid: { facts: {} },
           expiring: { need: "renew", facts: {} },
+          expired: { facts: { expired: "The certificate has expired, and is not renewed" } },
         },
       },
     ),
@@ -91,38 +83,6 @@ export function createTasks(makeKey: KeyMaker): Tasks {
   };
 }
 
-async function examine(args: TaskArgs<Certificate>, secret: Secret, before: Moment): Promise<Finding> {
-  const { resource } = args;
-  const { renewBefore, reissueOn = [], caRef } = resource.spec;
-  const facts = factsOf(resource, secret, DEFAULTS, before);
-  if (Date.parse(facts.dueAt ?? "") <= before.now) return { need: "rotate", facts };
-  const field = renewBefore ? "renewBefore" : reissueOn.length > 0 ? "reissueOn" : undefined;
-  if (!field || facts.lost) return { facts };
-
-  requireTouchable(resource, secret, field);
-  const certificate = attempt(() => certificateIn(secret));
-  if (!certificate) throw new TerminalError(`spec.${field}: the Secret holds no certificate that can be read`);
-  const renewAt = renewBefore ? Date.parse(certificate.validTo) - millisecondsIn(renewBefore) : Infinity;
-  // A CA that is gone has not changed: the certificate is as good as it was.
-  const judgesIssuer = reissueOn.includes("CAChange") && caRef?.name && (await args.kube.get(Secret, caRef.name));
-  const issuer = judgesIssuer ? (await issuerOf(args))?.certificate : undefined;
-  const isOrphaned = issuer && !(certificate.checkIssued(issuer) && certificate.verify(issuer.publicKey));
-  if (renewAt <= before.now || isOrphaned || isRespecified(resource, secret, certificate)) {
-    return { need: "renew", facts };
-  }
-  const dueAt = Math.min(renewAt, Date.parse(facts.dueAt ?? "") || Infinity);
-  return { facts: { ...facts, dueAt: dueAt < Infinity ? new Date(dueAt).toISOString() : undefined } };
-}
-
-function isRespecified(resource: Certificate, secret: Secret, certificate: X509Certificate): boolean {
-  const { reissueOn, keyAlgorithm = "RSA", caRef: { name: ca = "" } = {} } = resource.spec;
-  const differs =
-    (secret.metadata.annotations?.[CA_ANNOTATION] ?? ca) !== ca ||
-    secret.metadata.annotations?.[INPUTS_ANNOTATION] !== inputsOf(resource) ||
-    algorithmOf(certificate.publicKey) !== keyAlgorithm;
-  return differs && reissueOn?.includes("SpecChange") === true;
-}
-
 async function issuerOf({ resource, kube }: TaskArgs<Certificate>): Promise<Identity | undefined> {
   const name = resource.spec.caRef?.name;
   if (!name) return undefined;
@@ -137,13 +97,5 @@ async function issuerOf({ resource, kube }: TaskArgs<Certificate>): Promise<Iden
     return issuer;
   } catch (error) {
     throw new TerminalError(`Loading certificates: ${messageOf(error)}`);
-  }
-}
-
-function attempt<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
   }
 }

@@ -1,12 +1,13 @@
 import { type KubeObject, Secret, type TaskArgs, TerminalError } from "kubactor";
 import { z } from "zod";
 import { encoded, mapValues } from "../secrets.ts";
+import type { Copied } from "./metadata.ts";
 import { millisecondsIn, period } from "./period.ts";
 import { type Defaults, keysOf, secretFor, secretTemplate } from "./secret-template.ts";
 
 // The Secret of a Password, a key or a Certificate: made once, and replaced only when that is asked for.
 
-const ROTATED_AT = "secretgen.kubactor.dev/rotated-at";
+export const ROTATED_AT = "secretgen.kubactor.dev/rotated-at";
 /** The run that last replaced the values. It is written with them, which is what makes a rotation happen only once. */
 const ROTATED_BY = "secretgen.kubactor.dev/rotated-by";
 
@@ -31,14 +32,15 @@ export interface Facts {
   untouchable?: true;
   /** When its values are next to be replaced. */
   dueAt?: string;
+  copied?: Copied;
 }
 
-export interface Moment extends Pick<Facts, "keys"> {
+export interface Moment extends Pick<Facts, "keys" | "copied"> {
   now: number;
 }
 
-export function momentOf({ context: { keys, now } }: { context: Moment }): Moment {
-  return { keys, now };
+export function momentOf({ context: { keys, copied, now } }: { context: Moment }): Moment {
+  return { keys, copied, now };
 }
 
 /** The values of a template's variables, and any annotations to go with them. */
@@ -107,10 +109,10 @@ export function factsOf(resource: Generator, secret: Secret, defaults: Defaults,
   if (rotateEvery) requireTouchable(resource, secret, "rotateEvery");
   const values = new Map(Object.entries(secret.data ?? {}));
   const wanted = new Map(Object.entries(keysOf(resource, defaults)));
-  const seen = before.keys ?? [];
+  const seen = new Set(before.keys);
   // A key that an edit of the template has added is not lost: edits never alter the Secret.
   const lost = [...wanted].flatMap(([key, text]) =>
-    (values.has(key) ? text && !values.get(key) : seen.includes(key)) ? key : [],
+    (values.has(key) ? text && !values.get(key) : seen.has(key)) ? key : [],
   );
   const keys = [...new Set([...[...wanted.keys(), ...seen].filter((key) => values.has(key)), ...lost])];
   const { annotations, creationTimestamp } = secret.metadata;
@@ -141,7 +143,8 @@ export function timeLeft({ dueAt, now }: Facts & { now: number }): number {
   return dueAt === undefined ? Infinity : Date.parse(dueAt) - now;
 }
 
-function obstacleIn(resource: Generator, secret: Secret): string | undefined {
+/** What keeps the Secret's values from being replaced, as the rest of a sentence about it. */
+export function obstacleIn(resource: Generator, secret: Secret): string | undefined {
   if (controllerOf(secret)?.uid !== resource.metadata.uid) return `was not made for this ${resource.kind}`;
   return secret.immutable ? "is immutable" : undefined;
 }

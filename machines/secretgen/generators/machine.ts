@@ -27,7 +27,7 @@ export const machine = setup({
       on: { "resource.changed": { target: "Generating", reenter: true } },
       invoke: {
         src: "ensureSecret",
-        input: ({ context }) => ({ keys: context.keys }),
+        input: ({ context }) => ({ keys: context.keys, copied: context.copied }),
         onDone: { target: "Made", actions: assign(({ event }) => ({ lost: undefined, ...event.output })) },
       },
     },

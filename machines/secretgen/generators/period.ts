@@ -5,12 +5,22 @@ export function millisecondsIn(period: string): number {
   return parseDuration(period) ?? 0;
 }
 
+const PERIOD = "([0-9]+[dhm])+";
+
+function periodMatching(pattern: string, word?: string): z.ZodString {
+  const isInRange = (text: string): boolean =>
+    millisecondsIn(text) > 0 && millisecondsIn(text) <= millisecondsIn("36500d");
+  return z
+    .string()
+    .max(24)
+    .regex(new RegExp(`^${pattern}$`))
+    .refine((text) => text === word || isInRange(text), "must be from 1m to 36500d");
+}
+
 /** A length of time such as `30d`, `12h` or `1h30m`. */
-export const period = z
-  .string()
-  .max(24)
-  .regex(/^([0-9]+[dhm])+$/)
-  .refine(
-    (text) => millisecondsIn(text) > 0 && millisecondsIn(text) <= millisecondsIn("36500d"),
-    "must be from 1m to 36500d",
-  );
+export const period: z.ZodString = periodMatching(PERIOD);
+
+/** A length of time, or this one word. */
+export function periodOr(word: string): z.ZodString {
+  return periodMatching(`(${word}|${PERIOD})`, word);
+}

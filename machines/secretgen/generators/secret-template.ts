@@ -1,8 +1,7 @@
 import { type KubeObject, TerminalError } from "kubactor";
 import { z } from "zod";
+import { strings } from "../limits.ts";
 import { mapValues, transferable } from "../secrets.ts";
-
-const strings = z.record(z.string(), z.string());
 
 export const secretTemplate = z
   .object({
@@ -20,7 +19,7 @@ type Template = z.output<typeof secretTemplate>;
 const SECRET_LIMIT = 1024 * 1024;
 
 type Strings = Record<string, string>;
-type Templated = KubeObject & { spec: { secretTemplate?: Template } };
+export type Templated = KubeObject & { spec: { secretTemplate?: Template } };
 
 export interface Defaults {
   type: string;
@@ -31,21 +30,25 @@ export function keysOf({ spec: { secretTemplate: { stringData = {} } = {} } }: T
   return Object.keys(stringData).length > 0 ? stringData : defaults.stringData;
 }
 
+/** The labels and annotations that a generator's Secret takes from it. */
+export function metadataFor({ metadata, spec }: Templated): { labels: Strings; annotations: Strings } {
+  const { labels, annotations } = spec.secretTemplate?.metadata ?? {};
+  return {
+    labels: transferable({ ...metadata.labels, ...labels }),
+    annotations: transferable({ ...metadata.annotations, ...annotations }),
+  };
+}
+
 /** The Secret of a generator: its kind's defaults under the resource's template, filled with the generated values. */
 export function secretFor(
   resource: Templated,
   defaults: Defaults,
   values: Strings,
 ): Defaults & { metadata: { name: string; labels: Strings; annotations: Strings } } {
-  const { metadata, spec } = resource;
-  const template = spec.secretTemplate ?? {};
+  const template = resource.spec.secretTemplate ?? {};
   const budget = { left: SECRET_LIMIT };
   return {
-    metadata: {
-      name: metadata.name,
-      labels: { ...transferable(metadata.labels), ...template.metadata?.labels },
-      annotations: { ...transferable(metadata.annotations), ...template.metadata?.annotations },
-    },
+    metadata: { name: resource.metadata.name, ...metadataFor(resource) },
     type: template.type || defaults.type,
     stringData: mapValues(keysOf(resource, defaults), (text) => expand(text, values, budget)),
   };

@@ -11,6 +11,7 @@ import {
   replaceValues,
 } from "./generated.ts";
 import { type KeyMaker, privatePem } from "./keys.ts";
+import { syncMetadata } from "./metadata.ts";
 import { generatePassword } from "./password.ts";
 import { Password, RSAKey, SSHKey } from "./resources.ts";
 import type { Defaults } from "./secret-template.ts";
@@ -63,10 +64,11 @@ function tasksOf<T extends Generator>(
     ensureSecret: kind.task(
       async (args, before: Facts): Promise<Facts> => {
         const { resource, signal } = args;
-        const secret =
+        const found =
           (await findSecret(args)) ??
           (await createSecret(args, { defaults, ...before }, { values: await generate(resource, signal) }));
-        return factsOf(resource, secret, defaults, before);
+        const { secret, copied } = await syncMetadata(args.kube, resource, found, before.copied);
+        return { ...factsOf(resource, secret, defaults, before), copied };
       },
       { examples: { generated: {}, "a key is lost": { lost: Object.keys(defaults.stringData) } } },
     ),

@@ -23,7 +23,7 @@ function reachedBy(
 ): Secret[] {
   const candidates = isOpenEnded(offer)
     ? placeholders.list()
-    : listedIn(offer).flatMap((name) => placeholders.list(name));
+    : [...listedIn(offer)].flatMap((name) => placeholders.list(name));
   return candidates.filter(({ metadata: { namespace = "" } }) =>
     reaches(offer, namespace, watched.get(Namespace, namespace)),
   );

@@ -24,7 +24,7 @@ export function merge(namespace: string, sources: readonly { by: SecretExport; s
     name: `${secret.metadata.namespace}/${secret.metadata.name}`,
     weight: Number(by.metadata.annotations?.[WEIGHT]) || 0,
     local: Number(secret.metadata.namespace === namespace),
-    listed: Number(listedIn(by).includes(namespace)),
+    listed: Number(listedIn(by).has(namespace)),
     registries: registriesIn(secret),
   }));
   // The smallest are taken first, so that a huge one crowds out no other.

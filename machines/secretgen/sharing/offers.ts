@@ -9,6 +9,7 @@ import { SecretExport } from "./resources.ts";
 const EXCLUDED = "secretgen.carvel.dev/excluded-from-wildcard-matching";
 const MOST_SELECTORS = 64;
 const MOST_LISTED = 10_000;
+const MOST_VALUES = 10_000;
 /** The characters and values that an export's selectors may take for one namespace. They run for every namespace. */
 const SELECTOR_BUDGET = 10_000;
 
@@ -20,33 +21,70 @@ export interface Offer {
   source: KubeObject;
 }
 
-export function listedIn({ spec: { toNamespace, toNamespaces = [] } }: SecretExport): string[] {
-  return toNamespace ? [toNamespace, ...toNamespaces] : toNamespaces;
+/** What an export's spec says, in a form that answers for one namespace without going through its lists. */
+interface Terms {
+  faults: readonly string[];
+  /** Both are empty if there is a fault. */
+  listed: ReadonlySet<string>;
+  selectors: readonly { key: string; operator: Selector["operator"]; values: ReadonlySet<string> }[];
+}
+
+/** Each version of a spec is checked once, however many namespaces and placeholders ask about it. */
+const TERMS: WeakMap<SecretExport["spec"], Terms> = new WeakMap();
+
+function termsOf({ spec }: SecretExport): Terms {
+  const terms = TERMS.get(spec) ?? readTerms(spec);
+  TERMS.set(spec, terms);
+  return terms;
+}
+
+function readTerms(spec: SecretExport["spec"]): Terms {
+  const { toNamespace, toNamespaces = [], dangerousToNamespacesSelector: selectors = [] } = spec;
+  const excesses = [
+    toNamespaces.length + (toNamespace ? 1 : 0) > MOST_LISTED &&
+      `spec.toNamespaces: must have at most ${MOST_LISTED} entries`,
+    selectors.length > MOST_SELECTORS &&
+      `spec.dangerousToNamespacesSelector: must have at most ${MOST_SELECTORS} entries`,
+    selectors.reduce((sum, { values = [] }) => sum + values.length, 0) > MOST_VALUES &&
+      `spec.dangerousToNamespacesSelector: must have at most ${MOST_VALUES} values in all`,
+  ].filter((fault) => fault !== false);
+  if (excesses.length > 0) return { faults: excesses, listed: new Set(), selectors: [] };
+
+  const listed = new Set(toNamespace ? [toNamespace, ...toNamespaces] : toNamespaces);
+  const faults = [
+    listed.size + selectors.length === 0 &&
+      "Expected to have at least one non-empty to namespace or to namespace annotation",
+    listed.has("") && "Expected to namespace to be non-empty",
+    ...selectors.map(faultInSelector),
+  ].filter((fault) => fault !== false);
+  if (faults.length > 0) return { faults, listed: new Set(), selectors: [] };
+  return {
+    faults,
+    listed,
+    selectors: selectors.map(({ key, operator, values }) => ({ key, operator, values: new Set(values) })),
+  };
+}
+
+function faultInSelector({ operator, values = [] }: Selector): string | false {
+  if (operator === "In" || operator === "NotIn") {
+    return values.length === 0 && "Values must be specified when `operator` is 'In' or 'NotIn'";
+  }
+  return values.length > 0 && "Values may not be specified when `operator` is 'Exists' or 'DoesNotExist'";
+}
+
+/** The namespaces that it names, each once. An export with a fault names none. */
+export function listedIn(offer: SecretExport): ReadonlySet<string> {
+  return termsOf(offer).listed;
 }
 
 /** Whether it may reach namespaces that it does not name. */
 export function isOpenEnded(offer: SecretExport): boolean {
-  return listedIn(offer).includes("*") || Boolean(offer.spec.dangerousToNamespacesSelector?.length);
+  const { listed, selectors } = termsOf(offer);
+  return listed.has("*") || selectors.length > 0;
 }
 
-export function faultsIn(offer: SecretExport): string[] {
-  const listed = listedIn(offer);
-  const { dangerousToNamespacesSelector: selectors = [] } = offer.spec;
-  const faults = selectors.map(({ operator, values = [] }) => {
-    if (operator === "In" || operator === "NotIn") {
-      return values.length === 0 && "Values must be specified when `operator` is 'In' or 'NotIn'";
-    }
-    return values.length > 0 && "Values may not be specified when `operator` is 'Exists' or 'DoesNotExist'";
-  });
-  return [
-    listed.length + selectors.length === 0 &&
-      "Expected to have at least one non-empty to namespace or to namespace annotation",
-    ...listed.filter((namespace) => namespace === "").map(() => "Expected to namespace to be non-empty"),
-    ...faults,
-    listed.length > MOST_LISTED && `spec.toNamespaces: must have at most ${MOST_LISTED} entries`,
-    selectors.length > MOST_SELECTORS &&
-      `spec.dangerousToNamespacesSelector: must have at most ${MOST_SELECTORS} entries`,
-  ].filter((fault) => fault !== false);
+export function faultsIn(offer: SecretExport): readonly string[] {
+  return termsOf(offer).faults;
 }
 
 export function refuse(faults: readonly string[]): void {
@@ -55,12 +93,11 @@ export function refuse(faults: readonly string[]): void {
 
 /** `namespace` is absent if it cannot be seen, and then only an export that names it reaches it. */
 export function reaches(offer: SecretExport, name: string, namespace: Namespace | undefined): boolean {
-  if (offer.metadata.deletionTimestamp || faultsIn(offer).length > 0) return false;
-  const listed = listedIn(offer);
-  if (listed.includes(name)) return true;
+  if (offer.metadata.deletionTimestamp) return false;
+  const { listed, selectors } = termsOf(offer);
+  if (listed.has(name)) return true;
   if (!namespace) return false;
-  if (listed.includes("*") && namespace.metadata.annotations?.[EXCLUDED] === undefined) return true;
-  const { dangerousToNamespacesSelector: selectors = [] } = offer.spec;
+  if (listed.has("*") && namespace.metadata.annotations?.[EXCLUDED] === undefined) return true;
   const budget = new Budget(SELECTOR_BUDGET);
   return selectors.length > 0 && selectors.every((selector) => holds(selector, namespace, budget));
 }
@@ -75,7 +112,7 @@ export function offersTo(namespace: string, dependents: Dependents): Offer[] {
   return dependents.list(SecretExport, { namespace: "*" }).flatMap((by) => offerTo(namespace, by, dependents) ?? []);
 }
 
-function holds({ key, operator, values = [] }: Selector, namespace: Namespace, budget: Budget): boolean {
+function holds({ key, operator, values }: Terms["selectors"][number], namespace: Namespace, budget: Budget): boolean {
   let text: string;
   try {
     budget.visit(key.length);
@@ -83,6 +120,6 @@ function holds({ key, operator, values = [] }: Selector, namespace: Namespace, b
   } catch {
     return false;
   }
-  if (operator === "In" || operator === "NotIn") return values.includes(text) === (operator === "In");
+  if (operator === "In" || operator === "NotIn") return values.has(text) === (operator === "In");
   return (text !== "") === (operator === "Exists");
 }

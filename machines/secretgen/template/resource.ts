@@ -1,9 +1,9 @@
 import { defineResource, type ObjectOf } from "kubactor";
 import { z } from "zod";
+import { strings } from "../limits.ts";
 import { genericStatus, printerColumns } from "../status.ts";
 
 const MOST_INPUTS = 100;
-const strings = z.record(z.string(), z.string());
 
 const input = z.object({
   name: z.string().describe("What expressions call it."),

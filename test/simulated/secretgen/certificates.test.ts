@@ -85,15 +85,75 @@ test.for([
   }),
 );
 
-test("with no opt-in a certificate outlives its expiry, an edit of its spec and a new CA", () =>
+test("by default a certificate is renewed at two thirds of its life, and a chain stays valid for years", () =>
   play(async (cluster) => {
     await quick(cluster, "ca", { isCA: true });
-    await quick(cluster, "leaf", { ...under("ca"), duration: 1 });
+    await quick(cluster, "leaf", { ...under("ca"), duration: 90 });
     const first = await dataOf(cluster, "leaf");
     await cluster.edit(Certificate, "leaf", { spec: { commonName: "other" } });
+    await cluster.edit(Certificate, "ca", { spec: { organization: "other" } });
+    await cluster.advance(60 * DAY - 1000);
+    expect(await dataOf(cluster, "leaf")).toEqual(first);
+    await cluster.advance(1000);
+    expect(Date.parse((await certificateOf(cluster, "leaf")).validTo)).toBe(cluster.now() + 90 * DAY);
+    await cluster.advance(600 * DAY);
+    expect([await verdictOn(cluster, "ca", "leaf"), await outcomeOf(cluster, Certificate, "leaf")]).toEqual([
+      "leaf: OK",
+      SUCCEEDED,
+    ]);
+  }));
+
+test("by default a leaf is reissued when its CA no longer vouches for it, unless the spec says otherwise", () =>
+  play(async (cluster) => {
+    await quick(cluster, "ca", { isCA: true });
+    await quick(cluster, "leaf", under("ca"));
+    await quick(cluster, "pinned", { ...under("ca"), reissueOn: [] });
+    const pinned = await dataOf(cluster, "pinned");
     await cluster.send(Certificate, "ca", "Rotate");
-    await cluster.advance(5 * DAY);
-    expect([await dataOf(cluster, "leaf"), await outcomeOf(cluster, Certificate, "leaf")]).toEqual([first, SUCCEEDED]);
+    expect([await verdictOn(cluster, "ca", "leaf"), await dataOf(cluster, "pinned")]).toEqual(["leaf: OK", pinned]);
+  }));
+
+test("a certificate that is never renewed fails once it expires, and so does its leaf", () =>
+  play(async (cluster) => {
+    await quick(cluster, "ca", { isCA: true, duration: 3, renewBefore: "never" });
+    await quick(cluster, "leaf", under("ca"));
+    const outcomes = async () => [
+      await outcomeOf(cluster, Certificate, "ca"),
+      await outcomeOf(cluster, Certificate, "leaf"),
+    ];
+    await cluster.advance(3 * DAY - 1000);
+    expect(await outcomes()).toEqual([SUCCEEDED, SUCCEEDED]);
+    await cluster.advance(1000);
+    expect(await outcomes()).toEqual([
+      "The certificate expired at 2030-01-04T00:00:00.000Z, and spec.renewBefore is never. Remove that field, or send Rotate",
+      "The CA in the Secret ca expired at 2030-01-04T00:00:00.000Z. Renew the CA",
+    ]);
+    await cluster.edit(Certificate, "ca", { spec: { renewBefore: null } });
+    expect([...(await outcomes()), await verdictOn(cluster, "ca", "leaf")]).toEqual([SUCCEEDED, SUCCEEDED, "leaf: OK"]);
+  }));
+
+test("a certificate that is not ours to replace is left as it is, and fails once it expires", () =>
+  play(async (cluster) => {
+    await quick(cluster, "source", { isCA: true, duration: 3, organization: "Corporate" });
+    const { data } = (await cluster.get(Secret, "source"))!;
+    await add(cluster, Secret, "theirs", { data });
+    for (const name of ["theirs", "pasted", "frozen"]) await quick(cluster, name, { isCA: true, duration: 3 });
+    await cluster.edit(Secret, "pasted", { data });
+    await cluster.edit(Secret, "frozen", { immutable: true });
+    await cluster.advance(3 * DAY);
+    const causes = {
+      theirs: "was not made for this Certificate",
+      pasted: "holds a certificate that was not issued here",
+      frozen: "is immutable",
+    };
+    for (const [name, cause] of Object.entries(causes)) {
+      expect(await outcomeOf(cluster, Certificate, name)).toContain(
+        `expired at 2030-01-04T00:00:00.000Z, and is not renewed because the Secret ${cause}.`,
+      );
+    }
+    expect((await cluster.get(Secret, "pasted"))!.data).toEqual(data);
+    await cluster.delete(Secret, "pasted");
+    expect(await outcomeOf(cluster, Certificate, "pasted")).toBe(SUCCEEDED);
   }));
 
 test("renewal comes on a timer that survives a restart, and a renewed CA still vouches for its leaves", () =>

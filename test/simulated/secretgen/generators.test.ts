@@ -5,6 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Secret } from "kubactor";
 import { expect, onTestFinished, test } from "vitest";
+import { Certificate } from "../../../machines/secretgen/certificate/resource.ts";
 import { Password, RSAKey, SSHKey } from "../../../machines/secretgen/generators/resources.ts";
 import { add, DAY, dataOf, outcomeOf, play, SUCCEEDED, writesDuring } from "./support.ts";
 
@@ -24,6 +25,41 @@ test("labels and annotations are the resource's under the template's, without ku
     const { labels, annotations } = (await cluster.get(Secret, "a"))!.metadata;
     expect(labels).toMatchObject({ both: "template", own: "resource" });
     expect(annotations).toEqual({ note: "kept", raw: "$(value)", "kubactor.dev/owner": expect.any(String) });
+  }));
+
+test.for([
+  ["Password", Password, {}],
+  ["SSHKey", SSHKey, { keyAlgorithm: "Ed25519" }],
+  ["Certificate", Certificate, { isCA: true, keyAlgorithm: "ECDSA" }],
+] as [string, any, object][])(
+  "the metadata of a %s's Secret follows it, and the values and others' metadata stay",
+  ([, kind, spec]) =>
+    play(async (cluster) => {
+      await add(cluster, kind, "a", { metadata: { labels: { tier: "1", old: "x" }, annotations: { old: "x" } }, spec });
+      const values = await dataOf(cluster, "a");
+      const metadata = async () => (await cluster.get(Secret, "a"))!.metadata;
+      await cluster.edit(Secret, "a", { metadata: { labels: { theirs: "y" } } });
+      await cluster.restart(() =>
+        cluster.edit(kind, "a", { metadata: { labels: { tier: "2", old: null }, annotations: { old: null } } }),
+      );
+      await cluster.edit(kind, "a", { spec: { secretTemplate: { metadata: { annotations: { note: "new" } } } } });
+      await cluster.edit(kind, "a", { metadata: { labels: { team: "shop" } } });
+      await cluster.edit(Secret, "a", { metadata: { labels: { tier: "edited" } } });
+      const { labels, annotations } = await metadata();
+      expect(labels).toEqual({ tier: "2", team: "shop", theirs: "y", "kubactor.dev/controller": expect.any(String) });
+      expect([annotations!.note, annotations!.old, await dataOf(cluster, "a")]).toEqual(["new", undefined, values]);
+      expect(await writesDuring(cluster, () => cluster.restart())).toEqual([]);
+    }),
+);
+
+test("a Secret that someone else made gets no metadata", () =>
+  play(async (cluster) => {
+    await add(cluster, Secret, "a", { stringData: { password: "chosen" } });
+    await add(cluster, Password, "a", { metadata: { labels: { tier: "1" } } });
+    expect([(await cluster.get(Secret, "a"))!.metadata.labels, await outcomeOf(cluster, Password, "a")]).toEqual([
+      undefined,
+      SUCCEEDED,
+    ]);
   }));
 
 test.for([

@@ -1,0 +1,114 @@
+import type { X509Certificate } from "node:crypto";
+import { Secret, type TaskArgs, TerminalError } from "kubactor";
+import { z } from "zod";
+import { type Facts, factsOf, type Moment, obstacleIn, ROTATED_AT, requireTouchable } from "../generators/generated.ts";
+import { algorithmOf } from "../generators/keys.ts";
+import { millisecondsIn } from "../generators/period.ts";
+import type { Defaults } from "../generators/secret-template.ts";
+import { attempt, certificateIn } from "./pem.ts";
+import { INPUTS_ANNOTATION, inputsOf } from "./request.ts";
+import { type Certificate, lifetimeOf, NEVER } from "./resource.ts";
+
+/** What a Certificate's Secret needs, if anything. */
+export type Need = "issue" | "rotate" | "renew";
+
+export interface CertificateFacts extends Facts {
+  /** Why the certificate is no longer valid, and what to do about it. */
+  expired?: string;
+}
+
+export interface Finding {
+  need?: Need | undefined;
+  facts: CertificateFacts;
+}
+
+export const DEFAULTS: Defaults = {
+  type: "Opaque",
+  stringData: { "crt.pem": "$(certificate)", "key.pem": "$(privateKey)" },
+};
+/** secretgen-controller's record of the spec leaves out which CA it named. */
+export const CA_ANNOTATION = "secretgen.kubactor.dev/ca";
+/** secretgen-controller reads the clock once for each end of a certificate's life. */
+const LIFETIME_TOLERANCE = 60_000;
+const recordedInputs = z.object({ Organization: z.string(), Duration: z.number() });
+
+/** Decides whether the certificate in a Secret must be replaced now, and else when to look at it again. */
+export async function examine(
+  { resource, kube }: TaskArgs<Certificate>,
+  secret: Secret,
+  before: Moment,
+): Promise<Finding> {
+  const { renewBefore, reissueOn, caRef } = resource.spec;
+  const { now } = before;
+  const facts = factsOf(resource, secret, DEFAULTS, before);
+  if (Date.parse(facts.dueAt ?? "") <= now) return { need: "rotate", facts };
+  if (facts.lost) return { facts };
+
+  // A field that asks for new certificates holds for any that is there, and fails aloud if it cannot.
+  const field = renewBefore && renewBefore !== NEVER ? "renewBefore" : reissueOn?.length ? "reissueOn" : undefined;
+  if (field) requireTouchable(resource, secret, field);
+  const certificate = attempt(() => certificateIn(secret));
+  if (!certificate && field) throw new TerminalError(`spec.${field}: the Secret holds no certificate that can be read`);
+  if (!certificate) return { facts };
+
+  const obstacle =
+    obstacleIn(resource, secret) ??
+    (field || wasIssuedHere(secret, certificate) ? undefined : "holds a certificate that was not issued here");
+  const caSecret = caRef?.name ? await kube.get(Secret, caRef.name) : undefined;
+  // A CA that is gone or cannot be read has not changed: the certificate is as good as it was.
+  const ca = caSecret && attempt(() => certificateIn(caSecret));
+  const isVouchedFor = ca !== undefined && vouchesFor(ca, certificate);
+  const isOrphaned = ca !== undefined && !isVouchedFor && (reissueOn ?? ["CAChange"]).includes("CAChange");
+  const renewAt = obstacle ? Infinity : renewalTimeOf(certificate, renewBefore);
+  if (!obstacle && (renewAt <= now || isOrphaned || isRespecified(resource, secret, certificate))) {
+    return { need: "renew", facts };
+  }
+
+  const [end, caEnd] = [Date.parse(certificate.validTo), isVouchedFor ? Date.parse(ca.validTo) : Infinity];
+  const dueAt = Math.min(...[renewAt, end, caEnd, Date.parse(facts.dueAt ?? "")].filter((time) => time > now));
+  const advice = obstacle
+    ? `and is not renewed because the Secret ${obstacle}. Replace the certificate, or delete the Secret to get a new one`
+    : "and spec.renewBefore is never. Remove that field, or send Rotate";
+  const expired =
+    end <= now
+      ? `The certificate expired at ${new Date(end).toISOString()}, ${advice}`
+      : caEnd <= now
+        ? `The CA in the Secret ${caRef?.name} expired at ${new Date(caEnd).toISOString()}. Renew the CA`
+        : undefined;
+  return { facts: { ...facts, expired, dueAt: dueAt < Infinity ? new Date(dueAt).toISOString() : undefined } };
+}
+
+export function vouchesFor(ca: X509Certificate, certificate: X509Certificate): boolean {
+  return certificate.checkIssued(ca) && certificate.verify(ca.publicKey);
+}
+
+export function isRespecified(resource: Certificate, secret: Secret, certificate: X509Certificate): boolean {
+  const { reissueOn, keyAlgorithm = "RSA", caRef: { name: ca = "" } = {} } = resource.spec;
+  const differs =
+    (secret.metadata.annotations?.[CA_ANNOTATION] ?? ca) !== ca ||
+    secret.metadata.annotations?.[INPUTS_ANNOTATION] !== inputsOf(resource) ||
+    algorithmOf(certificate.publicKey) !== keyAlgorithm;
+  return differs && reissueOn?.includes("SpecChange") === true;
+}
+
+function renewalTimeOf({ validFrom, validTo }: X509Certificate, renewBefore: string | undefined): number {
+  if (renewBefore === NEVER) return Infinity;
+  const end = Date.parse(validTo);
+  return end - (renewBefore ? millisecondsIn(renewBefore) : Math.round((end - Date.parse(validFrom)) / 3));
+}
+
+/**
+ * Whether the certificate fits the record that was written with it, by us or by secretgen-controller.
+ * One that a person has put into our Secret does not, and is theirs to renew.
+ */
+function wasIssuedHere({ metadata: { annotations = {} } }: Secret, certificate: X509Certificate): boolean {
+  const inputs = attempt(() => recordedInputs.parse(JSON.parse(annotations[INPUTS_ANNOTATION] ?? "")));
+  if (!inputs) return false;
+  const [start, end] = [Date.parse(certificate.validFrom), Date.parse(certificate.validTo)];
+  const isNear = (a: number, b: number): boolean => Math.abs(a - b) < LIFETIME_TOLERANCE;
+  // A CA that is renewed keeps its subject, whatever the spec says by then.
+  const isOurs =
+    certificate.toLegacyObject().subject.O === inputs.Organization ||
+    isNear(start, Date.parse(annotations[ROTATED_AT] ?? ""));
+  return isOurs && isNear(end - start, lifetimeOf({ duration: inputs.Duration }));
+}

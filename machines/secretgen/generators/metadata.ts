@@ -1,0 +1,42 @@
+import { type Kube, Secret } from "kubactor";
+import { metadataFor, type Templated } from "./secret-template.ts";
+
+/** The keys of the labels and annotations that a Secret has from its resource, and so the only ones that may be removed. */
+export interface Copied {
+  labels?: string[];
+  annotations?: string[];
+}
+
+/** The operator writes these itself, to say how the values were made or filled. */
+const OWN_RECORD = /^secretgen\.(kubactor\.dev\/|k14s\.io\/generate-inputs$|carvel\.dev\/status$)/;
+
+/** Brings the metadata of the resource's own Secret in step with the resource. It makes no request if it already is. */
+export async function syncMetadata(
+  kube: Kube,
+  resource: Templated,
+  secret: Secret,
+  before: Copied | undefined,
+): Promise<{ secret: Secret; copied: Copied | undefined }> {
+  const { name, resourceVersion, ownerReferences = [] } = secret.metadata;
+  const isOwn = ownerReferences.some(({ controller, uid }) => controller && uid === resource.metadata.uid);
+  if (!isOwn) return { secret, copied: undefined };
+
+  const metadata = metadataFor(resource);
+  const copied: Copied = {};
+  const changes: Partial<Record<keyof Copied, Record<string, string | null>>> = {};
+  for (const field of ["labels", "annotations"] as const) {
+    const wanted = new Map(Object.entries(metadata[field]).filter(([key]) => !OWN_RECORD.test(key)));
+    const present = new Map(Object.entries(secret.metadata[field] ?? {}));
+    const differing = [...new Set([...wanted.keys(), ...(before?.[field] ?? [])])].filter(
+      (key) => wanted.get(key) !== present.get(key),
+    );
+    if (wanted.size > 0) copied[field] = [...wanted.keys()].sort();
+    if (differing.length > 0)
+      changes[field] = Object.fromEntries(differing.map((key) => [key, wanted.get(key) ?? null]));
+  }
+  const isInStep = Object.keys(changes).length === 0;
+  return {
+    secret: isInStep ? secret : await kube.patch(Secret, name, { metadata: { resourceVersion, ...changes } }),
+    copied: Object.keys(copied).length > 0 ? copied : undefined,
+  };
+}
