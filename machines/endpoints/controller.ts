@@ -1,7 +1,20 @@
-import { type Controller, defineController, EndpointSlice, Endpoints, Service } from "kubactor";
+import { isDeepStrictEqual } from "node:util";
+import {
+  type Controller,
+  type Dependents,
+  defineController,
+  EndpointSlice,
+  Endpoints,
+  type KubeObject,
+  Node,
+  type Resource,
+  Service,
+} from "kubactor";
 import type { Facts } from "./facts.ts";
-import { createMachine } from "./machine.ts";
+import { createMachine, type PlanOf } from "./machine.ts";
 import { copiedMetadata } from "./objects/service.ts";
+import { canonical, indexRanges } from "./plan/address.ts";
+import { createClusterReader, podRangesOf, type ServiceRangeSource, serviceRangesOf } from "./plan/cluster-ranges.ts";
 import { createPlanner } from "./plan/plan.ts";
 import type { Policy } from "./plan/policy.ts";
 import type { Prober } from "./probing/prober.ts";
@@ -9,15 +22,66 @@ import { ClusterEndpoint } from "./resource.ts";
 import { projection, statusOf } from "./status.ts";
 import { createTasks } from "./tasks.ts";
 
-export function endpointsController(policy: Policy, prober: Prober): Controller {
-  const planOf = createPlanner(policy);
+export function endpointsController(policy: Policy, prober: Prober, services: ServiceRangeSource = {}): Controller {
+  const planner = createPlanner(policy);
+  const readCluster = createClusterReader(services);
+  const planOf: PlanOf = ({ resource, dependents }) => planner(resource, readCluster(dependents));
   return defineController({
     resource: ClusterEndpoint,
-    machine: createMachine(planOf, createTasks(planOf, prober)),
+    machine: createMachine(planOf, createTasks(prober)),
     owns: [Service, Endpoints, EndpointSlice],
+    watches: [
+      watchRanges(Node, podRangesOf, (node) => ({
+        ...node,
+        metadata: { ...node.metadata, annotations: {} },
+        spec: { podCIDRs: podRangesOf(node) },
+        status: undefined,
+      })),
+      ...(services.kind ? [watchRanges(services.kind, serviceRangesOf)] : []),
+    ],
     projection,
-    status: (context: Facts & { resource: ClusterEndpoint }) => statusOf(planOf(context.resource), context),
+    status: (context: Facts & { resource: ClusterEndpoint; dependents: Dependents }) =>
+      statusOf(planOf(context), context),
     fingerprint: (resource) => [resource.metadata.generation, copiedMetadata(resource)],
     finalizer: { replaces: ["sealos.io/cluster-endpoints.finalizers"] },
   });
+}
+
+interface RangeWatch<T extends KubeObject> {
+  resource: Resource<T>;
+  trim: ((object: T) => T) | undefined;
+  when(this: void): boolean;
+  map(
+    this: void,
+    change: { previous: T | undefined; current: T | undefined },
+    all: { list(): ClusterEndpoint[] },
+  ): ClusterEndpoint[];
+}
+
+/** When a range comes or goes, the resources with a host in it are judged again. Other changes wake nobody. */
+function watchRanges<T extends KubeObject>(
+  resource: Resource<T>,
+  rangesOf: (object: T | undefined) => string[],
+  trim?: (object: T) => T,
+): RangeWatch<T> {
+  return {
+    resource,
+    trim,
+    when: () => false,
+    map({ previous, current }, all) {
+      const [before, after] = [rangesOf(previous), rangesOf(current)];
+      if (isDeepStrictEqual(before, after)) return [];
+      const prefixLengthOf = indexRanges([...before, ...after]);
+      const isInRange = (text: string): boolean => {
+        const host = canonical(text);
+        return host !== undefined && prefixLengthOf(host) !== undefined;
+      };
+      return all
+        .list()
+        .filter(
+          ({ spec: { hosts, ports = [] } }) =>
+            hosts?.some(isInRange) || ports.some((port) => port.hosts?.some(isInRange)),
+        );
+    },
+  };
 }

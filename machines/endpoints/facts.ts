@@ -8,6 +8,8 @@ export type Health = Record<string, Verdict>;
 /** The stored context. */
 export interface Facts {
   health: Health;
+  /** The plan's `denied` when the probes were started. */
+  denied?: string | undefined;
   serviceError?: string | undefined;
   endpointsError?: string | undefined;
   /** Since when there has been one of those errors. */

@@ -1,4 +1,6 @@
+import { asyncScheduler } from "rxjs";
 import { endpointsOperator } from "./operator.ts";
+import { discoverServiceRanges } from "./plan/cluster-ranges.ts";
 import { network } from "./probes/send.ts";
 
-export default endpointsOperator(network());
+export default endpointsOperator(network(), asyncScheduler, discoverServiceRanges);

@@ -1,25 +1,29 @@
-import { messageOf } from "kubactor";
+import { type Dependents, messageOf } from "kubactor";
 import { type AnyStateMachine, assign, setup, stateIn } from "xstate";
 import { alignedWith, type Facts, hasSyncError, isUndecided, retryDelay, troubles } from "./facts.ts";
-import type { Planner } from "./plan/plan.ts";
+import type { Plan } from "./plan/plan.ts";
 import { ClusterEndpoint } from "./resource.ts";
 import type { Probed, Tasks } from "./tasks.ts";
 
-export function createMachine(planOf: Planner, tasks: Tasks): AnyStateMachine {
+export type PlanOf = (context: { resource: ClusterEndpoint; dependents: Dependents }) => Plan;
+
+export function createMachine(planOf: PlanOf, tasks: Tasks): AnyStateMachine {
   return setup({
     types: ClusterEndpoint.types<Facts, Probed>(),
     actors: { ...tasks },
     guards: {
       syncFailed: ({ context }) => hasSyncError(context),
-      anyTrouble: ({ context }) => troubles(planOf(context.resource), context.health).length > 0,
-      anyUndecided: ({ context }) => isUndecided(planOf(context.resource), context.health),
+      anyTrouble: ({ context }) => troubles(planOf(context), context.health).length > 0,
+      anyUndecided: ({ context }) => isUndecided(planOf(context), context.health),
+      deniedHostsChanged: ({ context }) => planOf(context).denied !== context.denied,
       outdated: stateIn("#Outdated"),
     },
     actions: {
       noteVerdicts: assign({
         health: ({ context, event }) => ({ ...context.health, ...("verdicts" in event && event.verdicts) }),
       }),
-      alignHosts: assign({ health: ({ context }) => alignedWith(planOf(context.resource), context.health) }),
+      alignHosts: assign({ health: ({ context }) => alignedWith(planOf(context), context.health) }),
+      noteDeniedHosts: assign({ denied: ({ context }) => planOf(context).denied }),
       noteOutcome: assign({
         failingSince: ({ context }) => (hasSyncError(context) ? (context.failingSince ?? context.now) : undefined),
       }),
@@ -35,6 +39,7 @@ export function createMachine(planOf: Planner, tasks: Tasks): AnyStateMachine {
         tags: "idempotent",
         invoke: {
           src: "readEndpoints",
+          input: ({ context }) => planOf(context),
           onDone: { target: "Serving", actions: assign({ health: ({ event }) => event.output }) },
         },
       },
@@ -42,8 +47,10 @@ export function createMachine(planOf: Planner, tasks: Tasks): AnyStateMachine {
       Serving: {
         description: "The probes run throughout, and speak up only when a host's health changes.",
         tags: "idempotent",
-        invoke: { src: "probeHosts", input: ({ context }) => context.health },
+        invoke: { src: "probeHosts", input: ({ context }) => ({ plan: planOf(context), health: context.health }) },
+        entry: "noteDeniedHosts",
         on: { "resource.changed": { target: "Serving", reenter: true } },
+        always: { guard: "deniedHostsChanged", target: "Serving", reenter: true },
         initial: "Syncing",
         states: {
           Syncing: {
@@ -55,6 +62,7 @@ export function createMachine(planOf: Planner, tasks: Tasks): AnyStateMachine {
               Service: {
                 invoke: {
                   src: "syncService",
+                  input: ({ context }) => planOf(context),
                   onDone: { target: "Endpoints", actions: assign({ serviceError: undefined }) },
                   onError: {
                     target: "Endpoints",
@@ -66,7 +74,7 @@ export function createMachine(planOf: Planner, tasks: Tasks): AnyStateMachine {
                 description: "A write is never cut short by a new verdict, or a stream of them would let none finish.",
                 invoke: {
                   src: "syncEndpoints",
-                  input: ({ context }) => context.health,
+                  input: ({ context }) => ({ plan: planOf(context), health: context.health }),
                   onDone: [
                     { guard: "outdated", target: "Endpoints", reenter: true },
                     { target: "Done", actions: assign({ endpointsError: undefined }) },

@@ -1,9 +1,10 @@
-import { defineOperator, type Operator } from "kubactor";
+import { type Connection, defineOperator, type Operator } from "kubactor";
 import { asyncScheduler, type SchedulerLike } from "rxjs";
 import { z } from "zod";
 import { endpointsController } from "./controller.ts";
 import { fromService } from "./from-service.ts";
 import { rangeOf } from "./plan/address.ts";
+import { type ServiceRangeSource, serviceCidrKind } from "./plan/cluster-ranges.ts";
 import { createPolicy } from "./plan/policy.ts";
 import type { Transport } from "./probes/send.ts";
 import { Prober } from "./probing/prober.ts";
@@ -14,17 +15,30 @@ const ranges = z
 
 const options = z.object({
   allow: ranges.describe("A range that hosts may be in. Once one is given, all other addresses are denied."),
-  deny: ranges.describe("A range that hosts may not be in, beside loopback, link-local and multicast."),
+  deny: ranges.describe(
+    "A range that hosts may not be in, beside the cluster's own, metadata services, loopback, link-local and multicast.",
+  ),
   maxConcurrentProbes: z.int().min(2).default(4096).describe("Half of them are kept for hosts that answer."),
 });
 
-export function endpointsOperator(transport: Transport, clock: SchedulerLike = asyncScheduler): Operator {
+/** Without `discover`, as in a simulation, the cluster is taken to have no Service ranges. */
+export function endpointsOperator(
+  transport: Transport,
+  clock: SchedulerLike = asyncScheduler,
+  discover?: (connection: Connection) => Promise<ServiceRangeSource>,
+): Operator {
   return defineOperator({
     options,
-    async controllers({ options: given, metrics }) {
+    async controllers({ options: given, metrics, connection, offline, log }) {
+      const services = offline ? { kind: serviceCidrKind() } : await discover?.(connection);
+      if (services?.fixed?.length === 0) {
+        log.warn(
+          `This API server has no ServiceCIDRs, and did not name its Service range in a dry run in ${connection.namespace}. Give that range with --deny.`,
+        );
+      }
       const onProbe = metrics && (await import("./probing/metrics.ts")).registerMetrics(metrics, () => prober.rosters);
       const prober: Prober = new Prober({ transport, clock, limit: given.maxConcurrentProbes, onProbe });
-      return [endpointsController(createPolicy(given), prober)];
+      return [endpointsController(createPolicy(given), prober, services)];
     },
     generator: fromService,
   });

@@ -3,34 +3,38 @@ import { type Health, serving, together, troubles } from "./facts.ts";
 import { listedTargets, syncEndpoints } from "./objects/endpoints.ts";
 import { syncService } from "./objects/service.ts";
 import { withPort } from "./plan/address.ts";
-import type { Plan, Planner } from "./plan/plan.ts";
+import type { Plan } from "./plan/plan.ts";
 import type { Prober } from "./probing/prober.ts";
 import { ClusterEndpoint } from "./resource.ts";
 
 export type Probed = { type: "hosts.probed"; verdicts: Health };
 
-export interface Tasks {
-  readEndpoints: ReturnType<typeof ClusterEndpoint.task<Promise<Health>>>;
-  syncService: ReturnType<typeof ClusterEndpoint.task<Promise<void>>>;
-  syncEndpoints: ReturnType<typeof ClusterEndpoint.task<Promise<void>, Health>>;
-  probeHosts: ReturnType<typeof ClusterEndpoint.callback<Health>>;
+interface Judged {
+  plan: Plan;
+  health: Health;
 }
 
-export function createTasks(planOf: Planner, prober: Prober): Tasks {
+export interface Tasks {
+  readEndpoints: ReturnType<typeof ClusterEndpoint.task<Promise<Health>, Plan>>;
+  syncService: ReturnType<typeof ClusterEndpoint.task<Promise<void>, Plan>>;
+  syncEndpoints: ReturnType<typeof ClusterEndpoint.task<Promise<void>, Judged>>;
+  probeHosts: ReturnType<typeof ClusterEndpoint.callback<Judged>>;
+}
+
+export function createTasks(prober: Prober): Tasks {
   return {
-    readEndpoints: ClusterEndpoint.task(async ({ resource, kube }): Promise<Health> => {
-      const listed = await listedTargets(kube, resource.metadata.name, planOf(resource).targets);
+    readEndpoints: ClusterEndpoint.task(async ({ resource, kube }, plan: Plan): Promise<Health> => {
+      const listed = await listedTargets(kube, resource.metadata.name, plan.targets);
       return Object.fromEntries(listed.map(({ id }) => [id, { healthy: true }]));
     }),
 
-    syncService: ClusterEndpoint.task(({ resource, kube }) => syncService(kube, resource, planOf(resource))),
+    syncService: ClusterEndpoint.task(({ resource, kube }, plan: Plan) => syncService(kube, resource, plan)),
 
-    syncEndpoints: ClusterEndpoint.task(({ resource, kube }, health: Health) =>
-      syncEndpoints(kube, resource.metadata.name, serving(planOf(resource), health)),
+    syncEndpoints: ClusterEndpoint.task(({ resource, kube }, { plan, health }: Judged) =>
+      syncEndpoints(kube, resource.metadata.name, serving(plan, health)),
     ),
 
-    probeHosts: ClusterEndpoint.callback(({ resource, kube, log, sendBack }, known: Health) => {
-      const plan = planOf(resource);
+    probeHosts: ClusterEndpoint.callback(({ resource, kube, log, sendBack }, { plan, health: known }: Judged) => {
       const health = { ...known };
       const probing = prober.verdicts(resource.metadata, plan, known, log).subscribe((verdicts) => {
         sendBack<Probed>({ type: "hosts.probed", verdicts });

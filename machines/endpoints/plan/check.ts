@@ -65,10 +65,11 @@ function httpProbe(given: NonNullable<PortSpec["httpGet"]>, complain: Complain):
   const { path = "", httpHeaders = [] } = given;
   const scheme = given.scheme?.toLowerCase() || "http";
   if (scheme !== "http" && scheme !== "https") complain("httpGet.scheme", "must be HTTP or HTTPS");
-  if (JSON.stringify(given).length > LARGEST_REQUEST) complain("httpGet", "must take at most 64 KiB");
+  const isTooLarge = JSON.stringify(given).length > LARGEST_REQUEST;
+  if (isTooLarge) complain("httpGet", "must take at most 64 KiB");
 
   const headers = new Map<string, string[]>();
-  for (const [index, { name, value }] of httpHeaders.entries()) {
+  for (const [index, { name, value }] of (isTooLarge ? [] : httpHeaders).entries()) {
     const field = `httpGet.httpHeaders[${index}]`;
     if (fails(() => validateHeaderName(name))) complain(`${field}.name`, "is not a header name");
     if (fails(() => validateHeaderValue(name, value))) complain(`${field}.value`, "has a character that no header may");

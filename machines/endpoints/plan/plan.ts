@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import type { ClusterEndpoint } from "../resource.ts";
 import { canonical, withPort } from "./address.ts";
 import { bounded, type Check, type Complain, checkOf } from "./check.ts";
-import { isPublishable, type Policy } from "./policy.ts";
+import { type ClusterAddresses, isPublishable, type Policy } from "./policy.ts";
 import { admitPort, type ServicePort } from "./ports.ts";
 
 /** One host of one port. */
@@ -24,23 +24,33 @@ export interface Plan {
   /** In milliseconds. With 0, there is one pass. */
   period: number;
   faults: string[];
+  /** Changes when the hosts that the policy denies do. It is absent if it denies none. */
+  denied: string | undefined;
 }
 
-export type Planner = (resource: ClusterEndpoint) => Plan;
+export type Planner = (resource: ClusterEndpoint, cluster?: ClusterAddresses) => Plan;
 
 const LONGEST_PERIOD = 604_800;
 
 /** Guards, tasks and status all ask for the plan, so it is kept for as long as its version of the resource is. */
 export function createPlanner(policy: Policy): Planner {
-  const plans = new WeakMap<object, Plan>();
-  return ({ metadata, spec }) => {
-    const plan = plans.get(metadata) ?? planOf(spec, policy);
-    plans.set(metadata, plan);
+  const plans = new WeakMap<object, { plan: Plan; cluster: ClusterAddresses | undefined }>();
+  return ({ metadata, spec }, cluster) => {
+    const known = plans.get(metadata);
+    if (known && known.cluster === cluster) return known.plan;
+    const plan = planOf(spec, (address) => policy(address, cluster));
+    plans.set(metadata, { plan, cluster });
     return plan;
   };
 }
 
-function planOf(spec: ClusterEndpoint["spec"], policy: Policy): Plan {
+function planOf(spec: ClusterEndpoint["spec"], allows: Policy): Plan {
+  const denied = new Set<string>();
+  const policy = (address: string): boolean => {
+    const isAllowed = allows(address);
+    if (!isAllowed) denied.add(address);
+    return isAllowed;
+  };
   const faults = new Set<string>();
   const under =
     (path: string): Complain =>
@@ -70,7 +80,13 @@ function planOf(spec: ClusterEndpoint["spec"], policy: Policy): Plan {
     }
   }
   const sorted = [...targets].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, target]) => target);
-  return { ports, targets: sorted, period, faults: [...faults] };
+  return {
+    ports,
+    targets: sorted,
+    period,
+    faults: [...faults],
+    denied: denied.size > 0 ? shortHash([...denied].sort().join()) : undefined,
+  };
 }
 
 function admitHosts(

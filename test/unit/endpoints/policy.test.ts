@@ -1,12 +1,14 @@
+import { Readable } from "node:stream";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { canonical, rangeOf } from "../../../machines/endpoints/plan/address.ts";
-import { createPolicy } from "../../../machines/endpoints/plan/policy.ts";
+import { canonical, indexRanges, rangeOf } from "../../../machines/endpoints/plan/address.ts";
+import { discoverServiceRanges } from "../../../machines/endpoints/plan/cluster-ranges.ts";
+import { createPolicy, indexCluster } from "../../../machines/endpoints/plan/policy.ts";
 
 const allowed = (flags: Parameters<typeof createPolicy>[0], addresses: string[]) =>
   addresses.filter((address) => createPolicy(flags)(address));
 
-test("by default, only loopback, link-local, unspecified, multicast and broadcast addresses are denied", () => {
+test("by default, loopback, link-local, unspecified, multicast and broadcast addresses are denied", () => {
   const denied = "127.0.0.1 127.255.0.9 ::1 169.254.7.7 fe80::1 febf::1 0.0.0.0 :: 239.1.1.1 ff02::1 255.255.255.255";
   const others = ["10.0.0.1", "192.0.2.1", "128.0.0.0", "169.255.0.1", "2001:db8::1", "fd00::1"];
   expect(allowed({}, [...denied.split(" "), ...others])).toEqual(others);
@@ -51,4 +53,66 @@ test("what is not a range is refused", () => {
   for (const text of ["10.0.0.0/33", "::/129", "10.0.0.0/", "10/8", "example.com", "10.0.0.0/8,10.1.0.0/16"]) {
     expect(() => createPolicy({ deny: [text] })).toThrow(`"${text}" is not an address range`);
   }
+});
+
+test("metadata services that are not link-local are denied until they are named", () => {
+  const services = ["100.100.100.200", "168.63.129.16", "192.0.0.192", "fd00:ec2::254", "fd20:ce::254"];
+  expect(allowed({}, services)).toEqual([]);
+  expect(allowed({ allow: ["0.0.0.0/0", "fd00::/8", "168.63.129.16"] }, services)).toEqual(["168.63.129.16"]);
+});
+
+test("the cluster's own ranges are denied until a range names them", () => {
+  const cluster = indexCluster({
+    pods: ["10.244.1.0/24", "fd00:10:244:1::/64"],
+    services: ["10.96.0.0/12", "fd00:10:96::/112"],
+  });
+  const [pod, pod6, service, service6, outside] = [
+    "10.244.1.7",
+    "fd00:10:244:1::7",
+    "10.100.0.1",
+    "fd00:10:96::a",
+    "10.20.0.1",
+  ];
+  const judged = (flags: object) =>
+    [pod, pod6, service, service6, outside].filter((one) => createPolicy(flags)(one, cluster));
+  expect(judged({})).toEqual([outside]);
+  expect(judged({ allow: ["10.0.0.0/8", "fd00::/8"] })).toEqual([outside]);
+  expect(judged({ allow: ["10.244.0.0/16", "fd00:10:244::/56"] })).toEqual([pod, pod6]);
+  expect(judged({ allow: ["10.96.0.0/12", service6] })).toEqual([service, service6]);
+  expect(judged({ allow: ["10.244.0.0/16"], deny: [pod] })).toEqual([]);
+});
+
+test("the index of many ranges agrees with Node's own test of one", () => {
+  const addresses = fc
+    .oneof(fc.ipV4(), fc.ipV6())
+    .map(canonical)
+    .filter((address) => address !== undefined);
+  fc.assert(
+    fc.property(addresses, addresses, fc.nat(128), (start, other, length) => {
+      const bits = start.includes(":") ? length : length % 33;
+      for (const address of [start, other]) {
+        const expected = rangeOf(`${start}/${bits}`)!.has(address) ? bits : undefined;
+        expect(indexRanges([`${start}/${bits}`, "no range"])(address)).toBe(expected);
+      }
+    }),
+    { seed: 1, numRuns: 1000 },
+  );
+});
+
+test("a server with no ServiceCIDRs tells its range when it refuses a dry run, and one that fails is not guessed at", async () => {
+  const serverOf = (answer: (path: string, body?: string) => [number, string]): any => ({
+    namespace: "operators",
+    async send({ path, body }: any) {
+      const [status, text] = answer(path, body);
+      return { status, body: Readable.from([text]) };
+    },
+  });
+  // The words of Kubernetes 1.30.
+  const refusal = "the provided IP (192.0.2.1) is not in the valid range. The range of valid IPs is 10.96.0.0/16";
+  const old = serverOf((path, body) => {
+    if (path !== "/api/v1/namespaces/operators/services?dryRun=All") return [404, ""];
+    return [422, JSON.stringify({ message: body?.includes("IPv4") ? refusal : "not configured on this cluster" })];
+  });
+  expect(await discoverServiceRanges(old)).toEqual({ fixed: ["10.96.0.0/16"] });
+  await expect(discoverServiceRanges(serverOf(() => [503, ""]))).rejects.toThrow("Service ranges are not known");
 });

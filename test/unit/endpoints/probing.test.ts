@@ -221,7 +221,7 @@ test("a verdict that comes during a write is published after it, and a failed wr
   await create([A, B], { failureThreshold: 1 }, 10);
   await cluster.advance(10_000);
   const [from, published] = [script.times().length, [] as number[]];
-  cluster.replace(ClusterEndpoint, "syncEndpoints", async ({ sleep }, health: any) => {
+  cluster.replace(ClusterEndpoint, "syncEndpoints", async ({ sleep }, { health }: any) => {
     await sleep(10_000);
     published.push(Object.values(health).filter(({ healthy }: any) => healthy).length);
     if (published.length === 2) throw new Error("Conflict");
