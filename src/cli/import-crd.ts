@@ -1,14 +1,12 @@
 import { existsSync } from "node:fs";
-import { join } from "node:path";
 import { Client } from "../kube/client.ts";
 import { connect } from "../kube/connect.ts";
 import { realEnvironment } from "../kube/time.ts";
-import { manifestsIn } from "../operands/manifests/documents.ts";
-import { readFiles } from "../operands/manifests/files.ts";
 import { CRD } from "../resource/crd.ts";
 import { groupOf } from "../resource/object.ts";
 import { type Imported, importedFrom } from "./import/crd.ts";
 import { moduleOf } from "./import/module.ts";
+import { readCrds } from "./import/read-crds.ts";
 import { MANIFEST } from "./install.ts";
 import { type ConnectionFlags, kindOf } from "./target.ts";
 
@@ -20,11 +18,7 @@ export async function importCrd(source: string, flags: Flags): Promise<void> {
 }
 
 function fromFiles(path: string, { apiVersion }: Flags): Imported[] {
-  const { root, contents } = readFiles(path);
-  const crds = [...contents]
-    .filter(([file]) => root !== path || MANIFEST.test(file))
-    .flatMap(([file, content]) => manifestsIn(content, join(root, file)))
-    .filter(({ object }) => object.kind === CRD.kind);
+  const crds = readCrds(path);
   if (crds.length === 0) throw new Error(`${path} holds no ${CRD.kind}.`);
   return crds.map(({ object, origin }) => importedFrom(object, origin, apiVersion));
 }

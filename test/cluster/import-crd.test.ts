@@ -2,6 +2,7 @@ import { writeFileSync } from "node:fs";
 import { Namespace } from "kubactor";
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
+import { folderWith } from "../fixtures/operands/folder.ts";
 import { runCli, startCli } from "../support/cli.ts";
 import { compile, projectWith } from "../support/compile.ts";
 import { createWorld, unique } from "../support/world.ts";
@@ -108,6 +109,25 @@ test("a file as people save it gives the same module", async () => {
   ]);
   expect(plain.stdout).toContain('("example.org/v1", "Record", { plural: "records", scope: "Namespaced" })');
   expect(saved).toEqual(plain);
+});
+
+test("a kubebuilder project's folder gives the module of its CRDs, whatever lies beside them", async () => {
+  const { apiVersion, kind, metadata } = crdOf("example.org");
+  const folder = folderWith({
+    "bases/records.yaml": clean,
+    "kustomization.yaml": "resources:\n- bases/records.yaml\n",
+    "kustomizeconfig.yaml": "namespace:\n- kind: CustomResourceDefinition\n  path: spec/conversion\n",
+    "patches/webhook.yaml": stringify({ apiVersion, kind, metadata, spec: { conversion: { strategy: "Webhook" } } }),
+    "patches/injection.yaml": stringify({ apiVersion, kind, metadata }),
+    "patches/json.yaml": "# For the CustomResourceDefinition\n- { op: remove, path: /status }\n",
+    "templates/service.yaml": "metadata: {{ .Values.name }}\n",
+  });
+  expect(await runCli(["import-crd", folder])).toEqual(await imported(clean));
+  writeFileSync(`${folder}/bases/broken.yaml`, `${clean}\tx: y`);
+  expect(await runCli(["import-crd", folder])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("broken.yaml:"),
+  });
 });
 
 test("namesakes, another version and a CRD of v1beta1 compile", async () => {
