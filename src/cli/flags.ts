@@ -38,11 +38,22 @@ export function duration(flags: string, description: string, byDefault: string):
   return new Option(flags, description).argParser(parse).default(parse(byDefault), byDefault);
 }
 
+/** Takes what Go takes. */
+export function parseBoolean(text: string): boolean {
+  if (/^(1|t|true)$/i.test(text)) return true;
+  return /^(0|f|false)$/i.test(text) ? false : refuse("Give true or false.");
+}
+
+/** In a Pod the kubelet and Prometheus come from outside, and elsewhere nothing should. Kubernetes sets this variable in every Pod. */
+function defaultHost(): string {
+  return process.env.KUBERNETES_SERVICE_HOST ? "0.0.0.0" : "127.0.0.1";
+}
+
 /** `0` is for no server, as in controller-runtime. */
 export function parseAddress(text: string): Address | false {
   if (text === "0") return false;
   const [, host, number] = /^\[?(.*?)\]?:(\d+)$/.exec(text) ?? refuse("Give an address such as :8080 or 0.0.0.0:8080.");
-  return { host: host || "127.0.0.1", port: parsePort(number ?? "") };
+  return { host: host || defaultHost(), port: parsePort(number ?? "") };
 }
 
 export function parseNamespace(text: string): string {

@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { z } from "zod";
+import { parseBoolean } from "./flags.ts";
 
 type Field = z.core.JSONSchema.JSONSchema;
 
@@ -59,7 +60,5 @@ function valueOf(text: string, field: Field | undefined): unknown {
     if (text.trim() === "" || Number.isNaN(Number(text))) throw new InvalidArgumentError("Give a number.");
     return Number(text);
   }
-  if (field?.type !== "boolean") return text;
-  if (text !== "true" && text !== "false") throw new InvalidArgumentError("Give true or false.");
-  return text === "true";
+  return field?.type === "boolean" ? parseBoolean(text) : text;
 }

@@ -1,14 +1,19 @@
 import { once } from "node:events";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
+import { createServer, type IncomingHttpHeaders } from "node:http";
+import type { AddressInfo, Server } from "node:net";
 import type { Logger } from "pino";
 import { messageOf } from "../resource/errors.ts";
 import type { Election } from "../runtime/election/election.ts";
 import { createMetrics, type Metrics } from "../runtime/metrics.ts";
 import type { Runtime } from "../runtime/runtime.ts";
-import type { Address } from "./flags.ts";
+import { type Address, parseAddress } from "./flags.ts";
+import type { Authorize } from "./secure-metrics.ts";
+import type { ConnectionFlags } from "./target.ts";
 
-export interface PortFlags {
+export interface PortFlags extends Pick<ConnectionFlags, "kubeconfig" | "context"> {
+  metricsSecure?: boolean;
+  metricsRequireRbac?: boolean;
+  enableHttp2?: boolean;
   metricsBindAddress?: Address | false;
   healthProbeBindAddress?: Address | false;
 }
@@ -21,6 +26,23 @@ export interface Served {
 
 type Answer = [status: number, text: string, type?: string];
 type Routes = Record<string, () => Answer | Promise<Answer>>;
+type Listener = (
+  request: { url?: string | undefined; headers: IncomingHttpHeaders },
+  response: { writeHead(status: number, headers: Record<string, string>): { end(text: string): unknown } },
+) => void;
+
+/** How a port is served, where that is not plain HTTP for anyone. */
+interface Protection {
+  createServer?: (listener: Listener) => Server;
+  authorize?: Authorize | undefined;
+}
+
+/** Where controller-runtime serves secure metrics unless it is told otherwise. */
+const SECURE_ADDRESS = ":8443";
+const REFUSALS = {
+  401: "Unauthorized. Send a bearer token of the cluster.\n",
+  403: "Forbidden. Ask for the right to get the URL /metrics.\n",
+};
 
 /** Starts the servers that the flags ask for. Returns the metrics, if those are served. */
 export async function openPorts(
@@ -29,12 +51,34 @@ export async function openPorts(
   log: Logger,
   signal: AbortSignal,
 ): Promise<Metrics | undefined> {
-  const { healthProbeBindAddress: health, metricsBindAddress: scraped } = flags;
+  const { healthProbeBindAddress: health, metricsSecure } = flags;
+  const scraped = flags.metricsBindAddress ?? (metricsSecure && parseAddress(SECURE_ADDRESS));
+  const protection = scraped ? await protectMetrics(flags, signal) : {};
   const metrics = scraped ? await createMetrics() : undefined;
   const { probes, scrapes } = routesOf(own, metrics);
   if (health) await serve("--health-probe-bind-address", health, probes, log, signal);
-  if (scraped) await serve("--metrics-bind-address", scraped, scrapes, log, signal);
+  if (scraped) await serve("--metrics-bind-address", scraped, scrapes, log, signal, protection);
   return metrics;
+}
+
+async function protectMetrics(flags: PortFlags, signal: AbortSignal): Promise<Protection> {
+  if (flags.metricsRequireRbac && !flags.metricsSecure) {
+    throw new Error("--metrics-require-rbac would have tokens sent in the clear. Add --metrics-secure.");
+  }
+  if (!flags.metricsSecure) return {};
+  const { createAuthorizer, createSelfSignedIdentity } = await import("./secure-metrics.ts");
+  const [identity, http2, https] = await Promise.all([
+    createSelfSignedIdentity(),
+    import("node:http2"),
+    import("node:https"),
+  ]);
+  return {
+    createServer: (listener) =>
+      flags.enableHttp2
+        ? http2.createSecureServer({ ...identity, allowHTTP1: true }, listener)
+        : https.createServer(identity, listener),
+    authorize: flags.metricsRequireRbac ? await createAuthorizer(flags, signal) : undefined,
+  };
 }
 
 export function routesOf(own: Served, metrics: Metrics | undefined): { probes: Routes; scrapes: Routes } {
@@ -55,17 +99,30 @@ export function routesOf(own: Served, metrics: Metrics | undefined): { probes: R
 }
 
 /** Serves text on the address that `flag` gave, until the signal is aborted. */
-async function serve(flag: string, address: Address, routes: Routes, log: Logger, signal: AbortSignal): Promise<void> {
+async function serve(
+  flag: string,
+  address: Address,
+  routes: Routes,
+  log: Logger,
+  signal: AbortSignal,
+  protection: Protection = {},
+): Promise<void> {
   const table = new Map(Object.entries(routes));
-  const answerTo = async (url: string = ""): Promise<Answer> =>
-    table.get(url.split("?")[0] ?? "")?.() ?? [404, "Not found.\n"];
-  const server = createServer((request, response) => {
-    void answerTo(request.url)
+  const answerTo = async (url: string = "", authorization?: string): Promise<Answer> => {
+    const [path = ""] = url.split("?");
+    const route = table.get(path);
+    if (!route) return [404, "Not found.\n"];
+    const refusal = await protection.authorize?.(authorization, path);
+    return refusal ? [refusal, REFUSALS[refusal]] : route();
+  };
+  const listener: Listener = (request, response) => {
+    void answerTo(request.url, request.headers.authorization)
       .catch((error: unknown): Answer => [500, messageOf(error)])
       .then(([status, text, type = "text/plain; charset=utf-8"]) =>
         response.writeHead(status, { "content-type": type }).end(text),
       );
-  });
+  };
+  const server = protection.createServer?.(listener) ?? createServer(listener);
   // With no host, Node listens on IPv6 too, as a Go program does for this one.
   const host = address.host === "0.0.0.0" ? undefined : address.host;
   try {
