@@ -1,5 +1,6 @@
 import { Command, Option } from "commander";
 import { BUILT_IN } from "./built-in.ts";
+import { addElectionFlags, addServingFlags } from "./controller-runtime-flags.ts";
 import {
   duration,
   parseAddress,
@@ -138,8 +139,8 @@ function connecting(command: Command, namespace?: string): Command {
 }
 
 function running(command: Command): Command {
-  const where = "on [host]:port; the host is 127.0.0.1 unless given";
-  return command
+  const where = "on [host]:port; the host is 127.0.0.1, or in a Pod all interfaces, unless given";
+  return addServingFlags(command)
     .addOption(new Option("--log-level <level>").choices(["debug", "info", "warn", "error"]).default("info"))
     .addOption(duration("--graceful-shutdown-timeout <duration>", "how long running tasks may take to finish", "20s"))
     .option("--metrics-bind-address <address>", `serve /metrics ${where}`, parseAddress)
@@ -147,7 +148,7 @@ function running(command: Command): Command {
 }
 
 function dividing(command: Command): Command {
-  return command
+  return addElectionFlags(command)
     .addOption(
       new Option("-n, --namespace <names>", "serve only these namespaces, with commas between")
         .env("WATCH_NAMESPACE")
