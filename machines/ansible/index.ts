@@ -2,7 +2,7 @@ import { dirname, resolve } from "node:path";
 import { defineOperator, type Operator } from "kubactor";
 import { controllerFor } from "./controller.ts";
 import { options } from "./options.ts";
-import { WATCHES_FILE, watchesFileOf } from "./project.ts";
+import { foldersBeside, WATCHES_FILE, watchesFileOf } from "./project.ts";
 import { startProxy } from "./proxy/server.ts";
 import { environmentFor, requireAnsible, withFlags } from "./run/environment.ts";
 import type { EventHandler } from "./run/job-event.ts";
@@ -16,10 +16,11 @@ export type { EventHandler, JobEvent } from "./run/job-event.ts";
 export function ansibleOperator({ handlers = [] }: { handlers?: readonly EventHandler[] } = {}): Operator {
   return defineOperator({
     options,
-    async controllers({ options: given, connection, signal, metrics, offline = false }) {
-      const file = watchesFileOf(given, offline);
+    async controllers({ options: given, connection, signal, metrics, log, offline = false, verifying = false }) {
+      const file = watchesFileOf(given, offline && !verifying);
       const places = { projects: [process.cwd(), dirname(resolve(file))], env: withFlags(process.env, given) };
-      const entries = (await readWatches(file, places)).map((watch) => settingsOf(watch, given, places.env));
+      const warn = verifying ? undefined : (message: string): void => log.warn(message);
+      const entries = (await readWatches(file, places, warn)).map((watch) => settingsOf(watch, given, places.env));
       if (offline) {
         return entries.map((entry) => controllerFor(entry, () => Promise.reject(new Error("There is no cluster."))));
       }
@@ -41,6 +42,7 @@ export function ansibleOperator({ handlers = [] }: { handlers?: readonly EventHa
     },
     // The bundled example must not stand in for a project that is to be deployed.
     deployed: () => ({ watchesFile: WATCHES_FILE }),
+    crdPaths: ({ options: given }) => [foldersBeside(watchesFileOf(given, false)).crds],
     dev: async (context) => (await import("./dev.ts")).dev(context),
   });
 }

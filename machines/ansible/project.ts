@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { dirname, join } from "node:path";
 import type { Options } from "./options.ts";
 import { packagePath } from "./package-path.ts";
 
@@ -10,4 +11,10 @@ export function watchesFileOf({ watchesFile }: Options, orExample: boolean): str
     watchesFile ??
     (orExample && !existsSync(WATCHES_FILE) ? packagePath("examples/greeter/watches.yaml") : WATCHES_FILE)
   );
+}
+
+/** Where operator-sdk keeps a project's CRDs and samples. */
+export function foldersBeside(watchesFile: string): { crds: string; samples: string } {
+  const config = join(dirname(watchesFile), "config");
+  return { crds: join(config, "crd/bases"), samples: join(config, "samples") };
 }

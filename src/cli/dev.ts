@@ -5,9 +5,7 @@ import { concatMap, debounceTime, Subject } from "rxjs";
 import type { Serving } from "../../visualizations/server/serve.ts";
 import { Client } from "../kube/client.ts";
 import { connect } from "../kube/connect.ts";
-import { installCrd } from "../kube/install.ts";
 import { realEnvironment } from "../kube/time.ts";
-import type { Crd } from "../resource/crd.ts";
 import { messageOf } from "../resource/errors.ts";
 import type { Manifest } from "../resource/policy.ts";
 import type { DevSetUp } from "../runtime/operator.ts";
@@ -15,7 +13,8 @@ import { type ControlPlane, startControlPlane } from "../testing/control-plane.t
 import { pathOf, provideProgram } from "../testing/program.ts";
 import { Worker } from "./dev-process.ts";
 import { visualize } from "./dev-visualizer.ts";
-import { applyAll, exampleFolderOf, MANIFEST, manifestFilesIn, manifestsFrom, readManifestFile } from "./install.ts";
+import { applyExampleFile, applyExamples, installCrds } from "./examples.ts";
+import { exampleFolderOf, MANIFEST, manifestFilesIn } from "./install.ts";
 import type { Loaded } from "./load.ts";
 import { readFlags } from "./operator-flags.ts";
 import { interruption, print, quoted, whenAborted } from "./terminal.ts";
@@ -47,11 +46,12 @@ export async function dev(
       const options = operator.dev && operator.options ? readFlags(operator.options, flags) : {};
       setUps.push((await operator.dev?.({ options, connection, provide })) ?? {});
     }
-    const made = manifestsFrom(setUps.flatMap(({ examples = [] }) => examples));
+    const made = setUps.flatMap(({ examples = [] }) => examples);
     const client = new Client(connection, realEnvironment());
-    for (const crd of manifestsFrom(setUps.flatMap(({ crds = [] }) => crds))) {
-      await installCrd(client, crd as unknown as Crd);
-    }
+    await installCrds(
+      client,
+      setUps.flatMap(({ crds = [] }) => crds),
+    );
     const serving = serve(modules, made, { plane, client, worker, url: visualizer.url }, signal);
     const died = plane.exited.then((error) => Promise.reject(error));
     await Promise.race([serving, died, whenAborted(signal)]);
@@ -65,23 +65,14 @@ export async function dev(
 
 async function serve(
   modules: readonly Loaded[],
-  made: readonly Manifest[],
+  made: readonly (Manifest | string)[],
   { plane, client, worker, url }: { plane: ControlPlane; client: Client; worker: Worker; url: string },
   signal: AbortSignal,
 ): Promise<void> {
   const examples = modules.map(exampleFolderOf);
-  const applyExample = async (file: string): Promise<void> => {
-    try {
-      const names = await applyAll(client, readManifestFile(file), file);
-      print(`Applied ${names.join(", ") || "nothing"} from ${basename(file)}.`);
-    } catch (error) {
-      print(messageOf(error));
-    }
-  };
-
   if (!(await worker.restart())) throw new Error("The controllers did not start.");
-  if (made.length > 0) print(`Applied ${(await applyAll(client, made, "the operator's examples")).join(", ")}.`);
-  for (const file of examples.flatMap(manifestFilesIn)) await applyExample(file);
+  await applyExamples(client, made);
+  for (const file of examples.flatMap(manifestFilesIn)) await applyExampleFile(client, file);
 
   const edits = new Subject<void>();
   edits
@@ -100,7 +91,9 @@ async function serve(
   const watcher = watch(folders, { ignored, ignoreInitial: true, depth: 4, awaitWriteFinish })
     .on("all", (event, path) => {
       if (SOURCE.test(path)) edits.next();
-      else if (MANIFEST.test(path) && examples.includes(dirname(path)) && event !== "unlink") void applyExample(path);
+      else if (MANIFEST.test(path) && examples.includes(dirname(path)) && event !== "unlink") {
+        void applyExampleFile(client, path);
+      }
     })
     .on("error", (error) => print(`Cannot watch for edits: ${messageOf(error)}`));
   if (folders.length > 0) await once(watcher, "ready");

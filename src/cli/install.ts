@@ -1,9 +1,10 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Client } from "../kube/client.ts";
-import { explain } from "../kube/errors.ts";
+import { explain, hasStatus } from "../kube/errors.ts";
 import { applyManifest } from "../kube/install.ts";
 import { manifestsIn } from "../operands/manifests/documents.ts";
+import { isRecord } from "../resource/object.ts";
 import type { Manifest } from "../resource/policy.ts";
 
 export const MANIFEST: RegExp = /(?<!\bkustomization)\.(ya?ml|json)$/;
@@ -22,20 +23,33 @@ export function readManifestFile(file: string): Manifest[] {
   return manifestsIn(readFileSync(file), file).map(({ object }) => object);
 }
 
-/** Each source is an object, or a folder of them. */
-export function manifestsFrom(sources: readonly (Manifest | string)[]): Manifest[] {
-  return sources.flatMap((source) =>
-    typeof source === "string" ? manifestFilesIn(source).flatMap(readManifestFile) : source,
-  );
+/** The objects in the files of these folders. */
+export function manifestsFrom(folders: readonly string[]): Manifest[] {
+  return folders.flatMap(manifestFilesIn).flatMap(readManifestFile);
 }
 
 /** Returns the objects as `kind/name`. */
 export async function applyAll(client: Client, manifests: readonly Manifest[], source: string): Promise<string[]> {
   for (const manifest of manifests) {
     const { apiVersion, kind, metadata } = manifest;
-    await applyManifest(client, { apiVersion, kind }, manifest).catch((error: unknown) => {
-      throw new Error(`Cannot apply ${kind} ${metadata.name} from ${source}: ${explain(error)}`);
-    });
+    const apply = (body: Manifest): Promise<unknown> => applyManifest(client, { apiVersion, kind }, body);
+    // A field with nothing after its colon is null. kubectl's create has the server drop it, but an apply is refused.
+    await apply(manifest)
+      .catch((error: unknown) => {
+        if (!hasStatus(error, 400, 422, 500)) throw error;
+        return apply(withoutNulls(manifest) as Manifest);
+      })
+      .catch((error: unknown) => {
+        throw new Error(`Cannot apply ${kind} ${metadata.name} from ${source}: ${explain(error)}`);
+      });
   }
   return manifests.map(({ kind, metadata }) => `${kind.toLowerCase()}/${metadata.name}`);
+}
+
+function withoutNulls(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withoutNulls);
+  if (!isRecord(value)) return value;
+  return Object.fromEntries(
+    Object.entries(value).flatMap(([key, inner]) => (inner === null ? [] : [[key, withoutNulls(inner)]])),
+  );
 }

@@ -1,5 +1,7 @@
+import { existsSync } from "node:fs";
 import { type Compiled, compiledOf } from "../core/controller.ts";
-import type { LabelSelector } from "../resource/object.ts";
+import { asKnownKind, kindsDefinedBy, locate } from "../operands/manifests/kinds.ts";
+import type { Kind, LabelSelector } from "../resource/object.ts";
 import { selectorText } from "../resource/selector.ts";
 import { electionRights, rightsOf, senderRights } from "../runtime/rights.ts";
 import { roleProtectionRights } from "../runtime/role-protection.ts";
@@ -7,9 +9,10 @@ import { crdsOf, policiesFor, printYaml } from "./crds.ts";
 import { grant, lacksRightToGrant, lend, nameOf, nameOfExtraBinding, pluralFor, roleOf } from "./deploy/rbac.ts";
 import { workloadOf } from "./deploy/workload.ts";
 import { LONGEST_NAME } from "./flags.ts";
+import { readCrds } from "./import/read-crds.ts";
 import type { Loaded } from "./load.ts";
 import { controllersOffline } from "./offline.ts";
-import { writeFlags } from "./operator-flags.ts";
+import { readFlags, writeFlags } from "./operator-flags.ts";
 
 interface Flags {
   image: string;
@@ -27,14 +30,19 @@ export async function manifests(modules: readonly Loaded[], given: Flags): Promi
   if (!/^\S+$/.test(image)) throw new Error("--image must name an image, such as registry.example.com/operator:1.0.");
   const flags: Flags = Object.assign({}, ...modules.map(({ operator }) => operator.deployed?.({ image })), given);
   const controllers = await controllersOffline(modules, flags);
-  const compiled = controllers.map(compiledOf);
+  const defined = modules.flatMap((module) => kindsDefinedFor(module, flags));
+  const located = <T extends { resource: Kind }>(user: T): T => ({
+    ...user,
+    resource: locate(user.resource, [...defined, asKnownKind(user.resource)]),
+  });
+  const compiled = controllers.map(compiledOf).map(located);
   const account = { name: given.name ?? defaultName(modules[0], compiled[0]), namespace };
   const served = given.watchNamespace?.length ? given.watchNamespace : undefined;
   const cleansUp = compiled.some(({ chart }) => chart.handlesDeletion);
   const protectedRoles =
     served && cleansUp ? [nameOf(account), ...(bindRole ? [nameOfExtraBinding(account, bindRole)] : [])] : [];
   const rights = [
-    ...compiled.flatMap(rightsOf),
+    ...compiled.flatMap(rightsOf).map(located),
     ...electionRights(namespace),
     ...(served && cleansUp ? roleProtectionRights(protectedRoles, served) : []),
   ];
@@ -69,6 +77,12 @@ export async function manifests(modules: readonly Loaded[], given: Flags): Promi
   const labels = { "app.kubernetes.io/name": account.name, "app.kubernetes.io/managed-by": "kubactor" };
   const labelled = made.map((manifest) => ({ ...manifest, metadata: { ...manifest.metadata, labels } }));
   printYaml([...crdsOf(controllers), ...policiesFor(modules, controllers), ...labelled]);
+}
+
+function kindsDefinedFor({ operator }: Loaded, flags: Flags): Kind[] {
+  const options = operator.options ? readFlags(operator.options, flags) : {};
+  const paths = operator.crdPaths?.({ options }).filter((path) => existsSync(path)) ?? [];
+  return paths.flatMap(readCrds).flatMap(({ object }) => kindsDefinedBy(object));
 }
 
 function defaultName(module: Loaded | undefined, controller: Compiled | undefined): string {

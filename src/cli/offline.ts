@@ -15,10 +15,14 @@ const NO_CLUSTER: Connection = {
 };
 
 /** The controllers of these modules, to be read and never run. */
-export async function controllersOffline(modules: readonly Loaded[], flags: object): Promise<Controller[]> {
+export async function controllersOffline(
+  modules: readonly Loaded[],
+  flags: object,
+  verifying: boolean = false,
+): Promise<Controller[]> {
   const ended = new AbortController();
   const context = { connection: NO_CLUSTER, log: await createLogger("warn"), signal: ended.signal, metrics: undefined };
-  return controllersOf(modules, flags, { ...context, offline: true }).finally(() => ended.abort());
+  return controllersOf(modules, flags, { ...context, offline: true, verifying }).finally(() => ended.abort());
 }
 
 export async function compiledOffline(modules: readonly Loaded[], flags: object): Promise<Compiled[]> {

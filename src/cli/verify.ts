@@ -6,7 +6,7 @@ import { controllersOffline } from "./offline.ts";
 import { print } from "./terminal.ts";
 
 export async function verify(modules: readonly Loaded[], flags: object): Promise<void> {
-  const controllers = await controllersOffline(modules, flags);
+  const controllers = await controllersOffline(modules, flags, true);
   if (controllers.length === 0) throw new Error("These modules give no controller, so there is no chart to check.");
 
   let total = 0;

@@ -17,6 +17,8 @@ export interface OperatorContext<TOptions> {
   metrics: Registry | undefined;
   /** Set if the controllers will only be read, as by `crds` and `verify`, so that nothing need be started or installed. */
   offline?: boolean;
+  /** Set under `verify`, which should fail on whatever `run` would only warn of. */
+  verifying?: boolean;
 }
 
 export interface DevContext<TOptions = unknown> {
@@ -48,6 +50,8 @@ export interface OperatorDefinition<TOptions extends z.ZodObject = z.ZodObject> 
   admission?: readonly AdmissionRules[];
   /** The options that `kubactor manifests` deploys it with, unless its flags say otherwise. */
   deployed?(this: void, deployment: { image: string }): Partial<z.input<TOptions>>;
+  /** The files or folders with the CRDs of kinds that others define. `kubactor manifests` takes plurals and scopes from them. */
+  crdPaths?(this: void, context: { options: z.output<TOptions> }): readonly string[];
   /** Starts what the examples need under `kubactor dev`. It is called once, and outlasts reloads. */
   dev?(this: void, context: DevContext<z.output<TOptions>>): DevSetUp | Promise<DevSetUp>;
   /** What `kubactor generate` runs. */

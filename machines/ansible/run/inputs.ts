@@ -3,6 +3,8 @@ import { basename, delimiter, dirname, join } from "node:path";
 import { stringifyJson } from "kubactor";
 import { packagePath } from "../package-path.ts";
 import type { Content } from "../watches/schema.ts";
+import { provideHome } from "./home.ts";
+import { buildInventory } from "./inventory.ts";
 
 export interface Inputs {
   content: Content;
@@ -26,18 +28,14 @@ export interface Command {
 export async function prepare(data: string, inputs: Inputs): Promise<Command> {
   const { content, env, verbosity, artifacts } = inputs;
   const temporary = join(data, "tmp");
-  const localhost = {
-    ansible_connection: "local",
-    ansible_python_interpreter: env.VIRTUAL_ENV ? join(env.VIRTUAL_ENV, "bin/python3") : "{{ansible_playbook_python}}",
-    // A module's arguments are written there, and stay if it is killed.
-    ansible_remote_tmp: temporary,
-  };
+  // ansible-runner passes on a folder named `inventory` in place of ANSIBLE_INVENTORY.
+  const inventory = env.ANSIBLE_INVENTORY ? "defaults/hosts.json" : "inventory/hosts.json";
   const files = {
     "env/extravars": stringifyJson(inputs.vars),
     // Set here because a launcher such as pyenv's puts its own folder first on the runner's PATH.
     "env/envvars": JSON.stringify({ PATH: [packagePath("support/bin"), env.PATH].join(delimiter) }),
     "env/cmdline": inputs.arguments?.replace(/^'(.*)'$/s, "$1"),
-    "inventory/hosts.json": env.ANSIBLE_INVENTORY ? undefined : JSON.stringify({ all: { hosts: { localhost } } }),
+    [inventory]: JSON.stringify(buildInventory(env)),
     kubeconfig: JSON.stringify(inputs.kubeconfig),
   };
   await mkdir(temporary, { recursive: true, mode: 0o700 });
@@ -57,6 +55,12 @@ export async function prepare(data: string, inputs: Inputs): Promise<Command> {
   if (verbosity > 0) args.push(`-${"v".repeat(Math.min(verbosity, 7))}`);
   if (artifacts) args.push(`--artifact-dir=${artifacts.folder}`, `--rotate-artifacts=${artifacts.keep}`);
   const kubeconfig = join(data, "kubeconfig");
-  const folders = { TMPDIR: temporary, ANSIBLE_LOCAL_TEMP: temporary, KUBECACHEDIR: temporary };
+  const folders = {
+    HOME: await provideHome(env, join(data, "home")),
+    TMPDIR: temporary,
+    ANSIBLE_LOCAL_TEMP: temporary,
+    KUBECACHEDIR: temporary,
+    ANSIBLE_INVENTORY: env.ANSIBLE_INVENTORY && `${join(data, inventory)},${env.ANSIBLE_INVENTORY}`,
+  };
   return { args, env: { ...env, ...folders, KUBECONFIG: kubeconfig, K8S_AUTH_KUBECONFIG: kubeconfig } };
 }

@@ -22,15 +22,20 @@ export function pathsIn(list: string = ""): string[] {
     .map((path) => resolve(path.replace(/^~(?=\/|$)/, homedir)));
 }
 
-export function findPlaybook(name: string, { projects }: Places): Search {
-  return search(
-    projects.map((project) => resolve(project, name)),
-    "isFile",
-  );
+/** Where images keep a project: operator-sdk's, and the one that kubactor's Dockerfile builds. */
+const IMAGE_FOLDER = /^\/(opt\/ansible|app)\//;
+
+/** A path that is written for the project's image also stands for the same path in its checkout. */
+function candidatesFor(name: string, { projects }: Places): string[] {
+  return [name, name.replace(IMAGE_FOLDER, "./")].flatMap((path) => projects.map((project) => resolve(project, path)));
+}
+
+export function findPlaybook(name: string, places: Places): Search {
+  return search(candidatesFor(name, places), "isFile");
 }
 
 export function findRole(name: string, { projects, env }: Places): Search {
-  if (isAbsolute(name)) return search([resolve(name)], "isDirectory");
+  if (isAbsolute(name)) return search(candidatesFor(name, { projects, env }), "isDirectory");
   const [, namespace, collection = "", role = ""] = /^([^./]+)\.([^./]+)\.([^./]+)$/.exec(name) ?? [];
   const collections = pathsIn(
     env.ANSIBLE_COLLECTIONS_PATH || `/usr/share/ansible/collections${delimiter}~/.ansible/collections`,

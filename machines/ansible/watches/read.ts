@@ -16,8 +16,11 @@ const TYPES: Record<string, string> = {
   array: "a list",
 };
 
-/** Throws one error that names the line, the entry and the cause of each fault. */
-export async function readWatches(file: string, places: Places): Promise<Watch[]> {
+/**
+ * Throws one error that names the line, the entry and the cause of each fault.
+ * With `warn`, an unknown field is reported there and is no fault, as upstream ignores it.
+ */
+export async function readWatches(file: string, places: Places, warn?: (message: string) => void): Promise<Watch[]> {
   const lineCounter = new LineCounter();
   const text = expand(await textOf(file), places.env);
   const documents = parseAllDocuments(text, {
@@ -27,9 +30,10 @@ export async function readWatches(file: string, places: Places): Promise<Watch[]
     prettyErrors: false,
   });
   const at = (offset: number): string => `${file}, line ${lineCounter.linePos(offset).line}`;
-  const schema = watchIn(places);
+  const [strict, lenient] = [watchIn(places, "refuse"), watchIn(places, "ignore")];
   const watches: Watch[] = [];
   const faults: string[] = [];
+  const warnings: string[] = [];
   const entryOfKind = new Map<string, number>();
   let number = 0;
 
@@ -37,15 +41,18 @@ export async function readWatches(file: string, places: Places): Promise<Watch[]
     for (const [index, entry] of entriesOf(document, at).entries()) {
       const kind = isRecord(entry) && typeof entry.kind === "string" ? ` (${entry.kind})` : "";
       const label = `entry ${++number}${kind}`;
-      const fault = (path: PropertyKey[], message: string): void => {
+      const fault = (path: PropertyKey[], message: string, list: string[] = faults): void => {
         const field = path.length > 0 ? `: ${path.join(".")}` : "";
-        faults.push(`${at(offsetOf(document.contents, [index, ...path]))}: ${label}${field} ${message}.`);
+        list.push(`${at(offsetOf(document.contents, [index, ...path]))}: ${label}${field} ${message}.`);
       };
-      const { data: watch, error } = schema.safeParse(entry, { error: wordsFor });
-      for (const issue of error?.issues ?? []) {
-        if (issue.code !== "unrecognized_keys") fault(issue.path, issue.message);
-        else for (const key of issue.keys) fault([...issue.path, key], "is not a known field. Correct or remove it");
+      const { data: watch, error } = lenient.safeParse(entry, { error: wordsFor });
+      for (const issue of strict.safeParse(entry).error?.issues ?? []) {
+        for (const key of issue.code === "unrecognized_keys" ? issue.keys : []) {
+          // In an entry that has a fault, a misspelt field may well be its cause.
+          fault([...issue.path, key], "is not a known field. Correct or remove it", warn && watch ? warnings : faults);
+        }
       }
+      for (const issue of error?.issues ?? []) fault(issue.path, issue.message);
       if (!watch) continue;
       // Every version of a kind shows the same objects, and each object has one status.
       const earlier = entryOfKind.get(`${watch.group} ${watch.kind}`);
@@ -59,6 +66,7 @@ export async function readWatches(file: string, places: Places): Promise<Watch[]
   if (watches.length === 0) {
     throw new Error(`${file} has no entry. Add one with a version, a kind, and a playbook or role.`);
   }
+  for (const warning of warnings) warn?.(warning);
   return watches;
 }
 

@@ -29,8 +29,11 @@ const labelKey = z.string().regex(QUALIFIED_NAME, "is not the key of a label");
 const labelValue = z.string().regex(/^[-\w.]*$/, "is not the value of a label");
 const vars = z.record(z.string(), z.json()).default({});
 
+type UnknownFields = "refuse" | "ignore";
+type Fields<TShape extends z.ZodRawShape> = z.ZodType<z.output<z.ZodObject<TShape>>>;
+
 /** Upstream's reader takes a field's name in any case, and an empty value as none. */
-function fields<TShape extends z.ZodRawShape>(shape: TShape): z.ZodType<z.output<z.ZodObject<TShape>>> {
+function fieldsSchema<TShape extends z.ZodRawShape>(shape: TShape, unknownFields: UnknownFields): Fields<TShape> {
   const names = new Map(Object.keys(shape).map((name) => [name.toLowerCase(), name]));
   const tidy = (given: object): object =>
     Object.fromEntries(
@@ -38,7 +41,10 @@ function fields<TShape extends z.ZodRawShape>(shape: TShape): z.ZodType<z.output
         value === null ? [] : [[names.get(key.toLowerCase()) ?? key, value]],
       ),
     );
-  return z.preprocess((given) => (isRecord(given) ? tidy(given) : given), z.strictObject(shape));
+  return z.preprocess(
+    (given) => (isRecord(given) ? tidy(given) : given),
+    unknownFields === "refuse" ? z.strictObject(shape) : z.object(shape),
+  );
 }
 
 const kindFields = {
@@ -50,73 +56,79 @@ const kindFields = {
   kind: z.string().regex(/^[A-Za-z][-A-Za-z0-9]*$/, "must be a kind such as Website"),
 };
 
-const selector = fields({
-  matchLabels: z.record(labelKey, labelValue).optional(),
-  matchExpressions: z
-    .array(
-      fields({
-        key: labelKey,
-        operator: z.enum(["In", "NotIn", "Exists", "DoesNotExist"]),
-        values: z.array(labelValue).default([]),
-      }).refine(
-        ({ operator, values }) => operator.endsWith("In") === values.length > 0,
-        "needs values with In and NotIn, and none with Exists and DoesNotExist",
-      ),
-    )
-    .optional(),
-});
-
 const contentFields = { playbook: z.string().optional(), role: z.string().optional() };
 
-const entry = fields({
-  ...kindFields,
-  ...contentFields,
-  vars,
-  reconcilePeriod: z.preprocess((given) => (typeof given === "number" ? String(given) : given), duration).default(0),
-  manageStatus: z.boolean().default(true),
-  watchDependentResources: z.boolean().default(true),
-  watchClusterScopedResources: z.boolean().default(false),
-  watchAnnotationsChanges: z.boolean().default(false),
-  snakeCaseParameters: z.boolean().default(true),
-  markUnsafe: z.boolean().default(true),
-  maxRunnerArtifacts: z.int().min(0).default(0),
-  selector: selector.optional(),
-  blacklist: z.array(fields(kindFields)).default([]),
-  finalizer: fields({
-    name: z.string().regex(QUALIFIED_NAME, "must be a name such as example.com/finalizer"),
+// oxlint-disable-next-line typescript/explicit-function-return-type -- zod infers it from the fields.
+function entrySchema(unknownFields: UnknownFields) {
+  const fields = <TShape extends z.ZodRawShape>(shape: TShape): Fields<TShape> => fieldsSchema(shape, unknownFields);
+  const selector = fields({
+    matchLabels: z.record(labelKey, labelValue).optional(),
+    matchExpressions: z
+      .array(
+        fields({
+          key: labelKey,
+          operator: z.enum(["In", "NotIn", "Exists", "DoesNotExist"]),
+          values: z.array(labelValue).default([]),
+        }).refine(
+          ({ operator, values }) => operator.endsWith("In") === values.length > 0,
+          "needs values with In and NotIn, and none with Exists and DoesNotExist",
+        ),
+      )
+      .optional(),
+  });
+
+  return fields({
+    ...kindFields,
     ...contentFields,
     vars,
-  }).optional(),
-});
+    reconcilePeriod: z.preprocess((given) => (typeof given === "number" ? String(given) : given), duration).default(0),
+    manageStatus: z.boolean().default(true),
+    watchDependentResources: z.boolean().default(true),
+    watchClusterScopedResources: z.boolean().default(false),
+    watchAnnotationsChanges: z.boolean().default(false),
+    snakeCaseParameters: z.boolean().default(true),
+    markUnsafe: z.boolean().default(true),
+    maxRunnerArtifacts: z.int().min(0).default(0),
+    selector: selector.optional(),
+    blacklist: z.array(fields(kindFields)).default([]),
+    finalizer: fields({
+      name: z.string().regex(QUALIFIED_NAME, "must be a name such as example.com/finalizer"),
+      ...contentFields,
+      vars,
+    }).optional(),
+  });
+}
 
 /** One entry of the file. Its playbooks and roles must be found in `places`. */
-export function watchIn(places: Places): z.ZodType<Watch> {
-  return entry.transform(({ playbook, role, finalizer, maxRunnerArtifacts, ...rest }, context): Watch => {
-    const refuse = (path: string[], message: string): never => {
-      context.addIssue({ code: "custom", path, message });
-      return z.NEVER;
-    };
-    const contentOf = (given: { playbook?: string; role?: string }, at: string[]): Content | undefined => {
-      const field = given.playbook ? "playbook" : "role";
-      const name = given[field];
-      if (!name) return undefined;
-      const { found, tried } = (given.playbook ? findPlaybook : findRole)(name, places);
-      if (!found) return refuse([...at, field], `does not exist. Looked for ${tried.join(", ")}`);
-      return given.playbook ? { playbook: found } : { role: found };
-    };
+export function watchIn(places: Places, unknownFields: UnknownFields): z.ZodType<Watch> {
+  return entrySchema(unknownFields).transform(
+    ({ playbook, role, finalizer, maxRunnerArtifacts, ...rest }, context): Watch => {
+      const refuse = (path: string[], message: string): never => {
+        context.addIssue({ code: "custom", path, message });
+        return z.NEVER;
+      };
+      const contentOf = (given: { playbook?: string; role?: string }, at: string[]): Content | undefined => {
+        const field = given.playbook ? "playbook" : "role";
+        const name = given[field];
+        if (!name) return undefined;
+        const { found, tried } = (given.playbook ? findPlaybook : findRole)(name, places);
+        if (!found) return refuse([...at, field], `does not exist. Looked for ${tried.join(", ")}`);
+        return given.playbook ? { playbook: found } : { role: found };
+      };
 
-    const content = contentOf({ playbook, role }, []) ?? refuse([], "needs a playbook or a role");
-    const reused = (given: object): Content =>
-      Object.keys(given).length > 0 ? content : refuse(["finalizer"], "needs a playbook, a role or vars");
-    return {
-      ...rest,
-      content,
-      maxRunnerArtifacts: maxRunnerArtifacts || 20,
-      finalizer: finalizer && {
-        name: finalizer.name,
-        vars: finalizer.vars,
-        content: contentOf(finalizer, ["finalizer"]) ?? reused(finalizer.vars),
-      },
-    };
-  });
+      const content = contentOf({ playbook, role }, []) ?? refuse([], "needs a playbook or a role");
+      const reused = (given: object): Content =>
+        Object.keys(given).length > 0 ? content : refuse(["finalizer"], "needs a playbook, a role or vars");
+      return {
+        ...rest,
+        content,
+        maxRunnerArtifacts: maxRunnerArtifacts || 20,
+        finalizer: finalizer && {
+          name: finalizer.name,
+          vars: finalizer.vars,
+          content: contentOf(finalizer, ["finalizer"]) ?? reused(finalizer.vars),
+        },
+      };
+    },
+  );
 }

@@ -31,8 +31,9 @@ export async function syncMetadata(
       (key) => wanted.get(key) !== present.get(key),
     );
     if (wanted.size > 0) copied[field] = [...wanted.keys()].sort();
-    if (differing.length > 0)
+    if (differing.length > 0) {
       changes[field] = Object.fromEntries(differing.map((key) => [key, wanted.get(key) ?? null]));
+    }
   }
   const isInStep = Object.keys(changes).length === 0;
   return {

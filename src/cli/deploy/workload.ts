@@ -56,7 +56,8 @@ function podOf({ name, image, args, shards }: Workload, matchLabels: object): ob
     ],
     env: [
       { name: "POD_NAME", valueFrom: { fieldRef: { fieldPath: "metadata.name" } } },
-      { name: "HOME", value: "/tmp" },
+      // HOME stays the image's, which may have installed things there. It is read-only, so caches go elsewhere.
+      { name: "XDG_CACHE_HOME", value: "/tmp/.cache" },
     ],
     ports: Object.entries(PORTS).map(([port, containerPort]) => ({ name: port, containerPort })),
     startupProbe: { httpGet: { path: "/healthz", port: "health" }, periodSeconds: 2, failureThreshold: 60 },

@@ -25,9 +25,12 @@ export function kindsOf(manifests: readonly Manifest[]): Kind[] {
   const named = new Map(
     manifests.map(({ object: { apiVersion, kind } }) => [`${apiVersion} ${kind}`, { apiVersion, kind }]),
   );
-  return [...named.values()].map(
-    (kind) => Object.values<Kind>(builtIn).find((known) => sameKind(known, kind)) ?? located(kind),
-  );
+  return [...named.values()].map(asKnownKind);
+}
+
+/** The kind with its plural and scope, if it is one of Kubernetes' own that is known here. */
+export function asKnownKind(kind: Kind): Kind {
+  return Object.values<Kind>(builtIn).find((known) => sameKind(known, kind)) ?? located(kind);
 }
 
 const definition = z.object({
@@ -50,7 +53,7 @@ export function kindsDefinedBy(object: unknown): Kind[] {
 
 /** The kind with the plural and scope that its CRD gives, if that is among the known ones. */
 export function locate<TKind extends Kind>(kind: TKind, known: readonly Kind[]): TKind {
-  const { location } = known.find((other) => sameKind(other, kind)) ?? {};
+  const { location } = known.find((other) => other.kind === kind.kind && groupOf(other) === groupOf(kind)) ?? {};
   return location && !kind.location ? { ...kind, location } : kind;
 }
 

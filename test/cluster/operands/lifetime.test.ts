@@ -38,7 +38,7 @@ async function setUp(scope: "Namespaced" | "Cluster" = "Namespaced") {
     // The longest wait between attempts at a watch is out of reach, so a new kind must be noticed without it.
     start: (operands: any[], more?: object) =>
       world.start(controllerOf(operands, more), { scope: {}, timing: { retry: [20, 600_000] } }),
-    async untilReady(name = "addon") {
+    untilReady: async (name = "addon") => {
       const { generation } = (await world.get(Addon, name)).metadata;
       return world.until(Addon, name, { status: { phase: "Ready", observedGeneration: generation } });
     },

@@ -100,8 +100,32 @@ test.for([
   ["web", { ANSIBLE_ROLES_PATH: `${project}/extra` }, "extra/roles/web"],
   ["web", { ANSIBLE_ROLES_PATH: `${project}/extra/roles` }, "extra/roles/web"],
   [`${project}/roles/tidy`, {}, "roles/tidy"],
+  ["/opt/ansible/roles/tidy", {}, "roles/tidy"],
 ] as const)("the role %s is found where upstream looks", async ([role, env, path]) => {
   expect((await read(ENTRY.replace("web", role), env))[0]?.content).toEqual({ role: join(project, path) });
+});
+
+test("a playbook's path in the image is found in the checkout, and any other absolute path is not", async () => {
+  const entry = (path: string) => ENTRY.replace("role: web", `playbook: ${path}`);
+  expect((await read(entry("/opt/ansible/site.yml")))[0]?.content).toEqual({ playbook: join(project, "site.yml") });
+  await expect(read(entry("/srv/site.yml"))).rejects.toThrow("Looked for /srv/site.yml.");
+});
+
+test("with somewhere to warn, unknown fields change nothing, unless their entry has a fault", async () => {
+  const clean = await read(FULL);
+  const warnings: string[] = [];
+  const readLeniently = (text: string) => {
+    writeFileSync(join(project, "watches.yaml"), text);
+    return readWatches(join(project, "watches.yaml"), { projects: [project], env: {} }, (text) => warnings.push(text));
+  };
+  expect(await readLeniently(`${FULL.replace("role: tidy", "role: tidy, when: late")}  maxWorkers: 2`)).toEqual(clean);
+  expect(warnings).toEqual([
+    expect.stringContaining("line 19: entry 1 (Shop): finalizer.when is not a known field."),
+    expect.stringContaining("line 23: entry 2 (Site): maxWorkers is not a known field."),
+  ]);
+  await expect(readLeniently(ENTRY.replace("role", "rol"))).rejects.toThrow(
+    /rol is not a known field.*needs a playbook or a role/s,
+  );
 });
 
 const laughs = Array.from(

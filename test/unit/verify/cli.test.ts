@@ -10,6 +10,7 @@ import { chart, Widget } from "../core/harness.ts";
 
 /** The flags that an operator needs, or that change its chart. It is checked once with each list. */
 const FLAGS: Record<string, string[][]> = {
+  ansible: [["--watches-file", "machines/ansible/examples/greeter/watches.yaml"]],
   terraform: [
     ["--flow", "approve-first"],
     ["--flow", "plan-first"],

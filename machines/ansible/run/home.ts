@@ -1,0 +1,35 @@
+import { access, constants, mkdir, readdir, symlink } from "node:fs/promises";
+import { homedir } from "node:os";
+import { join } from "node:path";
+
+/** Programs add to these folders. Each is made anew with links to what it holds, so that it can be written too. */
+const WRITTEN = [".ansible", ".cache", ".config", ".kube", ".local"];
+/** Ansible's own working folders in `.ansible`, which an image has if Ansible ran while it was built. */
+const ANSIBLE_SCRATCH = ["tmp", "cp", "pc"];
+
+/**
+ * Returns the HOME for a run. That is the operator's own if it can be written. On a read-only root it is `standIn`,
+ * which links to all that the image has installed in the real one, such as collections, and goes with the run.
+ */
+export async function provideHome(env: NodeJS.ProcessEnv, standIn: string): Promise<string> {
+  const home = env.HOME || homedir();
+  try {
+    await access(home, constants.W_OK);
+    return home;
+  } catch {
+    await linkEntries(home, standIn, WRITTEN);
+    for (const name of WRITTEN) {
+      await linkEntries(join(home, name), join(standIn, name), name === ".ansible" ? ANSIBLE_SCRATCH : []);
+    }
+    return standIn;
+  }
+}
+
+/** A folder that is missing or cannot be read has no entries. */
+async function linkEntries(from: string, to: string, except: readonly string[]): Promise<void> {
+  await mkdir(to, { mode: 0o700 });
+  const names = await readdir(from).catch((): string[] => []);
+  await Promise.all(
+    names.filter((name) => !except.includes(name)).map((name) => symlink(join(from, name), join(to, name))),
+  );
+}
