@@ -3,10 +3,28 @@ import { type DestinationStream, type Logger, pino, stdTimeFunctions } from "pin
 /** How much of the log may wait for a reader that has stopped reading. Later lines are dropped, and counted. */
 const BACKLOG_LIMIT = 4 * 1024 * 1024;
 
-/** JSON lines on standard error, or readable ones if that is a terminal. */
-export async function createLogger(level: string): Promise<Logger> {
-  const options = { level, base: undefined, timestamp: stdTimeFunctions.isoTime };
-  if (!process.stderr.isTTY) {
+export interface LogFlags {
+  zapEncoder?: "json" | "console";
+  zapTimeEncoding?: string;
+}
+
+/** The encodings of time that are numbers. The others are all RFC 3339. */
+const NUMERIC_TIMES: Record<string, () => string> = {
+  epoch: () => `,"time":${Date.now() / 1000}`,
+  millis: stdTimeFunctions.epochTime,
+  nano: () => `,"time":${Date.now()}000000`,
+  nanos: () => `,"time":${Date.now()}000000`,
+};
+
+/** JSON lines on standard error, or readable ones if that is a terminal, unless the flags choose. */
+export async function createLogger(
+  level: string,
+  { zapEncoder, zapTimeEncoding = "" }: LogFlags = {},
+): Promise<Logger> {
+  const isJson = zapEncoder ? zapEncoder === "json" : !process.stderr.isTTY;
+  const timestamp = (isJson && NUMERIC_TIMES[zapTimeEncoding]) || stdTimeFunctions.isoTime;
+  const options = { level, base: undefined, timestamp };
+  if (isJson) {
     const stream = openStandardError((count) => log.warn(`${count} log lines were dropped, since nothing read them.`));
     const log: Logger = pino({ ...options, formatters: { level: (label) => ({ level: label }) } }, stream);
     return log;
