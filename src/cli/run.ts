@@ -10,11 +10,11 @@ import { type RuntimeOptions, startRuntime } from "../runtime/runtime.ts";
 import { catchUncaughtErrors } from "../runtime/uncaught.ts";
 import { abortOnLoss, type ElectionFlags, electionFor, periodsOf } from "./elect.ts";
 import { controllersOf, type Loaded } from "./load.ts";
-import { createLogger } from "./log.ts";
+import { createLogger, type LogFlags } from "./log.ts";
 import { openPorts, type PortFlags, type Served } from "./ports.ts";
 import { interruption, whenAborted } from "./terminal.ts";
 
-export interface RunFlags extends ElectionFlags, PortFlags {
+export interface RunFlags extends ElectionFlags, LogFlags, PortFlags {
   kubeconfig?: string;
   context?: string;
   namespace?: string[];
@@ -35,7 +35,7 @@ export async function run(modules: readonly Loaded[], flags: RunFlags, { prepare
   // Left alone, V8 lets the heap grow to several times what is live, and a Pod's memory limit has to allow for that.
   setFlagsFromString("--heap-growing-percent=20");
   const periods = periodsOf(flags);
-  const log = await createLogger(flags.logLevel);
+  const log = await createLogger(flags.logLevel, flags);
   const direct = await connect(flags);
   const environment = realEnvironment(
     flags.resyncPeriod === undefined ? {} : { resync: flags.resyncPeriod || Infinity },
