@@ -35,6 +35,9 @@ export function allowMissingKind(source: Source, cache: Cache, { clock, timing }
   const ifMissing = <T>(instead: Observable<T>): ((stream: Observable<T>) => Observable<T>) =>
     catchError((error: unknown) => (hasStatus(error, 404) ? instead : throwError(() => error)));
   return {
+    ...source,
+    // A missing kind says nothing about the store, and must not be taken for a sign of a restore.
+    version: () => source.version().pipe(ifMissing(of(String(Infinity)))),
     page: (token) =>
       source.page(token).pipe(ifMissing(of<Page<KubeObject>>({ metadata: { resourceVersion: MISSING }, items: [] }))),
     follow: (version, seconds, deadline) =>

@@ -1,3 +1,4 @@
+import { hashBody } from "../kube/applied.ts";
 import { hasStatus } from "../kube/errors.ts";
 import { CRD } from "../resource/crd.ts";
 import { type Condition, type Kind, type KubeObject, sameKind, type UnknownObject } from "../resource/object.ts";
@@ -5,7 +6,7 @@ import type { TaskArgs } from "../resource/task.ts";
 import { childKey } from "./children.ts";
 import type { Part } from "./graph.ts";
 import { inContext } from "./in-context.ts";
-import { hasCompleted, hashManifest, isJob, type JobRecord, splitTtl } from "./jobs.ts";
+import { hasCompleted, isJob, type JobRecord, splitTtl } from "./jobs.ts";
 import type { Judge } from "./judge.ts";
 import { kindsDefinedBy } from "./manifests/kinds.ts";
 import { type Context, type OperandRecord, recordOf } from "./records.ts";
@@ -35,7 +36,7 @@ export async function applyObjects(
     const { name, namespace = resource.metadata.namespace } = given.metadata;
     const before = context.dependents.get(kind, name, namespace);
     const { draft, ttl } = isJob(kind) ? splitTtl(given) : { draft: given, ttl: undefined };
-    const hash = isJob(kind) ? hashManifest(draft) : undefined;
+    const hash = isJob(kind) ? hashBody(draft) : undefined;
     if (hash) {
       const key = childKey({ ...kind, metadata: { name, namespace } }, resource);
       const completed = findCompletedJob(judge, context, key, hash, before);

@@ -1,4 +1,3 @@
-import { withHash } from "../kube/applied.ts";
 import { Job } from "../resource/built-in.ts";
 import type { Change } from "../resource/kube.ts";
 import { type Draft, isRecord, type Kind, type KubeObject, sameKind, type UnknownObject } from "../resource/object.ts";
@@ -47,11 +46,6 @@ export function withTtlSet(jobs: Record<string, JobRecord> | undefined): Record<
     job.completed ? { ...job, ttl: undefined } : job,
   ]);
   return jobs && Object.fromEntries(updated);
-}
-
-export function hashManifest(draft: Draft<UnknownObject>): string {
-  const hashed = withHash({ apiVersion: "", kind: "", metadata: { name: "" }, draft });
-  return Object.values(hashed.metadata.annotations ?? {}).join("");
 }
 
 /** Remembers the Jobs that someone removed so soon after they completed that no step of the machine saw them complete. */

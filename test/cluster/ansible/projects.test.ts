@@ -117,10 +117,11 @@ test("with a scaffold's flags it leads, and serves metrics over HTTPS to those w
     `--leader-election-namespace=${world.namespace}`,
     "--playbook-metrics-port=0",
     "--zap-log-level=info",
+    "--zap-time-encoding=millis",
   ]);
   await operator.untilSays("Leading");
-  const { address, port } = operator.logs().find(({ msg }) => msg === "Serving /metrics.");
-  expect(address).toBe("127.0.0.1");
+  const { address, port, time } = operator.logs().find(({ msg }) => msg === "Serving /metrics.");
+  expect([address, time]).toEqual(["127.0.0.1", expect.any(Number)]);
   const url = `https://127.0.0.1:${port}`;
   const statusFor = async (token?: string) => {
     const headers = token ? { authorization: `Bearer ${token}` } : {};
@@ -142,6 +143,10 @@ test("with a scaffold's flags it leads, and serves metrics over HTTPS to those w
   const body = await session.request({ ":path": "/metrics", authorization: `Bearer ${token}` }).toArray();
   session.close();
   expect(body.join("")).toContain("ansible_operator_build_info");
+
+  const readable = start(["--zap-devel"]);
+  await readable.untilSays("Watching Site.");
+  expect(readable.output.stderr).not.toContain('"msg"');
 
   const unsafe = await start(["--metrics-require-rbac", "--metrics-bind-address=:0"]).ended;
   expect(unsafe).toMatchObject({ code: 1, stderr: expect.stringContaining("Add --metrics-secure") });
