@@ -36,7 +36,14 @@ export async function createLogger(
   const ignore = "controller,object,state";
   return pino(
     options,
-    build({ destination: 2, sync: true, singleLine: true, translateTime: "SYS:HH:MM:ss", ignore, messageFormat }),
+    build({
+      destination: process.stderr.isTTY ? 2 : process.stderr,
+      sync: true,
+      singleLine: true,
+      translateTime: "SYS:HH:MM:ss",
+      ignore,
+      messageFormat,
+    }),
   );
 }
 
