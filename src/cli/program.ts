@@ -158,7 +158,7 @@ function dividing(command: Command): Command {
     .option(
       "--protect-role <name>",
       "keep its own Role and RoleBinding of this name while a served namespace is being deleted (repeatable)",
-      (name: string, earlier: string[] = []) => [...earlier, name],
+      (name: string, earlier: string[] | undefined) => [...(earlier ?? []), name],
     )
     .addOption(duration("--resync-period <duration>", "about how often each watch lists anew; 0 for never", "10h"))
     .option("--shard <I/N>", "serve one of N shards, under a Lease of its own", parseShard)

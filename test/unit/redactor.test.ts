@@ -57,7 +57,7 @@ test("a value that was cut before it could be hidden is hidden as far as it goes
 
 test("whichever values overlap in whichever text, none is left", () => {
   const text = (minLength: number, maxLength: number) =>
-    fc.string({ unit: fc.constantFrom(..."ab\n-"), minLength, maxLength });
+    fc.string({ unit: fc.constantFrom("a", "b", "\n", "-"), minLength, maxLength });
   fc.assert(
     fc.property(fc.array(text(4, 9), { minLength: 1, maxLength: 4 }), text(0, 60), (values, around) => {
       const redacted = knowing(...values).redact(around + values.join("") + around);
