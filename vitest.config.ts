@@ -25,7 +25,7 @@ export default defineConfig({
     isolate: false,
     unstubEnvs: true,
     projects: [
-      { extends: true, resolve, test: { name: "unit", include: ["test/{unit,promises}/**/*.test.ts"] } },
+      { extends: true, resolve, test: { name: "unit", include: ["test/{unit,compatibility}/**/*.test.ts"] } },
       // These use the build, as a user's tests do. It also runs much faster than source that Vitest has rewritten.
       {
         extends: true,

@@ -6,10 +6,10 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { distinct, filter, from, lastValueFrom, map, mergeMap, take } from "rxjs";
 import { readManifestFile } from "../src/cli/install.ts";
-import { statusOf } from "../src/core/observe.ts";
-import { installCrd } from "../src/kube/install.ts";
-import { sourceOf, watch } from "../src/kube/watch.ts";
-import type { Crd } from "../src/resource/crd.ts";
+import { statusOf } from "../src/core/step/observe.ts";
+import { installCrd } from "../src/kube/client/install.ts";
+import { sourceOf, watch } from "../src/kube/cache/list-watch.ts";
+import type { Crd } from "../src/resource/crd/crd.ts";
 import type { Kind } from "../src/resource/object.ts";
 import { type Benchmark, type Cluster, type Figures, seconds } from "./harness.ts";
 

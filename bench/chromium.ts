@@ -1,5 +1,5 @@
 import { type Browser, chromium } from "playwright-core";
-import { pathOf, which } from "../src/testing/program.ts";
+import { pathOf, which } from "../src/testing/control-plane/program.ts";
 
 const NAMES = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"];
 

@@ -3,16 +3,16 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { distinct, filter, lastValueFrom, mergeMap, type Observable, Subscription, take } from "rxjs";
 import { manifestsIn } from "../src/operands/manifests/documents.ts";
-import { statusOf } from "../src/core/observe.ts";
-import { installCrd } from "../src/kube/install.ts";
-import { Client, type Query } from "../src/kube/client.ts";
-import { connect } from "../src/kube/connect.ts";
-import type { Connection } from "../src/kube/connection.ts";
+import { statusOf } from "../src/core/step/observe.ts";
+import { installCrd } from "../src/kube/client/install.ts";
+import { Client, type Query } from "../src/kube/client/client.ts";
+import { connect } from "../src/kube/transport/connect.ts";
+import type { Connection } from "../src/kube/transport/connection.ts";
 import { realEnvironment } from "../src/kube/time.ts";
-import { sourceOf, watch } from "../src/kube/watch.ts";
-import { CRD, type Crd } from "../src/resource/crd.ts";
+import { sourceOf, watch } from "../src/kube/cache/list-watch.ts";
+import { CRD, type Crd } from "../src/resource/crd/crd.ts";
 import type { Kind, KubeObject } from "../src/resource/object.ts";
-import { type ControlPlane, startControlPlane } from "../src/testing/control-plane.ts";
+import { type ControlPlane, startControlPlane } from "../src/testing/control-plane/control-plane.ts";
 import { CLOCK_STEP, HEAP_PROBE, Running } from "./process.ts";
 
 /** One run's figures, each keyed by its name and unit. */

@@ -1,7 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { mergeMap } from "rxjs";
-import { applyManifest } from "../src/kube/install.ts";
+import { applyManifest } from "../src/kube/client/install.ts";
 import { ConfigMap, Deployment, Namespace } from "../src/resource/built-in.ts";
 import type { Kind } from "../src/resource/object.ts";
 import type { Benchmark, Cluster, Figures } from "./harness.ts";

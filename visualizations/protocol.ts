@@ -1,8 +1,8 @@
-import type { CommandOutcome, HistoryEntry } from "../src/core/checkpoint.ts";
-import type { Countdown } from "../src/core/countdown.ts";
-import type { Explanation } from "../src/core/explain.ts";
+import type { CommandOutcome, HistoryEntry } from "../src/core/checkpoint/checkpoint.ts";
+import type { Countdown } from "../src/analysis/describe/countdown.ts";
+import type { Explanation } from "../src/analysis/describe/explain.ts";
 import type { Outline } from "../src/core/outline/format.ts";
-import type { Health } from "../src/core/standing.ts";
+import type { Health } from "../src/analysis/describe/object-summary.ts";
 import type { Scene } from "./chart/scene.ts";
 
 // What the server and the page tell each other. Both come from one build, so none of this is public.

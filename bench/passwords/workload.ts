@@ -1,5 +1,5 @@
 import { filter, firstValueFrom, lastValueFrom, type Observable, share, take, tap } from "rxjs";
-import { statusOf } from "../../src/core/observe.ts";
+import { statusOf } from "../../src/core/step/observe.ts";
 import type { Kind, KubeObject } from "../../src/resource/object.ts";
 import { type Cluster, inParallel, seconds } from "../harness.ts";
 import { showProgress } from "../progress.ts";

@@ -1,8 +1,8 @@
 import { stringify } from "yaml";
 import { type Controller, compiledOf } from "../core/controller.ts";
-import { crdOf } from "../core/outline.ts";
-import type { Crd } from "../resource/crd.ts";
-import { admissionPoliciesOf, type Manifest, policiesOf } from "../resource/policy.ts";
+import { crdOf } from "../core/outline/outline.ts";
+import type { Crd } from "../resource/crd/crd.ts";
+import { admissionPoliciesOf, type Manifest, policiesOf } from "../resource/crd/admission-policy.ts";
 import type { Loaded } from "./load.ts";
 import { controllersOffline } from "./offline.ts";
 

@@ -1,13 +1,13 @@
-import { explain } from "../core/explain.ts";
+import { explain } from "../analysis/describe/explain.ts";
 import { treeOf } from "../core/outline/tree.ts";
-import { spanOf } from "../core/span.ts";
-import { conditionsOf, standingOf } from "../core/standing.ts";
-import { UPDATE_FAILED } from "../core/status.ts";
-import { isKubactorManager } from "../kube/managed-fields.ts";
+import { spanOf } from "../analysis/describe/format-duration.ts";
+import { conditionsOf, standingOf } from "../analysis/describe/object-summary.ts";
+import { UPDATE_FAILED } from "../core/status/status.ts";
+import { isKubactorManager } from "../kube/apply/managed-fields.ts";
 import { LEASES, leaseEndOf } from "../remote/leases.ts";
-import type { Scope } from "../remote/scope.ts";
+import type { Scope } from "../remote/resource-client.ts";
 import { isRecord, type KubeObject } from "../resource/object.ts";
-import { EVENT } from "../runtime/recorder.ts";
+import { EVENT } from "../runtime/observability/event-recorder.ts";
 import { type ConnectionFlags, targetOf } from "./target.ts";
 import { print } from "./terminal.ts";
 

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { Subject } from "rxjs";
 import type { Charted } from "../../visualizations/server/kinds.ts";
 import type { StepNews } from "../../visualizations/server/unstored.ts";
-import type { ControlPlane } from "../testing/control-plane.ts";
+import type { ControlPlane } from "../testing/control-plane/control-plane.ts";
 
 /** Between asking a worker to end and killing it. */
 const WORKER_PATIENCE = 5000;

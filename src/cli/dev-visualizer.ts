@@ -3,7 +3,7 @@ import { ClusterBackend } from "../../visualizations/server/cluster.ts";
 import type { Charted } from "../../visualizations/server/kinds.ts";
 import { type Serving, serve } from "../../visualizations/server/serve.ts";
 import { Unstored } from "../../visualizations/server/unstored.ts";
-import type { Connection } from "../kube/connection.ts";
+import type { Connection } from "../kube/transport/connection.ts";
 import type { Worker } from "./dev-process.ts";
 
 /** The visualizer of the local cluster, which also hears from the controllers' process. It outlasts reloads. */

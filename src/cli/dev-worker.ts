@@ -1,7 +1,7 @@
 import { chartedOf } from "../../visualizations/server/kinds.ts";
 import { newsOf } from "../../visualizations/server/unstored.ts";
 import { compiledOf } from "../core/controller.ts";
-import { installCrd } from "../kube/install.ts";
+import { installCrd } from "../kube/client/install.ts";
 import { crdsOf, policiesFor } from "./crds.ts";
 import type { News } from "./dev-process.ts";
 import { applyAll } from "./install.ts";

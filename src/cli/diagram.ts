@@ -1,4 +1,4 @@
-import { outlineOf } from "../core/outline.ts";
+import { outlineOf } from "../core/outline/outline.ts";
 import type { Outline } from "../core/outline/format.ts";
 import type { Loaded } from "./load.ts";
 import { compiledOffline } from "./offline.ts";

@@ -1,7 +1,7 @@
 import { hostname } from "node:os";
 import { setTimeout as delay } from "node:timers/promises";
 import type { Controller } from "../core/controller.ts";
-import { Election, type Setting } from "../runtime/election/election.ts";
+import { Election, type Setting } from "../runtime/leader-election/leader-elector.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Shard } from "../runtime/scope.ts";
 

@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
 import { basename } from "node:path";
-import type { Client } from "../kube/client.ts";
-import { installCrd } from "../kube/install.ts";
-import type { Crd } from "../resource/crd.ts";
+import type { Client } from "../kube/client/client.ts";
+import { installCrd } from "../kube/client/install.ts";
+import type { Crd } from "../resource/crd/crd.ts";
 import { messageOf } from "../resource/errors.ts";
-import type { Manifest } from "../resource/policy.ts";
+import type { Manifest } from "../resource/crd/admission-policy.ts";
 import { readCrds } from "./import/read-crds.ts";
 import { applyAll, manifestFilesIn, readManifestFile } from "./install.ts";
 import { print } from "./terminal.ts";

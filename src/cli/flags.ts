@@ -1,5 +1,5 @@
 import { InvalidArgumentError, Option } from "commander";
-import { parseDuration } from "../resource/duration.ts";
+import { parseDuration } from "../resource/formats/duration.ts";
 import type { LabelSelector } from "../resource/object.ts";
 import { parseSelector } from "../resource/selector.ts";
 import type { Shard } from "../runtime/scope.ts";

@@ -1,6 +1,6 @@
 import { stringify } from "yaml";
-import { Client } from "../kube/client.ts";
-import { connect } from "../kube/connect.ts";
+import { Client } from "../kube/client/client.ts";
+import { connect } from "../kube/transport/connect.ts";
 import { realEnvironment } from "../kube/time.ts";
 import type { ListOptions } from "../resource/kube.ts";
 import type { Kind, KubeObject } from "../resource/object.ts";

@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
-import { Client } from "../kube/client.ts";
-import { connect } from "../kube/connect.ts";
+import { Client } from "../kube/client/client.ts";
+import { connect } from "../kube/transport/connect.ts";
 import { realEnvironment } from "../kube/time.ts";
-import { CRD } from "../resource/crd.ts";
+import { CRD } from "../resource/crd/crd.ts";
 import { groupOf } from "../resource/object.ts";
 import { type Imported, importedFrom } from "./import/crd.ts";
 import { moduleOf } from "./import/module.ts";

@@ -4,7 +4,7 @@ import { chartedOf } from "../../visualizations/server/kinds.ts";
 import type { Backend } from "../../visualizations/server/backend.ts";
 import { serve } from "../../visualizations/server/serve.ts";
 import { SimulationBackend } from "../../visualizations/server/simulation.ts";
-import { connect } from "../kube/connect.ts";
+import { connect } from "../kube/transport/connect.ts";
 import { exampleFolderOf, manifestsFrom } from "./install.ts";
 import type { Loaded } from "./load.ts";
 import { compiledOffline } from "./offline.ts";

@@ -1,11 +1,11 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Client } from "../kube/client.ts";
+import type { Client } from "../kube/client/client.ts";
 import { explain, hasStatus } from "../kube/errors.ts";
-import { applyManifest } from "../kube/install.ts";
+import { applyManifest } from "../kube/client/install.ts";
 import { manifestsIn } from "../operands/manifests/documents.ts";
 import { isRecord } from "../resource/object.ts";
-import type { Manifest } from "../resource/policy.ts";
+import type { Manifest } from "../resource/crd/admission-policy.ts";
 
 export const MANIFEST: RegExp = /(?<!\bkustomization)\.(ya?ml|json)$/;
 

@@ -1,5 +1,5 @@
 import { type Compiled, type Controller, compiledOf } from "../core/controller.ts";
-import type { Connection } from "../kube/connection.ts";
+import type { Connection } from "../kube/transport/connection.ts";
 import { controllersOf, type Loaded } from "./load.ts";
 import { createLogger } from "./log.ts";
 

@@ -1,6 +1,6 @@
 import { DOMAIN } from "../core/controller.ts";
 import { hasStatus } from "../kube/errors.ts";
-import { type Located, Scope } from "../remote/scope.ts";
+import { type Located, Scope } from "../remote/resource-client.ts";
 import { Role, RoleBinding } from "../resource/built-in.ts";
 import type { KubeObject } from "../resource/object.ts";
 import { ROLE_FINALIZER } from "../runtime/role-protection.ts";

@@ -1,4 +1,4 @@
-import { statusOf } from "../core/observe.ts";
+import { statusOf } from "../core/step/observe.ts";
 import { type ConnectionFlags, targetOf } from "./target.ts";
 import { print } from "./terminal.ts";
 

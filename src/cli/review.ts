@@ -1,5 +1,5 @@
 import { type Review, reviewsOf } from "../core/outline/pins.ts";
-import { statusOf } from "../core/observe.ts";
+import { statusOf } from "../core/step/observe.ts";
 import { readReview } from "../remote/review.ts";
 import { isRecord } from "../resource/object.ts";
 import { StoredReview } from "../resource/review.ts";

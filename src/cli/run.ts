@@ -1,13 +1,13 @@
 import { setFlagsFromString } from "node:v8";
 import type { Controller } from "../core/controller.ts";
-import { Client } from "../kube/client.ts";
-import { connect } from "../kube/connect.ts";
+import { Client } from "../kube/client/client.ts";
+import { connect } from "../kube/transport/connect.ts";
 import { hasStatus } from "../kube/errors.ts";
 import { realEnvironment } from "../kube/time.ts";
 import type { LabelSelector } from "../resource/object.ts";
-import { fenced } from "../runtime/election/election.ts";
+import { fenced } from "../runtime/leader-election/leader-elector.ts";
 import { type RuntimeOptions, startRuntime } from "../runtime/runtime.ts";
-import { catchUncaughtErrors } from "../runtime/uncaught.ts";
+import { catchUncaughtErrors } from "../runtime/actor/uncaught-errors.ts";
 import { abortOnLoss, type ElectionFlags, electionFor, periodsOf } from "./elect.ts";
 import { controllersOf, type Loaded } from "./load.ts";
 import { createLogger, type LogFlags } from "./log.ts";

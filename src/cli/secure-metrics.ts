@@ -1,8 +1,8 @@
 import "reflect-metadata";
 import { KeyObject, webcrypto } from "node:crypto";
 import * as x509 from "@peculiar/x509";
-import { Api } from "../kube/api.ts";
-import { connect } from "../kube/connect.ts";
+import { Api } from "../kube/transport/rest-client.ts";
+import { connect } from "../kube/transport/connect.ts";
 import { realEnvironment } from "../kube/time.ts";
 import type { ConnectionFlags } from "./target.ts";
 

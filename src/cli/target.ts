@@ -1,8 +1,8 @@
-import { Client } from "../kube/client.ts";
-import { connect } from "../kube/connect.ts";
-import type { Served } from "../kube/discovery.ts";
+import { Client } from "../kube/client/client.ts";
+import { connect } from "../kube/transport/connect.ts";
+import type { Served } from "../kube/client/discovery.ts";
 import { realEnvironment } from "../kube/time.ts";
-import { qualifiedName, Scope } from "../remote/scope.ts";
+import { qualifiedName, Scope } from "../remote/resource-client.ts";
 import { groupOf } from "../resource/object.ts";
 
 export interface ConnectionFlags {

@@ -1,6 +1,6 @@
 import { type Controller, compiledOf } from "../core/controller.ts";
-import type { Finding } from "../core/verify/finding.ts";
-import { findingsOf } from "../core/verify/verify.ts";
+import type { Finding } from "../analysis/verify/finding.ts";
+import { findingsOf } from "../analysis/verify/verify.ts";
 import type { Loaded } from "./load.ts";
 import { controllersOffline } from "./offline.ts";
 import { print } from "./terminal.ts";

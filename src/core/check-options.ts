@@ -2,7 +2,7 @@ import type { CacheOptions, DependentOptions, Watch } from "../resource/kube.ts"
 import type { KubeObject } from "../resource/object.ts";
 import { type OptionNames, refuseStrays } from "../resource/options.ts";
 import { selectorText } from "../resource/selector.ts";
-import { type Chart, isFragile } from "./chart.ts";
+import { type Chart, isFragile } from "./chart/chart.ts";
 import type { ControllerOptions } from "./controller.ts";
 
 const CACHE: OptionNames<CacheOptions<KubeObject>> = { metadataOnly: true, filter: true, trim: true };

@@ -6,14 +6,14 @@ import type { CacheOptions, DependentOptions, Watch } from "../resource/kube.ts"
 import { groupOf, type Kind, type KubeObject, type LabelSelector } from "../resource/object.ts";
 import type { AnyResource } from "../resource/resource.ts";
 import type { Right } from "../resource/right.ts";
-import { readChart } from "./chart.ts";
-import { checkChart } from "./check-chart.ts";
+import { readChart } from "./chart/chart.ts";
+import { checkChart } from "./chart/check-chart.ts";
 import { checkOptions } from "./check-options.ts";
-import type { Command } from "./command.ts";
-import type { Program } from "./draft.ts";
-import { createInterpreter } from "./interpreter.ts";
-import type { Migrate } from "./progress.ts";
-import type { StatusPatch, Summary } from "./status.ts";
+import type { Command } from "./step/command.ts";
+import type { Program } from "./step/checkpoint-draft.ts";
+import { createInterpreter } from "./chart/interpreter.ts";
+import type { Migrate } from "./checkpoint/progress.ts";
+import type { StatusPatch, Summary } from "./status/status.ts";
 
 type StatusOf<T> = T extends { status?: infer TStatus } ? NonNullable<TStatus> : object;
 

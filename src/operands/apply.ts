@@ -1,6 +1,6 @@
-import { hashBody } from "../kube/applied.ts";
+import { hashBody } from "../kube/apply/applied.ts";
 import { hasStatus } from "../kube/errors.ts";
-import { CRD } from "../resource/crd.ts";
+import { CRD } from "../resource/crd/crd.ts";
 import { type Condition, type Kind, type KubeObject, sameKind, type UnknownObject } from "../resource/object.ts";
 import type { TaskArgs } from "../resource/task.ts";
 import { childKey } from "./children.ts";

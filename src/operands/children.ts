@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
-import { isOurApply } from "../kube/managed-fields.ts";
-import { controllerOf, isUnreferenced, ownerNamedBy } from "../kube/ownership.ts";
+import { isOurApply } from "../kube/apply/managed-fields.ts";
+import { controllerOf, isUnreferenced, ownerNamedBy } from "../kube/apply/ownership.ts";
 import type { Change, Dependents } from "../resource/kube.ts";
 import { groupOf, type Kind, type KubeObject, keyOf, type LabelSelector, type ObjectName } from "../resource/object.ts";
 

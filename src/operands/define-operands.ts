@@ -1,5 +1,5 @@
 import type { AnyStateMachine } from "xstate";
-import { CHANGED } from "../core/chart.ts";
+import { CHANGED } from "../core/chart/chart.ts";
 import type { Controller, ControllerOptions } from "../core/controller.ts";
 import type { KubeObject } from "../resource/object.ts";
 import type { Config } from "./config.ts";

@@ -1,4 +1,4 @@
-import { CHANGED } from "../core/chart.ts";
+import { CHANGED } from "../core/chart/chart.ts";
 import { messageOf } from "../resource/errors.ts";
 import type { KubeObject } from "../resource/object.ts";
 import { type Config, guard } from "./config.ts";

@@ -1,4 +1,4 @@
-import { isKept, KEEP_ANNOTATION, refersTo, UNMARKED } from "../kube/ownership.ts";
+import { isKept, KEEP_ANNOTATION, refersTo, UNMARKED } from "../kube/apply/ownership.ts";
 import type { Kube } from "../resource/kube.ts";
 import { groupOf, type Kind, type KubeObject, keyOf, type Metadata } from "../resource/object.ts";
 import { type Child, HELM_POLICY_ANNOTATION, isCopy, NAME_ANNOTATION, OPERAND_LABEL } from "./children.ts";

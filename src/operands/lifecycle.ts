@@ -1,6 +1,6 @@
 import { EMPTY } from "rxjs";
 import { type AnyActorLogic, type AnyStateMachine, createMachine, fromObservable } from "xstate";
-import { CHANGED, DELETING } from "../core/chart.ts";
+import { CHANGED, DELETING } from "../core/chart/chart.ts";
 import type { Config } from "./config.ts";
 import { type GateHooks, gateOf } from "./gate.ts";
 import type { Judge } from "./judge.ts";

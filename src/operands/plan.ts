@@ -1,7 +1,7 @@
 import type { AnyStateMachine } from "xstate";
 import { type Controller, type ControllerOptions, defineController } from "../core/controller.ts";
-import { descendantsOf } from "../core/nodes.ts";
-import { asOptional } from "../kube/optional-kind.ts";
+import { descendantsOf } from "../core/chart/state-nodes.ts";
+import { asOptional } from "../kube/cache/optional-kind.ts";
 import { messageOf } from "../resource/errors.ts";
 import type { Change } from "../resource/kube.ts";
 import { type Kind, type KubeObject, sameKind } from "../resource/object.ts";

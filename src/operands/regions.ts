@@ -1,5 +1,5 @@
 import type { AnyActorLogic } from "xstate";
-import { DEPENDENTS } from "../core/chart.ts";
+import { DEPENDENTS } from "../core/chart/chart.ts";
 import { Superseded } from "../resource/errors.ts";
 import { type Config, guard, invoke } from "./config.ts";
 import type { Part } from "./graph.ts";

@@ -1,4 +1,4 @@
-import { DEPENDENTS } from "../core/chart.ts";
+import { DEPENDENTS } from "../core/chart/chart.ts";
 import { describeBlockers } from "./blockers.ts";
 import { type Config, guard, invoke } from "./config.ts";
 import type { Part } from "./graph.ts";

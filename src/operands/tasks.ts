@@ -1,5 +1,5 @@
 import type { AnyActorLogic } from "xstate";
-import { statusOf } from "../core/observe.ts";
+import { statusOf } from "../core/step/observe.ts";
 import { ifMissing } from "../kube/errors.ts";
 import { Job } from "../resource/built-in.ts";
 import { shorten, TerminalError } from "../resource/errors.ts";

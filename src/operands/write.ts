@@ -1,4 +1,4 @@
-import { claimantOf, controllerOf, isKept, KEEP_ANNOTATION } from "../kube/ownership.ts";
+import { claimantOf, controllerOf, isKept, KEEP_ANNOTATION } from "../kube/apply/ownership.ts";
 import { type Draft, type Kind, type KubeObject, keyOf, type UnknownObject } from "../resource/object.ts";
 import type { TaskArgs } from "../resource/task.ts";
 import { belongsTo, markedName, NAME_ANNOTATION, OPERAND_LABEL } from "./children.ts";

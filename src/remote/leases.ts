@@ -1,5 +1,5 @@
-import type { Query } from "../kube/client.ts";
-import { CONTROLLERS_ANNOTATION, LEASE_LABEL } from "../kube/lease.ts";
+import type { Query } from "../kube/client/client.ts";
+import { CONTROLLERS_ANNOTATION, LEASE_LABEL } from "../kube/client/lease.ts";
 import { Lease } from "../resource/built-in.ts";
 import type { KubeObject } from "../resource/object.ts";
 

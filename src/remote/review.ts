@@ -1,4 +1,4 @@
-import type { Client } from "../kube/client.ts";
+import type { Client } from "../kube/client/client.ts";
 import { hasStatus } from "../kube/errors.ts";
 import { ConfigMap } from "../resource/built-in.ts";
 import { describeIssues } from "../resource/errors.ts";

@@ -1,13 +1,13 @@
 import { filter, firstValueFrom, fromEvent, mergeMap, of, takeUntil, timeout } from "rxjs";
-import type { CommandOutcome } from "../core/checkpoint.ts";
-import { type Command, identify } from "../core/command.ts";
-import { explain } from "../core/explain.ts";
-import { statusOf } from "../core/observe.ts";
-import { standingOf } from "../core/standing.ts";
+import type { CommandOutcome } from "../core/checkpoint/checkpoint.ts";
+import { type Command, identify } from "../core/step/command.ts";
+import { explain } from "../analysis/describe/explain.ts";
+import { statusOf } from "../core/step/observe.ts";
+import { standingOf } from "../analysis/describe/object-summary.ts";
 import { hasStatus } from "../kube/errors.ts";
-import { sourceOf, type WatchEvent, watch } from "../kube/watch.ts";
+import { sourceOf, type WatchEvent, watch } from "../kube/cache/list-watch.ts";
 import type { KubeObject } from "../resource/object.ts";
-import type { Scope } from "./scope.ts";
+import type { Scope } from "./resource-client.ts";
 
 /** A command's outcome, and the state that it left the machine in. */
 export interface Decision extends CommandOutcome {

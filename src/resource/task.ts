@@ -2,7 +2,7 @@ import type { Logger } from "pino";
 import { type AnyEventObject, fromPromise, type Subscribable } from "xstate";
 import type { Kube } from "./kube.ts";
 import type { KubeObject } from "./object.ts";
-import type { Redactor } from "./redactor.ts";
+import type { Redactor } from "./redaction/redactor.ts";
 
 export interface TaskArgs<T extends KubeObject> {
   /** The latest version of the resource, even while a change is held. Destructuring fixes it at that moment. */

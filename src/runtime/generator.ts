@@ -1,6 +1,6 @@
 import type { z } from "zod";
 import type { Kube } from "../resource/kube.ts";
-import type { Manifest } from "../resource/policy.ts";
+import type { Manifest } from "../resource/crd/admission-policy.ts";
 
 export interface GeneratorContext<TOptions> {
   options: TOptions;

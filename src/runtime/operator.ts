@@ -2,8 +2,8 @@ import type { Logger } from "pino";
 import type { Registry } from "prom-client";
 import type { z } from "zod";
 import type { Controller } from "../core/controller.ts";
-import type { Connection } from "../kube/connection.ts";
-import type { AdmissionRules, Manifest } from "../resource/policy.ts";
+import type { Connection } from "../kube/transport/connection.ts";
+import type { AdmissionRules, Manifest } from "../resource/crd/admission-policy.ts";
 import type { ManifestGenerator } from "./generator.ts";
 
 export interface OperatorContext<TOptions> {

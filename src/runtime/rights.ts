@@ -1,8 +1,8 @@
 import type { Compiled } from "../core/controller.ts";
-import { CONTROLLER_REVISION } from "../kube/cascade-marker.ts";
+import { CONTROLLER_REVISION } from "../kube/apply/cascade-marker.ts";
 import { Lease } from "../resource/built-in.ts";
 import type { Right } from "../resource/right.ts";
-import { EVENT } from "./recorder.ts";
+import { EVENT } from "./observability/event-recorder.ts";
 
 const READ = ["get", "list", "watch"] as const;
 

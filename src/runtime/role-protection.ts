@@ -1,15 +1,15 @@
 import type { Subscription } from "rxjs";
 import type { Compiled } from "../core/controller.ts";
-import type { Cached } from "../kube/cache.ts";
+import type { Cached } from "../kube/cache/cache.ts";
 import { hasStatus } from "../kube/errors.ts";
 import { Namespace, Role, RoleBinding } from "../resource/built-in.ts";
 import type { Change } from "../resource/kube.ts";
 import type { Kind, KubeObject } from "../resource/object.ts";
 import type { Right } from "../resource/right.ts";
-import { follow } from "./dependents.ts";
-import { isGuarded } from "./finalizer.ts";
-import { persevere } from "./persevere.ts";
-import type { Services } from "./services.ts";
+import { follow } from "./dependents/dependent-caches.ts";
+import { isGuarded } from "./actor/finalizer.ts";
+import { persevere } from "./retry-with-backoff.ts";
+import type { Services } from "./context.ts";
 
 export const ROLE_FINALIZER = "kubactor.dev/role-protection";
 

@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { controllerOf } from "../kube/ownership.ts";
+import { controllerOf } from "../kube/apply/ownership.ts";
 import type { KubeObject, LabelSelector } from "../resource/object.ts";
 
 /** One of `count` processes that divide the objects between them. `index` counts from 0. */

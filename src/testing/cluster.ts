@@ -1,10 +1,10 @@
 import type { SchedulerLike } from "rxjs";
 import type { AnyActorLogic, AnyEventObject, EventObject, InputFrom, PromiseActorLogic } from "xstate";
-import type { CommandOutcome } from "../core/checkpoint.ts";
+import type { CommandOutcome } from "../core/checkpoint/checkpoint.ts";
 import type { Controller } from "../core/controller.ts";
 import type { EventDraft, ListOptions, MergePatch } from "../resource/kube.ts";
 import type { Kind, KubeObject, Metadata, ObjectName } from "../resource/object.ts";
-import type { Manifest } from "../resource/policy.ts";
+import type { Manifest } from "../resource/crd/admission-policy.ts";
 import type { OptionNames } from "../resource/options.ts";
 import type { AnyResource, Resource } from "../resource/resource.ts";
 import type { Again, TaskArgs } from "../resource/task.ts";

@@ -1,24 +1,24 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import { crdOf } from "../core/outline.ts";
-import type { Cache } from "../kube/cache.ts";
-import { Client } from "../kube/client.ts";
-import { connect } from "../kube/connect.ts";
-import { applyManifest, installCrd } from "../kube/install.ts";
+import { crdOf } from "../core/outline/outline.ts";
+import type { Cache } from "../kube/cache/cache.ts";
+import { Client } from "../kube/client/client.ts";
+import { connect } from "../kube/transport/connect.ts";
+import { applyManifest, installCrd } from "../kube/client/install.ts";
 import { realEnvironment } from "../kube/time.ts";
 import { Namespace } from "../resource/built-in.ts";
-import type { Crd } from "../resource/crd.ts";
+import type { Crd } from "../resource/crd/crd.ts";
 import type { KubeObject } from "../resource/object.ts";
 import { refuseStrays } from "../resource/options.ts";
-import { policiesOf } from "../resource/policy.ts";
+import { policiesOf } from "../resource/crd/admission-policy.ts";
 import { CLUSTER_OPTIONS, type Cluster, type ClusterOptions, type Subject } from "./cluster.ts";
-import { type ControlPlaneOptions, startControlPlane as startPrograms } from "./control-plane.ts";
-import { VirtualClock } from "./rig/clock.ts";
-import { Logs } from "./rig/logs.ts";
-import type { Process } from "./rig/process.ts";
-import { type Ground, Rig } from "./rig/rig.ts";
-import { castOf } from "./rig/subject.ts";
-import { Verbs } from "./rig/verbs.ts";
+import { type ControlPlaneOptions, startControlPlane as startPrograms } from "./control-plane/control-plane.ts";
+import { VirtualClock } from "./harness/clock.ts";
+import { Logs } from "./harness/logs.ts";
+import type { Process } from "./harness/process.ts";
+import { type Ground, Rig } from "./harness/harness.ts";
+import { castOf } from "./harness/subject.ts";
+import { Verbs } from "./harness/verbs.ts";
 
 interface RunOptions extends ClusterOptions {
   /** Serve every namespace, and so also the objects that other runs have left. */

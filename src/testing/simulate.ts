@@ -1,22 +1,22 @@
-import type { CommandOutcome } from "../core/checkpoint.ts";
-import { statusOf } from "../core/observe.ts";
-import { Client } from "../kube/client.ts";
+import type { CommandOutcome } from "../core/checkpoint/checkpoint.ts";
+import { statusOf } from "../core/step/observe.ts";
+import { Client } from "../kube/client/client.ts";
 import { realEnvironment } from "../kube/time.ts";
-import type { Crd } from "../resource/crd.ts";
+import type { Crd } from "../resource/crd/crd.ts";
 import { messageOf } from "../resource/errors.ts";
 import type { ListOptions } from "../resource/kube.ts";
 import { type Kind, type KubeObject, nameIn } from "../resource/object.ts";
 import { refuseStrays } from "../resource/options.ts";
 import { matchesSelector } from "../resource/selector.ts";
-import { readable } from "../runtime/cache-spec.ts";
+import { readable } from "../runtime/dependents/cache-spec.ts";
 import { CLUSTER_OPTIONS, type Cluster, type ClusterOptions, type Name, type Subject } from "./cluster.ts";
-import { MemoryServer } from "./memory/server.ts";
-import { countedIds } from "./rig/chance.ts";
-import { VirtualClock } from "./rig/clock.ts";
-import { Logs } from "./rig/logs.ts";
-import { Rig, type RigPlan } from "./rig/rig.ts";
-import { castOf } from "./rig/subject.ts";
-import { Verbs } from "./rig/verbs.ts";
+import { MemoryServer } from "./memory-server/server.ts";
+import { countedIds } from "./harness/chance.ts";
+import { VirtualClock } from "./harness/clock.ts";
+import { Logs } from "./harness/logs.ts";
+import { Rig, type RigPlan } from "./harness/harness.ts";
+import { castOf } from "./harness/subject.ts";
+import { Verbs } from "./harness/verbs.ts";
 
 /** What the simulated server holds at one moment. */
 export interface Objects {

@@ -11,7 +11,7 @@ import {
   textOf,
   textsOf,
 } from "../support/browser.ts";
-import { createClaimWorld, PLAN_FIRST, TFApplyClaim } from "../support/claims.ts";
+import { createClaimWorld, PLAN_FIRST, TFApplyClaim } from "../support/terraform/claims.ts";
 import { isWrite } from "../support/proxy.ts";
 import { gate } from "../support/world.ts";
 

@@ -5,7 +5,7 @@ import type { AddressInfo } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
 import { compiledOf } from "../../src/core/controller.ts";
 import type { Outline } from "../../src/core/outline/format.ts";
-import { outlineOf } from "../../src/core/outline.ts";
+import { outlineOf } from "../../src/core/outline/outline.ts";
 import { layOut } from "../../visualizations/chart/layout.ts";
 import { toMermaid } from "../../visualizations/chart/mermaid.ts";
 import { toSvg } from "../../visualizations/chart/svg.tsx";

@@ -1,6 +1,6 @@
 import { Secret } from "kubactor";
 import { expect, onTestFinished, test } from "vitest";
-import { startControlPlane } from "../../src/testing/control-plane.ts";
+import { startControlPlane } from "../../src/testing/control-plane/control-plane.ts";
 import { rigController, rigIn } from "../fixtures/rig.ts";
 import {
   button,

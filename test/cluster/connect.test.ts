@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { beforeEach, expect, inject, it, onTestFinished } from "vitest";
 import { stringify } from "yaml";
-import { type ConnectOptions, connect } from "../../src/kube/connect.ts";
-import type { Connection } from "../../src/kube/connection.ts";
+import { type ConnectOptions, connect } from "../../src/kube/transport/connect.ts";
+import type { Connection } from "../../src/kube/transport/connection.ts";
 
 const cluster = inject("cluster");
 let home: string;

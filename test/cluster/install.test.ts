@@ -1,8 +1,8 @@
 import { expect, onTestFinished, test } from "vitest";
 import { crdsOf } from "../../src/cli/crds.ts";
-import { Client } from "../../src/kube/client.ts";
-import { connect } from "../../src/kube/connect.ts";
-import { installCrd } from "../../src/kube/install.ts";
+import { Client } from "../../src/kube/client/client.ts";
+import { connect } from "../../src/kube/transport/connect.ts";
+import { installCrd } from "../../src/kube/client/install.ts";
 import { realEnvironment } from "../../src/kube/time.ts";
 import { defineWidget } from "../support/widget.ts";
 import { createWorld } from "../support/world.ts";

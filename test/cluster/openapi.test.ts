@@ -7,7 +7,7 @@ import { json } from "node:stream/consumers";
 import { promisify } from "node:util";
 import { beforeAll, describe, expect, inject, it, vi } from "vitest";
 import { z } from "zod";
-import { toOpenApi } from "../../src/resource/openapi/convert.ts";
+import { toOpenApi } from "../../src/resource/crd/openapi/convert.ts";
 
 const GROUP = "openapi.test.kubactor.dev";
 const cluster = inject("cluster");

@@ -3,7 +3,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { failed, succeeded } from "../../machines/terraform/facts.ts";
 import terraform from "../../machines/terraform/index.ts";
 import { TFApplyClaim } from "../../machines/terraform/resource.ts";
-import { leavesOf } from "../../src/core/nodes.ts";
+import { leavesOf } from "../../src/core/chart/state-nodes.ts";
 import { parseOutline } from "../../src/core/outline/format.ts";
 import { acceptance, treeOf } from "../../src/core/outline/tree.ts";
 import { runCli } from "../support/cli.ts";

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import type { Browser, BrowserContextOptions, Locator, Page } from "playwright-core";
 import { expect, onTestFinished } from "vitest";
 import { launchChromium } from "../../bench/chromium.ts";
-import { CRD } from "../../src/resource/crd.ts";
+import { CRD } from "../../src/resource/crd/crd.ts";
 import { rigController, rigIn } from "../fixtures/rig.ts";
 import { startCli } from "./cli.ts";
 import { createWorld, unique, type World } from "./world.ts";

@@ -1,6 +1,6 @@
 import type { TestProject } from "vitest/node";
-import { startControlPlane } from "../../src/testing/control-plane.ts";
-import { provideProgram } from "../../src/testing/program.ts";
+import { startControlPlane } from "../../src/testing/control-plane/control-plane.ts";
+import { provideProgram } from "../../src/testing/control-plane/program.ts";
 
 declare module "vitest" {
   interface ProvidedContext {

@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from "preact";
-import { spanOf } from "../../src/core/span.ts";
-import type { Health } from "../../src/core/standing.ts";
+import { spanOf } from "../../src/analysis/describe/format-duration.ts";
+import type { Health } from "../../src/analysis/describe/object-summary.ts";
 import { Glyph, type IconName } from "../chart/icons.tsx";
 import type { Access } from "../protocol.ts";
 

@@ -1,6 +1,6 @@
 import type { OutlineTransition } from "../../src/core/outline/format.ts";
 import type { Branch, Tree } from "../../src/core/outline/tree.ts";
-import { exactSpanOf } from "../../src/core/span.ts";
+import { exactSpanOf } from "../../src/analysis/describe/format-duration.ts";
 import type { IconName } from "./icons.tsx";
 import { keyOf, type Line } from "./scene.ts";
 

@@ -13,13 +13,13 @@ import {
   throttleTime,
   timer,
 } from "rxjs";
-import type { Moment } from "../../src/core/explain.ts";
-import { Client } from "../../src/kube/client.ts";
-import type { Connection } from "../../src/kube/connection.ts";
+import type { Moment } from "../../src/analysis/describe/explain.ts";
+import { Client } from "../../src/kube/client/client.ts";
+import type { Connection } from "../../src/kube/transport/connection.ts";
 import { realEnvironment } from "../../src/kube/time.ts";
 import { LEASES, leaseEndOf } from "../../src/remote/leases.ts";
 import { readReview } from "../../src/remote/review.ts";
-import { Scope } from "../../src/remote/scope.ts";
+import { Scope } from "../../src/remote/resource-client.ts";
 import { type Decision, sendCommand } from "../../src/remote/send.ts";
 import type { KubeObject } from "../../src/resource/object.ts";
 import type { Access, Catalog, ChartAnswer, CommandRequest, Messages } from "../protocol.ts";

@@ -1,4 +1,4 @@
-import { explain, healthOf, type Moment } from "../../src/core/explain.ts";
+import { explain, healthOf, type Moment } from "../../src/analysis/describe/explain.ts";
 import { messageOf, shorten } from "../../src/resource/errors.ts";
 import type { LabelSelector } from "../../src/resource/object.ts";
 import { matchesSelector, parseSelector } from "../../src/resource/selector.ts";

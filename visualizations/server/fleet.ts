@@ -1,8 +1,8 @@
 import { BehaviorSubject, Subscription } from "rxjs";
-import { healthOf, type Moment } from "../../src/core/explain.ts";
+import { healthOf, type Moment } from "../../src/analysis/describe/explain.ts";
 import { activeIn, type Tree, treeOf } from "../../src/core/outline/tree.ts";
-import { type Health, type Standing, standingOf } from "../../src/core/standing.ts";
-import type { Client } from "../../src/kube/client.ts";
+import { type Health, type Standing, standingOf } from "../../src/analysis/describe/object-summary.ts";
+import type { Client } from "../../src/kube/client/client.ts";
 import { groupOf, type KubeObject, keyOf, type Metadata } from "../../src/resource/object.ts";
 import { parseSelector } from "../../src/resource/selector.ts";
 import type { ChartAnswer, KindEntry } from "../protocol.ts";

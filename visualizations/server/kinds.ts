@@ -1,11 +1,11 @@
 import { createHash } from "node:crypto";
 import { catchError, combineLatest, defer, map, type Observable, of, retry, shareReplay, switchMap } from "rxjs";
 import type { Compiled } from "../../src/core/controller.ts";
-import { observe } from "../../src/core/observe.ts";
+import { observe } from "../../src/core/step/observe.ts";
 import { CHART_ANNOTATION, type Outline, parseOutline } from "../../src/core/outline/format.ts";
-import { outlineOf } from "../../src/core/outline.ts";
-import type { Client } from "../../src/kube/client.ts";
-import { CRD } from "../../src/resource/crd.ts";
+import { outlineOf } from "../../src/core/outline/outline.ts";
+import type { Client } from "../../src/kube/client/client.ts";
+import { CRD } from "../../src/resource/crd/crd.ts";
 import { messageOf } from "../../src/resource/errors.ts";
 import { groupOf, type Kind, type KubeObject } from "../../src/resource/object.ts";
 import type { Access } from "../protocol.ts";

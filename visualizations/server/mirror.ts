@@ -1,7 +1,7 @@
 import { Observable, scan, startWith } from "rxjs";
-import type { Client, Query } from "../../src/kube/client.ts";
+import type { Client, Query } from "../../src/kube/client/client.ts";
 import { explain, hasStatus } from "../../src/kube/errors.ts";
-import { sourceOf, type WatchEvent, watch } from "../../src/kube/watch.ts";
+import { sourceOf, type WatchEvent, watch } from "../../src/kube/cache/list-watch.ts";
 import { messageOf } from "../../src/resource/errors.ts";
 import { type Kind, type KubeObject, keyOf } from "../../src/resource/object.ts";
 import type { Access } from "../protocol.ts";

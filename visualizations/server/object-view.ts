@@ -9,12 +9,12 @@ import {
   startWith,
   switchMap,
 } from "rxjs";
-import type { Moment } from "../../src/core/explain.ts";
-import { standingOf } from "../../src/core/standing.ts";
-import type { Client } from "../../src/kube/client.ts";
-import { childSelector, ownerNamedBy } from "../../src/kube/ownership.ts";
+import type { Moment } from "../../src/analysis/describe/explain.ts";
+import { standingOf } from "../../src/analysis/describe/object-summary.ts";
+import type { Client } from "../../src/kube/client/client.ts";
+import { childSelector, ownerNamedBy } from "../../src/kube/apply/ownership.ts";
 import { type KubeObject, keyOf, type ObjectName } from "../../src/resource/object.ts";
-import { EVENT } from "../../src/runtime/recorder.ts";
+import { EVENT } from "../../src/runtime/observability/event-recorder.ts";
 import type { DependentGroup, EventRow, ObjectView } from "../protocol.ts";
 import type { Fleet } from "./fleet.ts";
 import { isSecret, type Mirrored, mirror } from "./mirror.ts";

@@ -1,8 +1,8 @@
-import type { HistoryEntry } from "../../src/core/checkpoint.ts";
-import { explain, type Moment } from "../../src/core/explain.ts";
-import { statusOf } from "../../src/core/observe.ts";
+import type { HistoryEntry } from "../../src/core/checkpoint/checkpoint.ts";
+import { explain, type Moment } from "../../src/analysis/describe/explain.ts";
+import { statusOf } from "../../src/core/step/observe.ts";
 import type { Tree } from "../../src/core/outline/tree.ts";
-import { conditionsOf, type Standing } from "../../src/core/standing.ts";
+import { conditionsOf, type Standing } from "../../src/analysis/describe/object-summary.ts";
 import { isRecord, type KubeObject } from "../../src/resource/object.ts";
 import type { Dependent, Subject, TimelineEntry } from "../protocol.ts";
 import { isSecret } from "./mirror.ts";

@@ -1,8 +1,8 @@
 import { Subject } from "rxjs";
-import type { Checkpoint, HistoryEntry } from "../../src/core/checkpoint.ts";
-import { statusOf } from "../../src/core/observe.ts";
+import type { Checkpoint, HistoryEntry } from "../../src/core/checkpoint/checkpoint.ts";
+import { statusOf } from "../../src/core/step/observe.ts";
 import { isRecord, type KubeObject } from "../../src/resource/object.ts";
-import type { Committed } from "../../src/runtime/services.ts";
+import type { Committed } from "../../src/runtime/context.ts";
 
 /** A step as the controllers' process tells it under `dev`. */
 export interface StepNews {

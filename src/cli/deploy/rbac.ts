@@ -1,6 +1,6 @@
 import { pluralOf } from "../../resource/define-resource.ts";
 import { groupOf, type Kind } from "../../resource/object.ts";
-import type { Manifest } from "../../resource/policy.ts";
+import type { Manifest } from "../../resource/crd/admission-policy.ts";
 import type { Right } from "../../resource/right.ts";
 
 const API = "rbac.authorization.k8s.io";

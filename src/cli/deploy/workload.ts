@@ -1,4 +1,4 @@
-import type { Manifest } from "../../resource/policy.ts";
+import type { Manifest } from "../../resource/crd/admission-policy.ts";
 import type { Account } from "./rbac.ts";
 
 export interface Workload extends Account {

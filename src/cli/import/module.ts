@@ -1,4 +1,4 @@
-import { PRESERVE } from "../../resource/openapi/schema.ts";
+import { PRESERVE } from "../../resource/crd/openapi/schema.ts";
 import type { Imported } from "./crd.ts";
 import { commentOf, objectOf, typeOf } from "./types.ts";
 

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { readFiles } from "../../operands/manifests/files.ts";
 import { type Parsed, parseYaml } from "../../operands/manifests/yaml.ts";
-import { CRD } from "../../resource/crd.ts";
+import { CRD } from "../../resource/crd/crd.ts";
 import { isRecord } from "../../resource/object.ts";
 
 export interface FoundCrd {

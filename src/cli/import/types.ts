@@ -1,4 +1,4 @@
-import { PRESERVE } from "../../resource/openapi/schema.ts";
+import { PRESERVE } from "../../resource/crd/openapi/schema.ts";
 import type { Schema } from "./crd.ts";
 
 // No global type is named here, since a kind may be called Record or Array.

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { describeIssues, messageOf } from "../../resource/errors.ts";
 import { isRecord } from "../../resource/object.ts";
 import { parseSelector } from "../../resource/selector.ts";
-import { toJson } from "../json.ts";
+import { toJson } from "../checkpoint/json.ts";
 
 export const CHART_ANNOTATION = "kubactor.dev/chart";
 export const OUTLINE_FORMAT = 1;

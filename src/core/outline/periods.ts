@@ -1,5 +1,5 @@
-import type { Chart, Timer } from "../chart.ts";
-import { childrenOf, isIdempotent, isLeaf, isWithin, type Node, type Transition, transitionsOf } from "../nodes.ts";
+import type { Chart, Timer } from "../chart/chart.ts";
+import { childrenOf, isIdempotent, isLeaf, isWithin, type Node, type Transition, transitionsOf } from "../chart/state-nodes.ts";
 
 /** Whether a timer's transition can come back to its state with no help from outside, and if so whether in a lap. */
 export function repetitionOf(chart: Chart, timer: Timer): "stored" | "quietly" | undefined {

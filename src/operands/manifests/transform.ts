@@ -1,4 +1,4 @@
-import { copyOf, type Json } from "../../core/json.ts";
+import { copyOf, type Json } from "../../core/checkpoint/json.ts";
 import { TerminalError } from "../../resource/errors.ts";
 import { isRecord } from "../../resource/object.ts";
 import type { Manifest, ManifestObject } from "./documents.ts";

@@ -1,5 +1,5 @@
 import { type Document, isScalar, LineCounter, type Node, parseAllDocuments, type ScalarTag, visit } from "yaml";
-import { toJson } from "../../core/json.ts";
+import { toJson } from "../../core/checkpoint/json.ts";
 import { messageOf, TerminalError } from "../../resource/errors.ts";
 
 /** One document that is not empty. */

@@ -1,5 +1,5 @@
 import { isRecord, type KubeObject, keyOf } from "../../resource/object.ts";
-import { COUNTED_ID } from "../rig/chance.ts";
+import { COUNTED_ID } from "../harness/chance.ts";
 import { START } from "../simulate.ts";
 
 /** How a run ended, without what differs between equally good runs. It has each kind's objects by name, and `outside`. */

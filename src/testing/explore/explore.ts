@@ -1,9 +1,9 @@
 import { setImmediate } from "node:timers/promises";
 import { type OptionNames, refuseStrays } from "../../resource/options.ts";
 import { CLUSTER_OPTIONS, type Subject } from "../cluster.ts";
-import { rewrite } from "../rig/journal.ts";
-import { type Fault, type FaultKind, OPTIONAL_FAULTS } from "../rig/faults.ts";
-import { Logs } from "../rig/logs.ts";
+import { rewrite } from "../harness/journal.ts";
+import { type Fault, type FaultKind, OPTIONAL_FAULTS } from "../harness/faults.ts";
+import { Logs } from "../harness/logs.ts";
 import type { Simulation } from "../simulate.ts";
 import { differences } from "./end-state.ts";
 import { checkKinds, fixed, kindOf, randomSchedules, type Schedule, shorter } from "./schedule.ts";

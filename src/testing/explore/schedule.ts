@@ -1,5 +1,5 @@
-import { seeded } from "../rig/chance.ts";
-import { FAULT_KINDS, type Fault, type FaultKind } from "../rig/faults.ts";
+import { seeded } from "../harness/chance.ts";
+import { FAULT_KINDS, type Fault, type FaultKind } from "../harness/faults.ts";
 
 /** Decides, at each point that a run passes, whether the fault strikes there. */
 export type Schedule = (point: Fault) => boolean;

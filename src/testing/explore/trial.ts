@@ -1,7 +1,7 @@
 import type { ClusterOptions, Subject } from "../cluster.ts";
-import type { Fault, FaultKind } from "../rig/faults.ts";
-import type { Logs } from "../rig/logs.ts";
-import { castOf } from "../rig/subject.ts";
+import type { Fault, FaultKind } from "../harness/faults.ts";
+import type { Logs } from "../harness/logs.ts";
+import { castOf } from "../harness/subject.ts";
 import { type Objects, type Simulation, Simulator } from "../simulate.ts";
 import { type Difference, differences, type EndState, endStateOf } from "./end-state.ts";
 import type { Schedule } from "./schedule.ts";

@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { installCrd } from "../../../src/kube/install.ts";
+import { installCrd } from "../../../src/kube/client/install.ts";
 import { kindIn } from "../../fixtures/ansible/kinds.ts";
 import { ROOT, startCli } from "../../support/cli.ts";
 import { createWorld, unique } from "../../support/world.ts";

@@ -8,7 +8,7 @@ import { promisify } from "node:util";
 import { ClusterRole, ClusterRoleBinding } from "kubactor";
 import { expect, onTestFinished, test } from "vitest";
 import { parseAllDocuments, stringify } from "yaml";
-import { installCrd } from "../../../src/kube/install.ts";
+import { installCrd } from "../../../src/kube/client/install.ts";
 import { kindIn } from "../../fixtures/ansible/kinds.ts";
 import { folderWith } from "../../fixtures/operands/folder.ts";
 import { ROOT, runCli, startCli } from "../../support/cli.ts";

@@ -8,8 +8,8 @@ import { promisify } from "node:util";
 import { ClusterRole, ConfigMap, Redactor } from "kubactor";
 import { expect, onTestFinished, test } from "vitest";
 import { startProxy } from "../../../machines/ansible/proxy/server.ts";
-import { connect } from "../../../src/kube/connect.ts";
-import { installCrd } from "../../../src/kube/install.ts";
+import { connect } from "../../../src/kube/transport/connect.ts";
+import { installCrd } from "../../../src/kube/client/install.ts";
 import { kindIn } from "../../fixtures/ansible/kinds.ts";
 import { createWorld, unique } from "../../support/world.ts";
 

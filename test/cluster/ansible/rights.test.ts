@@ -1,7 +1,7 @@
 import { ConfigMap, Role, RoleBinding, ServiceAccount } from "kubactor";
 import { expect, test } from "vitest";
 import { controllerFor } from "../../../machines/ansible/controller.ts";
-import { installCrd } from "../../../src/kube/install.ts";
+import { installCrd } from "../../../src/kube/client/install.ts";
 import { kindIn } from "../../fixtures/ansible/kinds.ts";
 import { createWorld, unique } from "../../support/world.ts";
 import { FINALIZER, settingsFor } from "../../simulated/explore/ansible-world.ts";

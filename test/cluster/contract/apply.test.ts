@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { isApplied, withHash } from "../../../src/kube/applied.ts";
+import { isApplied, withHash } from "../../../src/kube/apply/applied.ts";
 import { faultyFields, ok, onBothServers, ownersOf, refusal } from "./servers.ts";
 
 const OTHER = { fieldManager: "other" };

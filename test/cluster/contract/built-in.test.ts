@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { rootOf } from "../../../src/kube/discovery.ts";
-import { BUILT_IN } from "../../../src/testing/memory/built-in-kinds.ts";
+import { rootOf } from "../../../src/kube/client/discovery.ts";
+import { BUILT_IN } from "../../../src/testing/memory-server/kinds/built-in-kinds.ts";
 import { faultyFields, ok, onBothServers, ownersOf, refusal, unique } from "./servers.ts";
 
 const labels = { app: "a" };

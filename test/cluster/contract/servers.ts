@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { afterAll, beforeAll, describe, expect, inject, vi } from "vitest";
-import { connect } from "../../../src/kube/connect.ts";
-import type { Connection } from "../../../src/kube/connection.ts";
+import { connect } from "../../../src/kube/transport/connect.ts";
+import type { Connection } from "../../../src/kube/transport/connection.ts";
 import { realEnvironment } from "../../../src/kube/time.ts";
-import { MemoryServer } from "../../../src/testing/memory/server.ts";
+import { MemoryServer } from "../../../src/testing/memory-server/server.ts";
 
 export const unique = (prefix: string) => `${prefix}-${randomBytes(4).toString("hex")}`;
 

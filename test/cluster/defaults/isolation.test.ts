@@ -1,6 +1,6 @@
 import { ConfigMap, Secret } from "kubactor";
 import { expect, onTestFinished, test } from "vitest";
-import { startControlPlane } from "../../../src/testing/control-plane.ts";
+import { startControlPlane } from "../../../src/testing/control-plane/control-plane.ts";
 import { createUser } from "../../support/user.ts";
 import { defineWidget } from "../../support/widget.ts";
 import { createWorld } from "../../support/world.ts";

@@ -1,7 +1,7 @@
 import { ConfigMap, externalResource } from "kubactor";
 import { expect, test } from "vitest";
 import { assign } from "xstate";
-import { createMetrics } from "../../../src/runtime/metrics.ts";
+import { createMetrics } from "../../../src/runtime/observability/metrics.ts";
 import { runCli } from "../../support/cli.ts";
 import { defineWidget } from "../../support/widget.ts";
 import { conditionOf, createWorld, unique, untilAborted, type World } from "../../support/world.ts";

@@ -1,6 +1,6 @@
 import { ConfigMap } from "kubactor";
 import { expect, test } from "vitest";
-import { createMetrics } from "../../../src/runtime/metrics.ts";
+import { createMetrics } from "../../../src/runtime/observability/metrics.ts";
 import { isStatusWrite, isWrite } from "../../support/proxy.ts";
 import { defineWidget } from "../../support/widget.ts";
 import { conditionOf, createWorld, type World } from "../../support/world.ts";

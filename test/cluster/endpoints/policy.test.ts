@@ -6,7 +6,7 @@ import { discoverServiceRanges } from "../../../machines/endpoints/plan/cluster-
 import { createPolicy } from "../../../machines/endpoints/plan/policy.ts";
 import { Prober } from "../../../machines/endpoints/probing/prober.ts";
 import { ClusterEndpoint } from "../../../machines/endpoints/resource.ts";
-import { connect } from "../../../src/kube/connect.ts";
+import { connect } from "../../../src/kube/transport/connect.ts";
 import { addressesIn, portsOf, Script } from "../../unit/endpoints/script.ts";
 import { createWorld, unique, type World } from "../../support/world.ts";
 

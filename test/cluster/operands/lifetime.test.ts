@@ -3,7 +3,7 @@ import { defineComposite, readManifests } from "kubactor/operands";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { compiledOf } from "../../../src/core/controller.ts";
-import { CRD } from "../../../src/resource/crd.ts";
+import { CRD } from "../../../src/resource/crd/crd.ts";
 import { rightsOf } from "../../../src/runtime/rights.ts";
 import { folderWith } from "../../fixtures/operands/folder.ts";
 import { createWorld, unique, type World } from "../../support/world.ts";

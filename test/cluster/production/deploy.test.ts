@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { ClusterEndpoint } from "../../../machines/endpoints/resource.ts";
 import { Game } from "../../../machines/game/resource.ts";
-import { createClaimWorld, TFApplyClaim } from "../../support/claims.ts";
+import { createClaimWorld, TFApplyClaim } from "../../support/terraform/claims.ts";
 import { ROOT, runCli } from "../../support/cli.ts";
 import { deploy } from "../../support/deploy.ts";
 import { createUser } from "../../support/user.ts";

@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { ConfigMap, ResourceQuota, Role } from "kubactor";
 import { expect, test } from "vitest";
-import { createMetrics } from "../../../src/runtime/metrics.ts";
+import { createMetrics } from "../../../src/runtime/observability/metrics.ts";
 import { ROOT, runCli, startCli } from "../../support/cli.ts";
 import { createUser } from "../../support/user.ts";
 import { createTallyWorld, Tally } from "../../support/tallies.ts";

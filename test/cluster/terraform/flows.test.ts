@@ -1,8 +1,8 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { Secret } from "kubactor";
 import { describe, expect, test } from "vitest";
-import { applied, createClaimWorld, PLAN_FIRST, TFApplyClaim } from "../../support/claims.ts";
-import { startGitServer } from "../../support/git-server.ts";
+import { applied, createClaimWorld, PLAN_FIRST, TFApplyClaim } from "../../support/terraform/claims.ts";
+import { startGitServer } from "../../support/terraform/git-server.ts";
 import { conditionOf, gate } from "../../support/world.ts";
 
 describe.for(["local", "job"] as const)("with the %s runner", (runner) => {

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { externalResource, Job, Pod, Secret } from "kubactor";
 import { expect, test } from "vitest";
-import { applied, createClaimWorld, PLAN_FIRST, TFApplyClaim } from "../../support/claims.ts";
+import { applied, createClaimWorld, PLAN_FIRST, TFApplyClaim } from "../../support/terraform/claims.ts";
 import { runCli } from "../../support/cli.ts";
 import { gate } from "../../support/world.ts";
 

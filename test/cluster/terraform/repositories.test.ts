@@ -3,10 +3,10 @@ import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 
 import { join } from "node:path";
 import { Secret } from "kubactor";
 import { expect, test } from "vitest";
-import { applied, createClaimWorld, PLAN_FIRST, TFApplyClaim } from "../../support/claims.ts";
-import { startGitServer } from "../../support/git-server.ts";
-import { startSshServer } from "../../support/ssh-server.ts";
-import { fetchProgram, mirrorProviders, REQUIRED_PROVIDERS } from "../../support/terraform-tools.ts";
+import { applied, createClaimWorld, PLAN_FIRST, TFApplyClaim } from "../../support/terraform/claims.ts";
+import { startGitServer } from "../../support/terraform/git-server.ts";
+import { startSshServer } from "../../support/terraform/ssh-server.ts";
+import { fetchProgram, mirrorProviders, REQUIRED_PROVIDERS } from "../../support/terraform/tools.ts";
 
 test("envs/prod with a local module, a var file and a tag goes from Awaiting to Destroyed, and gives its outputs", async () => {
   const world = await createClaimWorld();

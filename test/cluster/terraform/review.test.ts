@@ -1,6 +1,6 @@
 import { ConfigMap, Secret } from "kubactor";
 import { expect, test } from "vitest";
-import { applied, type ClaimWorld, createClaimWorld, PLAN_FIRST } from "../../support/claims.ts";
+import { applied, type ClaimWorld, createClaimWorld, PLAN_FIRST } from "../../support/terraform/claims.ts";
 import { runCli } from "../../support/cli.ts";
 import { createUser } from "../../support/user.ts";
 

@@ -1,7 +1,7 @@
 import { gunzipSync, gzipSync } from "node:zlib";
 import { Secret } from "kubactor";
 import { expect, test } from "vitest";
-import { applied, createClaimWorld, PLAN_FIRST, TFApplyClaim } from "../../support/claims.ts";
+import { applied, createClaimWorld, PLAN_FIRST, TFApplyClaim } from "../../support/terraform/claims.ts";
 
 test("a claim keeps its state namespace under another prefix, and one that does not remember it is not planned", async () => {
   const world = await createClaimWorld();

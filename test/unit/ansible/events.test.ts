@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { type LogStyle, logEvent } from "../../../machines/ansible/run/event-log.ts";
 import { eventIn } from "../../../machines/ansible/run/job-event.ts";
 import { Judge } from "../../../machines/ansible/run/verdict.ts";
-import { redactLines } from "../../../src/runtime/redacting-logger.ts";
+import { redactLines } from "../../../src/runtime/observability/redacting-logger.ts";
 
 const line = (event: string, data: object = {}, stdout = "") =>
   JSON.stringify({

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { createActor, fromPromise, SimulatedClock } from "xstate";
-import { activeNodes } from "../../../src/core/chart.ts";
+import { activeNodes } from "../../../src/core/chart/chart.ts";
 import { build, COMMANDS, charts, type Move, moves, type Sketch } from "./generated-charts.ts";
 import { Bench, chart as chartOf, compile, nest, note, started } from "./harness.ts";
 

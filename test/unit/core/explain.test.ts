@@ -1,11 +1,11 @@
 import { describe, expect, test } from "vitest";
 import { and, not, or } from "xstate";
-import { explain } from "../../../src/core/explain.ts";
+import { explain } from "../../../src/analysis/describe/explain.ts";
 import { parseOutline } from "../../../src/core/outline/format.ts";
 import { treeOf } from "../../../src/core/outline/tree.ts";
-import { crdOf, outlineOf } from "../../../src/core/outline.ts";
-import { periodOf, spanOf } from "../../../src/core/span.ts";
-import { standingOf } from "../../../src/core/standing.ts";
+import { crdOf, outlineOf } from "../../../src/core/outline/outline.ts";
+import { periodOf, spanOf } from "../../../src/analysis/describe/format-duration.ts";
+import { standingOf } from "../../../src/analysis/describe/object-summary.ts";
 import { TerminalError } from "../../../src/resource/errors.ts";
 import { matchesSelector, parseSelector } from "../../../src/resource/selector.ts";
 import { Bench, CHANGED, chart, compile, DELETING, DEPENDENTS, EPOCH, nest, started } from "./harness.ts";

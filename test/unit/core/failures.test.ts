@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { assign, enqueueActions, fromPromise, raise } from "xstate";
-import { CONTEXT_LIMIT, inputOf } from "../../../src/core/advance.ts";
+import { CONTEXT_LIMIT, inputOf } from "../../../src/core/step/advance.ts";
 import { TerminalError } from "../../../src/resource/errors.ts";
 import { boom, CHANGED, chart, DELETING, note, started } from "./harness.ts";
 

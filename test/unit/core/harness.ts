@@ -1,15 +1,15 @@
 import { type AnyStateMachine, assign, createMachine } from "xstate";
 import { z } from "zod";
-import type { Task } from "../../../src/core/chart.ts";
-import { type Checkpoint, toStored } from "../../../src/core/checkpoint.ts";
+import type { Task } from "../../../src/core/chart/chart.ts";
+import { type Checkpoint, toStored } from "../../../src/core/checkpoint/checkpoint.ts";
 import { type Compiled, compiledOf, defineController } from "../../../src/core/controller.ts";
-import { labelOf } from "../../../src/core/nodes.ts";
-import { observe } from "../../../src/core/observe.ts";
-import { open, type Progress } from "../../../src/core/progress.ts";
-import { project } from "../../../src/core/project.ts";
-import type { Outcome, Report } from "../../../src/core/report.ts";
-import { applyPatch } from "../../../src/core/status.ts";
-import { type Observation, type Step, step } from "../../../src/core/step.ts";
+import { labelOf } from "../../../src/core/chart/state-nodes.ts";
+import { observe } from "../../../src/core/step/observe.ts";
+import { open, type Progress } from "../../../src/core/checkpoint/progress.ts";
+import { project } from "../../../src/core/status/projection.ts";
+import type { Outcome, Report } from "../../../src/core/step/task-reports.ts";
+import { applyPatch } from "../../../src/core/status/status.ts";
+import { type Observation, type Step, step } from "../../../src/core/step/step.ts";
 import { defineResource } from "../../../src/resource/define-resource.ts";
 
 export const EPOCH = Date.parse("2030-01-01T00:00:00Z");

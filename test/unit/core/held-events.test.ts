@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { assign } from "xstate";
-import { isFinished } from "../../../src/core/advance.ts";
+import { isFinished } from "../../../src/core/step/advance.ts";
 import { Bench, boom, CHANGED, chart, DELETING, DEPENDENTS, nest, note, started } from "./harness.ts";
 
 const working = (onDone: string, rest: object = {}) => ({ invoke: { src: "work", onDone }, ...rest });

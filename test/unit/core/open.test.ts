@@ -1,10 +1,10 @@
 import fc from "fast-check";
 import { describe, expect, it, vi } from "vitest";
-import { explain } from "../../../src/core/explain.ts";
+import { explain } from "../../../src/analysis/describe/explain.ts";
 import { treeOf } from "../../../src/core/outline/tree.ts";
-import { outlineOf } from "../../../src/core/outline.ts";
-import { standingOf } from "../../../src/core/standing.ts";
-import { Stall } from "../../../src/core/stall.ts";
+import { outlineOf } from "../../../src/core/outline/outline.ts";
+import { standingOf } from "../../../src/analysis/describe/object-summary.ts";
+import { Stall } from "../../../src/core/step/stall.ts";
 import { Bench, boom, CHANGED, chart, DELETING, nest, note, started, throughServer } from "./harness.ts";
 
 const machine = chart(

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { applyPatch } from "../../../src/core/status.ts";
+import { applyPatch } from "../../../src/core/status/status.ts";
 import { Deployment } from "../../../src/resource/built-in.ts";
 import { TerminalError } from "../../../src/resource/errors.ts";
 import { Bench, boom, chart, EPOCH, nest, started } from "./harness.ts";

@@ -3,8 +3,8 @@ import { defineComposite } from "kubactor/operands";
 import { expect, test } from "vitest";
 import { compiledOf } from "../../../src/core/controller.ts";
 import { CHART_ANNOTATION, parseOutline } from "../../../src/core/outline/format.ts";
-import { crdOf, outlineOf } from "../../../src/core/outline.ts";
-import { findingsOf } from "../../../src/core/verify/verify.ts";
+import { crdOf, outlineOf } from "../../../src/core/outline/outline.ts";
+import { findingsOf } from "../../../src/analysis/verify/verify.ts";
 import blog from "../../../machines/game/blog/index.ts";
 import { config, Shop, workload } from "../../fixtures/operands/shop.ts";
 

@@ -5,7 +5,7 @@ import { expect, test } from "vitest";
 import { setup } from "xstate";
 import { z } from "zod";
 import { compiledOf } from "../../../src/core/controller.ts";
-import { findingsOf } from "../../../src/core/verify/verify.ts";
+import { findingsOf } from "../../../src/analysis/verify/verify.ts";
 import {
   addShop,
   config,

@@ -7,7 +7,7 @@ import { setup } from "xstate";
 import website from "../../../machines/website/index.ts";
 import { Website } from "../../../machines/website/resource.ts";
 import { shorter } from "../../../src/testing/explore/schedule.ts";
-import { FAULT_KINDS } from "../../../src/testing/rig/faults.ts";
+import { FAULT_KINDS } from "../../../src/testing/harness/faults.ts";
 import { addOven, heat, Oven, oven } from "./oven.ts";
 
 const only = (...kinds: string[]) => FAULT_KINDS.filter((kind) => !kinds.includes(kind));

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
 import { findingLines } from "../../../src/cli/verify.ts";
 import { defineController } from "../../../src/core/controller.ts";
-import { RULES } from "../../../src/core/verify/waivers.ts";
+import { RULES } from "../../../src/analysis/verify/waivers.ts";
 import { ROOT, runCli } from "../../support/cli.ts";
 import { chart, Widget } from "../core/harness.ts";
 

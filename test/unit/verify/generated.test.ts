@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { activeNodes } from "../../../src/core/chart.ts";
-import { pathOf } from "../../../src/core/nodes.ts";
-import { survey } from "../../../src/core/verify/survey.ts";
-import { findingsOf } from "../../../src/core/verify/verify.ts";
+import { activeNodes } from "../../../src/core/chart/chart.ts";
+import { pathOf } from "../../../src/core/chart/state-nodes.ts";
+import { survey } from "../../../src/analysis/verify/reachable-states.ts";
+import { findingsOf } from "../../../src/analysis/verify/verify.ts";
 import { build, COMMANDS, charts, moves } from "../core/generated-charts.ts";
 import { CHANGED, chart, compile, DELETING, nest, started, Widget } from "../core/harness.ts";
 import { check, found, maybe, task } from "./support.ts";

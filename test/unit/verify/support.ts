@@ -1,5 +1,5 @@
 import type { AnyStateMachine } from "xstate";
-import { findingsOf } from "../../../src/core/verify/verify.ts";
+import { findingsOf } from "../../../src/analysis/verify/verify.ts";
 import { CHANGED, compile, DELETING } from "../core/harness.ts";
 
 /** The findings of a machine whose resource declares these commands. */

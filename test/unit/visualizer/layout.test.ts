@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { fromPromise } from "xstate";
 import { compiledOf } from "../../../src/core/controller.ts";
 import { parseOutline } from "../../../src/core/outline/format.ts";
-import { outlineOf } from "../../../src/core/outline.ts";
+import { outlineOf } from "../../../src/core/outline/outline.ts";
 import { layOut } from "../../../visualizations/chart/layout.ts";
 import { textSizeOf } from "../../../visualizations/chart/metrics.ts";
 import type { Box, Point, Rectangle, Scene } from "../../../visualizations/chart/scene.ts";

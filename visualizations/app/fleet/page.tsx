@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { Health } from "../../../src/core/standing.ts";
+import type { Health } from "../../../src/analysis/describe/object-summary.ts";
 import type { FleetView } from "../../protocol.ts";
 import { Canvas, type Mark } from "../canvas.tsx";
 import { useShortcuts } from "../hooks.ts";

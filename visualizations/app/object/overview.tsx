@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from "preact";
-import { type Countdown, nextDeadline } from "../../../src/core/countdown.ts";
-import { periodOf } from "../../../src/core/span.ts";
+import { type Countdown, nextDeadline } from "../../../src/analysis/describe/countdown.ts";
+import { periodOf } from "../../../src/analysis/describe/format-duration.ts";
 import type { Subject } from "../../protocol.ts";
 import { Age, Icon, Tag } from "../parts.tsx";
 

@@ -1,5 +1,5 @@
 import type { ComponentChildren, JSX } from "preact";
-import type { Offer } from "../../../src/core/explain.ts";
+import type { Offer } from "../../../src/analysis/describe/explain.ts";
 import { activeIn } from "../../../src/core/outline/tree.ts";
 import type { ObjectView, Subject } from "../../protocol.ts";
 import { Canvas, type Mark } from "../canvas.tsx";

@@ -1,4 +1,4 @@
-import type { HistoryEntry } from "../../../src/core/checkpoint.ts";
+import type { HistoryEntry } from "../../../src/core/checkpoint/checkpoint.ts";
 import { activeIn, type Branch, eventOf, lineageOf, type Tree } from "../../../src/core/outline/tree.ts";
 import { keyOf } from "../../chart/scene.ts";
 

@@ -1,8 +1,8 @@
 import type { ComponentChildren, JSX } from "preact";
 import { useState } from "preact/hooks";
-import { nextDeadline } from "../../../src/core/countdown.ts";
+import { nextDeadline } from "../../../src/analysis/describe/countdown.ts";
 import { activeIn, type Tree } from "../../../src/core/outline/tree.ts";
-import { exactSpanOf } from "../../../src/core/span.ts";
+import { exactSpanOf } from "../../../src/analysis/describe/format-duration.ts";
 import type { IconName } from "../../chart/icons.tsx";
 import type { Move, Simulated } from "../../protocol.ts";
 import { parseJson } from "../object/fields.ts";

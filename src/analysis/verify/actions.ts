@@ -1,0 +1,61 @@
+import type { Chart } from "../../core/chart/chart.ts";
+import { transitionsOf } from "../../core/chart/state-nodes.ts";
+
+/** What can be read from an action without running it. XState's own carry their type, and `raise` its arguments. */
+interface Body {
+  type?: string;
+  event?: { type: string } | (() => unknown);
+  delay?: unknown;
+}
+
+/** The events that a chart sends to itself. */
+export interface Raised {
+  types: ReadonlySet<string>;
+  /** Some action computes what it raises, so any event may be among them. */
+  computed: boolean;
+}
+
+export function raisedIn(chart: Chart): Raised {
+  const actions = [...chart.nodes.values()].flatMap((node) => [
+    ...node.entry,
+    ...node.exit,
+    ...(node.type === "compound" ? node.initial.actions : []),
+    ...transitionsOf(node).flatMap((transition) => transition.actions),
+  ]);
+  const bodies = bodiesOf(chart, actions).filter(isRaising);
+  return {
+    types: new Set(bodies.flatMap(typeRaisedBy)),
+    computed: bodies.some(({ event }) => typeof event !== "object"),
+  };
+}
+
+/** The events that the actions are sure to raise with no delay. */
+export function raisedAtOnce(chart: Chart, actions: readonly unknown[]): string[] {
+  return bodiesOf(chart, actions)
+    .filter((body) => isRaising(body) && body.delay === undefined)
+    .flatMap(typeRaisedBy);
+}
+
+export function mayRaise(chart: Chart, actions: readonly unknown[]): boolean {
+  return bodiesOf(chart, actions).some(isRaising);
+}
+
+export function assigns(chart: Chart, actions: readonly unknown[]): boolean {
+  return bodiesOf(chart, actions).some(({ type }) => type === "xstate.assign");
+}
+
+function bodiesOf({ machine }: Chart, actions: readonly unknown[]): Body[] {
+  return actions.map((action) => {
+    if (typeof action === "function") return action as Body;
+    const name = typeof action === "string" ? action : (action as { type: string }).type;
+    return (machine.implementations.actions[name] ?? {}) as Body;
+  });
+}
+
+function isRaising({ type }: Body): boolean {
+  return type === "xstate.raise" || type === "xstate.enqueueActions";
+}
+
+function typeRaisedBy({ event }: Body): string[] {
+  return typeof event === "object" ? [event.type] : [];
+}

@@ -1,0 +1,119 @@
+import type { Chart } from "../../core/chart/chart.ts";
+import { canCoexist, isComplete, isWithin, lineageOf, type Node, pathOf, type Transition } from "../../core/chart/state-nodes.ts";
+import type { Hop } from "./finding.ts";
+import { type Landing, leavesEntered } from "./transition-targets.ts";
+import { type Move, movesIn } from "./state-transitions.ts";
+
+/**
+ * All that a chart may do if every guard can go either way. It follows one innermost state at a time, and takes other
+ * regions to be in any state that they can reach. So it grows with the sum of the regions, not their product, and it
+ * errs on one side only: what it finds no way to do cannot happen.
+ */
+export interface Survey {
+  chart: Chart;
+  commands: readonly string[];
+  /** The states that can be active. */
+  reached: ReadonlySet<Node>;
+  /** The innermost of them, each with a shortest way there. */
+  routes: ReadonlyMap<Node, readonly Hop[]>;
+  /** The innermost states that can be active while the object is not being deleted. */
+  living: ReadonlySet<Node>;
+  /** Every move that can be made, once. */
+  moves: readonly Move[];
+  /** A state's own moves, and those of other regions that end it. */
+  movesOf(leaf: Node): readonly Move[];
+  /** The innermost states that a landing may enter. */
+  targetsOf(landing: Landing): readonly Node[];
+}
+
+export function survey(chart: Chart, commands: readonly string[]): Survey {
+  const { reached, own } = explore(chart, commands);
+  const moves = [...own.values()].flat();
+  const escapes = new Map<Transition, Move>();
+  for (const move of moves) if (leavesRegion(move)) escapes.set(move.transition, move);
+  const all = new Map<Node, Move[]>();
+  for (const [leaf, its] of own) {
+    const others = [...escapes.values()].filter(
+      ({ transition, landing }) => isWithin(leaf, (landing as Landing).domain) && isBeside(transition.source, leaf),
+    );
+    all.set(leaf, [...its, ...others]);
+  }
+
+  const routes = new Map<Node, Hop[]>(leavesEntered(chart.machine.root).map((leaf) => [leaf, []]));
+  // A history state returns only to where the machine has been, so it is used only for what nothing else leads to.
+  const extend = (deleting: boolean): void => {
+    for (const recalling of [false, true]) {
+      addRoutes(routes, own, ({ trigger, landing }) => {
+        if (!landing || (trigger.kind === "deletion" && !deleting)) return [];
+        const targets = recalling ? targetsIn(landing, reached) : landing.leaves;
+        return targets.filter((leaf) => deleting || !chart.cleanUp.has(leaf));
+      });
+    }
+  };
+  extend(false);
+  const living = new Set(routes.keys());
+  extend(true);
+  const movesOf = (leaf: Node): Move[] => all.get(leaf) ?? [];
+  return { chart, commands, reached, routes, living, moves, movesOf, targetsOf: (to) => targetsIn(to, reached) };
+}
+
+/** Whether the two are in different regions of one parallel state. */
+export function isBeside(a: Node, b: Node): boolean {
+  return !isWithin(a, b) && !isWithin(b, a) && canCoexist(a, b);
+}
+
+/** Completion and history depend on what has been reached, so this goes round until nothing is added. */
+function explore(chart: Chart, commands: readonly string[]): { reached: Set<Node>; own: Map<Node, Move[]> } {
+  const movesOf = movesIn(chart, commands);
+  const reached = new Set<Node>();
+  const found = new Map<Node, Move[]>();
+  const isOpen = ({ trigger }: Move): boolean =>
+    trigger.kind !== "completed" || isComplete(trigger.node, (node) => reached.has(node));
+  const enter = (leaf: Node): void => {
+    if (found.has(leaf)) return;
+    found.set(leaf, movesOf(leaf));
+    for (const node of lineageOf(leaf)) reached.add(node);
+  };
+
+  leavesEntered(chart.machine.root).forEach(enter);
+  for (let before = 0; before !== found.size; ) {
+    before = found.size;
+    const followed = new Set<Landing>();
+    for (const moves of found.values()) {
+      for (const move of moves) {
+        if (!move.landing || followed.has(move.landing) || !isOpen(move)) continue;
+        followed.add(move.landing);
+        targetsIn(move.landing, reached).forEach(enter);
+      }
+    }
+  }
+  return { reached, own: new Map([...found].map(([leaf, moves]) => [leaf, moves.filter(isOpen)])) };
+}
+
+function targetsIn({ leaves, recalls }: Landing, reached: ReadonlySet<Node>): Node[] {
+  return [...leaves, ...recalls.flatMap((recall) => (reached.has(recall.after) ? recall.leaves : []))];
+}
+
+function leavesRegion({ transition, landing }: Move): boolean {
+  const around = lineageOf(transition.source).slice(1);
+  return landing !== undefined && around.some((node) => node.type === "parallel" && isWithin(node, landing.domain));
+}
+
+/** Breadth first, from states that have a route to those that have none yet. */
+function addRoutes(
+  routes: Map<Node, Hop[]>,
+  own: ReadonlyMap<Node, Move[]>,
+  targetsOf: (move: Move) => readonly Node[],
+): void {
+  const byLength: Node[][] = [];
+  for (const [leaf, { length }] of routes) (byLength[length] ??= []).push(leaf);
+  for (let length = 0; length < byLength.length; length++) {
+    for (const move of (byLength[length] ?? []).flatMap((leaf) => own.get(leaf) ?? [])) {
+      for (const target of targetsOf(move).filter((leaf) => !routes.has(leaf))) {
+        const hop = { from: pathOf(move.from), event: move.trigger.label, to: pathOf(target) };
+        routes.set(target, [...(routes.get(move.from) ?? []), hop]);
+        (byLength[length + 1] ??= []).push(target);
+      }
+    }
+  }
+}

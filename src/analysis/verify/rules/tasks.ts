@@ -1,0 +1,66 @@
+import type { Task } from "../../../core/chart/chart.ts";
+import { canCoexist, isLeaf, nameOf } from "../../../core/chart/state-nodes.ts";
+import { assigns, mayRaise } from "../actions.ts";
+import type { Fault } from "../finding.ts";
+import type { Move } from "../state-transitions.ts";
+import { isBeside, type Survey } from "../reachable-states.ts";
+
+/** Handlers that use up a change and stay in their state, whose task goes on with what it had read before. */
+export function tasksNotRestarted({ chart, moves }: Survey): Fault[] {
+  const changes = moves.filter(({ trigger }) => trigger.kind === "change" || trigger.kind === "dependents");
+  return [...new Map(changes.map((move) => [move.transition, move.trigger]))].flatMap(
+    ([transition, trigger]): Fault[] => {
+      const { source, target, reenter, actions } = transition;
+      const toItself = target?.length === 1 && target[0] === source;
+      // With no target, an `assign` may be a note for the task's `onDone` to read.
+      const forgets = !target && trigger.kind === "change" && !assigns(chart, actions);
+      if (!((toItself && !reenter) || forgets) || mayRaise(chart, actions)) return [];
+      // A callback around other states, or beside a handler that only acts, is meant to live on.
+      const task = [...chart.tasks.values()].find(
+        ({ node, work }) => node === source && (work.type === "promise" || (toItself && isLeaf(source))),
+      );
+      if (!task) return [];
+      return [
+        {
+          rule: "task-not-restarted",
+          states: [source],
+          problem: `It takes "${trigger.label}" without being entered again, so the task "${task.name}" is not run for that change.`,
+          fix: `Add ${toItself ? "" : "the state as target, and "}reenter: true to the transition, or remove it so that the change is held for a later state.`,
+        },
+      ];
+    },
+  );
+}
+
+/** States that lack an `onDone`, where the machine would show `Reconciling` for good with its work done. */
+export function stuckAfterTasks(survey: Survey): Fault[] {
+  const { chart, living } = survey;
+  const resting = [...chart.nodes.values()].filter(({ tags }) => tags.includes("ready") || tags.includes("stalled"));
+  // A chart that never says `ready` may well rest in any state.
+  if (!resting.some(({ tags }) => tags.includes("ready"))) return [];
+
+  return [...chart.tasks.values()].flatMap((task): Fault[] => {
+    const { node, name, work } = task;
+    if (work.type !== "promise" || !living.has(node) || resting.some((other) => canCoexist(other, node))) return [];
+    const moves = survey.movesOf(node);
+    // With no move at all it is a dead end.
+    if (moves.every(({ trigger }) => trigger.kind === "deletion")) return [];
+    if (moves.some((move) => goesOn(move, task))) return [];
+    if ([...living].some((other) => isBeside(other, node))) return [];
+    return [
+      {
+        rule: "stuck-after-task",
+        states: [node],
+        problem: `Nothing follows when the task "${name}" succeeds, so the resource stays Reconciling in ${nameOf(node)}.`,
+        fix: 'Give the task an onDone, or tag the state "ready" if the machine is meant to rest there.',
+      },
+    ];
+  });
+}
+
+/** Whether the move may follow the task's success, as opposed to starting over. */
+function goesOn({ trigger, transition }: Move, task: Task): boolean {
+  if (trigger.kind === "change" || trigger.kind === "deletion" || trigger.kind === "error") return false;
+  const startsOver = trigger.kind === "dependents" && transition.target?.includes(task.node) === true;
+  return !startsOver;
+}

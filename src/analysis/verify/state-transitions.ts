@@ -1,0 +1,107 @@
+import type { Chart } from "../../core/chart/chart.ts";
+import { canCoexist, isWithin, lineageOf, type Node, type Transition, takes } from "../../core/chart/state-nodes.ts";
+import { type Landing, landingOf } from "./transition-targets.ts";
+import { ALWAYS, isWildcard, type Trigger, triggersOf } from "./triggers.ts";
+
+/** A transition that can be chosen while one innermost state is active. */
+export interface Move {
+  from: Node;
+  trigger: Trigger;
+  transition: Transition;
+  /** Undefined if no state is left or entered. */
+  landing: Landing | undefined;
+  /** Whatever the guards say, this transition or another takes the event. */
+  certain: boolean;
+  /** Whatever the guards say, it is this one. */
+  forced: boolean;
+}
+
+/** Returns a function that lists the moves of an innermost state, by its own handlers and those around it. */
+export function movesIn(chart: Chart, commands: readonly string[]): (leaf: Node) => Move[] {
+  const triggerOf = triggersOf(chart, commands);
+  const landings = new Map<Transition, Landing>();
+  const land = (transition: Transition, leaf: Node): Landing | undefined => {
+    if (!transition.target?.length) return undefined;
+    const landing = landings.get(transition) ?? landingOf(transition);
+    landings.set(transition, landing);
+    return landing.domain === leaf ? undefined : landing;
+  };
+
+  const movesOn = (from: Node, type: string): Move[] => {
+    const trigger = triggerOf(type, from);
+    if (!canOccur(chart, trigger, from)) return [];
+    const candidates = lineageOf(from).flatMap((node) => candidatesIn(node, type, trigger));
+    const last = candidates.findIndex((candidate, index) => isFallback(candidate, candidates.slice(0, index)));
+    const tried = last < 0 ? candidates : candidates.slice(0, last + 1);
+    const certain = last >= 0 && tried.every(takes);
+    return tried.filter(takes).map((transition) => ({
+      from,
+      trigger,
+      transition,
+      landing: land(transition, from),
+      certain,
+      forced: last === 0,
+    }));
+  };
+
+  return (leaf) => {
+    const always = movesOn(leaf, ALWAYS);
+    // A state that an `always` passes straight through is offered nothing.
+    if (leadsAway(always)) return always;
+    const types = new Set([...commands, ...lineageOf(leaf).flatMap((node) => [...node.transitions.keys()])]);
+    return [...always, ...[...types].flatMap((type) => movesOn(leaf, type))];
+  };
+}
+
+/** Whether the moves for one event are sure to take the machine to another state. */
+export function leadsAway(moves: readonly Move[]): boolean {
+  return (
+    moves.length > 0 && moves.every(({ certain, landing, from }) => certain && landing?.leaves.includes(from) === false)
+  );
+}
+
+/** The states that are complete, as far as its own regions go, while this one is active. Innermost first. */
+export function completedBy(leaf: Node): Node[] {
+  if (leaf.type !== "final") return [];
+  const above = lineageOf(leaf).slice(1);
+  const end = above.findIndex((node, index) => index > 0 && node.type !== "parallel");
+  return end < 0 ? above : above.slice(0, end);
+}
+
+function canOccur(chart: Chart, trigger: Trigger, leaf: Node): boolean {
+  switch (trigger.kind) {
+    case "deletion":
+      return !chart.cleanUp.has(leaf);
+    case "done":
+      // A callback lives as long as its state.
+      return trigger.task.work.type !== "callback" && canCoexist(trigger.task.node, leaf);
+    case "error":
+      return canCoexist(trigger.task.node, leaf);
+    case "completed":
+      return !isWithin(leaf, trigger.node) || completedBy(leaf).includes(trigger.node);
+    default:
+      return true;
+  }
+}
+
+/** One state's transitions for an event, in the order in which XState tries them. */
+function candidatesIn(node: Node, type: string, { kind }: Trigger): readonly Transition[] {
+  if (type === ALWAYS) return node.always ?? [];
+  const closedToWildcards = kind === "change" || kind === "deletion" || kind === "dependents" || kind === "error";
+  const wildcards = [...node.transitions.keys()]
+    .filter((key) => !closedToWildcards && key !== type && isWildcard(key) && `${type}.`.startsWith(key.slice(0, -1)))
+    .sort((a, b) => b.length - a.length);
+  return [type, ...wildcards].flatMap((key) => node.transitions.get(key) ?? []);
+}
+
+/** Whether a transition is chosen once those before it have failed: it has no guard, or the opposite of one of theirs. */
+function isFallback({ guard }: Transition, earlier: readonly Transition[]): boolean {
+  return !guard || earlier.some((other) => negated(other.guard) === guard || negated(guard) === other.guard);
+}
+
+/** XState's `not` is a function of that name that lists its operand. */
+function negated(guard: unknown): unknown {
+  return typeof guard === "function" && guard.name === "not"
+    ? (guard as { guards?: unknown[] }).guards?.[0]
+    : undefined;
+}

@@ -1,0 +1,46 @@
+import { childrenOf, descendantsOf, isLeaf, isWithin, lineageOf, type Node, type Transition } from "../../core/chart/state-nodes.ts";
+
+/** Where a transition puts the machine. */
+export interface Landing {
+  /** All inside this state is left and entered anew. */
+  domain: Node;
+  /** The innermost states that it enters. A history state counts as its default. */
+  leaves: Node[];
+  /** What a history state may enter instead, provided that `after` has been active. */
+  recalls: { after: Node; leaves: Node[] }[];
+}
+
+export function landingOf({ source, target = [], reenter }: Transition): Landing {
+  const inside = !reenter && target.every((node) => isWithin(node, source));
+  const around = lineageOf(source)
+    .slice(1)
+    .find((ancestor) => target.every((node) => node !== ancestor && isWithin(node, ancestor)));
+  const domain = inside ? source : (around ?? source.machine.root);
+  return { domain, leaves: leavesEntered(domain, target), recalls: target.flatMap(recallsOf) };
+}
+
+/** The innermost states that are active after entering `node` on the way to the targets, or else by default. */
+export function leavesEntered(node: Node, targets: readonly Node[] = []): Node[] {
+  if (isLeaf(node)) return [node];
+  const below = targets.flatMap(withoutHistory).filter((target) => target !== node && isWithin(target, node));
+  const aims = below.length > 0 || node.type === "parallel" ? below : node.initial.target.flatMap(withoutHistory);
+  const children = childrenOf(node);
+  const aimedAt = children.filter((child) => aims.some((aim) => isWithin(aim, child)));
+  return (node.type === "parallel" ? children : aimedAt).flatMap((child) => leavesEntered(child, aims));
+}
+
+function withoutHistory(node: Node): Node[] {
+  if (node.type !== "history") return [node];
+  const parent = node.parent as Node;
+  const target: unknown = node.config.target;
+  if (typeof target !== "string") return [parent];
+  if (target.startsWith("#")) return [node.machine.getStateNodeById(target)];
+  return [target.split(".").reduce((state, key) => state.states[key] ?? state, parent)];
+}
+
+function recallsOf(node: Node): Landing["recalls"] {
+  if (node.type !== "history") return [];
+  const parent = node.parent as Node;
+  const remembered = node.history === "deep" ? descendantsOf(parent).filter(isLeaf) : childrenOf(parent);
+  return remembered.map((after) => ({ after, leaves: leavesEntered(after) }));
+}

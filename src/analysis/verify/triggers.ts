@@ -1,0 +1,60 @@
+import { CHANGED, type Chart, DELETING, DEPENDENTS, type Task, type Timer } from "../../core/chart/chart.ts";
+import { canCoexist, type Node, pathOf } from "../../core/chart/state-nodes.ts";
+import { raisedIn } from "./actions.ts";
+
+/** What makes a transition fire. Its label is the one that a checkpoint's history uses, where that has one. */
+export type Trigger = { label: string } & (
+  | { kind: "change" | "deletion" | "dependents" | "always" | "command" }
+  /** The chart may send it to itself. */
+  | { kind: "raised" }
+  /** Only a callback or an observable could send it. */
+  | { kind: "sent" }
+  | { kind: "done" | "error" | "snapshot"; task: Task }
+  | { kind: "timer"; timer: Timer }
+  | { kind: "completed"; node: Node }
+);
+
+/** The event type under which XState files `always` transitions. */
+export const ALWAYS = "";
+
+/** Returns a function that tells where events of a type come from while a state is active. */
+export function triggersOf(chart: Chart, commands: readonly string[]): (type: string, leaf: Node) => Trigger {
+  const raised = raisedIn(chart);
+  const known = new Map<string, Trigger>([
+    [ALWAYS, { kind: "always", label: "always" }],
+    [CHANGED, { kind: "change", label: CHANGED }],
+    [DELETING, { kind: "deletion", label: DELETING }],
+    [DEPENDENTS, { kind: "dependents", label: DEPENDENTS }],
+  ]);
+  for (const label of commands) if (!raised.types.has(label)) known.set(label, { kind: "command", label });
+  // Tasks of different states may have one id, and then they have the same events.
+  const outcomes = new Map<string, (Trigger & { task: Task })[]>();
+  for (const task of chart.tasks.values()) {
+    for (const kind of ["done", "error", "snapshot"] as const) {
+      const type = task.events[kind];
+      outcomes.set(type, [...(outcomes.get(type) ?? []), { kind, task, label: `${task.name}.${kind}` }]);
+    }
+  }
+  for (const timer of chart.timers.values()) {
+    known.set(timer.event, { kind: "timer", timer, label: `after.${timer.name}` });
+  }
+  for (const node of chart.nodes.values()) {
+    known.set(`xstate.done.state.${node.id}`, { kind: "completed", node, label: `${pathOf(node)}.onDone` });
+  }
+  return (label, leaf) => {
+    const namesakes = outcomes.get(label) ?? [];
+    const outcome = namesakes.find(({ task }) => canCoexist(task.node, leaf)) ?? namesakes[0];
+    if (outcome) return outcome;
+    const mayBeRaised = raised.computed || raised.types.has(label) || isWildcard(label);
+    return known.get(label) ?? { kind: mayBeRaised ? "raised" : "sent", label };
+  };
+}
+
+/** Whether it fires within the macrostep that enters a state, before any held event is offered there. */
+export function isInstant({ kind }: Trigger): boolean {
+  return kind === "always" || kind === "raised" || kind === "completed";
+}
+
+export function isWildcard(descriptor: string): boolean {
+  return descriptor === "*" || descriptor.endsWith(".*");
+}

@@ -1,0 +1,63 @@
+import { isRecord } from "../../resource/object.ts";
+import type { RuleName } from "../../resource/resource.ts";
+import type { Chart } from "../../core/chart/chart.ts";
+import { lineageOf, type Node } from "../../core/chart/state-nodes.ts";
+import type { Fault } from "./finding.ts";
+
+export const RULES: readonly string[] = Object.keys({
+  unreachable: true,
+  "dead-end": true,
+  "never-takes-change": true,
+  "task-not-restarted": true,
+  "stuck-after-task": true,
+  "never-rests": true,
+  "deletion-can-wait": true,
+  "deletion-never-ends": true,
+  "unhandled-command": true,
+  "unknown-event": true,
+} satisfies Record<RuleName, true>);
+
+/** One member of a state's `meta.waive`, as written. */
+export interface Waiver {
+  node: Node;
+  rule: string;
+  /** Empty if none is given, and the waiver then waives nothing. */
+  reason: string;
+}
+
+export function waiversIn(chart: Chart): Waiver[] {
+  return [...chart.nodes.values()].flatMap((node) => {
+    const written: unknown = node.meta?.waive ?? {};
+    // A bare name, or a list of names, is a waiver that lacks its reason.
+    const entries = isRecord(written) ? Object.entries(written) : [written].flat().map((rule) => [rule, ""]);
+    return entries
+      .filter(([, reason]) => reason !== undefined)
+      .map(([rule, reason]) => ({ node, rule: String(rule), reason: typeof reason === "string" ? reason.trim() : "" }));
+  });
+}
+
+/** The innermost waiver that covers the fault. */
+export function waiverFor({ rule, states }: Fault, waivers: readonly Waiver[]): Waiver | undefined {
+  const valid = waivers.filter((waiver) => waiver.rule === rule && waiver.reason);
+  return states
+    .flatMap(lineageOf)
+    .flatMap((node) => valid.filter((waiver) => waiver.node === node))
+    .sort((a, b) => b.node.path.length - a.node.path.length)[0];
+}
+
+/** What is wrong with a waiver that no fault has used. */
+export function complaintAbout({ rule, reason }: Waiver): { problem: string; fix: string } {
+  if (!RULES.includes(rule)) {
+    return { problem: `It waives "${rule}", which is not a rule.`, fix: `Name one of ${RULES.join(", ")}.` };
+  }
+  if (!reason) {
+    return {
+      problem: `It waives "${rule}" without a reason.`,
+      fix: `Write meta: { waive: { "${rule}": "why this is intended" } }.`,
+    };
+  }
+  return {
+    problem: `It waives "${rule}", but has no such finding to waive.`,
+    fix: "Remove the waiver, so that it cannot hide a later mistake.",
+  };
+}

@@ -1,0 +1,130 @@
+import type { AnyActorLogic, AnyEventObject, AnyStateMachine, StateValue } from "xstate";
+import type { Work } from "../../resource/task.ts";
+import { activeIn, descendantsOf, handles, isIdempotent, nameOf, type Node, pathOf } from "./state-nodes.ts";
+import { reachableFrom } from "./reachability.ts";
+import { workOf } from "./actor-logic.ts";
+
+export const CHANGED = "resource.changed";
+export const DELETING = "resource.deleting";
+export const DEPENDENTS = "dependents.changed";
+
+/** An `invoke` of the chart. */
+export interface Task {
+  /** The state's path and the name: stable across versions of XState, unlike the ids that it generates. */
+  id: string;
+  name: string;
+  node: Node;
+  work: Work;
+  idempotent: boolean;
+  input: unknown;
+  /** XState's id for it, and the types of the events that its handlers listen for. */
+  actorId: string;
+  events: { done: string; error: string; snapshot: string };
+}
+
+/** An `after` of the chart. */
+export interface Timer {
+  id: string;
+  name: string;
+  node: Node;
+  event: string;
+  delay: number | ((args: { context: object; event: AnyEventObject }) => number);
+}
+
+/** What the runtime needs to know of a machine, worked out once. */
+export interface Chart {
+  machine: AnyStateMachine;
+  version: number;
+  /** By path, in document order. */
+  nodes: ReadonlyMap<string, Node>;
+  tasks: ReadonlyMap<string, Task>;
+  timers: ReadonlyMap<string, Timer>;
+  /** The states that only `resource.deleting` leads to. */
+  cleanUp: ReadonlySet<Node>;
+  /** The states that can be reached without it. */
+  ordinary: ReadonlySet<Node>;
+  handlesDeletion: boolean;
+  /** The active nodes of nested state values. A step asks for them a dozen times, and there may be hundreds. */
+  walked: WeakMap<object, Node[]>;
+}
+
+/** Throws on what cannot be indexed; `checkChart` looks for the rest. */
+export function readChart(machine: AnyStateMachine): Chart {
+  const nodes = descendantsOf(machine.root);
+  const ordinary = reachableFrom(machine.root, (transition) => transition.eventType !== DELETING);
+  const version = Number(machine.version ?? 1);
+  if (!Number.isSafeInteger(version) || version < 1) {
+    throw new Error(`its version must be a whole number from 1 up, such as "2", not "${machine.version}"`);
+  }
+  return {
+    machine,
+    version,
+    nodes: new Map(nodes.map((node) => [pathOf(node), node])),
+    tasks: new Map(nodes.flatMap(tasksIn).map((task) => [task.id, task])),
+    timers: new Map(nodes.flatMap(timersIn).map((timer) => [timer.id, timer])),
+    cleanUp: new Set([...reachableFrom(machine.root, () => true)].filter((node) => !ordinary.has(node))),
+    ordinary,
+    handlesDeletion: nodes.some((node) => handles(node, DELETING)),
+    walked: new WeakMap(),
+  };
+}
+
+/** Whether the task has `resume: "fail"`. */
+export function isFragile({ work }: Task): boolean {
+  return work.type === "promise" && work.options.resume === "fail";
+}
+
+export function activeNodes(chart: Chart, state: StateValue): Node[] {
+  if (typeof state !== "object" || state === null) return activeIn(chart.machine.root, state);
+  const nodes = chart.walked.get(state) ?? activeIn(chart.machine.root, state);
+  chart.walked.set(state, nodes);
+  return nodes;
+}
+
+function tasksIn(node: Node): Task[] {
+  const written = [node.config.invoke ?? []].flat() as { id?: string; src: string | AnyActorLogic }[];
+  const names: string[] = [];
+  return node.invoke.map((invoke, index): Task => {
+    const { id, src } = written[index] as (typeof written)[number];
+    const base = id ?? (typeof src === "string" ? src : "task");
+    const repeats = names.filter((earlier) => earlier === base).length;
+    names.push(base);
+    const name = repeats === 0 ? base : `${base}#${repeats + 1}`;
+
+    const logic =
+      typeof src === "string" ? (node.machine.implementations.actors[src] as AnyActorLogic | undefined) : src;
+    if (!logic) throw new Error(`${nameOf(node)} invokes "${name}", which is not among the actors given to setup()`);
+    const work = workOf(logic);
+    if (!work) {
+      const what = "root" in logic ? "a machine" : "an actor that is not a promise, a callback or an observable";
+      throw new Error(
+        `${nameOf(node)} invokes ${what} ("${name}"), whose own state would not survive a restart. Use nested states or a task instead`,
+      );
+    }
+    return {
+      id: `${pathOf(node)}/${name}`,
+      name,
+      node,
+      work,
+      idempotent: isIdempotent(node),
+      input: invoke.input,
+      actorId: invoke.id,
+      events: {
+        done: `xstate.done.actor.${invoke.id}`,
+        error: `xstate.error.actor.${invoke.id}`,
+        snapshot: `xstate.snapshot.${invoke.id}`,
+      },
+    };
+  });
+}
+
+function timersIn(node: Node): Timer[] {
+  return node.after.map(({ delay: written, eventType }): Timer => {
+    const name = String(written);
+    const delay = typeof written === "number" ? written : (node.machine.implementations.delays[name] as Timer["delay"]);
+    if (delay === undefined) {
+      throw new Error(`${nameOf(node)} waits for "${name}", which is not among the delays given to setup()`);
+    }
+    return { id: `${pathOf(node)}/${name}`, name, node, event: eventType, delay };
+  });
+}

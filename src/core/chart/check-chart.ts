@@ -1,0 +1,105 @@
+import { type OptionNames, refuseStrays } from "../../resource/options.ts";
+import type { TaskOptions } from "../../resource/task.ts";
+import { CHANGED, type Chart, DELETING, DEPENDENTS, type Task } from "./chart.ts";
+import { handles, isComplete, isWithin, lineageOf, nameOf, type Node, transitionsOf } from "./state-nodes.ts";
+
+const REFUSED_ACTIONS: Record<string, string> = {
+  "xstate.spawnChild": "spawnChild",
+  "xstate.stopChild": "stopChild",
+  "xstate.sendTo": "sendTo, sendParent or forwardTo",
+};
+
+const TASK: OptionNames<TaskOptions> = { timeout: true, resume: true, spec: true, examples: true };
+
+/** Why an action of this type is refused, if it is. */
+export function refusalOf(type: string): string | undefined {
+  return Object.hasOwn(REFUSED_ACTIONS, type) ? unsupported(REFUSED_ACTIONS[type] as string) : undefined;
+}
+
+export function unsupported(feature: string): string {
+  return `uses ${feature}, which would not survive a restart. Invoke a task from a state instead`;
+}
+
+/** Throws on the first thing in the chart that the runtime could not keep its guarantees for. */
+export function checkChart(chart: Chart): void {
+  for (const node of chart.nodes.values()) checkNode(chart, node);
+  for (const task of chart.tasks.values()) checkTask(task);
+  for (const event of [CHANGED, DELETING]) checkOneRegion(chart, event);
+
+  const { root } = chart.machine;
+  if (isComplete(root, (node) => chart.ordinary.has(node))) {
+    const final = [...chart.ordinary].find((node) => node.type === "final" && node.parent === root);
+    throw new Error(
+      `it can finish${final ? ` in ${nameOf(final)}` : ""} without "${DELETING}". A finished machine drops its finalizer and never runs again, so rest in an ordinary state instead`,
+    );
+  }
+}
+
+function checkNode({ machine }: Chart, node: Node): void {
+  if (node.invoke.some((invoke) => invoke.systemId !== undefined)) {
+    throw new Error(`${nameOf(node)} gives an actor a systemId, which nothing can be sent to here. Remove it`);
+  }
+  checkSpelling(node);
+  const transitions = transitionsOf(node);
+  const initial = node.type === "compound" ? node.initial.actions : [];
+  for (const action of [...node.entry, ...node.exit, ...initial, ...transitions.flatMap(({ actions }) => actions)]) {
+    const body: unknown = typeof action === "function" ? action : machine.implementations.actions[typeOf(action)];
+    const refusal = refusalOf(typeOf(body ?? ""));
+    if (refusal) throw new Error(`${nameOf(node)} ${refusal}`);
+    if (!body) throw new Error(`${nameOf(node)} has the action "${typeOf(action)}", which was not given to setup()`);
+  }
+  for (const { guard } of transitions) {
+    if (guard && typeof guard !== "function" && !machine.implementations.guards[typeOf(guard)]) {
+      throw new Error(`${nameOf(node)} has the guard "${typeOf(guard)}", which was not given to setup()`);
+    }
+  }
+}
+
+/** A near miss of a name that the runtime knows would be silently ignored. */
+function checkSpelling(node: Node): void {
+  const held = [CHANGED, DELETING, DEPENDENTS];
+  const event = [...node.transitions.keys()].find(
+    (type) => /^(resource|dependent)s?\.[^*]/i.test(type) && !held.includes(type),
+  );
+  if (event) {
+    throw new Error(`${nameOf(node)} handles "${event}", which is never sent. The held events are ${held.join(", ")}`);
+  }
+  const tag = node.tags.find((name) => /^(ready|stalled|idempotent)$/i.test(name) && name !== name.toLowerCase());
+  if (tag) throw new Error(`${nameOf(node)} has the tag "${tag}", which means nothing. Write "${tag.toLowerCase()}"`);
+}
+
+function typeOf(reference: unknown): string {
+  return typeof reference === "string" ? reference : ((reference as { type?: string }).type ?? "");
+}
+
+function checkTask({ node, name, work, idempotent, events }: Task): void {
+  const refuse = (why: string): never => {
+    throw new Error(`the task "${name}" of ${nameOf(node)} ${why}`);
+  };
+  const snapshots = work.type === "observable" && work.emits === "snapshots";
+  if (handles(node, events.snapshot) && !snapshots) refuse("has onSnapshot, which only an observable of values feeds");
+  if (work.type !== "promise") return;
+
+  refuseStrays(work.options, TASK, `the task "${name}"`);
+  const { timeout = Infinity, resume, spec } = work.options;
+  if (!(timeout > 0)) refuse(`has the timeout ${timeout}. Give a number of milliseconds, or Infinity`);
+  if (resume === "fail" && idempotent) refuse('has resume: "fail", so its state cannot be tagged idempotent');
+  if (handles(node, events.error)) return;
+  if (resume === "fail") refuse('has resume: "fail", so it needs an onError to receive Interrupted');
+  if (spec === "taken") refuse('has spec: "taken", so it needs an onError to receive Superseded');
+}
+
+/** One fingerprint and one finalizer cannot record that one region has taken the event while another has not. */
+function checkOneRegion(chart: Chart, event: string): void {
+  const handlers = [...chart.nodes.values()].filter((node) => handles(node, event));
+  for (const first of handlers) {
+    for (const second of handlers) {
+      const common = lineageOf(first).find((ancestor) => isWithin(second, ancestor));
+      if (common?.type === "parallel" && common !== first && common !== second) {
+        throw new Error(
+          `${nameOf(first)} and ${nameOf(second)} both handle "${event}" in parallel regions. Let one take it, and raise an event of your own for the other`,
+        );
+      }
+    }
+  }
+}

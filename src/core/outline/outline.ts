@@ -1,0 +1,123 @@
+import { z } from "zod";
+import { type Crd, toCrd } from "../../resource/crd/crd.ts";
+import type { Kind } from "../../resource/object.ts";
+import { selectorText } from "../../resource/selector.ts";
+import type { Chart } from "../chart/chart.ts";
+import type { Compiled } from "../controller.ts";
+import { type Node, pathOf, type Transition, takes, transitionsOf } from "../chart/state-nodes.ts";
+import {
+  CHART_ANNOTATION,
+  OUTLINE_FORMAT,
+  type Outline,
+  type OutlineCommand,
+  type OutlineState,
+  type OutlineTransition,
+} from "./format.ts";
+import { repetitionOf } from "./periods.ts";
+
+/** All of an object's annotations may take 256 KiB, and `kubectl apply` repeats this one, escaped, in its own. */
+const SIZE_LIMIT = 96 * 1024;
+
+/** The controller's CRD, with the outline of its chart. */
+export function crdOf(controller: Compiled): Crd {
+  const text = JSON.stringify(outlineOf(controller));
+  const size = Buffer.byteLength(text);
+  const annotation = size <= SIZE_LIMIT ? text : JSON.stringify({ format: OUTLINE_FORMAT, omitted: size });
+  return toCrd(controller.resource, { [CHART_ANNOTATION]: annotation });
+}
+
+export function outlineOf({ name, resource, chart, commands, finalizer, durable, options }: Compiled): Outline {
+  const kindsOf = (entries: readonly (Kind | { resource: Kind })[] = []): Outline["owns"] => {
+    const kinds = entries.map((entry) => ("resource" in entry ? entry.resource : entry));
+    return [...new Map(kinds.map(({ apiVersion, kind }) => [`${apiVersion} ${kind}`, { apiVersion, kind }])).values()];
+  };
+  return {
+    format: OUTLINE_FORMAT,
+    controller: name,
+    kind: resource.kind,
+    version: chart.version,
+    finalizer: chart.handlesDeletion ? finalizer : undefined,
+    memory: !durable || undefined,
+    narrowed: (options.selector ?? options.filter) ? true : undefined,
+    selector: selectorText(options.selector) || undefined,
+    owns: kindsOf(options.owns),
+    watches: kindsOf(options.watches),
+    commands: Object.entries(commands).map(([command, schema]) => commandOf(command, schema)),
+    states: withoutRetired(
+      chart,
+      [...chart.nodes.values()].map((node) => stateOf(chart, node)),
+    ),
+  };
+}
+
+/** Leaves out each innermost state that is marked as `retired`, unless something leads to it after all. */
+function withoutRetired({ nodes }: Chart, states: OutlineState[]): OutlineState[] {
+  const entered = new Set(
+    states.flatMap(({ initial, transitions = [] }) => [initial, ...transitions.flatMap(({ targets }) => targets)]),
+  );
+  return states.filter(
+    ({ path, initial, type }) => !nodes.get(path)?.meta?.retired || initial || type || entered.has(path),
+  );
+}
+
+function commandOf(name: string, data: z.ZodType): OutlineCommand {
+  const { $schema: _, description, ...schema } = z.toJSONSchema(data, { io: "input", unrepresentable: "any" });
+  const takesData = data.type !== "undefined" && data.type !== "void";
+  const required = data._zod.optin !== "optional";
+  return { name, description, data: takesData ? { required, schema } : undefined };
+}
+
+function stateOf(chart: Chart, node: Node): OutlineState {
+  const some = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
+  const tasks = [...chart.tasks.values()].filter((task) => task.node === node);
+  const timers = [...chart.timers.values()].filter((timer) => timer.node === node);
+  const causeOf = ({ eventType }: Transition): Pick<OutlineTransition, "on" | "name"> => {
+    for (const { name, events } of tasks) {
+      const on = (["done", "error", "snapshot"] as const).find((outcome) => events[outcome] === eventType);
+      if (on) return { on, name };
+    }
+    const timer = timers.find(({ event }) => event === eventType);
+    if (timer) return { on: "after", name: timer.name };
+    if (eventType === `xstate.done.state.${node.id}`) return { on: "final" };
+    return eventType ? { on: "event", name: eventType } : { on: "always" };
+  };
+  const type = node.type === "history" && node.history === "deep" ? "deep history" : node.type;
+  return {
+    path: pathOf(node),
+    type: type === "atomic" || type === "compound" ? undefined : type,
+    initial: node.type === "compound" ? pathOf(node.initial.target[0] as Node) : undefined,
+    description: node.description,
+    tags: some(node.tags),
+    phase: node.meta?.phase,
+    cleanUp: chart.cleanUp.has(node) || undefined,
+    tasks: some(tasks.map(({ name, work }) => ({ name, stream: work.type !== "promise" || undefined }))),
+    timers: some(
+      timers.map((timer) => ({
+        name: timer.name,
+        repeats: repetitionOf(chart, timer),
+        computed: typeof timer.delay === "function" || undefined,
+      })),
+    ),
+    transitions: some(
+      transitionsOf(node).map((transition) => ({
+        ...causeOf(transition),
+        guard: guardOf(transition.guard),
+        targets: transition.target?.map(pathOf),
+        shields: takes(transition) ? undefined : true,
+        refusal: transition.meta?.refusal,
+      })),
+    ),
+  };
+}
+
+/** A guard in words. XState's `and`, `or` and `not` are functions of those names that list their operands. */
+function guardOf(guard: unknown, nested: boolean = false): string | undefined {
+  if (typeof guard !== "function") {
+    return typeof guard === "object" ? (guard as { type: string }).type : (guard as string | undefined);
+  }
+  const operands = (guard as { guards?: unknown[] }).guards?.map((operand) => guardOf(operand, true));
+  // A function that is written in place is named after its key.
+  if (!operands) return guard.name === "" || guard.name === "guard" ? "its guard" : guard.name;
+  if (guard.name === "not") return `not ${operands[0]}`;
+  return nested ? `(${operands.join(` ${guard.name} `)})` : operands.join(` ${guard.name} `);
+}

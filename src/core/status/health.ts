@@ -1,0 +1,75 @@
+import type { TaskRecord } from "../checkpoint/checkpoint.ts";
+import { type Branch, isStream, lineageOf, ownerOf, type Tree } from "../outline/tree.ts";
+
+// The one set of rules for health, used by the metrics, `describe` and the visualizer.
+
+/** The most telling first. An object has the first of these that one of its regions has. */
+const ORDER = ["paused", "stalled", "failing", "ready", "working", "waiting"] as const;
+
+export type ObjectHealth = (typeof ORDER)[number];
+
+/** A parallel region is `resting` if it has nothing to do, and no `ready` state to reach. */
+export type StateHealth = ObjectHealth | "resting";
+
+export interface HealthFacts {
+  /** The paths of the innermost active states. */
+  leaves: readonly string[];
+  tasks: Record<string, TaskRecord>;
+  /** What holds for the whole object, whatever its states say: a pause, an invalid spec, a status that is refused. */
+  whole: "paused" | "stalled" | "failing" | undefined;
+  isDeleting: boolean;
+}
+
+/** `isReady` is the stored `Ready` condition, for a chart that is not known. */
+export function judgeObject(facts: HealthFacts, tree: Tree | undefined, isReady: boolean): ObjectHealth {
+  const active = facts.leaves.flatMap((leaf) => lineageOf(tree?.states.get(leaf)));
+  const found = new Set([
+    ...listHealths(facts, tree, active, Object.entries(facts.tasks)),
+    isReady && !facts.isDeleting ? "ready" : "waiting",
+  ]);
+  return ORDER.find((health) => found.has(health)) ?? "waiting";
+}
+
+/** The health of one innermost state. Only that state, those around it and their tasks count, not other regions. */
+export function judgeState(facts: HealthFacts, tree: Tree, leaf: string): StateHealth {
+  const lineage = lineageOf(tree.states.get(leaf));
+  const tasks = Object.entries(facts.tasks).filter(([id]) => lineage.includes(ownerOf(tree, id)[0] as Branch));
+  const found = new Set(listHealths(facts, tree, lineage, tasks));
+  // A `ready` tag further out, as on a parallel state, must not hide a task that hangs.
+  const decisive = lineage.find(
+    (state) =>
+      state.tags?.includes("ready") ||
+      tasks.some((task) => isRunning(tree, task) && ownerOf(tree, task[0])[0] === state),
+  );
+  if (!decisive?.tags?.includes("ready")) found.delete("ready");
+  return ORDER.find((health) => found.has(health)) ?? (isResting(lineage, facts) ? "resting" : "waiting");
+}
+
+function listHealths(
+  { whole, isDeleting }: HealthFacts,
+  tree: Tree | undefined,
+  states: readonly Branch[],
+  tasks: readonly [string, TaskRecord][],
+): (ObjectHealth | false | undefined)[] {
+  const isTagged = (tag: string): boolean => states.some(({ tags }) => tags?.includes(tag));
+  return [
+    whole,
+    (isTagged("stalled") || tasks.some(([, { terminal }]) => terminal)) && "stalled",
+    tasks.some(([, { error }]) => error !== undefined) && "failing",
+    isTagged("ready") && !isDeleting && "ready",
+    tasks.some((task) => isRunning(tree, task)) && "working",
+  ];
+}
+
+function isRunning(tree: Tree | undefined, [id, { done }]: [string, TaskRecord]): boolean {
+  return !done && !isStream(tree, id);
+}
+
+/** A state with an `always` waits for a guard to hold, such as for a Job to finish, and so does not rest. */
+function isResting([leaf, ...above]: readonly Branch[], { isDeleting }: HealthFacts): boolean {
+  const region = leaf && [leaf, ...above].find(({ parent }) => parent?.type === "parallel");
+  if (!leaf || !region) return false;
+  const canBeReady = ({ tags, children }: Branch): boolean => tags?.includes("ready") || children.some(canBeReady);
+  const awaitsGuard = leaf.transitions?.some(({ on }) => on === "always");
+  return leaf.type === "final" || !(isDeleting || awaitsGuard || canBeReady(region));
+}

@@ -1,0 +1,161 @@
+import { messageOf, shorten } from "../../resource/errors.ts";
+import { parseJson, stringifyJson } from "../../resource/formats/json-text.ts";
+import { type Condition, isRecord } from "../../resource/object.ts";
+import type { Redactor } from "../../resource/redaction/redactor.ts";
+import type { StateMeta } from "../../resource/resource.ts";
+import { activeNodes, type Chart } from "../chart/chart.ts";
+import type { Checkpoint } from "../checkpoint/checkpoint.ts";
+import type { Node } from "../chart/state-nodes.ts";
+
+export interface Problem {
+  reason: string;
+  message: string;
+}
+
+/** The reason of the Event about an object whose status or finalizers cannot be written. */
+export const UPDATE_FAILED = "UpdateFailed";
+
+/** The reason of the problem of an object whose writes someone else keeps undoing. */
+export const WRITE_CONFLICT = "WriteConflict";
+
+/** Whether a problem is one task's failure, which says nothing about the rest of the object. */
+export function isTaskProblem({ reason }: Pick<Problem, "reason">): boolean {
+  return reason === "TaskFailed" || reason === "TerminalError";
+}
+
+/** How an actor is doing, as a projection needs to know it. */
+export interface Summary {
+  /** Absent if the machine has not started, or its checkpoint cannot be read. */
+  phase: string | undefined;
+  ready: boolean;
+  stalled: boolean;
+  paused: boolean;
+  /** Why the runtime has stalled the actor, the failure of a task that is being retried, or a conflict with another writer. */
+  problem: Problem | undefined;
+  /** The problem's reason and message, or else the state's. */
+  reason: string;
+  message: string;
+  generation: number | undefined;
+  /** The generation that the machine last took, or -1. */
+  observedGeneration: number;
+}
+
+/** A `lastTransitionTime` is filled in unless the key is given, even as `undefined`. */
+export type ConditionPatch = Omit<Condition, "type"> & Record<string, unknown>;
+
+/** The status keys to change, and the conditions to change by type. `undefined` removes one; all others stay. */
+export type StatusPatch<TStatus = Record<string, unknown>> = {
+  [K in keyof TStatus as K extends "conditions" ? never : K]?: TStatus[K] | undefined;
+} & { conditions?: Record<string, ConditionPatch | undefined> };
+
+export interface Standing {
+  checkpoint: Checkpoint | undefined;
+  /** The context for `meta.message`, unless the spec is unfit to be shown to the author's code. */
+  context: object | undefined;
+  stall: Problem | undefined;
+  warning?: Problem | undefined;
+  secrets?: Redactor | undefined;
+  paused: boolean;
+  generation: number | undefined;
+  observedGeneration: number;
+}
+
+export function summarize(chart: Chart, standing: Standing): Summary {
+  const { checkpoint, context, stall, warning, secrets, paused, generation, observedGeneration } = standing;
+  const toMessage = (text: string): string => shorten(secrets?.redact(text) ?? text);
+  const active = checkpoint ? activeNodes(chart, checkpoint.state) : [];
+  const tagged = (tag: string): boolean => active.some((node) => node.tags.includes(tag));
+  const failures = Object.values(checkpoint?.tasks ?? {}).filter(({ error }) => error !== undefined);
+  const failure = failures.find(({ terminal }) => terminal) ?? failures[0];
+  const errors = shorten([...new Set([failure, ...failures].map((record) => record?.error))].join(" "));
+  const problem = stall
+    ? { reason: stall.reason, message: toMessage(stall.message) }
+    : failure
+      ? { reason: failure.terminal ? "TerminalError" : "TaskFailed", message: errors }
+      : warning;
+  const stalled = stall !== undefined || failure?.terminal === true || tagged("stalled");
+  const phase = metaOf(active, "phase") ?? active[1]?.key;
+  return {
+    phase,
+    ready: tagged("ready") && !stalled,
+    stalled,
+    paused,
+    problem,
+    reason: problem?.reason ?? metaOf(active, "reason") ?? toReason(phase),
+    message: problem?.message ?? toMessage(messageIn(active, context)),
+    generation,
+    observedGeneration,
+  };
+}
+
+function toReason(phase: string | undefined): string {
+  return phase?.replace(/[^A-Za-z0-9]/g, "") || "Pending";
+}
+
+function metaOf<K extends keyof StateMeta<object>>(active: readonly Node[], key: K): StateMeta<object>[K] {
+  return active.findLast((node) => node.meta?.[key] !== undefined)?.meta[key];
+}
+
+function messageIn(active: readonly Node[], context: object | undefined): string {
+  const message = metaOf(active, "message");
+  try {
+    return String((typeof message === "function" ? context && message(context) : message) ?? "");
+  } catch (error) {
+    return `meta.message failed: ${messageOf(error)}`;
+  }
+}
+
+/** `phase`, `observedGeneration`, and conditions that follow kstatus. */
+export function standardProjection(summary: Summary): StatusPatch {
+  const { phase, ready, stalled, paused, problem, reason, message, generation, observedGeneration } = summary;
+  const taken = observedGeneration > 0 ? observedGeneration : undefined;
+  const condition = (status: boolean, about: number | undefined): ConditionPatch => ({
+    status: status ? "True" : "False",
+    reason,
+    message,
+    observedGeneration: about,
+  });
+  // kstatus reads no condition while `observedGeneration` lags, and a stall is the runtime's answer to this generation.
+  const isAnswered = stalled && problem !== undefined && !isTaskProblem(problem);
+  return {
+    ...(phase !== undefined && { phase }),
+    ...(generation !== undefined && { observedGeneration: isAnswered ? generation : observedGeneration }),
+    conditions: {
+      // A problem is no reason for being ready. `Reconciling` tells of it.
+      Ready: {
+        ...condition(ready, isAnswered ? generation : taken),
+        ...(ready && problem && { reason: toReason(phase), message: "" }),
+      },
+      Reconciling: !stalled && (!ready || problem) ? condition(true, taken) : undefined,
+      // A problem, like a pause, is about the object as it is now, whether or not the machine has taken it.
+      Stalled: stalled ? condition(true, problem ? generation : taken) : undefined,
+      Paused: paused
+        ? { ...condition(true, generation), reason: "Paused", message: "The kubactor.dev/paused annotation is set." }
+        : undefined,
+    },
+  };
+}
+
+export function combine(...patches: StatusPatch[]): StatusPatch {
+  const conditions = Object.assign({}, ...patches.map((patch) => patch.conditions));
+  return { ...Object.assign({}, ...patches), conditions };
+}
+
+/** The status after a patch. Other writers' fields, and their conditions and the order of those, are left alone. */
+export function applyPatch(stored: Record<string, unknown>, patch: StatusPatch, now: number): Record<string, unknown> {
+  const { conditions = {}, ...fields } = patch;
+  const status = { ...stored, ...fields };
+  if (Object.keys(conditions).length > 0) {
+    const before = (Array.isArray(stored.conditions) ? stored.conditions : []).filter(isRecord);
+    const byType = new Map<unknown, object>(before.map((condition) => [condition.type, condition]));
+    for (const [type, condition] of Object.entries(conditions)) {
+      const old = before.find((other) => other.type === type && other.status === condition?.status);
+      const lastTransitionTime = old?.lastTransitionTime ?? `${new Date(now).toISOString().slice(0, 19)}Z`;
+      if (condition) byType.set(type, { type, lastTransitionTime, ...condition });
+      else byType.delete(type);
+    }
+    if (byType.size > 0 || before.length > 0) status.conditions = [...byType.values()];
+  }
+  // As it will come back from the server, so that the two can be compared.
+  return parseJson(stringifyJson(status)) as Record<string, unknown>;
+}

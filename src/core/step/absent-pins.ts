@@ -1,0 +1,41 @@
+import { z } from "zod";
+import { isRecord, type KubeObject } from "../../resource/object.ts";
+import { pinsIn, valueAt, valueIn } from "../outline/pins.ts";
+
+/**
+ * A pinned field that is `null` says that its sender saw no value there. This throws the reason for a refusal unless
+ * there is still none, and returns the data without those fields, unless the schema takes them as they are.
+ *
+ * `unstored` tells that the machine knows more than `resource` shows, so that a value may be about to appear.
+ */
+export function checkAbsentPins(schema: z.ZodType, data: unknown, resource: KubeObject, unstored: boolean): unknown {
+  if (!holdsNull(data)) return data;
+  const described = z.toJSONSchema(schema, { io: "input", unrepresentable: "any" });
+  const absent = pinsIn(described).filter(({ path }) => valueIn(data, path) === null);
+  for (const { place } of absent) {
+    if (unstored || (valueAt(resource as object, place) ?? null) !== null) {
+      const since = unstored ? "the resource has moved on since" : "it has one now";
+      throw new Error(`It was sent when ${place} had no value, and ${since}. Review it and send the command again.`);
+    }
+  }
+  if (absent.length === 0 || schema.safeParse(data).success) return data;
+  const rest = absent.reduce((value, { path }) => without(value, path, described), data);
+  return isEmpty(rest) && schema.safeParse(undefined).success ? undefined : rest;
+}
+
+function holdsNull(value: unknown): boolean {
+  return value === null || (isRecord(value) && Object.values(value).some(holdsNull));
+}
+
+/** An optional object that held nothing else goes too, since it was only there to carry the field. */
+function without(value: unknown, [key, ...path]: string[], schema: unknown): unknown {
+  if (key === undefined || !isRecord(value)) return undefined;
+  const { [key]: member, ...others } = value;
+  const rest = without(member, path, valueIn(schema, ["properties", key]));
+  const isRequired = [valueIn(schema, ["required"])].flat().includes(key);
+  return rest === undefined || (isEmpty(rest) && !isRequired) ? others : { ...others, [key]: rest };
+}
+
+function isEmpty(value: unknown): boolean {
+  return isRecord(value) && Object.keys(value).length === 0;
+}

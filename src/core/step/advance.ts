@@ -1,0 +1,186 @@
+import type { AnyEventObject } from "xstate";
+import { messageOf } from "../../resource/errors.ts";
+import type { Redactor } from "../../resource/redaction/redactor.ts";
+import type { Observed } from "../../resource/resource.ts";
+import type { KubeObject } from "../../resource/object.ts";
+import { activeNodes, type Chart, isFragile, type Task, type Timer } from "../chart/chart.ts";
+import type { Checkpoint, TaskRecord, TimerRecord } from "../checkpoint/checkpoint.ts";
+import type { Moment, Move } from "../chart/interpreter.ts";
+import { copyOf, type JsonObject, toJson } from "../checkpoint/json.ts";
+import { isComplete, labelOf, type Node } from "../chart/state-nodes.ts";
+import { Stall } from "./stall.ts";
+
+/** The most bytes of JSON that a context and its delayed events may take. */
+export const CONTEXT_LIMIT: number = 128 * 1024;
+
+/** The event that functions get where none is at hand. Sent to a machine, it only re-evaluates `always`. */
+export const NO_EVENT: AnyEventObject = { type: "xstate.init" };
+
+/** The world as one step sees it. The core has no clock and no randomness of its own. */
+export interface World {
+  observed: Observed<KubeObject>;
+  now: number;
+  newId: () => string;
+  /** Removes secrets from the messages that a step stores. */
+  secrets?: Redactor;
+}
+
+/** The context as the author's code sees it. It is a copy, so that code which mutates it cannot alter a checkpoint. */
+export function contextOf(checkpoint: Checkpoint, observed: World["observed"]): Record<string, unknown> {
+  return { ...copyOf(checkpoint.context), ...observed };
+}
+
+/** What a task gets as input. The event that led to its state is not stored, so it is never on offer. */
+export function inputOf({ input }: Task, checkpoint: Checkpoint, observed: World["observed"]): unknown {
+  if (typeof input !== "function") return input;
+  return input({
+    context: contextOf(checkpoint, observed),
+    get event(): never {
+      throw new Error(
+        "it reads the event, which would not survive a restart. Assign what it needs to the context first",
+      );
+    },
+  });
+}
+
+export function isFinished(chart: Chart, checkpoint: Checkpoint): boolean {
+  const active = activeNodes(chart, checkpoint.state);
+  return isComplete(chart.machine.root, (node) => active.includes(node));
+}
+
+export function isCleaningUp(chart: Chart, checkpoint: Checkpoint): boolean {
+  return activeNodes(chart, checkpoint.state).some((node) => chart.cleanUp.has(node));
+}
+
+/** The checkpoint after a macrostep: entered states get new runs and deadlines, and those left lose theirs. */
+export function advance(chart: Chart, before: Checkpoint, { position, happenings }: Move, world: World): Checkpoint {
+  const entered = new Set<Node>();
+  const timers = { ...before.timers };
+  for (const happening of happenings) {
+    if (happening.type === "entered") {
+      entered.add(happening.node);
+      for (const timer of chart.timers.values()) {
+        if (timer.node === happening.node) put(timers, timer.id, arm(timer, happening.moment, world.now));
+      }
+    } else if (happening.type === "cancel") delete timers[`raise:${happening.id}`];
+    else if (happening.type === "raise" && happening.delay !== Infinity) {
+      const id = happening.id === undefined ? unusedId(happening.event.type, timers) : `raise:${happening.id}`;
+      const event = storable(happening.event, "event") as AnyEventObject;
+      put(timers, id, { at: deadline(world.now, happening.delay, happening.event.type), event });
+    }
+  }
+  const { resource: _resource, dependents: _dependents, now: _now, ...context } = position.context;
+  const moved: Checkpoint = { ...before, ...position, context: storable(context, "context"), timers };
+  const size = Buffer.byteLength(JSON.stringify([moved.context, timers]));
+  if (size > CONTEXT_LIMIT) {
+    throw new Stall(
+      "InvalidContext",
+      `The context would take ${size} bytes in ${labelOf(moved.state)}, over the limit of ${CONTEXT_LIMIT}. Keep large data in a ConfigMap or Secret, and only its name in the context.`,
+    );
+  }
+  return withTimers(chart, withTasks(chart, moved, world, entered), world);
+}
+
+/** Gives each task of the active states a run, and drops all others. */
+export function withTasks(
+  chart: Chart,
+  checkpoint: Checkpoint,
+  { newId }: Pick<World, "newId">,
+  entered?: ReadonlySet<Node>,
+): Checkpoint {
+  const tasks: Record<string, TaskRecord> = {};
+  const active = new Set(isFinished(chart, checkpoint) ? [] : activeNodes(chart, checkpoint.state));
+  for (const { id, node } of chart.tasks.values()) {
+    if (active.has(node)) {
+      tasks[id] = (entered?.has(node) ? undefined : checkpoint.tasks[id]) ?? { runId: newId() };
+    }
+  }
+  return { ...checkpoint, tasks };
+}
+
+/** Drops the deadlines of states that are not active. Delayed `raise`s outlive their state. */
+export function withoutStaleTimers(chart: Chart, checkpoint: Checkpoint): Checkpoint {
+  if (isFinished(chart, checkpoint)) return { ...checkpoint, timers: {} };
+  const active = activeNodes(chart, checkpoint.state);
+  const kept = Object.entries(checkpoint.timers).filter(
+    ([id, { event }]) => event || active.some((node) => node === chart.timers.get(id)?.node),
+  );
+  return { ...checkpoint, timers: Object.fromEntries(kept) };
+}
+
+/**
+ * Marks the `resume: "fail"` tasks that a `waiting` actor stores but does not start, which spares them `Interrupted`
+ * after a restart. Removing the mark is a change like any other, so that is stored before the task starts.
+ */
+export function markUnstarted(
+  chart: Chart,
+  before: Checkpoint | undefined,
+  current: Checkpoint,
+  waiting: boolean,
+): Pick<Checkpoint, "tasks"> {
+  const tasks = Object.entries(current.tasks).map(([id, { unstarted, ...record }]) => {
+    const task = chart.tasks.get(id);
+    const isNew = before?.tasks[id]?.runId !== record.runId;
+    return [id, waiting && (unstarted ?? (isNew && task && isFragile(task))) ? { ...record, unstarted: true } : record];
+  });
+  return { tasks: Object.fromEntries(tasks) };
+}
+
+/** Gives each `after` of the active states a deadline, and drops all others. */
+export function withTimers(chart: Chart, checkpoint: Checkpoint, world: World): Checkpoint {
+  const { timers } = withoutStaleTimers(chart, checkpoint);
+  const active = new Set(isFinished(chart, checkpoint) ? [] : activeNodes(chart, checkpoint.state));
+  for (const timer of chart.timers.values()) {
+    if (!active.has(timer.node) || timers[timer.id]) continue;
+    put(timers, timer.id, arm(timer, { context: contextOf(checkpoint, world.observed), event: NO_EVENT }, world.now));
+  }
+  return { ...checkpoint, timers };
+}
+
+/** The timers to fire: by deadline, and then, as in XState, in the order in which they were armed. */
+export function dueTimers({ timers }: Checkpoint, now: number): [string, TimerRecord][] {
+  return Object.entries(timers)
+    .filter(([, { at, fired }]) => !fired && Date.parse(at) <= now)
+    .sort(([, a], [, b]) => Date.parse(a.at) - Date.parse(b.at) || (a.order ?? 0) - (b.order ?? 0));
+}
+
+/** Replaces a timer with one that goes after all others of its deadline, or with none. */
+function put(timers: Checkpoint["timers"], id: string, record: TimerRecord | undefined): void {
+  delete timers[id];
+  if (!record) return;
+  const taken = Object.values(timers).flatMap(({ at, order = 0 }) => (at === record.at ? order : []));
+  timers[id] = taken.length > 0 ? { ...record, order: Math.max(...taken) + 1 } : record;
+}
+
+function arm({ delay, name }: Timer, moment: Moment, now: number): TimerRecord | undefined {
+  const milliseconds = typeof delay === "function" ? delay(moment) : delay;
+  if (milliseconds === Infinity) return undefined;
+  const at = deadline(now, milliseconds, name);
+  return { at, delay: Date.parse(at) - now };
+}
+
+function deadline(now: number, delay: unknown, name: string): string {
+  const at = new Date(typeof delay === "number" ? now + Math.max(0, Math.ceil(delay)) : Number.NaN);
+  if (Number.isNaN(at.getTime())) {
+    throw new Error(`the delay of "${name}" is ${String(delay)}. Give a number of milliseconds, or Infinity for never`);
+  }
+  return at.toISOString();
+}
+
+/** For a `raise` with no id. Its prefix keeps it from being cancelled or replaced through one. */
+function unusedId(type: string, timers: Checkpoint["timers"]): string {
+  let id = `event:${type}`;
+  for (let count = 2; id in timers; count++) id = `event:${type}#${count}`;
+  return id;
+}
+
+function storable(value: object, place: string): JsonObject {
+  try {
+    return toJson(value, place) as JsonObject;
+  } catch (error) {
+    throw new Stall(
+      "InvalidContext",
+      `The ${place} cannot be stored as JSON: ${messageOf(error)}. Use only plain objects, arrays, strings, finite numbers, booleans and null.`,
+    );
+  }
+}

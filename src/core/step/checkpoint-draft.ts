@@ -1,0 +1,138 @@
+import type { AnyEventObject } from "xstate";
+import { advance, contextOf, isFinished, type World, withTimers } from "./advance.ts";
+import { activeNodes, type Chart } from "../chart/chart.ts";
+import type { Checkpoint, CommandOutcome, HistoryEntry } from "../checkpoint/checkpoint.ts";
+import type { Happening, Interpreter, Move, OfferedEvent, Position } from "../chart/interpreter.ts";
+import { isIdempotent, isLeaf, labelOf, type Node, pathOf } from "../chart/state-nodes.ts";
+import { asStall } from "./stall.ts";
+
+/** A chart made ready to run. */
+export interface Program {
+  chart: Chart;
+  interpreter: Interpreter;
+  /** How many transitions a checkpoint lists. */
+  historyLength: number;
+}
+
+/** Something to do once the step that caused it has settled. */
+export type Effect =
+  | Extract<Happening, { type: "emit" | "log" | "action" }>
+  /** `entered` has the paths of the innermost states that it entered, and so none of a region that stayed as it was. */
+  | { type: "transition"; entry: HistoryEntry; entered: string[] }
+  | { type: "command"; outcome: CommandOutcome };
+
+const BLANK: Checkpoint = { state: {}, context: {}, historyStates: {}, tasks: {}, timers: {}, history: [] };
+
+/**
+ * A checkpoint in the making, within one step. Each method either does all that it says or throws a `Stall` and
+ * changes nothing, so what a draft holds is always fit to store.
+ */
+export class Draft {
+  checkpoint: Checkpoint;
+  readonly effects: Effect[] = [];
+  enteredIdempotent: boolean = false;
+  readonly #program: Program;
+  readonly #world: World;
+
+  constructor(program: Program, world: World, checkpoint: Checkpoint = BLANK) {
+    this.#program = program;
+    this.#world = world;
+    this.checkpoint = checkpoint;
+  }
+
+  get active(): Node[] {
+    return activeNodes(this.#program.chart, this.checkpoint.state);
+  }
+
+  get finished(): boolean {
+    return isFinished(this.#program.chart, this.checkpoint);
+  }
+
+  /** Enters the initial state, which takes the fingerprint. */
+  start(fingerprint: string): void {
+    const { history, lastCommand } = this.checkpoint;
+    this.#move("start", { ...BLANK, history, lastCommand, observed: fingerprint }, () =>
+      this.#program.interpreter.start(this.#world.observed),
+    );
+  }
+
+  /** Arms the timers that a new version of the machine, or a delay that was `Infinity`, has left missing. */
+  armTimers(): void {
+    try {
+      this.checkpoint = withTimers(this.#program.chart, this.checkpoint, this.#world);
+    } catch (error) {
+      throw asStall(error, `in ${labelOf(this.checkpoint.state)}`);
+    }
+  }
+
+  /** The states that would take the event. */
+  takers(event: OfferedEvent, label: string = event.type): Node[] {
+    if (this.finished) return [];
+    try {
+      return this.#program.interpreter.takers(this.#position(this.checkpoint), event);
+    } catch (error) {
+      throw asStall(error, this.#during(label));
+    }
+  }
+
+  /**
+   * Runs one macrostep, from the checkpoint as amended by `changes`. History knows the event by `label`.
+   * Returns whether a state was entered.
+   */
+  send(event: AnyEventObject, label: string, changes?: Partial<Checkpoint>): boolean {
+    const from = { ...this.checkpoint, ...changes };
+    return this.#move(label, from, () => this.#program.interpreter.send(this.#position(from), event));
+  }
+
+  amend(changes: Partial<Checkpoint>): void {
+    this.checkpoint = { ...this.checkpoint, ...changes };
+  }
+
+  /** Returns a function that takes the draft back to where it is now. */
+  mark(): () => void {
+    const { checkpoint, enteredIdempotent } = this;
+    const { length } = this.effects;
+    return () => {
+      this.checkpoint = checkpoint;
+      this.enteredIdempotent = enteredIdempotent;
+      this.effects.length = length;
+    };
+  }
+
+  #move(label: string, from: Checkpoint, run: () => Move): boolean {
+    const { chart, historyLength } = this.#program;
+    let move: Move;
+    try {
+      move = run();
+      this.checkpoint = advance(chart, from, move, this.#world);
+    } catch (error) {
+      throw asStall(error, this.#during(label));
+    }
+
+    const entered = move.happenings.flatMap((happening) => (happening.type === "entered" ? [happening.node] : []));
+    if (entered.length > 0) {
+      this.enteredIdempotent ||= entered.some(isIdempotent);
+      const at = new Date(this.#world.now).toISOString();
+      const entry = { at, event: label, from: labelOf(from.state) || undefined, to: labelOf(this.checkpoint.state) };
+      this.amend({ history: historyLength > 0 ? [...from.history, entry].slice(-historyLength) : [] });
+      const leaves = this.active.filter((node) => isLeaf(node) && entered.includes(node));
+      this.effects.push({ type: "transition", entry, entered: [...new Set(leaves.map(pathOf))] });
+    }
+    for (const happening of move.happenings) {
+      if (happening.type === "emit" || happening.type === "log" || happening.type === "action") {
+        this.effects.push(happening);
+      }
+    }
+    return entered.length > 0;
+  }
+
+  #position(checkpoint: Checkpoint): Position {
+    const { state, historyStates } = checkpoint;
+    return { state, historyStates, context: contextOf(checkpoint, this.#world.observed) };
+  }
+
+  #during(label: string): string {
+    const state = labelOf(this.checkpoint.state);
+    return state ? `on ${label} in ${state}` : "as it started";
+  }
+}

@@ -1,0 +1,109 @@
+import { isDeepStrictEqual } from "node:util";
+import type { AnyEventObject } from "xstate";
+import { z } from "zod";
+import { describeIssues, messageOf, shorten } from "../../resource/errors.ts";
+import { isRecord, type KubeObject } from "../../resource/object.ts";
+import { checkAbsentPins } from "./absent-pins.ts";
+import type { World } from "./advance.ts";
+import type { CommandOutcome } from "../checkpoint/checkpoint.ts";
+import type { Draft } from "./checkpoint-draft.ts";
+import { handles, labelOf, type Node } from "../chart/state-nodes.ts";
+
+/** What a person asks of a machine. */
+export interface Command {
+  /** A command with the id of the last one decided is a repeat, and is only cleared. */
+  id?: string;
+  type: string;
+  data?: unknown;
+  /** Refuse the command unless this is the resource's generation. */
+  ifGeneration?: number;
+}
+
+const commandSchema = z.object({
+  id: z.string().max(128).optional(),
+  type: z.string().max(128),
+  data: z.unknown().optional(),
+  ifGeneration: z.number().optional(),
+});
+
+/** The id and type under which the outcome is recorded, however malformed the command is. */
+export function identify(command: unknown): { id: string | undefined; type: string } {
+  const { id, type } = isRecord(command) ? command : {};
+  return {
+    id: typeof id === "string" ? shorten(id, 128) : undefined,
+    type: typeof type === "string" ? shorten(type, 128) : "",
+  };
+}
+
+/** What a command is judged by, beside the machine's state. */
+export interface Hearing extends Pick<World, "now" | "newId" | "secrets"> {
+  schemas: Record<string, z.ZodType>;
+  generation: number | undefined;
+  changedWithCommand: boolean;
+  resource: KubeObject;
+  /** The context that the resource's status was made from. */
+  storedContext: unknown;
+}
+
+/** Gives the command to the machine unless there is a `refusal`, and records the outcome. A repeat is ignored. */
+export function decide(draft: Draft, command: unknown, hearing: Hearing, refusal?: string): void {
+  const { id = hearing.newId(), type } = identify(command);
+  if (id === draft.checkpoint.lastCommand?.id) return;
+  const reason = refusal ?? refusalOf(draft, command, hearing, (event) => draft.send(event, event.type));
+  const at = new Date(hearing.now).toISOString();
+  const outcome: CommandOutcome = reason
+    ? { id, type, at, outcome: "refused", reason: hearing.secrets?.redact(reason) ?? reason }
+    : { id, type, at, outcome: "accepted" };
+  draft.amend({ lastCommand: outcome });
+  draft.effects.push({ type: "command", outcome });
+}
+
+/** Why the command must be refused, if it must. One that would stall the machine in `take` is refused instead. */
+export function refusalOf(
+  draft: Draft,
+  command: unknown,
+  hearing: Hearing,
+  take?: (event: AnyEventObject) => void,
+): string | undefined {
+  try {
+    const event = eventOf(command, hearing, draft.checkpoint.context);
+    if (draft.takers(event).length === 0) return refusalIn(draft.active, labelOf(draft.checkpoint.state), event.type);
+    take?.(event);
+    return undefined;
+  } catch (error) {
+    return messageOf(error);
+  }
+}
+
+/** The event that a command stands for. Throws the reason if it must be refused whatever state the machine is in. */
+function eventOf(command: unknown, hearing: Hearing, context: unknown): AnyEventObject {
+  const { schemas, generation, changedWithCommand, resource, storedContext } = hearing;
+  const parsed = commandSchema.safeParse(command);
+  if (!parsed.success) throw new Error(describeIssues("command", parsed.error));
+  const { type, data, ifGeneration } = parsed.data;
+
+  // Only declared names pass, so that nobody can forge a task's result or a held event.
+  const schema = Object.hasOwn(schemas, type) ? schemas[type] : undefined;
+  if (!schema) {
+    throw new Error(`There is no such command. The commands are: ${Object.keys(schemas).join(", ") || "none"}.`);
+  }
+  if (ifGeneration === undefined && changedWithCommand) {
+    throw new Error("The resource changed as the command arrived. Review it and send the command again.");
+  }
+  if (ifGeneration !== undefined && ifGeneration !== generation) {
+    throw new Error(
+      `It was meant for generation ${ifGeneration}, and the resource is at ${generation}. Review it and send the command again.`,
+    );
+  }
+  const checked = schema.safeParse(checkAbsentPins(schema, data, resource, !isDeepStrictEqual(context, storedContext)));
+  if (!checked.success) throw new Error(describeIssues("data", checked.error));
+  return { type, data: checked.data };
+}
+
+/** Why the active states do not take a command, in the words of the innermost handler's `meta.refusal` if it has one. */
+function refusalIn(active: readonly Node[], state: string, type: string): string {
+  const handlers = active.toReversed().flatMap((node) => node.transitions.get(type) ?? []);
+  const why: unknown = handlers.find(({ meta }) => meta?.refusal)?.meta.refusal;
+  if (typeof why === "string") return `${state} does not accept ${type}: ${why}`;
+  return `${state} does not accept ${type}${active.some((node) => handles(node, type)) ? " as things stand" : ""}.`;
+}

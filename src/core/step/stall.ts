@@ -1,0 +1,19 @@
+import { messageOf } from "../../resource/errors.ts";
+
+export type StallReason = "InvalidSpec" | "TooLarge" | "UnreadableCheckpoint" | "InvalidContext" | "MachineError";
+
+/** Why an actor cannot go on. It starts no task and fires no timer until the cause is gone. */
+export class Stall extends Error {
+  readonly reason: StallReason;
+
+  constructor(reason: StallReason, message: string, cause?: unknown) {
+    super(message, { cause });
+    this.reason = reason;
+  }
+}
+
+/** Turns what the author's code threw into a stall. `during` completes "The machine failed …". */
+export function asStall(error: unknown, during: string): Stall {
+  if (error instanceof Stall) return error;
+  return new Stall("MachineError", `The machine failed ${during}: ${messageOf(error)}`, error);
+}

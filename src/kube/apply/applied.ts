@@ -1,0 +1,113 @@
+import { createHash } from "node:crypto";
+import { isRecord, type KubeObject, type Metadata } from "../../resource/object.ts";
+import { isOurApply } from "./managed-fields.ts";
+import { isSecret } from "./secrets.ts";
+
+const APPLIED_ANNOTATION = "kubactor.dev/applied";
+
+type Fields = Record<string, unknown>;
+
+/** An object as it is sent to the server. */
+export interface Body {
+  apiVersion: string;
+  kind: string;
+  metadata: Pick<Metadata, "name"> & Partial<Metadata>;
+  [field: string]: unknown;
+}
+
+/** The same for bodies that differ only in the order of their keys. */
+export function hashBody(body: unknown): string {
+  const sorted = (_key: string, value: unknown): unknown => {
+    if (typeof value === "bigint") return String(value);
+    return isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
+  };
+  return createHash("sha256").update(JSON.stringify(body, sorted)).digest("base64url").slice(0, 22);
+}
+
+/** The body with a hash of itself in an annotation. Of a Secret's data only the keys count, or it would confirm guesses. */
+export function withHash(body: Body): Body {
+  const hash = hashBody(isSecret(body) ? { ...body, data: listData(body).map(([key]) => key) } : body);
+  return {
+    ...body,
+    metadata: { ...body.metadata, annotations: { ...body.metadata.annotations, [APPLIED_ANNOTATION]: hash } },
+  };
+}
+
+/**
+ * Whether applying `body`, from `withHash`, would change nothing. Comparing values cannot tell, since the server
+ * defaults and rewrites them. Instead the hash shows that we last applied this very body, and the managed fields show
+ * that nobody has touched it since: whoever edits or removes a field takes it from its manager.
+ */
+export function isApplied(live: KubeObject, body: Body, manager: string): boolean {
+  if (live.metadata.annotations?.[APPLIED_ANNOTATION] !== body.metadata.annotations?.[APPLIED_ANNOTATION]) return false;
+  if (isSecret(body) && !hasData(live, body)) return false;
+  const fields = live.metadata.managedFields?.find((entry) => entry.manager === manager && isOurApply(entry))?.fieldsV1;
+  const { apiVersion: _apiVersion, kind: _kind, metadata, ...content } = body;
+  const { name: _name, namespace: _namespace, ...managed } = metadata;
+  return fields !== undefined && owns(fields as Fields, { ...content, metadata: managed }, live);
+}
+
+/** The key under which `fields` lists an item. A set lists it by value, and any other list by its key fields. */
+export function findItemKey(fields: Fields, item: unknown): string | undefined {
+  return Object.keys(fields).find((entry) => isItemKey(entry, item));
+}
+
+function isItemKey(entry: string, item: unknown): boolean {
+  if (entry === ".") return false;
+  const key: unknown = JSON.parse(entry.slice(2));
+  if (!isRecord(key) || !isRecord(item)) return key === item;
+  // The server may have defaulted some of the key fields.
+  return Object.entries(key).every(([field, value]) => (item[field] ?? value) === value);
+}
+
+function listData(secret: object): [string, unknown][] {
+  const { data } = secret as { data?: unknown };
+  const entries = Object.entries(isRecord(data) ? data : {}).filter(([, value]) => value !== undefined);
+  return entries.sort(([a], [b]) => (a < b ? -1 : 1));
+}
+
+/** The server rewrites base64 that has line breaks. */
+function hasData(live: KubeObject, body: Body): boolean {
+  const stored = new Map(listData(live));
+  const normalise = (value: unknown): string => (typeof value === "string" ? value.replace(/[\r\n]/g, "") : "");
+  return listData(body).every(([key, value]) => normalise(stored.get(key)) === normalise(value));
+}
+
+function owns(fields: Fields | undefined, wanted: unknown, live: unknown): boolean {
+  if (wanted === undefined) return true;
+  // An empty value is wanted too, as in a NetworkPolicy's `ingress: []`. If it is filled and still ours, the server did that.
+  if (isEmpty(wanted) && isEmpty(live)) return true;
+  if (!fields) return false;
+  // A bare entry is a scalar or an atomic value, but is also what remains of a map whose keys were all taken.
+  if (Object.keys(fields).length === 0) return !isRecord(wanted) || contains(live, wanted, true);
+  if (Array.isArray(wanted)) return wanted.every((item) => ownsItem(fields, item, live));
+  return Object.entries((wanted ?? {}) as Fields).every(([key, value]) =>
+    owns(fields[`f:${key}`] as Fields | undefined, value, isRecord(live) ? live[key] : undefined),
+  );
+}
+
+function ownsItem(fields: Fields, item: unknown, live: unknown): boolean {
+  return Object.entries(fields).some(([entry, inner]) => {
+    if (!isItemKey(entry, item)) return false;
+    if (!isRecord(item)) return true;
+    const key: unknown = JSON.parse(entry.slice(2));
+    return owns(inner as Fields, item, Array.isArray(live) ? live.find((other) => contains(other, key)) : undefined);
+  });
+}
+
+/** With `mayBeFilled`, an empty value also matches one that the server has filled with defaults. */
+function contains(live: unknown, wanted: unknown, mayBeFilled: boolean = false): boolean {
+  if (wanted === undefined) return true;
+  if (wanted === null || (typeof wanted === "object" && Object.keys(wanted).length === 0)) {
+    return mayBeFilled || isEmpty(live);
+  }
+  // The server leaves out false, zero and empty text.
+  if (typeof wanted !== "object") return live === wanted || (live === undefined && !wanted);
+  if (typeof live !== "object" || live === null) return isEmpty(wanted);
+  return Object.entries(wanted as Fields).every(([key, value]) => contains((live as Fields)[key], value));
+}
+
+function isEmpty(value: unknown): boolean {
+  if (value === undefined || value === null) return true;
+  return Array.isArray(value) ? value.length === 0 : isRecord(value) && Object.values(value).every(isEmpty);
+}

@@ -1,0 +1,63 @@
+import { hash } from "node:crypto";
+import type { Kind, KubeObject, ObjectName } from "../../resource/object.ts";
+import type { Client } from "../client/client.ts";
+import { ifMissing } from "../errors.ts";
+import { managerOf } from "./managed-fields.ts";
+import type { Owner } from "./ownership.ts";
+
+// Once an owner is gone, nothing tells whether it was deleted with `--cascade=orphan`, except what the garbage collector
+// did to its dependents. An owner with children outside its namespace therefore gets one small dependent beside it.
+// If that marker outlives the owner without its owner reference, the deletion was meant to spare the children.
+
+/** The marker's kind. No controller acts on a stray ControllerRevision, so the right to write them gives little else. */
+export const CONTROLLER_REVISION: Kind = {
+  apiVersion: "apps/v1",
+  kind: "ControllerRevision",
+  location: { plural: "controllerrevisions", namespaced: true },
+};
+
+const PURPOSE = "Shows the controller whether the owner of this object was deleted with --cascade=orphan.";
+
+/** Gives the owner its marker, unless it has one. */
+export async function ensureCascadeMarker(client: Client, owner: Owner, signal?: AbortSignal): Promise<void> {
+  const { name, uid } = owner.metadata;
+  const place = nameMarker(owner.controller, owner.metadata);
+  const stored = await client.get(CONTROLLER_REVISION, place, signal);
+  if (stored?.metadata.ownerReferences?.some((reference) => reference.uid === uid)) return;
+  const { apiVersion, kind } = CONTROLLER_REVISION;
+  const ownerReferences = [{ apiVersion: owner.kind.apiVersion, kind: owner.kind.kind, name, uid }];
+  await client.request(CONTROLLER_REVISION, place, {
+    method: "PATCH",
+    patch: "apply",
+    query: { fieldManager: managerOf(owner.controller), force: "true" },
+    body: { apiVersion, kind, metadata: { ...place, ownerReferences }, revision: 0, data: { purpose: PURPOSE } },
+    signal,
+  });
+}
+
+/** Whether the garbage collector has orphaned the owner's dependents. */
+export async function isOrphaned(
+  client: Client,
+  controller: string,
+  owner: ObjectName,
+  signal?: AbortSignal,
+): Promise<boolean> {
+  const marker = await client.get<KubeObject>(CONTROLLER_REVISION, nameMarker(controller, owner), signal);
+  return marker !== undefined && !marker.metadata.ownerReferences?.length;
+}
+
+export async function removeCascadeMarker(
+  client: Client,
+  controller: string,
+  owner: ObjectName,
+  signal?: AbortSignal,
+): Promise<void> {
+  await client
+    .request(CONTROLLER_REVISION, nameMarker(controller, owner), { method: "DELETE", signal })
+    .catch(ifMissing);
+}
+
+/** A later release must find the markers of this one, so this must never change. */
+function nameMarker(controller: string, { name, namespace }: ObjectName): ObjectName {
+  return { name: `kubactor-cascade-${hash("sha256", `${controller}/${name}`).slice(0, 20)}`, namespace };
+}

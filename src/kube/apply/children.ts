@@ -1,0 +1,245 @@
+import { TerminalError } from "../../resource/errors.ts";
+import {
+  type Draft,
+  type Kind,
+  type KubeObject,
+  keyOf,
+  type Metadata,
+  type ObjectName,
+  type UnknownObject,
+} from "../../resource/object.ts";
+import { type Body, isApplied, withHash } from "./applied.ts";
+import type { Cached } from "../cache/cache.ts";
+import { hasStatus, isAboutImmutable } from "../errors.ts";
+import { isOurApply, managerOf } from "./managed-fields.ts";
+import type { Author, ObjectWriter } from "./object-writer.ts";
+import {
+  childSelector,
+  claimantOf,
+  controllerOf,
+  isClaimed,
+  isOurs,
+  marksFor,
+  mayRefer,
+  refersTo,
+} from "./ownership.ts";
+import { withEncodedData, withoutValues } from "./secrets.ts";
+import type { Store } from "../cache/caching-client.ts";
+
+export interface Parent extends Author {
+  metadata: Metadata;
+  /** Must have resolved before a child is written that can have no owner reference. */
+  ensureCascadeMarker(): Promise<void>;
+  /** The cache of the controller's children of a kind, indexed by their owner's key, if it owns that kind. */
+  cacheOf(kind: Kind): Cached | undefined;
+  /** The owner has no past, so a child that is not cached most likely does not exist. That saves a read, and only that. */
+  isNew: boolean;
+}
+
+/** How often a write is tried while others keep replacing the object. */
+const ATTEMPTS = 4;
+
+/** Makes, changes and removes the children of one owner. */
+export class Children {
+  readonly #store: Store;
+  readonly #writer: ObjectWriter;
+  readonly #parent: Parent;
+
+  constructor(store: Store, writer: ObjectWriter, parent: Parent) {
+    this.#store = store;
+    this.#writer = writer;
+    this.#parent = parent;
+  }
+
+  async create(kind: Kind, draft: Draft<UnknownObject>): Promise<KubeObject> {
+    const body = await this.#bodyOf(kind, draft);
+    let live = await this.#lookUp(kind, body.metadata);
+    for (let attempt = 1; !live; attempt++) {
+      try {
+        return await this.#observed(kind, body, undefined, () =>
+          this.#writer.write(kind, body.metadata, { method: "POST", body }),
+        );
+      } catch (error) {
+        if (!hasStatus(error, 409) || attempt === ATTEMPTS) throw error;
+        live = await this.#store.client.get(kind, body.metadata, this.#parent.signal);
+      }
+    }
+    return isOurs(live, this.#parent) && !isClaimed(live, this.#parent) ? this.#claim(kind, live) : live;
+  }
+
+  async apply(
+    kind: Kind,
+    draft: Draft<UnknownObject>,
+    options: { adopt?: boolean; recreate?: boolean; inherit?: boolean },
+  ): Promise<KubeObject> {
+    const body = withHash(await this.#bodyOf(kind, draft));
+    const what = `${kind.kind} ${keyOf(body.metadata)}`;
+    let live = await this.#lookUp(kind, body.metadata);
+    for (let attempt = 1; ; attempt++) {
+      if (live) this.#checkTakeable(live, what, options.adopt);
+      if (live && isApplied(live, body, managerOf(this.#parent.controller))) return live;
+      try {
+        if (live && options.inherit) live = await this.#inherit(kind, live);
+        const previous = live;
+        return await this.#observed(kind, body, previous, () => this.#applyTo(kind, body, previous));
+      } catch (error) {
+        const replaced = hasStatus(error, 409) || (hasStatus(error, 422) && error.fields.includes("metadata.uid"));
+        if (attempt === ATTEMPTS) throw error;
+        if (replaced) {
+          live = await this.#store.client.get(kind, body.metadata, this.#parent.signal);
+        } else if (!live || !hasStatus(error, 422) || !isAboutImmutable(error)) {
+          throw error;
+        } else if (!options.recreate) {
+          const fields = [...new Set(error.fields)].join(", ") || "a field";
+          throw new TerminalError(
+            `${what} cannot be changed in place: ${fields} is immutable. Undo the change, or delete it to have it made anew.`,
+          );
+        } else if (await this.#makeWayFor(kind, body, live)) {
+          live = undefined;
+        } else {
+          throw new Error(`${what} is being deleted, and will be made anew once it is gone.`);
+        }
+      }
+    }
+  }
+
+  /** Resolves to whether we have no child of this name any more. */
+  async delete(kind: Kind, name: ObjectName, foreground?: boolean): Promise<boolean> {
+    const live = await this.#store.get(kind, name, this.#parent.signal);
+    return live && this.#mayRemove(live) ? this.#remove(kind, live, foreground) : true;
+  }
+
+  async prune(kind: Kind, keep: readonly ObjectName[]): Promise<void> {
+    const { controller, metadata, signal } = this.#parent;
+    const kept = new Set(keep.map(keyOf));
+    const cache = this.#parent.cacheOf(kind);
+    const selector = childSelector(controller);
+    const candidates =
+      cache && !cache.spec.filter
+        ? cache.objects.indexed(keyOf(metadata))
+        : await this.#store.client.list(
+            {
+              kind,
+              selector,
+              metadataOnly: true,
+              namespace: cache && !cache.spec.namespace ? undefined : metadata.namespace,
+            },
+            signal,
+          );
+    for (const child of candidates) {
+      if (this.#mayRemove(child) && !kept.has(keyOf(child.metadata))) await this.#remove(kind, child);
+    }
+  }
+
+  async #bodyOf(kind: Kind, draft: Draft<UnknownObject>): Promise<Body> {
+    const { status: _status, ...content } = draft as UnknownObject;
+    const { labels, annotations, finalizers } = draft.metadata;
+    const name = await this.#writer.place(kind, draft.metadata.name, draft.metadata.namespace);
+    const cache = this.#parent.cacheOf(kind);
+    if (!mayRefer(this.#parent, name) && (!cache || (cache.spec.namespace && name.namespace))) {
+      const fix = cache ? "Run the controller for all namespaces" : `Add ${kind.kind} to the controller's owns`;
+      throw new TerminalError(
+        `${kind.kind} ${keyOf(name)} is outside its owner's namespace, so the controller must find and remove it itself. ${fix}.`,
+      );
+    }
+    if (!mayRefer(this.#parent, name)) await this.#parent.ensureCascadeMarker();
+    // Kubernetes fills the rules of an aggregated ClusterRole, and an empty list in the draft would wipe them each time.
+    if (kind.kind === "ClusterRole" && content.aggregationRule) delete content.rules;
+    const marks = marksFor(this.#parent, { ...name, annotations });
+    const metadata = {
+      ...name,
+      finalizers,
+      ...marks,
+      labels: { ...labels, ...marks.labels },
+      annotations: { ...annotations, ...marks.annotations },
+    };
+    return withEncodedData({ ...content, apiVersion: kind.apiVersion, kind: kind.kind, metadata });
+  }
+
+  /** A new owner's first writes cannot be repairs. */
+  #observed(
+    kind: Kind,
+    body: Body,
+    previous: KubeObject | undefined,
+    write: () => Promise<KubeObject>,
+  ): Promise<KubeObject> {
+    const { isNew, rewrites } = this.#parent;
+    return isNew ? write() : rewrites.rewrite({ kind, name: body.metadata, previous }, body, write);
+  }
+
+  /** A deletion with `--cascade=orphan` spares the children from the owner's own clean-up too. */
+  #mayRemove(child: KubeObject): boolean {
+    const { deletionTimestamp, finalizers } = this.#parent.metadata;
+    // The garbage collector takes the owner reference off each child, and then the finalizer off the owner.
+    const isOrphan = finalizers?.includes("orphan") || (mayRefer(this.#parent, child.metadata) && !controllerOf(child));
+    return isOurs(child, this.#parent) && !(deletionTimestamp && isOrphan);
+  }
+
+  async #lookUp(kind: Kind, name: ObjectName): Promise<KubeObject | undefined> {
+    if (!this.#parent.isNew) return this.#store.get(kind, name, this.#parent.signal);
+    return this.#store.peek(kind, name) ?? undefined;
+  }
+
+  #checkTakeable(live: KubeObject, what: string, adopt: boolean | undefined): void {
+    if (isOurs(live, this.#parent)) return;
+    const other = claimantOf(live);
+    // Not terminal: the object is not in our cache, so its removal would wake nobody.
+    if (other) throw new Error(`${what} belongs to ${other}, so it is left alone. Choose another name, or remove it.`);
+    if (!adopt) {
+      throw new Error(`${what} exists and is not ours, so it is left alone. Choose another name, or remove it.`);
+    }
+  }
+
+  /** Deletes a child, unless the server would refuse what is to replace it. Resolves to whether it is gone. */
+  async #makeWayFor(kind: Kind, body: Body, live: KubeObject): Promise<boolean> {
+    const trial = { method: "POST", query: { dryRun: "All" }, body, signal: this.#parent.signal } as const;
+    await this.#store.client.request(kind, body.metadata, trial).catch((error: unknown) => {
+      // Its name, its share of a quota, and a Service's address and ports are free once it is gone.
+      const isInTheWay =
+        hasStatus(error, 403, 409) || (hasStatus(error, 422) && /already allocated/.test(error.message));
+      if (!isInTheWay) throw withoutValues(error, kind, body);
+    });
+    return this.#store.delete(kind, live.metadata, this.#parent);
+  }
+
+  async #applyTo(kind: Kind, body: Body, live: KubeObject | undefined): Promise<KubeObject> {
+    const controller = live && controllerOf(live);
+    // References merge by UID, so one to our namesake from before a restore would stay, as a second controller.
+    if (live && controller && controller.uid !== this.#parent.metadata.uid) await this.#claim(kind, live);
+    // The server ignores a version when it creates, and no stored object is at version 1.
+    // So neither precondition lets us write to an object that we have not checked.
+    const precondition = live ? { uid: live.metadata.uid } : { resourceVersion: "1" };
+    return this.#writer.apply(kind, { ...body, metadata: { ...body.metadata, ...precondition } });
+  }
+
+  /** A predecessor is whoever wrote the owner references of a child that we have never applied. */
+  async #inherit(kind: Kind, known: KubeObject): Promise<KubeObject> {
+    if (known.metadata.managedFields?.some(isOurApply)) return known;
+    // A cache keeps no managed fields but our own.
+    const live = await this.#store.client.get(kind, known.metadata, this.#parent.signal);
+    if (live?.metadata.uid !== known.metadata.uid) return known;
+    const { managedFields: entries = [] } = live.metadata;
+    const predecessor = entries.find(({ fieldsV1 }) => JSON.stringify(fieldsV1 ?? {}).includes('"f:ownerReferences"'));
+    if (!predecessor || !isOurs(live, this.#parent) || entries.some(isOurApply)) return live;
+    const ours = { ...predecessor, manager: managerOf(this.#parent.controller), operation: "Apply" };
+    const inherited = entries.map((entry) => (entry === predecessor ? ours : entry));
+    return this.#writer.setManagedFields(kind, live, inherited);
+  }
+
+  /** Marks a child that a predecessor made, or that remembers another UID, and changes nothing else. */
+  #claim(kind: Kind, { metadata }: KubeObject): Promise<KubeObject> {
+    const { ownerReferences = [], ...marks } = marksFor(this.#parent, metadata);
+    const others = (metadata.ownerReferences ?? []).filter((reference) => !refersTo(reference, this.#parent));
+    const patch = {
+      ...marks,
+      ownerReferences: [...others, ...ownerReferences],
+      resourceVersion: metadata.resourceVersion,
+    };
+    return this.#writer.write(kind, metadata, { method: "PATCH", patch: "merge", body: { metadata: patch } });
+  }
+
+  async #remove(kind: Kind, { metadata }: KubeObject, foreground?: boolean): Promise<boolean> {
+    this.#parent.rewrites.deleted(kind, metadata);
+    return metadata.deletionTimestamp ? false : this.#store.delete(kind, metadata, this.#parent, foreground);
+  }
+}

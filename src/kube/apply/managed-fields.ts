@@ -1,0 +1,43 @@
+import { isDeepStrictEqual } from "node:util";
+import { isRecord, type Metadata } from "../../resource/object.ts";
+
+export type ManagedFields = NonNullable<Metadata["managedFields"]>;
+
+const MANAGER_PREFIX = "kubactor/";
+
+/** The field manager of a controller. */
+export function managerOf(controller: string): string {
+  return MANAGER_PREFIX + controller;
+}
+
+export function isKubactorManager(manager: string | undefined): boolean {
+  return manager?.startsWith(MANAGER_PREFIX) === true;
+}
+
+export function isOurApply({ manager, operation, subresource }: ManagedFields[number]): boolean {
+  return operation === "Apply" && !subresource && isKubactorManager(manager);
+}
+
+/** The managers that own a field, or anything below it. The path is in the notation of `fieldsV1`. */
+export function findManagers(entries: ManagedFields = [], ...path: string[]): string[] {
+  const owns = (fields: unknown): boolean =>
+    path.reduce((inner, key) => (isRecord(inner) ? inner[key] : undefined), fields) !== undefined;
+  return entries.flatMap(({ manager, fieldsV1 }) => (manager && owns(fieldsV1) ? manager : []));
+}
+
+/** The manager that wrote the stored checkpoint. Each write has a new `writeId`, and so takes that field for its manager. */
+export function findCheckpointWriter(entries: ManagedFields | undefined): string | undefined {
+  const path = ["f:status", "f:machine"];
+  // A CRD of one's own may not make the checkpoint atomic.
+  return findManagers(entries, ...path, "f:writeId")[0] ?? findManagers(entries, ...path)[0];
+}
+
+/** The manager that a write took fields from, given the managed fields before and after it. */
+export function findDisplacedManager(
+  before: ManagedFields = [],
+  after: ManagedFields = [],
+  own: string,
+): string | undefined {
+  return before.find((entry) => entry.manager !== own && !after.some((other) => isDeepStrictEqual(entry, other)))
+    ?.manager;
+}

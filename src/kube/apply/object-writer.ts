@@ -1,0 +1,104 @@
+import type { Kind, KubeObject, Metadata, ObjectName } from "../../resource/object.ts";
+import type { Body } from "./applied.ts";
+import type { ObjectRequest } from "../client/client.ts";
+import { claimDefaultedFields } from "./defaulted-fields.ts";
+import { hasStatus, isAboutImmutable } from "../errors.ts";
+import { type ManagedFields, managerOf } from "./managed-fields.ts";
+import type { Owner } from "./ownership.ts";
+import { withoutValues } from "./secrets.ts";
+import { type Store, satisfies, type Writer } from "../cache/caching-client.ts";
+
+/** Is told of the writes that may be repairs, so that it can notice another writer who keeps undoing them. */
+export interface RewriteObserver {
+  /** Makes the write. `previous` is the object as it was, if it existed, and `content` is what is asked for. */
+  rewrite(
+    subject: { kind: Kind; name: ObjectName; previous: KubeObject | undefined },
+    content: unknown,
+    write: () => Promise<KubeObject>,
+  ): Promise<KubeObject>;
+  /** The owner has deleted the child itself, so making it again is no repair. */
+  deleted(kind: Kind, name: ObjectName): void;
+}
+
+/** The resource whose task writes. */
+export interface Author extends Owner, Writer {
+  rewrites: RewriteObserver;
+}
+
+/** Writes any object for one resource's task, under the controller's field manager. It does not ask whose the object is. */
+export class ObjectWriter {
+  readonly #store: Store;
+  readonly #author: Author;
+
+  constructor(store: Store, author: Author) {
+    this.#store = store;
+    this.#author = author;
+  }
+
+  /** The name, in the resource's namespace unless it has its own, and in none if the kind is cluster-scoped. */
+  async place(kind: Kind, name: string, namespace?: string): Promise<ObjectName> {
+    this.#author.signal?.throwIfAborted();
+    const { namespaced } = await this.#store.client.locate(kind);
+    return { name, namespace: namespaced ? (namespace ?? this.#author.metadata.namespace) : undefined };
+  }
+
+  /** A misspelt field is an error, not silently dropped. */
+  async write(kind: Kind, name: ObjectName, request: ObjectRequest): Promise<KubeObject> {
+    const query = { fieldManager: managerOf(this.#author.controller), fieldValidation: "Strict", ...request.query };
+    try {
+      return await this.#store.write(kind, name, { ...request, query }, this.#author);
+    } catch (error) {
+      throw withoutValues(error, kind, request.body);
+    }
+  }
+
+  /** A merge patch. Its `status` goes through the subresource if the kind has one, or the server would ignore it. */
+  async patch(kind: Kind, name: ObjectName, body: unknown): Promise<KubeObject> {
+    const { status, ...rest } = body as { status?: unknown; metadata?: Partial<Metadata> };
+    if (status === undefined || !(await this.#store.client.discovery.describe(kind)).hasStatus) {
+      return this.#patchContent(kind, name, body as typeof rest);
+    }
+    const { metadata: { uid, resourceVersion, ...metadata } = {}, ...content } = rest;
+    const hasMore = Object.values({ ...metadata, ...content }).some((value) => value !== undefined);
+    const patched = hasMore ? await this.#patchContent(kind, name, rest) : undefined;
+    const conditions = {
+      uid,
+      resourceVersion: resourceVersion && (patched?.metadata.resourceVersion ?? resourceVersion),
+    };
+    const request = { method: "PATCH", patch: "merge", subresource: "status" } as const;
+    return this.write(kind, name, { ...request, body: { metadata: conditions, status } });
+  }
+
+  /** A server-side apply that takes fields from other managers, and removes a defaulted field that stands in its way. */
+  async apply(kind: Kind, body: Body): Promise<KubeObject> {
+    const send = (): Promise<KubeObject> =>
+      this.write(kind, body.metadata, { method: "PATCH", patch: "apply", query: { force: "true" }, body });
+    try {
+      return await send();
+    } catch (error) {
+      // With a version, the apply was meant to create the object.
+      if (!hasStatus(error, 422) || isAboutImmutable(error) || body.metadata.resourceVersion) throw error;
+      const live = await this.#store.client.get(kind, body.metadata, this.#author.signal);
+      const isSame = live && live.metadata.uid === (body.metadata.uid ?? live.metadata.uid);
+      const claimed = isSame && claimDefaultedFields(live, body, error.fields, managerOf(this.#author.controller));
+      if (!claimed) throw error;
+      await this.setManagedFields(kind, live, claimed);
+      return send();
+    }
+  }
+
+  setManagedFields(kind: Kind, { metadata }: KubeObject, managedFields: ManagedFields): Promise<KubeObject> {
+    const body = { metadata: { resourceVersion: metadata.resourceVersion, managedFields } };
+    return this.write(kind, metadata, { method: "PATCH", patch: "merge", body });
+  }
+
+  #patchContent(kind: Kind, name: ObjectName, body: { metadata?: Partial<Metadata> }): Promise<KubeObject> {
+    const write = (): Promise<KubeObject> => this.write(kind, name, { method: "PATCH", patch: "merge", body });
+    const previous = this.#store.peek(kind, name);
+    // A resource that resets a field of its own is answering a request, however often that comes.
+    const isOwn = previous?.metadata.uid === this.#author.metadata.uid;
+    if (!previous || isOwn || satisfies(previous, body)) return write();
+    const content = { ...body, metadata: { ...body.metadata, resourceVersion: undefined } };
+    return this.#author.rewrites.rewrite({ kind, name, previous }, content, write);
+  }
+}

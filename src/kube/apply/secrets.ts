@@ -1,0 +1,32 @@
+import { isRecord, type Kind } from "../../resource/object.ts";
+import { Redactor } from "../../resource/redaction/redactor.ts";
+import type { Body } from "./applied.ts";
+import { ApiError } from "../errors.ts";
+
+export function isSecret({ apiVersion, kind }: Kind): boolean {
+  return apiVersion === "v1" && kind === "Secret";
+}
+
+/** Moves a Secret's `stringData` into `data`. The server never stores the former, so an edit to it would go unnoticed. */
+export function withEncodedData(body: Body): Body {
+  const { stringData, ...rest } = body;
+  if (!isSecret(body) || !isRecord(stringData)) return body;
+  const encoded = Object.entries(stringData).map(([key, text]) => {
+    if (text !== undefined && typeof text !== "string") {
+      throw new Error(`stringData.${key} of the Secret "${body.metadata.name}" is not text.`);
+    }
+    return [key, text === undefined ? undefined : Buffer.from(text).toString("base64")];
+  });
+  return { ...rest, data: { ...(rest.data as object), ...Object.fromEntries(encoded) } };
+}
+
+/** The server quotes what it refuses, and a task may catch the error and pass its message on. */
+export function withoutValues(error: unknown, kind: Kind, sent: unknown): unknown {
+  if (!(error instanceof ApiError) || !isSecret(kind)) return error;
+  const secrets = new Redactor();
+  secrets.addSecret(sent);
+  // A refused patch is quoted whole, with the values that the Secret already had.
+  const unquoted = error.message.replace(/Invalid value: "(\\.|[^"\\])*\\"data\\"(\\.|[^"\\])*"/g, "Invalid value");
+  const { status, reason, fields, retryAfter } = error;
+  return Object.assign(new ApiError(status, reason, secrets.redact(unquoted), fields), { retryAfter });
+}

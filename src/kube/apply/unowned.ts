@@ -1,0 +1,48 @@
+import type { Draft, Kind, KubeObject, ObjectName, UnknownObject } from "../../resource/object.ts";
+import type { Body } from "./applied.ts";
+import { hasStatus } from "../errors.ts";
+import type { ObjectWriter } from "./object-writer.ts";
+import { withEncodedData } from "./secrets.ts";
+import type { Store, Writer } from "../cache/caching-client.ts";
+
+/** Writes objects that belong to no resource, under the same field manager and in the same namespace as children. */
+export class Unowned {
+  readonly #store: Store;
+  readonly #objects: ObjectWriter;
+  readonly #writer: Writer;
+
+  constructor(store: Store, objects: ObjectWriter, writer: Writer) {
+    this.#store = store;
+    this.#objects = objects;
+    this.#writer = writer;
+  }
+
+  async apply(kind: Kind, draft: Draft<UnknownObject>): Promise<KubeObject> {
+    return this.#objects.apply(kind, await this.#bodyOf(kind, draft));
+  }
+
+  async create(kind: Kind, draft: Draft<UnknownObject>): Promise<KubeObject> {
+    const body = await this.#bodyOf(kind, draft);
+    const { signal } = this.#writer;
+    const existing = await this.#store.get(kind, body.metadata, signal);
+    if (existing) return existing;
+    return this.#objects.write(kind, body.metadata, { method: "POST", body }).catch((error: unknown) => {
+      if (hasStatus(error, 409)) return this.#store.client.request(kind, body.metadata, { signal });
+      throw error;
+    });
+  }
+
+  async delete(kind: Kind, name: ObjectName): Promise<boolean> {
+    const live = await this.#store.get(kind, name, this.#writer.signal);
+    return !live || this.#store.delete(kind, live.metadata, this.#writer);
+  }
+
+  async #bodyOf({ apiVersion, kind, location }: Kind, draft: Draft<UnknownObject>): Promise<Body> {
+    const name = await this.#objects.place(
+      { apiVersion, kind, location },
+      draft.metadata.name,
+      draft.metadata.namespace,
+    );
+    return withEncodedData({ ...draft, apiVersion, kind, metadata: { ...draft.metadata, ...name } });
+  }
+}

@@ -1,0 +1,52 @@
+import { BehaviorSubject, combineLatest, EMPTY, filter, map, merge, type Observable, take } from "rxjs";
+import type { KubeObject } from "../../resource/object.ts";
+import type { Cache, Cached } from "./cache.ts";
+
+/**
+ * The caches of one kind in one or several namespaces, read as one. It counts as synced once each has listed or failed,
+ * and one has listed. So a namespace that cannot be read keeps no other waiting: `hasListed` tells which those are.
+ */
+export function unionOf(first: Cache, ...others: Cache[]): Cached {
+  const common = { spec: first.spec, keep: (object: KubeObject): KubeObject | undefined => first.keep(object) };
+  if (others.length === 0) {
+    const { synced, failures, objects, changes } = first;
+    const hasListed = (): boolean => synced.value;
+    return { ...common, synced, failures, objects, changes, hasListed, listings: EMPTY };
+  }
+
+  const all = [first, ...others];
+  // Should the kind turn out to be cluster-scoped, each cache holds the same, and the first speaks for all.
+  const counts = ({ metadata }: KubeObject, index: number): boolean => index === 0 || metadata.namespace !== undefined;
+  const gather = (find: (cache: Cache) => readonly KubeObject[]): KubeObject[] =>
+    all.flatMap((cache, index) => find(cache).filter((object) => counts(object, index)));
+  const listingOf = ({ synced, spec }: Cache): Observable<string | undefined> =>
+    synced.pipe(
+      filter(Boolean),
+      map(() => spec.namespace),
+    );
+
+  const synced = new BehaviorSubject(false);
+  combineLatest(all.map((cache) => merge(listingOf(cache), cache.failures)))
+    .pipe(
+      filter(() => all.some((cache) => cache.synced.value)),
+      take(1),
+    )
+    .subscribe(() => synced.next(true));
+  return {
+    ...common,
+    synced,
+    failures: merge(...all.map(({ failures }) => failures)),
+    changes: merge(...all.map((cache, index) => cache.changes.pipe(filter(({ object }) => counts(object, index))))),
+    hasListed: (namespace) =>
+      all.every((cache) => cache.synced.value || (namespace !== undefined && cache.spec.namespace !== namespace)),
+    listings: merge(...all.map(listingOf)),
+    objects: {
+      get isClusterScoped(): boolean {
+        return first.objects.isClusterScoped;
+      },
+      get: (name) => (all.find(({ spec }) => spec.namespace === name.namespace) ?? first).objects.get(name),
+      list: (namespace) => gather(({ objects }) => objects.list(namespace)),
+      indexed: (key) => gather(({ objects }) => objects.indexed(key)),
+    },
+  };
+}

@@ -1,0 +1,219 @@
+import { isDeepStrictEqual } from "node:util";
+import { filter, firstValueFrom, merge, mergeMap, type Subscription, throwError } from "rxjs";
+import type { Change } from "../../resource/kube.ts";
+import { isRecord, type Kind, type KubeObject, type Metadata, type ObjectName } from "../../resource/object.ts";
+import { matchesSelector, selectorText } from "../../resource/selector.ts";
+import { Cache, type Cached, type CacheSpec, isLater } from "./cache.ts";
+import type { Client, ObjectRequest, Query } from "../client/client.ts";
+import { hasStatus, ifMissing } from "../errors.ts";
+import { Feeds, type HealthListener, sameQuery } from "./shared-watches.ts";
+
+/** Whoever makes a write, and wants to tell its echo from other changes. */
+export interface Writer {
+  readonly signal?: AbortSignal;
+  /** Called before the request. The result is called afterwards, once every cache has taken the answer. */
+  writing?(kind: Kind, name: ObjectName): (isEcho: (change: Change<KubeObject>) => boolean) => void;
+}
+
+/** A share in a running cache. */
+export interface Share {
+  cache: Cache;
+  release(): void;
+}
+
+/** The cluster as this process knows it: reads come from a cache where they can, and writes go through to all caches. */
+export class Store {
+  readonly client: Client;
+  /** By the kind, namespace and name that a cache is limited to: tasks can ask for thousands. */
+  readonly #running: Map<string, Set<{ cache: Cache; users: number; feeding: Subscription }>> = new Map();
+  readonly #feeds: Feeds;
+
+  constructor(client: Client, onHealth: HealthListener = () => {}) {
+    this.client = client;
+    this.#feeds = new Feeds(client, onHealth);
+  }
+
+  get caches(): Cache[] {
+    return [...this.#running.values()].flatMap((bucket) => [...bucket].map(({ cache }) => cache));
+  }
+
+  /** Resolves once the caches have caught up with a restore of the server's store, if there has just been one. */
+  whenRelisted(): Promise<void> | undefined {
+    return this.#feeds.whenRelisted();
+  }
+
+  /** Starts a cache, or shares the one that already holds the same. It runs until the last share is released. */
+  open(spec: CacheSpec): Share {
+    const key = bucketOf(spec.kind, spec.kind.location?.namespaced ? spec.namespace : "", spec.name);
+    const bucket = this.#running.get(key) ?? new Set();
+    const entry = [...bucket].find(({ cache }) => sameSpec(cache.spec, spec)) ?? this.#start(spec);
+    this.#running.set(key, bucket.add(entry));
+    entry.users++;
+    const release = (): void => {
+      if (--entry.users > 0) return;
+      entry.feeding.unsubscribe();
+      bucket.delete(entry);
+      if (bucket.size === 0) this.#running.delete(key);
+    };
+    return { cache: entry.cache, release };
+  }
+
+  /**
+   * The whole object if a cache has it, `null` if a cache knows that there is none, and otherwise `undefined`.
+   * Watches run at their own pace, so caches that disagree give no answer: the one that woke the reader may be ahead.
+   */
+  peek(kind: Kind, name: ObjectName): KubeObject | null | undefined {
+    let whole: KubeObject | undefined;
+    let latest: string | undefined;
+    let isAbsent = false;
+    for (const { spec, objects, isCurrent } of this.#cachesOf(kind, name)) {
+      if (!isCurrent) continue;
+      const cached = objects.get(name);
+      isAbsent ||= !cached && !spec.selector && !spec.filter && !spec.share && covers(spec, name.namespace);
+      if (!cached) continue;
+      const version = cached.metadata.resourceVersion;
+      if (latest === undefined || isLater(version, latest)) [latest, whole] = [version, undefined];
+      if (version === latest && !spec.metadataOnly && !spec.trim) whole = cached;
+    }
+    if (!isAbsent) return whole;
+    return latest === undefined ? null : undefined;
+  }
+
+  async get(kind: Kind, name: ObjectName, signal?: AbortSignal): Promise<KubeObject | undefined> {
+    const known = this.peek(kind, name);
+    return known === undefined ? this.client.get(kind, name, signal) : (known ?? undefined);
+  }
+
+  async list(query: Query, signal?: AbortSignal): Promise<KubeObject[]> {
+    const wanted = selectorText(query.selector);
+    const cache = this.#cachesOf(query.kind, { namespace: query.namespace }).find(({ spec, isCurrent }) => {
+      const whole = isCurrent && !spec.metadataOnly && !spec.trim && !spec.filter && !spec.share;
+      return whole && covers(spec, query.namespace) && ["", wanted].includes(selectorText(spec.selector));
+    });
+    if (!cache) return this.client.list(query, signal);
+    return cache.objects
+      .list(query.namespace)
+      .filter(({ metadata }) => matchesSelector(query.selector, metadata.labels));
+  }
+
+  /** Asks the server, and brings the caches up to date with the answer. */
+  async refresh(kind: Kind, known: Metadata, signal?: AbortSignal): Promise<KubeObject | undefined> {
+    const object = await this.client.get(kind, known, signal);
+    if (object) this.#saw(kind, object);
+    else this.#sawDeleted(kind, known);
+    return object;
+  }
+
+  /** Sends a request that answers with the stored object. */
+  async write(kind: Kind, name: ObjectName, request: ObjectRequest, writer: Writer): Promise<KubeObject> {
+    const finished = writer.writing?.(kind, name);
+    let stored: KubeObject | undefined;
+    try {
+      stored = await this.client.request<KubeObject>(kind, name, { ...request, signal: writer.signal });
+      this.#saw(kind, stored);
+      return stored;
+    } finally {
+      // A patch that changes nothing is answered with the version of whoever wrote last.
+      finished?.(
+        ({ previous, current }) =>
+          stored !== undefined &&
+          current?.metadata.resourceVersion === stored.metadata.resourceVersion &&
+          !(request.patch === "merge" && satisfies(previous, request.body)),
+      );
+    }
+  }
+
+  /** Deletes exactly this object, never a later one of its name. Resolves to whether it is gone. */
+  async delete(kind: Kind, metadata: Metadata, writer: Writer, foreground?: boolean): Promise<boolean> {
+    const finished = writer.writing?.(kind, metadata);
+    let gone = false;
+    let lingering: KubeObject | undefined;
+    try {
+      const body = {
+        preconditions: { uid: metadata.uid },
+        propagationPolicy: foreground ? "Foreground" : "Background",
+      };
+      const answer = await this.client
+        .request(kind, metadata, { method: "DELETE", body, signal: writer.signal })
+        // A conflict means that the name is another object's by now.
+        .catch((error: unknown) => (hasStatus(error, 409) ? undefined : ifMissing(error)));
+      lingering = answer && lingers(answer) ? answer : undefined;
+      gone = !lingering;
+      if (lingering) this.#saw(kind, lingering);
+      else this.#sawDeleted(kind, metadata);
+      return gone;
+    } finally {
+      finished?.(({ current, object }) =>
+        current
+          ? current.metadata.resourceVersion === lingering?.metadata.resourceVersion
+          : gone && object.metadata.uid === metadata.uid,
+      );
+    }
+  }
+
+  #saw(kind: Kind, object: KubeObject): void {
+    this.#feeds.outdate(kind, Number(object.metadata.resourceVersion));
+    // The caches share its parts, so whoever wants to change it must make a copy.
+    Object.freeze(object);
+    for (const cache of this.#cachesOf(kind, object.metadata)) cache.saw(object);
+  }
+
+  #sawDeleted(kind: Kind, metadata: Metadata): void {
+    this.#feeds.outdate(kind, Number(metadata.resourceVersion));
+    for (const cache of this.#cachesOf(kind, metadata)) cache.sawDeleted(metadata);
+  }
+
+  /** The caches that could hold an object, or without a name a namespace's objects. */
+  #cachesOf(kind: Kind, { namespace, name }: Partial<ObjectName>): Cache[] {
+    const caches: Cache[] = [];
+    for (const scope of namespace ? ["", namespace] : [""]) {
+      for (const only of name ? ["", name] : [""]) {
+        for (const { cache } of this.#running.get(bucketOf(kind, scope, only)) ?? []) caches.push(cache);
+      }
+    }
+    return caches;
+  }
+
+  #start(spec: CacheSpec): { cache: Cache; users: number; feeding: Subscription } {
+    const cache = new Cache(spec);
+    return { cache, users: 0, feeding: this.#feeds.feed(cache) };
+  }
+}
+
+export async function whenSynced(cache: Cached): Promise<void> {
+  await firstValueFrom(cache.synced.pipe(filter(Boolean)));
+}
+
+/** For a task, which must not sit on its slot, with nothing in status, while a right or a CRD is missing. */
+export async function syncedOrFailed({ synced, failures }: Cached): Promise<void> {
+  await firstValueFrom(
+    merge(synced.pipe(filter(Boolean)), failures.pipe(mergeMap((error) => throwError(() => error)))),
+  );
+}
+
+function bucketOf({ apiVersion, kind }: Kind, namespace: string = "", name: string = ""): string {
+  return `${apiVersion} ${kind} ${namespace} ${name}`;
+}
+
+/** Whether a merge patch would leave `target` as it is. */
+export function satisfies(target: unknown, patch: unknown): boolean {
+  if (!isRecord(patch)) return patch === undefined || isDeepStrictEqual(target ?? null, patch);
+  return isRecord(target) && Object.entries(patch).every(([key, value]) => satisfies(target[key], value));
+}
+
+function covers(spec: CacheSpec, namespace: string | undefined): boolean {
+  return spec.namespace === undefined || spec.namespace === namespace;
+}
+
+function sameSpec(a: CacheSpec, b: CacheSpec): boolean {
+  const [first, second] = [a, b].map((spec) => ({ ...spec, ...spec.given }));
+  return (
+    sameQuery(a, b) && (["filter", "trim", "index", "share"] as const).every((key) => first?.[key] === second?.[key])
+  );
+}
+
+/** A deletion answers with a `Status` or the last version, and only finalizers or a grace period keep that around. */
+function lingers({ kind, metadata }: KubeObject): boolean {
+  if (kind === "Status" || !metadata.deletionTimestamp) return false;
+  return kind === "Namespace" || Boolean(metadata.finalizers?.length || metadata.deletionGracePeriodSeconds);
+}

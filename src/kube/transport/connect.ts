@@ -1,0 +1,205 @@
+import http from "node:http";
+import https from "node:https";
+import { isIP } from "node:net";
+import { checkServerIdentity, createSecureContext, type SecureContext } from "node:tls";
+import { urlToHttpOptions } from "node:url";
+import type { Connection, HttpRequest, HttpResponse } from "./connection.ts";
+import { CredentialStore, type Credentials } from "../config/credentials.ts";
+import { type Cluster, findTarget, type Target } from "../config/kubeconfig.ts";
+import { findProxy, loadProxyAgent } from "../config/proxy.ts";
+
+export interface ConnectOptions {
+  /** The one kubeconfig file to read, in place of KUBECONFIG and ~/.kube/config. */
+  kubeconfig?: string;
+  /** The context to use, in place of the current one. */
+  context?: string;
+  /** The source of KUBECONFIG, HOME, the proxy and in-cluster variables, and the environment of credential plugins. */
+  env?: NodeJS.ProcessEnv;
+  /** The clock, in milliseconds since the epoch. */
+  now?: () => number;
+  /** Where a Pod's service account is mounted. */
+  serviceAccountDir?: string;
+  /** How long a credential plugin may run. */
+  pluginTimeoutMs?: number;
+}
+
+type NewAgent = (options: http.AgentOptions) => http.Agent;
+
+/** The connections that present one client certificate, or none. */
+interface Pool {
+  cert?: string;
+  secureContext: SecureContext;
+  shared: http.Agent;
+  longLived: http.Agent;
+}
+
+/** Further requests wait for a free connection. Long-lived requests have no limit. */
+const MAX_SHARED_CONNECTIONS = 64;
+const TCP_KEEP_ALIVE_MS = 30_000;
+
+/**
+ * Finds the cluster as kubectl does and reads its credentials, running their plugin if they have one, so that a
+ * mistake in either shows at once. It sends nothing to the server.
+ */
+export async function connect(options: ConnectOptions = {}): Promise<Connection> {
+  const {
+    kubeconfig,
+    context,
+    env = process.env,
+    now = Date.now,
+    serviceAccountDir = "/var/run/secrets/kubernetes.io/serviceaccount",
+    pluginTimeoutMs = 60_000,
+  } = options;
+  const target = await findTarget({ kubeconfig, context, env, serviceAccountDir });
+  const proxy = findProxy(target.cluster, env);
+  const { Agent } = target.cluster.server.startsWith("https:") ? https : http;
+  const newAgent: NewAgent = proxy ? await loadProxyAgent(proxy) : (settings) => new Agent(settings);
+  const store = new CredentialStore(target, { env, now, pluginTimeoutMs });
+  await store.current();
+  return openConnection(target, store, newAgent);
+}
+
+function openConnection({ cluster, namespace }: Target, store: CredentialStore, newAgent: NewAgent): Connection {
+  const url = new URL(cluster.server);
+  const prefix = url.pathname.replace(/\/$/, "");
+  const endpoint = endpointOptions(url, cluster);
+  const transport = url.protocol === "https:" ? https : http;
+  const inFlight = new Set<(reason: unknown) => void>();
+  // The server goes by a client certificate before any token, so another's token never travels on our own connections.
+  const pools = new Map<"own" | "others", Pool>();
+
+  function poolFor(whose: "own" | "others", { cert, key }: Credentials): Pool {
+    const last = pools.get(whose);
+    if (last && last.cert === cert) return last;
+    // A connection keeps the identity of its handshake, so a new certificate needs new ones.
+    if (last) retire(last);
+    const pool = {
+      cert,
+      secureContext: createSecureContext({ ca: cluster.ca, cert, key }),
+      shared: newAgent({ keepAlive: true, keepAliveMsecs: TCP_KEEP_ALIVE_MS, maxSockets: MAX_SHARED_CONNECTIONS }),
+      longLived: newAgent({ keepAlive: true, keepAliveMsecs: TCP_KEEP_ALIVE_MS }),
+    };
+    pools.set(whose, pool);
+    return pool;
+  }
+
+  function start(request: HttpRequest, credentials: Credentials): http.ClientRequest {
+    const { secureContext, shared, longLived } = poolFor(request.token === undefined ? "own" : "others", credentials);
+    const options = {
+      ...endpoint,
+      secureContext,
+      agent: request.longLived ? longLived : shared,
+      method: request.method,
+      path: prefix + request.path,
+      headers: { "User-Agent": "kubactor", ...request.headers, ...credentials.headers },
+    };
+    const outgoing = transport.request(options);
+    // Node gives the body of a DELETE no length, and the server then reads it as the next request.
+    const body = request.body === undefined ? undefined : Buffer.from(request.body, request.encoding);
+    if (body) outgoing.setHeader("Content-Length", body.length);
+    // The agent turns this on only once a connection is idle, which a watch's never is.
+    outgoing.setSocketKeepAlive(true, TCP_KEEP_ALIVE_MS);
+    return outgoing.end(body);
+  }
+
+  function send(request: HttpRequest): Promise<HttpResponse> {
+    return new Promise((resolve, reject) => {
+      const { signal } = request;
+      signal?.throwIfAborted();
+      let stream: http.ClientRequest | http.IncomingMessage | undefined;
+
+      function release(): void {
+        inFlight.delete(fail);
+        signal?.removeEventListener("abort", onAbort);
+      }
+
+      // Rejects by itself: a request that still waits for credentials or a socket reports nothing when destroyed.
+      function fail(reason: unknown): void {
+        release();
+        reject(reason);
+        // Once there is an answer, that is what to destroy: destroying its request would end the body quietly.
+        stream?.destroy(reason as Error);
+      }
+
+      function onAbort(): void {
+        fail(signal?.reason);
+      }
+
+      async function attempt(credentials: Credentials): Promise<http.IncomingMessage> {
+        if (!inFlight.has(fail)) throw new Error("The request has ended.");
+        stream = start(request, credentials);
+        return (stream = await answerTo(stream));
+      }
+
+      async function exchange(): Promise<void> {
+        const { token } = request;
+        const used = token === undefined ? await store.current() : { headers: { Authorization: `Bearer ${token}` } };
+        let answer = await attempt(used);
+        const renewed = answer.statusCode === 401 && token === undefined ? await store.renew(used) : used;
+        if (renewed !== used) {
+          answer.destroy();
+          answer = await attempt(renewed);
+        }
+        const socket = answer.statusCode === 101 ? answer.socket : undefined;
+        if (answer.destroyed || socket) release();
+        else answer.once("close", release);
+        const body = answer.setEncoding(request.encoding ?? "utf8");
+        resolve({ status: answer.statusCode ?? 0, headers: answer.headers, body, ...(socket && { socket }) });
+      }
+
+      inFlight.add(fail);
+      signal?.addEventListener("abort", onAbort);
+      exchange().catch(fail);
+    });
+  }
+
+  function close(): void {
+    for (const fail of inFlight) fail(new Error(`The connection to ${cluster.server} was closed.`));
+    store.interrupt();
+    for (const { shared, longLived } of pools.values()) for (const agent of [shared, longLived]) agent.destroy();
+    pools.clear();
+  }
+
+  const trust = { ca: cluster.ca, insecure: cluster.insecure, serverName: cluster.tlsServerName };
+  return { server: cluster.server, trust, namespace, send, close };
+}
+
+function endpointOptions(url: URL, cluster: Cluster): https.RequestOptions {
+  const { protocol, hostname, port } = urlToHttpOptions(url);
+  const name = cluster.tlsServerName ?? hostname ?? "";
+  return {
+    protocol,
+    hostname,
+    port,
+    rejectUnauthorized: !cluster.insecure,
+    // TLS does not allow an address as a server name.
+    servername: isIP(name) ? "" : name,
+    // Through a tunnel, Node would check the certificate of a server with no name against the proxy's.
+    checkServerIdentity: (_host, certificate) => checkServerIdentity(name, certificate),
+  };
+}
+
+function answerTo(outgoing: http.ClientRequest): Promise<http.IncomingMessage> {
+  return new Promise((resolve, reject) => {
+    // This listener stays, since a connection cut during the body is also reported here.
+    outgoing.on("error", reject);
+    outgoing.once("response", resolve);
+    outgoing.once("upgrade", (answer, socket, head) => {
+      socket.unshift(head);
+      resolve(answer);
+    });
+    // The proxy's refusal would otherwise pass for the API server's own 403 or 404.
+    outgoing.once("proxyConnect", ({ statusCode }: { statusCode: number }) => {
+      if (statusCode === 200) return;
+      reject(new Error(`The proxy refused a tunnel with status ${statusCode}. Check proxy-url or HTTPS_PROXY.`));
+    });
+  });
+}
+
+/** Closes idle connections now, and each of the others when its request ends. */
+function retire({ shared, longLived }: Pool): void {
+  for (const agent of [shared, longLived]) {
+    agent.maxFreeSockets = 0;
+    for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
+  }
+}

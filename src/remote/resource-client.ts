@@ -1,0 +1,91 @@
+import { CHART_ANNOTATION, type Outline, parseOutline } from "../core/outline/format.ts";
+import type { Client } from "../kube/client/client.ts";
+import { hasStatus } from "../kube/errors.ts";
+import { CRD } from "../resource/crd/crd.ts";
+import { groupOf, type Kind, type KubeObject, keyOf } from "../resource/object.ts";
+
+/** A kind whose place on the server is known. */
+export type Located = Kind & Required<Pick<Kind, "location">>;
+
+const ATTEMPTS = 10;
+
+/** The kind and namespace that a command is aimed at. */
+export class Scope {
+  readonly client: Client;
+  readonly kind: Located;
+  readonly namespace: string | undefined;
+
+  constructor(client: Client, kind: Located, namespace: string | undefined) {
+    this.client = client;
+    this.kind = kind;
+    this.namespace = kind.location.namespaced ? namespace : undefined;
+  }
+
+  nameOf(name: string): string {
+    return `${this.kind.kind} ${keyOf({ name, namespace: this.namespace })}`;
+  }
+
+  async read(name: string): Promise<KubeObject> {
+    const object = await this.client.get(this.kind, { name, namespace: this.namespace });
+    if (!object) {
+      throw new Error(
+        `There is no ${this.nameOf(name)}. Check its name${this.namespace ? ", and its namespace with -n" : ""}.`,
+      );
+    }
+    return object;
+  }
+
+  /** The chart's outline, if the CRD has one and the user may read it. */
+  async outline(): Promise<Outline | undefined> {
+    const crd = await this.client.request(CRD, { name: qualifiedName(this.kind) }).catch((error: unknown) => {
+      if (!hasStatus(error, 403, 404)) throw error;
+    });
+    try {
+      return parseOutline(crd?.metadata.annotations?.[CHART_ANNOTATION] ?? "");
+    } catch {
+      return undefined;
+    }
+  }
+
+  /**
+   * Applies the JSON patch that `edit` makes for the object, and starts over if another writer comes between.
+   * Returns the object as written, or undefined if `edit` saw nothing to do.
+   */
+  async edit(
+    name: string,
+    edit: (object: KubeObject) => object[],
+    subresource?: "status",
+  ): Promise<KubeObject | undefined> {
+    for (let attempt = 1; ; attempt++) {
+      const object = await this.read(name);
+      const operations = edit(object);
+      if (operations.length === 0) return undefined;
+      const body = [
+        { op: "replace", path: "/metadata/resourceVersion", value: object.metadata.resourceVersion },
+        ...operations,
+      ];
+      const query = { fieldManager: "kubactor", fieldValidation: "Strict" };
+      try {
+        return await this.client.request(this.kind, object.metadata, {
+          method: "PATCH",
+          patch: "json",
+          subresource,
+          query,
+          body,
+        });
+      } catch (error) {
+        // A path that another writer has removed is a 422, before the version is ever compared.
+        const outdated =
+          hasStatus(error, 409) ||
+          (hasStatus(error, 422) &&
+            (await this.read(name)).metadata.resourceVersion !== object.metadata.resourceVersion);
+        if (!outdated || attempt === ATTEMPTS) throw error;
+      }
+    }
+  }
+}
+
+/** The name of its CRD. */
+export function qualifiedName(kind: Located): string {
+  return [kind.location.plural, groupOf(kind)].filter(Boolean).join(".");
+}

@@ -1,0 +1,141 @@
+import type { Kind } from "../object.ts";
+import { toOpenApi } from "./openapi/convert.ts";
+import type { OpenApiSchema } from "./openapi/schema.ts";
+import type { AnyResource, PrinterColumn, ResourceDefinition } from "../resource.ts";
+
+export const CRD: Kind = {
+  apiVersion: "apiextensions.k8s.io/v1",
+  kind: "CustomResourceDefinition",
+  location: { plural: "customresourcedefinitions", namespaced: false },
+};
+
+export interface Crd {
+  apiVersion: "apiextensions.k8s.io/v1";
+  kind: "CustomResourceDefinition";
+  metadata: { name: string; annotations?: Record<string, string> };
+  spec: object;
+}
+
+const DEFAULT_COLUMNS: PrinterColumn[] = [
+  { name: "Phase", jsonPath: ".status.phase" },
+  { name: "Ready", jsonPath: '.status.conditions[?(@.type=="Ready")].status' },
+  { name: "Age", jsonPath: ".metadata.creationTimestamp", type: "date" },
+];
+
+const text = (description: string): OpenApiSchema => ({ type: "string", description });
+
+const STANDARD_STATUS: Record<string, OpenApiSchema> = {
+  phase: text("The state that the resource's machine is in."),
+  observedGeneration: {
+    type: "integer",
+    format: "int64",
+    default: -1,
+    description: "The generation that the machine last took.",
+  },
+  conditions: {
+    type: "array",
+    "x-kubernetes-list-type": "map",
+    "x-kubernetes-list-map-keys": ["type"],
+    items: {
+      type: "object",
+      required: ["type", "status"],
+      properties: {
+        type: { type: "string" },
+        status: { type: "string", enum: ["True", "False", "Unknown"] },
+        reason: { type: "string" },
+        message: { type: "string" },
+        observedGeneration: { type: "integer", format: "int64" },
+        lastTransitionTime: { type: "string", format: "date-time" },
+      },
+    },
+  },
+};
+
+const RUNTIME_STATUS: Record<string, OpenApiSchema> = {
+  machine: {
+    type: "object",
+    description: "The checkpoint of the resource's machine, written by its controller.",
+    "x-kubernetes-preserve-unknown-fields": true,
+    "x-kubernetes-map-type": "atomic",
+  },
+  command: {
+    type: "object",
+    description: "A command for the machine. The controller clears it and puts the outcome in machine.lastCommand.",
+    "x-kubernetes-map-type": "atomic",
+    required: ["id", "type"],
+    properties: {
+      id: { ...text("Different for each command."), maxLength: 128 },
+      type: { ...text("The command's name."), maxLength: 128 },
+      data: { "x-kubernetes-preserve-unknown-fields": true, nullable: true },
+      ifGeneration: { type: "integer", format: "int64", description: "Refuse unless this is the generation." },
+    },
+  },
+};
+
+/** The CRD of a resource made by `defineResource`. Throws if a schema has no structural form. */
+export function toCrd(resource: AnyResource, annotations?: Record<string, string>): Crd {
+  const { definition, location } = resource;
+  if (!definition || !location) throw new Error(`${resource.kind} is defined elsewhere, so it has no CRD to print.`);
+  const { group, version, kind, shortNames, description, rules } = definition;
+  const columns = definition.printerColumns ?? DEFAULT_COLUMNS;
+  const spec = objectSchema(definition, "spec");
+  return {
+    apiVersion: "apiextensions.k8s.io/v1",
+    kind: "CustomResourceDefinition",
+    metadata: { name: `${location.plural}.${group}`, annotations },
+    spec: {
+      group,
+      scope: location.namespaced ? "Namespaced" : "Cluster",
+      names: { kind, listKind: `${kind}List`, plural: location.plural, singular: kind.toLowerCase(), shortNames },
+      versions: [
+        {
+          name: version,
+          served: true,
+          storage: true,
+          subresources: { status: {} },
+          additionalPrinterColumns: columns.map((column) => ({ ...column, type: column.type ?? "string" })),
+          schema: {
+            openAPIV3Schema: {
+              type: "object",
+              description,
+              required: (spec.required ?? spec.oneOf ?? spec.anyOf)?.length ? ["spec"] : undefined,
+              properties: {
+                apiVersion: { type: "string" },
+                kind: { type: "string" },
+                metadata: { type: "object" },
+                spec,
+                status: statusSchema(definition),
+              },
+              "x-kubernetes-validations": rules,
+            },
+          },
+        },
+      ],
+    },
+  };
+}
+
+function objectSchema(definition: ResourceDefinition, part: "spec" | "status"): OpenApiSchema {
+  const given = definition[part];
+  const schema = given ? toOpenApi(given, `${definition.kind} ${part}`) : { type: "object" as const };
+  if (
+    schema.type !== "object" ||
+    (part === "status" && (schema.additionalProperties ?? schema.oneOf ?? schema.anyOf))
+  ) {
+    throw new Error(`The ${part} of ${definition.kind} must be an object schema, such as z.object({}).`);
+  }
+  return schema;
+}
+
+function statusSchema(definition: ResourceDefinition): OpenApiSchema {
+  // Nothing is required at the top: status is filled in bit by bit, and a stalled object has only conditions.
+  const { required: _, properties = {}, ...own } = objectSchema(definition, "status");
+  const taken = Object.keys(RUNTIME_STATUS).find((field) => field in properties);
+  if (taken) throw new Error(`The status of ${definition.kind} cannot have a field "${taken}": the runtime uses it.`);
+  return {
+    ...own,
+    // Without it, tools that follow kstatus take a new object with no status to be up to date.
+    default: { observedGeneration: -1 },
+    properties: { ...STANDARD_STATUS, ...properties, ...RUNTIME_STATUS },
+  };
+}

@@ -1,0 +1,63 @@
+import type { Logger } from "pino";
+import type { Effect } from "../../core/step/checkpoint-draft.ts";
+import { toEventDraft } from "../../core/chart/actor-logic.ts";
+import { messageOf } from "../../resource/errors.ts";
+import { isRecord, type KubeObject } from "../../resource/object.ts";
+import type { Redactor } from "../../resource/redaction/redactor.ts";
+import { redactLines } from "../observability/redacting-logger.ts";
+import type { Stage } from "../context.ts";
+
+/** The actor whose step had an effect. */
+interface EffectSource {
+  object: KubeObject;
+  logger(): Logger;
+  secrets: Redactor;
+}
+
+/** Runs what waited for a step to settle. `quiet` marks a step that changed nothing. Nothing here can fail the actor. */
+export function runEffect(stage: Stage, effect: Effect, source: EffectSource, quiet: boolean): void {
+  const { controller, recorder, metrics } = stage;
+  const { object, secrets } = source;
+  const logger = (): Logger => redactLines(source.logger(), secrets);
+  switch (effect.type) {
+    case "transition": {
+      const { event, from, to } = effect.entry;
+      const level = quiet ? "debug" : "info";
+      // This line has only names from the chart, so it is spared the search for secrets.
+      if (stage.log.isLevelEnabled(level)) {
+        source.logger()[level]({ event }, from ? `${from} → ${to}` : `Started in ${to}`);
+      }
+      for (const state of effect.entered) metrics?.transitions.inc({ controller: controller.name, state });
+      return;
+    }
+    case "command": {
+      const { type, outcome, reason } = effect.outcome;
+      const message = `The command ${type} was ${outcome}${reason ? `: ${reason}` : "."}`;
+      logger().info(message);
+      const accepted = outcome === "accepted";
+      recorder.record(controller.name, object, {
+        type: accepted ? "Normal" : "Warning",
+        reason: accepted ? "CommandAccepted" : "CommandRefused",
+        message,
+      });
+      return;
+    }
+    case "emit": {
+      recorder.record(controller.name, object, secrets.redact(toEventDraft(effect.event)));
+      return;
+    }
+    case "log": {
+      const { label, value } = effect;
+      // A bare `log()` hands over the context and the event, and with them the resource and a task's output.
+      const bare = isRecord(value) && isRecord(value.context) && isRecord(value.event);
+      if (bare) logger().info({ event: (value.event as { type: string }).type }, label ?? "log");
+      else if (typeof value === "string") logger().info(label ? `${label}: ${value}` : value);
+      else logger().info({ value }, label ?? "log");
+      return;
+    }
+    case "action":
+      (async () => effect.run())().catch((error: unknown) =>
+        logger().error(`The action ${effect.name} failed: ${messageOf(error)}`),
+      );
+  }
+}

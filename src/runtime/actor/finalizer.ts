@@ -1,0 +1,43 @@
+import type { Compiled } from "../../core/controller.ts";
+import { asConflict } from "../../kube/errors.ts";
+import { managerOf } from "../../kube/apply/managed-fields.ts";
+import type { Writer } from "../../kube/cache/caching-client.ts";
+import type { KubeObject } from "../../resource/object.ts";
+import type { Stage } from "../context.ts";
+
+function isOurs({ finalizer, options }: Compiled, name: string): boolean {
+  return name === finalizer || options.finalizer?.replaces?.includes(name) === true;
+}
+
+/** Whether our finalizer, or a predecessor's, keeps the object until clean-up is done. */
+export function isGuarded(controller: Compiled, { metadata }: KubeObject): boolean {
+  return metadata.finalizers?.some((name) => isOurs(controller, name)) === true;
+}
+
+/**
+ * Makes the object have our finalizer or not, and none of a predecessor. Returns the object as it then is.
+ * The resourceVersion turns both races into conflicts: with a deletion, and with another writer of the list.
+ * With `despiteEdits` only the list itself must be unchanged. The server still refuses to add to it during a deletion.
+ */
+export async function setFinalizer(
+  { controller, store }: Stage,
+  object: KubeObject,
+  wanted: boolean,
+  writer: Writer,
+  despiteEdits: boolean = false,
+): Promise<KubeObject> {
+  const { finalizers: present = [], resourceVersion, uid } = object.metadata;
+  const finalizers = present.filter((name) => (wanted && name === controller.finalizer) || !isOurs(controller, name));
+  const missing = wanted && !present.includes(controller.finalizer);
+  if (!missing && finalizers.length === present.length) return object;
+  if (missing) finalizers.push(controller.finalizer);
+  const query = { fieldManager: managerOf(controller.name) };
+  const send = (patch: "merge" | "json", body: unknown): Promise<KubeObject> =>
+    store.write(controller.resource, object.metadata, { method: "PATCH", patch, query, body }, writer);
+  if (!despiteEdits) return send("merge", { metadata: { resourceVersion, finalizers } });
+  return send("json", [
+    { op: "test", path: "/metadata/uid", value: uid },
+    { op: "test", path: "/metadata/finalizers", value: object.metadata.finalizers ?? null },
+    { op: "add", path: "/metadata/finalizers", value: finalizers },
+  ]).catch((error: unknown) => Promise.reject(asConflict(error)));
+}

@@ -1,0 +1,27 @@
+import type { Compiled } from "../../core/controller.ts";
+import { observe, observeWithoutEdit, type View } from "../../core/step/observe.ts";
+import { findSizeFault, type KubeObject } from "../../resource/object.ts";
+
+/** Remembers one object's last valid spec, so that its machine can go on after an invalid edit. A restart forgets it. */
+export class LastValidSpec {
+  readonly #controller: Compiled;
+  /** The latest version of the object whose spec could be used. */
+  #object: KubeObject | undefined;
+
+  constructor(controller: Compiled) {
+    this.#controller = controller;
+  }
+
+  /** What the object means to its controller, with the last valid spec in place of an invalid one. */
+  view(object: KubeObject): View {
+    const view = observe(this.#controller, object);
+    if (!view.invalid) this.#object = object;
+    return view.invalid && this.#object ? observeWithoutEdit(this.#controller, object, this.#object, view) : view;
+  }
+
+  /** Takes a later version that has the same spec, so that the earlier one need not stay in memory. */
+  refresh(object: KubeObject): void {
+    const { generation } = object.metadata;
+    if (generation && generation === this.#object?.metadata.generation && !findSizeFault(object)) this.#object = object;
+  }
+}

@@ -1,0 +1,79 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+import type { Logger } from "pino";
+import type { Task } from "../../core/chart/chart.ts";
+import type { View } from "../../core/step/observe.ts";
+import type { Problem } from "../../core/status/status.ts";
+import { messageOf, placeOf } from "../../resource/errors.ts";
+import type { Redactor } from "../../resource/redaction/redactor.ts";
+
+/** Is told of an error that nothing caught, in code that it set going. */
+export type UncaughtHandler = (error: unknown) => void;
+
+/** Exists only in a process that `catchUncaughtErrors` was called in. A test runner reports such errors itself. */
+let handlers: AsyncLocalStorage<UncaughtHandler> | undefined;
+
+/** Runs `action` so that `handler` hears of what its timers, callbacks and promises throw later on. */
+export function withUncaughtHandler<T>(handler: UncaughtHandler, action: () => T): T {
+  return handlers ? handlers.run(handler, action) : action();
+}
+
+/**
+ * Makes an uncaught exception or an unhandled rejection the failure of the object whose code caused it.
+ * An exception that belongs to no object still ends the process, since nothing tells what it has left broken.
+ */
+export function catchUncaughtErrors(log: Logger): void {
+  const storage = (handlers ??= new AsyncLocalStorage());
+  process.on("unhandledRejection", (error) => {
+    const handler = storage.getStore();
+    if (handler) handler(error);
+    else log.error(`A promise was rejected and nothing awaited it: ${messageOf(error)}`);
+  });
+  process.on("uncaughtException", (error) => {
+    const handler = storage.getStore();
+    if (handler) return handler(error);
+    log.fatal({ err: error }, `An exception outside any task was not caught, so the process ends: ${messageOf(error)}`);
+    process.exit(1);
+  });
+}
+
+interface FailureHost {
+  readonly secrets: Redactor;
+  view(): View;
+  logger(): Logger;
+  wake(): void;
+}
+
+/** What code that one actor left running has thrown. It shows until the resource changes, or its task next succeeds. */
+export class UncaughtFailure {
+  readonly #host: FailureHost;
+  #failure: { problem: Problem; task: Task | undefined; fingerprint: string } | undefined;
+
+  constructor(host: FailureHost) {
+    this.#host = host;
+  }
+
+  get problem(): Problem | undefined {
+    return this.#failure?.problem;
+  }
+
+  /** Without a task, it was an action that left the code running. */
+  report(error: unknown, task?: Task): void {
+    // Work that is told to stop has not failed by stopping. And the first message stays, or an interval that keeps
+    // throwing would keep status being written.
+    if ((error instanceof Error && error.name === "AbortError") || this.#failure) return;
+    const host = this.#host;
+    const source = task ? `The task ${task.name}` : "An action";
+    const message = `${source} left code running, which threw: ${messageOf(host.secrets.redact(error))}`;
+    host.logger().error({ at: placeOf(error) }, message);
+    this.#failure = { problem: { reason: "UncaughtError", message }, task, fingerprint: host.view().fingerprint };
+    host.wake();
+  }
+
+  resourceSeen(fingerprint: string): void {
+    if (fingerprint !== this.#failure?.fingerprint) this.#failure = undefined;
+  }
+
+  taskSucceeded(task: Task): void {
+    if (task === this.#failure?.task) this.#failure = undefined;
+  }
+}

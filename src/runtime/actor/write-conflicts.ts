@@ -1,0 +1,126 @@
+import type { Subscription } from "rxjs";
+import { type Problem, WRITE_CONFLICT } from "../../core/status/status.ts";
+import { hashBody } from "../../kube/apply/applied.ts";
+import { findDisplacedManager, managerOf } from "../../kube/apply/managed-fields.ts";
+import type { RewriteObserver } from "../../kube/apply/object-writer.ts";
+import { after, backoff } from "../../kube/time.ts";
+import { type Kind, type KubeObject, keyOf, type ObjectName } from "../../resource/object.ts";
+import type { Stage } from "../context.ts";
+
+/** So many repeats of one write are ordinary repairs, if each follows the last within `REPEAT_WINDOW`. More are a conflict. */
+const FREE_REPEATS = 5;
+const REPEAT_WINDOW = 60_000;
+/** The first and the longest wait before the next repeat. */
+const DELAYS = [1000, 60_000] as const;
+/** A conflict shows for this long after its last wait, and is taken up where it was if it returns within `REMEMBERED_FOR`. */
+const SHOWN_FOR = 120_000;
+const REMEMBERED_FOR = 300_000;
+
+type Target = "checkpoint" | "status" | "child";
+
+interface ConflictHost {
+  object(): KubeObject;
+  wake(): void;
+}
+
+/**
+ * Notices that someone keeps undoing one actor's writes: of its checkpoint, of its status or of a child.
+ * The actor then shows the `problem`, and waits longer and longer before it writes again.
+ */
+export class WriteConflicts implements RewriteObserver {
+  problem: Problem | undefined;
+  /** During a wait no task starts. Unless the conflict is over a child, the actor takes no step either. */
+  waitingFor: Target | undefined;
+  readonly #stage: Stage;
+  readonly #host: ConflictHost;
+  #timer: Subscription | undefined;
+
+  constructor(stage: Stage, host: ConflictHost) {
+    this.#stage = stage;
+    this.#host = host;
+  }
+
+  /** Someone else has replaced the checkpoint. Returns whether that has become a conflict. */
+  checkpointReplaced(manager: string | undefined): boolean {
+    const isTwin = manager === managerOf(this.#stage.controller.name);
+    const message = isTwin
+      ? `Another process of this controller (field manager ${manager}) keeps replacing the checkpoint. Stop one of them, or run all with --leader-elect.`
+      : `${nameManager(manager)} keeps replacing the checkpoint. Let only one controller serve this object, and run its replicas with --leader-elect.`;
+    return this.#repeat("checkpoint", this.#placeOf("checkpoint"), "", message);
+  }
+
+  /** Makes a write that puts back status fields which someone else has changed. */
+  restoreStatus(object: KubeObject, write: () => Promise<KubeObject>): Promise<KubeObject> {
+    const { resource } = this.#stage.controller;
+    return this.#observe("status", { kind: resource, name: object.metadata, previous: object }, "", write);
+  }
+
+  rewrite(...[subject, content, write]: Parameters<RewriteObserver["rewrite"]>): Promise<KubeObject> {
+    return this.#observe("child", subject, hashBody(content), write);
+  }
+
+  deleted(kind: Kind, name: ObjectName): void {
+    this.#stage.repeats.forget(this.#placeOf(`${kind.kind} ${keyOf(name)}`));
+  }
+
+  /** A change of the resource is not kept waiting behind the repair of a child. */
+  resourceChanged(): void {
+    if (this.waitingFor === "child") this.waitingFor = undefined;
+  }
+
+  stop(): void {
+    this.#timer?.unsubscribe();
+  }
+
+  async #observe(
+    target: "status" | "child",
+    { kind, name, previous }: Parameters<RewriteObserver["rewrite"]>[0],
+    content: string,
+    write: () => Promise<KubeObject>,
+  ): Promise<KubeObject> {
+    const { controller, repeats, store, stopped } = this.#stage;
+    const what = target === "status" ? "the status" : `${kind.kind} ${keyOf(name)}`;
+    const place = this.#placeOf(what);
+    // The caches drop other managers' fields, so they are read from the server once a name is needed.
+    const isDue = previous !== undefined && repeats.count(place, content) >= FREE_REPEATS;
+    const before = isDue ? await store.client.get(kind, name, stopped).catch(() => undefined) : undefined;
+    const written = await write();
+    if (written.metadata.resourceVersion === previous?.metadata.resourceVersion) return written;
+    const own = managerOf(controller.name);
+    const manager = findDisplacedManager(before?.metadata.managedFields, written.metadata.managedFields, own);
+    const message = `${nameManager(manager)} keeps ${previous ? "changing" : "deleting"} ${what}, so the controller puts it back less and less often. Leave it to one of the two.`;
+    this.#repeat(target, place, content, message);
+    return written;
+  }
+
+  #repeat(target: Target, place: string, content: string, message: string): boolean {
+    const { controller, repeats, environment, metrics, recorder, stopped } = this.#stage;
+    const excess = repeats.count(place, content) + 1 - FREE_REPEATS;
+    repeats.add(place, content, excess > 0 ? REMEMBERED_FOR : REPEAT_WINDOW);
+    if (excess <= 0 || stopped.aborted) return false;
+
+    this.problem = { reason: WRITE_CONFLICT, message };
+    this.waitingFor = target;
+    metrics?.writeConflicts.inc({ controller: controller.name, target });
+    // The other writer may keep this out of status, so the Event does not wait for that.
+    recorder.record(controller.name, this.#host.object(), { type: "Warning", ...this.problem });
+    this.#timer?.unsubscribe();
+    this.#timer = after(environment.clock, backoff(excess, DELAYS, environment.random), () => {
+      this.waitingFor = undefined;
+      this.#timer = after(environment.clock, SHOWN_FOR, () => {
+        this.problem = undefined;
+        this.#host.wake();
+      });
+      this.#host.wake();
+    });
+    return true;
+  }
+
+  #placeOf(what: string): string {
+    return `${this.#host.object().metadata.uid} ${what}`;
+  }
+}
+
+function nameManager(manager: string | undefined): string {
+  return manager ? `The field manager ${manager}` : "Another writer";
+}

@@ -1,0 +1,163 @@
+import type { Client } from "../../kube/client/client.ts";
+import { hasStatus } from "../../kube/errors.ts";
+import { CONTROLLERS_ANNOTATION, LEASE_LABEL, leasesOf, SHARDS_ANNOTATION } from "../../kube/client/lease.ts";
+import { Lease } from "../../resource/built-in.ts";
+import type { Shard } from "../scope.ts";
+
+export interface Candidacy {
+  /** Processes with the same id take turns. */
+  id: string;
+  namespace: string;
+  shard: Shard;
+  identity: string;
+  controllers: readonly string[];
+  /** In milliseconds. */
+  leaseDuration: number;
+}
+
+/** The requests of one process in an election. Each write is on condition that the Lease is as it was last read. */
+export class Candidate {
+  readonly name: string;
+  readonly #candidacy: Candidacy;
+  readonly #client: Client;
+  /** When each Lease was first seen at its version. Clocks differ between machines, so no time in a Lease is believed. */
+  #sightings: Map<string, number> = new Map();
+  /** Ours as last written, unless a write's outcome is unknown. */
+  #held: Lease | undefined;
+  /** The Lease of our name as last listed. */
+  #listed: Lease | undefined;
+
+  constructor(candidacy: Candidacy, client: Client) {
+    const { id, shard } = candidacy;
+    this.name = shard.count > 1 ? `${id}-${shard.index}-of-${shard.count}` : id;
+    this.#candidacy = candidacy;
+    this.#client = client;
+  }
+
+  /** Resolves to the Lease that stands in the way, or to `undefined` once ours is held and none does. */
+  async campaign(signal: AbortSignal): Promise<Lease | undefined> {
+    const leases = await this.#list(signal);
+    const own = leases.find(({ metadata }) => metadata.name === this.name);
+    const others = leases.filter((lease) => this.#isRival(lease));
+    const blocking = [own, ...others].find((lease) => lease && this.#isLive(lease));
+    if (blocking) {
+      // It is ours if an earlier campaign broke off, and a rival may be waiting for it.
+      if (own && this.#isOurs(own)) await this.#vacate(own, signal);
+      return blocking;
+    }
+
+    // Or each later process would wait them out again.
+    for (const abandoned of others) await this.#vacate(abandoned, signal);
+    await this.#take(own, signal);
+    // Each of two rivals writes before it looks, so at least one sees the other.
+    const rival = (await this.#list(signal)).find((lease) => this.#isRival(lease));
+    if (rival) await this.resign(signal);
+    return rival;
+  }
+
+  /** Resolves to whether the Lease is still ours. */
+  async renew(signal: AbortSignal): Promise<boolean> {
+    const own = this.#held ?? (await this.#read(signal));
+    if (!own || !this.#isOurs(own)) return false;
+    await this.#take(own, signal);
+    return true;
+  }
+
+  async resign(signal: AbortSignal): Promise<void> {
+    this.#held = undefined;
+    for (;;) {
+      const own = await this.#read(signal);
+      try {
+        if (own && this.#isOurs(own)) await this.#vacate(own, signal);
+        return;
+      } catch (error) {
+        // A renewal that was cut off has arrived after all.
+        if (!hasStatus(error, 409)) throw error;
+      }
+    }
+  }
+
+  #isOurs({ spec }: Lease): boolean {
+    return spec?.holderIdentity === this.#candidacy.identity;
+  }
+
+  /** Held by a process that divides the objects otherwise, and so may serve some of ours. */
+  #isRival({ metadata, spec }: Lease): boolean {
+    if (metadata.name === this.name) return false;
+    return (
+      Boolean(spec?.holderIdentity) && metadata.annotations?.[SHARDS_ANNOTATION] !== String(this.#candidacy.shard.count)
+    );
+  }
+
+  #isLive(lease: Lease): boolean {
+    if (!lease.spec?.holderIdentity || this.#isOurs(lease)) return false;
+    const unchangedFor = this.#client.api.environment.clock.now() - (this.#sightings.get(versionOf(lease)) ?? Infinity);
+    return unchangedFor < (lease.spec.leaseDurationSeconds ?? 0) * 1000;
+  }
+
+  /** A predecessor's Lease of our name lacks the label, and is waited for like any other. */
+  async #list(signal: AbortSignal): Promise<Lease[]> {
+    const leases: Lease[] = await this.#client.list(leasesOf(this.#candidacy.id, this.#candidacy.namespace), signal);
+    const unlabelled = leases.some(({ metadata }) => metadata.name === this.name)
+      ? undefined
+      : await this.#read(signal);
+    if (unlabelled) leases.push(unlabelled);
+    const own = leases.find(({ metadata }) => metadata.name === this.name);
+    // The holder of a Lease that has been deleted acts until it finds that out.
+    if (!own && this.#listed && this.#isLive(this.#listed)) leases.push(this.#listed);
+    else this.#listed = own;
+    const now = this.#client.api.environment.clock.now();
+    this.#sightings = new Map(leases.map(versionOf).map((version) => [version, this.#sightings.get(version) ?? now]));
+    return leases;
+  }
+
+  #read(signal: AbortSignal): Promise<Lease | undefined> {
+    return this.#client.get(Lease, { name: this.name, namespace: this.#candidacy.namespace }, signal);
+  }
+
+  async #take(last: Lease | undefined, signal: AbortSignal): Promise<void> {
+    const { id, namespace, shard, identity, controllers, leaseDuration } = this.#candidacy;
+    const now = this.#now();
+    const metadata = {
+      ...last?.metadata,
+      name: this.name,
+      namespace,
+      labels: { ...last?.metadata.labels, [LEASE_LABEL]: id },
+      annotations: {
+        ...last?.metadata.annotations,
+        [CONTROLLERS_ANNOTATION]: controllers.join(),
+        [SHARDS_ANNOTATION]: String(shard.count),
+      },
+    };
+    const tenure =
+      last && this.#isOurs(last)
+        ? last.spec
+        : { acquireTime: now, leaseTransitions: (last?.spec?.leaseTransitions ?? -1) + 1 };
+    const spec = {
+      ...tenure,
+      holderIdentity: identity,
+      leaseDurationSeconds: Math.ceil(leaseDuration / 1000),
+      renewTime: now,
+    };
+    this.#held = undefined;
+    this.#held = await this.#client.request(Lease, metadata, {
+      method: last ? "PUT" : "POST",
+      body: { metadata, spec },
+      signal,
+    });
+  }
+
+  async #vacate({ metadata, spec }: Lease, signal: AbortSignal): Promise<void> {
+    const body = { metadata, spec: { ...spec, holderIdentity: undefined, renewTime: this.#now() } };
+    await this.#client.request(Lease, metadata, { method: "PUT", body, signal });
+  }
+
+  /** A Lease's times must have six decimals. */
+  #now(): string {
+    return new Date(this.#client.api.environment.wallTime()).toISOString().replace("Z", "000Z");
+  }
+}
+
+function versionOf({ metadata }: Lease): string {
+  return `${metadata.uid} ${metadata.resourceVersion}`;
+}

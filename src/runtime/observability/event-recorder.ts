@@ -1,0 +1,98 @@
+import type { Client } from "../../kube/client/client.ts";
+import { explain, ifMissing } from "../../kube/errors.ts";
+import { shorten } from "../../resource/errors.ts";
+import type { EventDraft } from "../../resource/kube.ts";
+import type { Kind, KubeObject } from "../../resource/object.ts";
+import type { Notices } from "./dedup-logger.ts";
+
+export const EVENT: Kind = { apiVersion: "v1", kind: "Event", location: { plural: "events", namespaced: true } };
+
+/** An object may have this many Events at once, and earns one more at each interval. */
+const BURST = 25;
+const REFILL_INTERVAL = 10_000;
+/** The most Events that wait to be sent, and the most objects whose Events are remembered. */
+const CAPACITY = 1000;
+
+interface Account {
+  /** When the object's allowance will be whole again. */
+  wholeAt: number;
+  sent: Map<string, { name: string; count: number }>;
+}
+
+/** Records Kubernetes Events, one request at a time and never in an actor's way. Events are best effort. */
+export class Recorder {
+  readonly #client: Client;
+  readonly #notices: Notices;
+  readonly #signal: AbortSignal;
+  readonly #accounts: Map<string, Account> = new Map();
+  #queue: Promise<void> = Promise.resolve();
+  #waiting: number = 0;
+
+  constructor(client: Client, notices: Notices, signal: AbortSignal) {
+    this.#client = client;
+    this.#notices = notices;
+    this.#signal = signal;
+  }
+
+  /** A repeat raises the count of the first. What exceeds the object's allowance is dropped. */
+  record(controller: string, about: KubeObject, event: EventDraft): void {
+    const { clock, wallTime } = this.#client.api.environment;
+    const [now, at] = [clock.now(), new Date(wallTime()).toISOString()];
+    const account = this.#accounts.get(about.metadata.uid) ?? { wholeAt: now, sent: new Map() };
+    if (this.#waiting >= CAPACITY || account.wholeAt - now > (BURST - 1) * REFILL_INTERVAL) return;
+    account.wholeAt = Math.max(account.wholeAt, now) + REFILL_INTERVAL;
+    remember(this.#accounts, about.metadata.uid, account, CAPACITY);
+
+    this.#waiting++;
+    this.#queue = this.#queue
+      .then(() => this.#send(controller, about, event, account, at))
+      .catch((error: unknown) => {
+        if (!this.#signal.aborted) this.#notices.trouble("events", `Cannot record Events: ${explain(error)}`);
+      })
+      .finally(() => this.#waiting--);
+  }
+
+  /** Resolves once all that was recorded so far has been sent, or given up on. */
+  flushed(): Promise<void> {
+    return this.#queue;
+  }
+
+  async #send(controller: string, about: KubeObject, draft: EventDraft, { sent }: Account, at: string): Promise<void> {
+    const { apiVersion, kind, metadata } = about;
+    const event = { type: draft.type ?? "Normal", reason: shorten(draft.reason, 128), message: shorten(draft.message) };
+    const key = JSON.stringify([controller, event]);
+    const namespace = metadata.namespace ?? "default";
+    const signal = this.#signal;
+
+    const earlier = sent.get(key);
+    if (earlier) {
+      const body = { count: ++earlier.count, lastTimestamp: at };
+      const counted = this.#client.request(
+        EVENT,
+        { name: earlier.name, namespace },
+        { method: "PATCH", patch: "merge", body, signal },
+      );
+      // The server drops an Event after an hour.
+      if (await counted.catch(ifMissing)) return;
+    }
+    const name = `${metadata.name.slice(0, 200)}.${this.#client.api.environment.newId()}`;
+    const body = {
+      ...event,
+      metadata: { name, namespace },
+      involvedObject: { apiVersion, kind, name: metadata.name, namespace: metadata.namespace, uid: metadata.uid },
+      source: { component: controller },
+      count: 1,
+      firstTimestamp: at,
+      lastTimestamp: at,
+    };
+    await this.#client.request(EVENT, body.metadata, { method: "POST", body, signal });
+    remember(sent, key, { name, count: 1 }, BURST);
+  }
+}
+
+/** Sets a key as the most recent, and forgets the oldest beyond the limit. */
+function remember<T>(map: Map<string, T>, key: string, value: T, limit: number): void {
+  map.delete(key);
+  map.set(key, value);
+  if (map.size > limit) map.delete(map.keys().next().value as string);
+}

@@ -1,0 +1,22 @@
+import { explain, findRetryAfter } from "../kube/errors.ts";
+import { backoff, sleep } from "../kube/time.ts";
+import type { Services } from "./context.ts";
+
+/** Repeats `action` with backoff until it succeeds or the signal is aborted, and logs the trouble once. Never rejects. */
+export async function persevere(
+  { environment: { clock, timing, random }, notices }: Services,
+  signal: AbortSignal,
+  topic: string,
+  failure: string,
+  action: (attempt: number) => Promise<void>,
+): Promise<void> {
+  for (let attempt = 1; !signal.aborted; attempt++) {
+    try {
+      return await action(attempt);
+    } catch (error) {
+      if (signal.aborted) return;
+      notices.trouble(topic, `${failure}: ${explain(error)}`);
+      await sleep(clock, findRetryAfter(error) + backoff(attempt, timing.retry, random), signal).catch(() => {});
+    }
+  }
+}

@@ -1,0 +1,71 @@
+import { isObservable, type Observable } from "rxjs";
+import type { Connection, HttpRequest, HttpResponse } from "../../kube/transport/connection.ts";
+import type { Answer } from "./call.ts";
+
+type Drop = (reason: unknown) => void;
+
+/** A connection whose requests are answered by a function, at once or as a stream. */
+export function connectTo(handle: (request: HttpRequest) => Answer | Observable<string>): Connection {
+  const open = new Set<Drop>();
+  return {
+    server: "memory://kubactor",
+    trust: {},
+    namespace: "default",
+    async send(request: HttpRequest): Promise<HttpResponse> {
+      // Whoever hears of a change may send a request, which must not begin inside the write that made the change.
+      await Promise.resolve();
+      request.signal?.throwIfAborted();
+      const answer = handle(request);
+      const headers = { "content-type": "application/json" };
+      return isObservable(answer)
+        ? { status: 200, headers, body: follow(answer, open, request.signal) }
+        : { status: answer.status, headers, body: whole(answer.text) };
+    },
+    close(): void {
+      for (const drop of open) drop(new Error("the connection was closed"));
+    },
+  };
+}
+
+async function* whole(text: string): AsyncIterable<string> {
+  yield text;
+}
+
+/** Subscribes at once, so that nothing is missed before the body is first read. */
+function follow(lines: Observable<string>, open: Set<Drop>, signal: AbortSignal | undefined): AsyncIterable<string> {
+  let unread = "";
+  let dropped: { reason: unknown } | undefined;
+  let wake: (() => void) | undefined;
+  const subscription = lines.subscribe((line) => {
+    unread += line;
+    wake?.();
+  });
+  const drop: Drop = (reason) => {
+    dropped = { reason };
+    subscription.unsubscribe();
+  };
+  const abort = (): void => drop(signal?.reason);
+  open.add(drop);
+  signal?.addEventListener("abort", abort);
+  subscription.add(() => {
+    open.delete(drop);
+    signal?.removeEventListener("abort", abort);
+    wake?.();
+  });
+
+  async function* read(): AsyncIterable<string> {
+    try {
+      for (;;) {
+        if (dropped) throw dropped.reason;
+        const chunk = unread;
+        unread = "";
+        if (chunk) yield chunk;
+        else if (subscription.closed) return;
+        else await new Promise<void>((resolve) => (wake = resolve));
+      }
+    } finally {
+      subscription.unsubscribe();
+    }
+  }
+  return read();
+}

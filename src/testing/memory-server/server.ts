@@ -1,0 +1,87 @@
+import { map, type Observable } from "rxjs";
+import type { Connection } from "../../kube/transport/connection.ts";
+import type { Environment } from "../../kube/time.ts";
+import type { Crd } from "../../resource/crd/crd.ts";
+import type { Kind, KubeObject } from "../../resource/object.ts";
+import { CRDS, NAMESPACES } from "./kinds/built-in-kinds.ts";
+import type { Backend } from "./call.ts";
+import { kindNamed } from "./kinds/catalog.ts";
+import { Collector } from "./collector.ts";
+import { connectTo } from "./connection.ts";
+import { sealedSpec } from "./kinds/custom-kinds.ts";
+import { type Document, equal, timestamp } from "./json.ts";
+import { route } from "./router.ts";
+import type { ServedKind } from "./kinds/served.ts";
+import { Storage } from "./storage.ts";
+
+export interface ObjectChange {
+  type: "ADDED" | "MODIFIED" | "DELETED";
+  object: KubeObject;
+}
+
+/**
+ * A Kubernetes API server in memory, with the built-in kinds and the namespace `default`. It does no I/O and sets no
+ * real timer, so the same requests in the same environment always get the same answers.
+ * docs/memory-server.md says what it leaves out.
+ */
+export class MemoryServer {
+  /** Every stored change, emitted while it is made. The objects are frozen. */
+  readonly changes: Observable<ObjectChange>;
+  readonly #backend: Backend;
+  readonly #collector: Collector;
+
+  constructor(environment: Pick<Environment, "clock" | "newId">) {
+    const storage = new Storage();
+    this.#backend = { storage, clock: environment.clock, newId: () => environment.newId() };
+    this.#collector = new Collector(this.#backend);
+    this.changes = storage.changes.pipe(map(({ type, entry }) => ({ type, object: entry.object })));
+    this.#seed(NAMESPACES, { name: "default" }, undefined);
+  }
+
+  /** Serves a CRD at once, in place of any of that name. What follows from it is worked out once per CRD object. */
+  install(crd: Crd): void {
+    this.#seed(CRDS, crd.metadata, sealedSpec(crd.spec));
+  }
+
+  /** Closing a connection drops its own watches only. */
+  connect(): Connection {
+    return connectTo((request) => {
+      const answer = route(this.#backend, request);
+      this.#collector.run();
+      return answer;
+    });
+  }
+
+  /** The stored objects, frozen: of one kind by namespace and name, or all, with namespaces and CRDs. */
+  objects(kind?: Kind): KubeObject[] {
+    const { storage } = this.#backend;
+    if (!kind) return storage.all().map(({ object }) => object);
+    const served = kindNamed(storage, kind);
+    return served ? storage.list(served).map(({ object }) => object) : [];
+  }
+
+  /** Forgets the changes so far. A watch from an earlier version, or the next page of an earlier list, gets 410. */
+  compact(): void {
+    this.#backend.storage.compact();
+  }
+
+  /** Returns the function that takes the store back to how it is now, and ends the open watches. */
+  backUp(): () => void {
+    const { storage } = this.#backend;
+    const { revision } = storage;
+    return () => storage.restore(revision);
+  }
+
+  #seed(kind: ServedKind, given: Crd["metadata"], spec: object | undefined): void {
+    const { storage, clock, newId } = this.#backend;
+    const old = storage.get(kind, given)?.object;
+    if (old && equal(old.spec, spec)) return;
+    const metadata = {
+      ...(old?.metadata ?? { uid: newId(), creationTimestamp: timestamp(clock.now()) }),
+      ...given,
+      generation: kind.generation && (old?.metadata.generation ?? 0) + 1,
+    };
+    const object = { apiVersion: kind.apiVersion, kind: kind.kind, metadata, spec } as Document;
+    storage.put(kind, kind.prepare?.(object, old) ?? object);
+  }
+}

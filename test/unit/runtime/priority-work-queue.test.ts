@@ -1,0 +1,38 @@
+import { asyncScheduler } from "rxjs";
+import { expect, test } from "vitest";
+import { type Lane, Slots } from "../../../src/runtime/priority-work-queue.ts";
+
+test("changes go before re-checks, and neither starves", async () => {
+  const slots = new Slots(1, asyncScheduler);
+  const order: Lane[] = [];
+  for (const lane of ["recheck", "change"] as const) {
+    for (let count = 0; count < 100; count++) slots.push(lane, async () => void order.push(lane));
+  }
+  await expect.poll(() => order.length).toBe(200);
+  expect(
+    order
+      .slice(0, 16)
+      .map((lane) => lane[0])
+      .join(""),
+  ).toBe("cccccccrcccccccr");
+});
+
+test("results take every other turn while changes wait, and no lane starves", async () => {
+  const slots = new Slots(1, asyncScheduler);
+  const order: Lane[] = [];
+  for (const lane of ["recheck", "change", "result"] as const) {
+    for (let count = 0; count < 100; count++) slots.push(lane, async () => void order.push(lane));
+  }
+  await expect.poll(() => order.length).toBe(300);
+  const share = (lane: Lane) => order.slice(0, 80).filter((one) => one === lane).length;
+  expect([share("result"), share("change"), share("recheck")]).toEqual([40, 30, 10]);
+});
+
+test("a long queue of jobs that never wait lets I/O through", async () => {
+  const slots = new Slots(4, asyncScheduler);
+  let done = 0;
+  for (let count = 0; count < 1000; count++) slots.push("recheck", async () => done++);
+  await new Promise((resolve) => setImmediate(resolve));
+  expect(done).toBeLessThan(1000);
+  await expect.poll(() => done).toBe(1000);
+});
