@@ -8,7 +8,7 @@ import { distinct, filter, from, lastValueFrom, map, mergeMap, take } from "rxjs
 import { readManifestFile } from "../src/cli/install.ts";
 import { statusOf } from "../src/core/step/observe.ts";
 import { installCrd } from "../src/kube/client/install.ts";
-import { sourceOf, watch } from "../src/kube/cache/list-watch.ts";
+import { createListerWatcher, listAndWatch } from "../src/kube/cache/list-watch.ts";
 import type { Crd } from "../src/resource/crd/crd.ts";
 import type { Kind } from "../src/resource/object.ts";
 import { type Benchmark, type Cluster, type Figures, seconds } from "./harness.ts";
@@ -93,7 +93,11 @@ async function reconcileAll({ client }: Cluster, names: string[], labels: Record
     const metadata = { name, namespace, labels };
     await client.request(GREETING, metadata, { method: "POST", body: { ...GREETING, metadata } });
   }
-  const succeeded = watch(sourceOf(client, { kind: GREETING }), client.api.environment, resourceVersion).pipe(
+  const succeeded = listAndWatch(
+    createListerWatcher(client, { kind: GREETING }),
+    client.rest.environment,
+    resourceVersion,
+  ).pipe(
     map((event) => {
       if (event.type !== "changed") return "";
       const { phase, reason } = statusOf(event.object);

@@ -4,7 +4,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { filter, firstValueFrom } from "rxjs";
 import { statusOf } from "../src/core/step/observe.ts";
-import { sourceOf, watch } from "../src/kube/cache/list-watch.ts";
+import { createListerWatcher, listAndWatch } from "../src/kube/cache/list-watch.ts";
 import { Endpoints } from "../src/resource/built-in.ts";
 import type { Kind } from "../src/resource/object.ts";
 import { type Benchmark, type Cluster, type Figures, inParallel, seconds } from "./harness.ts";
@@ -100,7 +100,7 @@ async function secondsToLeave(cluster: Cluster, backend: Backend): Promise<numbe
   const query = { kind: Endpoints, namespace, name: "mortal" };
   const { resourceVersion } = (await client.page(query)).metadata;
   const left = firstValueFrom(
-    watch(sourceOf(client, query), client.api.environment, resourceVersion).pipe(
+    listAndWatch(createListerWatcher(client, query), client.rest.environment, resourceVersion).pipe(
       filter((event) => event.type === "changed" && !(event.object as Endpoints).subsets?.length),
     ),
   );

@@ -9,7 +9,7 @@ import { Client, type Query } from "../src/kube/client/client.ts";
 import { connect } from "../src/kube/transport/connect.ts";
 import type { Connection } from "../src/kube/transport/connection.ts";
 import { realEnvironment } from "../src/kube/time.ts";
-import { sourceOf, watch } from "../src/kube/cache/list-watch.ts";
+import { createListerWatcher, listAndWatch } from "../src/kube/cache/list-watch.ts";
 import { CRD, type Crd } from "../src/resource/crd/crd.ts";
 import type { Kind, KubeObject } from "../src/resource/object.ts";
 import { type ControlPlane, startControlPlane } from "../src/testing/control-plane/control-plane.ts";
@@ -72,7 +72,7 @@ export class Cluster {
   async passing(query: Query, test: (object: KubeObject) => boolean): Promise<Observable<KubeObject>> {
     const { client } = this;
     const { resourceVersion } = (await client.page({ kind: query.kind, name: "none" })).metadata;
-    return watch(sourceOf(client, query), client.api.environment, resourceVersion).pipe(
+    return listAndWatch(createListerWatcher(client, query), client.rest.environment, resourceVersion).pipe(
       mergeMap((event) => (event.type === "changed" ? [event.object] : event.type === "listed" ? event.objects : [])),
       filter(test),
       distinct(({ metadata }) => metadata.uid),

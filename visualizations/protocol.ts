@@ -2,7 +2,7 @@ import type { CommandOutcome, HistoryEntry } from "../src/core/checkpoint/checkp
 import type { Countdown } from "../src/analysis/describe/countdown.ts";
 import type { Explanation } from "../src/analysis/describe/explain.ts";
 import type { Outline } from "../src/core/outline/format.ts";
-import type { Health } from "../src/analysis/describe/object-summary.ts";
+import type { DisplayedHealth } from "../src/analysis/describe/object-summary.ts";
 import type { Scene } from "./chart/scene.ts";
 
 // What the server and the page tell each other. Both come from one build, so none of this is public.
@@ -51,7 +51,7 @@ export interface Row {
   namespace: string | undefined;
   leaves: string[];
   since: number;
-  health: Health;
+  health: DisplayedHealth;
   why: string;
 }
 
@@ -64,7 +64,7 @@ export interface FleetView {
   total: number;
   /** Of the objects that pass the filters: by the path of each active state, and by health. */
   states: [path: string, count: number, troubled: number][];
-  healths: Partial<Record<Health, number>>;
+  healths: Partial<Record<DisplayedHealth, number>>;
   /** Some of the namespaces, to suggest. */
   namespaces: string[];
   /** How many are in the chosen state, and one page of them from the `first` on. */

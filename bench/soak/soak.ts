@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { hasStatus } from "../../src/kube/errors.ts";
-import { sourceOf, watch } from "../../src/kube/cache/list-watch.ts";
+import { createListerWatcher, listAndWatch } from "../../src/kube/cache/list-watch.ts";
 import { ConfigMap } from "../../src/resource/built-in.ts";
 import { seeded } from "../../src/testing/harness/chance.ts";
 import { Cluster, inParallel, seconds } from "../harness.ts";
@@ -57,10 +57,12 @@ export async function soak(plan: Plan): Promise<Outcome> {
   const [journal, kubeconfig] = [join(folder, "journal"), join(folder, "kubeconfig")];
   const { client } = cluster;
   const over = new AbortController();
-  const stored = watch(sourceOf(client, { kind: Tally }), client.api.environment).subscribe((event) => {
-    const { metadata, status } = event.type === "changed" ? (event.object as Tally) : ({} as Partial<Tally>);
-    if (metadata) note(journal, { event: "stored", uid: metadata.uid, finished: status?.finished ?? 0 });
-  });
+  const stored = listAndWatch(createListerWatcher(client, { kind: Tally }), client.rest.environment).subscribe(
+    (event) => {
+      const { metadata, status } = event.type === "changed" ? (event.object as Tally) : ({} as Partial<Tally>);
+      if (metadata) note(journal, { event: "stored", uid: metadata.uid, finished: status?.finished ?? 0 });
+    },
+  );
   try {
     await cluster.install(OPERATOR);
     writeFileSync(
@@ -112,7 +114,7 @@ export async function soak(plan: Plan): Promise<Outcome> {
 
     let unconverged: string[] = [];
     const secondsToConverge = await seconds(async () => (unconverged = await untilNone(() => behindIn(cluster))));
-    await client.api.request({ method: "DELETE", path: `/apis/${Tally.apiVersion}/namespaces/${namespace}/tallies` });
+    await client.rest.request({ method: "DELETE", path: `/apis/${Tally.apiVersion}/namespaces/${namespace}/tallies` });
     const left = (kind: typeof Tally | typeof ConfigMap) => async (): Promise<string[]> =>
       (await client.list({ kind, namespace })).map(({ metadata }) => metadata.name);
     const [finalizers, children] = [await untilNone(left(Tally)), await left(ConfigMap)()];

@@ -1,8 +1,8 @@
 import { stringify } from "yaml";
-import { type Controller, compiledOf } from "../core/controller.ts";
-import { crdOf } from "../core/outline/outline.ts";
+import { type Controller, getCompiled } from "../core/controller.ts";
+import { buildCrdWithOutline } from "../core/outline/outline.ts";
 import type { Crd } from "../resource/crd/crd.ts";
-import { admissionPoliciesOf, type Manifest, policiesOf } from "../resource/crd/admission-policy.ts";
+import { buildAdmissionPolicies, type Manifest, buildDeletionPolicies } from "../resource/crd/admission-policy.ts";
 import type { Loaded } from "./load.ts";
 import { controllersOffline } from "./offline.ts";
 
@@ -23,13 +23,13 @@ export function printYaml(objects: readonly object[]): void {
 
 /** One CRD for each kind that the controllers define. */
 export function crdsOf(controllers: readonly Controller[]): Crd[] {
-  const defining = controllers.map(compiledOf).filter(({ resource }) => resource.definition);
-  return [...new Map(defining.map(crdOf).map((crd) => [crd.metadata.name, crd])).values()];
+  const defining = controllers.map(getCompiled).filter(({ resource }) => resource.definition);
+  return [...new Map(defining.map(buildCrdWithOutline).map((crd) => [crd.metadata.name, crd])).values()];
 }
 
 export function policiesFor(modules: readonly Loaded[], controllers: readonly Controller[]): Manifest[] {
   return [
-    ...[...new Set(controllers.map((controller) => compiledOf(controller).resource))].flatMap(policiesOf),
-    ...modules.flatMap(({ operator }) => operator.admission ?? []).flatMap(admissionPoliciesOf),
+    ...[...new Set(controllers.map((controller) => getCompiled(controller).resource))].flatMap(buildDeletionPolicies),
+    ...modules.flatMap(({ operator }) => operator.admission ?? []).flatMap(buildAdmissionPolicies),
   ];
 }

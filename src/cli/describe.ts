@@ -1,11 +1,11 @@
-import { explain } from "../analysis/describe/explain.ts";
-import { treeOf } from "../core/outline/tree.ts";
-import { spanOf } from "../analysis/describe/format-duration.ts";
-import { conditionsOf, standingOf } from "../analysis/describe/object-summary.ts";
+import { explainObject } from "../analysis/describe/explain.ts";
+import { indexOutline } from "../core/outline/tree.ts";
+import { formatAge } from "../analysis/describe/format-duration.ts";
+import { conditionsOf, summarizeObject } from "../analysis/describe/object-summary.ts";
 import { UPDATE_FAILED } from "../core/status/status.ts";
 import { isKubactorManager } from "../kube/apply/managed-fields.ts";
-import { LEASES, leaseEndOf } from "../remote/leases.ts";
-import type { Scope } from "../remote/resource-client.ts";
+import { LEASES, findLeaseExpiry } from "../remote/leases.ts";
+import type { ResourceClient } from "../remote/resource-client.ts";
 import { isRecord, type KubeObject } from "../resource/object.ts";
 import { EVENT } from "../runtime/observability/event-recorder.ts";
 import { type ConnectionFlags, targetOf } from "./target.ts";
@@ -23,12 +23,12 @@ export async function describe(target: string, flags: ConnectionFlags): Promise<
     scope.client.list(LEASES).catch(() => []),
   ]);
   const now = Date.now();
-  const age = (at: string): string => spanOf(now - Date.parse(at));
-  const tree = outline && treeOf(outline);
-  const standing = standingOf(object, tree);
-  const leaseEnded = outline && leaseEndOf(leases, outline.controller, now);
+  const age = (at: string): string => formatAge(now - Date.parse(at));
+  const tree = outline && indexOutline(outline);
+  const standing = summarizeObject(object, tree);
+  const leaseEnded = outline && findLeaseExpiry(leases, outline.controller, now);
   const refusal = await findRefusedUpdate(scope, object, now);
-  const { why, waitsFor, commands } = explain(standing, tree, { now, leaseEnded, refusal });
+  const { why, waitsFor, commands } = explainObject(standing, tree, { now, leaseEnded, refusal });
   const { checkpoint, leaves } = standing;
   const { history = [], lastCommand: last } = checkpoint ?? {};
   const since = history.at(-1)?.at;
@@ -69,7 +69,7 @@ export async function describe(target: string, flags: ConnectionFlags): Promise<
 
 /** Why the controller cannot update the object, if its Events say so. Status cannot tell of that itself. */
 async function findRefusedUpdate(
-  { client }: Scope,
+  { client }: ResourceClient,
   { metadata }: KubeObject,
   now: number,
 ): Promise<string | undefined> {

@@ -1,6 +1,6 @@
 import { chartedOf } from "../../visualizations/server/kinds.ts";
 import { newsOf } from "../../visualizations/server/unstored.ts";
-import { compiledOf } from "../core/controller.ts";
+import { getCompiled } from "../core/controller.ts";
 import { installCrd } from "../kube/client/install.ts";
 import { crdsOf, policiesFor } from "./crds.ts";
 import type { News } from "./dev-process.ts";
@@ -21,7 +21,7 @@ export function work(modules: readonly Loaded[], flags: RunFlags): Promise<void>
       await Promise.all(crdsOf(controllers).map((crd) => installCrd(client, crd)));
       await applyAll(client, policiesFor(modules, controllers), "the controllers' admission rules");
       for (const line of findingLines(controllers)) print(line);
-      tell({ type: "installed", kinds: controllers.map(compiledOf).map(chartedOf) });
+      tell({ type: "installed", kinds: controllers.map(getCompiled).map(chartedOf) });
     },
     onStep: (committed) => tell({ type: "step", step: newsOf(committed) }),
   });

@@ -1,4 +1,4 @@
-import { outlineOf } from "../core/outline/outline.ts";
+import { buildOutline } from "../core/outline/outline.ts";
 import type { Outline } from "../core/outline/format.ts";
 import type { Loaded } from "./load.ts";
 import { compiledOffline } from "./offline.ts";
@@ -30,5 +30,5 @@ export async function diagram(
     const choices = new Set(kinds).size === all.length ? kinds : all.map(({ name }) => name);
     throw new Error(`A diagram shows one controller. Choose it with --kind: ${choices.join(", ") || "there is none"}.`);
   }
-  process.stdout.write(await FORMATS[flags.format](outlineOf(chosen)));
+  process.stdout.write(await FORMATS[flags.format](buildOutline(chosen)));
 }

@@ -1,7 +1,7 @@
 import { hostname } from "node:os";
 import { setTimeout as delay } from "node:timers/promises";
 import type { Controller } from "../core/controller.ts";
-import { Election, type Setting } from "../runtime/leader-election/leader-elector.ts";
+import { LeaderElector, type ElectorDependencies } from "../runtime/leader-election/leader-elector.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Shard } from "../runtime/scope.ts";
 
@@ -37,8 +37,8 @@ export function periodsOf(flags: ElectionFlags): Periods | undefined {
 export function electionFor(
   controllers: readonly Controller[],
   flags: ElectionFlags & Periods,
-  setting: Setting,
-): Election {
+  setting: ElectorDependencies,
+): LeaderElector {
   const options = {
     ...flags,
     id: flags.leaderElectionId ?? controllers[0]?.name ?? "kubactor",
@@ -47,11 +47,11 @@ export function electionFor(
     identity: `${hostname()}_${setting.environment.newId()}`,
     controllers: controllers.map(({ name }) => name),
   };
-  return new Election(options, setting);
+  return new LeaderElector(options, setting);
 }
 
 /** Resolves once the Lease is lost and the process must end. A task that ignores its signal then ends with it. */
-export function abortOnLoss(election: Election, runtime: Runtime): Promise<unknown> {
+export function abortOnLoss(election: LeaderElector, runtime: Runtime): Promise<unknown> {
   return new Promise((resolve) => {
     // In the listener itself, so that no task runs between the loss and its abort.
     election.lost.addEventListener("abort", () =>

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Client } from "../kube/client/client.ts";
-import { explain, hasStatus } from "../kube/errors.ts";
+import { explainError, hasStatus } from "../kube/errors.ts";
 import { applyManifest } from "../kube/client/install.ts";
 import { manifestsIn } from "../operands/manifests/documents.ts";
 import { isRecord } from "../resource/object.ts";
@@ -40,7 +40,7 @@ export async function applyAll(client: Client, manifests: readonly Manifest[], s
         return apply(withoutNulls(manifest) as Manifest);
       })
       .catch((error: unknown) => {
-        throw new Error(`Cannot apply ${kind} ${metadata.name} from ${source}: ${explain(error)}`);
+        throw new Error(`Cannot apply ${kind} ${metadata.name} from ${source}: ${explainError(error)}`);
       });
   }
   return manifests.map(({ kind, metadata }) => `${kind.toLowerCase()}/${metadata.name}`);

@@ -2,8 +2,8 @@ import { existsSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import type { Command } from "commander";
 import { type Controller, isController } from "../core/controller.ts";
-import { messageOf, placeOf } from "../resource/errors.ts";
-import { definitionOf, type OperatorContext, type OperatorDefinition } from "../runtime/operator.ts";
+import { messageOf, findThrowSite } from "../resource/errors.ts";
+import { findOperatorDefinition, type OperatorContext, type OperatorDefinition } from "../runtime/operator.ts";
 import { BUILT_IN } from "./built-in.ts";
 import { addFlags, readFlags } from "./operator-flags.ts";
 import { PACKAGE_ROOT } from "./package.ts";
@@ -88,7 +88,7 @@ async function importFile(file: string, name: string): Promise<unknown> {
     return module.default;
   } catch (error) {
     const message = messageOf(error).split("\nRequire stack:")[0]?.replace(/\s+/g, " ").replace(/\.$/, "");
-    const place = placeOf(error);
+    const place = findThrowSite(error);
     throw new Error(`Cannot load ${name}: ${message}${place ? ` (${place})` : ""}. Mend the module and try again.`, {
       cause: error,
     });
@@ -97,7 +97,7 @@ async function importFile(file: string, name: string): Promise<unknown> {
 
 function operatorOf(exported: unknown, name: string): OperatorDefinition {
   const controllers: unknown[] = [exported].flat();
-  const operator = definitionOf(exported) ?? (controllers.every(isController) && { controllers });
+  const operator = findOperatorDefinition(exported) ?? (controllers.every(isController) && { controllers });
   if (!operator) {
     throw new Error(
       `${name} has no controller. Its default export must come from defineController or defineOperator, or be an array of controllers.`,

@@ -17,7 +17,7 @@ try {
   const { createProgram } = await import("./program.ts");
   await createProgram().parseAsync();
 } catch (error) {
-  const { explain } = await import("../kube/errors.ts");
+  const { explainError: explain } = await import("../kube/errors.ts");
   const { printable } = await import("./terminal.ts");
   console.error(`kubactor: ${printable(explain(error))}`);
   if (process.env.KUBACTOR_DEBUG) console.error(error);

@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
-import { type Compiled, compiledOf } from "../core/controller.ts";
+import { type CompiledController, getCompiled } from "../core/controller.ts";
 import { asKnownKind, kindsDefinedBy, locate } from "../operands/manifests/kinds.ts";
 import type { Kind, LabelSelector } from "../resource/object.ts";
 import { selectorText } from "../resource/selector.ts";
-import { electionRights, rightsOf, senderRights } from "../runtime/rights.ts";
+import { electionRights, deriveRights, senderRights } from "../runtime/rights.ts";
 import { roleProtectionRights } from "../runtime/role-protection.ts";
 import { crdsOf, policiesFor, printYaml } from "./crds.ts";
 import { grant, lacksRightToGrant, lend, nameOf, nameOfExtraBinding, pluralFor, roleOf } from "./deploy/rbac.ts";
@@ -35,14 +35,14 @@ export async function manifests(modules: readonly Loaded[], given: Flags): Promi
     ...user,
     resource: locate(user.resource, [...defined, asKnownKind(user.resource)]),
   });
-  const compiled = controllers.map(compiledOf).map(located);
+  const compiled = controllers.map(getCompiled).map(located);
   const account = { name: given.name ?? defaultName(modules[0], compiled[0]), namespace };
   const served = given.watchNamespace?.length ? given.watchNamespace : undefined;
   const cleansUp = compiled.some(({ chart }) => chart.handlesDeletion);
   const protectedRoles =
     served && cleansUp ? [nameOf(account), ...(bindRole ? [nameOfExtraBinding(account, bindRole)] : [])] : [];
   const rights = [
-    ...compiled.flatMap(rightsOf).map(located),
+    ...compiled.flatMap(deriveRights).map(located),
     ...electionRights(namespace),
     ...(served && cleansUp ? roleProtectionRights(protectedRoles, served) : []),
   ];
@@ -85,7 +85,7 @@ function kindsDefinedFor({ operator }: Loaded, flags: Flags): Kind[] {
   return paths.flatMap(readCrds).flatMap(({ object }) => kindsDefinedBy(object));
 }
 
-function defaultName(module: Loaded | undefined, controller: Compiled | undefined): string {
+function defaultName(module: Loaded | undefined, controller: CompiledController | undefined): string {
   const word = module?.builtIn ? module.name : (controller?.resource.kind.toLowerCase() ?? "kubactor");
   const suffix = "-operator";
   return word.slice(0, LONGEST_NAME - suffix.length) + suffix;

@@ -1,4 +1,4 @@
-import { type Compiled, type Controller, compiledOf } from "../core/controller.ts";
+import { type CompiledController, type Controller, getCompiled } from "../core/controller.ts";
 import type { Connection } from "../kube/transport/connection.ts";
 import { controllersOf, type Loaded } from "./load.ts";
 import { createLogger } from "./log.ts";
@@ -25,6 +25,6 @@ export async function controllersOffline(
   return controllersOf(modules, flags, { ...context, offline: true, verifying }).finally(() => ended.abort());
 }
 
-export async function compiledOffline(modules: readonly Loaded[], flags: object): Promise<Compiled[]> {
-  return (await controllersOffline(modules, flags)).map(compiledOf);
+export async function compiledOffline(modules: readonly Loaded[], flags: object): Promise<CompiledController[]> {
+  return (await controllersOffline(modules, flags)).map(getCompiled);
 }

@@ -3,7 +3,7 @@ import { createServer, type IncomingHttpHeaders } from "node:http";
 import type { AddressInfo, Server } from "node:net";
 import type { Logger } from "pino";
 import { messageOf } from "../resource/errors.ts";
-import type { Election } from "../runtime/leader-election/leader-elector.ts";
+import type { LeaderElector } from "../runtime/leader-election/leader-elector.ts";
 import { createMetrics, type Metrics } from "../runtime/observability/metrics.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { type Address, parseAddress } from "./flags.ts";
@@ -21,7 +21,7 @@ export interface PortFlags extends Pick<ConnectionFlags, "kubeconfig" | "context
 /** The ports open first, so that probes are answered during a slow start. These are filled in later. */
 export interface Served {
   runtime?: Runtime;
-  election?: Election | undefined;
+  election?: LeaderElector | undefined;
 }
 
 type Answer = [status: number, text: string, type?: string];
@@ -83,13 +83,14 @@ async function protectMetrics(flags: PortFlags, signal: AbortSignal): Promise<Pr
 
 export function routesOf(own: Served, metrics: Metrics | undefined): { probes: Routes; scrapes: Routes } {
   const readiness = (): Answer => {
-    const faults = [...(own.runtime?.faults() ?? ["The controllers are starting."]), own.election?.fault].filter(
-      Boolean,
-    );
+    const faults = [
+      ...(own.runtime?.readinessFaults() ?? ["The controllers are starting."]),
+      own.election?.fault,
+    ].filter(Boolean);
     return faults.length > 0 ? [503, `${faults.join("\n")}\n`] : [200, "ok"];
   };
   const scrape = async ({ registry }: Metrics): Promise<Answer> => {
-    own.runtime?.measure();
+    own.runtime?.updateGauges();
     return [200, await registry.metrics(), registry.contentType];
   };
   return {

@@ -1,6 +1,6 @@
 import { DOMAIN } from "../core/controller.ts";
 import { hasStatus } from "../kube/errors.ts";
-import { type Located, Scope } from "../remote/resource-client.ts";
+import { type LocatedKind, ResourceClient } from "../remote/resource-client.ts";
 import { Role, RoleBinding } from "../resource/built-in.ts";
 import type { KubeObject } from "../resource/object.ts";
 import { ROLE_FINALIZER } from "../runtime/role-protection.ts";
@@ -42,11 +42,11 @@ export async function release(
 }
 
 /** A controller that was stopped before its objects were gone has left its Roles protected. Returns how many were freed. */
-async function releaseRoles({ client, namespace }: Scope): Promise<number> {
+async function releaseRoles({ client, namespace }: ResourceClient): Promise<number> {
   const unprotect = (role: KubeObject): object[] => removeFinalizers(role, (name) => name === ROLE_FINALIZER);
   let count = 0;
   for (const kind of [Role, RoleBinding]) {
-    const scope = new Scope(client, kind as Located, namespace);
+    const scope = new ResourceClient(client, kind as LocatedKind, namespace);
     const roles = await client.list({ kind, namespace, metadataOnly: true }).catch((error: unknown) => {
       if (hasStatus(error, 403)) return [];
       throw error;

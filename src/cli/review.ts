@@ -1,4 +1,4 @@
-import { type Review, reviewsOf } from "../core/outline/pins.ts";
+import { type Review, listReviews } from "../core/outline/pins.ts";
 import { statusOf } from "../core/step/observe.ts";
 import { readReview } from "../remote/review.ts";
 import { isRecord } from "../resource/object.ts";
@@ -14,7 +14,7 @@ export async function review(target: string, flags: ConnectionFlags): Promise<vo
   const [object, outline] = await Promise.all([scope.read(name), scope.outline()]);
   const { machine: _checkpoint, ...status } = statusOf(object);
   // A reviewer may not be allowed to read the CRD, and a stored text can be recognised without its chart.
-  const reviews = outline ? reviewsOf(outline.commands, object as object) : storedIn(status, ["status"]);
+  const reviews = outline ? listReviews(outline.commands, object as object) : storedIn(status, ["status"]);
   if (reviews.length === 0) {
     throw new Error(
       outline

@@ -5,7 +5,7 @@ import { connect } from "../kube/transport/connect.ts";
 import { hasStatus } from "../kube/errors.ts";
 import { realEnvironment } from "../kube/time.ts";
 import type { LabelSelector } from "../resource/object.ts";
-import { fenced } from "../runtime/leader-election/leader-elector.ts";
+import { fenceConnection } from "../runtime/leader-election/leader-elector.ts";
 import { type RuntimeOptions, startRuntime } from "../runtime/runtime.ts";
 import { catchUncaughtErrors } from "../runtime/actor/uncaught-errors.ts";
 import { abortOnLoss, type ElectionFlags, electionFor, periodsOf } from "./elect.ts";
@@ -42,13 +42,13 @@ export async function run(modules: readonly Loaded[], flags: RunFlags, { prepare
   );
   const client = new Client(direct, environment);
   // A wrong address or login is a mistake to report now. Later, trouble is waited out.
-  await client.api.request({ path: "/version" }).catch((error: unknown) => {
+  await client.rest.request({ path: "/version" }).catch((error: unknown) => {
     if (!hasStatus(error, 403)) throw error;
   });
 
   const ended = new AbortController();
   const own: Served = {};
-  const connection = periods ? fenced(direct, () => own.election) : direct;
+  const connection = periods ? fenceConnection(direct, () => own.election) : direct;
   try {
     const metrics = await openPorts(flags, own, log, ended.signal);
     const context = { connection, log, signal: ended.signal, metrics: metrics?.registry };
@@ -72,13 +72,13 @@ export async function run(modules: readonly Loaded[], flags: RunFlags, { prepare
       onStep,
     }));
     // A process that could serve nothing must not keep the Lease from one that can.
-    void runtime.synced.then(() => election?.stand());
+    void runtime.synced.then(() => election?.start());
 
     const serveUntilSignal = async (): Promise<void> => {
       await Promise.race([interrupted, runtime.started.then(() => interrupted)]);
       log.info("Shutting down.");
       await runtime.stop(flags.gracefulShutdownTimeout);
-      await election?.resign();
+      await election?.release();
     };
     await Promise.race([serveUntilSignal(), ...(election ? [abortOnLoss(election, runtime)] : [])]);
     election?.lost.throwIfAborted();

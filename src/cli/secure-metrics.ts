@@ -1,7 +1,7 @@
 import "reflect-metadata";
 import { KeyObject, webcrypto } from "node:crypto";
 import * as x509 from "@peculiar/x509";
-import { Api } from "../kube/transport/rest-client.ts";
+import { RestClient } from "../kube/transport/rest-client.ts";
 import { connect } from "../kube/transport/connect.ts";
 import { realEnvironment } from "../kube/time.ts";
 import type { ConnectionFlags } from "./target.ts";
@@ -44,7 +44,7 @@ export async function createSelfSignedIdentity(): Promise<{ cert: string; key: s
 export async function createAuthorizer(flags: ConnectionFlags, signal: AbortSignal): Promise<Authorize> {
   const connection = await connect(flags);
   signal.addEventListener("abort", () => connection.close());
-  const api = new Api(connection, realEnvironment());
+  const api = new RestClient(connection, realEnvironment());
   const review = async (path: string, spec: object): Promise<Review["status"]> =>
     (await api.request<Review>({ method: "POST", path, body: { spec } })).status;
   return async (header, path) => {

@@ -1,8 +1,8 @@
 import { Client } from "../kube/client/client.ts";
 import { connect } from "../kube/transport/connect.ts";
-import type { Served } from "../kube/client/discovery.ts";
+import type { ApiResource } from "../kube/client/discovery.ts";
 import { realEnvironment } from "../kube/time.ts";
-import { qualifiedName, Scope } from "../remote/resource-client.ts";
+import { qualifiedName, ResourceClient } from "../remote/resource-client.ts";
 import { groupOf } from "../resource/object.ts";
 
 export interface ConnectionFlags {
@@ -11,14 +11,14 @@ export interface ConnectionFlags {
   namespace?: string;
 }
 
-export async function scopeOf(word: string, flags: ConnectionFlags): Promise<Scope> {
+export async function scopeOf(word: string, flags: ConnectionFlags): Promise<ResourceClient> {
   const connection = await connect(flags);
   const client = new Client(connection, realEnvironment());
-  return new Scope(client, await kindOf(word, client), flags.namespace ?? connection.namespace);
+  return new ResourceClient(client, await kindOf(word, client), flags.namespace ?? connection.namespace);
 }
 
 /** `word` is any name that kubectl takes for a kind. */
-export async function kindOf(word: string, client: Client): Promise<Served> {
+export async function kindOf(word: string, client: Client): Promise<ApiResource> {
   const kinds = await client.discovery.search(word);
   const [kind] = kinds;
   if (!kind) {
@@ -34,7 +34,7 @@ export async function kindOf(word: string, client: Client): Promise<Served> {
 }
 
 /** Resolves `kind/name`. */
-export async function targetOf(text: string, flags: ConnectionFlags): Promise<{ scope: Scope; name: string }> {
+export async function targetOf(text: string, flags: ConnectionFlags): Promise<{ scope: ResourceClient; name: string }> {
   const [kind, name, ...rest] = text.split("/");
   if (!kind || !name || rest.length > 0) {
     throw new Error(`Name the resource as kind/name, such as website/hello, not "${text}". A namespace goes after -n.`);

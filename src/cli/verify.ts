@@ -1,6 +1,6 @@
-import { type Controller, compiledOf } from "../core/controller.ts";
+import { type Controller, getCompiled } from "../core/controller.ts";
 import type { Finding } from "../analysis/verify/finding.ts";
-import { findingsOf } from "../analysis/verify/verify.ts";
+import { verifyChart } from "../analysis/verify/verify.ts";
 import type { Loaded } from "./load.ts";
 import { controllersOffline } from "./offline.ts";
 import { print } from "./terminal.ts";
@@ -11,7 +11,7 @@ export async function verify(modules: readonly Loaded[], flags: object): Promise
 
   let total = 0;
   for (const [index, controller] of controllers.entries()) {
-    const findings = findingsOf(compiledOf(controller));
+    const findings = verifyChart(getCompiled(controller));
     const open = findings.filter(({ waived }) => !waived);
     const waived = findings.filter((finding) => finding.waived);
     total += open.length;
@@ -31,7 +31,7 @@ export async function verify(modules: readonly Loaded[], flags: object): Promise
 /** The findings that are not waived, ready to print. It is empty if there are none. */
 export function findingLines(controllers: readonly Controller[]): string[] {
   return controllers.flatMap((controller) => {
-    const open = findingsOf(compiledOf(controller)).filter(({ waived }) => !waived);
+    const open = verifyChart(getCompiled(controller)).filter(({ waived }) => !waived);
     return open.length > 0 ? [`${controller.name}: ${counted(open.length)}`, ...open.flatMap(linesOf)] : [];
   });
 }

@@ -1,8 +1,8 @@
 import type { CacheOptions, DependentOptions, Watch } from "../resource/kube.ts";
 import type { KubeObject } from "../resource/object.ts";
-import { type OptionNames, refuseStrays } from "../resource/options.ts";
+import { type OptionNames, refuseUnknownOptions } from "../resource/options.ts";
 import { selectorText } from "../resource/selector.ts";
-import { type Chart, isFragile } from "./chart/chart.ts";
+import { type Chart, failsOnResume } from "./chart/chart.ts";
 import type { ControllerOptions } from "./controller.ts";
 
 const CACHE: OptionNames<CacheOptions<KubeObject>> = { metadataOnly: true, filter: true, trim: true };
@@ -47,9 +47,10 @@ export function checkOptions(options: ControllerOptions, name: string, chart: Ch
   const need = (holds: unknown, otherwise: string): void => {
     if (!holds) throw new Error(otherwise);
   };
-  refuseStrays(options, CONTROLLER, "a controller");
-  for (const entry of options.owns ?? []) if ("resource" in entry) refuseStrays(entry, OWNED, "an entry of owns");
-  for (const watch of options.watches ?? []) refuseStrays(watch, WATCH, "a watch");
+  refuseUnknownOptions(options, CONTROLLER, "a controller");
+  for (const entry of options.owns ?? [])
+    if ("resource" in entry) refuseUnknownOptions(entry, OWNED, "an entry of owns");
+  for (const watch of options.watches ?? []) refuseUnknownOptions(watch, WATCH, "a watch");
   need(
     /^[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?$/.test(name),
     `its name must be like a host name of up to 63 characters, unlike "${name}"`,
@@ -66,7 +67,7 @@ export function checkOptions(options: ControllerOptions, name: string, chart: Ch
   );
 
   if (checkpoint === "memory" || checkpoint === "auto") {
-    const fragile = [...chart.tasks.values()].find(isFragile);
+    const fragile = [...chart.tasks.values()].find(failsOnResume);
     need(!fragile, `the task "${fragile?.name}" has resume: "fail", which needs a checkpoint in status, not in memory`);
   }
   if (checkpoint !== "memory") {

@@ -10,7 +10,7 @@ import { readChart } from "./chart/chart.ts";
 import { checkChart } from "./chart/check-chart.ts";
 import { checkOptions } from "./check-options.ts";
 import type { Command } from "./step/command.ts";
-import type { Program } from "./step/checkpoint-draft.ts";
+import type { CompiledChart } from "./step/checkpoint-draft.ts";
 import { createInterpreter } from "./chart/interpreter.ts";
 import type { Migrate } from "./checkpoint/progress.ts";
 import type { StatusPatch, Summary } from "./status/status.ts";
@@ -96,7 +96,7 @@ export interface Controller {
 }
 
 /** A controller as the runtime sees it: checked, and with its defaults filled in. */
-export interface Compiled extends Program {
+export interface CompiledController extends CompiledChart {
   name: string;
   resource: AnyResource;
   options: ControllerOptions;
@@ -125,9 +125,9 @@ export function defineController<
   try {
     const chart = readChart(machine);
     checkChart(chart);
-    const name = options.name ?? nameFor(resource);
+    const name = options.name ?? deriveName(resource);
     checkOptions(options, name, chart);
-    const compiled: Compiled = {
+    const compiled: CompiledController = {
       name,
       resource,
       options,
@@ -149,12 +149,12 @@ export function isController(value: unknown): value is Controller {
   return typeof value === "object" && value !== null && COMPILED in value;
 }
 
-export function compiledOf(controller: Controller): Compiled {
-  return controller[COMPILED] as Compiled;
+export function getCompiled(controller: Controller): CompiledController {
+  return controller[COMPILED] as CompiledController;
 }
 
 /** It is a label's value, so a long one is cut to 63 characters and kept apart from others by a hash. */
-function nameFor(resource: Kind): string {
+function deriveName(resource: Kind): string {
   const name = [resource.kind.toLowerCase(), groupOf(resource)].filter(Boolean).join(".");
   return name.length <= 63
     ? name

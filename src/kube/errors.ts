@@ -87,7 +87,7 @@ export function findMissingRight(error: unknown): string | undefined {
 }
 
 /** The failure of a request as one or two sentences, with the next step where there is one. */
-export function explain(error: unknown): string {
+export function explainError(error: unknown): string {
   const message = messageOf(error).replace(/\.$/, "");
   if (hasStatus(error, 401)) {
     return "The API server does not accept the credentials. Log in again, or choose another --context.";

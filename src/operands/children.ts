@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { isOurApply } from "../kube/apply/managed-fields.ts";
-import { controllerOf, isUnreferenced, ownerNamedBy } from "../kube/apply/ownership.ts";
+import { findControllerRef, isUnreferenced, ownerNamedBy } from "../kube/apply/ownership.ts";
 import type { Change, Dependents } from "../resource/kube.ts";
 import { groupOf, type Kind, type KubeObject, keyOf, type LabelSelector, type ObjectName } from "../resource/object.ts";
 
@@ -53,7 +53,7 @@ export function belongsTo(object: KubeObject, owner: KubeObject): boolean {
   const { name, namespace, deletionTimestamp, finalizers } = owner.metadata;
   const named = ownerNamedBy(object, namespace !== undefined);
   if (named?.name !== name || named.namespace !== namespace) return false;
-  const controller = controllerOf(object);
+  const controller = findControllerRef(object);
   // `kubectl delete --cascade=orphan` first sets this finalizer, and then has the references taken away.
   if (deletionTimestamp && (finalizers?.includes("orphan") || !(controller ?? isUnreferenced(object)))) return false;
   return !controller || (controller.kind === owner.kind && controller.name === name);

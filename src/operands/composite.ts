@@ -1,6 +1,6 @@
 import type { AnyStateMachine } from "xstate";
 import type { Controller, ControllerOptions } from "../core/controller.ts";
-import { combine, type StatusPatch, type Summary, standardProjection } from "../core/status/status.ts";
+import { combinePatches, type StatusPatch, type Summary, standardProjection } from "../core/status/status.ts";
 import type { Dependents } from "../resource/kube.ts";
 import type { Condition, KubeObject } from "../resource/object.ts";
 import { lifecycleOf } from "./lifecycle.ts";
@@ -91,7 +91,7 @@ export function defineComposite<
 
 function projectionOf(summary: Summary, { type, ...initial }: InitialCondition): StatusPatch {
   const { phase, ready } = summary;
-  return combine(
+  return combinePatches(
     { conditions: ready ? { [type]: undefined } : {} },
     standardProjection(summary),
     { conditions: phase === "Initializing" ? { [type]: initial } : {} },

@@ -1,5 +1,5 @@
 import type { AnyStateMachine } from "xstate";
-import { CHANGED } from "../core/chart/chart.ts";
+import { RESOURCE_CHANGED } from "../core/chart/chart.ts";
 import type { Controller, ControllerOptions } from "../core/controller.ts";
 import type { KubeObject } from "../resource/object.ts";
 import type { Config } from "./config.ts";
@@ -38,7 +38,7 @@ export function defineOperands<
   const { Ready, ...working } = lifeOf(judge, options.resync);
   const restarted = (state: Config): Config => ({
     ...state,
-    on: { ...(state.on as Config), [CHANGED]: { target: "Installing", reenter: true } },
+    on: { ...(state.on as Config), [RESOURCE_CHANGED]: { target: "Installing", reenter: true } },
   });
   const stateOf = (initial: string, states: Config): OperandsState => ({ initial, states }) as OperandsState;
   const way = Object.fromEntries(Object.entries(working).map(([key, state]) => [key, restarted(state)]));

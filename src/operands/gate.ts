@@ -1,4 +1,4 @@
-import { CHANGED } from "../core/chart/chart.ts";
+import { RESOURCE_CHANGED } from "../core/chart/chart.ts";
 import { messageOf } from "../resource/errors.ts";
 import type { KubeObject } from "../resource/object.ts";
 import { type Config, guard } from "./config.ts";
@@ -40,7 +40,7 @@ export function gateOf(judge: Judge, { defaults, validate, suspended }: GateHook
   );
   // The hooks may read labels and annotations, whose changes are no `resource.changed`.
   const until = (words: string, holds: (context: Context) => boolean): Config => ({
-    on: { [CHANGED]: "Validating" },
+    on: { [RESOURCE_CHANGED]: "Validating" },
     always: { guard: guard(words, holds), target: "Validating" },
   });
   return {

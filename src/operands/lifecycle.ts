@@ -1,6 +1,6 @@
 import { EMPTY } from "rxjs";
 import { type AnyActorLogic, type AnyStateMachine, createMachine, fromObservable } from "xstate";
-import { CHANGED, DELETING } from "../core/chart/chart.ts";
+import { RESOURCE_CHANGED, RESOURCE_DELETING } from "../core/chart/chart.ts";
 import type { Config } from "./config.ts";
 import { type GateHooks, gateOf } from "./gate.ts";
 import type { Judge } from "./judge.ts";
@@ -31,12 +31,12 @@ export function lifecycleOf(judge: Judge, hooks: Hooks): AnyStateMachine {
     Operating: {
       initial: "Installing",
       states: Object.fromEntries(phases),
-      ...(gate?.exits ?? { on: { [CHANGED]: ".Installing" } }),
+      ...(gate?.exits ?? { on: { [RESOURCE_CHANGED]: ".Installing" } }),
     },
   };
   const deletable = Object.entries(living).map(([key, state]) => [
     key,
-    key === "Validating" ? state : { ...state, on: { ...(state.on as Config), [DELETING]: "Removing" } },
+    key === "Validating" ? state : { ...state, on: { ...(state.on as Config), [RESOURCE_DELETING]: "Removing" } },
   ]);
   const states = finalizes
     ? { ...Object.fromEntries(deletable), Removing: removalOf(judge, "Gone"), Gone: { type: "final" } }

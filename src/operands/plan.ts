@@ -1,6 +1,6 @@
 import type { AnyStateMachine } from "xstate";
 import { type Controller, type ControllerOptions, defineController } from "../core/controller.ts";
-import { descendantsOf } from "../core/chart/state-nodes.ts";
+import { listDescendants } from "../core/chart/state-nodes.ts";
 import { asOptional } from "../kube/cache/optional-kind.ts";
 import { messageOf } from "../resource/errors.ts";
 import type { Change } from "../resource/kube.ts";
@@ -61,7 +61,7 @@ export function controllerOf(judge: Judge, options: ControllerOptions): Controll
   const { graph } = judge;
   const { machine, owns = [], resource } = options;
   // Each would prune the objects of the other.
-  if (descendantsOf(machine.root).some(({ meta }) => meta?.elastic && meta.graph && meta.graph !== graph)) {
+  if (listDescendants(machine.root).some(({ meta }) => meta?.elastic && meta.graph && meta.graph !== graph)) {
     throw new Error(`The ${resource.kind} controller cannot run: it has the states of two graphs. Join them into one.`);
   }
   const given = owns.map((entry) => ("resource" in entry ? entry.resource : entry));

@@ -1,5 +1,5 @@
 import type { AnyActorLogic } from "xstate";
-import { DEPENDENTS } from "../core/chart/chart.ts";
+import { DEPENDENTS_CHANGED } from "../core/chart/chart.ts";
 import { Superseded } from "../resource/errors.ts";
 import { type Config, guard, invoke } from "./config.ts";
 import type { Part } from "./graph.ts";
@@ -11,7 +11,7 @@ type States = Partial<Record<OperandState, Config>>;
 
 const INTERVAL = 5000;
 /** A change that comes while a task runs stays held until the task is over. */
-const SHIELD: Config = { [DEPENDENTS]: {} };
+const SHIELD: Config = { [DEPENDENTS_CHANGED]: {} };
 
 /** What an operand's record gains or loses as a state is entered. */
 const ON_ENTRY: Partial<Record<OperandState, (context: Context, part: Part, judge: Judge) => OperandRecord>> = {
@@ -77,7 +77,7 @@ export function installRegion(judge: Judge, part: Part): Config {
   };
   return {
     ...regionOf(judge, part, states),
-    on: { [DEPENDENTS]: ".Waiting" },
+    on: { [DEPENDENTS_CHANGED]: ".Waiting" },
     always: { guard: guard("outdated", (context) => judge.isOutdated(context, part)), target: ".Waiting" },
   };
 }
@@ -94,7 +94,7 @@ export function removalRegion(judge: Judge, part: Part): Config {
     Waiting: { always: { guard: turn, target: "Deleting" } },
     ...states,
     // An object may reach the cache only after the task has looked.
-    Leaving: { ...states.Leaving, on: { [DEPENDENTS]: "Deleting" } },
+    Leaving: { ...states.Leaving, on: { [DEPENDENTS_CHANGED]: "Deleting" } },
   });
 }
 

@@ -1,4 +1,4 @@
-import { DEPENDENTS } from "../core/chart/chart.ts";
+import { DEPENDENTS_CHANGED } from "../core/chart/chart.ts";
 import { describeBlockers } from "./blockers.ts";
 import { type Config, guard, invoke } from "./config.ts";
 import type { Part } from "./graph.ts";
@@ -45,7 +45,7 @@ export function lifeOf(judge: Judge, resync: number | undefined): Life {
     Ready: {
       tags: "ready",
       always: leaving,
-      on: { [DEPENDENTS]: "Installing" },
+      on: { [DEPENDENTS_CHANGED]: "Installing" },
       after: resync === undefined ? {} : { [resync]: "Installing" },
     },
   };

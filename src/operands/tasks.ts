@@ -5,7 +5,7 @@ import { Job } from "../resource/built-in.ts";
 import { shorten, TerminalError } from "../resource/errors.ts";
 import type { EventDraft } from "../resource/kube.ts";
 import { isRecord, type KubeObject } from "../resource/object.ts";
-import { type Again, again, asLogic, delayOf, type TaskArgs, type TaskOptions } from "../resource/task.ts";
+import { type Again, again, asLogic, findAgainDelay, type TaskArgs, type TaskOptions } from "../resource/task.ts";
 import { applyObjects } from "./apply.ts";
 import { childrenOf } from "./children.ts";
 import type { Part } from "./graph.ts";
@@ -50,7 +50,7 @@ export function postReadyTask(judge: Judge, part: Part): AnyActorLogic {
   return taskOf(judge, part, { spec: "taken" }, async (args) => {
     const outcome = await part.operand.postReady?.(args);
     if (isEvent(outcome)) args.kube.event(outcome);
-    return delayOf(outcome) === undefined ? undefined : outcome;
+    return findAgainDelay(outcome) === undefined ? undefined : outcome;
   });
 }
 
@@ -130,7 +130,7 @@ function taskOf(judge: Judge, { name, operand }: Part, options: TaskOptions, run
 
 /** Records a hook's Event, and returns when to call it again, if at all. */
 function repeatAfter(part: Part, args: TaskArgs<KubeObject>, outcome: Outcome, changed: boolean): Again | undefined {
-  if (delayOf(outcome) !== undefined) return outcome as Again;
+  if (findAgainDelay(outcome) !== undefined) return outcome as Again;
   if (isEvent(outcome)) args.kube.event(outcome);
   return part.operand.requeue === "always" && (changed || isEvent(outcome)) ? again(REQUEUE_DELAY) : undefined;
 }

@@ -1,4 +1,4 @@
-import { claimantOf, controllerOf, isKept, KEEP_ANNOTATION } from "../kube/apply/ownership.ts";
+import { describeClaimant, findControllerRef, isKept, KEEP_ANNOTATION } from "../kube/apply/ownership.ts";
 import { type Draft, type Kind, type KubeObject, keyOf, type UnknownObject } from "../resource/object.ts";
 import type { TaskArgs } from "../resource/task.ts";
 import { belongsTo, markedName, NAME_ANNOTATION, OPERAND_LABEL } from "./children.ts";
@@ -29,7 +29,7 @@ export async function writeObject(
   const keep = isKeptByOperand || hasKeepPolicy(stored);
   if (keep !== isKept(stored.metadata)) stored = await writeWith(keep);
   // An apply cannot remove an owner reference that another write left, but `create` repairs the marks of what exists.
-  return keep && controllerOf(stored) ? kube.create(kind, draft) : stored;
+  return keep && findControllerRef(stored) ? kube.create(kind, draft) : stored;
 }
 
 function withMarks({ name }: Part, draft: Wanted["draft"], keep: boolean, resource: KubeObject): Wanted["draft"] {
@@ -47,7 +47,7 @@ function withMarks({ name }: Part, draft: Wanted["draft"], keep: boolean, resour
 
 /** Whether this resource, or an earlier one of its name, kept the object and let it go. */
 function wasReleasedBy(resource: KubeObject, object: KubeObject | undefined): boolean {
-  return object?.metadata.annotations?.[KEEP_ANNOTATION] === keeperName(resource) && !claimantOf(object);
+  return object?.metadata.annotations?.[KEEP_ANNOTATION] === keeperName(resource) && !describeClaimant(object);
 }
 
 async function apply(
@@ -83,7 +83,7 @@ async function createOnce(
     stored = await kube.apply(kind, marksOnly, { adopt: true });
   }
   if (!belongsTo(stored, resource)) {
-    const whose = claimantOf(stored) ? `belongs to ${claimantOf(stored)}` : "exists and is not ours";
+    const whose = describeClaimant(stored) ? `belongs to ${describeClaimant(stored)}` : "exists and is not ours";
     throw new Error(`${kind.kind} ${keyOf(stored.metadata)} ${whose}. Choose another name, or remove it.`);
   }
   const marks = [NAME_ANNOTATION, KEEP_ANNOTATION];

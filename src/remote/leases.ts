@@ -13,7 +13,7 @@ export const LEASES: Query = {
 };
 
 /** When the last of a controller's Leases ran out. Undefined if one is live, or if it has none. */
-export function leaseEndOf(leases: Iterable<KubeObject>, controller: string, now: number): number | undefined {
+export function findLeaseExpiry(leases: Iterable<KubeObject>, controller: string, now: number): number | undefined {
   const ends = ([...leases] as Lease[])
     .filter(({ metadata }) => metadata.annotations?.[CONTROLLERS_ANNOTATION]?.split(",").includes(controller))
     .map(({ spec }) => {

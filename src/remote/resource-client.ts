@@ -5,17 +5,17 @@ import { CRD } from "../resource/crd/crd.ts";
 import { groupOf, type Kind, type KubeObject, keyOf } from "../resource/object.ts";
 
 /** A kind whose place on the server is known. */
-export type Located = Kind & Required<Pick<Kind, "location">>;
+export type LocatedKind = Kind & Required<Pick<Kind, "location">>;
 
 const ATTEMPTS = 10;
 
 /** The kind and namespace that a command is aimed at. */
-export class Scope {
+export class ResourceClient {
   readonly client: Client;
-  readonly kind: Located;
+  readonly kind: LocatedKind;
   readonly namespace: string | undefined;
 
-  constructor(client: Client, kind: Located, namespace: string | undefined) {
+  constructor(client: Client, kind: LocatedKind, namespace: string | undefined) {
     this.client = client;
     this.kind = kind;
     this.namespace = kind.location.namespaced ? namespace : undefined;
@@ -86,6 +86,6 @@ export class Scope {
 }
 
 /** The name of its CRD. */
-export function qualifiedName(kind: Located): string {
+export function qualifiedName(kind: LocatedKind): string {
   return [kind.location.plural, groupOf(kind)].filter(Boolean).join(".");
 }

@@ -1,20 +1,20 @@
 import { filter, firstValueFrom, fromEvent, mergeMap, of, takeUntil, timeout } from "rxjs";
 import type { CommandOutcome } from "../core/checkpoint/checkpoint.ts";
-import { type Command, identify } from "../core/step/command.ts";
-import { explain } from "../analysis/describe/explain.ts";
+import { type Command, identifyCommand } from "../core/step/command.ts";
+import { explainObject } from "../analysis/describe/explain.ts";
 import { statusOf } from "../core/step/observe.ts";
-import { standingOf } from "../analysis/describe/object-summary.ts";
+import { summarizeObject } from "../analysis/describe/object-summary.ts";
 import { hasStatus } from "../kube/errors.ts";
-import { sourceOf, type WatchEvent, watch } from "../kube/cache/list-watch.ts";
+import { createListerWatcher, type WatchEvent, listAndWatch } from "../kube/cache/list-watch.ts";
 import type { KubeObject } from "../resource/object.ts";
-import type { Scope } from "./resource-client.ts";
+import type { ResourceClient } from "./resource-client.ts";
 
 /** A command's outcome, and the state that it left the machine in. */
 export interface Decision extends CommandOutcome {
   state: string;
 }
 
-export interface Patience {
+export interface WaitOptions {
   /** Milliseconds to wait for the outcome. */
   timeout: number;
   signal: AbortSignal;
@@ -27,19 +27,19 @@ type Verdict = Decision | "gone" | "replaced";
  * It is meant for the object with this `uid` at this `ifGeneration`, or else for the one that is first read.
  */
 export async function sendCommand(
-  scope: Scope,
+  scope: ResourceClient,
   name: string,
   { type, data, ifGeneration, uid }: Omit<Command, "id"> & { uid?: string },
-  patience: Patience,
+  patience: WaitOptions,
 ): Promise<Decision> {
   const what = scope.nameOf(name);
-  const id = scope.client.api.environment.newId();
+  const id = scope.client.rest.environment.newId();
   let placed = false;
   const place = (object: KubeObject): object[] => {
-    const standing = standingOf(object, undefined);
+    const standing = summarizeObject(object, undefined);
     if (uid !== undefined && uid !== object.metadata.uid) throw new Error(`${what} was deleted and made anew.`);
     if (!standing.checkpoint) {
-      throw new Error(`${what} cannot take a command yet. ${explain(standing, undefined, { now: 0 }).why}`);
+      throw new Error(`${what} cannot take a command yet. ${explainObject(standing, undefined, { now: 0 }).why}`);
     }
     if (standing.command !== undefined) {
       throw new Error(
@@ -76,17 +76,17 @@ export async function sendCommand(
 }
 
 function verdictIn(object: KubeObject, id: string): Verdict | undefined {
-  const { checkpoint, leaves } = standingOf(object, undefined);
+  const { checkpoint, leaves } = summarizeObject(object, undefined);
   if (checkpoint?.lastCommand?.id === id) return { ...checkpoint.lastCommand, state: leaves.join(", ") };
-  return identify(statusOf(object).command).id === id ? undefined : "replaced";
+  return identifyCommand(statusOf(object).command).id === id ? undefined : "replaced";
 }
 
 /** Watches from our own write on, so that the outcome is seen even if a later command or a deletion follows at once. */
 async function awaitVerdict(
-  { client, kind }: Scope,
+  { client, kind }: ResourceClient,
   sent: KubeObject,
   id: string,
-  { timeout: first, signal }: Patience,
+  { timeout: first, signal }: WaitOptions,
 ): Promise<Verdict | undefined> {
   if (signal.aborted) return undefined;
   const { name, namespace, resourceVersion } = sent.metadata;
@@ -97,7 +97,7 @@ async function awaitVerdict(
     return event.type === "deleted" ? ["gone"] : [];
   };
   return firstValueFrom(
-    watch(sourceOf(client, { kind, name, namespace }), client.api.environment, resourceVersion).pipe(
+    listAndWatch(createListerWatcher(client, { kind, name, namespace }), client.rest.environment, resourceVersion).pipe(
       mergeMap(verdictsIn),
       filter((verdict) => verdict !== undefined),
       timeout({ first, with: () => of(undefined) }),
@@ -108,7 +108,7 @@ async function awaitVerdict(
 }
 
 /** A command that nobody waits for must not take effect hours later. Returns the verdict if it came after all. */
-async function withdraw(scope: Scope, name: string, id: string): Promise<Verdict | undefined> {
+async function withdraw(scope: ResourceClient, name: string, id: string): Promise<Verdict | undefined> {
   let verdict: Verdict | undefined;
   const remove = (object: KubeObject): object[] => {
     verdict = verdictIn(object, id);

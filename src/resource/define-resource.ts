@@ -1,6 +1,6 @@
 import type { z } from "zod";
 import type { Condition, Draft, KubeObject } from "./object.ts";
-import { type OptionNames, refuseStrays } from "./options.ts";
+import { type OptionNames, refuseUnknownOptions } from "./options.ts";
 import { createResource, type Resource, type ResourceDefinition } from "./resource.ts";
 
 interface StandardStatus {
@@ -58,9 +58,9 @@ export function defineResource<
   const need = (holds: boolean, what: string): void => {
     if (!holds) throw new Error(`The resource ${kind} cannot be defined: ${what}.`);
   };
-  refuseStrays(definition, OPTIONS, `the resource ${kind}`);
+  refuseUnknownOptions(definition, OPTIONS, `the resource ${kind}`);
   need(/^[A-Z][A-Za-z0-9]{0,58}$/.test(kind), "its kind must be a name in CamelCase, such as Website");
-  const plural = definition.plural ?? pluralOf(kind.toLowerCase());
+  const plural = definition.plural ?? pluralize(kind.toLowerCase());
   need(GROUP.test(group), `its group must be a domain with a dot, such as example.com, not "${group}"`);
   for (const name of [version, plural, ...(definition.shortNames ?? [])]) {
     need(typeof name === "string" && LABEL.test(name), `its version and names must be in lower case, unlike "${name}"`);
@@ -77,7 +77,7 @@ export function defineResource<
   });
 }
 
-export function pluralOf(singular: string): string {
+export function pluralize(singular: string): string {
   if (/(s|x|z|ch|sh)$/.test(singular)) return `${singular}es`;
   return /[^aeiou]y$/.test(singular) ? `${singular.slice(0, -1)}ies` : `${singular}s`;
 }

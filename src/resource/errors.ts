@@ -35,7 +35,7 @@ export function messageOf(error: unknown): string {
 }
 
 /** The file and line of the author's code that threw, if the stack tells. */
-export function placeOf(error: unknown): string | undefined {
+export function findThrowSite(error: unknown): string | undefined {
   const frames = error instanceof Error ? (error.stack ?? "").replace(error.message, "") : "";
   const own = new URL("..", import.meta.url).pathname;
   return frames

@@ -102,7 +102,7 @@ export function keyOf({ name, namespace }: ObjectName): string {
 }
 
 /** Wherever an author names objects, a name, a name with a namespace, and the object itself will all do. */
-export function nameIn(given: string | ObjectName | KubeObject): ObjectName {
+export function toObjectName(given: string | ObjectName | KubeObject): ObjectName {
   if (typeof given === "string") return { name: given };
   return "metadata" in given ? given.metadata : given;
 }

@@ -16,7 +16,10 @@ function requirementsOf({ matchLabels = {}, matchExpressions = [], ...unknown }:
 }
 
 /** The selector of what passes both, or `undefined` if there is neither. */
-export function allOf(a: LabelSelector | undefined, b: LabelSelector | undefined): LabelSelector | undefined {
+export function combineSelectors(
+  a: LabelSelector | undefined,
+  b: LabelSelector | undefined,
+): LabelSelector | undefined {
   return a && b ? { matchExpressions: [...requirementsOf(a), ...requirementsOf(b)] } : (a ?? b);
 }
 

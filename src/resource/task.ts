@@ -43,7 +43,7 @@ export function again(delay: number): Again {
 }
 
 /** The delay that a task's result asks for, if it came from `again`. */
-export function delayOf(result: unknown): number | undefined {
+export function findAgainDelay(result: unknown): number | undefined {
   return typeof result === "object" && result !== null ? (result as Partial<Again>)[AGAIN] : undefined;
 }
 
@@ -75,6 +75,6 @@ export function asLogic<TLogic>(work: Work): TLogic {
   return Object.assign(placeholder, { [WORK]: work }) as TLogic;
 }
 
-export function workIn(logic: object): Work | undefined {
+export function findOwnWork(logic: object): Work | undefined {
   return (logic as { [WORK]?: Work })[WORK];
 }

@@ -1,41 +1,41 @@
 import { merge, Subscription } from "rxjs";
-import type { Compiled } from "../core/controller.ts";
+import type { CompiledController } from "../core/controller.ts";
 import { statusOf } from "../core/step/observe.ts";
-import { type Tree, treeOf } from "../core/outline/tree.ts";
-import { outlineOf } from "../core/outline/outline.ts";
-import type { Cached } from "../kube/cache/cache.ts";
+import { type OutlineTree, indexOutline } from "../core/outline/tree.ts";
+import { buildOutline } from "../core/outline/outline.ts";
+import type { CacheReader } from "../kube/cache/cache.ts";
 import { whenSynced } from "../kube/cache/caching-client.ts";
 import { orAbort } from "../kube/time.ts";
 import type { Change } from "../resource/kube.ts";
 import { type KubeObject, keyOf } from "../resource/object.ts";
 import { Actor } from "./actor/actor.ts";
-import { DependentCaches, follow } from "./dependents/dependent-caches.ts";
-import type { Census, Queue } from "./observability/metrics.ts";
+import { DependentCaches, openCache } from "./dependents/dependent-caches.ts";
+import type { ControllerGauges, QueueName } from "./observability/metrics.ts";
 import { CrossNamespaceChildren } from "./dependents/cross-namespace-children.ts";
 import { RepeatCounter } from "./actor/repeat-counter.ts";
-import { Room } from "./status/crd-preflight.ts";
-import { primarySpec } from "./actor/selection.ts";
-import type { Services, Stage } from "./context.ts";
-import { type Lane, Slots } from "./priority-work-queue.ts";
+import { CrdPreflight } from "./status/crd-preflight.ts";
+import { buildPrimaryCacheSpec } from "./actor/selection.ts";
+import type { RuntimeContext, ControllerContext } from "./context.ts";
+import { type Priority, PriorityWorkQueue } from "./priority-work-queue.ts";
 
 const CONCURRENT_PASSES = 16;
 const CONCURRENT_TASKS = 16;
 
 /** Runs one controller: keeps its caches, and one actor for each of its objects. */
-export class Supervisor {
-  readonly #controller: Compiled;
-  readonly #services: Services;
+export class ControllerRunner {
+  readonly #controller: CompiledController;
+  readonly #services: RuntimeContext;
   readonly #lifetime: Subscription = new Subscription();
   /** By name. The cache reports a new UID as a deletion and a creation, so no actor ever serves two objects. */
   readonly #actors: Map<string, Actor> = new Map();
   /** By name, the stopped actors whose tasks have yet to settle. */
   readonly #leaving: Map<string, Promise<void>> = new Map();
   /** Made when the metrics are first read. */
-  #tree: Tree | undefined;
+  #tree: OutlineTree | undefined;
   /** Set once the caches have synced. */
-  #stage: Stage | undefined;
+  #stage: ControllerContext | undefined;
 
-  constructor(controller: Compiled, services: Services) {
+  constructor(controller: CompiledController, services: RuntimeContext) {
     // Its room may turn `durable` off, which must not outlast this runtime.
     this.#controller = controller.options.checkpoint === "auto" ? { ...controller } : controller;
     this.#services = { ...services, log: services.log.child({ controller: controller.name }) };
@@ -45,17 +45,17 @@ export class Supervisor {
    * Resolves once every cache has synced, to the function that sets the actors going and returns the cache of their objects.
    * Rejects if shutdown comes first.
    */
-  async sync(): Promise<() => Cached> {
+  async sync(): Promise<() => CacheReader> {
     const controller = this.#controller;
     const services = this.#services;
-    const { stopping, store } = services;
+    const { stopping, client: store } = services;
 
-    const primaries = follow(services, primarySpec(controller, services), this.#lifetime, (change) =>
+    const primaries = openCache(services, buildPrimaryCacheSpec(controller, services), this.#lifetime, (change) =>
       this.#changed(change),
     );
     // The scope of a kind that is defined elsewhere can be asked for only once that kind exists.
     if (!controller.resource.location) await orAbort(whenSynced(primaries), stopping);
-    const { namespaced } = await store.client.locate(controller.resource);
+    const { namespaced } = await store.uncached.locate(controller.resource);
     const dependents = new DependentCaches(
       controller,
       { primaries, namespaced },
@@ -75,10 +75,10 @@ export class Supervisor {
   }
 
   /** Empty on a standby, so that sums over processes count each object once. */
-  census(): Census {
+  census(): ControllerGauges {
     const { name, resource } = this.#controller;
-    const { passes, tasks } = this.#stage ?? {};
-    const tree = (this.#tree ??= treeOf(outlineOf(this.#controller)));
+    const { reconcileQueue: passes, taskQueue: tasks } = this.#stage ?? {};
+    const tree = (this.#tree ??= indexOutline(buildOutline(this.#controller)));
     const objects = [...this.#actors.values()].flatMap((actor) => actor.whereabouts(tree));
     return { controller: name, kind: resource.kind, objects, passes, tasks };
   }
@@ -94,22 +94,22 @@ export class Supervisor {
     await Promise.all([...stopping, ...this.#leaving.values()]);
   }
 
-  #begin(primaries: Cached, dependents: DependentCaches): void {
+  #begin(primaries: CacheReader, dependents: DependentCaches): void {
     const controller = this.#controller;
     const services = this.#services;
     const { environment, metrics, log } = services;
-    const slots = (limit: number, queue: Queue): Slots =>
-      new Slots(limit, environment.clock, metrics?.meterOf(controller.name, queue));
-    const stage: Stage = {
+    const slots = (limit: number, queue: QueueName): PriorityWorkQueue =>
+      new PriorityWorkQueue(limit, environment.clock, metrics?.createQueueMeter(controller.name, queue));
+    const stage: ControllerContext = {
       ...services,
       controller,
       primaries,
       dependents,
-      room: new Room(controller, primaries, services),
+      preflight: new CrdPreflight(controller, primaries, services),
       crossNamespace: new CrossNamespaceChildren({ ...services, controller, primaries, dependents }),
       repeats: new RepeatCounter(environment.clock),
-      passes: slots(CONCURRENT_PASSES, "passes"),
-      tasks: slots(controller.options.concurrency ?? CONCURRENT_TASKS, "tasks"),
+      reconcileQueue: slots(CONCURRENT_PASSES, "passes"),
+      taskQueue: slots(controller.options.concurrency ?? CONCURRENT_TASKS, "tasks"),
     };
     this.#stage = stage;
     const objects = this.#serveListed(stage);
@@ -117,12 +117,12 @@ export class Supervisor {
   }
 
   /** Whether all the caches know a namespace. Until then its objects are not served, and the others are. */
-  #isListed({ primaries, dependents }: Stage, namespace: string | undefined): boolean {
+  #isListed({ primaries, dependents }: ControllerContext, namespace: string | undefined): boolean {
     return [primaries, ...dependents.owned, ...dependents.watched].every((cache) => cache.hasListed(namespace));
   }
 
   /** Gives an actor to each object that lacks one. Returns how many objects there are. */
-  #serveListed(stage: Stage): number {
+  #serveListed(stage: ControllerContext): number {
     const objects = stage.primaries.objects.list();
     for (const object of objects) {
       const actor = this.#actors.get(keyOf(object.metadata));
@@ -152,7 +152,7 @@ export class Supervisor {
     });
   }
 
-  #serve(stage: Stage, object: KubeObject, lane: Lane): void {
+  #serve(stage: ControllerContext, object: KubeObject, lane: Priority): void {
     const key = keyOf(object.metadata);
     let actor = this.#actors.get(key);
     if (!actor && !this.#isListed(stage, object.metadata.namespace)) return;
@@ -165,7 +165,7 @@ export class Supervisor {
 }
 
 /** A guess that only decides what is served first after a start. */
-function looksSettled({ durable }: Compiled, object: KubeObject): boolean {
+function looksSettled({ durable }: CompiledController, object: KubeObject): boolean {
   const { observedGeneration, machine, command } = statusOf(object);
   const { generation, deletionTimestamp } = object.metadata;
   if (deletionTimestamp || command) return false;

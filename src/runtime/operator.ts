@@ -73,6 +73,6 @@ export function defineOperator<TOptions extends z.ZodObject = z.ZodObject<Record
   return { [DEFINITION]: definition };
 }
 
-export function definitionOf(value: unknown): OperatorDefinition | undefined {
+export function findOperatorDefinition(value: unknown): OperatorDefinition | undefined {
   return (value as Partial<Operator> | undefined)?.[DEFINITION] as OperatorDefinition | undefined;
 }

@@ -4,54 +4,58 @@ import type { SchedulerLike } from "rxjs";
  * The most urgent first. A task's result does not wait behind a backlog of changes: until it is stored, a crash would
  * repeat the task. Real changes go before the re-checks that follow a start.
  */
-const LANES = ["result", "change", "recheck"] as const;
-export type Lane = (typeof LANES)[number];
+const PRIORITIES = ["result", "change", "recheck"] as const;
+export type Priority = (typeof PRIORITIES)[number];
 
-export function overtakes(lane: Lane, other: Lane): boolean {
-  return LANES.indexOf(lane) < LANES.indexOf(other);
+export function isMoreUrgent(lane: Priority, other: Priority): boolean {
+  return PRIORITIES.indexOf(lane) < PRIORITIES.indexOf(other);
 }
 
-type Job = () => Promise<void>;
+type QueuedJob = () => Promise<void>;
 
 /** Told of each job that joins a queue. The result is called when the job's turn has come. */
-export type Meter = () => () => void;
+export type QueueMeter = () => () => void;
 
 /** Whose turn it is, so that no lane starves. A turn that finds its lane empty goes to the most urgent job. */
-const TURNS: readonly Lane[] = ["result", "change", "result", "change", "result", "change", "result", "recheck"];
+const TURNS: readonly Priority[] = ["result", "change", "result", "change", "result", "change", "result", "recheck"];
 /** Jobs that never wait would otherwise follow one another in microtasks, and keep all I/O out. */
 const JOBS_PER_TICK = 64;
 /** While a backlog keeps the process busy, each answer that a new object needs waits for this many. */
 const JOBS_PER_BUSY_TICK = 4;
 
-class Queue {
-  #next: Job[] = [];
-  #later: Job[] = [];
+class FifoQueue {
+  #next: QueuedJob[] = [];
+  #later: QueuedJob[] = [];
 
   get length(): number {
     return this.#next.length + this.#later.length;
   }
 
-  push(job: Job): void {
+  push(job: QueuedJob): void {
     this.#later.push(job);
   }
 
-  shift(): Job | undefined {
+  shift(): QueuedJob | undefined {
     if (this.#next.length === 0) [this.#next, this.#later] = [this.#later.reverse(), []];
     return this.#next.pop();
   }
 }
 
 /** Runs jobs, a limited number at once and in order within a lane. A job must not reject, and never starts inside `push`. */
-export class Slots {
+export class PriorityWorkQueue {
   readonly limit: number;
   readonly #clock: SchedulerLike;
-  readonly #meter: Meter | undefined;
-  readonly #lanes: Record<Lane, Queue> = { result: new Queue(), change: new Queue(), recheck: new Queue() };
+  readonly #meter: QueueMeter | undefined;
+  readonly #lanes: Record<Priority, FifoQueue> = {
+    result: new FifoQueue(),
+    change: new FifoQueue(),
+    recheck: new FifoQueue(),
+  };
   #free: number;
   #turn: number = 0;
   #resting: boolean = false;
 
-  constructor(limit: number, clock: SchedulerLike, meter?: Meter) {
+  constructor(limit: number, clock: SchedulerLike, meter?: QueueMeter) {
     this.limit = limit;
     this.#free = limit;
     this.#clock = clock;
@@ -67,7 +71,7 @@ export class Slots {
     return this.limit - this.#free;
   }
 
-  push(lane: Lane, job: Job): void {
+  push(lane: Priority, job: QueuedJob): void {
     const waited = this.#meter?.();
     this.#lanes[lane].push(waited ? () => (waited(), job()) : job);
     if (this.#free > 0) queueMicrotask(() => this.#fill());
@@ -76,7 +80,7 @@ export class Slots {
   #fill(): void {
     const { result, change, recheck } = this.#lanes;
     while (this.#free > 0 && !this.#resting) {
-      const due = this.#lanes[TURNS[this.#turn % TURNS.length] as Lane];
+      const due = this.#lanes[TURNS[this.#turn % TURNS.length] as Priority];
       const job = due.shift() ?? result.shift() ?? change.shift() ?? recheck.shift();
       if (!job) return;
       this.#free--;

@@ -1,10 +1,10 @@
-import { explain, findRetryAfter } from "../kube/errors.ts";
+import { explainError, findRetryAfter } from "../kube/errors.ts";
 import { backoff, sleep } from "../kube/time.ts";
-import type { Services } from "./context.ts";
+import type { RuntimeContext } from "./context.ts";
 
 /** Repeats `action` with backoff until it succeeds or the signal is aborted, and logs the trouble once. Never rejects. */
-export async function persevere(
-  { environment: { clock, timing, random }, notices }: Services,
+export async function retryWithBackoff(
+  { environment: { clock, timing, random }, dedupLog: notices }: RuntimeContext,
   signal: AbortSignal,
   topic: string,
   failure: string,
@@ -15,7 +15,7 @@ export async function persevere(
       return await action(attempt);
     } catch (error) {
       if (signal.aborted) return;
-      notices.trouble(topic, `${failure}: ${explain(error)}`);
+      notices.error(topic, `${failure}: ${explainError(error)}`);
       await sleep(clock, findRetryAfter(error) + backoff(attempt, timing.retry, random), signal).catch(() => {});
     }
   }

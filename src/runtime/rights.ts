@@ -1,4 +1,4 @@
-import type { Compiled } from "../core/controller.ts";
+import type { CompiledController } from "../core/controller.ts";
 import { CONTROLLER_REVISION } from "../kube/apply/cascade-marker.ts";
 import { Lease } from "../resource/built-in.ts";
 import type { Right } from "../resource/right.ts";
@@ -7,7 +7,7 @@ import { EVENT } from "./observability/event-recorder.ts";
 const READ = ["get", "list", "watch"] as const;
 
 /** All that the runtime asks of the API server for a controller, and what its tasks are said to. */
-export function rightsOf(controller: Compiled): Right[] {
+export function deriveRights(controller: CompiledController): Right[] {
   const { resource, options, chart } = controller;
   const { owns = [], watches = [], rights = [] } = options;
   const mayHaveChildren = owns.length > 0 || rights.some(({ verbs }) => verbs.includes("create"));
@@ -50,7 +50,7 @@ export function electionRights(namespace: string): Right[] {
 }
 
 /** What a person needs for `send` and the visualizer's buttons. */
-export function senderRights({ resource, commands, durable }: Compiled): Right[] {
+export function senderRights({ resource, commands, durable }: CompiledController): Right[] {
   if (!durable || Object.keys(commands).length === 0) return [];
   return [
     { resource, verbs: READ },
@@ -58,7 +58,7 @@ export function senderRights({ resource, commands, durable }: Compiled): Right[]
   ];
 }
 
-function statusVerbs({ resource, options, durable }: Compiled): Right["verbs"] {
+function statusVerbs({ resource, options, durable }: CompiledController): Right["verbs"] {
   if (options.checkpoint === "auto") return ["update", "patch"];
   if (durable) return options.trim ? ["patch"] : ["update", "patch"];
   const projects = !resource.builtIn || options.status !== undefined || options.projection !== undefined;

@@ -1,15 +1,15 @@
 import type { Subscription } from "rxjs";
-import type { Compiled } from "../core/controller.ts";
-import type { Cached } from "../kube/cache/cache.ts";
+import type { CompiledController } from "../core/controller.ts";
+import type { CacheReader } from "../kube/cache/cache.ts";
 import { hasStatus } from "../kube/errors.ts";
 import { Namespace, Role, RoleBinding } from "../resource/built-in.ts";
 import type { Change } from "../resource/kube.ts";
 import type { Kind, KubeObject } from "../resource/object.ts";
 import type { Right } from "../resource/right.ts";
-import { follow } from "./dependents/dependent-caches.ts";
-import { isGuarded } from "./actor/finalizer.ts";
-import { persevere } from "./retry-with-backoff.ts";
-import type { Services } from "./context.ts";
+import { openCache } from "./dependents/dependent-caches.ts";
+import { hasOurFinalizer } from "./actor/finalizer.ts";
+import { retryWithBackoff } from "./retry-with-backoff.ts";
+import type { RuntimeContext } from "./context.ts";
 
 export const ROLE_FINALIZER = "kubactor.dev/role-protection";
 
@@ -29,38 +29,38 @@ export function roleProtectionRights(names: readonly string[], namespaces: reado
  * One that is deleted while the namespace stays is let go at once, so that rights can still be revoked.
  */
 export class RoleProtection {
-  readonly #services: Services;
+  readonly #services: RuntimeContext;
   readonly #namespace: string;
   /** Each controller that handles deletion, with the cache of its objects once it has begun. */
-  readonly #controllers: Map<Compiled, Cached | undefined>;
-  readonly #roles: Cached[];
+  readonly #controllers: Map<CompiledController, CacheReader | undefined>;
+  readonly #roles: CacheReader[];
   readonly #lifetime: Subscription;
   #isOutdated: boolean = false;
   #isRunning: boolean = false;
 
   constructor(
-    services: Services,
+    services: RuntimeContext,
     {
       namespace,
       names,
       controllers,
-    }: { namespace: string; names: readonly string[]; controllers: readonly Compiled[] },
+    }: { namespace: string; names: readonly string[]; controllers: readonly CompiledController[] },
     lifetime: Subscription,
   ) {
     this.#services = services;
     this.#namespace = namespace;
     this.#controllers = new Map(controllers.map((controller) => [controller, undefined]));
     this.#lifetime = lifetime;
-    const open = (kind: Kind, name: string): Cached =>
-      follow(services, { kind, namespace, name, metadataOnly: true }, lifetime, () => this.#request());
+    const open = (kind: Kind, name: string): CacheReader =>
+      openCache(services, { kind, namespace, name, metadataOnly: true }, lifetime, () => this.#request());
     this.#roles = names.flatMap((name) => [open(Role, name), open(RoleBinding, name)]);
     for (const { synced } of this.#roles) lifetime.add(synced.subscribe(() => this.#request()));
   }
 
   /** A controller has begun to act, and so to put its finalizer on objects. */
-  begin(controller: Compiled, primaries: Cached): void {
+  begin(controller: CompiledController, primaries: CacheReader): void {
     const needsCleanUp = (object: KubeObject | undefined): boolean =>
-      object?.metadata.namespace === this.#namespace && isGuarded(controller, object);
+      object?.metadata.namespace === this.#namespace && hasOurFinalizer(controller, object);
     const changed = ({ previous, current }: Change<KubeObject>): void => {
       if (needsCleanUp(previous) !== needsCleanUp(current)) this.#request();
     };
@@ -81,13 +81,13 @@ export class RoleProtection {
     this.#isRunning = true;
     while (this.#isOutdated && !services.stopped.aborted) {
       this.#isOutdated = false;
-      await persevere(services, services.stopped, `roles ${this.#namespace}`, failure, () => this.#reconcile());
+      await retryWithBackoff(services, services.stopped, `roles ${this.#namespace}`, failure, () => this.#reconcile());
     }
     this.#isRunning = false;
   }
 
   async #reconcile(): Promise<void> {
-    const { store, stopped: signal } = this.#services;
+    const { client: store, stopped: signal } = this.#services;
     const roles = this.#roles.flatMap(({ objects }) => objects.list());
     const isRevoked = roles.some(({ metadata }) => metadata.deletionTimestamp) && !(await this.#isTerminating());
     const isNeeded =
@@ -107,28 +107,28 @@ export class RoleProtection {
   }
 
   async #isTerminating(): Promise<boolean> {
-    const { store, stopped } = this.#services;
-    const namespace = await store.client.get(Namespace, { name: this.#namespace }, stopped);
+    const { client: store, stopped } = this.#services;
+    const namespace = await store.uncached.get(Namespace, { name: this.#namespace }, stopped);
     return namespace?.metadata.deletionTimestamp !== undefined;
   }
 
   #isNeededByCache(): boolean {
     return [...this.#controllers].some(([controller, primaries]) =>
-      primaries?.objects.list(this.#namespace).some((object) => isGuarded(controller, object)),
+      primaries?.objects.list(this.#namespace).some((object) => hasOurFinalizer(controller, object)),
     );
   }
 
   /** Other shards have objects that our caches lack. */
   async #isNeededByServer(): Promise<boolean> {
-    const { store, stopped } = this.#services;
+    const { client: store, stopped } = this.#services;
     for (const controller of this.#controllers.keys()) {
       const query = { kind: controller.resource, namespace: this.#namespace, metadataOnly: true };
-      const objects = await store.client.list(query, stopped).catch((error: unknown) => {
+      const objects = await store.uncached.list(query, stopped).catch((error: unknown) => {
         // With the first of the roles gone, there is no right left to protect.
         if (hasStatus(error, 403, 404)) return [];
         throw error;
       });
-      if (objects.some((object) => isGuarded(controller, object))) return true;
+      if (objects.some((object) => hasOurFinalizer(controller, object))) return true;
     }
     return false;
   }

@@ -1,21 +1,21 @@
 import { setMaxListeners } from "node:events";
 import type { Logger } from "pino";
 import { Subscription } from "rxjs";
-import { type Controller, compiledOf } from "../core/controller.ts";
-import { Accounts } from "../kube/client/service-account-reader.ts";
+import { type Controller, getCompiled } from "../core/controller.ts";
+import { ServiceAccountReader } from "../kube/client/service-account-reader.ts";
 import type { Cache } from "../kube/cache/cache.ts";
 import { Client } from "../kube/client/client.ts";
 import type { Connection } from "../kube/transport/connection.ts";
-import { Store } from "../kube/cache/caching-client.ts";
+import { CachingClient } from "../kube/cache/caching-client.ts";
 import { type Environment, orAbort, realEnvironment, sleep } from "../kube/time.ts";
 import type { Metrics } from "./observability/metrics.ts";
-import { Notices } from "./observability/dedup-logger.ts";
-import { Recorder } from "./observability/event-recorder.ts";
+import { DedupLogger } from "./observability/dedup-logger.ts";
+import { EventRecorder } from "./observability/event-recorder.ts";
 import { RoleProtection } from "./role-protection.ts";
 import type { Scope } from "./scope.ts";
-import type { Services, Tenure } from "./context.ts";
-import { Supervisor } from "./controller-runner.ts";
-import { Vitals } from "./observability/readiness-tracker.ts";
+import type { RuntimeContext, Leadership } from "./context.ts";
+import { ControllerRunner } from "./controller-runner.ts";
+import { ReadinessTracker } from "./observability/readiness-tracker.ts";
 
 export interface RuntimeOptions {
   connection: Connection;
@@ -24,15 +24,15 @@ export interface RuntimeOptions {
   environment?: Environment;
   scope?: Scope;
   /** With one, the caches are kept warm and no actor starts until it has begun. */
-  lease?: Tenure | undefined;
+  lease?: Leadership | undefined;
   /** The names of the Roles and RoleBindings that give the process its rights in the namespaces of its `scope`. */
   protectedRoles?: readonly string[] | undefined;
   /** The command that installs the controllers' CRDs, for the message about a missing one. */
   installHint?: string;
   /** Hears of every step, also those that are never stored. It must not throw. */
-  onStep?: Services["onStep"];
+  onStep?: RuntimeContext["onStep"];
   /** Gives what one attempt runs in place of its task's own work, which must be of the same type. */
-  workOf?: Services["workOf"];
+  replaceWork?: RuntimeContext["replaceWork"];
 }
 
 export interface Runtime {
@@ -43,9 +43,9 @@ export interface Runtime {
   /** The caches that are open now. */
   caches(): Cache[];
   /** What keeps it from being ready, in a sentence each. */
-  faults(): string[];
+  readinessFaults(): string[];
   /** Brings the gauges up to date. */
-  measure(): void;
+  updateGauges(): void;
   /**
    * Stops taking work, gives running tasks `grace` milliseconds to finish and have their results stored,
    * and then aborts the rest and waits for them to settle. The connection is the caller's to close.
@@ -66,28 +66,34 @@ export function startRuntime(controllers: readonly Controller[], options: Runtim
 
   const [stopping, stopped] = [new AbortController(), new AbortController()];
   setMaxListeners(0, stopping.signal, stopped.signal);
-  const notices = new Notices(log, clock);
-  const vitals = new Vitals({ notices, metrics, clock, installHint, host: connection.server.split("/")[2] ?? "" });
-  const client = new Client(connection, environment, (exchange) => vitals.exchanged(exchange));
-  const services: Services = {
-    store: new Store(client, (query, event) => vitals.watched(query, event)),
-    accounts: new Accounts(client),
+  const notices = new DedupLogger(log, clock);
+  const vitals = new ReadinessTracker({
+    notices,
+    metrics,
+    clock,
+    installHint,
+    host: connection.server.split("/")[2] ?? "",
+  });
+  const client = new Client(connection, environment, (exchange) => vitals.requestCompleted(exchange));
+  const services: RuntimeContext = {
+    client: new CachingClient(client, (query, event) => vitals.watchChanged(query, event)),
+    accounts: new ServiceAccountReader(client),
     environment,
     scope: options.scope ?? {},
     lease,
     log,
-    notices,
-    recorder: new Recorder(client, notices, stopped.signal),
+    dedupLog: notices,
+    recorder: new EventRecorder(client, notices, stopped.signal),
     metrics,
     onStep: options.onStep,
-    workOf: options.workOf,
+    replaceWork: options.replaceWork,
     stopping: stopping.signal,
     stopped: stopped.signal,
   };
-  const supervisors = controllers.map((controller) => new Supervisor(compiledOf(controller), services));
+  const supervisors = controllers.map((controller) => new ControllerRunner(getCompiled(controller), services));
   const lifetime = new Subscription();
   stopped.signal.addEventListener("abort", () => lifetime.unsubscribe());
-  const cleaning = controllers.map(compiledOf).filter(({ chart }) => chart.handlesDeletion);
+  const cleaning = controllers.map(getCompiled).filter(({ chart }) => chart.handlesDeletion);
   const { protectedRoles: names = [] } = options;
   const protections = (names.length > 0 && cleaning.length > 0 ? (services.scope.namespaces ?? []) : []).map(
     (namespace) => new RoleProtection(services, { namespace, names, controllers: cleaning }, lifetime),
@@ -115,10 +121,13 @@ export function startRuntime(controllers: readonly Controller[], options: Runtim
       () => {},
     ),
     started: Promise.all(starts).then(() => {}, unlessStopping),
-    caches: () => services.store.caches,
-    faults: () => [...vitals.faults, ...[...unsynced].map((name) => `The caches of ${name} have yet to sync.`)],
-    measure: () =>
-      metrics?.take(
+    caches: () => services.client.caches,
+    readinessFaults: () => [
+      ...vitals.faults,
+      ...[...unsynced].map((name) => `The caches of ${name} have yet to sync.`),
+    ],
+    updateGauges: () =>
+      metrics?.setGauges(
         supervisors.map((supervisor) => supervisor.census()),
         environment.wallTime(),
       ),

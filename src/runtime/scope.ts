@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { controllerOf } from "../kube/apply/ownership.ts";
+import { findControllerRef } from "../kube/apply/ownership.ts";
 import type { KubeObject, LabelSelector } from "../resource/object.ts";
 
 /** One of `count` processes that divide the objects between them. `index` counts from 0. */
@@ -18,15 +18,15 @@ export interface Scope {
 }
 
 /** Shards of different releases run side by side during an upgrade, so this must never change. */
-export function shardOf(uid: string, count: number): number {
+export function findShard(uid: string, count: number): number {
   return hash("sha256", uid, "buffer").readUInt32BE() % count;
 }
 
 /** The tests for a shard's resources and children. A child with no owner reference is cached by every shard. */
-export function sharesOf(
+export function createShardFilters(
   shard: Shard | undefined,
 ): Partial<Record<"resource" | "child", (object: KubeObject) => boolean>> {
   if (!shard || shard.count === 1) return {};
-  const isOurs = (uid: string | undefined): boolean => uid === undefined || shardOf(uid, shard.count) === shard.index;
-  return { resource: ({ metadata }) => isOurs(metadata.uid), child: (child) => isOurs(controllerOf(child)?.uid) };
+  const isOurs = (uid: string | undefined): boolean => uid === undefined || findShard(uid, shard.count) === shard.index;
+  return { resource: ({ metadata }) => isOurs(metadata.uid), child: (child) => isOurs(findControllerRef(child)?.uid) };
 }

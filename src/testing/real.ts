@@ -1,6 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import { crdOf } from "../core/outline/outline.ts";
+import { buildCrdWithOutline } from "../core/outline/outline.ts";
 import type { Cache } from "../kube/cache/cache.ts";
 import { Client } from "../kube/client/client.ts";
 import { connect } from "../kube/transport/connect.ts";
@@ -9,14 +9,14 @@ import { realEnvironment } from "../kube/time.ts";
 import { Namespace } from "../resource/built-in.ts";
 import type { Crd } from "../resource/crd/crd.ts";
 import type { KubeObject } from "../resource/object.ts";
-import { refuseStrays } from "../resource/options.ts";
-import { policiesOf } from "../resource/crd/admission-policy.ts";
+import { refuseUnknownOptions } from "../resource/options.ts";
+import { buildDeletionPolicies } from "../resource/crd/admission-policy.ts";
 import { CLUSTER_OPTIONS, type Cluster, type ClusterOptions, type Subject } from "./cluster.ts";
 import { type ControlPlaneOptions, startControlPlane as startPrograms } from "./control-plane/control-plane.ts";
 import { VirtualClock } from "./harness/clock.ts";
 import { Logs } from "./harness/logs.ts";
 import type { Process } from "./harness/process.ts";
-import { type Ground, Rig } from "./harness/harness.ts";
+import { type Ground, Harness } from "./harness/harness.ts";
 import { castOf } from "./harness/subject.ts";
 import { Verbs } from "./harness/verbs.ts";
 
@@ -61,7 +61,7 @@ export async function startControlPlane(
 }
 
 export async function runOn(kubeconfig: string, subject: Subject, options: RunOptions = {}): Promise<Cluster> {
-  refuseStrays(options, { ...CLUSTER_OPTIONS, allNamespaces: true }, "run");
+  refuseUnknownOptions(options, { ...CLUSTER_OPTIONS, allNamespaces: true }, "run");
   const { patience = PATIENCE, allNamespaces } = options;
   const environment = realEnvironment();
   const connection = await connect({ kubeconfig });
@@ -74,11 +74,11 @@ export async function runOn(kubeconfig: string, subject: Subject, options: RunOp
     client,
     connect: () => connect({ kubeconfig }),
     async install(crds, controllers) {
-      const policies = controllers.flatMap(({ resource }) => policiesOf(resource));
+      const policies = controllers.flatMap(({ resource }) => buildDeletionPolicies(resource));
       for (const policy of policies) await applyManifest(client, policy, policy);
       await applyManifest(client, Namespace, { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace } });
       // With the outline of its chart, for the command line.
-      const outlined = controllers.filter(({ resource }) => resource.definition).map(crdOf);
+      const outlined = controllers.filter(({ resource }) => resource.definition).map(buildCrdWithOutline);
       const withOutline = (crd: Crd): Crd =>
         outlined.find(
           ({ metadata, spec }) => metadata.name === crd.metadata.name && isDeepStrictEqual(spec, crd.spec),
@@ -90,7 +90,7 @@ export async function runOn(kubeconfig: string, subject: Subject, options: RunOp
   };
   const cast = castOf(subject, undefined, options);
   const verbs = new Verbs(
-    new Rig({ ground, clock, cast, crds: options.crds, logs: new Logs(), newId: environment.newId, patience }),
+    new Harness({ ground, clock, cast, crds: options.crds, logs: new Logs(), newId: environment.newId, patience }),
   );
   await verbs.begin();
   return verbs;

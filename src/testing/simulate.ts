@@ -5,16 +5,16 @@ import { realEnvironment } from "../kube/time.ts";
 import type { Crd } from "../resource/crd/crd.ts";
 import { messageOf } from "../resource/errors.ts";
 import type { ListOptions } from "../resource/kube.ts";
-import { type Kind, type KubeObject, nameIn } from "../resource/object.ts";
-import { refuseStrays } from "../resource/options.ts";
+import { type Kind, type KubeObject, toObjectName } from "../resource/object.ts";
+import { refuseUnknownOptions } from "../resource/options.ts";
 import { matchesSelector } from "../resource/selector.ts";
-import { readable } from "../runtime/dependents/cache-spec.ts";
+import { withParsedSpec } from "../runtime/dependents/cache-spec.ts";
 import { CLUSTER_OPTIONS, type Cluster, type ClusterOptions, type Name, type Subject } from "./cluster.ts";
 import { MemoryServer } from "./memory-server/server.ts";
 import { countedIds } from "./harness/chance.ts";
 import { VirtualClock } from "./harness/clock.ts";
 import { Logs } from "./harness/logs.ts";
-import { Rig, type RigPlan } from "./harness/harness.ts";
+import { Harness, type HarnessOptions } from "./harness/harness.ts";
 import { castOf } from "./harness/subject.ts";
 import { Verbs } from "./harness/verbs.ts";
 
@@ -35,19 +35,19 @@ const PATIENCE = 10_000;
 
 /** Runs the real runtime and the real tasks, on a virtual clock and an API server in memory. */
 export async function simulate(subject: Subject, options: ClusterOptions = {}): Promise<Simulation> {
-  refuseStrays(options, CLUSTER_OPTIONS, "simulate");
+  refuseUnknownOptions(options, CLUSTER_OPTIONS, "simulate");
   const simulation = new Simulator({ cast: castOf(subject, undefined, options), logs: new Logs() }, options);
   await simulation.begin();
   return simulation;
 }
 
 export class Simulator extends Verbs implements Simulation {
-  readonly rig: Rig;
+  readonly rig: Harness;
   readonly server: MemoryServer;
   readonly objects: Objects;
 
   constructor(
-    plan: Pick<RigPlan, "cast" | "logs" | "faultAt">,
+    plan: Pick<HarnessOptions, "cast" | "logs" | "faultAt">,
     { patience = PATIENCE, crds: further }: ClusterOptions,
   ) {
     const clock = new VirtualClock(START);
@@ -70,7 +70,7 @@ export class Simulator extends Verbs implements Simulation {
         for (const crd of crds) installed.add(crd);
       },
     };
-    const rig = new Rig({ ...plan, crds: further, ground, clock, patience, newId: countedIds("runtime") });
+    const rig = new Harness({ ...plan, crds: further, ground, clock, patience, newId: countedIds("runtime") });
     super(rig);
     this.rig = rig;
     this.server = server;
@@ -106,13 +106,13 @@ function objectsOf(server: MemoryServer): Objects {
     server.objects(kind).filter(({ metadata }) => namespace === "*" || (metadata.namespace ?? namespace) === namespace);
   return {
     get(kind, given) {
-      const { name, namespace = NAMESPACE } = nameIn(given);
+      const { name, namespace = NAMESPACE } = toObjectName(given);
       const found = within(kind, namespace).find(({ metadata }) => metadata.name === name);
-      return found && readable(kind, found);
+      return found && withParsedSpec(kind, found);
     },
     list: (kind, { namespace = NAMESPACE, selector } = {}) =>
       within(kind, namespace)
         .filter(({ metadata }) => matchesSelector(selector, metadata.labels))
-        .map((object) => readable(kind, object)),
+        .map((object) => withParsedSpec(kind, object)),
   };
 }

@@ -3,9 +3,9 @@ import { readdirSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
-import { compiledOf } from "../../src/core/controller.ts";
+import { getCompiled } from "../../src/core/controller.ts";
 import type { Outline } from "../../src/core/outline/format.ts";
-import { outlineOf } from "../../src/core/outline/outline.ts";
+import { buildOutline } from "../../src/core/outline/outline.ts";
 import { layOut } from "../../visualizations/chart/layout.ts";
 import { toMermaid } from "../../visualizations/chart/mermaid.ts";
 import { toSvg } from "../../visualizations/chart/svg.tsx";
@@ -13,7 +13,7 @@ import { rigController, rigIn } from "../fixtures/rig.ts";
 import { openPage } from "../support/browser.ts";
 import { ROOT, runCli } from "../support/cli.ts";
 
-const rig = outlineOf(compiledOf(rigController(rigIn("example.com"))));
+const rig = buildOutline(getCompiled(rigController(rigIn("example.com"))));
 const NAMES = [
   "<img src=x onerror=alert(1)>",
   "</text><script>alert(2)</script>",

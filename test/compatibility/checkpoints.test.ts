@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { leavesOf } from "../../src/core/chart/state-nodes.ts";
-import { open } from "../../src/core/checkpoint/progress.ts";
+import { listLeafPaths } from "../../src/core/chart/state-nodes.ts";
+import { restoreCheckpoint } from "../../src/core/checkpoint/progress.ts";
 import { parseObject } from "../../src/resource/resource.ts";
 import { builtInControllers } from "../support/built-in.ts";
 import { ROOT } from "../support/cli.ts";
@@ -28,7 +28,7 @@ const fixtures = readdirSync(FOLDER, { recursive: true, encoding: "utf8" })
         // Ansible's machine serves any kind.
         const kind = file.endsWith("/ansible.jsonl") ? "Greeting" : object.kind;
         const controller = controllers.find(({ resource }) => resource.kind === kind)!;
-        return { file, object, controller, states: leavesOf(object.status.machine.state) };
+        return { file, object, controller, states: listLeafPaths(object.status.machine.state) };
       }),
   );
 
@@ -48,7 +48,7 @@ function expectedOf({ kind, status: { machine } }: any) {
   const [before] = whole.historyStates["Open.before"] ?? [];
   return {
     ...whole,
-    state: MOVED_CLAIMS[leavesOf(whole.state).join()] ?? whole.state,
+    state: MOVED_CLAIMS[listLeafPaths(whole.state).join()] ?? whole.state,
     tasks: renamed(whole.tasks),
     timers: renamed(whole.timers),
     historyStates: before in MOVED_CLAIMS ? {} : whole.historyStates,
@@ -65,15 +65,20 @@ test.for([
   const { object, controller } = fixtures.find(({ states }) => states.includes(state))!;
   const { machine } = object.status;
   const unapproved = { ...machine, context: { ...machine.context, approved: undefined } };
-  expect(open(controller, unapproved, { uid: machine.uid, deleting: false }, () => "new").checkpoint).toMatchObject(
-    expected,
-  );
+  expect(
+    restoreCheckpoint(controller, unapproved, { uid: machine.uid, deleting: false }, () => "new").checkpoint,
+  ).toMatchObject(expected);
 });
 
 describe("a stored checkpoint opens whole", () => {
   test.for(fixtures)("$file $states", ({ object, controller }) => {
     const { uid, deletionTimestamp } = object.metadata;
-    const { checkpoint } = open(controller, object.status.machine, { uid, deleting: !!deletionTimestamp }, () => "new");
+    const { checkpoint } = restoreCheckpoint(
+      controller,
+      object.status.machine,
+      { uid, deleting: !!deletionTimestamp },
+      () => "new",
+    );
     expect(checkpoint).toEqual(expectedOf(object));
     expect(parseObject(controller.resource, object).invalid).toBeUndefined();
   });

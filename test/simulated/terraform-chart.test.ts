@@ -3,9 +3,9 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { failed, succeeded } from "../../machines/terraform/facts.ts";
 import terraform from "../../machines/terraform/index.ts";
 import { TFApplyClaim } from "../../machines/terraform/resource.ts";
-import { leavesOf } from "../../src/core/chart/state-nodes.ts";
+import { listLeafPaths } from "../../src/core/chart/state-nodes.ts";
 import { parseOutline } from "../../src/core/outline/format.ts";
-import { acceptance, treeOf } from "../../src/core/outline/tree.ts";
+import { judgeAcceptance, indexOutline } from "../../src/core/outline/tree.ts";
 import { runCli } from "../support/cli.ts";
 
 type Flow = "approve-first" | "plan-first";
@@ -36,7 +36,7 @@ async function startClaim(flow: Flow, status?: object) {
   return {
     cluster,
     read,
-    state: async () => leavesOf((await read()).status.machine.state)[0]!,
+    state: async () => listLeafPaths((await read()).status.machine.state)[0]!,
     /** Each move is a command, `destroy`, `delete`, or `!task` to have a task fail from then on. */
     async play(moves: string[]) {
       for (const move of moves) {
@@ -90,7 +90,7 @@ describe.for(["approve-first", "plan-first"] as const)("the %s chart", (flow) =>
         const { outcome } = await claim.cluster.send(TFApplyClaim, "claim", command as "Plan");
         if (outcome === "accepted") accepted.push(command);
       }
-      const offered = COMMANDS.filter((command) => acceptance(treeOf(outline), [state], command).takes);
+      const offered = COMMANDS.filter((command) => judgeAcceptance(indexOutline(outline), [state], command).takes);
       expect([state, offered.join(" "), accepted.join(" ")]).toEqual([state, accepts, accepts]);
     }
   });

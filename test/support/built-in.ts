@@ -1,10 +1,10 @@
 import { BUILT_IN } from "../../src/cli/built-in.ts";
 import { compiledOffline } from "../../src/cli/offline.ts";
-import { definitionOf, type OperatorDefinition } from "../../src/runtime/operator.ts";
+import { findOperatorDefinition, type OperatorDefinition } from "../../src/runtime/operator.ts";
 
 export async function operatorOf(name: string): Promise<OperatorDefinition> {
   const { default: exported } = await import(`../../machines/${name}/index.ts`);
-  return definitionOf(exported) ?? { controllers: [exported].flat() };
+  return findOperatorDefinition(exported) ?? { controllers: [exported].flat() };
 }
 
 /** Each controller of each built-in operator, with no flags given. */

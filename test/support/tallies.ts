@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { CLOCK_STEP } from "../../bench/process.ts";
 import { readJournal } from "../../bench/soak/journal.ts";
 import operator, { Tally } from "../../bench/soak/operator.ts";
-import { definitionOf } from "../../src/runtime/operator.ts";
+import { findOperatorDefinition } from "../../src/runtime/operator.ts";
 import { startCli } from "./cli.ts";
 import { createWorld } from "./world.ts";
 
@@ -18,7 +18,7 @@ export const lease = (duration: string, deadline: string, retry: string) => [
 export async function createTallyWorld() {
   const world = await createWorld();
   const file = join(world.folder, "journal");
-  await world.install(...(definitionOf(operator) as any).controllers({ options: { journal: file } }));
+  await world.install(...(findOperatorDefinition(operator) as any).controllers({ options: { journal: file } }));
   const spawn = (flags: string[], proxied = false) =>
     startCli(
       [

@@ -1,13 +1,13 @@
 import type { ComponentChildren, JSX } from "preact";
-import { spanOf } from "../../src/analysis/describe/format-duration.ts";
-import type { Health } from "../../src/analysis/describe/object-summary.ts";
+import { formatAge } from "../../src/analysis/describe/format-duration.ts";
+import type { DisplayedHealth } from "../../src/analysis/describe/object-summary.ts";
 import { Glyph, type IconName } from "../chart/icons.tsx";
 import type { Access } from "../protocol.ts";
 
 export type Tone = "good" | "warn" | "bad" | "neutral" | "accent";
 
 /** Worst first. Each has a shape and a word, so that its colour is never all there is to go by. */
-export const HEALTHS: Record<Health, { label: string; icon: IconName; tone: Tone }> = {
+export const HEALTHS: Record<DisplayedHealth, { label: string; icon: IconName; tone: Tone }> = {
   unanswered: { label: "Unanswered", icon: "unplugged", tone: "bad" },
   stalled: { label: "Stalled", icon: "stop", tone: "bad" },
   failing: { label: "Failing", icon: "warning", tone: "warn" },
@@ -42,7 +42,7 @@ export function Tag({
   );
 }
 
-export function HealthTag({ health }: { health: Health }): JSX.Element {
+export function HealthTag({ health }: { health: DisplayedHealth }): JSX.Element {
   const { label, icon, tone } = HEALTHS[health];
   return (
     <Tag tone={tone} icon={icon}>
@@ -52,7 +52,7 @@ export function HealthTag({ health }: { health: Health }): JSX.Element {
 }
 
 export function Age({ at, now, suffix = "" }: { at: number; now: number; suffix?: string }): JSX.Element {
-  return <time title={new Date(at).toLocaleString()}>{`${spanOf(now - at)}${suffix}`}</time>;
+  return <time title={new Date(at).toLocaleString()}>{`${formatAge(now - at)}${suffix}`}</time>;
 }
 
 export function numberOf(count: number): string {

@@ -1,5 +1,5 @@
 import { useEffect, useMemo, useState } from "preact/hooks";
-import { type Tree, treeOf } from "../../src/core/outline/tree.ts";
+import { type OutlineTree, indexOutline } from "../../src/core/outline/tree.ts";
 import type { ChartAnswer, KindEntry, Messages } from "../protocol.ts";
 import { queryOf } from "./route.ts";
 
@@ -52,7 +52,7 @@ function useVisible(): boolean {
 
 export interface Chart extends ChartAnswer {
   kind: KindEntry;
-  tree: Tree | undefined;
+  tree: OutlineTree | undefined;
 }
 
 /** Until it has arrived it has neither a scene nor a problem. */
@@ -68,6 +68,6 @@ export function useChart(kind: KindEntry): Chart {
       wanted = false;
     };
   }, [id, revision]);
-  const tree = useMemo(() => answer.outline && treeOf(answer.outline), [answer]);
+  const tree = useMemo(() => answer.outline && indexOutline(answer.outline), [answer]);
   return { ...answer, kind, tree };
 }

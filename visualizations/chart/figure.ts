@@ -1,4 +1,4 @@
-import type { Branch, Tree } from "../../src/core/outline/tree.ts";
+import type { OutlineNode, OutlineTree } from "../../src/core/outline/tree.ts";
 import type { Box, Line } from "./scene.ts";
 import { clipped, notesOf, tasksOf, transitionsOf } from "./wording.ts";
 
@@ -25,9 +25,9 @@ export interface Figure {
 /** The most lines in one box or label. */
 const MOST_LINES = 12;
 
-export function figureOf(tree: Tree): Figure {
+export function figureOf(tree: OutlineTree): Figure {
   const links = new Map<string, Link>();
-  const partOf = (state: Branch): Part => {
+  const partOf = (state: OutlineNode): Part => {
     const lines = tasksOf(state);
     for (const { line, targets } of transitionsOf(tree, state)) {
       const others = targets.filter((target) => target !== state.path);
@@ -61,7 +61,7 @@ export function figureOf(tree: Tree): Figure {
   return { root, links: all, framed: !plain || all.some(({ source, target }) => source === "" || target === "") };
 }
 
-function shapeOf({ type, children, parent }: Branch): Box["shape"] {
+function shapeOf({ type, children, parent }: OutlineNode): Box["shape"] {
   if (children.length > 0) return type === "parallel" ? type : parent?.type === "parallel" ? "region" : "group";
   if (type === "history" || type === "deep history") return "history";
   return type === "final" ? type : "state";

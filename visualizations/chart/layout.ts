@@ -1,7 +1,7 @@
 import { createRequire } from "node:module";
 import type { ELK, ElkExtendedEdge, ElkNode } from "elkjs";
 import type { Outline } from "../../src/core/outline/format.ts";
-import { type Tree, treeOf } from "../../src/core/outline/tree.ts";
+import { type OutlineTree, indexOutline } from "../../src/core/outline/tree.ts";
 import { type Figure, figureOf, type Link, type Part } from "./figure.ts";
 import { backwardLinks, statesEntered } from "./flow.ts";
 import { LABEL_PADDING, linesHeight, linesWidth, textSizeOf } from "./metrics.ts";
@@ -34,12 +34,12 @@ const LAYERED = {
 export async function layOut(outline: Outline): Promise<Scene> {
   // Node finds no exports in this bundle but by running it.
   const Elk = createRequire(import.meta.url)("elkjs/lib/elk.bundled.js") as new () => ELK;
-  const tree = treeOf(outline);
+  const tree = indexOutline(outline);
   return { title: clipped(outline.kind), ...(await arrange(new Elk(), tree, figureOf(tree), MARGIN)) };
 }
 
 /** Lays out the regions of each tiled state in or below this one. */
-async function gridsIn(elk: ELK, tree: Tree, part: Part, links: readonly Link[]): Promise<[Part, Tile][]> {
+async function gridsIn(elk: ELK, tree: OutlineTree, part: Part, links: readonly Link[]): Promise<[Part, Tile][]> {
   if (!isTiled(part, links)) {
     return (await Promise.all(part.parts.map((inner) => gridsIn(elk, tree, inner, links)))).flat();
   }
@@ -50,7 +50,7 @@ async function gridsIn(elk: ELK, tree: Tree, part: Part, links: readonly Link[])
   return [[part, gridOf(await Promise.all(tiles))]];
 }
 
-async function arrange(elk: ELK, tree: Tree, figure: Figure, margin: number): Promise<Tile> {
+async function arrange(elk: ELK, tree: OutlineTree, figure: Figure, margin: number): Promise<Tile> {
   const { root, framed } = figure;
   const grids = new Map(await gridsIn(elk, tree, root, figure.links));
   const tiled = [...grids.keys()].flatMap(({ parts }) => parts);

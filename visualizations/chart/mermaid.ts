@@ -1,11 +1,11 @@
 import type { Outline } from "../../src/core/outline/format.ts";
-import { treeOf } from "../../src/core/outline/tree.ts";
+import { indexOutline } from "../../src/core/outline/tree.ts";
 import { figureOf, type Part } from "./figure.ts";
 import type { Line } from "./scene.ts";
 
 /** A Mermaid state diagram. No name from the chart is used as an id, and all text is escaped. */
 export function toMermaid(outline: Outline): string {
-  const { root, links, framed } = figureOf(treeOf(outline));
+  const { root, links, framed } = figureOf(indexOutline(outline));
   const ids = new Map(outline.states.map(({ path }, index) => [path, `s${index}`]));
   const indented = (lines: string[]): string[] => lines.map((line) => `  ${line}`);
 

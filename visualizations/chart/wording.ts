@@ -1,6 +1,6 @@
 import type { OutlineTransition } from "../../src/core/outline/format.ts";
-import type { Branch, Tree } from "../../src/core/outline/tree.ts";
-import { exactSpanOf } from "../../src/analysis/describe/format-duration.ts";
+import type { OutlineNode, OutlineTree } from "../../src/core/outline/tree.ts";
+import { formatExactDuration } from "../../src/analysis/describe/format-duration.ts";
 import type { IconName } from "./icons.tsx";
 import { keyOf, type Line } from "./scene.ts";
 
@@ -20,7 +20,7 @@ export function clipped(text: string, limit: number = LONGEST): string {
   return characters.length > limit ? `${characters.slice(0, limit - 1).join("")}…` : characters.join("");
 }
 
-export function notesOf({ tags = [], cleanUp, type }: Branch): string[] {
+export function notesOf({ tags = [], cleanUp, type }: OutlineNode): string[] {
   return [
     ...(type === "parallel" || type === "final" ? [type] : []),
     ...tags.slice(0, 4),
@@ -28,7 +28,7 @@ export function notesOf({ tags = [], cleanUp, type }: Branch): string[] {
   ].map((note) => clipped(note, 20));
 }
 
-export function tasksOf({ tasks = [] }: Branch): Line[] {
+export function tasksOf({ tasks = [] }: OutlineNode): Line[] {
   return tasks.map(({ name, stream }) => ({
     icon: stream ? "stream" : "task",
     text: clipped(name),
@@ -36,7 +36,7 @@ export function tasksOf({ tasks = [] }: Branch): Line[] {
   }));
 }
 
-export function transitionsOf(tree: Tree, state: Branch): Worded[] {
+export function transitionsOf(tree: OutlineTree, state: OutlineNode): Worded[] {
   const guarded = new Set<string>();
   return (state.transitions ?? []).flatMap((transition, index) => {
     const cause = `${transition.on} ${transition.name}`;
@@ -58,14 +58,18 @@ export function transitionsOf(tree: Tree, state: Branch): Worded[] {
   });
 }
 
-function causeOf({ outline }: Tree, { tasks = [] }: Branch, { on, name = "" }: OutlineTransition): [IconName, string] {
+function causeOf(
+  { outline }: OutlineTree,
+  { tasks = [] }: OutlineNode,
+  { on, name = "" }: OutlineTransition,
+): [IconName, string] {
   switch (on) {
     case "always":
       return ["always", "always"];
     case "final":
       return ["done", "finished"];
     case "after":
-      return ["after", `after ${/^\d+(\.\d+)?$/.test(name) ? exactSpanOf(Number(name)) : name}`];
+      return ["after", `after ${/^\d+(\.\d+)?$/.test(name) ? formatExactDuration(Number(name)) : name}`];
     case "event":
       if (outline.commands.some((command) => command.name === name)) return ["command", name];
       return [/^(resource|dependents)\./.test(name) ? "held" : "event", name];

@@ -13,13 +13,13 @@ import {
   throttleTime,
   timer,
 } from "rxjs";
-import type { Moment } from "../../src/analysis/describe/explain.ts";
+import type { ExplainOptions } from "../../src/analysis/describe/explain.ts";
 import { Client } from "../../src/kube/client/client.ts";
 import type { Connection } from "../../src/kube/transport/connection.ts";
 import { realEnvironment } from "../../src/kube/time.ts";
-import { LEASES, leaseEndOf } from "../../src/remote/leases.ts";
+import { LEASES, findLeaseExpiry } from "../../src/remote/leases.ts";
 import { readReview } from "../../src/remote/review.ts";
-import { Scope } from "../../src/remote/resource-client.ts";
+import { ResourceClient } from "../../src/remote/resource-client.ts";
 import { type Decision, sendCommand } from "../../src/remote/send.ts";
 import type { KubeObject } from "../../src/resource/object.ts";
 import type { Access, Catalog, ChartAnswer, CommandRequest, Messages } from "../protocol.ts";
@@ -100,7 +100,7 @@ export class ClusterBackend implements Backend {
 
   view(query: ViewQuery): Observable<Messages["view"]> {
     const { object: name, namespace } = query;
-    const viewsOf = (fleet: Fleet): Observable<(moment: Moment) => Messages["view"]> =>
+    const viewsOf = (fleet: Fleet): Observable<(moment: ExplainOptions) => Messages["view"]> =>
       name === undefined
         ? fleet.members.pipe(map(() => (moment) => fleetView(fleet, query, moment)))
         : watchObject(this.#client, fleet, { name, namespace }, this.#options.namespace);
@@ -142,10 +142,10 @@ export class ClusterBackend implements Backend {
   }
 
   /** A Lease seems to run out whenever its renewals cannot be seen, so then it says nothing. */
-  #momentFor({ charted: { outline } }: Fleet): Moment {
+  #momentFor({ charted: { outline } }: Fleet): ExplainOptions {
     const now = Date.now();
     const leases = this.#leases?.access.is === "live" ? this.#leases.items.values() : [];
-    return { now, leaseEnded: outline && leaseEndOf(leases, outline.controller, now) };
+    return { now, leaseEnded: outline && findLeaseExpiry(leases, outline.controller, now) };
   }
 
   async #send({ kind: id, name, namespace, ...command }: CommandRequest, signal: AbortSignal): Promise<Decision> {
@@ -155,7 +155,7 @@ export class ClusterBackend implements Backend {
     if (only && location.namespaced && namespace !== only) {
       throw new Error(`Only the namespace ${only} is served here.`);
     }
-    const scope = new Scope(this.#client, { ...kind, location }, namespace);
+    const scope = new ResourceClient(this.#client, { ...kind, location }, namespace);
     return sendCommand(scope, name, command, { timeout: COMMAND_PATIENCE, signal });
   }
 }

@@ -1,4 +1,4 @@
-import { explain, healthOf, type Moment } from "../../src/analysis/describe/explain.ts";
+import { explainObject, judgeHealth, type ExplainOptions } from "../../src/analysis/describe/explain.ts";
 import { messageOf, shorten } from "../../src/resource/errors.ts";
 import type { LabelSelector } from "../../src/resource/object.ts";
 import { matchesSelector, parseSelector } from "../../src/resource/selector.ts";
@@ -11,7 +11,7 @@ const MOST_NAMESPACES = 200;
 const MOST_STATES = 2500;
 
 /** Counts, and one page of objects, longest waiting first. One pass over the fleet, and a sort of what matches. */
-export function fleetView(fleet: Fleet, query: FleetQuery, moment: Moment): FleetView {
+export function fleetView(fleet: Fleet, query: FleetQuery, moment: ExplainOptions): FleetView {
   const { tree, members } = fleet;
   const { access } = members.value;
   const listed = fleet.listed();
@@ -33,7 +33,7 @@ export function fleetView(fleet: Fleet, query: FleetQuery, moment: Moment): Flee
     if (member.namespace && namespaces.size < MOST_NAMESPACES) namespaces.add(member.namespace);
     if ((namespace && member.namespace !== namespace) || (text && !member.name.includes(text))) continue;
     if (selector && !matchesSelector(selector, member.labels)) continue;
-    const health = healthOf(member.standing, moment);
+    const health = judgeHealth(member.standing, moment);
     healths[health] = (healths[health] ?? 0) + 1;
     if (query.health && health !== query.health) continue;
     for (const path of member.paths) {
@@ -49,7 +49,7 @@ export function fleetView(fleet: Fleet, query: FleetQuery, moment: Moment): Flee
   const lastPage = Math.max(1, Math.ceil(matching.length / PAGE_SIZE));
   const first = (Math.min(lastPage, Math.max(1, Math.floor(Number(query.page)) || 1)) - 1) * PAGE_SIZE;
   const rows = matching.slice(first, first + PAGE_SIZE).map(({ name, namespace, standing }): Row => {
-    const { health, why } = explain(standing, tree, moment);
+    const { health, why } = explainObject(standing, tree, moment);
     return {
       name,
       namespace,

@@ -1,7 +1,11 @@
 import { BehaviorSubject, Subscription } from "rxjs";
-import { healthOf, type Moment } from "../../src/analysis/describe/explain.ts";
-import { activeIn, type Tree, treeOf } from "../../src/core/outline/tree.ts";
-import { type Health, type Standing, standingOf } from "../../src/analysis/describe/object-summary.ts";
+import { judgeHealth, type ExplainOptions } from "../../src/analysis/describe/explain.ts";
+import { listActiveStates, type OutlineTree, indexOutline } from "../../src/core/outline/tree.ts";
+import {
+  type DisplayedHealth,
+  type ObjectSummary,
+  summarizeObject,
+} from "../../src/analysis/describe/object-summary.ts";
 import type { Client } from "../../src/kube/client/client.ts";
 import { groupOf, type KubeObject, keyOf, type Metadata } from "../../src/resource/object.ts";
 import { parseSelector } from "../../src/resource/selector.ts";
@@ -13,12 +17,12 @@ import type { Unstored } from "./unstored.ts";
 /** What is kept of each object: enough to count, filter and explain it. */
 export interface Member extends Pick<Metadata, "name" | "namespace" | "labels"> {
   key: string;
-  standing: Standing;
+  standing: ObjectSummary;
   /** The paths of its active states, outer ones included. */
   paths: string[];
 }
 
-export function isTroubled(health: Health): boolean {
+export function isTroubled(health: DisplayedHealth): boolean {
   return health === "failing" || health === "stalled" || health === "unanswered";
 }
 
@@ -26,7 +30,7 @@ export function isTroubled(health: Health): boolean {
 export class Fleet {
   readonly charted: Charted;
   readonly revision: string;
-  readonly tree: Tree | undefined;
+  readonly tree: OutlineTree | undefined;
   readonly chart: Promise<ChartAnswer>;
   /** Under `dev` only. */
   readonly unstored: Unstored | undefined;
@@ -40,7 +44,7 @@ export class Fleet {
   ) {
     this.charted = charted;
     this.revision = revisionOf(charted);
-    this.tree = charted.outline && treeOf(charted.outline);
+    this.tree = charted.outline && indexOutline(charted.outline);
     this.chart = chart;
     this.unstored = unstored;
     this.members = new BehaviorSubject<Mirrored<Member>>({ access: { is: "loading" }, items: new Map() });
@@ -68,8 +72,8 @@ export class Fleet {
     );
   }
 
-  standingOf(object: KubeObject): Standing {
-    return standingOf(object, this.tree, this.unstored?.checkpointOf(object));
+  standingOf(object: KubeObject): ObjectSummary {
+    return summarizeObject(object, this.tree, this.unstored?.checkpointOf(object));
   }
 
   /** Under `dev` a controller's filter is in another process, so its objects are known by their checkpoints. */
@@ -79,12 +83,12 @@ export class Fleet {
     return memory && narrowed && this.unstored ? all.filter(({ standing }) => standing.checkpoint) : all;
   }
 
-  entry(moment: Moment): KindEntry {
+  entry(moment: ExplainOptions): KindEntry {
     const { access } = this.members.value;
     const listed = this.listed();
     const { id, kind } = this.charted;
     let troubled = 0;
-    for (const { standing } of listed) if (isTroubled(healthOf(standing, moment))) troubled++;
+    for (const { standing } of listed) if (isTroubled(judgeHealth(standing, moment))) troubled++;
     const counts = access.is === "live" || listed.length > 0 ? { total: listed.length, troubled } : {};
     return { id, kind: kind.kind, group: groupOf(kind), revision: this.revision, ...counts };
   }
@@ -97,7 +101,7 @@ export class Fleet {
     const { name, namespace, labels } = object.metadata;
     const whole = this.standingOf(object);
     const checkpoint = whole.checkpoint && { ...whole.checkpoint, context: {}, history: [] };
-    const known = this.tree ? activeIn(this.tree, whole.leaves).map(({ path }) => path) : [];
+    const known = this.tree ? listActiveStates(this.tree, whole.leaves).map(({ path }) => path) : [];
     const paths = [...new Set([...known, ...whole.leaves])].filter(Boolean);
     return { key: keyOf(object.metadata), name, namespace, labels, standing: { ...whole, checkpoint }, paths };
   }

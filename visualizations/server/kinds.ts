@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import { catchError, combineLatest, defer, map, type Observable, of, retry, shareReplay, switchMap } from "rxjs";
-import type { Compiled } from "../../src/core/controller.ts";
+import type { CompiledController } from "../../src/core/controller.ts";
 import { observe } from "../../src/core/step/observe.ts";
 import { CHART_ANNOTATION, type Outline, parseOutline } from "../../src/core/outline/format.ts";
-import { outlineOf } from "../../src/core/outline/outline.ts";
+import { buildOutline } from "../../src/core/outline/outline.ts";
 import type { Client } from "../../src/kube/client/client.ts";
 import { CRD } from "../../src/resource/crd/crd.ts";
 import { messageOf } from "../../src/resource/errors.ts";
@@ -30,12 +30,12 @@ interface StoredCrd extends KubeObject {
   };
 }
 
-export function chartedOf(controller: Compiled): Charted {
+export function chartedOf(controller: CompiledController): Charted {
   const { apiVersion, kind, location } = controller.resource;
   // A kind has room for one checkpoint, but any number of controllers may keep theirs in memory.
   const id = controller.durable ? idOf(controller.resource) : controller.name;
   const admits = controller.durable ? undefined : (object: KubeObject): boolean => observe(controller, object).matches;
-  return { id, kind: { apiVersion, kind, location }, outline: outlineOf(controller), admits };
+  return { id, kind: { apiVersion, kind, location }, outline: buildOutline(controller), admits };
 }
 
 export function revisionOf(charted: Charted): string {

@@ -1,7 +1,7 @@
 import { Observable, scan, startWith } from "rxjs";
 import type { Client, Query } from "../../src/kube/client/client.ts";
-import { explain, hasStatus } from "../../src/kube/errors.ts";
-import { sourceOf, type WatchEvent, watch } from "../../src/kube/cache/list-watch.ts";
+import { explainError, hasStatus } from "../../src/kube/errors.ts";
+import { createListerWatcher, type WatchEvent, listAndWatch } from "../../src/kube/cache/list-watch.ts";
 import { messageOf } from "../../src/resource/errors.ts";
 import { type Kind, type KubeObject, keyOf } from "../../src/resource/object.ts";
 import type { Access } from "../protocol.ts";
@@ -27,7 +27,7 @@ export function mirror<T>(
   keep: (object: KubeObject) => T | undefined,
 ): Observable<Mirrored<T>> {
   const secret = isSecret(query.kind);
-  const source = sourceOf(client, { ...query, metadataOnly: secret || query.metadataOnly });
+  const source = createListerWatcher(client, { ...query, metadataOnly: secret || query.metadataOnly });
 
   return new Observable<Mirrored<T>>((subscriber) => {
     const items = new Map<string, T>();
@@ -51,7 +51,9 @@ export function mirror<T>(
       return { access: works ? { is: "live" } : access, items };
     };
     const first: Mirrored<T> = { access: { is: "loading" }, items };
-    return watch(source, client.api.environment).pipe(scan(take, first), startWith(first)).subscribe(subscriber);
+    return listAndWatch(source, client.rest.environment)
+      .pipe(scan(take, first), startWith(first))
+      .subscribe(subscriber);
   });
 }
 
@@ -61,8 +63,8 @@ function withOwnAnnotations({ apiVersion, kind, metadata }: KubeObject): KubeObj
 }
 
 function accessAfter(error: unknown, { kind }: Kind): Access {
-  if (hasStatus(error, 401)) return { is: "forbidden", message: explain(error) };
+  if (hasStatus(error, 401)) return { is: "forbidden", message: explainError(error) };
   if (hasStatus(error, 403)) return { is: "forbidden", message: `${messageOf(error)}.` };
   if (hasStatus(error, 404)) return { is: "missing", message: `The cluster has no kind ${kind}. Install its CRD.` };
-  return { is: "reconnecting", message: explain(error) };
+  return { is: "reconnecting", message: explainError(error) };
 }

@@ -9,8 +9,8 @@ import {
   startWith,
   switchMap,
 } from "rxjs";
-import type { Moment } from "../../src/analysis/describe/explain.ts";
-import { standingOf } from "../../src/analysis/describe/object-summary.ts";
+import type { ExplainOptions } from "../../src/analysis/describe/explain.ts";
+import { summarizeObject } from "../../src/analysis/describe/object-summary.ts";
 import type { Client } from "../../src/kube/client/client.ts";
 import { childSelector, ownerNamedBy } from "../../src/kube/apply/ownership.ts";
 import { type KubeObject, keyOf, type ObjectName } from "../../src/resource/object.ts";
@@ -35,7 +35,7 @@ export function watchObject(
   fleet: Fleet,
   name: ObjectName,
   only: string | undefined,
-): Observable<(moment: Moment) => ObjectView> {
+): Observable<(moment: ExplainOptions) => ObjectView> {
   const { kind, outline } = fleet.charted;
   const primary = mirror(client, { kind, ...name }, (object) => object).pipe(
     map(({ access, items }) => ({ access, object: items.get(keyOf(name)) })),
@@ -74,7 +74,7 @@ export function watchObject(
 
   // The Events subscribe first, or they would miss what the shared watch emits at once.
   return combineLatest([events, primary, children, steps]).pipe(
-    map(([happened, { access, object }, dependents]) => (moment: Moment): ObjectView => {
+    map(([happened, { access, object }, dependents]) => (moment: ExplainOptions): ObjectView => {
       const rows = [...happened.items.values()].sort((a, b) => b.at - a.at).slice(0, MOST_EVENTS);
       return {
         view: "object",
@@ -88,7 +88,7 @@ export function watchObject(
 }
 
 function timelineIn({ tree, unstored }: Fleet, object: KubeObject): ReturnType<typeof timelineOf> {
-  const stored = standingOf(object, tree).checkpoint?.history ?? [];
+  const stored = summarizeObject(object, tree).checkpoint?.history ?? [];
   const others = unstored?.transitionsOf(object.metadata.uid) ?? [];
   return timelineOf(
     stored,

@@ -1,13 +1,13 @@
 import { isFinished } from "../../src/core/step/advance.ts";
-import { isFragile, type Task } from "../../src/core/chart/chart.ts";
+import { failsOnResume, type Task } from "../../src/core/chart/chart.ts";
 import { toStored } from "../../src/core/checkpoint/checkpoint.ts";
-import { type Compiled, PAUSED_ANNOTATION } from "../../src/core/controller.ts";
+import { type CompiledController, PAUSED_ANNOTATION } from "../../src/core/controller.ts";
 import { observe, statusOf } from "../../src/core/step/observe.ts";
-import { open, type Progress } from "../../src/core/checkpoint/progress.ts";
-import { project } from "../../src/core/status/projection.ts";
-import type { Outcome, Report } from "../../src/core/step/task-reports.ts";
+import { restoreCheckpoint, type Progress } from "../../src/core/checkpoint/progress.ts";
+import { projectStatus } from "../../src/core/status/projection.ts";
+import type { TaskOutcome, TaskReport } from "../../src/core/step/task-reports.ts";
 import { applyPatch } from "../../src/core/status/status.ts";
-import { step, transitionsIn } from "../../src/core/step/step.ts";
+import { step, listNewTransitions } from "../../src/core/step/step.ts";
 import { Interrupted, Superseded, TerminalError } from "../../src/resource/errors.ts";
 import type { Dependents } from "../../src/resource/kube.ts";
 import { isRecord, type KubeObject, type UnknownObject } from "../../src/resource/object.ts";
@@ -27,12 +27,12 @@ export class Rehearsal {
   dependents: KubeObject[] = [];
   readonly timeline: TimelineEntry[] = [];
   readonly events: EventRow[] = [];
-  readonly #controller: Compiled;
-  #kept: readonly Report[] = [];
+  readonly #controller: CompiledController;
+  #kept: readonly TaskReport[] = [];
   #ids: number = 0;
   #steps: number = 0;
 
-  constructor(controller: Compiled, object: UnknownObject, now: number) {
+  constructor(controller: CompiledController, object: UnknownObject, now: number) {
     this.#controller = controller;
     this.object = object;
     this.now = now;
@@ -99,11 +99,11 @@ export class Rehearsal {
     return String(++this.#ids);
   }
 
-  #report(task: Task, outcome: Outcome): Report {
+  #report(task: Task, outcome: TaskOutcome): TaskReport {
     return { ...outcome, task, runId: this.progress.checkpoint?.tasks[task.id]?.runId ?? "" };
   }
 
-  #reportOf(move: Extract<Move, { task: string }>): Report {
+  #reportOf(move: Extract<Move, { task: string }>): TaskReport {
     const task = this.running.find(({ id }) => id === move.task);
     if (!task) throw new Error(`The task ${move.task} is not running`);
     const { work } = task;
@@ -152,11 +152,14 @@ export class Rehearsal {
     const { uid, deletionTimestamp } = this.object.metadata;
     const stored = statusOf(this.object).machine;
     this.#kept = [];
-    this.progress = open(this.#controller, stored, { uid, deleting: deletionTimestamp !== undefined }, () =>
-      this.#newId(),
+    this.progress = restoreCheckpoint(
+      this.#controller,
+      stored,
+      { uid, deleting: deletionTimestamp !== undefined },
+      () => this.#newId(),
     );
     const interrupted = this.running
-      .filter((task) => isFragile(task) && !this.progress.checkpoint?.tasks[task.id]?.unstarted)
+      .filter((task) => failsOnResume(task) && !this.progress.checkpoint?.tasks[task.id]?.unstarted)
       .map((task) =>
         this.#report(task, { type: "failed", error: new Interrupted(`The task ${task.name} was interrupted.`) }),
       );
@@ -164,7 +167,7 @@ export class Rehearsal {
   }
 
   /** What an actor's pass does, with status for a cluster. */
-  #settle(reports: readonly Report[] = [], dependentsChanged: boolean = false): void {
+  #settle(reports: readonly TaskReport[] = [], dependentsChanged: boolean = false): void {
     if (this.gone) return;
     if (++this.#steps > MOST_STEPS) throw new Error(`It sets off over ${MOST_STEPS} steps. Let less time pass at once`);
     const controller = this.#controller;
@@ -174,7 +177,7 @@ export class Rehearsal {
     const suspended = view.paused ? ("paused" as const) : undefined;
     const seen = { ...view, observed, suspended, dependentsChanged, now, newId: () => this.#newId() };
     const taken = step(controller, this.progress, seen, [...this.#kept, ...reports]);
-    this.timeline.push(...transitionsIn(taken, this.progress));
+    this.timeline.push(...listNewTransitions(taken, this.progress));
     this.progress = taken.progress;
     this.#kept = taken.kept;
     for (const effect of taken.effects) {
@@ -191,7 +194,7 @@ export class Rehearsal {
 
     const { checkpoint } = taken.progress;
     if (taken.result !== "lap") {
-      const { patch } = project(controller, { view, observed, checkpoint, stall: taken.stall });
+      const { patch } = projectStatus(controller, { view, observed, checkpoint, stall: taken.stall });
       const status = applyPatch(statusOf(this.object), patch, now);
       if (taken.clearsCommand) delete status.command;
       const stamp = { version: controller.chart.version, uid: this.object.metadata.uid, writeId: "simulated" };

@@ -5,7 +5,7 @@ import { streamSSE } from "hono/streaming";
 import { getMimeType } from "hono/utils/mime";
 import { catchError, distinctUntilChanged, map, merge, type Observable, of } from "rxjs";
 import { z } from "zod";
-import { explain } from "../../src/kube/errors.ts";
+import { explainError } from "../../src/kube/errors.ts";
 import { describeIssues, messageOf } from "../../src/resource/errors.ts";
 import { toSvg } from "../chart/svg.tsx";
 import type { Messages } from "../protocol.ts";
@@ -35,7 +35,7 @@ export function createApp(backend: Backend, token: string): Hono {
       onError: (c) => c.text(`A request may take ${LARGEST_BODY / 1024} KiB.`, 413, { connection: "close" }),
     }),
   );
-  app.onError((error, c) => c.text(explain(error), 422));
+  app.onError((error, c) => c.text(explainError(error), 422));
 
   app.get("/:token", (c) => c.redirect(`/${token}/`));
   app.get("/:token/", (c) => file(c, "index.html"));

@@ -1,9 +1,9 @@
 import { type Observable, of } from "rxjs";
 import { z } from "zod";
-import type { Compiled } from "../../src/core/controller.ts";
+import type { CompiledController } from "../../src/core/controller.ts";
 import type { Outline } from "../../src/core/outline/format.ts";
-import { type Tree, treeOf } from "../../src/core/outline/tree.ts";
-import { standingOf } from "../../src/analysis/describe/object-summary.ts";
+import { type OutlineTree, indexOutline } from "../../src/core/outline/tree.ts";
+import { summarizeObject } from "../../src/analysis/describe/object-summary.ts";
 import { messageOf } from "../../src/resource/errors.ts";
 import { groupOf, sameKind, type UnknownObject } from "../../src/resource/object.ts";
 import type { Manifest } from "../../src/resource/crd/admission-policy.ts";
@@ -20,8 +20,8 @@ const EPOCH = Date.parse("2030-01-01T00:00:00Z");
 const MOST_TRANSITIONS = 500;
 
 interface Stage {
-  controller: Compiled;
-  tree: Tree;
+  controller: CompiledController;
+  tree: OutlineTree;
   chart: Promise<ChartAnswer>;
   example: Manifest | undefined;
 }
@@ -32,13 +32,13 @@ export class SimulationBackend implements Backend {
   readonly #catalog: Catalog;
 
   /** Each machine starts on the first of the `examples` that is of its kind. */
-  constructor(controllers: readonly Compiled[], examples: readonly Manifest[]) {
+  constructor(controllers: readonly CompiledController[], examples: readonly Manifest[]) {
     const layouts = new Layouts();
     const kinds = controllers.map((controller) => {
       const charted = chartedOf(controller);
       const outline = charted.outline as Outline;
       const example = examples.find((manifest) => sameKind(manifest, charted.kind));
-      this.#stages.set(charted.id, { controller, tree: treeOf(outline), chart: layouts.draw(outline), example });
+      this.#stages.set(charted.id, { controller, tree: indexOutline(outline), chart: layouts.draw(outline), example });
       return { id: charted.id, kind: outline.kind, group: groupOf(charted.kind), revision: revisionOf(charted) };
     });
     this.#catalog = { server: undefined, namespace: undefined, readOnly: false, access: { is: "live" }, kinds };
@@ -65,7 +65,7 @@ export class SimulationBackend implements Backend {
     }
 
     const { object, now, progress, timeline, events, gone } = rehearsal;
-    const standing = standingOf(object, tree, progress.checkpoint);
+    const standing = summarizeObject(object, tree, progress.checkpoint);
     const live = { is: "live" } as const;
     return {
       view: "object",

@@ -1,8 +1,8 @@
 import type { HistoryEntry } from "../../src/core/checkpoint/checkpoint.ts";
-import { explain, type Moment } from "../../src/analysis/describe/explain.ts";
+import { explainObject, type ExplainOptions } from "../../src/analysis/describe/explain.ts";
 import { statusOf } from "../../src/core/step/observe.ts";
-import type { Tree } from "../../src/core/outline/tree.ts";
-import { conditionsOf, type Standing } from "../../src/analysis/describe/object-summary.ts";
+import type { OutlineTree } from "../../src/core/outline/tree.ts";
+import { conditionsOf, type ObjectSummary } from "../../src/analysis/describe/object-summary.ts";
 import { isRecord, type KubeObject } from "../../src/resource/object.ts";
 import type { Dependent, Subject, TimelineEntry } from "../protocol.ts";
 import { isSecret } from "./mirror.ts";
@@ -12,9 +12,9 @@ const LARGEST_DEPENDENT = 64 * 1024;
 
 export function subjectOf(
   object: KubeObject,
-  standing: Standing,
-  tree: Tree | undefined,
-  moment: Moment,
+  standing: ObjectSummary,
+  tree: OutlineTree | undefined,
+  moment: ExplainOptions,
   timeline: TimelineEntry[],
 ): Subject {
   const { name, namespace, uid, generation, labels = {} } = object.metadata;
@@ -28,7 +28,7 @@ export function subjectOf(
     ...rest
   } = object as never as Record<string, unknown>;
   return {
-    ...explain(standing, tree, moment),
+    ...explainObject(standing, tree, moment),
     name,
     namespace,
     uid,

@@ -2,7 +2,7 @@ import { Subject } from "rxjs";
 import type { Checkpoint, HistoryEntry } from "../../src/core/checkpoint/checkpoint.ts";
 import { statusOf } from "../../src/core/step/observe.ts";
 import { isRecord, type KubeObject } from "../../src/resource/object.ts";
-import type { Committed } from "../../src/runtime/context.ts";
+import type { CommittedStep } from "../../src/runtime/context.ts";
 
 /** A step as the controllers' process tells it under `dev`. */
 export interface StepNews {
@@ -16,7 +16,7 @@ export interface StepNews {
   transitions: HistoryEntry[];
 }
 
-export function newsOf({ controller, object, step, transitions }: Committed): StepNews {
+export function newsOf({ controller, object, step, transitions }: CommittedStep): StepNews {
   const { checkpoint } = step.progress;
   const stored = controller.durable && step.result === "changed";
   return {

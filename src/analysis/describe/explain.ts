@@ -1,14 +1,14 @@
-import { CHANGED, DEPENDENTS } from "../../core/chart/chart.ts";
+import { RESOURCE_CHANGED, DEPENDENTS_CHANGED } from "../../core/chart/chart.ts";
 import { PAUSED_ANNOTATION } from "../../core/controller.ts";
 import { type Countdown, nextDeadline } from "./countdown.ts";
-import { type Acceptance, acceptance, isStream, type Tree } from "../../core/outline/tree.ts";
-import { periodOf, spanOf } from "./format-duration.ts";
-import type { Health, Standing } from "./object-summary.ts";
+import { type Acceptance, judgeAcceptance, isStream, type OutlineTree } from "../../core/outline/tree.ts";
+import { formatPeriod, formatAge } from "./format-duration.ts";
+import type { DisplayedHealth, ObjectSummary } from "./object-summary.ts";
 
 /** How long a controller may leave something unanswered before it is taken to be away. */
 const PATIENCE = 30_000;
 
-export interface Moment {
+export interface ExplainOptions {
   now: number;
   /** When the last of the controller's Leases ran out, if it has some and none is live. */
   leaseEnded?: number | undefined;
@@ -16,26 +16,31 @@ export interface Moment {
   refusal?: string | undefined;
 }
 
-export type Offer = Acceptance & { name: string };
+export type CommandOffer = Acceptance & { name: string };
 
 export interface Explanation {
-  health: Health;
+  health: DisplayedHealth;
   /** Why it is waiting, in one sentence. */
   why: string;
   /** All that it waits for, most pressing first. Each completes "It waits for …". */
   waitsFor: string[];
   /** How its state would take each command. Unknown without a chart. */
-  commands: Offer[] | undefined;
+  commands: CommandOffer[] | undefined;
 }
 
-export function healthOf(standing: Standing, moment: Moment): Health {
+export function judgeHealth(standing: ObjectSummary, moment: ExplainOptions): DisplayedHealth {
   return absence(standing, undefined, moment) ? "unanswered" : standing.health;
 }
 
-export function explain(standing: Standing, tree: Tree | undefined, moment: Moment): Explanation {
+export function explainObject(
+  standing: ObjectSummary,
+  tree: OutlineTree | undefined,
+  moment: ExplainOptions,
+): Explanation {
   const { checkpoint, leaves } = standing;
   const commands =
-    checkpoint && tree?.outline.commands.map(({ name }): Offer => ({ name, ...acceptance(tree, leaves, name) }));
+    checkpoint &&
+    tree?.outline.commands.map(({ name }): CommandOffer => ({ name, ...judgeAcceptance(tree, leaves, name) }));
   const refused = moment.refusal && `a person. ${moment.refusal}`;
   const pressing = [refused ?? absence(standing, tree, moment), ...obstacles(standing, tree), ...work(standing, tree)];
   const urgent = pressing.filter((line) => line !== undefined);
@@ -49,25 +54,32 @@ export function explain(standing: Standing, tree: Tree | undefined, moment: Mome
   const idle = tree ? "It waits for nothing: no transition leads out of its state." : "No task or timer is under way.";
   const opening = standing.health === "ready" && urgent.length === 0 ? "It is ready, and waits" : "It waits";
   const why = cause ? `${opening} for ${cause}${/[.?!…]$/.test(cause) ? "" : "."}` : idle;
-  return { health: healthOf(standing, moment), why, waitsFor, commands };
+  return { health: judgeHealth(standing, moment), why, waitsFor, commands };
 }
 
-function absence({ owed, since }: Standing, tree: Tree | undefined, { now, leaseEnded }: Moment): string | undefined {
+function absence(
+  { owed, since }: ObjectSummary,
+  tree: OutlineTree | undefined,
+  { now, leaseEnded }: ExplainOptions,
+): string | undefined {
   // A step after that shows that a controller runs without the Lease.
   if (leaseEnded !== undefined && !(since > leaseEnded && !owed)) {
-    return `a controller, since the Lease of the last one ran out ${spanOf(now - leaseEnded)} ago`;
+    return `a controller, since the Lease of the last one ran out ${formatAge(now - leaseEnded)} ago`;
   }
   if (!owed || now - owed.since < PATIENCE) return undefined;
   const laps = tree?.outline.states.some(({ tags }) => tags?.includes("idempotent"));
   const doubt = laps ? ", unless one is still at work in an idempotent state" : "";
-  return `a controller, since none has answered ${owed.what} in ${spanOf(now - owed.since)}${doubt}`;
+  return `a controller, since none has answered ${owed.what} in ${formatAge(now - owed.since)}${doubt}`;
 }
 
 /** What only a person can put right. */
-function obstacles({ checkpoint, unreadable, health, stall, leaves }: Standing, tree: Tree | undefined): string[] {
+function obstacles(
+  { checkpoint, unreadable, health, stall, leaves }: ObjectSummary,
+  tree: OutlineTree | undefined,
+): string[] {
   const terminal = Object.entries(checkpoint?.tasks ?? {}).filter(([, task]) => task.terminal);
   const stray = tree && leaves.find((leaf) => !tree.states.has(leaf));
-  const mayMend = tree && [undefined, DEPENDENTS].some((event) => acceptance(tree, leaves, event).takes);
+  const mayMend = tree && [undefined, DEPENDENTS_CHANGED].some((event) => judgeAcceptance(tree, leaves, event).takes);
   const helper = mayMend && tree.outline.watches.length > 0 ? "a change of a dependent, or a person" : "a person";
   return [
     ...(health === "paused" ? [`the annotation ${PAUSED_ANNOTATION} to be removed`] : []),
@@ -82,7 +94,7 @@ function obstacles({ checkpoint, unreadable, health, stall, leaves }: Standing, 
 }
 
 /** What is under way, or waits its turn. */
-function work(standing: Standing, tree: Tree | undefined): string[] {
+function work(standing: ObjectSummary, tree: OutlineTree | undefined): string[] {
   const { checkpoint, unreadable, leaves, held, command, finalizers, owed } = standing;
   if (!checkpoint && !unreadable) {
     if (tree?.outline.memory) return ["what only its controller knows, which keeps its checkpoints in memory"];
@@ -104,12 +116,17 @@ function work(standing: Standing, tree: Tree | undefined): string[] {
 }
 
 /** The alternatives that would move it on. */
-function rest(standing: Standing, tree: Tree | undefined, commands: readonly Offer[], now: number): string[] {
+function rest(
+  standing: ObjectSummary,
+  tree: OutlineTree | undefined,
+  commands: readonly CommandOffer[],
+  now: number,
+): string[] {
   const { checkpoint, leaves } = standing;
   const timers = standing.timers.map((timer) => `the timer ${brief(timer.id)}, ${describeDeadline(timer, now)}`);
   if (!tree) return timers;
 
-  const always = acceptance(tree, leaves);
+  const always = judgeAcceptance(tree, leaves);
   const conditions = always.takes && always.guards ? [`${always.guards.join(" or ")} to hold`] : [];
   // With no dependents, only a change of the resource can make a guard hold, and saying that is plainer.
   const hasDependents = tree.outline.owns.length + tree.outline.watches.length > 0;
@@ -118,8 +135,8 @@ function rest(standing: Standing, tree: Tree | undefined, commands: readonly Off
   const names = commands.filter(({ takes }) => takes).map(({ name }) => name);
   const choice = new Intl.ListFormat("en-GB", { type: "disjunction" }).format(names);
   const changes = [
-    ...(acceptance(tree, leaves, CHANGED).takes ? ["the resource"] : []),
-    ...(acceptance(tree, leaves, DEPENDENTS).takes ? ["a dependent"] : []),
+    ...(judgeAcceptance(tree, leaves, RESOURCE_CHANGED).takes ? ["the resource"] : []),
+    ...(judgeAcceptance(tree, leaves, DEPENDENTS_CHANGED).takes ? ["a dependent"] : []),
   ];
   const streams = Object.entries(checkpoint?.tasks ?? {}).filter(([id, { done }]) => !done && isStream(tree, id));
   return [
@@ -135,12 +152,12 @@ function rest(standing: Standing, tree: Tree | undefined, commands: readonly Off
 function describeDeadline(timer: Countdown, now: number): string {
   const { at, period, quiet, isComputed } = timer;
   const left = nextDeadline(timer, now) - now;
-  const due = left >= 0 ? `due in ${spanOf(left)}` : `due ${spanOf(-left)} ago`;
+  const due = left >= 0 ? `due in ${formatAge(left)}` : `due ${formatAge(-left)} ago`;
   if (!period) return due;
-  if (!isComputed) return `${due} and then every ${periodOf(period)}`;
+  if (!isComputed) return `${due} and then every ${formatPeriod(period)}`;
   // Such a delay may be the time until the next night, so one value of it says nothing of the next.
   return quiet && at < now
-    ? `whose delay is computed anew each time, and was ${periodOf(period)} when last stored`
+    ? `whose delay is computed anew each time, and was ${formatPeriod(period)} when last stored`
     : `${due} and then after a delay that is computed anew`;
 }
 

@@ -7,7 +7,7 @@ const UNITS = [
 ] as const;
 
 /** A length of time in its largest unit, as kubectl shows ages. */
-export function spanOf(milliseconds: number): string {
+export function formatAge(milliseconds: number): string {
   const seconds = Math.max(0, Math.round(milliseconds / 1000));
   if (seconds < 120) return `${seconds}s`;
   if (seconds < 7200) return `${Math.round(seconds / 60)}m`;
@@ -15,13 +15,13 @@ export function spanOf(milliseconds: number): string {
 }
 
 /** A timer's period in two units at most, since one that was worked out from a deadline is seldom round. */
-export function periodOf(milliseconds: number): string {
+export function formatPeriod(milliseconds: number): string {
   const [, step = 1] = UNITS[UNITS.findIndex(([, length]) => length <= milliseconds) + 1] ?? [];
-  return exactSpanOf(milliseconds < 1 ? 0 : Math.round(milliseconds / step) * step);
+  return formatExactDuration(milliseconds < 1 ? 0 : Math.round(milliseconds / step) * step);
 }
 
 /** A length of time with nothing rounded off, such as `1h 30m`. */
-export function exactSpanOf(milliseconds: number): string {
+export function formatExactDuration(milliseconds: number): string {
   let left = Math.max(0, Math.round(milliseconds));
   const parts = UNITS.flatMap(([unit, length]) => {
     const count = Math.floor(left / length);

@@ -1,20 +1,20 @@
 import { messageOf } from "../../resource/errors.ts";
 import { isRecord, type KubeObject } from "../../resource/object.ts";
-import { CHANGED, DELETING } from "../../core/chart/chart.ts";
+import { RESOURCE_CHANGED, RESOURCE_DELETING } from "../../core/chart/chart.ts";
 import { type Checkpoint, parseCheckpoint } from "../../core/checkpoint/checkpoint.ts";
-import { identify } from "../../core/step/command.ts";
+import { identifyCommand } from "../../core/step/command.ts";
 import { PAUSED_ANNOTATION } from "../../core/controller.ts";
 import type { Countdown } from "./countdown.ts";
 import { type HealthFacts, judgeObject, type ObjectHealth } from "../../core/status/health.ts";
-import { leavesOf } from "../../core/chart/state-nodes.ts";
+import { listLeafPaths } from "../../core/chart/state-nodes.ts";
 import { statusOf } from "../../core/step/observe.ts";
-import { acceptance, activeIn, ownerOf, type Tree } from "../../core/outline/tree.ts";
+import { judgeAcceptance, listActiveStates, findOwningState, type OutlineTree } from "../../core/outline/tree.ts";
 import { WRITE_CONFLICT } from "../../core/status/status.ts";
 
-export type Health = ObjectHealth | "unanswered";
+export type DisplayedHealth = ObjectHealth | "unanswered";
 
 /** What an object says about its machine, without its controller's code. Nothing here depends on the time. */
-export interface Standing {
+export interface ObjectSummary {
   checkpoint: Checkpoint | undefined;
   /** Why the checkpoint cannot be read. */
   unreadable: string | undefined;
@@ -38,7 +38,7 @@ export interface Standing {
 }
 
 /** Never throws, whatever status holds. `live` is a checkpoint that is ahead of the stored one. */
-export function standingOf(object: KubeObject, tree: Tree | undefined, live?: Checkpoint): Standing {
+export function summarizeObject(object: KubeObject, tree: OutlineTree | undefined, live?: Checkpoint): ObjectSummary {
   const { generation = 0, creationTimestamp = "", deletionTimestamp, finalizers = [], annotations } = object.metadata;
   const { machine, phase, observedGeneration, command } = statusOf(object);
   let checkpoint = live;
@@ -49,7 +49,7 @@ export function standingOf(object: KubeObject, tree: Tree | undefined, live?: Ch
     unreadable = messageOf(error);
   }
   const leaves = checkpoint ? leavesIn(checkpoint) : statesOfPhase(tree, phase);
-  const tags = tree ? activeIn(tree, leaves).flatMap((state) => state.tags ?? []) : [];
+  const tags = tree ? listActiveStates(tree, leaves).flatMap((state) => state.tags ?? []) : [];
   const conditions = conditionsOf(object);
   const holds = (type: string): Record<string, unknown> | undefined =>
     conditions.find((condition) => condition.type === type && condition.status === "True");
@@ -70,7 +70,7 @@ export function standingOf(object: KubeObject, tree: Tree | undefined, live?: Ch
     whole: whole ?? (isContested ? "failing" : undefined),
     isDeleting: deletionTimestamp !== undefined,
   };
-  const standing: Standing = {
+  const standing: ObjectSummary = {
     checkpoint,
     unreadable,
     leaves,
@@ -80,7 +80,7 @@ export function standingOf(object: KubeObject, tree: Tree | undefined, live?: Ch
     message: isText(message) ? message : undefined,
     timers: countdownsOf(checkpoint, tree),
     held: typeof observedGeneration === "number" && observedGeneration < generation ? generation : undefined,
-    command: command ? identify(command).type : undefined,
+    command: command ? identifyCommand(command).type : undefined,
     finalizers: deletionTimestamp ? finalizers : undefined,
     owed: undefined,
   };
@@ -99,24 +99,24 @@ function isText(value: unknown): value is string {
 /** A state value may be nested deep enough to overflow the stack. */
 function leavesIn({ state }: Checkpoint): string[] {
   try {
-    return leavesOf(state);
+    return listLeafPaths(state);
   } catch {
     return [];
   }
 }
 
 /** With checkpoints in memory, the phase is all that shows. */
-function statesOfPhase(tree: Tree | undefined, phase: unknown): string[] {
+function statesOfPhase(tree: OutlineTree | undefined, phase: unknown): string[] {
   if (!tree?.outline.memory || !isText(phase)) return [];
   const meant = [...tree.states.values()].filter((state) => (state.phase ?? state.path) === phase);
   return meant.length === 1 ? meant.map(({ path }) => path) : [];
 }
 
-function countdownsOf(checkpoint: Checkpoint | undefined, tree: Tree | undefined): Countdown[] {
+function countdownsOf(checkpoint: Checkpoint | undefined, tree: OutlineTree | undefined): Countdown[] {
   return Object.entries(checkpoint?.timers ?? {})
     .filter(([, { fired }]) => !fired)
     .map(([id, { at, delay }]): Countdown => {
-      const [state, name] = ownerOf(tree, id);
+      const [state, name] = findOwningState(tree, id);
       const { repeats, computed: isComputed } = state?.timers?.find((timer) => timer.name === name) ?? {};
       return {
         id,
@@ -130,13 +130,13 @@ function countdownsOf(checkpoint: Checkpoint | undefined, tree: Tree | undefined
     .sort((a, b) => a.at - b.at);
 }
 
-function owedTo(object: KubeObject, standing: Standing, tree: Tree | undefined): Standing["owed"] {
+function owedTo(object: KubeObject, standing: ObjectSummary, tree: OutlineTree | undefined): ObjectSummary["owed"] {
   const { checkpoint, leaves, health, held, command, finalizers, timers } = standing;
   const { managedFields = [], creationTimestamp, deletionTimestamp } = object.metadata;
   const times = [creationTimestamp, deletionTimestamp, ...managedFields.map(({ time }) => time)];
   const since = Math.max(0, ...times.map((time) => Date.parse(time ?? "") || 0));
   const surely = (event: string): boolean => {
-    const taken = tree && acceptance(tree, leaves, event);
+    const taken = tree && judgeAcceptance(tree, leaves, event);
     return taken?.takes === true && !taken.guards;
   };
   const conditions = conditionsOf(object);
@@ -147,13 +147,13 @@ function owedTo(object: KubeObject, standing: Standing, tree: Tree | undefined):
     const expected = tree && !tree.outline.memory && !tree.outline.narrowed && !finalizers && conditions.length === 0;
     return expected ? { what: "its creation", since } : undefined;
   }
-  const cleaning = tree && activeIn(tree, leaves).some(({ cleanUp }) => cleanUp);
-  if (finalizers?.includes(tree?.outline.finalizer ?? "") && !cleaning && surely(DELETING)) {
+  const cleaning = tree && listActiveStates(tree, leaves).some(({ cleanUp }) => cleanUp);
+  if (finalizers?.includes(tree?.outline.finalizer ?? "") && !cleaning && surely(RESOURCE_DELETING)) {
     return { what: "its deletion", since };
   }
   // A spec that stalls the actor is answered by a condition alone.
   const answered = conditions.some(({ observedGeneration }) => observedGeneration === held);
-  if (held !== undefined && !answered && surely(CHANGED)) return { what: `generation ${held}`, since };
+  if (held !== undefined && !answered && surely(RESOURCE_CHANGED)) return { what: `generation ${held}`, since };
   const timer = tree && health !== "stalled" ? timers.find(({ quiet }) => !quiet) : undefined;
   return timer && { what: `the timer ${timer.id}`, since: timer.at };
 }

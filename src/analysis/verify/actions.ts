@@ -1,5 +1,5 @@
 import type { Chart } from "../../core/chart/chart.ts";
-import { transitionsOf } from "../../core/chart/state-nodes.ts";
+import { listTransitions } from "../../core/chart/state-nodes.ts";
 
 /** What can be read from an action without running it. XState's own carry their type, and `raise` its arguments. */
 interface Body {
@@ -20,7 +20,7 @@ export function raisedIn(chart: Chart): Raised {
     ...node.entry,
     ...node.exit,
     ...(node.type === "compound" ? node.initial.actions : []),
-    ...transitionsOf(node).flatMap((transition) => transition.actions),
+    ...listTransitions(node).flatMap((transition) => transition.actions),
   ]);
   const bodies = bodiesOf(chart, actions).filter(isRaising);
   return {

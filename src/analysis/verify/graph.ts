@@ -1,11 +1,11 @@
-import type { Node } from "../../core/chart/state-nodes.ts";
+import type { ChartNode } from "../../core/chart/state-nodes.ts";
 import { cyclesOf, leadingTo, type Next, trapsOf } from "./components.ts";
 import type { Landing } from "./transition-targets.ts";
 import type { Move } from "./state-transitions.ts";
 import type { Survey } from "./reachable-states.ts";
 
 /** A landing is a vertex of its own, or a handler around n regions that enters n others would take n² edges. */
-type Vertex = Node | Landing;
+type Vertex = ChartNode | Landing;
 
 /** Some innermost states of a survey, joined by some of their moves. Each list that it gives has the nearest first. */
 export class Graph {
@@ -13,11 +13,11 @@ export class Graph {
   readonly #leaves: ReadonlySet<Vertex>;
   readonly #next: Next<Vertex>;
 
-  constructor(survey: Survey, leaves: Iterable<Node>, movesOf: (leaf: Node) => readonly Move[]) {
+  constructor(survey: Survey, leaves: Iterable<ChartNode>, movesOf: (leaf: ChartNode) => readonly Move[]) {
     this.#survey = survey;
     this.#leaves = new Set(leaves);
     const edges = new Map<Vertex, Vertex[]>();
-    for (const leaf of this.#leaves as Set<Node>) {
+    for (const leaf of this.#leaves as Set<ChartNode>) {
       const moves = movesOf(leaf);
       edges.set(
         leaf,
@@ -31,24 +31,24 @@ export class Graph {
   }
 
   /** The sets of states that lead to each other and nowhere else. */
-  traps(): Node[][] {
+  traps(): ChartNode[][] {
     return this.#sorted(trapsOf(this.#leaves, this.#next));
   }
 
-  cycles(): Node[][] {
+  cycles(): ChartNode[][] {
     return this.#sorted(cyclesOf(this.#leaves, this.#next));
   }
 
-  leadingTo(goals: readonly Node[]): Set<Node> {
+  leadingTo(goals: readonly ChartNode[]): Set<ChartNode> {
     return new Set(this.#only([...leadingTo<Vertex>(goals, this.#leaves, this.#next)]));
   }
 
-  #only(vertices: readonly Vertex[]): Node[] {
-    return vertices.filter((vertex): vertex is Node => this.#leaves.has(vertex));
+  #only(vertices: readonly Vertex[]): ChartNode[] {
+    return vertices.filter((vertex): vertex is ChartNode => this.#leaves.has(vertex));
   }
 
-  #sorted(components: Vertex[][]): Node[][] {
-    const distance = (leaf: Node): number => this.#survey.routes.get(leaf)?.length ?? 0;
+  #sorted(components: Vertex[][]): ChartNode[][] {
+    const distance = (leaf: ChartNode): number => this.#survey.routes.get(leaf)?.length ?? 0;
     return components
       .map((component) => this.#only(component).sort((a, b) => distance(a) - distance(b) || a.order - b.order))
       .filter((leaves) => leaves.length > 0);

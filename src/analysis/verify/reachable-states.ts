@@ -1,6 +1,14 @@
 import type { Chart } from "../../core/chart/chart.ts";
-import { canCoexist, isComplete, isWithin, lineageOf, type Node, pathOf, type Transition } from "../../core/chart/state-nodes.ts";
-import type { Hop } from "./finding.ts";
+import {
+  canCoexist,
+  isComplete,
+  isWithin,
+  listAncestorNodes,
+  type ChartNode,
+  pathOf,
+  type Transition,
+} from "../../core/chart/state-nodes.ts";
+import type { PathStep } from "./finding.ts";
 import { type Landing, leavesEntered } from "./transition-targets.ts";
 import { type Move, movesIn } from "./state-transitions.ts";
 
@@ -13,17 +21,17 @@ export interface Survey {
   chart: Chart;
   commands: readonly string[];
   /** The states that can be active. */
-  reached: ReadonlySet<Node>;
+  reached: ReadonlySet<ChartNode>;
   /** The innermost of them, each with a shortest way there. */
-  routes: ReadonlyMap<Node, readonly Hop[]>;
+  routes: ReadonlyMap<ChartNode, readonly PathStep[]>;
   /** The innermost states that can be active while the object is not being deleted. */
-  living: ReadonlySet<Node>;
+  living: ReadonlySet<ChartNode>;
   /** Every move that can be made, once. */
   moves: readonly Move[];
   /** A state's own moves, and those of other regions that end it. */
-  movesOf(leaf: Node): readonly Move[];
+  movesOf(leaf: ChartNode): readonly Move[];
   /** The innermost states that a landing may enter. */
-  targetsOf(landing: Landing): readonly Node[];
+  targetsOf(landing: Landing): readonly ChartNode[];
 }
 
 export function survey(chart: Chart, commands: readonly string[]): Survey {
@@ -31,7 +39,7 @@ export function survey(chart: Chart, commands: readonly string[]): Survey {
   const moves = [...own.values()].flat();
   const escapes = new Map<Transition, Move>();
   for (const move of moves) if (leavesRegion(move)) escapes.set(move.transition, move);
-  const all = new Map<Node, Move[]>();
+  const all = new Map<ChartNode, Move[]>();
   for (const [leaf, its] of own) {
     const others = [...escapes.values()].filter(
       ({ transition, landing }) => isWithin(leaf, (landing as Landing).domain) && isBeside(transition.source, leaf),
@@ -39,7 +47,7 @@ export function survey(chart: Chart, commands: readonly string[]): Survey {
     all.set(leaf, [...its, ...others]);
   }
 
-  const routes = new Map<Node, Hop[]>(leavesEntered(chart.machine.root).map((leaf) => [leaf, []]));
+  const routes = new Map<ChartNode, PathStep[]>(leavesEntered(chart.machine.root).map((leaf) => [leaf, []]));
   // A history state returns only to where the machine has been, so it is used only for what nothing else leads to.
   const extend = (deleting: boolean): void => {
     for (const recalling of [false, true]) {
@@ -53,26 +61,26 @@ export function survey(chart: Chart, commands: readonly string[]): Survey {
   extend(false);
   const living = new Set(routes.keys());
   extend(true);
-  const movesOf = (leaf: Node): Move[] => all.get(leaf) ?? [];
+  const movesOf = (leaf: ChartNode): Move[] => all.get(leaf) ?? [];
   return { chart, commands, reached, routes, living, moves, movesOf, targetsOf: (to) => targetsIn(to, reached) };
 }
 
 /** Whether the two are in different regions of one parallel state. */
-export function isBeside(a: Node, b: Node): boolean {
+export function isBeside(a: ChartNode, b: ChartNode): boolean {
   return !isWithin(a, b) && !isWithin(b, a) && canCoexist(a, b);
 }
 
 /** Completion and history depend on what has been reached, so this goes round until nothing is added. */
-function explore(chart: Chart, commands: readonly string[]): { reached: Set<Node>; own: Map<Node, Move[]> } {
+function explore(chart: Chart, commands: readonly string[]): { reached: Set<ChartNode>; own: Map<ChartNode, Move[]> } {
   const movesOf = movesIn(chart, commands);
-  const reached = new Set<Node>();
-  const found = new Map<Node, Move[]>();
+  const reached = new Set<ChartNode>();
+  const found = new Map<ChartNode, Move[]>();
   const isOpen = ({ trigger }: Move): boolean =>
     trigger.kind !== "completed" || isComplete(trigger.node, (node) => reached.has(node));
-  const enter = (leaf: Node): void => {
+  const enter = (leaf: ChartNode): void => {
     if (found.has(leaf)) return;
     found.set(leaf, movesOf(leaf));
-    for (const node of lineageOf(leaf)) reached.add(node);
+    for (const node of listAncestorNodes(leaf)) reached.add(node);
   };
 
   leavesEntered(chart.machine.root).forEach(enter);
@@ -90,22 +98,22 @@ function explore(chart: Chart, commands: readonly string[]): { reached: Set<Node
   return { reached, own: new Map([...found].map(([leaf, moves]) => [leaf, moves.filter(isOpen)])) };
 }
 
-function targetsIn({ leaves, recalls }: Landing, reached: ReadonlySet<Node>): Node[] {
+function targetsIn({ leaves, recalls }: Landing, reached: ReadonlySet<ChartNode>): ChartNode[] {
   return [...leaves, ...recalls.flatMap((recall) => (reached.has(recall.after) ? recall.leaves : []))];
 }
 
 function leavesRegion({ transition, landing }: Move): boolean {
-  const around = lineageOf(transition.source).slice(1);
+  const around = listAncestorNodes(transition.source).slice(1);
   return landing !== undefined && around.some((node) => node.type === "parallel" && isWithin(node, landing.domain));
 }
 
 /** Breadth first, from states that have a route to those that have none yet. */
 function addRoutes(
-  routes: Map<Node, Hop[]>,
-  own: ReadonlyMap<Node, Move[]>,
-  targetsOf: (move: Move) => readonly Node[],
+  routes: Map<ChartNode, PathStep[]>,
+  own: ReadonlyMap<ChartNode, Move[]>,
+  targetsOf: (move: Move) => readonly ChartNode[],
 ): void {
-  const byLength: Node[][] = [];
+  const byLength: ChartNode[][] = [];
   for (const [leaf, { length }] of routes) (byLength[length] ??= []).push(leaf);
   for (let length = 0; length < byLength.length; length++) {
     for (const move of (byLength[length] ?? []).flatMap((leaf) => own.get(leaf) ?? [])) {

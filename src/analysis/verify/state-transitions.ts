@@ -1,11 +1,18 @@
 import type { Chart } from "../../core/chart/chart.ts";
-import { canCoexist, isWithin, lineageOf, type Node, type Transition, takes } from "../../core/chart/state-nodes.ts";
+import {
+  canCoexist,
+  isWithin,
+  listAncestorNodes,
+  type ChartNode,
+  type Transition,
+  takes,
+} from "../../core/chart/state-nodes.ts";
 import { type Landing, landingOf } from "./transition-targets.ts";
 import { ALWAYS, isWildcard, type Trigger, triggersOf } from "./triggers.ts";
 
 /** A transition that can be chosen while one innermost state is active. */
 export interface Move {
-  from: Node;
+  from: ChartNode;
   trigger: Trigger;
   transition: Transition;
   /** Undefined if no state is left or entered. */
@@ -17,20 +24,20 @@ export interface Move {
 }
 
 /** Returns a function that lists the moves of an innermost state, by its own handlers and those around it. */
-export function movesIn(chart: Chart, commands: readonly string[]): (leaf: Node) => Move[] {
+export function movesIn(chart: Chart, commands: readonly string[]): (leaf: ChartNode) => Move[] {
   const triggerOf = triggersOf(chart, commands);
   const landings = new Map<Transition, Landing>();
-  const land = (transition: Transition, leaf: Node): Landing | undefined => {
+  const land = (transition: Transition, leaf: ChartNode): Landing | undefined => {
     if (!transition.target?.length) return undefined;
     const landing = landings.get(transition) ?? landingOf(transition);
     landings.set(transition, landing);
     return landing.domain === leaf ? undefined : landing;
   };
 
-  const movesOn = (from: Node, type: string): Move[] => {
+  const movesOn = (from: ChartNode, type: string): Move[] => {
     const trigger = triggerOf(type, from);
     if (!canOccur(chart, trigger, from)) return [];
-    const candidates = lineageOf(from).flatMap((node) => candidatesIn(node, type, trigger));
+    const candidates = listAncestorNodes(from).flatMap((node) => candidatesIn(node, type, trigger));
     const last = candidates.findIndex((candidate, index) => isFallback(candidate, candidates.slice(0, index)));
     const tried = last < 0 ? candidates : candidates.slice(0, last + 1);
     const certain = last >= 0 && tried.every(takes);
@@ -48,7 +55,7 @@ export function movesIn(chart: Chart, commands: readonly string[]): (leaf: Node)
     const always = movesOn(leaf, ALWAYS);
     // A state that an `always` passes straight through is offered nothing.
     if (leadsAway(always)) return always;
-    const types = new Set([...commands, ...lineageOf(leaf).flatMap((node) => [...node.transitions.keys()])]);
+    const types = new Set([...commands, ...listAncestorNodes(leaf).flatMap((node) => [...node.transitions.keys()])]);
     return [...always, ...[...types].flatMap((type) => movesOn(leaf, type))];
   };
 }
@@ -61,14 +68,14 @@ export function leadsAway(moves: readonly Move[]): boolean {
 }
 
 /** The states that are complete, as far as its own regions go, while this one is active. Innermost first. */
-export function completedBy(leaf: Node): Node[] {
+export function completedBy(leaf: ChartNode): ChartNode[] {
   if (leaf.type !== "final") return [];
-  const above = lineageOf(leaf).slice(1);
+  const above = listAncestorNodes(leaf).slice(1);
   const end = above.findIndex((node, index) => index > 0 && node.type !== "parallel");
   return end < 0 ? above : above.slice(0, end);
 }
 
-function canOccur(chart: Chart, trigger: Trigger, leaf: Node): boolean {
+function canOccur(chart: Chart, trigger: Trigger, leaf: ChartNode): boolean {
   switch (trigger.kind) {
     case "deletion":
       return !chart.cleanUp.has(leaf);
@@ -85,7 +92,7 @@ function canOccur(chart: Chart, trigger: Trigger, leaf: Node): boolean {
 }
 
 /** One state's transitions for an event, in the order in which XState tries them. */
-function candidatesIn(node: Node, type: string, { kind }: Trigger): readonly Transition[] {
+function candidatesIn(node: ChartNode, type: string, { kind }: Trigger): readonly Transition[] {
   if (type === ALWAYS) return node.always ?? [];
   const closedToWildcards = kind === "change" || kind === "deletion" || kind === "dependents" || kind === "error";
   const wildcards = [...node.transitions.keys()]

@@ -1,18 +1,26 @@
-import { childrenOf, descendantsOf, isLeaf, isWithin, lineageOf, type Node, type Transition } from "../../core/chart/state-nodes.ts";
+import {
+  listChildStates,
+  listDescendants,
+  isLeaf,
+  isWithin,
+  listAncestorNodes,
+  type ChartNode,
+  type Transition,
+} from "../../core/chart/state-nodes.ts";
 
 /** Where a transition puts the machine. */
 export interface Landing {
   /** All inside this state is left and entered anew. */
-  domain: Node;
+  domain: ChartNode;
   /** The innermost states that it enters. A history state counts as its default. */
-  leaves: Node[];
+  leaves: ChartNode[];
   /** What a history state may enter instead, provided that `after` has been active. */
-  recalls: { after: Node; leaves: Node[] }[];
+  recalls: { after: ChartNode; leaves: ChartNode[] }[];
 }
 
 export function landingOf({ source, target = [], reenter }: Transition): Landing {
   const inside = !reenter && target.every((node) => isWithin(node, source));
-  const around = lineageOf(source)
+  const around = listAncestorNodes(source)
     .slice(1)
     .find((ancestor) => target.every((node) => node !== ancestor && isWithin(node, ancestor)));
   const domain = inside ? source : (around ?? source.machine.root);
@@ -20,27 +28,27 @@ export function landingOf({ source, target = [], reenter }: Transition): Landing
 }
 
 /** The innermost states that are active after entering `node` on the way to the targets, or else by default. */
-export function leavesEntered(node: Node, targets: readonly Node[] = []): Node[] {
+export function leavesEntered(node: ChartNode, targets: readonly ChartNode[] = []): ChartNode[] {
   if (isLeaf(node)) return [node];
   const below = targets.flatMap(withoutHistory).filter((target) => target !== node && isWithin(target, node));
   const aims = below.length > 0 || node.type === "parallel" ? below : node.initial.target.flatMap(withoutHistory);
-  const children = childrenOf(node);
+  const children = listChildStates(node);
   const aimedAt = children.filter((child) => aims.some((aim) => isWithin(aim, child)));
   return (node.type === "parallel" ? children : aimedAt).flatMap((child) => leavesEntered(child, aims));
 }
 
-function withoutHistory(node: Node): Node[] {
+function withoutHistory(node: ChartNode): ChartNode[] {
   if (node.type !== "history") return [node];
-  const parent = node.parent as Node;
+  const parent = node.parent as ChartNode;
   const target: unknown = node.config.target;
   if (typeof target !== "string") return [parent];
   if (target.startsWith("#")) return [node.machine.getStateNodeById(target)];
   return [target.split(".").reduce((state, key) => state.states[key] ?? state, parent)];
 }
 
-function recallsOf(node: Node): Landing["recalls"] {
+function recallsOf(node: ChartNode): Landing["recalls"] {
   if (node.type !== "history") return [];
-  const parent = node.parent as Node;
-  const remembered = node.history === "deep" ? descendantsOf(parent).filter(isLeaf) : childrenOf(parent);
+  const parent = node.parent as ChartNode;
+  const remembered = node.history === "deep" ? listDescendants(parent).filter(isLeaf) : listChildStates(parent);
   return remembered.map((after) => ({ after, leaves: leavesEntered(after) }));
 }

@@ -1,5 +1,12 @@
-import { CHANGED, type Chart, DELETING, DEPENDENTS, type Task, type Timer } from "../../core/chart/chart.ts";
-import { canCoexist, type Node, pathOf } from "../../core/chart/state-nodes.ts";
+import {
+  RESOURCE_CHANGED,
+  type Chart,
+  RESOURCE_DELETING,
+  DEPENDENTS_CHANGED,
+  type Task,
+  type Timer,
+} from "../../core/chart/chart.ts";
+import { canCoexist, type ChartNode, pathOf } from "../../core/chart/state-nodes.ts";
 import { raisedIn } from "./actions.ts";
 
 /** What makes a transition fire. Its label is the one that a checkpoint's history uses, where that has one. */
@@ -11,20 +18,20 @@ export type Trigger = { label: string } & (
   | { kind: "sent" }
   | { kind: "done" | "error" | "snapshot"; task: Task }
   | { kind: "timer"; timer: Timer }
-  | { kind: "completed"; node: Node }
+  | { kind: "completed"; node: ChartNode }
 );
 
 /** The event type under which XState files `always` transitions. */
 export const ALWAYS = "";
 
 /** Returns a function that tells where events of a type come from while a state is active. */
-export function triggersOf(chart: Chart, commands: readonly string[]): (type: string, leaf: Node) => Trigger {
+export function triggersOf(chart: Chart, commands: readonly string[]): (type: string, leaf: ChartNode) => Trigger {
   const raised = raisedIn(chart);
   const known = new Map<string, Trigger>([
     [ALWAYS, { kind: "always", label: "always" }],
-    [CHANGED, { kind: "change", label: CHANGED }],
-    [DELETING, { kind: "deletion", label: DELETING }],
-    [DEPENDENTS, { kind: "dependents", label: DEPENDENTS }],
+    [RESOURCE_CHANGED, { kind: "change", label: RESOURCE_CHANGED }],
+    [RESOURCE_DELETING, { kind: "deletion", label: RESOURCE_DELETING }],
+    [DEPENDENTS_CHANGED, { kind: "dependents", label: DEPENDENTS_CHANGED }],
   ]);
   for (const label of commands) if (!raised.types.has(label)) known.set(label, { kind: "command", label });
   // Tasks of different states may have one id, and then they have the same events.

@@ -1,6 +1,6 @@
-import type { Compiled } from "../../core/controller.ts";
-import { isWithin, type Node, pathOf } from "../../core/chart/state-nodes.ts";
-import { type Fault, type Finding, type Hop, listOf } from "./finding.ts";
+import type { CompiledController } from "../../core/controller.ts";
+import { isWithin, type ChartNode, pathOf } from "../../core/chart/state-nodes.ts";
+import { type RuleViolation, type Finding, type PathStep, listOf } from "./finding.ts";
 import { deletionFaults } from "./rules/deletion.ts";
 import { unhandledCommands, unknownEvents } from "./rules/events.ts";
 import { restlessCycles } from "./rules/restless.ts";
@@ -10,7 +10,7 @@ import { unreachableStates } from "./rules/unreachable.ts";
 import { type Survey, survey } from "./reachable-states.ts";
 import { complaintAbout, type Waiver, waiverFor, waiversIn } from "./waivers.ts";
 
-const CHECKS: readonly ((survey: Survey) => Fault[])[] = [
+const CHECKS: readonly ((survey: Survey) => RuleViolation[])[] = [
   unreachableStates,
   restlessCycles,
   stuckStates,
@@ -22,13 +22,13 @@ const CHECKS: readonly ((survey: Survey) => Fault[])[] = [
 ];
 
 /** Faults that explain any other fault of their states. */
-const OVERRIDING: readonly Fault["rule"][] = ["never-rests", "dead-end", "stuck-after-task"];
-const OVERRIDDEN: readonly Fault["rule"][] = ["never-takes-change", "deletion-can-wait", "deletion-never-ends"];
+const OVERRIDING: readonly RuleViolation["rule"][] = ["never-rests", "dead-end", "stuck-after-task"];
+const OVERRIDDEN: readonly RuleViolation["rule"][] = ["never-takes-change", "deletion-can-wait", "deletion-never-ends"];
 
-type Judged = Fault & { waiver: Waiver | undefined };
+type Judged = RuleViolation & { waiver: Waiver | undefined };
 
 /** What is wrong with a controller's chart, waived or not. It runs none of the author's code. */
-export function findingsOf({ chart, commands }: Pick<Compiled, "chart" | "commands">): Finding[] {
+export function verifyChart({ chart, commands }: Pick<CompiledController, "chart" | "commands">): Finding[] {
   const surveyed = survey(chart, Object.keys(commands));
   const waivers = waiversIn(chart);
   const faults = CHECKS.flatMap((check) => check(surveyed)).map(
@@ -68,7 +68,11 @@ function byCause(faults: readonly Judged[]): Judged[][] {
 /** The nearest fault speaks for its group. */
 function findingFrom(surveyed: Survey, group: readonly Judged[]): Finding {
   const located = group
-    .map((fault) => ({ ...fault, state: fault.states[0] as Node, route: routeTo(surveyed, fault.states[0] as Node) }))
+    .map((fault) => ({
+      ...fault,
+      state: fault.states[0] as ChartNode,
+      route: routeTo(surveyed, fault.states[0] as ChartNode),
+    }))
     .sort((a, b) => (a.route?.length ?? 0) - (b.route?.length ?? 0) || a.state.order - b.state.order);
   const [{ rule, state, cause, problem, fix, route, waiver }, ...others] = located as [
     (typeof located)[number],
@@ -80,7 +84,7 @@ function findingFrom(surveyed: Survey, group: readonly Judged[]): Finding {
   return { ...alone, state: pathOf(cause ?? state), problem: `${problem} ${likewise}` };
 }
 
-function routeTo({ routes }: Survey, node: Node): readonly Hop[] | undefined {
+function routeTo({ routes }: Survey, node: ChartNode): readonly PathStep[] | undefined {
   return (
     routes.get(node) ??
     [...routes].flatMap(([leaf, route]) => (isWithin(leaf, node) ? [route] : [])).sort((a, b) => a.length - b.length)[0]

@@ -1,8 +1,8 @@
 import { isRecord } from "../../resource/object.ts";
 import type { RuleName } from "../../resource/resource.ts";
 import type { Chart } from "../../core/chart/chart.ts";
-import { lineageOf, type Node } from "../../core/chart/state-nodes.ts";
-import type { Fault } from "./finding.ts";
+import { listAncestorNodes, type ChartNode } from "../../core/chart/state-nodes.ts";
+import type { RuleViolation } from "./finding.ts";
 
 export const RULES: readonly string[] = Object.keys({
   unreachable: true,
@@ -19,7 +19,7 @@ export const RULES: readonly string[] = Object.keys({
 
 /** One member of a state's `meta.waive`, as written. */
 export interface Waiver {
-  node: Node;
+  node: ChartNode;
   rule: string;
   /** Empty if none is given, and the waiver then waives nothing. */
   reason: string;
@@ -37,10 +37,10 @@ export function waiversIn(chart: Chart): Waiver[] {
 }
 
 /** The innermost waiver that covers the fault. */
-export function waiverFor({ rule, states }: Fault, waivers: readonly Waiver[]): Waiver | undefined {
+export function waiverFor({ rule, states }: RuleViolation, waivers: readonly Waiver[]): Waiver | undefined {
   const valid = waivers.filter((waiver) => waiver.rule === rule && waiver.reason);
   return states
-    .flatMap(lineageOf)
+    .flatMap(listAncestorNodes)
     .flatMap((node) => valid.filter((waiver) => waiver.node === node))
     .sort((a, b) => b.node.path.length - a.node.path.length)[0];
 }

@@ -1,4 +1,4 @@
-import { pluralOf } from "../../resource/define-resource.ts";
+import { pluralize } from "../../resource/define-resource.ts";
 import { groupOf, type Kind } from "../../resource/object.ts";
 import type { Manifest } from "../../resource/crd/admission-policy.ts";
 import type { Right } from "../../resource/right.ts";
@@ -20,7 +20,7 @@ export interface Account {
 
 /** Only the server knows that of a kind which is defined elsewhere, so it is guessed unless it was given. */
 export function pluralFor({ kind, location }: Kind): string {
-  return location?.plural ?? pluralOf(kind.toLowerCase());
+  return location?.plural ?? pluralize(kind.toLowerCase());
 }
 
 /** A role and a binding for each place where the account needs something. With no `served`, it serves all namespaces. */

@@ -9,7 +9,7 @@ import {
 } from "xstate";
 import type { EventDraft } from "../../resource/kube.ts";
 import type { KubeObject } from "../../resource/object.ts";
-import { type CleanUp, type TaskArgs, type Work, workIn } from "../../resource/task.ts";
+import { type CleanUp, type TaskArgs, type Work, findOwnWork } from "../../resource/task.ts";
 
 type Factory = (body: never) => AnyActorLogic;
 
@@ -17,8 +17,8 @@ type Factory = (body: never) => AnyActorLogic;
  * How to run invoked actor logic, or undefined if it has state of its own that a restart would lose.
  * XState's plain actors are run from their body, not as live actors, since those never tell when an aborted promise settles.
  */
-export function workOf(logic: AnyActorLogic): Work | undefined {
-  const own = workIn(logic);
+export function toWork(logic: AnyActorLogic): Work | undefined {
+  const own = findOwnWork(logic);
   if (own) return own;
   const call = <T>({ kube }: TaskArgs<KubeObject>, args: object): T => {
     const emit = (event: AnyEventObject): void => kube.event(toEventDraft(event));

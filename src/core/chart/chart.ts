@@ -1,19 +1,27 @@
 import type { AnyActorLogic, AnyEventObject, AnyStateMachine, StateValue } from "xstate";
 import type { Work } from "../../resource/task.ts";
-import { activeIn, descendantsOf, handles, isIdempotent, nameOf, type Node, pathOf } from "./state-nodes.ts";
+import {
+  resolveActiveNodes,
+  listDescendants,
+  handles,
+  isIdempotent,
+  formatStateName,
+  type ChartNode,
+  pathOf,
+} from "./state-nodes.ts";
 import { reachableFrom } from "./reachability.ts";
-import { workOf } from "./actor-logic.ts";
+import { toWork } from "./actor-logic.ts";
 
-export const CHANGED = "resource.changed";
-export const DELETING = "resource.deleting";
-export const DEPENDENTS = "dependents.changed";
+export const RESOURCE_CHANGED = "resource.changed";
+export const RESOURCE_DELETING = "resource.deleting";
+export const DEPENDENTS_CHANGED = "dependents.changed";
 
 /** An `invoke` of the chart. */
 export interface Task {
   /** The state's path and the name: stable across versions of XState, unlike the ids that it generates. */
   id: string;
   name: string;
-  node: Node;
+  node: ChartNode;
   work: Work;
   idempotent: boolean;
   input: unknown;
@@ -26,7 +34,7 @@ export interface Task {
 export interface Timer {
   id: string;
   name: string;
-  node: Node;
+  node: ChartNode;
   event: string;
   delay: number | ((args: { context: object; event: AnyEventObject }) => number);
 }
@@ -36,22 +44,22 @@ export interface Chart {
   machine: AnyStateMachine;
   version: number;
   /** By path, in document order. */
-  nodes: ReadonlyMap<string, Node>;
+  nodes: ReadonlyMap<string, ChartNode>;
   tasks: ReadonlyMap<string, Task>;
   timers: ReadonlyMap<string, Timer>;
   /** The states that only `resource.deleting` leads to. */
-  cleanUp: ReadonlySet<Node>;
+  cleanUp: ReadonlySet<ChartNode>;
   /** The states that can be reached without it. */
-  ordinary: ReadonlySet<Node>;
+  ordinary: ReadonlySet<ChartNode>;
   handlesDeletion: boolean;
   /** The active nodes of nested state values. A step asks for them a dozen times, and there may be hundreds. */
-  walked: WeakMap<object, Node[]>;
+  walked: WeakMap<object, ChartNode[]>;
 }
 
 /** Throws on what cannot be indexed; `checkChart` looks for the rest. */
 export function readChart(machine: AnyStateMachine): Chart {
-  const nodes = descendantsOf(machine.root);
-  const ordinary = reachableFrom(machine.root, (transition) => transition.eventType !== DELETING);
+  const nodes = listDescendants(machine.root);
+  const ordinary = reachableFrom(machine.root, (transition) => transition.eventType !== RESOURCE_DELETING);
   const version = Number(machine.version ?? 1);
   if (!Number.isSafeInteger(version) || version < 1) {
     throw new Error(`its version must be a whole number from 1 up, such as "2", not "${machine.version}"`);
@@ -64,24 +72,24 @@ export function readChart(machine: AnyStateMachine): Chart {
     timers: new Map(nodes.flatMap(timersIn).map((timer) => [timer.id, timer])),
     cleanUp: new Set([...reachableFrom(machine.root, () => true)].filter((node) => !ordinary.has(node))),
     ordinary,
-    handlesDeletion: nodes.some((node) => handles(node, DELETING)),
+    handlesDeletion: nodes.some((node) => handles(node, RESOURCE_DELETING)),
     walked: new WeakMap(),
   };
 }
 
 /** Whether the task has `resume: "fail"`. */
-export function isFragile({ work }: Task): boolean {
+export function failsOnResume({ work }: Task): boolean {
   return work.type === "promise" && work.options.resume === "fail";
 }
 
-export function activeNodes(chart: Chart, state: StateValue): Node[] {
-  if (typeof state !== "object" || state === null) return activeIn(chart.machine.root, state);
-  const nodes = chart.walked.get(state) ?? activeIn(chart.machine.root, state);
+export function activeNodes(chart: Chart, state: StateValue): ChartNode[] {
+  if (typeof state !== "object" || state === null) return resolveActiveNodes(chart.machine.root, state);
+  const nodes = chart.walked.get(state) ?? resolveActiveNodes(chart.machine.root, state);
   chart.walked.set(state, nodes);
   return nodes;
 }
 
-function tasksIn(node: Node): Task[] {
+function tasksIn(node: ChartNode): Task[] {
   const written = [node.config.invoke ?? []].flat() as { id?: string; src: string | AnyActorLogic }[];
   const names: string[] = [];
   return node.invoke.map((invoke, index): Task => {
@@ -93,12 +101,13 @@ function tasksIn(node: Node): Task[] {
 
     const logic =
       typeof src === "string" ? (node.machine.implementations.actors[src] as AnyActorLogic | undefined) : src;
-    if (!logic) throw new Error(`${nameOf(node)} invokes "${name}", which is not among the actors given to setup()`);
-    const work = workOf(logic);
+    if (!logic)
+      throw new Error(`${formatStateName(node)} invokes "${name}", which is not among the actors given to setup()`);
+    const work = toWork(logic);
     if (!work) {
       const what = "root" in logic ? "a machine" : "an actor that is not a promise, a callback or an observable";
       throw new Error(
-        `${nameOf(node)} invokes ${what} ("${name}"), whose own state would not survive a restart. Use nested states or a task instead`,
+        `${formatStateName(node)} invokes ${what} ("${name}"), whose own state would not survive a restart. Use nested states or a task instead`,
       );
     }
     return {
@@ -118,12 +127,12 @@ function tasksIn(node: Node): Task[] {
   });
 }
 
-function timersIn(node: Node): Timer[] {
+function timersIn(node: ChartNode): Timer[] {
   return node.after.map(({ delay: written, eventType }): Timer => {
     const name = String(written);
     const delay = typeof written === "number" ? written : (node.machine.implementations.delays[name] as Timer["delay"]);
     if (delay === undefined) {
-      throw new Error(`${nameOf(node)} waits for "${name}", which is not among the delays given to setup()`);
+      throw new Error(`${formatStateName(node)} waits for "${name}", which is not among the delays given to setup()`);
     }
     return { id: `${pathOf(node)}/${name}`, name, node, event: eventType, delay };
   });

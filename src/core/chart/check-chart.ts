@@ -1,7 +1,15 @@
-import { type OptionNames, refuseStrays } from "../../resource/options.ts";
+import { type OptionNames, refuseUnknownOptions } from "../../resource/options.ts";
 import type { TaskOptions } from "../../resource/task.ts";
-import { CHANGED, type Chart, DELETING, DEPENDENTS, type Task } from "./chart.ts";
-import { handles, isComplete, isWithin, lineageOf, nameOf, type Node, transitionsOf } from "./state-nodes.ts";
+import { RESOURCE_CHANGED, type Chart, RESOURCE_DELETING, DEPENDENTS_CHANGED, type Task } from "./chart.ts";
+import {
+  handles,
+  isComplete,
+  isWithin,
+  listAncestorNodes,
+  formatStateName,
+  type ChartNode,
+  listTransitions,
+} from "./state-nodes.ts";
 
 const REFUSED_ACTIONS: Record<string, string> = {
   "xstate.spawnChild": "spawnChild",
@@ -12,7 +20,7 @@ const REFUSED_ACTIONS: Record<string, string> = {
 const TASK: OptionNames<TaskOptions> = { timeout: true, resume: true, spec: true, examples: true };
 
 /** Why an action of this type is refused, if it is. */
-export function refusalOf(type: string): string | undefined {
+export function findActionRefusal(type: string): string | undefined {
   return Object.hasOwn(REFUSED_ACTIONS, type) ? unsupported(REFUSED_ACTIONS[type] as string) : undefined;
 }
 
@@ -24,48 +32,52 @@ export function unsupported(feature: string): string {
 export function checkChart(chart: Chart): void {
   for (const node of chart.nodes.values()) checkNode(chart, node);
   for (const task of chart.tasks.values()) checkTask(task);
-  for (const event of [CHANGED, DELETING]) checkOneRegion(chart, event);
+  for (const event of [RESOURCE_CHANGED, RESOURCE_DELETING]) checkOneRegion(chart, event);
 
   const { root } = chart.machine;
   if (isComplete(root, (node) => chart.ordinary.has(node))) {
     const final = [...chart.ordinary].find((node) => node.type === "final" && node.parent === root);
     throw new Error(
-      `it can finish${final ? ` in ${nameOf(final)}` : ""} without "${DELETING}". A finished machine drops its finalizer and never runs again, so rest in an ordinary state instead`,
+      `it can finish${final ? ` in ${formatStateName(final)}` : ""} without "${RESOURCE_DELETING}". A finished machine drops its finalizer and never runs again, so rest in an ordinary state instead`,
     );
   }
 }
 
-function checkNode({ machine }: Chart, node: Node): void {
+function checkNode({ machine }: Chart, node: ChartNode): void {
   if (node.invoke.some((invoke) => invoke.systemId !== undefined)) {
-    throw new Error(`${nameOf(node)} gives an actor a systemId, which nothing can be sent to here. Remove it`);
+    throw new Error(`${formatStateName(node)} gives an actor a systemId, which nothing can be sent to here. Remove it`);
   }
   checkSpelling(node);
-  const transitions = transitionsOf(node);
+  const transitions = listTransitions(node);
   const initial = node.type === "compound" ? node.initial.actions : [];
   for (const action of [...node.entry, ...node.exit, ...initial, ...transitions.flatMap(({ actions }) => actions)]) {
     const body: unknown = typeof action === "function" ? action : machine.implementations.actions[typeOf(action)];
-    const refusal = refusalOf(typeOf(body ?? ""));
-    if (refusal) throw new Error(`${nameOf(node)} ${refusal}`);
-    if (!body) throw new Error(`${nameOf(node)} has the action "${typeOf(action)}", which was not given to setup()`);
+    const refusal = findActionRefusal(typeOf(body ?? ""));
+    if (refusal) throw new Error(`${formatStateName(node)} ${refusal}`);
+    if (!body)
+      throw new Error(`${formatStateName(node)} has the action "${typeOf(action)}", which was not given to setup()`);
   }
   for (const { guard } of transitions) {
     if (guard && typeof guard !== "function" && !machine.implementations.guards[typeOf(guard)]) {
-      throw new Error(`${nameOf(node)} has the guard "${typeOf(guard)}", which was not given to setup()`);
+      throw new Error(`${formatStateName(node)} has the guard "${typeOf(guard)}", which was not given to setup()`);
     }
   }
 }
 
 /** A near miss of a name that the runtime knows would be silently ignored. */
-function checkSpelling(node: Node): void {
-  const held = [CHANGED, DELETING, DEPENDENTS];
+function checkSpelling(node: ChartNode): void {
+  const held = [RESOURCE_CHANGED, RESOURCE_DELETING, DEPENDENTS_CHANGED];
   const event = [...node.transitions.keys()].find(
     (type) => /^(resource|dependent)s?\.[^*]/i.test(type) && !held.includes(type),
   );
   if (event) {
-    throw new Error(`${nameOf(node)} handles "${event}", which is never sent. The held events are ${held.join(", ")}`);
+    throw new Error(
+      `${formatStateName(node)} handles "${event}", which is never sent. The held events are ${held.join(", ")}`,
+    );
   }
   const tag = node.tags.find((name) => /^(ready|stalled|idempotent)$/i.test(name) && name !== name.toLowerCase());
-  if (tag) throw new Error(`${nameOf(node)} has the tag "${tag}", which means nothing. Write "${tag.toLowerCase()}"`);
+  if (tag)
+    throw new Error(`${formatStateName(node)} has the tag "${tag}", which means nothing. Write "${tag.toLowerCase()}"`);
 }
 
 function typeOf(reference: unknown): string {
@@ -74,13 +86,13 @@ function typeOf(reference: unknown): string {
 
 function checkTask({ node, name, work, idempotent, events }: Task): void {
   const refuse = (why: string): never => {
-    throw new Error(`the task "${name}" of ${nameOf(node)} ${why}`);
+    throw new Error(`the task "${name}" of ${formatStateName(node)} ${why}`);
   };
   const snapshots = work.type === "observable" && work.emits === "snapshots";
   if (handles(node, events.snapshot) && !snapshots) refuse("has onSnapshot, which only an observable of values feeds");
   if (work.type !== "promise") return;
 
-  refuseStrays(work.options, TASK, `the task "${name}"`);
+  refuseUnknownOptions(work.options, TASK, `the task "${name}"`);
   const { timeout = Infinity, resume, spec } = work.options;
   if (!(timeout > 0)) refuse(`has the timeout ${timeout}. Give a number of milliseconds, or Infinity`);
   if (resume === "fail" && idempotent) refuse('has resume: "fail", so its state cannot be tagged idempotent');
@@ -94,10 +106,10 @@ function checkOneRegion(chart: Chart, event: string): void {
   const handlers = [...chart.nodes.values()].filter((node) => handles(node, event));
   for (const first of handlers) {
     for (const second of handlers) {
-      const common = lineageOf(first).find((ancestor) => isWithin(second, ancestor));
+      const common = listAncestorNodes(first).find((ancestor) => isWithin(second, ancestor));
       if (common?.type === "parallel" && common !== first && common !== second) {
         throw new Error(
-          `${nameOf(first)} and ${nameOf(second)} both handle "${event}" in parallel regions. Let one take it, and raise an event of your own for the other`,
+          `${formatStateName(first)} and ${formatStateName(second)} both handle "${event}" in parallel regions. Let one take it, and raise an event of your own for the other`,
         );
       }
     }

@@ -1,21 +1,21 @@
 import type { StateValue } from "xstate";
 import { isRecord } from "../../resource/object.ts";
-import { childrenOf, type Node } from "./state-nodes.ts";
+import { listChildStates, type ChartNode } from "./state-nodes.ts";
 
 /**
  * A stored state value, with the regions that each `meta.elastic` state has today. A region that is new, or whose state
  * is gone, begins in its initial state without running its entry actions. Such regions must be flat.
  */
-export function refitted(node: Node, value: StateValue): StateValue {
+export function fitElasticRegions(node: ChartNode, value: StateValue): StateValue {
   if (!isRecord(value)) return value;
   if (node.type === "parallel" && node.meta?.elastic) {
-    const stateIn = ({ key, states, initial }: Node): unknown =>
+    const stateIn = ({ key, states, initial }: ChartNode): unknown =>
       Object.keys(states).find((state) => state === value[key]) ?? initial.target[0]?.key;
-    return Object.fromEntries(childrenOf(node).map((region) => [region.key, stateIn(region)])) as StateValue;
+    return Object.fromEntries(listChildStates(node).map((region) => [region.key, stateIn(region)])) as StateValue;
   }
   const inner = Object.entries(value).map(([key, below]) => {
-    const child = childrenOf(node).find((candidate) => candidate.key === key);
-    return [key, child && below ? refitted(child, below) : below];
+    const child = listChildStates(node).find((candidate) => candidate.key === key);
+    return [key, child && below ? fitElasticRegions(child, below) : below];
   });
   return Object.fromEntries(inner);
 }

@@ -8,52 +8,57 @@ import {
   initialTransition,
   transition,
 } from "xstate";
-import { activeNodes, CHANGED, type Chart, DELETING, DEPENDENTS } from "./chart.ts";
-import { refusalOf, unsupported } from "./check-chart.ts";
+import { activeNodes, RESOURCE_CHANGED, type Chart, RESOURCE_DELETING, DEPENDENTS_CHANGED } from "./chart.ts";
+import { findActionRefusal, unsupported } from "./check-chart.ts";
 import type { Checkpoint } from "../checkpoint/checkpoint.ts";
-import { type Node, pathOf, takes, valueOf } from "./state-nodes.ts";
+import { type ChartNode, pathOf, takes, toStateValue } from "./state-nodes.ts";
 
 /** Where a machine is. The context includes what the runtime supplies. */
-export type Position = Pick<Checkpoint, "state" | "historyStates"> & { context: Record<string, unknown> };
+export type MachinePosition = Pick<Checkpoint, "state" | "historyStates"> & { context: Record<string, unknown> };
 
 /** What the context and event were at some point of a macrostep. */
-export interface Moment {
+export interface ContextAndEvent {
   context: object;
   event: AnyEventObject;
 }
 
 /** One thing that happened during a macrostep. */
-export type Happening =
-  | { type: "entered"; node: Node; moment: Moment }
+export type MacrostepEntry =
+  | { type: "entered"; node: ChartNode; moment: ContextAndEvent }
   | { type: "raise"; id: string | undefined; event: AnyEventObject; delay: number }
   | { type: "cancel"; id: string }
   | { type: "emit"; event: AnyEventObject }
   | { type: "log"; label: string | undefined; value: unknown }
   | { type: "action"; name: string; run: () => unknown };
 
-export interface Move {
-  position: Position;
-  happenings: Happening[];
+export interface Macrostep {
+  position: MachinePosition;
+  happenings: MacrostepEntry[];
 }
 
 /** Set on `dependents.changed` to close it to some states. */
 export const OPEN_TO: unique symbol = Symbol("open to");
-export type OfferedEvent = AnyEventObject & { [OPEN_TO]?: (node: Node) => boolean };
+export type OfferedEvent = AnyEventObject & { [OPEN_TO]?: (node: ChartNode) => boolean };
 
 /** The only place that speaks to XState's transition functions. They all throw what the author's code throws. */
 export interface Interpreter {
-  start(input: object): Move;
+  start(input: object): Macrostep;
   /** The states whose transitions would take the event. */
-  takers(position: Position, event: OfferedEvent): Node[];
-  send(position: Position, event: OfferedEvent): Move;
+  takers(position: MachinePosition, event: OfferedEvent): ChartNode[];
+  send(position: MachinePosition, event: OfferedEvent): Macrostep;
 }
 
 const ENTERED = "kubactor.entered";
 const MAX_MICROSTEPS = 1000;
 
-type Config = Record<string, unknown>;
-type Gate = (args: { event: OfferedEvent }) => boolean;
-type Effect = { type: string; params: never; info: Moment; exec?: (info: Moment, params: unknown) => unknown };
+type ChartConfig = Record<string, unknown>;
+type TransitionGuard = (args: { event: OfferedEvent }) => boolean;
+type CollectedEffect = {
+  type: string;
+  params: never;
+  info: ContextAndEvent;
+  exec?: (info: ContextAndEvent, params: unknown) => unknown;
+};
 
 export function createInterpreter(chart: Chart): Interpreter {
   const machine = deriveMachine(chart);
@@ -63,25 +68,28 @@ export function createInterpreter(chart: Chart): Interpreter {
     getInitialSnapshot: (scope, input) => (input ? machine.getInitialSnapshot(scope, input) : { status: "active" }),
   } as AnyActorLogic;
   const byId = new Map([...chart.nodes.values()].map((node) => [node.id, node]));
-  const original = (node: Node): Node => byId.get(node.id) as Node;
-  const derived = (path: string): Node =>
-    (chart.nodes.get(path) as Node).path.reduce((node: Node, key) => node.states[key] as Node, machine.root);
+  const original = (node: ChartNode): ChartNode => byId.get(node.id) as ChartNode;
+  const derived = (path: string): ChartNode =>
+    (chart.nodes.get(path) as ChartNode).path.reduce(
+      (node: ChartNode, key) => node.states[key] as ChartNode,
+      machine.root,
+    );
 
-  const snapshotOf = ({ state, context, historyStates }: Position): AnyMachineSnapshot =>
+  const snapshotOf = ({ state, context, historyStates }: MachinePosition): AnyMachineSnapshot =>
     machine.resolveState({
-      value: valueOf(chart.machine.root, activeNodes(chart, state)),
+      value: toStateValue(chart.machine.root, activeNodes(chart, state)),
       context,
       historyValue: Object.fromEntries(
         Object.entries(historyStates).map(([path, remembered]) => [derived(path).id, remembered.map(derived)]),
       ),
     });
 
-  const moveOf = ([snapshot, effects]: [AnyMachineSnapshot, unknown[]]): Move => {
+  const moveOf = ([snapshot, effects]: [AnyMachineSnapshot, unknown[]]): Macrostep => {
     if (snapshot.status === "error") throw snapshot.error;
-    const happenings = (effects as Effect[]).flatMap(happeningsOf);
+    const happenings = (effects as CollectedEffect[]).flatMap(happeningsOf);
     if (Object.keys(snapshot.children).length > 0) throw new Error(`it ${unsupported("spawn")}`);
-    const historyStates = Object.entries(snapshot.historyValue as Record<string, Node[]>).map(([id, nodes]) => [
-      pathOf(byId.get(id) as Node),
+    const historyStates = Object.entries(snapshot.historyValue as Record<string, ChartNode[]>).map(([id, nodes]) => [
+      pathOf(byId.get(id) as ChartNode),
       nodes.map(pathOf).sort(),
     ]);
     return {
@@ -101,11 +109,11 @@ export function createInterpreter(chart: Chart): Interpreter {
   };
 }
 
-function happeningsOf({ type, params, info, exec }: Effect): Happening[] {
-  const refusal = refusalOf(type);
+function happeningsOf({ type, params, info, exec }: CollectedEffect): MacrostepEntry[] {
+  const refusal = findActionRefusal(type);
   if (refusal) throw new Error(`it ${refusal}`);
   const given: {
-    node: Node;
+    node: ChartNode;
     id?: string;
     sendId: string;
     event: AnyEventObject;
@@ -135,9 +143,9 @@ function happeningsOf({ type, params, info, exec }: Effect): Happening[] {
  * timers from the checkpoint. In their place, every state reports being entered.
  */
 function deriveMachine({ machine, tasks, timers }: Chart): AnyStateMachine {
-  const derive = (node: Node): Config => {
+  const derive = (node: ChartNode): ChartConfig => {
     const { invoke: _invoke, after = {}, on = {}, entry = [], ...rest } = node.config;
-    const handlers: Config = {};
+    const handlers: ChartConfig = {};
     for (const [descriptor, written] of Object.entries(on)) {
       const gate = gateFor(descriptor, node);
       handlers[descriptor] = gate ? listOf(written).map((config) => behind(gate, config)) : written;
@@ -157,7 +165,7 @@ function deriveMachine({ machine, tasks, timers }: Chart): AnyStateMachine {
     };
   };
   const { context, options } = machine.config;
-  const config: Config = {
+  const config: ChartConfig = {
     ...derive(machine.root),
     context: (args: { input: object }): object => ({
       ...(typeof context === "function" ? context(args) : context),
@@ -168,17 +176,20 @@ function deriveMachine({ machine, tasks, timers }: Chart): AnyStateMachine {
   return createMachine(config, machine.implementations);
 }
 
-function gateFor(descriptor: string, node: Node): Gate | undefined {
-  if (descriptor === DEPENDENTS) return ({ event }) => event[OPEN_TO]?.(node) ?? true;
+function gateFor(descriptor: string, node: ChartNode): TransitionGuard | undefined {
+  if (descriptor === DEPENDENTS_CHANGED) return ({ event }) => event[OPEN_TO]?.(node) ?? true;
   if (!descriptor.endsWith("*")) return undefined;
   return ({ event: { type } }) =>
-    type !== CHANGED && type !== DELETING && type !== DEPENDENTS && !type.startsWith("xstate.error.actor.");
+    type !== RESOURCE_CHANGED &&
+    type !== RESOURCE_DELETING &&
+    type !== DEPENDENTS_CHANGED &&
+    !type.startsWith("xstate.error.actor.");
 }
 
-function listOf(written: unknown): Config[] {
-  return [written].flat().map((one) => (typeof one === "object" ? (one as Config) : { target: one }));
+function listOf(written: unknown): ChartConfig[] {
+  return [written].flat().map((one) => (typeof one === "object" ? (one as ChartConfig) : { target: one }));
 }
 
-function behind(gate: Gate, config: Config): Config {
-  return { ...config, guard: config.guard ? and([gate, config.guard as Gate]) : gate };
+function behind(gate: TransitionGuard, config: ChartConfig): ChartConfig {
+  return { ...config, guard: config.guard ? and([gate, config.guard as TransitionGuard]) : gate };
 }

@@ -1,27 +1,35 @@
-import { childrenOf, isComplete, isWithin, lineageOf, type Node, type Transition, transitionsOf } from "./state-nodes.ts";
+import {
+  listChildStates,
+  isComplete,
+  isWithin,
+  listAncestorNodes,
+  type ChartNode,
+  type Transition,
+  listTransitions,
+} from "./state-nodes.ts";
 
 /** The nodes that can become active if only `allowed` transitions are taken. Every guard is taken to be passable. */
-export function reachableFrom(root: Node, allowed: (transition: Transition) => boolean): Set<Node> {
-  const reached = new Set<Node>();
-  const entered = new Set<Node>();
+export function reachableFrom(root: ChartNode, allowed: (transition: Transition) => boolean): Set<ChartNode> {
+  const reached = new Set<ChartNode>();
+  const entered = new Set<ChartNode>();
 
-  const enterByDefault = (node: Node): void => {
+  const enterByDefault = (node: ChartNode): void => {
     if (entered.has(node)) return;
     entered.add(node);
     reached.add(node);
-    if (node.type === "parallel") childrenOf(node).forEach(enterByDefault);
+    if (node.type === "parallel") listChildStates(node).forEach(enterByDefault);
     else if (node.type === "compound") enter(node.initial.target, node);
-    else if (node.type === "history") enter(historyDefaultOf(node), node.parent as Node);
+    else if (node.type === "history") enter(historyDefaultOf(node), node.parent as ChartNode);
   };
 
   /** All inside `domain` is left and entered anew. The regions around it stay where they are. */
-  const enter = (targets: readonly Node[], domain: Node): void => {
-    const spine = new Set(targets.flatMap(lineageOf));
+  const enter = (targets: readonly ChartNode[], domain: ChartNode): void => {
+    const spine = new Set(targets.flatMap(listAncestorNodes));
     targets.forEach(enterByDefault);
     for (const node of spine) {
       reached.add(node);
       if (node.type !== "parallel" || !isWithin(node, domain)) continue;
-      for (const region of childrenOf(node)) if (!spine.has(region)) enterByDefault(region);
+      for (const region of listChildStates(node)) if (!spine.has(region)) enterByDefault(region);
     }
   };
 
@@ -31,12 +39,13 @@ export function reachableFrom(root: Node, allowed: (transition: Transition) => b
     before = reached.size + entered.size;
     for (const node of reached) {
       const complete = isComplete(node, (other) => reached.has(other));
-      for (const transition of transitionsOf(node)) {
+      for (const transition of listTransitions(node)) {
         const waitsForCompletion = transition.eventType === `xstate.done.state.${node.id}` && !complete;
         if (allowed(transition) && !waitsForCompletion) enter(transition.target ?? [], domainOf(transition));
       }
       // Shallow history returns to any child that has been active, by way of that child's initial state.
-      const recalled = node.type === "history" && node.history !== "deep" ? childrenOf(node.parent as Node) : [];
+      const recalled =
+        node.type === "history" && node.history !== "deep" ? listChildStates(node.parent as ChartNode) : [];
       recalled.filter((child) => reached.has(child)).forEach(enterByDefault);
     }
   }
@@ -44,15 +53,15 @@ export function reachableFrom(root: Node, allowed: (transition: Transition) => b
 }
 
 /** The innermost state that a transition does not leave. */
-function domainOf({ source, target = [], reenter }: Transition): Node {
+function domainOf({ source, target = [], reenter }: Transition): ChartNode {
   if (!reenter && target.every((node) => isWithin(node, source))) return source;
-  const holdsAll = (ancestor: Node): boolean =>
+  const holdsAll = (ancestor: ChartNode): boolean =>
     [source, ...target].every((node) => node !== ancestor && isWithin(node, ancestor));
-  return lineageOf(source).find(holdsAll) ?? source.machine.root;
+  return listAncestorNodes(source).find(holdsAll) ?? source.machine.root;
 }
 
-function historyDefaultOf(history: Node): readonly Node[] {
-  const parent = history.parent as Node;
+function historyDefaultOf(history: ChartNode): readonly ChartNode[] {
+  const parent = history.parent as ChartNode;
   const target: unknown = history.config.target;
   if (typeof target !== "string") return [parent];
   if (target.startsWith("#")) return [history.machine.getStateNodeById(target)];

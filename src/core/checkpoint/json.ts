@@ -32,11 +32,11 @@ export function toJson(value: unknown, place: string, depth: number = 0): Json {
 }
 
 /** A deep copy, in a fraction of the time that `structuredClone` takes. */
-export function copyOf<T extends Json>(value: T): T {
+export function cloneJson<T extends Json>(value: T): T {
   if (typeof value !== "object" || value === null) return value;
-  if (Array.isArray(value)) return value.map(copyOf) as T;
+  if (Array.isArray(value)) return value.map(cloneJson) as T;
   // Spreading keeps a key such as `__proto__` an ordinary member.
   const copy: JsonObject = { ...(value as JsonObject) };
-  for (const key of Object.keys(copy)) copy[key] = copyOf(copy[key] as Json);
+  for (const key of Object.keys(copy)) copy[key] = cloneJson(copy[key] as Json);
   return copy as T;
 }

@@ -4,10 +4,10 @@ import { isCleaningUp, withoutStaleTimers, withTasks } from "../step/advance.ts"
 import { activeNodes, type Chart } from "../chart/chart.ts";
 import { type Checkpoint, FORMAT, parseCheckpoint } from "./checkpoint.ts";
 import type { Effect } from "../step/checkpoint-draft.ts";
-import { refitted } from "../chart/elastic-regions.ts";
+import { fitElasticRegions } from "../chart/elastic-regions.ts";
 import { type JsonObject, toJson } from "./json.ts";
-import { canCoexist, isWithin, type Node, valueOf } from "../chart/state-nodes.ts";
-import type { Hold } from "../step/held-dependents-event.ts";
+import { canCoexist, isWithin, type ChartNode, toStateValue } from "../chart/state-nodes.ts";
+import type { HeldDependentsEvent } from "../step/held-dependents-event.ts";
 import { Stall } from "../step/stall.ts";
 
 /** What an actor carries from one step to the next. A restart keeps only the checkpoint. */
@@ -15,10 +15,10 @@ export interface Progress {
   /** Where the machine is; absent until it has started. */
   checkpoint?: Checkpoint;
   /** The last checkpoint that was stored, or that said nothing new. Only during a lap does it differ from `checkpoint`. */
-  settled?: Checkpoint;
+  stored?: Checkpoint;
   /** The lap under way, with the effects that wait for its end and the ids of the timers that it has fired. */
   lap?: { effects: readonly Effect[]; fired: readonly string[] };
-  dependents?: Hold;
+  dependents?: HeldDependentsEvent;
   /** The state that took `resource.deleting` without leading to clean-up, so that it is not offered there again. */
   deletionTakenIn?: string;
   /** The fingerprint when no command was last waiting. */
@@ -41,7 +41,7 @@ export type Migrate = (checkpoint: Migratable & { version: number }) => {
 };
 
 /** Takes up a stored checkpoint. Throws a `Stall` if it cannot be read. */
-export function open(
+export function restoreCheckpoint(
   { chart, migrate }: { chart: Chart; migrate?: Migrate | undefined },
   stored: unknown,
   object: { uid: string; deleting: boolean },
@@ -59,7 +59,10 @@ export function open(
     else {
       remedy = `${migrate ? "Make migrate lift" : "Add a migrate that lifts"} this from version ${version} to ${chart.version}`;
     }
-    const state = valueOf(chart.machine.root, activeNodes(chart, refitted(chart.machine.root, lifted.state)));
+    const state = toStateValue(
+      chart.machine.root,
+      activeNodes(chart, fitElasticRegions(chart.machine.root, lifted.state)),
+    );
     const restored = uid !== object.uid;
     // A backup taken during clean-up must not go on to destroy what the restored object stands for.
     if (restored && !object.deleting && isCleaningUp(chart, { ...lifted, state })) return {};
@@ -68,7 +71,7 @@ export function open(
     const context = toJson(lifted.context, "context") as JsonObject;
     const settled = { ...lifted, state, context, observed, historyStates: knownHistory(chart, lifted) };
     const checkpoint = withoutStaleTimers(chart, withTasks(chart, settled, { newId }));
-    return { settled, checkpoint, beforeCommand: observed };
+    return { stored: settled, checkpoint, beforeCommand: observed };
   } catch (error) {
     throw new Stall(
       "UnreadableCheckpoint",
@@ -101,7 +104,7 @@ function knownHistory(chart: Chart, { historyStates }: Checkpoint): Checkpoint["
     const history = chart.nodes.get(path);
     const parent = history?.type === "history" ? history.parent : undefined;
     const nodes = remembered.map((other) => chart.nodes.get(other));
-    const isInside = (node: Node | undefined): node is Node =>
+    const isInside = (node: ChartNode | undefined): node is ChartNode =>
       parent !== undefined && node?.parent !== undefined && node.type !== "history" && isWithin(node.parent, parent);
     return nodes.length > 0 && nodes.every(isInside) && nodes.every((a) => nodes.every((b) => canCoexist(a, b)));
   });

@@ -3,8 +3,8 @@ import { type Crd, toCrd } from "../../resource/crd/crd.ts";
 import type { Kind } from "../../resource/object.ts";
 import { selectorText } from "../../resource/selector.ts";
 import type { Chart } from "../chart/chart.ts";
-import type { Compiled } from "../controller.ts";
-import { type Node, pathOf, type Transition, takes, transitionsOf } from "../chart/state-nodes.ts";
+import type { CompiledController } from "../controller.ts";
+import { type ChartNode, pathOf, type Transition, takes, listTransitions } from "../chart/state-nodes.ts";
 import {
   CHART_ANNOTATION,
   OUTLINE_FORMAT,
@@ -13,20 +13,28 @@ import {
   type OutlineState,
   type OutlineTransition,
 } from "./format.ts";
-import { repetitionOf } from "./periods.ts";
+import { classifyRepetition } from "./periods.ts";
 
 /** All of an object's annotations may take 256 KiB, and `kubectl apply` repeats this one, escaped, in its own. */
 const SIZE_LIMIT = 96 * 1024;
 
 /** The controller's CRD, with the outline of its chart. */
-export function crdOf(controller: Compiled): Crd {
-  const text = JSON.stringify(outlineOf(controller));
+export function buildCrdWithOutline(controller: CompiledController): Crd {
+  const text = JSON.stringify(buildOutline(controller));
   const size = Buffer.byteLength(text);
   const annotation = size <= SIZE_LIMIT ? text : JSON.stringify({ format: OUTLINE_FORMAT, omitted: size });
   return toCrd(controller.resource, { [CHART_ANNOTATION]: annotation });
 }
 
-export function outlineOf({ name, resource, chart, commands, finalizer, durable, options }: Compiled): Outline {
+export function buildOutline({
+  name,
+  resource,
+  chart,
+  commands,
+  finalizer,
+  durable,
+  options,
+}: CompiledController): Outline {
   const kindsOf = (entries: readonly (Kind | { resource: Kind })[] = []): Outline["owns"] => {
     const kinds = entries.map((entry) => ("resource" in entry ? entry.resource : entry));
     return [...new Map(kinds.map(({ apiVersion, kind }) => [`${apiVersion} ${kind}`, { apiVersion, kind }])).values()];
@@ -67,7 +75,7 @@ function commandOf(name: string, data: z.ZodType): OutlineCommand {
   return { name, description, data: takesData ? { required, schema } : undefined };
 }
 
-function stateOf(chart: Chart, node: Node): OutlineState {
+function stateOf(chart: Chart, node: ChartNode): OutlineState {
   const some = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
   const tasks = [...chart.tasks.values()].filter((task) => task.node === node);
   const timers = [...chart.timers.values()].filter((timer) => timer.node === node);
@@ -85,7 +93,7 @@ function stateOf(chart: Chart, node: Node): OutlineState {
   return {
     path: pathOf(node),
     type: type === "atomic" || type === "compound" ? undefined : type,
-    initial: node.type === "compound" ? pathOf(node.initial.target[0] as Node) : undefined,
+    initial: node.type === "compound" ? pathOf(node.initial.target[0] as ChartNode) : undefined,
     description: node.description,
     tags: some(node.tags),
     phase: node.meta?.phase,
@@ -94,12 +102,12 @@ function stateOf(chart: Chart, node: Node): OutlineState {
     timers: some(
       timers.map((timer) => ({
         name: timer.name,
-        repeats: repetitionOf(chart, timer),
+        repeats: classifyRepetition(chart, timer),
         computed: typeof timer.delay === "function" || undefined,
       })),
     ),
     transitions: some(
-      transitionsOf(node).map((transition) => ({
+      listTransitions(node).map((transition) => ({
         ...causeOf(transition),
         guard: guardOf(transition.guard),
         targets: transition.target?.map(pathOf),

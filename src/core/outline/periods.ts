@@ -1,16 +1,24 @@
 import type { Chart, Timer } from "../chart/chart.ts";
-import { childrenOf, isIdempotent, isLeaf, isWithin, type Node, type Transition, transitionsOf } from "../chart/state-nodes.ts";
+import {
+  listChildStates,
+  isIdempotent,
+  isLeaf,
+  isWithin,
+  type ChartNode,
+  type Transition,
+  listTransitions,
+} from "../chart/state-nodes.ts";
 
 /** Whether a timer's transition can come back to its state with no help from outside, and if so whether in a lap. */
-export function repetitionOf(chart: Chart, timer: Timer): "stored" | "quietly" | undefined {
+export function classifyRepetition(chart: Chart, timer: Timer): "stored" | "quietly" | undefined {
   const fired = timer.node.transitions.get(timer.event) ?? [];
   const outcomes = new Set([...chart.tasks.values()].flatMap(({ events }) => [events.done, events.error]));
-  const automatic = (node: Node): Transition[] =>
-    transitionsOf(node).filter(
+  const automatic = (node: ChartNode): Transition[] =>
+    listTransitions(node).filter(
       ({ eventType }) => eventType === "" || outcomes.has(eventType) || eventType.startsWith("xstate.done.state."),
     );
 
-  const returns = (passable: (node: Node) => boolean): boolean => {
+  const returns = (passable: (node: ChartNode) => boolean): boolean => {
     const open = new Set(fired.flatMap(enteredBy));
     for (const node of open) {
       if (isWithin(node, timer.node)) return true;
@@ -19,18 +27,18 @@ export function repetitionOf(chart: Chart, timer: Timer): "stored" | "quietly" |
     return false;
   };
   if (!returns(() => true)) return undefined;
-  const passes = (node: Node): boolean => node.invoke.length === 0;
+  const passes = (node: ChartNode): boolean => node.invoke.length === 0;
   const staysInLap = returns((node) => passes(node) || isIdempotent(node));
   const beginsLap = isIdempotent(timer.node) || !returns((node) => passes(node) && !isIdempotent(node));
   return staysInLap && beginsLap ? "quietly" : "stored";
 }
 
 /** A transition within its own source enters that anew only with `reenter`. */
-function enteredBy({ source, target = [], reenter }: Transition): Node[] {
+function enteredBy({ source, target = [], reenter }: Transition): ChartNode[] {
   return target.filter((node) => reenter || !isWithin(node, source)).flatMap(withDefaults);
 }
 
-function withDefaults(node: Node): Node[] {
+function withDefaults(node: ChartNode): ChartNode[] {
   if (isLeaf(node) || node.type === "history") return [node];
-  return [node, ...(node.type === "parallel" ? childrenOf(node) : node.initial.target).flatMap(withDefaults)];
+  return [node, ...(node.type === "parallel" ? listChildStates(node) : node.initial.target).flatMap(withDefaults)];
 }

@@ -23,13 +23,13 @@ export interface Review {
   text: string | undefined;
 }
 
-type Parts = { spec?: unknown; status?: unknown };
+type PinSource = { spec?: unknown; status?: unknown };
 
 /** The pinned fields of a JSON schema. */
-export function pinsIn(schema: unknown, path: string[] = []): Pin[] {
+export function findPins(schema: unknown, path: string[] = []): Pin[] {
   if (!isRecord(schema)) return [];
   if (schema.type === "object" && isRecord(schema.properties)) {
-    return Object.entries(schema.properties).flatMap(([key, inner]) => pinsIn(inner, [...path, key]));
+    return Object.entries(schema.properties).flatMap(([key, inner]) => findPins(inner, [...path, key]));
   }
   const { pin: place, review, title } = schema;
   if (typeof place !== "string") return [];
@@ -38,11 +38,11 @@ export function pinsIn(schema: unknown, path: string[] = []): Pin[] {
 }
 
 /** What is at a place such as `status.plans.0.log`. */
-export function valueAt({ spec, status }: Parts, place: string): unknown {
-  return valueIn({ spec, status }, place.split("."));
+export function valueAt({ spec, status }: PinSource, place: string): unknown {
+  return valueAtPath({ spec, status }, place.split("."));
 }
 
-export function valueIn(root: unknown, path: readonly string[]): unknown {
+export function valueAtPath(root: unknown, path: readonly string[]): unknown {
   return path.reduce(
     (value: unknown, key) =>
       typeof value === "object" && value !== null && Object.hasOwn(value, key) ? Reflect.get(value, key) : undefined,
@@ -51,8 +51,8 @@ export function valueIn(root: unknown, path: readonly string[]): unknown {
 }
 
 /** The texts to read before sending these commands: those of their pinned fields that have a value, each once. */
-export function reviewsOf(commands: readonly OutlineCommand[], object: Parts): Review[] {
-  const pins = commands.flatMap(({ data }) => pinsIn(data?.schema));
+export function listReviews(commands: readonly OutlineCommand[], object: PinSource): Review[] {
+  const pins = commands.flatMap(({ data }) => findPins(data?.schema));
   const distinct = new Map(pins.map((pin) => [JSON.stringify([pin.place, pin.reviews]), pin]));
   return [...distinct.values()].flatMap(({ label, place, reviews }) => {
     const found = reviews.map((one) => valueAt(object, one)).filter((one) => typeof one === "string" || isRecord(one));

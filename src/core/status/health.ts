@@ -1,5 +1,5 @@
 import type { TaskRecord } from "../checkpoint/checkpoint.ts";
-import { type Branch, isStream, lineageOf, ownerOf, type Tree } from "../outline/tree.ts";
+import { type OutlineNode, isStream, listAncestorStates, findOwningState, type OutlineTree } from "../outline/tree.ts";
 
 // The one set of rules for health, used by the metrics, `describe` and the visualizer.
 
@@ -21,8 +21,8 @@ export interface HealthFacts {
 }
 
 /** `isReady` is the stored `Ready` condition, for a chart that is not known. */
-export function judgeObject(facts: HealthFacts, tree: Tree | undefined, isReady: boolean): ObjectHealth {
-  const active = facts.leaves.flatMap((leaf) => lineageOf(tree?.states.get(leaf)));
+export function judgeObject(facts: HealthFacts, tree: OutlineTree | undefined, isReady: boolean): ObjectHealth {
+  const active = facts.leaves.flatMap((leaf) => listAncestorStates(tree?.states.get(leaf)));
   const found = new Set([
     ...listHealths(facts, tree, active, Object.entries(facts.tasks)),
     isReady && !facts.isDeleting ? "ready" : "waiting",
@@ -31,15 +31,17 @@ export function judgeObject(facts: HealthFacts, tree: Tree | undefined, isReady:
 }
 
 /** The health of one innermost state. Only that state, those around it and their tasks count, not other regions. */
-export function judgeState(facts: HealthFacts, tree: Tree, leaf: string): StateHealth {
-  const lineage = lineageOf(tree.states.get(leaf));
-  const tasks = Object.entries(facts.tasks).filter(([id]) => lineage.includes(ownerOf(tree, id)[0] as Branch));
+export function judgeState(facts: HealthFacts, tree: OutlineTree, leaf: string): StateHealth {
+  const lineage = listAncestorStates(tree.states.get(leaf));
+  const tasks = Object.entries(facts.tasks).filter(([id]) =>
+    lineage.includes(findOwningState(tree, id)[0] as OutlineNode),
+  );
   const found = new Set(listHealths(facts, tree, lineage, tasks));
   // A `ready` tag further out, as on a parallel state, must not hide a task that hangs.
   const decisive = lineage.find(
     (state) =>
       state.tags?.includes("ready") ||
-      tasks.some((task) => isRunning(tree, task) && ownerOf(tree, task[0])[0] === state),
+      tasks.some((task) => isRunning(tree, task) && findOwningState(tree, task[0])[0] === state),
   );
   if (!decisive?.tags?.includes("ready")) found.delete("ready");
   return ORDER.find((health) => found.has(health)) ?? (isResting(lineage, facts) ? "resting" : "waiting");
@@ -47,8 +49,8 @@ export function judgeState(facts: HealthFacts, tree: Tree, leaf: string): StateH
 
 function listHealths(
   { whole, isDeleting }: HealthFacts,
-  tree: Tree | undefined,
-  states: readonly Branch[],
+  tree: OutlineTree | undefined,
+  states: readonly OutlineNode[],
   tasks: readonly [string, TaskRecord][],
 ): (ObjectHealth | false | undefined)[] {
   const isTagged = (tag: string): boolean => states.some(({ tags }) => tags?.includes(tag));
@@ -61,15 +63,15 @@ function listHealths(
   ];
 }
 
-function isRunning(tree: Tree | undefined, [id, { done }]: [string, TaskRecord]): boolean {
+function isRunning(tree: OutlineTree | undefined, [id, { done }]: [string, TaskRecord]): boolean {
   return !done && !isStream(tree, id);
 }
 
 /** A state with an `always` waits for a guard to hold, such as for a Job to finish, and so does not rest. */
-function isResting([leaf, ...above]: readonly Branch[], { isDeleting }: HealthFacts): boolean {
+function isResting([leaf, ...above]: readonly OutlineNode[], { isDeleting }: HealthFacts): boolean {
   const region = leaf && [leaf, ...above].find(({ parent }) => parent?.type === "parallel");
   if (!leaf || !region) return false;
-  const canBeReady = ({ tags, children }: Branch): boolean => tags?.includes("ready") || children.some(canBeReady);
+  const canBeReady = ({ tags, children }: OutlineNode): boolean => tags?.includes("ready") || children.some(canBeReady);
   const awaitsGuard = leaf.transitions?.some(({ on }) => on === "always");
   return leaf.type === "final" || !(isDeleting || awaitsGuard || canBeReady(region));
 }

@@ -3,14 +3,21 @@ import { stringifyJson } from "../../resource/formats/json-text.ts";
 import type { KubeObject } from "../../resource/object.ts";
 import type { Redactor } from "../../resource/redaction/redactor.ts";
 import type { Observed } from "../../resource/resource.ts";
-import { contextOf } from "../step/advance.ts";
+import { buildContext } from "../step/advance.ts";
 import type { Checkpoint } from "../checkpoint/checkpoint.ts";
-import type { Compiled } from "../controller.ts";
-import { statusOf, type View } from "../step/observe.ts";
-import { combine, type Problem, type StatusPatch, type Summary, standardProjection, summarize } from "./status.ts";
+import type { CompiledController } from "../controller.ts";
+import { statusOf, type ResourceView } from "../step/observe.ts";
+import {
+  combinePatches,
+  type Problem,
+  type StatusPatch,
+  type Summary,
+  standardProjection,
+  summarize,
+} from "./status.ts";
 
-export interface Situation {
-  view: View;
+export interface ProjectionInput {
+  view: ResourceView;
   observed: Observed<KubeObject>;
   checkpoint: Checkpoint | undefined;
   stall: Problem | undefined;
@@ -26,16 +33,16 @@ export interface Projected {
 }
 
 /** What status should say. Never throws: if the author's `status` or `projection` does, that is what status says. */
-export function project(controller: Compiled, situation: Situation): Projected {
+export function projectStatus(controller: CompiledController, situation: ProjectionInput): Projected {
   const { view, observed, checkpoint } = situation;
   const context =
     checkpoint && (!view.invalid || (view.deleting && view.invalid.reason !== "TooLarge"))
-      ? contextOf(checkpoint, observed)
+      ? buildContext(checkpoint, observed)
       : undefined;
   try {
     const { patch, summary } = standing(controller, situation, context);
     const own = (context && controller.options.status?.(context)) ?? {};
-    const whole = combine(patch, redactConditions(own, situation.secrets));
+    const whole = combinePatches(patch, redactConditions(own, situation.secrets));
     return { patch: writable(whole), summary };
   } catch (error) {
     return projectProblem(controller, situation, {
@@ -46,7 +53,11 @@ export function project(controller: Compiled, situation: Situation): Projected {
 }
 
 /** Status with a problem in place of the controller's own fields. The machine itself carries on. */
-export function projectProblem(controller: Compiled, situation: Situation, problem: Problem): Projected {
+export function projectProblem(
+  controller: CompiledController,
+  situation: ProjectionInput,
+  problem: Problem,
+): Projected {
   const troubled = { ...situation, stall: situation.stall ?? problem };
   try {
     return standing(controller, troubled, undefined);
@@ -56,8 +67,8 @@ export function projectProblem(controller: Compiled, situation: Situation, probl
 }
 
 function standing(
-  controller: Compiled,
-  { view, checkpoint, stall, warning, secrets }: Situation,
+  controller: CompiledController,
+  { view, checkpoint, stall, warning, secrets }: ProjectionInput,
   context: object | undefined,
 ): Projected {
   const summary = summarize(controller.chart, {
@@ -91,8 +102,8 @@ function writable(patch: StatusPatch): StatusPatch {
 }
 
 function generationTaken(
-  { options }: Compiled,
-  { resource, fingerprint }: View,
+  { options }: CompiledController,
+  { resource, fingerprint }: ResourceView,
   checkpoint: Checkpoint | undefined,
 ): number {
   if (checkpoint?.observed === fingerprint) return resource.metadata.generation ?? -1;

@@ -5,7 +5,7 @@ import type { Redactor } from "../../resource/redaction/redactor.ts";
 import type { StateMeta } from "../../resource/resource.ts";
 import { activeNodes, type Chart } from "../chart/chart.ts";
 import type { Checkpoint } from "../checkpoint/checkpoint.ts";
-import type { Node } from "../chart/state-nodes.ts";
+import type { ChartNode } from "../chart/state-nodes.ts";
 
 export interface Problem {
   reason: string;
@@ -48,7 +48,7 @@ export type StatusPatch<TStatus = Record<string, unknown>> = {
   [K in keyof TStatus as K extends "conditions" ? never : K]?: TStatus[K] | undefined;
 } & { conditions?: Record<string, ConditionPatch | undefined> };
 
-export interface Standing {
+export interface SummaryInput {
   checkpoint: Checkpoint | undefined;
   /** The context for `meta.message`, unless the spec is unfit to be shown to the author's code. */
   context: object | undefined;
@@ -60,7 +60,7 @@ export interface Standing {
   observedGeneration: number;
 }
 
-export function summarize(chart: Chart, standing: Standing): Summary {
+export function summarize(chart: Chart, standing: SummaryInput): Summary {
   const { checkpoint, context, stall, warning, secrets, paused, generation, observedGeneration } = standing;
   const toMessage = (text: string): string => shorten(secrets?.redact(text) ?? text);
   const active = checkpoint ? activeNodes(chart, checkpoint.state) : [];
@@ -92,11 +92,11 @@ function toReason(phase: string | undefined): string {
   return phase?.replace(/[^A-Za-z0-9]/g, "") || "Pending";
 }
 
-function metaOf<K extends keyof StateMeta<object>>(active: readonly Node[], key: K): StateMeta<object>[K] {
+function metaOf<K extends keyof StateMeta<object>>(active: readonly ChartNode[], key: K): StateMeta<object>[K] {
   return active.findLast((node) => node.meta?.[key] !== undefined)?.meta[key];
 }
 
-function messageIn(active: readonly Node[], context: object | undefined): string {
+function messageIn(active: readonly ChartNode[], context: object | undefined): string {
   const message = metaOf(active, "message");
   try {
     return String((typeof message === "function" ? context && message(context) : message) ?? "");
@@ -136,7 +136,7 @@ export function standardProjection(summary: Summary): StatusPatch {
   };
 }
 
-export function combine(...patches: StatusPatch[]): StatusPatch {
+export function combinePatches(...patches: StatusPatch[]): StatusPatch {
   const conditions = Object.assign({}, ...patches.map((patch) => patch.conditions));
   return { ...Object.assign({}, ...patches), conditions };
 }

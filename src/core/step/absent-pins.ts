@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { isRecord, type KubeObject } from "../../resource/object.ts";
-import { pinsIn, valueAt, valueIn } from "../outline/pins.ts";
+import { findPins, valueAt, valueAtPath } from "../outline/pins.ts";
 
 /**
  * A pinned field that is `null` says that its sender saw no value there. This throws the reason for a refusal unless
@@ -11,7 +11,7 @@ import { pinsIn, valueAt, valueIn } from "../outline/pins.ts";
 export function checkAbsentPins(schema: z.ZodType, data: unknown, resource: KubeObject, unstored: boolean): unknown {
   if (!holdsNull(data)) return data;
   const described = z.toJSONSchema(schema, { io: "input", unrepresentable: "any" });
-  const absent = pinsIn(described).filter(({ path }) => valueIn(data, path) === null);
+  const absent = findPins(described).filter(({ path }) => valueAtPath(data, path) === null);
   for (const { place } of absent) {
     if (unstored || (valueAt(resource as object, place) ?? null) !== null) {
       const since = unstored ? "the resource has moved on since" : "it has one now";
@@ -31,8 +31,8 @@ function holdsNull(value: unknown): boolean {
 function without(value: unknown, [key, ...path]: string[], schema: unknown): unknown {
   if (key === undefined || !isRecord(value)) return undefined;
   const { [key]: member, ...others } = value;
-  const rest = without(member, path, valueIn(schema, ["properties", key]));
-  const isRequired = [valueIn(schema, ["required"])].flat().includes(key);
+  const rest = without(member, path, valueAtPath(schema, ["properties", key]));
+  const isRequired = [valueAtPath(schema, ["required"])].flat().includes(key);
   return rest === undefined || (isEmpty(rest) && !isRequired) ? others : { ...others, [key]: rest };
 }
 

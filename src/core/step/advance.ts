@@ -3,11 +3,11 @@ import { messageOf } from "../../resource/errors.ts";
 import type { Redactor } from "../../resource/redaction/redactor.ts";
 import type { Observed } from "../../resource/resource.ts";
 import type { KubeObject } from "../../resource/object.ts";
-import { activeNodes, type Chart, isFragile, type Task, type Timer } from "../chart/chart.ts";
+import { activeNodes, type Chart, failsOnResume, type Task, type Timer } from "../chart/chart.ts";
 import type { Checkpoint, TaskRecord, TimerRecord } from "../checkpoint/checkpoint.ts";
-import type { Moment, Move } from "../chart/interpreter.ts";
-import { copyOf, type JsonObject, toJson } from "../checkpoint/json.ts";
-import { isComplete, labelOf, type Node } from "../chart/state-nodes.ts";
+import type { ContextAndEvent, Macrostep } from "../chart/interpreter.ts";
+import { cloneJson, type JsonObject, toJson } from "../checkpoint/json.ts";
+import { isComplete, formatStateValue, type ChartNode } from "../chart/state-nodes.ts";
 import { Stall } from "./stall.ts";
 
 /** The most bytes of JSON that a context and its delayed events may take. */
@@ -17,7 +17,7 @@ export const CONTEXT_LIMIT: number = 128 * 1024;
 export const NO_EVENT: AnyEventObject = { type: "xstate.init" };
 
 /** The world as one step sees it. The core has no clock and no randomness of its own. */
-export interface World {
+export interface StepEnvironment {
   observed: Observed<KubeObject>;
   now: number;
   newId: () => string;
@@ -26,15 +26,19 @@ export interface World {
 }
 
 /** The context as the author's code sees it. It is a copy, so that code which mutates it cannot alter a checkpoint. */
-export function contextOf(checkpoint: Checkpoint, observed: World["observed"]): Record<string, unknown> {
-  return { ...copyOf(checkpoint.context), ...observed };
+export function buildContext(checkpoint: Checkpoint, observed: StepEnvironment["observed"]): Record<string, unknown> {
+  return { ...cloneJson(checkpoint.context), ...observed };
 }
 
 /** What a task gets as input. The event that led to its state is not stored, so it is never on offer. */
-export function inputOf({ input }: Task, checkpoint: Checkpoint, observed: World["observed"]): unknown {
+export function resolveTaskInput(
+  { input }: Task,
+  checkpoint: Checkpoint,
+  observed: StepEnvironment["observed"],
+): unknown {
   if (typeof input !== "function") return input;
   return input({
-    context: contextOf(checkpoint, observed),
+    context: buildContext(checkpoint, observed),
     get event(): never {
       throw new Error(
         "it reads the event, which would not survive a restart. Assign what it needs to the context first",
@@ -53,8 +57,13 @@ export function isCleaningUp(chart: Chart, checkpoint: Checkpoint): boolean {
 }
 
 /** The checkpoint after a macrostep: entered states get new runs and deadlines, and those left lose theirs. */
-export function advance(chart: Chart, before: Checkpoint, { position, happenings }: Move, world: World): Checkpoint {
-  const entered = new Set<Node>();
+export function advance(
+  chart: Chart,
+  before: Checkpoint,
+  { position, happenings }: Macrostep,
+  world: StepEnvironment,
+): Checkpoint {
+  const entered = new Set<ChartNode>();
   const timers = { ...before.timers };
   for (const happening of happenings) {
     if (happening.type === "entered") {
@@ -75,7 +84,7 @@ export function advance(chart: Chart, before: Checkpoint, { position, happenings
   if (size > CONTEXT_LIMIT) {
     throw new Stall(
       "InvalidContext",
-      `The context would take ${size} bytes in ${labelOf(moved.state)}, over the limit of ${CONTEXT_LIMIT}. Keep large data in a ConfigMap or Secret, and only its name in the context.`,
+      `The context would take ${size} bytes in ${formatStateValue(moved.state)}, over the limit of ${CONTEXT_LIMIT}. Keep large data in a ConfigMap or Secret, and only its name in the context.`,
     );
   }
   return withTimers(chart, withTasks(chart, moved, world, entered), world);
@@ -85,8 +94,8 @@ export function advance(chart: Chart, before: Checkpoint, { position, happenings
 export function withTasks(
   chart: Chart,
   checkpoint: Checkpoint,
-  { newId }: Pick<World, "newId">,
-  entered?: ReadonlySet<Node>,
+  { newId }: Pick<StepEnvironment, "newId">,
+  entered?: ReadonlySet<ChartNode>,
 ): Checkpoint {
   const tasks: Record<string, TaskRecord> = {};
   const active = new Set(isFinished(chart, checkpoint) ? [] : activeNodes(chart, checkpoint.state));
@@ -121,18 +130,25 @@ export function markUnstarted(
   const tasks = Object.entries(current.tasks).map(([id, { unstarted, ...record }]) => {
     const task = chart.tasks.get(id);
     const isNew = before?.tasks[id]?.runId !== record.runId;
-    return [id, waiting && (unstarted ?? (isNew && task && isFragile(task))) ? { ...record, unstarted: true } : record];
+    return [
+      id,
+      waiting && (unstarted ?? (isNew && task && failsOnResume(task))) ? { ...record, unstarted: true } : record,
+    ];
   });
   return { tasks: Object.fromEntries(tasks) };
 }
 
 /** Gives each `after` of the active states a deadline, and drops all others. */
-export function withTimers(chart: Chart, checkpoint: Checkpoint, world: World): Checkpoint {
+export function withTimers(chart: Chart, checkpoint: Checkpoint, world: StepEnvironment): Checkpoint {
   const { timers } = withoutStaleTimers(chart, checkpoint);
   const active = new Set(isFinished(chart, checkpoint) ? [] : activeNodes(chart, checkpoint.state));
   for (const timer of chart.timers.values()) {
     if (!active.has(timer.node) || timers[timer.id]) continue;
-    put(timers, timer.id, arm(timer, { context: contextOf(checkpoint, world.observed), event: NO_EVENT }, world.now));
+    put(
+      timers,
+      timer.id,
+      arm(timer, { context: buildContext(checkpoint, world.observed), event: NO_EVENT }, world.now),
+    );
   }
   return { ...checkpoint, timers };
 }
@@ -152,7 +168,7 @@ function put(timers: Checkpoint["timers"], id: string, record: TimerRecord | und
   timers[id] = taken.length > 0 ? { ...record, order: Math.max(...taken) + 1 } : record;
 }
 
-function arm({ delay, name }: Timer, moment: Moment, now: number): TimerRecord | undefined {
+function arm({ delay, name }: Timer, moment: ContextAndEvent, now: number): TimerRecord | undefined {
   const milliseconds = typeof delay === "function" ? delay(moment) : delay;
   if (milliseconds === Infinity) return undefined;
   const at = deadline(now, milliseconds, name);

@@ -1,13 +1,13 @@
 import type { AnyEventObject } from "xstate";
-import { advance, contextOf, isFinished, type World, withTimers } from "./advance.ts";
+import { advance, buildContext, isFinished, type StepEnvironment, withTimers } from "./advance.ts";
 import { activeNodes, type Chart } from "../chart/chart.ts";
 import type { Checkpoint, CommandOutcome, HistoryEntry } from "../checkpoint/checkpoint.ts";
-import type { Happening, Interpreter, Move, OfferedEvent, Position } from "../chart/interpreter.ts";
-import { isIdempotent, isLeaf, labelOf, type Node, pathOf } from "../chart/state-nodes.ts";
+import type { MacrostepEntry, Interpreter, Macrostep, OfferedEvent, MachinePosition } from "../chart/interpreter.ts";
+import { isIdempotent, isLeaf, formatStateValue, type ChartNode, pathOf } from "../chart/state-nodes.ts";
 import { asStall } from "./stall.ts";
 
 /** A chart made ready to run. */
-export interface Program {
+export interface CompiledChart {
   chart: Chart;
   interpreter: Interpreter;
   /** How many transitions a checkpoint lists. */
@@ -16,7 +16,7 @@ export interface Program {
 
 /** Something to do once the step that caused it has settled. */
 export type Effect =
-  | Extract<Happening, { type: "emit" | "log" | "action" }>
+  | Extract<MacrostepEntry, { type: "emit" | "log" | "action" }>
   /** `entered` has the paths of the innermost states that it entered, and so none of a region that stayed as it was. */
   | { type: "transition"; entry: HistoryEntry; entered: string[] }
   | { type: "command"; outcome: CommandOutcome };
@@ -27,20 +27,20 @@ const BLANK: Checkpoint = { state: {}, context: {}, historyStates: {}, tasks: {}
  * A checkpoint in the making, within one step. Each method either does all that it says or throws a `Stall` and
  * changes nothing, so what a draft holds is always fit to store.
  */
-export class Draft {
+export class CheckpointDraft {
   checkpoint: Checkpoint;
   readonly effects: Effect[] = [];
   enteredIdempotent: boolean = false;
-  readonly #program: Program;
-  readonly #world: World;
+  readonly #program: CompiledChart;
+  readonly #world: StepEnvironment;
 
-  constructor(program: Program, world: World, checkpoint: Checkpoint = BLANK) {
+  constructor(program: CompiledChart, world: StepEnvironment, checkpoint: Checkpoint = BLANK) {
     this.#program = program;
     this.#world = world;
     this.checkpoint = checkpoint;
   }
 
-  get active(): Node[] {
+  get active(): ChartNode[] {
     return activeNodes(this.#program.chart, this.checkpoint.state);
   }
 
@@ -61,12 +61,12 @@ export class Draft {
     try {
       this.checkpoint = withTimers(this.#program.chart, this.checkpoint, this.#world);
     } catch (error) {
-      throw asStall(error, `in ${labelOf(this.checkpoint.state)}`);
+      throw asStall(error, `in ${formatStateValue(this.checkpoint.state)}`);
     }
   }
 
   /** The states that would take the event. */
-  takers(event: OfferedEvent, label: string = event.type): Node[] {
+  takers(event: OfferedEvent, label: string = event.type): ChartNode[] {
     if (this.finished) return [];
     try {
       return this.#program.interpreter.takers(this.#position(this.checkpoint), event);
@@ -99,9 +99,9 @@ export class Draft {
     };
   }
 
-  #move(label: string, from: Checkpoint, run: () => Move): boolean {
+  #move(label: string, from: Checkpoint, run: () => Macrostep): boolean {
     const { chart, historyLength } = this.#program;
-    let move: Move;
+    let move: Macrostep;
     try {
       move = run();
       this.checkpoint = advance(chart, from, move, this.#world);
@@ -113,7 +113,12 @@ export class Draft {
     if (entered.length > 0) {
       this.enteredIdempotent ||= entered.some(isIdempotent);
       const at = new Date(this.#world.now).toISOString();
-      const entry = { at, event: label, from: labelOf(from.state) || undefined, to: labelOf(this.checkpoint.state) };
+      const entry = {
+        at,
+        event: label,
+        from: formatStateValue(from.state) || undefined,
+        to: formatStateValue(this.checkpoint.state),
+      };
       this.amend({ history: historyLength > 0 ? [...from.history, entry].slice(-historyLength) : [] });
       const leaves = this.active.filter((node) => isLeaf(node) && entered.includes(node));
       this.effects.push({ type: "transition", entry, entered: [...new Set(leaves.map(pathOf))] });
@@ -126,13 +131,13 @@ export class Draft {
     return entered.length > 0;
   }
 
-  #position(checkpoint: Checkpoint): Position {
+  #position(checkpoint: Checkpoint): MachinePosition {
     const { state, historyStates } = checkpoint;
-    return { state, historyStates, context: contextOf(checkpoint, this.#world.observed) };
+    return { state, historyStates, context: buildContext(checkpoint, this.#world.observed) };
   }
 
   #during(label: string): string {
-    const state = labelOf(this.checkpoint.state);
+    const state = formatStateValue(this.checkpoint.state);
     return state ? `on ${label} in ${state}` : "as it started";
   }
 }

@@ -4,10 +4,10 @@ import { z } from "zod";
 import { describeIssues, messageOf, shorten } from "../../resource/errors.ts";
 import { isRecord, type KubeObject } from "../../resource/object.ts";
 import { checkAbsentPins } from "./absent-pins.ts";
-import type { World } from "./advance.ts";
+import type { StepEnvironment } from "./advance.ts";
 import type { CommandOutcome } from "../checkpoint/checkpoint.ts";
-import type { Draft } from "./checkpoint-draft.ts";
-import { handles, labelOf, type Node } from "../chart/state-nodes.ts";
+import type { CheckpointDraft } from "./checkpoint-draft.ts";
+import { handles, formatStateValue, type ChartNode } from "../chart/state-nodes.ts";
 
 /** What a person asks of a machine. */
 export interface Command {
@@ -27,7 +27,7 @@ const commandSchema = z.object({
 });
 
 /** The id and type under which the outcome is recorded, however malformed the command is. */
-export function identify(command: unknown): { id: string | undefined; type: string } {
+export function identifyCommand(command: unknown): { id: string | undefined; type: string } {
   const { id, type } = isRecord(command) ? command : {};
   return {
     id: typeof id === "string" ? shorten(id, 128) : undefined,
@@ -36,7 +36,7 @@ export function identify(command: unknown): { id: string | undefined; type: stri
 }
 
 /** What a command is judged by, beside the machine's state. */
-export interface Hearing extends Pick<World, "now" | "newId" | "secrets"> {
+export interface CommandCheck extends Pick<StepEnvironment, "now" | "newId" | "secrets"> {
   schemas: Record<string, z.ZodType>;
   generation: number | undefined;
   changedWithCommand: boolean;
@@ -46,10 +46,10 @@ export interface Hearing extends Pick<World, "now" | "newId" | "secrets"> {
 }
 
 /** Gives the command to the machine unless there is a `refusal`, and records the outcome. A repeat is ignored. */
-export function decide(draft: Draft, command: unknown, hearing: Hearing, refusal?: string): void {
-  const { id = hearing.newId(), type } = identify(command);
+export function decideCommand(draft: CheckpointDraft, command: unknown, hearing: CommandCheck, refusal?: string): void {
+  const { id = hearing.newId(), type } = identifyCommand(command);
   if (id === draft.checkpoint.lastCommand?.id) return;
-  const reason = refusal ?? refusalOf(draft, command, hearing, (event) => draft.send(event, event.type));
+  const reason = refusal ?? findCommandRefusal(draft, command, hearing, (event) => draft.send(event, event.type));
   const at = new Date(hearing.now).toISOString();
   const outcome: CommandOutcome = reason
     ? { id, type, at, outcome: "refused", reason: hearing.secrets?.redact(reason) ?? reason }
@@ -59,15 +59,16 @@ export function decide(draft: Draft, command: unknown, hearing: Hearing, refusal
 }
 
 /** Why the command must be refused, if it must. One that would stall the machine in `take` is refused instead. */
-export function refusalOf(
-  draft: Draft,
+export function findCommandRefusal(
+  draft: CheckpointDraft,
   command: unknown,
-  hearing: Hearing,
+  hearing: CommandCheck,
   take?: (event: AnyEventObject) => void,
 ): string | undefined {
   try {
     const event = eventOf(command, hearing, draft.checkpoint.context);
-    if (draft.takers(event).length === 0) return refusalIn(draft.active, labelOf(draft.checkpoint.state), event.type);
+    if (draft.takers(event).length === 0)
+      return refusalIn(draft.active, formatStateValue(draft.checkpoint.state), event.type);
     take?.(event);
     return undefined;
   } catch (error) {
@@ -76,7 +77,7 @@ export function refusalOf(
 }
 
 /** The event that a command stands for. Throws the reason if it must be refused whatever state the machine is in. */
-function eventOf(command: unknown, hearing: Hearing, context: unknown): AnyEventObject {
+function eventOf(command: unknown, hearing: CommandCheck, context: unknown): AnyEventObject {
   const { schemas, generation, changedWithCommand, resource, storedContext } = hearing;
   const parsed = commandSchema.safeParse(command);
   if (!parsed.success) throw new Error(describeIssues("command", parsed.error));
@@ -101,7 +102,7 @@ function eventOf(command: unknown, hearing: Hearing, context: unknown): AnyEvent
 }
 
 /** Why the active states do not take a command, in the words of the innermost handler's `meta.refusal` if it has one. */
-function refusalIn(active: readonly Node[], state: string, type: string): string {
+function refusalIn(active: readonly ChartNode[], state: string, type: string): string {
   const handlers = active.toReversed().flatMap((node) => node.transitions.get(type) ?? []);
   const why: unknown = handlers.find(({ meta }) => meta?.refusal)?.meta.refusal;
   if (typeof why === "string") return `${state} does not accept ${type}: ${why}`;

@@ -7,7 +7,7 @@ import { isIdempotent, isLeaf } from "../chart/state-nodes.ts";
 // `settled` is the checkpoint from before it, and `current` is where the machine has got to in memory.
 
 /** Whether an `idempotent` state has a task under way that the settled checkpoint does not know of. */
-export function isLapping(chart: Chart, settled: Checkpoint | undefined, current: Checkpoint): boolean {
+export function isWriteDeferred(chart: Chart, settled: Checkpoint | undefined, current: Checkpoint): boolean {
   return Object.entries(current.tasks).some(([id, { runId, done }]) => {
     const task = chart.tasks.get(id);
     return task?.idempotent && task.work.type === "promise" && !done && settled?.tasks[id]?.runId !== runId;
@@ -15,7 +15,7 @@ export function isLapping(chart: Chart, settled: Checkpoint | undefined, current
 }
 
 /** Whether something has happened that the `idempotent` tag does not cover, and that must be stored without waiting. */
-export function leavesLap(chart: Chart, settled: Checkpoint | undefined, current: Checkpoint): boolean {
+export function mustWriteNow(chart: Chart, settled: Checkpoint | undefined, current: Checkpoint): boolean {
   const before = settled ? activeNodes(chart, settled.state) : [];
   const entered = activeNodes(chart, current.state).filter((node) => !before.includes(node));
   if (entered.some((node) => isLeaf(node) && !isIdempotent(node))) return true;
@@ -31,7 +31,7 @@ export function leavesLap(chart: Chart, settled: Checkpoint | undefined, current
  * After a lap that keeps the deadlines of the timers that it has not `fired`, even those that have passed meanwhile,
  * or frequent laps would put a periodic timer off for ever.
  */
-export function unchanged(
+export function reuseIfUnchanged(
   chart: Chart,
   settled: Checkpoint,
   current: Checkpoint,

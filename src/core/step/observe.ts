@@ -4,12 +4,12 @@ import { stringifyJson } from "../../resource/formats/json-text.ts";
 import { findSizeFault, isRecord, type KubeObject, OVERSIZED_ANNOTATION } from "../../resource/object.ts";
 import { parseObject } from "../../resource/resource.ts";
 import { matchesSelector } from "../../resource/selector.ts";
-import { type Compiled, PAUSED_ANNOTATION } from "../controller.ts";
+import { type CompiledController, PAUSED_ANNOTATION } from "../controller.ts";
 import { toJson } from "../checkpoint/json.ts";
 import { Stall } from "./stall.ts";
 
 /** What an object means to its controller. */
-export interface View {
+export interface ResourceView {
   /** With its spec parsed, unless that is `invalid`. */
   resource: KubeObject;
   fingerprint: string;
@@ -34,13 +34,13 @@ export function statusOf(object: KubeObject): Record<string, unknown> {
 }
 
 /** Never throws: if the author's functions do, the object is `invalid`. */
-export function observe(controller: Compiled, stored: KubeObject): View {
+export function observe(controller: CompiledController, stored: KubeObject): ResourceView {
   const { object: resource, invalid: misfit } = parseObject(controller.resource, stored);
   const sizeFault = findSizeFault(stored);
   const invalid = sizeFault ?? misfit;
   const { generation, deletionTimestamp, annotations, labels } = stored.metadata;
   const { selector, filter, fingerprint, commands, cleanUpUnmatched } = controller.options;
-  const view: View = {
+  const view: ResourceView = {
     resource,
     fingerprint: String(generation),
     invalid: invalid === undefined ? undefined : new Stall(sizeFault ? "TooLarge" : "InvalidSpec", invalid),
@@ -74,7 +74,12 @@ export function observe(controller: Compiled, stored: KubeObject): View {
 }
 
 /** The view of an object with an invalid edit, as if the API server had refused that and kept `lastValid`. */
-export function observeWithoutEdit(controller: Compiled, stored: KubeObject, lastValid: KubeObject, view: View): View {
+export function observeWithoutEdit(
+  controller: CompiledController,
+  stored: KubeObject,
+  lastValid: KubeObject,
+  view: ResourceView,
+): ResourceView {
   const { [OVERSIZED_ANNOTATION]: _fault, ...others } = stored.metadata.annotations ?? {};
   const annotations = Object.keys(others).length > 0 ? others : undefined;
   const metadata = { ...stored.metadata, annotations, generation: lastValid.metadata.generation };

@@ -1,19 +1,19 @@
 import type { z } from "zod";
-import { dueTimers, isCleaningUp, markUnstarted, NO_EVENT, type World } from "./advance.ts";
-import { CHANGED, DELETING, DEPENDENTS } from "../chart/chart.ts";
+import { dueTimers, isCleaningUp, markUnstarted, NO_EVENT, type StepEnvironment } from "./advance.ts";
+import { RESOURCE_CHANGED, RESOURCE_DELETING, DEPENDENTS_CHANGED } from "../chart/chart.ts";
 import type { HistoryEntry, TimerRecord } from "../checkpoint/checkpoint.ts";
-import { decide, type Hearing, refusalOf } from "./command.ts";
-import { Draft, type Effect, type Program } from "./checkpoint-draft.ts";
+import { decideCommand, type CommandCheck, findCommandRefusal } from "./command.ts";
+import { CheckpointDraft, type Effect, type CompiledChart } from "./checkpoint-draft.ts";
 import { OPEN_TO } from "../chart/interpreter.ts";
-import { isLapping, leavesLap, unchanged } from "./deferred-write.ts";
-import { labelOf, type Node } from "../chart/state-nodes.ts";
+import { isWriteDeferred, mustWriteNow, reuseIfUnchanged } from "./deferred-write.ts";
+import { formatStateValue, type ChartNode } from "../chart/state-nodes.ts";
 import type { Progress } from "../checkpoint/progress.ts";
-import { afterTaking, type Hold, isOpenTo } from "./held-dependents-event.ts";
-import { deliver, isAwaited, type Report } from "./task-reports.ts";
+import { afterTaking, type HeldDependentsEvent, isOpenTo } from "./held-dependents-event.ts";
+import { deliverReport, isAwaited, type TaskReport } from "./task-reports.ts";
 import { Stall } from "./stall.ts";
 
 /** The level that a step reacts to: how things are, not what has happened. */
-export interface Observation extends World {
+export interface Observation extends StepEnvironment {
   fingerprint: string;
   /** The object is being deleted, or is to be cleaned up as if it were. */
   deleting: boolean;
@@ -39,7 +39,7 @@ export interface Step {
   /** To be run after committing. */
   effects: readonly Effect[];
   /** The reports that could not be taken, to be offered again. */
-  kept: readonly Report[];
+  kept: readonly TaskReport[];
   stall: Stall | undefined;
   /** The command must be cleared in the write that stores this step. */
   clearsCommand: boolean;
@@ -47,7 +47,7 @@ export interface Step {
   more: boolean;
 }
 
-type Commanded = Program & { commands: Record<string, z.ZodType> };
+type Commanded = CompiledChart & { commands: Record<string, z.ZodType> };
 
 /** In place of the fingerprint last taken, it equals none, and so keeps a change held. */
 const OUTRUN = "outrun";
@@ -60,12 +60,17 @@ const MAX_LAP_EFFECTS = 1000;
  *
  * Pure, and it never throws. A step that is not committed can be repeated, with the same reports, on a newer object.
  */
-export function step(program: Commanded, progress: Progress, seen: Observation, reports: readonly Report[] = []): Step {
+export function step(
+  program: Commanded,
+  progress: Progress,
+  seen: Observation,
+  reports: readonly TaskReport[] = [],
+): Step {
   return new Stepper(program, progress, seen).run(reports);
 }
 
 /** The transitions that a step has added to those of the lap that it continues. */
-export function transitionsIn({ progress, effects }: Step, before: Progress | undefined): HistoryEntry[] {
+export function listNewTransitions({ progress, effects }: Step, before: Progress | undefined): HistoryEntry[] {
   return (progress.lap?.effects ?? effects)
     .slice(before?.lap?.effects.length)
     .flatMap((effect) => (effect.type === "transition" ? effect.entry : []));
@@ -75,8 +80,8 @@ class Stepper {
   readonly #program: Commanded;
   readonly #before: Progress;
   readonly #seen: Observation;
-  readonly #draft: Draft;
-  #hold: Hold | undefined;
+  readonly #draft: CheckpointDraft;
+  #hold: HeldDependentsEvent | undefined;
   #deletionTakenIn: string | undefined;
   #command: unknown;
   /** The timers that have fired in this step, and in the lap that it continues. */
@@ -91,14 +96,14 @@ class Stepper {
     this.#program = program;
     this.#before = before;
     this.#seen = seen;
-    this.#draft = new Draft(program, seen, before.checkpoint);
+    this.#draft = new CheckpointDraft(program, seen, before.checkpoint);
     this.#hold = seen.dependentsChanged ? [] : before.dependents;
     this.#deletionTakenIn = before.deletionTakenIn;
     this.#command = seen.command;
     this.#fired = new Set(before.lap?.fired);
   }
 
-  run(reports: readonly Report[]): Step {
+  run(reports: readonly TaskReport[]): Step {
     const { invalid, refusedEdit, deleting, suspended } = this.#seen;
     // Deletion must be able to finish whatever the spec holds, but not with parts of the spec missing.
     this.#stall = deleting && invalid?.reason !== "TooLarge" ? undefined : invalid;
@@ -126,10 +131,10 @@ class Stepper {
     if (!this.#stall) {
       // Its sender saw the stored state. A result that arrives at the same moment must not make a refused command good.
       const early = this.#command !== undefined && reports.length > 0 && !this.#before.lap && !suspended;
-      const refusal = early ? refusalOf(this.#draft, this.#command, this.#hearing) : undefined;
+      const refusal = early ? findCommandRefusal(this.#draft, this.#command, this.#hearing) : undefined;
       const { state } = this.#draft.checkpoint;
       const blocked = this.#deliver(reports);
-      if (refusal && labelOf(state) !== labelOf(this.#draft.checkpoint.state)) this.#decide(refusal);
+      if (refusal && formatStateValue(state) !== formatStateValue(this.#draft.checkpoint.state)) this.#decide(refusal);
       if (!suspended) this.#stall = attempt(() => this.#offerAll(blocked.length > 0));
       // A report that stalls the machine stops mattering once its state has been left.
       kept = blocked.filter(({ report }) => isAwaited(report, this.#draft.checkpoint)).map(({ report }) => report);
@@ -156,17 +161,17 @@ class Stepper {
   }
 
   /** Returns the first report that stalls the machine, and the later ones of its run, whose order must be kept. */
-  #deliver(reports: readonly Report[]): { report: Report; stall: Stall }[] {
-    const blocked: { report: Report; stall: Stall }[] = [];
+  #deliver(reports: readonly TaskReport[]): { report: TaskReport; stall: Stall }[] {
+    const blocked: { report: TaskReport; stall: Stall }[] = [];
     for (const report of reports) {
       if (!isAwaited(report, this.#draft.checkpoint)) continue;
       const stall =
         blocked.find((earlier) => earlier.report.runId === report.runId)?.stall ??
         attempt(() => {
-          const heard = deliver(this.#draft, report, this.#before.settled, this.#seen.now);
+          const heard = deliverReport(this.#draft, report, this.#before.stored, this.#seen.now);
           // The macrostep that took it has ended by evaluating `always`.
           this.#alwaysEvaluated ||= heard;
-          this.#rested ||= !heard && this.#before.settled?.tasks[report.task.id]?.runId !== report.runId;
+          this.#rested ||= !heard && this.#before.stored?.tasks[report.task.id]?.runId !== report.runId;
         });
       if (stall) blocked.push({ report, stall });
     }
@@ -185,7 +190,7 @@ class Stepper {
         rewind();
         this.#hold = hold;
         this.#command = this.#seen.command;
-        const state = labelOf(this.#draft.checkpoint.state);
+        const state = formatStateValue(this.#draft.checkpoint.state);
         throw new Stall("MachineError", `The machine never rests: held events keep moving it through ${state}.`);
       }
       moving =
@@ -200,19 +205,21 @@ class Stepper {
 
   #offerDeletion(): boolean {
     const { checkpoint } = this.#draft;
-    const state = labelOf(checkpoint.state);
+    const state = formatStateValue(checkpoint.state);
     if (this.#deletionTakenIn !== state || !this.#seen.deleting) this.#deletionTakenIn = undefined;
     if (!this.#seen.deleting || this.#deletionTakenIn !== undefined) return false;
-    if (isCleaningUp(this.#program.chart, checkpoint) || !this.#offer(DELETING)) return false;
+    if (isCleaningUp(this.#program.chart, checkpoint) || !this.#offer(RESOURCE_DELETING)) return false;
     this.#deletionTakenIn = state;
     return true;
   }
 
   #offerChange(): boolean {
-    return !this.#seen.invalid && this.#draft.checkpoint.observed !== this.#seen.fingerprint && this.#offer(CHANGED);
+    return (
+      !this.#seen.invalid && this.#draft.checkpoint.observed !== this.#seen.fingerprint && this.#offer(RESOURCE_CHANGED)
+    );
   }
 
-  #offer(type: typeof CHANGED | typeof DELETING): boolean {
+  #offer(type: typeof RESOURCE_CHANGED | typeof RESOURCE_DELETING): boolean {
     if (this.#draft.takers({ type }).length === 0) return false;
     this.#draft.send({ type }, type, { observed: this.#seen.fingerprint });
     return true;
@@ -231,11 +238,11 @@ class Stepper {
     const command = this.#command;
     if (command === undefined) return false;
     this.#command = undefined;
-    decide(this.#draft, command, this.#hearing, refusal);
+    decideCommand(this.#draft, command, this.#hearing, refusal);
     return true;
   }
 
-  get #hearing(): Hearing {
+  get #hearing(): CommandCheck {
     const { now, newId, secrets, observed, fingerprint } = this.#seen;
     const changedWithCommand = this.#before.beforeCommand !== fingerprint;
     return {
@@ -243,7 +250,7 @@ class Stepper {
       generation: observed.resource.metadata.generation,
       changedWithCommand,
       resource: observed.resource,
-      storedContext: this.#before.settled?.context,
+      storedContext: this.#before.stored?.context,
       now,
       newId,
       secrets,
@@ -282,16 +289,16 @@ class Stepper {
     // Laps of parallel regions could overlap for ever, and keep a command waiting.
     if (!hold || this.#command !== undefined) return false;
     const { active } = this.#draft;
-    const event = { type: DEPENDENTS, [OPEN_TO]: (node: Node): boolean => isOpenTo(hold, active, node) };
+    const event = { type: DEPENDENTS_CHANGED, [OPEN_TO]: (node: ChartNode): boolean => isOpenTo(hold, active, node) };
     const takers = this.#draft.takers(event);
     if (takers.length === 0) return false;
-    this.#draft.send(event, DEPENDENTS);
+    this.#draft.send(event, DEPENDENTS_CHANGED);
     this.#hold = afterTaking(hold, active, takers);
     return true;
   }
 
   get #lapping(): boolean {
-    return !this.#rested && isLapping(this.#program.chart, this.#before.settled, this.#draft.checkpoint);
+    return !this.#rested && isWriteDeferred(this.#program.chart, this.#before.stored, this.#draft.checkpoint);
   }
 
   get #startsTask(): boolean {
@@ -302,9 +309,9 @@ class Stepper {
     );
   }
 
-  #conclude(kept: readonly Report[]): Step {
+  #conclude(kept: readonly TaskReport[]): Step {
     const { chart } = this.#program;
-    const { settled, lap } = this.#before;
+    const { stored: settled, lap } = this.#before;
     const current = this.#draft.checkpoint;
     const effects = [...(lap?.effects ?? []), ...this.#draft.effects];
     const fired = [...this.#fired];
@@ -318,20 +325,20 @@ class Stepper {
 
     const mustSettle =
       clearsCommand || this.#stall || this.#seen.suspended === "paused" || effects.length > MAX_LAP_EFFECTS;
-    if (this.#lapping && !mustSettle && !leavesLap(chart, settled, current)) {
+    if (this.#lapping && !mustSettle && !mustWriteNow(chart, settled, current)) {
       return {
         ...common,
-        progress: { ...memory, checkpoint: current, settled, lap: { effects, fired } },
+        progress: { ...memory, checkpoint: current, stored: settled, lap: { effects, fired } },
         result: "lap",
         effects: [],
       };
     }
     const wasLap = lap !== undefined || this.#draft.enteredIdempotent;
-    const same = settled && unchanged(chart, settled, current, wasLap ? { fired } : undefined);
+    const same = settled && reuseIfUnchanged(chart, settled, current, wasLap ? { fired } : undefined);
     const checkpoint = same ?? current;
     return {
       ...common,
-      progress: { ...memory, checkpoint, settled: checkpoint },
+      progress: { ...memory, checkpoint, stored: checkpoint },
       result: same ? "unchanged" : "changed",
       effects,
     };

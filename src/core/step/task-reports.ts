@@ -1,11 +1,11 @@
 import type { AnyEventObject } from "xstate";
 import { isTerminal, messageOf } from "../../resource/errors.ts";
-import { isFragile, type Task } from "../chart/chart.ts";
+import { failsOnResume, type Task } from "../chart/chart.ts";
 import type { Checkpoint, TaskRecord } from "../checkpoint/checkpoint.ts";
-import type { Draft } from "./checkpoint-draft.ts";
+import type { CheckpointDraft } from "./checkpoint-draft.ts";
 
 /** What a run has to tell its machine. */
-export type Outcome =
+export type TaskOutcome =
   | { type: "done"; output: unknown }
   /** With `inChart` the fault is the machine's own, which no `onError` should hide. */
   | { type: "failed"; error: unknown; inChart?: true }
@@ -14,18 +14,23 @@ export type Outcome =
   | { type: "event"; event: AnyEventObject }
   | { type: "snapshot"; value: unknown };
 
-export type Report = Outcome & { task: Task; runId: string };
+export type TaskReport = TaskOutcome & { task: Task; runId: string };
 
 const MESSAGE_INTERVAL = 60_000;
 
 /** Whether the report comes from a run that the checkpoint still waits for. */
-export function isAwaited({ task, runId }: Report, checkpoint: Checkpoint): boolean {
+export function isAwaited({ task, runId }: TaskReport, checkpoint: Checkpoint): boolean {
   const record = checkpoint.tasks[task.id];
   return record?.runId === runId && !record.done;
 }
 
 /** Gives an awaited report to the machine. Returns false if its run carries on with nothing to tell the machine. */
-export function deliver(draft: Draft, report: Report, settled: Checkpoint | undefined, now: number): boolean {
+export function deliverReport(
+  draft: CheckpointDraft,
+  report: TaskReport,
+  settled: Checkpoint | undefined,
+  now: number,
+): boolean {
   const { task, runId } = report;
   const { actorId, events, name } = task;
   const recorded = (record: Omit<TaskRecord, "runId">): Partial<Checkpoint> => ({
@@ -65,7 +70,7 @@ function failureOf(thrown: unknown, task: Task, last: TaskRecord | undefined, no
   const error = messageOf(thrown);
   const failedAt = last?.error === error ? last.failedAt : new Date(now).toISOString();
   // No later attempt will correct a terminal message, so it is never held back.
-  if (isTerminal(thrown) || isFragile(task)) return { error, failedAt, terminal: true };
+  if (isTerminal(thrown) || failsOnResume(task)) return { error, failedAt, terminal: true };
   // The wall clock may have stepped back since.
   const recent = last && !last.terminal && Math.abs(now - Date.parse(last.failedAt ?? "")) < MESSAGE_INTERVAL;
   return recent ? { error: last.error, failedAt: last.failedAt } : { error, failedAt };

@@ -8,7 +8,7 @@ const APPLIED_ANNOTATION = "kubactor.dev/applied";
 type Fields = Record<string, unknown>;
 
 /** An object as it is sent to the server. */
-export interface Body {
+export interface ApplyBody {
   apiVersion: string;
   kind: string;
   metadata: Pick<Metadata, "name"> & Partial<Metadata>;
@@ -25,7 +25,7 @@ export function hashBody(body: unknown): string {
 }
 
 /** The body with a hash of itself in an annotation. Of a Secret's data only the keys count, or it would confirm guesses. */
-export function withHash(body: Body): Body {
+export function withHash(body: ApplyBody): ApplyBody {
   const hash = hashBody(isSecret(body) ? { ...body, data: listData(body).map(([key]) => key) } : body);
   return {
     ...body,
@@ -38,7 +38,7 @@ export function withHash(body: Body): Body {
  * defaults and rewrites them. Instead the hash shows that we last applied this very body, and the managed fields show
  * that nobody has touched it since: whoever edits or removes a field takes it from its manager.
  */
-export function isApplied(live: KubeObject, body: Body, manager: string): boolean {
+export function isApplied(live: KubeObject, body: ApplyBody, manager: string): boolean {
   if (live.metadata.annotations?.[APPLIED_ANNOTATION] !== body.metadata.annotations?.[APPLIED_ANNOTATION]) return false;
   if (isSecret(body) && !hasData(live, body)) return false;
   const fields = live.metadata.managedFields?.find((entry) => entry.manager === manager && isOurApply(entry))?.fieldsV1;
@@ -67,7 +67,7 @@ function listData(secret: object): [string, unknown][] {
 }
 
 /** The server rewrites base64 that has line breaks. */
-function hasData(live: KubeObject, body: Body): boolean {
+function hasData(live: KubeObject, body: ApplyBody): boolean {
   const stored = new Map(listData(live));
   const normalise = (value: unknown): string => (typeof value === "string" ? value.replace(/[\r\n]/g, "") : "");
   return listData(body).every(([key, value]) => normalise(stored.get(key)) === normalise(value));

@@ -2,7 +2,7 @@ import { hash } from "node:crypto";
 import type { Kind, KubeObject, ObjectName } from "../../resource/object.ts";
 import type { Client } from "../client/client.ts";
 import { ifMissing } from "../errors.ts";
-import { managerOf } from "./managed-fields.ts";
+import { toFieldManager } from "./managed-fields.ts";
 import type { Owner } from "./ownership.ts";
 
 // Once an owner is gone, nothing tells whether it was deleted with `--cascade=orphan`, except what the garbage collector
@@ -29,7 +29,7 @@ export async function ensureCascadeMarker(client: Client, owner: Owner, signal?:
   await client.request(CONTROLLER_REVISION, place, {
     method: "PATCH",
     patch: "apply",
-    query: { fieldManager: managerOf(owner.controller), force: "true" },
+    query: { fieldManager: toFieldManager(owner.controller), force: "true" },
     body: { apiVersion, kind, metadata: { ...place, ownerReferences }, revision: 0, data: { purpose: PURPOSE } },
     signal,
   });

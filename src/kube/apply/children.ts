@@ -8,30 +8,30 @@ import {
   type ObjectName,
   type UnknownObject,
 } from "../../resource/object.ts";
-import { type Body, isApplied, withHash } from "./applied.ts";
-import type { Cached } from "../cache/cache.ts";
+import { type ApplyBody, isApplied, withHash } from "./applied.ts";
+import type { CacheReader } from "../cache/cache.ts";
 import { hasStatus, isAboutImmutable } from "../errors.ts";
-import { isOurApply, managerOf } from "./managed-fields.ts";
+import { isOurApply, toFieldManager } from "./managed-fields.ts";
 import type { Author, ObjectWriter } from "./object-writer.ts";
 import {
   childSelector,
-  claimantOf,
-  controllerOf,
+  describeClaimant,
+  findControllerRef,
   isClaimed,
   isOurs,
-  marksFor,
+  buildOwnerMarks,
   mayRefer,
   refersTo,
 } from "./ownership.ts";
 import { withEncodedData, withoutValues } from "./secrets.ts";
-import type { Store } from "../cache/caching-client.ts";
+import type { CachingClient } from "../cache/caching-client.ts";
 
 export interface Parent extends Author {
   metadata: Metadata;
   /** Must have resolved before a child is written that can have no owner reference. */
   ensureCascadeMarker(): Promise<void>;
   /** The cache of the controller's children of a kind, indexed by their owner's key, if it owns that kind. */
-  cacheOf(kind: Kind): Cached | undefined;
+  cacheOf(kind: Kind): CacheReader | undefined;
   /** The owner has no past, so a child that is not cached most likely does not exist. That saves a read, and only that. */
   isNew: boolean;
 }
@@ -41,11 +41,11 @@ const ATTEMPTS = 4;
 
 /** Makes, changes and removes the children of one owner. */
 export class Children {
-  readonly #store: Store;
+  readonly #store: CachingClient;
   readonly #writer: ObjectWriter;
   readonly #parent: Parent;
 
-  constructor(store: Store, writer: ObjectWriter, parent: Parent) {
+  constructor(store: CachingClient, writer: ObjectWriter, parent: Parent) {
     this.#store = store;
     this.#writer = writer;
     this.#parent = parent;
@@ -61,7 +61,7 @@ export class Children {
         );
       } catch (error) {
         if (!hasStatus(error, 409) || attempt === ATTEMPTS) throw error;
-        live = await this.#store.client.get(kind, body.metadata, this.#parent.signal);
+        live = await this.#store.uncached.get(kind, body.metadata, this.#parent.signal);
       }
     }
     return isOurs(live, this.#parent) && !isClaimed(live, this.#parent) ? this.#claim(kind, live) : live;
@@ -77,7 +77,7 @@ export class Children {
     let live = await this.#lookUp(kind, body.metadata);
     for (let attempt = 1; ; attempt++) {
       if (live) this.#checkTakeable(live, what, options.adopt);
-      if (live && isApplied(live, body, managerOf(this.#parent.controller))) return live;
+      if (live && isApplied(live, body, toFieldManager(this.#parent.controller))) return live;
       try {
         if (live && options.inherit) live = await this.#inherit(kind, live);
         const previous = live;
@@ -86,7 +86,7 @@ export class Children {
         const replaced = hasStatus(error, 409) || (hasStatus(error, 422) && error.fields.includes("metadata.uid"));
         if (attempt === ATTEMPTS) throw error;
         if (replaced) {
-          live = await this.#store.client.get(kind, body.metadata, this.#parent.signal);
+          live = await this.#store.uncached.get(kind, body.metadata, this.#parent.signal);
         } else if (!live || !hasStatus(error, 422) || !isAboutImmutable(error)) {
           throw error;
         } else if (!options.recreate) {
@@ -117,7 +117,7 @@ export class Children {
     const candidates =
       cache && !cache.spec.filter
         ? cache.objects.indexed(keyOf(metadata))
-        : await this.#store.client.list(
+        : await this.#store.uncached.list(
             {
               kind,
               selector,
@@ -131,7 +131,7 @@ export class Children {
     }
   }
 
-  async #bodyOf(kind: Kind, draft: Draft<UnknownObject>): Promise<Body> {
+  async #bodyOf(kind: Kind, draft: Draft<UnknownObject>): Promise<ApplyBody> {
     const { status: _status, ...content } = draft as UnknownObject;
     const { labels, annotations, finalizers } = draft.metadata;
     const name = await this.#writer.place(kind, draft.metadata.name, draft.metadata.namespace);
@@ -145,7 +145,7 @@ export class Children {
     if (!mayRefer(this.#parent, name)) await this.#parent.ensureCascadeMarker();
     // Kubernetes fills the rules of an aggregated ClusterRole, and an empty list in the draft would wipe them each time.
     if (kind.kind === "ClusterRole" && content.aggregationRule) delete content.rules;
-    const marks = marksFor(this.#parent, { ...name, annotations });
+    const marks = buildOwnerMarks(this.#parent, { ...name, annotations });
     const metadata = {
       ...name,
       finalizers,
@@ -159,7 +159,7 @@ export class Children {
   /** A new owner's first writes cannot be repairs. */
   #observed(
     kind: Kind,
-    body: Body,
+    body: ApplyBody,
     previous: KubeObject | undefined,
     write: () => Promise<KubeObject>,
   ): Promise<KubeObject> {
@@ -171,7 +171,8 @@ export class Children {
   #mayRemove(child: KubeObject): boolean {
     const { deletionTimestamp, finalizers } = this.#parent.metadata;
     // The garbage collector takes the owner reference off each child, and then the finalizer off the owner.
-    const isOrphan = finalizers?.includes("orphan") || (mayRefer(this.#parent, child.metadata) && !controllerOf(child));
+    const isOrphan =
+      finalizers?.includes("orphan") || (mayRefer(this.#parent, child.metadata) && !findControllerRef(child));
     return isOurs(child, this.#parent) && !(deletionTimestamp && isOrphan);
   }
 
@@ -182,7 +183,7 @@ export class Children {
 
   #checkTakeable(live: KubeObject, what: string, adopt: boolean | undefined): void {
     if (isOurs(live, this.#parent)) return;
-    const other = claimantOf(live);
+    const other = describeClaimant(live);
     // Not terminal: the object is not in our cache, so its removal would wake nobody.
     if (other) throw new Error(`${what} belongs to ${other}, so it is left alone. Choose another name, or remove it.`);
     if (!adopt) {
@@ -191,9 +192,9 @@ export class Children {
   }
 
   /** Deletes a child, unless the server would refuse what is to replace it. Resolves to whether it is gone. */
-  async #makeWayFor(kind: Kind, body: Body, live: KubeObject): Promise<boolean> {
+  async #makeWayFor(kind: Kind, body: ApplyBody, live: KubeObject): Promise<boolean> {
     const trial = { method: "POST", query: { dryRun: "All" }, body, signal: this.#parent.signal } as const;
-    await this.#store.client.request(kind, body.metadata, trial).catch((error: unknown) => {
+    await this.#store.uncached.request(kind, body.metadata, trial).catch((error: unknown) => {
       // Its name, its share of a quota, and a Service's address and ports are free once it is gone.
       const isInTheWay =
         hasStatus(error, 403, 409) || (hasStatus(error, 422) && /already allocated/.test(error.message));
@@ -202,8 +203,8 @@ export class Children {
     return this.#store.delete(kind, live.metadata, this.#parent);
   }
 
-  async #applyTo(kind: Kind, body: Body, live: KubeObject | undefined): Promise<KubeObject> {
-    const controller = live && controllerOf(live);
+  async #applyTo(kind: Kind, body: ApplyBody, live: KubeObject | undefined): Promise<KubeObject> {
+    const controller = live && findControllerRef(live);
     // References merge by UID, so one to our namesake from before a restore would stay, as a second controller.
     if (live && controller && controller.uid !== this.#parent.metadata.uid) await this.#claim(kind, live);
     // The server ignores a version when it creates, and no stored object is at version 1.
@@ -216,19 +217,19 @@ export class Children {
   async #inherit(kind: Kind, known: KubeObject): Promise<KubeObject> {
     if (known.metadata.managedFields?.some(isOurApply)) return known;
     // A cache keeps no managed fields but our own.
-    const live = await this.#store.client.get(kind, known.metadata, this.#parent.signal);
+    const live = await this.#store.uncached.get(kind, known.metadata, this.#parent.signal);
     if (live?.metadata.uid !== known.metadata.uid) return known;
     const { managedFields: entries = [] } = live.metadata;
     const predecessor = entries.find(({ fieldsV1 }) => JSON.stringify(fieldsV1 ?? {}).includes('"f:ownerReferences"'));
     if (!predecessor || !isOurs(live, this.#parent) || entries.some(isOurApply)) return live;
-    const ours = { ...predecessor, manager: managerOf(this.#parent.controller), operation: "Apply" };
+    const ours = { ...predecessor, manager: toFieldManager(this.#parent.controller), operation: "Apply" };
     const inherited = entries.map((entry) => (entry === predecessor ? ours : entry));
     return this.#writer.setManagedFields(kind, live, inherited);
   }
 
   /** Marks a child that a predecessor made, or that remembers another UID, and changes nothing else. */
   #claim(kind: Kind, { metadata }: KubeObject): Promise<KubeObject> {
-    const { ownerReferences = [], ...marks } = marksFor(this.#parent, metadata);
+    const { ownerReferences = [], ...marks } = buildOwnerMarks(this.#parent, metadata);
     const others = (metadata.ownerReferences ?? []).filter((reference) => !refersTo(reference, this.#parent));
     const patch = {
       ...marks,

@@ -1,5 +1,5 @@
 import { isRecord, type KubeObject } from "../../resource/object.ts";
-import { type Body, findItemKey } from "./applied.ts";
+import { type ApplyBody, findItemKey } from "./applied.ts";
 import { isOurApply, type ManagedFields } from "./managed-fields.ts";
 
 // A field that the server defaulted has no manager, so no apply removes it. It can then contradict a later apply:
@@ -11,7 +11,7 @@ import { isOurApply, type ManagedFields } from "./managed-fields.ts";
  */
 export function claimDefaultedFields(
   live: KubeObject,
-  body: Body,
+  body: ApplyBody,
   refused: readonly string[],
   manager: string,
 ): ManagedFields | undefined {

@@ -6,7 +6,7 @@ export type ManagedFields = NonNullable<Metadata["managedFields"]>;
 const MANAGER_PREFIX = "kubactor/";
 
 /** The field manager of a controller. */
-export function managerOf(controller: string): string {
+export function toFieldManager(controller: string): string {
   return MANAGER_PREFIX + controller;
 }
 

@@ -1,12 +1,12 @@
 import type { Kind, KubeObject, Metadata, ObjectName } from "../../resource/object.ts";
-import type { Body } from "./applied.ts";
+import type { ApplyBody } from "./applied.ts";
 import type { ObjectRequest } from "../client/client.ts";
 import { claimDefaultedFields } from "./defaulted-fields.ts";
 import { hasStatus, isAboutImmutable } from "../errors.ts";
-import { type ManagedFields, managerOf } from "./managed-fields.ts";
+import { type ManagedFields, toFieldManager } from "./managed-fields.ts";
 import type { Owner } from "./ownership.ts";
 import { withoutValues } from "./secrets.ts";
-import { type Store, satisfies, type Writer } from "../cache/caching-client.ts";
+import { type CachingClient, satisfies, type Writer } from "../cache/caching-client.ts";
 
 /** Is told of the writes that may be repairs, so that it can notice another writer who keeps undoing them. */
 export interface RewriteObserver {
@@ -27,10 +27,10 @@ export interface Author extends Owner, Writer {
 
 /** Writes any object for one resource's task, under the controller's field manager. It does not ask whose the object is. */
 export class ObjectWriter {
-  readonly #store: Store;
+  readonly #store: CachingClient;
   readonly #author: Author;
 
-  constructor(store: Store, author: Author) {
+  constructor(store: CachingClient, author: Author) {
     this.#store = store;
     this.#author = author;
   }
@@ -38,13 +38,17 @@ export class ObjectWriter {
   /** The name, in the resource's namespace unless it has its own, and in none if the kind is cluster-scoped. */
   async place(kind: Kind, name: string, namespace?: string): Promise<ObjectName> {
     this.#author.signal?.throwIfAborted();
-    const { namespaced } = await this.#store.client.locate(kind);
+    const { namespaced } = await this.#store.uncached.locate(kind);
     return { name, namespace: namespaced ? (namespace ?? this.#author.metadata.namespace) : undefined };
   }
 
   /** A misspelt field is an error, not silently dropped. */
   async write(kind: Kind, name: ObjectName, request: ObjectRequest): Promise<KubeObject> {
-    const query = { fieldManager: managerOf(this.#author.controller), fieldValidation: "Strict", ...request.query };
+    const query = {
+      fieldManager: toFieldManager(this.#author.controller),
+      fieldValidation: "Strict",
+      ...request.query,
+    };
     try {
       return await this.#store.write(kind, name, { ...request, query }, this.#author);
     } catch (error) {
@@ -55,7 +59,7 @@ export class ObjectWriter {
   /** A merge patch. Its `status` goes through the subresource if the kind has one, or the server would ignore it. */
   async patch(kind: Kind, name: ObjectName, body: unknown): Promise<KubeObject> {
     const { status, ...rest } = body as { status?: unknown; metadata?: Partial<Metadata> };
-    if (status === undefined || !(await this.#store.client.discovery.describe(kind)).hasStatus) {
+    if (status === undefined || !(await this.#store.uncached.discovery.describe(kind)).hasStatus) {
       return this.#patchContent(kind, name, body as typeof rest);
     }
     const { metadata: { uid, resourceVersion, ...metadata } = {}, ...content } = rest;
@@ -70,7 +74,7 @@ export class ObjectWriter {
   }
 
   /** A server-side apply that takes fields from other managers, and removes a defaulted field that stands in its way. */
-  async apply(kind: Kind, body: Body): Promise<KubeObject> {
+  async apply(kind: Kind, body: ApplyBody): Promise<KubeObject> {
     const send = (): Promise<KubeObject> =>
       this.write(kind, body.metadata, { method: "PATCH", patch: "apply", query: { force: "true" }, body });
     try {
@@ -78,9 +82,9 @@ export class ObjectWriter {
     } catch (error) {
       // With a version, the apply was meant to create the object.
       if (!hasStatus(error, 422) || isAboutImmutable(error) || body.metadata.resourceVersion) throw error;
-      const live = await this.#store.client.get(kind, body.metadata, this.#author.signal);
+      const live = await this.#store.uncached.get(kind, body.metadata, this.#author.signal);
       const isSame = live && live.metadata.uid === (body.metadata.uid ?? live.metadata.uid);
-      const claimed = isSame && claimDefaultedFields(live, body, error.fields, managerOf(this.#author.controller));
+      const claimed = isSame && claimDefaultedFields(live, body, error.fields, toFieldManager(this.#author.controller));
       if (!claimed) throw error;
       await this.setManagedFields(kind, live, claimed);
       return send();

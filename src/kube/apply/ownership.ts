@@ -40,7 +40,7 @@ export function isKept({ annotations }: Pick<Metadata, "annotations">): boolean 
 }
 
 /** The metadata that makes a child the owner's. */
-export function marksFor(owner: Owner, child: ObjectName & Pick<Metadata, "annotations">): Marks {
+export function buildOwnerMarks(owner: Owner, child: ObjectName & Pick<Metadata, "annotations">): Marks {
   const { name, uid } = owner.metadata;
   const { apiVersion, kind } = owner.kind;
   const referable = mayRefer(owner, child);
@@ -68,13 +68,13 @@ export function isUnreferenced({ metadata }: KubeObject): boolean {
   return metadata.annotations?.[OWNER_ANNOTATION]?.includes("/") === true || isKept(metadata);
 }
 
-export function controllerOf({ metadata }: KubeObject): OwnerReference | undefined {
+export function findControllerRef({ metadata }: KubeObject): OwnerReference | undefined {
   return metadata.ownerReferences?.find((reference) => reference.controller);
 }
 
 /** Who has a claim on an object, by a reference or by a mark, in words. */
-export function claimantOf(object: KubeObject): string | undefined {
-  const reference = controllerOf(object);
+export function describeClaimant(object: KubeObject): string | undefined {
+  const reference = findControllerRef(object);
   if (reference) return `${reference.kind} ${reference.name}`;
   const { labels, annotations } = object.metadata;
   return (
@@ -94,20 +94,20 @@ export function refersTo(reference: OwnerReference, owner: Owner): boolean {
 }
 
 export function isOurs(child: KubeObject, owner: Owner): boolean {
-  const controller = controllerOf(child);
+  const controller = findControllerRef(child);
   return controller ? mayRefer(owner, child.metadata) && refersTo(controller, owner) : hasMarks(child, owner);
 }
 
 /** Whether one of our children has all that it needs to be cached, and to be collected with this very owner. */
 export function isClaimed(child: KubeObject, owner: Owner): boolean {
-  if (isKept(child.metadata)) return hasMarks(child, owner) && !controllerOf(child);
+  if (isKept(child.metadata)) return hasMarks(child, owner) && !findControllerRef(child);
   return (
-    hasMarks(child, owner) && (!mayRefer(owner, child.metadata) || controllerOf(child)?.uid === owner.metadata.uid)
+    hasMarks(child, owner) && (!mayRefer(owner, child.metadata) || findControllerRef(child)?.uid === owner.metadata.uid)
   );
 }
 
 function hasMarks({ metadata }: KubeObject, owner: Owner): boolean {
-  const { annotations } = marksFor(owner, metadata);
+  const { annotations } = buildOwnerMarks(owner, metadata);
   return (
     metadata.labels?.[CONTROLLER_LABEL] === owner.controller &&
     metadata.annotations?.[OWNER_ANNOTATION] === annotations?.[OWNER_ANNOTATION]

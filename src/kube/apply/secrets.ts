@@ -1,6 +1,6 @@
 import { isRecord, type Kind } from "../../resource/object.ts";
 import { Redactor } from "../../resource/redaction/redactor.ts";
-import type { Body } from "./applied.ts";
+import type { ApplyBody } from "./applied.ts";
 import { ApiError } from "../errors.ts";
 
 export function isSecret({ apiVersion, kind }: Kind): boolean {
@@ -8,7 +8,7 @@ export function isSecret({ apiVersion, kind }: Kind): boolean {
 }
 
 /** Moves a Secret's `stringData` into `data`. The server never stores the former, so an edit to it would go unnoticed. */
-export function withEncodedData(body: Body): Body {
+export function withEncodedData(body: ApplyBody): ApplyBody {
   const { stringData, ...rest } = body;
   if (!isSecret(body) || !isRecord(stringData)) return body;
   const encoded = Object.entries(stringData).map(([key, text]) => {

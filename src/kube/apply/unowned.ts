@@ -1,17 +1,17 @@
 import type { Draft, Kind, KubeObject, ObjectName, UnknownObject } from "../../resource/object.ts";
-import type { Body } from "./applied.ts";
+import type { ApplyBody } from "./applied.ts";
 import { hasStatus } from "../errors.ts";
 import type { ObjectWriter } from "./object-writer.ts";
 import { withEncodedData } from "./secrets.ts";
-import type { Store, Writer } from "../cache/caching-client.ts";
+import type { CachingClient, Writer } from "../cache/caching-client.ts";
 
 /** Writes objects that belong to no resource, under the same field manager and in the same namespace as children. */
 export class Unowned {
-  readonly #store: Store;
+  readonly #store: CachingClient;
   readonly #objects: ObjectWriter;
   readonly #writer: Writer;
 
-  constructor(store: Store, objects: ObjectWriter, writer: Writer) {
+  constructor(store: CachingClient, objects: ObjectWriter, writer: Writer) {
     this.#store = store;
     this.#objects = objects;
     this.#writer = writer;
@@ -27,7 +27,7 @@ export class Unowned {
     const existing = await this.#store.get(kind, body.metadata, signal);
     if (existing) return existing;
     return this.#objects.write(kind, body.metadata, { method: "POST", body }).catch((error: unknown) => {
-      if (hasStatus(error, 409)) return this.#store.client.request(kind, body.metadata, { signal });
+      if (hasStatus(error, 409)) return this.#store.uncached.request(kind, body.metadata, { signal });
       throw error;
     });
   }
@@ -37,7 +37,7 @@ export class Unowned {
     return !live || this.#store.delete(kind, live.metadata, this.#writer);
   }
 
-  async #bodyOf({ apiVersion, kind, location }: Kind, draft: Draft<UnknownObject>): Promise<Body> {
+  async #bodyOf({ apiVersion, kind, location }: Kind, draft: Draft<UnknownObject>): Promise<ApplyBody> {
     const name = await this.#objects.place(
       { apiVersion, kind, location },
       draft.metadata.name,

@@ -1,12 +1,12 @@
 import { BehaviorSubject, combineLatest, EMPTY, filter, map, merge, type Observable, take } from "rxjs";
 import type { KubeObject } from "../../resource/object.ts";
-import type { Cache, Cached } from "./cache.ts";
+import type { Cache, CacheReader } from "./cache.ts";
 
 /**
  * The caches of one kind in one or several namespaces, read as one. It counts as synced once each has listed or failed,
  * and one has listed. So a namespace that cannot be read keeps no other waiting: `hasListed` tells which those are.
  */
-export function unionOf(first: Cache, ...others: Cache[]): Cached {
+export function combineCaches(first: Cache, ...others: Cache[]): CacheReader {
   const common = { spec: first.spec, keep: (object: KubeObject): KubeObject | undefined => first.keep(object) };
   if (others.length === 0) {
     const { synced, failures, objects, changes } = first;

@@ -21,7 +21,7 @@ export interface CacheSpec extends Query {
 }
 
 /** What the readers of a cache see of it. */
-export interface Cached extends Pick<Cache, "spec" | "synced" | "changes" | "keep"> {
+export interface CacheReader extends Pick<Cache, "spec" | "synced" | "changes" | "keep"> {
   readonly objects: Pick<ObjectSet, "isClusterScoped" | "get" | "list" | "indexed">;
   readonly failures: Observable<unknown>;
   /** Whether it knows the objects of a namespace, or with none those of all its namespaces. */

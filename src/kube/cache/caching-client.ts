@@ -3,10 +3,10 @@ import { filter, firstValueFrom, merge, mergeMap, type Subscription, throwError 
 import type { Change } from "../../resource/kube.ts";
 import { isRecord, type Kind, type KubeObject, type Metadata, type ObjectName } from "../../resource/object.ts";
 import { matchesSelector, selectorText } from "../../resource/selector.ts";
-import { Cache, type Cached, type CacheSpec, isLater } from "./cache.ts";
+import { Cache, type CacheReader, type CacheSpec, isLater } from "./cache.ts";
 import type { Client, ObjectRequest, Query } from "../client/client.ts";
 import { hasStatus, ifMissing } from "../errors.ts";
-import { Feeds, type HealthListener, sameQuery } from "./shared-watches.ts";
+import { SharedWatches, type HealthListener, sameQuery } from "./shared-watches.ts";
 
 /** Whoever makes a write, and wants to tell its echo from other changes. */
 export interface Writer {
@@ -16,21 +16,21 @@ export interface Writer {
 }
 
 /** A share in a running cache. */
-export interface Share {
+export interface CacheHandle {
   cache: Cache;
   release(): void;
 }
 
 /** The cluster as this process knows it: reads come from a cache where they can, and writes go through to all caches. */
-export class Store {
-  readonly client: Client;
+export class CachingClient {
+  readonly uncached: Client;
   /** By the kind, namespace and name that a cache is limited to: tasks can ask for thousands. */
   readonly #running: Map<string, Set<{ cache: Cache; users: number; feeding: Subscription }>> = new Map();
-  readonly #feeds: Feeds;
+  readonly #feeds: SharedWatches;
 
   constructor(client: Client, onHealth: HealthListener = () => {}) {
-    this.client = client;
-    this.#feeds = new Feeds(client, onHealth);
+    this.uncached = client;
+    this.#feeds = new SharedWatches(client, onHealth);
   }
 
   get caches(): Cache[] {
@@ -43,7 +43,7 @@ export class Store {
   }
 
   /** Starts a cache, or shares the one that already holds the same. It runs until the last share is released. */
-  open(spec: CacheSpec): Share {
+  open(spec: CacheSpec): CacheHandle {
     const key = bucketOf(spec.kind, spec.kind.location?.namespaced ? spec.namespace : "", spec.name);
     const bucket = this.#running.get(key) ?? new Set();
     const entry = [...bucket].find(({ cache }) => sameSpec(cache.spec, spec)) ?? this.#start(spec);
@@ -81,7 +81,7 @@ export class Store {
 
   async get(kind: Kind, name: ObjectName, signal?: AbortSignal): Promise<KubeObject | undefined> {
     const known = this.peek(kind, name);
-    return known === undefined ? this.client.get(kind, name, signal) : (known ?? undefined);
+    return known === undefined ? this.uncached.get(kind, name, signal) : (known ?? undefined);
   }
 
   async list(query: Query, signal?: AbortSignal): Promise<KubeObject[]> {
@@ -90,7 +90,7 @@ export class Store {
       const whole = isCurrent && !spec.metadataOnly && !spec.trim && !spec.filter && !spec.share;
       return whole && covers(spec, query.namespace) && ["", wanted].includes(selectorText(spec.selector));
     });
-    if (!cache) return this.client.list(query, signal);
+    if (!cache) return this.uncached.list(query, signal);
     return cache.objects
       .list(query.namespace)
       .filter(({ metadata }) => matchesSelector(query.selector, metadata.labels));
@@ -98,7 +98,7 @@ export class Store {
 
   /** Asks the server, and brings the caches up to date with the answer. */
   async refresh(kind: Kind, known: Metadata, signal?: AbortSignal): Promise<KubeObject | undefined> {
-    const object = await this.client.get(kind, known, signal);
+    const object = await this.uncached.get(kind, known, signal);
     if (object) this.#saw(kind, object);
     else this.#sawDeleted(kind, known);
     return object;
@@ -109,7 +109,7 @@ export class Store {
     const finished = writer.writing?.(kind, name);
     let stored: KubeObject | undefined;
     try {
-      stored = await this.client.request<KubeObject>(kind, name, { ...request, signal: writer.signal });
+      stored = await this.uncached.request<KubeObject>(kind, name, { ...request, signal: writer.signal });
       this.#saw(kind, stored);
       return stored;
     } finally {
@@ -133,7 +133,7 @@ export class Store {
         preconditions: { uid: metadata.uid },
         propagationPolicy: foreground ? "Foreground" : "Background",
       };
-      const answer = await this.client
+      const answer = await this.uncached
         .request(kind, metadata, { method: "DELETE", body, signal: writer.signal })
         // A conflict means that the name is another object's by now.
         .catch((error: unknown) => (hasStatus(error, 409) ? undefined : ifMissing(error)));
@@ -180,12 +180,12 @@ export class Store {
   }
 }
 
-export async function whenSynced(cache: Cached): Promise<void> {
+export async function whenSynced(cache: CacheReader): Promise<void> {
   await firstValueFrom(cache.synced.pipe(filter(Boolean)));
 }
 
 /** For a task, which must not sit on its slot, with nothing in status, while a right or a CRD is missing. */
-export async function syncedOrFailed({ synced, failures }: Cached): Promise<void> {
+export async function syncedOrFailed({ synced, failures }: CacheReader): Promise<void> {
   await firstValueFrom(
     merge(synced.pipe(filter(Boolean)), failures.pipe(mergeMap((error) => throwError(() => error)))),
   );

@@ -19,7 +19,7 @@ export type WatchEvent =
   | { type: "failed"; error: unknown };
 
 /** The requests that a watch is made of. */
-export interface Source {
+export interface ListerWatcher {
   page(token?: string): Observable<Page<KubeObject>>;
   /** The version that the server's store has reached. */
   version(): Observable<string>;
@@ -37,7 +37,11 @@ const HEALTHY_LIFETIME = 1000;
  * Given a version to start `from`, it skips the first list. It lists again when the server can no longer resume from
  * the last version seen, when its store may have been restored from a backup, and at each resync.
  */
-export function watch(source: Source, { clock, random, timing }: Environment, from?: string): Observable<WatchEvent> {
+export function listAndWatch(
+  source: ListerWatcher,
+  { clock, random, timing }: Environment,
+  from?: string,
+): Observable<WatchEvent> {
   return defer(() => {
     let position = from;
     let failures = 0;
@@ -118,7 +122,7 @@ interface WireEvent {
 
 const EVENT_TYPES = { ADDED: "changed", MODIFIED: "changed", DELETED: "deleted", BOOKMARK: "bookmark" } as const;
 
-export function sourceOf(client: Client, query: Query): Source {
+export function createListerWatcher(client: Client, query: Query): ListerWatcher {
   const eventOf = (event: WireEvent | undefined): WatchEvent => {
     if (!event) return { type: "watching" };
     if (event.type === "ERROR") throw toApiError(event.object.code, event.object);
@@ -137,7 +141,7 @@ export function sourceOf(client: Client, query: Query): Source {
             resourceVersion,
             timeoutSeconds,
           };
-          return client.api.stream<WireEvent>({ ...request, query: parameters }, deadline);
+          return client.rest.stream<WireEvent>({ ...request, query: parameters }, deadline);
         }),
         map(eventOf),
       ),

@@ -4,7 +4,7 @@ import type { Cache } from "./cache.ts";
 import type { Page } from "../client/client.ts";
 import { ApiError, hasStatus } from "../errors.ts";
 import type { Environment } from "../time.ts";
-import type { Source, WatchEvent } from "./list-watch.ts";
+import type { ListerWatcher, WatchEvent } from "./list-watch.ts";
 
 type OptionalKind = Kind & { optional?: true };
 
@@ -20,7 +20,7 @@ export function asOptional<TKind extends Kind>(kind: TKind): TKind {
  * The source for a cache. If its kind is optional and missing, the source lists nothing, and asks again now and then.
  * It asks at once when this process writes an object of the kind, since that shows that the CRD has come.
  */
-export function allowMissingKind(source: Source, cache: Cache, { clock, timing }: Environment): Source {
+export function allowMissingKind(source: ListerWatcher, cache: Cache, { clock, timing }: Environment): ListerWatcher {
   if (!(cache.spec.kind as OptionalKind).optional) return source;
   const nextAttempt = (): Observable<unknown> => race(timer(timing.retry[1], clock), cache.changes);
   // A watch answers 410 by listing again, and reports no failure.

@@ -16,13 +16,13 @@ import { selectorText } from "../../resource/selector.ts";
 import type { Cache } from "./cache.ts";
 import type { Client, Query } from "../client/client.ts";
 import { allowMissingKind } from "./optional-kind.ts";
-import { sourceOf, type WatchEvent, watch } from "./list-watch.ts";
+import { createListerWatcher, type WatchEvent, listAndWatch } from "./list-watch.ts";
 
 /** Told of each event of a watch but those about objects, and with none when the watch is closed. */
 export type HealthListener = (query: Query, event?: WatchEvent) => void;
 
 /** Fills caches from watches. Caches that start together and differ only in what they keep get one watch. */
-export class Feeds {
+export class SharedWatches {
   readonly #client: Client;
   readonly #onHealth: HealthListener;
   /** The watches that still wait for their first list. */
@@ -63,12 +63,15 @@ export class Feeds {
 
   #watch(cache: Cache): Observable<WatchEvent> {
     const { spec: query } = cache;
-    const { environment } = this.#client.api;
+    const { environment } = this.#client.rest;
     const key = `${query.kind.apiVersion} ${query.kind.kind}`;
-    const source = { ...sourceOf(this.#client, query), lastWritten: (): number | undefined => this.#versions.get(key) };
+    const source = {
+      ...createListerWatcher(this.#client, query),
+      lastWritten: (): number | undefined => this.#versions.get(key),
+    };
     // A restore takes back every kind, but a watch can tell only if it asks before the versions have caught up.
     // So the first that can tell makes all of them start over.
-    const events = watch(allowMissingKind(source, cache, environment), environment).pipe(
+    const events = listAndWatch(allowMissingKind(source, cache, environment), environment).pipe(
       tap(({ type }) => type === "restored" && this.#startOver()),
       filter(({ type }) => type !== "restored"),
     );

@@ -1,6 +1,6 @@
 import type { Kind, KubeObject, LabelSelector, ObjectName } from "../../resource/object.ts";
 import { selectorText } from "../../resource/selector.ts";
-import { Api, type ApiRequest, type Exchange } from "../transport/rest-client.ts";
+import { RestClient, type ApiRequest, type CompletedRequest } from "../transport/rest-client.ts";
 import type { Connection } from "../transport/connection.ts";
 import { Discovery, rootOf } from "./discovery.ts";
 import { ifMissing } from "../errors.ts";
@@ -30,12 +30,12 @@ const PAGE_SIZE = 500;
 
 /** Addresses objects by kind and name. It caches nothing but where kinds live. */
 export class Client {
-  readonly api: Api;
+  readonly rest: RestClient;
   readonly discovery: Discovery;
 
-  constructor(connection: Connection, environment: Environment, listener?: (exchange: Exchange) => void) {
-    this.api = new Api(connection, environment, listener);
-    this.discovery = new Discovery(this.api);
+  constructor(connection: Connection, environment: Environment, listener?: (exchange: CompletedRequest) => void) {
+    this.rest = new RestClient(connection, environment, listener);
+    this.discovery = new Discovery(this.rest);
   }
 
   async locate(kind: Kind): Promise<NonNullable<Kind["location"]>> {
@@ -48,7 +48,7 @@ export class Client {
     const collection = await this.#collection(kind, namespace);
     const object = [collection, segment(name, "name"), request.subresource].filter(Boolean).join("/");
     const creates = request.method === "POST" && !request.subresource;
-    return this.api.request({ ...request, path: creates ? collection : object });
+    return this.rest.request({ ...request, path: creates ? collection : object });
   }
 
   get<T = KubeObject>(kind: Kind, name: ObjectName, signal?: AbortSignal): Promise<T | undefined> {
@@ -58,7 +58,7 @@ export class Client {
   /** One page of a consistent list: no older than any write that finished before the first page was asked for. */
   async page(query: Query, token?: string, signal?: AbortSignal): Promise<Page<KubeObject>> {
     const request = await this.selecting(query, "PartialObjectMetadataList");
-    const { metadata, items } = await this.api.request<Page<KubeObject>>({
+    const { metadata, items } = await this.rest.request<Page<KubeObject>>({
       ...request,
       query: { ...request.query, limit: PAGE_SIZE, continue: token },
       isList: true,
@@ -71,7 +71,7 @@ export class Client {
   async version({ kind, namespace, name }: Query, signal?: AbortSignal): Promise<string> {
     const request = await this.selecting({ kind, namespace, name, metadataOnly: true }, "PartialObjectMetadataList");
     const query = { ...request.query, limit: 1 };
-    return (await this.api.request<Page<KubeObject>>({ ...request, query, isList: true, signal })).metadata
+    return (await this.rest.request<Page<KubeObject>>({ ...request, query, isList: true, signal })).metadata
       .resourceVersion;
   }
 

@@ -1,5 +1,5 @@
 import type { Kind } from "../../resource/object.ts";
-import type { Api } from "../transport/rest-client.ts";
+import type { RestClient } from "../transport/rest-client.ts";
 import { ApiError, hasStatus } from "../errors.ts";
 
 interface ResourceList {
@@ -7,7 +7,7 @@ interface ResourceList {
 }
 
 /** A kind as the server describes it. */
-export interface Served extends Required<Pick<Kind, "apiVersion" | "kind" | "location">> {
+export interface ApiResource extends Required<Pick<Kind, "apiVersion" | "kind" | "location">> {
   hasStatus: boolean;
   /** All that kubectl would accept for it, in lower case. */
   names: string[];
@@ -19,15 +19,15 @@ export function rootOf(apiVersion: string): string {
 
 /** Asks the server about kinds. A kind that was found is remembered; a missing one is asked for again. */
 export class Discovery {
-  readonly #api: Api;
-  readonly #found: Map<string, Promise<Served>> = new Map();
+  readonly #api: RestClient;
+  readonly #found: Map<string, Promise<ApiResource>> = new Map();
 
-  constructor(api: Api) {
+  constructor(api: RestClient) {
     this.#api = api;
   }
 
   /** Rejects with a 404 if the server has no such kind. */
-  describe({ apiVersion, kind }: Kind): Promise<Served> {
+  describe({ apiVersion, kind }: Kind): Promise<ApiResource> {
     const key = `${apiVersion} ${kind}`;
     const known = this.#found.get(key);
     if (known) return known;
@@ -42,7 +42,7 @@ export class Discovery {
   }
 
   /** The kinds that a word such as `website`, `ws` or `websites.example.com` may mean. */
-  async search(word: string): Promise<Served[]> {
+  async search(word: string): Promise<ApiResource[]> {
     const [name = "", ...domain] = word.toLowerCase().split(".");
     const { groups } = await this.#api.request<{ groups: { name: string; versions: { groupVersion: string }[] }[] }>({
       path: "/apis",
@@ -60,7 +60,7 @@ export class Discovery {
     return answers.flatMap((answer) => (answer.status === "fulfilled" && answer.value ? [answer.value] : []));
   }
 
-  async #kindsOf(apiVersion: string): Promise<Served[]> {
+  async #kindsOf(apiVersion: string): Promise<ApiResource[]> {
     const { resources } = await this.#api
       .request<ResourceList>({ path: rootOf(apiVersion) })
       .catch((error: unknown): ResourceList => {

@@ -2,7 +2,7 @@ import { CRD, type Crd } from "../../resource/crd/crd.ts";
 import type { Condition, Kind, KubeObject } from "../../resource/object.ts";
 import type { Manifest } from "../../resource/crd/admission-policy.ts";
 import type { Client } from "./client.ts";
-import { explain, hasStatus } from "../errors.ts";
+import { explainError, hasStatus } from "../errors.ts";
 import { sleep } from "../time.ts";
 
 const PATIENCE = 30_000;
@@ -34,10 +34,10 @@ async function isDiscovered({ discovery }: Client, { group, names, versions }: S
 
 /** Resolves once the server serves the kind. */
 export async function installCrd(client: Client, crd: Crd): Promise<void> {
-  const { clock } = client.api.environment;
+  const { clock } = client.rest.environment;
   const { name } = crd.metadata;
   let stored = await applyManifest(client, CRD, crd).catch((error: unknown) => {
-    throw new Error(`Cannot install the CRD ${name}: ${explain(error)}`);
+    throw new Error(`Cannot install the CRD ${name}: ${explainError(error)}`);
   });
   for (const deadline = clock.now() + PATIENCE; ; stored = await client.request(CRD, { name })) {
     const { spec, status: reported } = stored as unknown as Stored;

@@ -10,6 +10,6 @@ export const CONTROLLERS_ANNOTATION = "kubactor.dev/controllers";
 /** Into how many shards its holder divides the objects. */
 export const SHARDS_ANNOTATION = "kubactor.dev/shards";
 
-export function leasesOf(election: string, namespace: string): Query {
+export function buildLeaseQuery(election: string, namespace: string): Query {
   return { kind: Lease, namespace, selector: { matchLabels: { [LEASE_LABEL]: election } } };
 }

@@ -8,7 +8,7 @@ const LIFETIME_SECONDS = 3600;
 const USED_FOR = 0.8;
 
 /** Reads with the rights of ServiceAccounts. Their tokens stay in here, in memory. */
-export class Accounts {
+export class ServiceAccountReader {
   readonly #client: Client;
   /** In the order of their issue, and so of their end. */
   readonly #tokens: Map<string, { token: string; until: number }> = new Map();
@@ -34,7 +34,7 @@ export class Accounts {
   }
 
   async #tokenOf(account: ObjectName, signal: AbortSignal | undefined): Promise<string> {
-    const now = this.#client.api.environment.clock.now();
+    const now = this.#client.rest.environment.clock.now();
     for (const [key, { until }] of this.#tokens) {
       if (until > now) break;
       this.#tokens.delete(key);

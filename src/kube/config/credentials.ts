@@ -2,7 +2,13 @@ import { type ExecFileException, execFile } from "node:child_process";
 import { createSecureContext } from "node:tls";
 import { isDeepStrictEqual, promisify } from "node:util";
 import { z } from "zod";
-import { type Cluster, readPem, readText, type Target, type User } from "./kubeconfig.ts";
+import {
+  type KubeconfigCluster,
+  readPem,
+  readText,
+  type ResolvedKubeconfig,
+  type KubeconfigUser,
+} from "./kubeconfig.ts";
 
 /** What a request presents to the server. Credentials that have not changed stay the same object. */
 export interface Credentials {
@@ -17,7 +23,7 @@ export interface CredentialOptions {
   pluginTimeoutMs: number;
 }
 
-type Plugin = NonNullable<User["exec"]>;
+type Plugin = NonNullable<KubeconfigUser["exec"]>;
 
 /** Proof of identity, as a user entry or a plugin gives it. */
 interface Proof {
@@ -45,7 +51,7 @@ const pluginOutput = z.object({
  * again, and concurrent requests share that reading. Its errors have the code `ERR_CREDENTIALS`.
  */
 export class CredentialStore {
-  readonly #target: Target;
+  readonly #target: ResolvedKubeconfig;
   readonly #options: CredentialOptions;
   #last?: { credentials: Credentials; proof: Proof; plugin?: Plugin };
   #failure?: Error;
@@ -53,7 +59,7 @@ export class CredentialStore {
   #readAgainAt = 0;
   #rerunAllowedAt = 0;
 
-  constructor(target: Target, options: CredentialOptions) {
+  constructor(target: ResolvedKubeconfig, options: CredentialOptions) {
     this.#target = target;
     this.#options = options;
   }
@@ -131,7 +137,7 @@ function isEmpty({ authorization, cert, key }: Proof): boolean {
   return authorization === undefined && cert === undefined && key === undefined;
 }
 
-async function readProof(user: User): Promise<Proof> {
+async function readProof(user: KubeconfigUser): Promise<Proof> {
   return {
     authorization: await readAuthorization(user),
     cert: await readPem(user["client-certificate-data"], user["client-certificate"], "client certificate"),
@@ -139,7 +145,7 @@ async function readProof(user: User): Promise<Proof> {
   };
 }
 
-async function readAuthorization(user: User): Promise<string | undefined> {
+async function readAuthorization(user: KubeconfigUser): Promise<string | undefined> {
   if (user.tokenFile) return bearer(await readText(user.tokenFile, "token file"), `in ${user.tokenFile}`);
   if (user.token) return bearer(user.token, "in the kubeconfig");
   if (user.username) return `Basic ${Buffer.from(`${user.username}:${user.password ?? ""}`).toString("base64")}`;
@@ -156,7 +162,7 @@ function bearer(text: string, where: string): string {
   throw new Error(`The token ${where} is empty, or is not one line of ASCII. Get a new token.`);
 }
 
-function toCredentials({ authorization, cert, key }: Proof, user: User): Credentials {
+function toCredentials({ authorization, cert, key }: Proof, user: KubeconfigUser): Credentials {
   // A rotation replaces two files, and a reading between the two finds a pair that does not match.
   if ((cert !== undefined || key !== undefined) && !isKeyPair(cert, key)) {
     throw new Error("The client certificate and key are not a matching pair in PEM. Check that both are set.");
@@ -183,7 +189,7 @@ function isKeyPair(cert: string | undefined, key: string | undefined): boolean {
 /** No error repeats the plugin's arguments or output, which may hold secrets. Its stderr goes to ours. */
 async function runPlugin(
   plugin: Plugin,
-  cluster: Cluster,
+  cluster: KubeconfigCluster,
   { env, now, pluginTimeoutMs }: CredentialOptions,
   signal: AbortSignal,
 ): Promise<Proof> {
@@ -222,7 +228,7 @@ async function runPlugin(
   };
 }
 
-function execInfo({ apiVersion, provideClusterInfo }: Plugin, cluster: Cluster): string {
+function execInfo({ apiVersion, provideClusterInfo }: Plugin, cluster: KubeconfigCluster): string {
   const info = {
     server: cluster.server,
     "certificate-authority-data": cluster.ca && Buffer.from(cluster.ca).toString("base64"),

@@ -7,7 +7,7 @@ import { parseAllDocuments } from "yaml";
 import { z } from "zod";
 
 /** Where to look for the cluster. */
-export interface Search {
+export interface KubeconfigSearch {
   kubeconfig?: string;
   context?: string;
   env: NodeJS.ProcessEnv;
@@ -15,7 +15,7 @@ export interface Search {
 }
 
 /** An API server, and how to trust and reach it. It is read once, so it never changes under a running process. */
-export interface Cluster {
+export interface KubeconfigCluster {
   /** With its path prefix, and without a trailing slash. */
   server: string;
   /** PEM. Without it, the system's authorities are trusted. */
@@ -28,14 +28,14 @@ export interface Cluster {
 }
 
 /** A kubeconfig's user entry. Its paths are absolute. */
-export type User = z.infer<ReturnType<typeof userSchema>>;
+export type KubeconfigUser = z.infer<ReturnType<typeof userSchema>>;
 
 /** The outcome of a search. */
-export interface Target {
-  cluster: Cluster;
+export interface ResolvedKubeconfig {
+  cluster: KubeconfigCluster;
   namespace: string;
   /** Reads the same user's entry again, whatever the current context has become. */
-  readUser: () => Promise<User>;
+  readUser: () => Promise<KubeconfigUser>;
 }
 
 type Kubeconfig = z.infer<ReturnType<typeof kubeconfigSchema>>;
@@ -44,7 +44,7 @@ type ClusterEntry = NonNullable<Kubeconfig["clusters"]>[number];
 const PLUGIN_EXTENSION = "client.authentication.k8s.io/exec";
 
 /** Looks where kubectl does: the given file, else KUBECONFIG or ~/.kube/config, else the Pod's service account. */
-export async function findTarget(search: Search): Promise<Target> {
+export async function resolveKubeconfig(search: KubeconfigSearch): Promise<ResolvedKubeconfig> {
   const files = search.kubeconfig
     ? [resolve(search.kubeconfig)]
     : defaultFiles(search.env).filter((file) => existsSync(file));
@@ -91,7 +91,7 @@ function defaultFiles(env: NodeJS.ProcessEnv): string[] {
   return files.flatMap((file) => (file ? resolve(file) : []));
 }
 
-async function fromContext(name: string, config: Kubeconfig, files: string[]): Promise<Target> {
+async function fromContext(name: string, config: Kubeconfig, files: string[]): Promise<ResolvedKubeconfig> {
   const where = files.join(", ");
   const entry = named(config.contexts, name);
   if (!entry) throw new Error(`There is no context "${name}" in ${where}. ${chooseContext(config)}`);
@@ -104,7 +104,7 @@ async function fromContext(name: string, config: Kubeconfig, files: string[]): P
   const clusterEntry = named(config.clusters, clusterName);
   if (!clusterEntry) throw missing("cluster", clusterName);
 
-  async function readUser(): Promise<User> {
+  async function readUser(): Promise<KubeconfigUser> {
     if (!userName) return {};
     const latest = await readKubeconfigs(files.filter((file) => existsSync(file)));
     // Names such as "admin" recur, and another cluster's token must not be sent to this one.
@@ -119,7 +119,7 @@ async function fromContext(name: string, config: Kubeconfig, files: string[]): P
   return { cluster: await toCluster(clusterEntry, where), namespace, readUser };
 }
 
-async function toCluster({ name, cluster = {} }: ClusterEntry, where: string): Promise<Cluster> {
+async function toCluster({ name, cluster = {} }: ClusterEntry, where: string): Promise<KubeconfigCluster> {
   const subject = `Cluster "${name}" in ${where}`;
   const url = URL.parse(cluster.server ?? "");
   if (url?.protocol !== "https:" && url?.protocol !== "http:") {
@@ -148,7 +148,7 @@ async function toCluster({ name, cluster = {} }: ClusterEntry, where: string): P
   };
 }
 
-async function fromServiceAccount(host: string, port: string, dir: string): Promise<Target> {
+async function fromServiceAccount(host: string, port: string, dir: string): Promise<ResolvedKubeconfig> {
   const tokenFile = join(dir, "token");
   if (!existsSync(tokenFile)) {
     throw new Error(

@@ -1,11 +1,11 @@
 import type { Agent, AgentOptions } from "node:http";
 import { BlockList, isIP } from "node:net";
-import type { Cluster } from "./kubeconfig.ts";
+import type { KubeconfigCluster } from "./kubeconfig.ts";
 
 const LOOPBACK = ["127.0.0.0/8", "::1"];
 
 /** The proxy that kubectl would use: the cluster's `proxy-url`, else the environment's, which loopback never takes. */
-export function findProxy({ server, proxyUrl }: Cluster, env: NodeJS.ProcessEnv): URL | undefined {
+export function findProxy({ server, proxyUrl }: KubeconfigCluster, env: NodeJS.ProcessEnv): URL | undefined {
   if (proxyUrl) return parseProxy(proxyUrl, "The kubeconfig's proxy-url");
   const url = new URL(server);
   const variable = url.protocol === "https:" ? "HTTPS_PROXY" : "HTTP_PROXY";

@@ -5,7 +5,7 @@ import { checkServerIdentity, createSecureContext, type SecureContext } from "no
 import { urlToHttpOptions } from "node:url";
 import type { Connection, HttpRequest, HttpResponse } from "./connection.ts";
 import { CredentialStore, type Credentials } from "../config/credentials.ts";
-import { type Cluster, findTarget, type Target } from "../config/kubeconfig.ts";
+import { type KubeconfigCluster, resolveKubeconfig, type ResolvedKubeconfig } from "../config/kubeconfig.ts";
 import { findProxy, loadProxyAgent } from "../config/proxy.ts";
 
 export interface ConnectOptions {
@@ -50,7 +50,7 @@ export async function connect(options: ConnectOptions = {}): Promise<Connection>
     serviceAccountDir = "/var/run/secrets/kubernetes.io/serviceaccount",
     pluginTimeoutMs = 60_000,
   } = options;
-  const target = await findTarget({ kubeconfig, context, env, serviceAccountDir });
+  const target = await resolveKubeconfig({ kubeconfig, context, env, serviceAccountDir });
   const proxy = findProxy(target.cluster, env);
   const { Agent } = target.cluster.server.startsWith("https:") ? https : http;
   const newAgent: NewAgent = proxy ? await loadProxyAgent(proxy) : (settings) => new Agent(settings);
@@ -59,7 +59,11 @@ export async function connect(options: ConnectOptions = {}): Promise<Connection>
   return openConnection(target, store, newAgent);
 }
 
-function openConnection({ cluster, namespace }: Target, store: CredentialStore, newAgent: NewAgent): Connection {
+function openConnection(
+  { cluster, namespace }: ResolvedKubeconfig,
+  store: CredentialStore,
+  newAgent: NewAgent,
+): Connection {
   const url = new URL(cluster.server);
   const prefix = url.pathname.replace(/\/$/, "");
   const endpoint = endpointOptions(url, cluster);
@@ -164,7 +168,7 @@ function openConnection({ cluster, namespace }: Target, store: CredentialStore, 
   return { server: cluster.server, trust, namespace, send, close };
 }
 
-function endpointOptions(url: URL, cluster: Cluster): https.RequestOptions {
+function endpointOptions(url: URL, cluster: KubeconfigCluster): https.RequestOptions {
   const { protocol, hostname, port } = urlToHttpOptions(url);
   const name = cluster.tlsServerName ?? hostname ?? "";
   return {

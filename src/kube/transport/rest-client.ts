@@ -23,7 +23,7 @@ export interface ApiRequest {
 }
 
 /** A request that has been answered, or never will be. A watch counts once it is accepted. */
-export interface Exchange {
+export interface CompletedRequest {
   method: string;
   path: string;
   /** Absent if there was no answer. */
@@ -47,13 +47,13 @@ const LONGEST_RETRY_AFTER = 60_000;
 export const UNSUBSCRIBED: Error = new Error("Nothing waits for the answer any more.");
 
 /** JSON requests to the API server. Each ends in its answer, an `ApiError`, a `NoAnswer`, or its signal's reason. */
-export class Api {
+export class RestClient {
   readonly environment: Environment;
   readonly #connection: Connection;
   readonly #throttle: Throttle;
-  readonly #listener: ((exchange: Exchange) => void) | undefined;
+  readonly #listener: ((exchange: CompletedRequest) => void) | undefined;
 
-  constructor(connection: Connection, environment: Environment, listener?: (exchange: Exchange) => void) {
+  constructor(connection: Connection, environment: Environment, listener?: (exchange: CompletedRequest) => void) {
     this.#listener = listener;
     this.environment = environment;
     this.#connection = connection;

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import * as builtIn from "../../resource/built-in.ts";
-import { pluralOf } from "../../resource/define-resource.ts";
+import { pluralize } from "../../resource/define-resource.ts";
 import { groupOf, type Kind, sameKind } from "../../resource/object.ts";
 import type { Manifest } from "./documents.ts";
 
@@ -59,5 +59,5 @@ export function locate<TKind extends Kind>(kind: TKind, known: readonly Kind[]):
 
 function located(kind: Kind): Kind {
   if (!CLUSTER_SCOPED[groupOf(kind)]?.includes(kind.kind)) return kind;
-  return { ...kind, location: { plural: pluralOf(kind.kind.toLowerCase()), namespaced: false } };
+  return { ...kind, location: { plural: pluralize(kind.kind.toLowerCase()), namespaced: false } };
 }

@@ -1,4 +1,4 @@
-import { copyOf, type Json } from "../../core/checkpoint/json.ts";
+import { cloneJson, type Json } from "../../core/checkpoint/json.ts";
 import { TerminalError } from "../../resource/errors.ts";
 import { isRecord } from "../../resource/object.ts";
 import type { Manifest, ManifestObject } from "./documents.ts";
@@ -42,7 +42,7 @@ export function transformed(
   transforms: readonly (Transform | undefined)[],
 ): Manifest[] {
   return manifests.map(({ object: original, origin }) => {
-    const object = copyOf(original as unknown as Json) as unknown as ManifestObject;
+    const object = cloneJson(original as unknown as Json) as unknown as ManifestObject;
     for (const transform of transforms) if (transform) change(object, transform);
     return { object, origin };
   });

@@ -14,7 +14,7 @@ export interface AdmissionRules {
 }
 
 /** The admission policy and binding that enforce a resource's `deletionRules`, which a CRD's own rules never see. */
-export function policiesOf(resource: AnyResource): Manifest[] {
+export function buildDeletionPolicies(resource: AnyResource): Manifest[] {
   const { deletionRules = [] } = resource.definition ?? {};
   // So that `self` is the object here, as it is in a CRD's rules.
   const rules = deletionRules.map(({ rule, message }) => ({ rule: `[oldObject].all(self, ${rule})`, message }));
@@ -22,7 +22,7 @@ export function policiesOf(resource: AnyResource): Manifest[] {
 }
 
 /** The admission policy and binding that enforce an operator's `admission`. A CRD's own rules cannot see the author. */
-export function admissionPoliciesOf(admission: AdmissionRules): Manifest[] {
+export function buildAdmissionPolicies(admission: AdmissionRules): Manifest[] {
   // Whoever only edits labels or finalizers, such as the garbage collector, is not the author of the spec.
   const expression = "oldObject == null || object.?spec != oldObject.?spec";
   return policyWithBinding("write", ["CREATE", "UPDATE"], admission, [{ name: "writes-spec", expression }]);

@@ -1,32 +1,32 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
 import { isFinished } from "../../core/step/advance.ts";
-import { isFragile, type Task } from "../../core/chart/chart.ts";
-import { statusOf, type View } from "../../core/step/observe.ts";
-import type { Tree } from "../../core/outline/tree.ts";
-import { open, type Progress } from "../../core/checkpoint/progress.ts";
-import type { Report } from "../../core/step/task-reports.ts";
+import { failsOnResume, type Task } from "../../core/chart/chart.ts";
+import { statusOf, type ResourceView } from "../../core/step/observe.ts";
+import type { OutlineTree } from "../../core/outline/tree.ts";
+import { restoreCheckpoint, type Progress } from "../../core/checkpoint/progress.ts";
+import type { TaskReport } from "../../core/step/task-reports.ts";
 import type { Stall } from "../../core/step/stall.ts";
-import { type Step, step, transitionsIn } from "../../core/step/step.ts";
-import { explain, hasStatus, isRefusal } from "../../kube/errors.ts";
+import { type Step, step, listNewTransitions } from "../../core/step/step.ts";
+import { explainError, hasStatus, isRefusal } from "../../kube/errors.ts";
 import { findCheckpointWriter, type ManagedFields } from "../../kube/apply/managed-fields.ts";
-import { controllerOf } from "../../kube/apply/ownership.ts";
+import { findControllerRef } from "../../kube/apply/ownership.ts";
 import type { Writer } from "../../kube/cache/caching-client.ts";
 import type { KubeObject } from "../../resource/object.ts";
 import { Redactor } from "../../resource/redaction/redactor.ts";
-import { Bulletin } from "../observability/actor-telemetry.ts";
+import { ActorTelemetry } from "../observability/actor-telemetry.ts";
 import { runEffect } from "./effects.ts";
-import { isGuarded, setFinalizer } from "./finalizer.ts";
-import { Inbox, type News } from "../dependents/self-write-filter.ts";
-import { type Entry, Ledger } from "../status/status-writer.ts";
-import type { Whereabouts } from "../observability/metrics.ts";
-import { Pacer } from "./reconcile-scheduler.ts";
+import { hasOurFinalizer, setFinalizer } from "./finalizer.ts";
+import { SelfWriteFilter, type DependentChange } from "../dependents/self-write-filter.ts";
+import { type Entry, StatusWriter } from "../status/status-writer.ts";
+import type { ActiveState } from "../observability/metrics.ts";
+import { ReconcileScheduler } from "./reconcile-scheduler.ts";
 import { redactLines } from "../observability/redacting-logger.ts";
-import { isPruning } from "../status/crd-preflight.ts";
-import { Runs, type RunsOwner } from "../tasks/task-runner.ts";
+import { isCheckpointPruned } from "../status/crd-preflight.ts";
+import { TaskRunner, type RunsOwner } from "../tasks/task-runner.ts";
 import { describeNotServed, findSuccessor, isNarrowed } from "./selection.ts";
-import type { Stage } from "../context.ts";
-import type { Lane } from "../priority-work-queue.ts";
+import type { ControllerContext } from "../context.ts";
+import type { Priority } from "../priority-work-queue.ts";
 import { UncaughtFailure, withUncaughtHandler } from "./uncaught-errors.ts";
 import { LastValidSpec } from "./last-valid-spec.ts";
 import { WriteConflicts } from "./write-conflicts.ts";
@@ -37,10 +37,10 @@ const STALE_WRITES = 2;
 /** A step with what it was made from, so that committing it uses up exactly that. */
 interface Plan {
   step: Step;
-  view: View;
-  reports: readonly Report[];
+  view: ResourceView;
+  reports: readonly TaskReport[];
   dependentChanges: number;
-  outrun: Runs["outrun"];
+  outrun: TaskRunner["outrun"];
 }
 
 /**
@@ -48,21 +48,21 @@ interface Plan {
  * commit it. Nothing changes in memory before the commit, so a pass that fails is simply made again.
  */
 export class Actor implements RunsOwner {
-  readonly inbox: Inbox = new Inbox((news) => this.#dependentChanged(news));
+  readonly inbox: SelfWriteFilter = new SelfWriteFilter((news) => this.#dependentChanged(news));
   readonly secrets: Redactor = new Redactor();
   readonly conflicts: WriteConflicts;
   readonly uncaught: UncaughtFailure = new UncaughtFailure(this);
-  lane: Lane = "recheck";
+  lane: Priority = "recheck";
   isNew: boolean = false;
   /** The cache may be behind what the last request did, or what the garbage collector knows, so the next pass asks the server. */
   isUnsure: boolean = false;
 
-  readonly #stage: Stage;
+  readonly #stage: ControllerContext;
   readonly #writer: Writer;
-  readonly #pacer: Pacer;
-  readonly #ledger: Ledger<Plan>;
-  readonly #runs: Runs;
-  readonly #bulletin: Bulletin;
+  readonly #pacer: ReconcileScheduler;
+  readonly #ledger: StatusWriter<Plan>;
+  readonly #runs: TaskRunner;
+  readonly #bulletin: ActorTelemetry;
   readonly #lastValid: LastValidSpec;
   #object: KubeObject;
   /** Set while the object does not match the controller, with the status that said so. */
@@ -79,16 +79,16 @@ export class Actor implements RunsOwner {
   #stopped: boolean = false;
 
   /** `predecessor` resolves when the tasks of the last actor under this name have settled. */
-  constructor(stage: Stage, object: KubeObject, predecessor: Promise<void> | undefined) {
+  constructor(stage: ControllerContext, object: KubeObject, predecessor: Promise<void> | undefined) {
     this.#stage = stage;
     this.#object = object;
     this.#writer = this.inbox.writer(stage.stopped);
-    this.#pacer = new Pacer(stage, { pass: () => this.#pass(), logger: () => this.logger() });
-    this.#bulletin = new Bulletin(stage);
+    this.#pacer = new ReconcileScheduler(stage, { pass: () => this.#pass(), logger: () => this.logger() });
+    this.#bulletin = new ActorTelemetry(stage);
     this.#lastValid = new LastValidSpec(stage.controller);
     this.conflicts = new WriteConflicts(stage, this);
-    this.#ledger = new Ledger(stage, this.#writer, this.conflicts);
-    this.#runs = new Runs(stage, this);
+    this.#ledger = new StatusWriter(stage, this.#writer, this.conflicts);
+    this.#runs = new TaskRunner(stage, this);
     if (predecessor) this.#runs.waitFor(predecessor);
   }
 
@@ -101,12 +101,12 @@ export class Actor implements RunsOwner {
     return this.#object;
   }
 
-  view(object: KubeObject = this.#object): View {
+  view(object: KubeObject = this.#object): ResourceView {
     return this.#lastValid.view(object);
   }
 
   /** The cache has another version of the object, which may be the echo of this actor's own write. */
-  update(object: KubeObject, lane: Lane): void {
+  update(object: KubeObject, lane: Priority): void {
     this.#object = object;
     this.#lastValid.refresh(object);
     if (this.#passing) return;
@@ -114,7 +114,7 @@ export class Actor implements RunsOwner {
     this.#pacer.request(lane);
   }
 
-  wake(lane: Lane = "change"): void {
+  wake(lane: Priority = "change"): void {
     this.#pacer.request(lane);
   }
 
@@ -144,14 +144,14 @@ export class Actor implements RunsOwner {
     return redactLines(this.#bulletin.logger(this.#object, [this.#progress?.checkpoint], bindings), this.secrets);
   }
 
-  whereabouts(tree: Tree): Whereabouts[] {
+  whereabouts(tree: OutlineTree): ActiveState[] {
     return this.#bulletin.whereabouts(this.#object, this.#progress, tree);
   }
 
-  #dependentChanged({ change, raises }: News): void {
+  #dependentChanged({ change, raises }: DependentChange): void {
     // The garbage collector may have taken the child because the object is gone, of which its own watch has yet to
     // tell. Putting the child back would then go on as fast as the collector removes it.
-    if (!change.current && controllerOf(change.object)?.uid === this.#object.metadata.uid) this.isUnsure = true;
+    if (!change.current && findControllerRef(change.object)?.uid === this.#object.metadata.uid) this.isUnsure = true;
     if (raises) this.#dependentChanges++;
     this.lane = "change";
     this.wake();
@@ -161,7 +161,7 @@ export class Actor implements RunsOwner {
     if (this.#stage.stopping.aborted && this.#runs.reports.length === 0) return;
     // The end of that wait wakes the actor.
     if (this.conflicts.waitingFor && this.conflicts.waitingFor !== "child") return;
-    const relisted = this.#stage.store.whenRelisted();
+    const relisted = this.#stage.client.whenRelisted();
     if (relisted) await relisted;
     const before = this.#object;
     this.#passing = true;
@@ -193,8 +193,8 @@ export class Actor implements RunsOwner {
 
   #announceFailure(error: unknown): void {
     const isWebhookDown = hasStatus(error, 500) && error.message.includes("webhook");
-    if (!(isRefusal(error) || hasStatus(error, 403) || isWebhookDown) || isPruning(error)) return;
-    this.#bulletin.announceRefusedUpdate(this.#object, this.secrets.redact(explain(error)));
+    if (!(isRefusal(error) || hasStatus(error, 403) || isWebhookDown) || isCheckpointPruned(error)) return;
+    this.#bulletin.announceRefusedUpdate(this.#object, this.secrets.redact(explainError(error)));
   }
 
   /** The object to work on, with its checkpoint recognised or adopted. Undefined if it is no longer ours. */
@@ -214,7 +214,7 @@ export class Actor implements RunsOwner {
 
   /** The object as the server has it now, with all its managed fields. */
   async #refresh(): Promise<KubeObject | undefined> {
-    const { controller, store, stopped } = this.#stage;
+    const { controller, client: store, stopped } = this.#stage;
     const { metadata } = this.#object;
     const whole = await store.refresh(controller.resource, metadata, stopped);
     return whole?.metadata.uid === metadata.uid ? whole : undefined;
@@ -243,7 +243,7 @@ export class Actor implements RunsOwner {
     this.#bulletin.forgetStates();
     this.#unreadable = undefined;
     try {
-      this.#progress = open(controller, stored, { uid: object.metadata.uid, deleting }, environment.newId);
+      this.#progress = restoreCheckpoint(controller, stored, { uid: object.metadata.uid, deleting }, environment.newId);
     } catch (error) {
       this.#progress = {};
       this.#unreadable = error as Stall;
@@ -276,15 +276,15 @@ export class Actor implements RunsOwner {
     if (this.#unreadable) return this.#record(found, view, { checkpoint: undefined, stall: this.#unreadable });
 
     // With no finalizer of ours there is no clean-up to do, and a task would only put back what is being deleted.
-    if (view.deleting && !(chart.handlesDeletion && isGuarded(stage.controller, found))) {
+    if (view.deleting && !(chart.handlesDeletion && hasOurFinalizer(stage.controller, found))) {
       this.#runs.endAll("The resource is being deleted.");
       return this.#release(found, view);
     }
-    if (!stage.room.admits(this, found)) return found;
+    if (!stage.preflight.admits(this, found)) return found;
     const mayGuard = !view.deleting && !view.paused && !view.invalid;
     const guarded = mayGuard ? await this.#setFinalizer(found, chart.handlesDeletion) : found;
     // Another controller may have let the object go. It keeps its own finalizer until it sees a checkpoint of ours.
-    this.#mustWrite ||= guarded !== found && this.#progress?.settled !== undefined && isNarrowed(stage.controller);
+    this.#mustWrite ||= guarded !== found && this.#progress?.stored !== undefined && isNarrowed(stage.controller);
     // The view may be of an earlier spec than that answer has.
     if (guarded !== found && this.#writesDespiteEdits) return guarded;
 
@@ -296,7 +296,7 @@ export class Actor implements RunsOwner {
   }
 
   /** Sees to an object that no longer matches. Returns undefined if it is being deleted, and its clean-up is still ours. */
-  async #letGo(found: KubeObject, view: View): Promise<KubeObject | undefined> {
+  async #letGo(found: KubeObject, view: ResourceView): Promise<KubeObject | undefined> {
     const { controller } = this.#stage;
     const whole = await this.#refresh();
     // The newer version wakes the actor.
@@ -315,7 +315,7 @@ export class Actor implements RunsOwner {
     return left;
   }
 
-  #plan(view: View): Plan {
+  #plan(view: ResourceView): Plan {
     const { controller, environment, stopping } = this.#stage;
     const reports = [...this.#runs.reports];
     const dependentChanges = this.#dependentChanges;
@@ -355,9 +355,9 @@ export class Actor implements RunsOwner {
       // Only a task that must not be repeated blindly needs its checkpoint too much for that.
       const { tasks } = this.#stage.controller.chart;
       const needsCheckpoint = Object.keys(progress.checkpoint?.tasks ?? {}).some((id) =>
-        isFragile(tasks.get(id) as Task),
+        failsOnResume(tasks.get(id) as Task),
       );
-      if (!view.deleting || !isRefusal(error) || isPruning(error) || needsCheckpoint) throw error;
+      if (!view.deleting || !isRefusal(error) || isCheckpointPruned(error) || needsCheckpoint) throw error;
       this.#announceFailure(error);
       return this.#object;
     }
@@ -365,7 +365,7 @@ export class Actor implements RunsOwner {
 
   async #record(
     object: KubeObject,
-    view: View,
+    view: ResourceView,
     what: Pick<Entry, "checkpoint" | "stall"> & Partial<Entry>,
     plan?: Plan,
   ): Promise<KubeObject> {
@@ -390,7 +390,7 @@ export class Actor implements RunsOwner {
     if (this.#stopped) return;
     const { progress, effects, kept, stall, result, more } = step;
     const { controller, onStep } = this.#stage;
-    onStep?.({ controller, object: this.#object, step, transitions: transitionsIn(step, this.#progress) });
+    onStep?.({ controller, object: this.#object, step, transitions: listNewTransitions(step, this.#progress) });
     const before = this.#progress;
     this.#bulletin.moved(step, before);
     this.#progress = progress;
@@ -420,7 +420,7 @@ export class Actor implements RunsOwner {
   }
 
   /** The actor is woken again when its aborted tasks have settled. */
-  async #release(object: KubeObject, view: View): Promise<KubeObject> {
+  async #release(object: KubeObject, view: ResourceView): Promise<KubeObject> {
     return view.paused || this.#runs.isDraining ? object : this.#setFinalizer(object, false);
   }
 

@@ -5,7 +5,7 @@ import { messageOf } from "../../resource/errors.ts";
 import { isRecord, type KubeObject } from "../../resource/object.ts";
 import type { Redactor } from "../../resource/redaction/redactor.ts";
 import { redactLines } from "../observability/redacting-logger.ts";
-import type { Stage } from "../context.ts";
+import type { ControllerContext } from "../context.ts";
 
 /** The actor whose step had an effect. */
 interface EffectSource {
@@ -15,7 +15,7 @@ interface EffectSource {
 }
 
 /** Runs what waited for a step to settle. `quiet` marks a step that changed nothing. Nothing here can fail the actor. */
-export function runEffect(stage: Stage, effect: Effect, source: EffectSource, quiet: boolean): void {
+export function runEffect(stage: ControllerContext, effect: Effect, source: EffectSource, quiet: boolean): void {
   const { controller, recorder, metrics } = stage;
   const { object, secrets } = source;
   const logger = (): Logger => redactLines(source.logger(), secrets);

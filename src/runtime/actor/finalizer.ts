@@ -1,16 +1,16 @@
-import type { Compiled } from "../../core/controller.ts";
+import type { CompiledController } from "../../core/controller.ts";
 import { asConflict } from "../../kube/errors.ts";
-import { managerOf } from "../../kube/apply/managed-fields.ts";
+import { toFieldManager } from "../../kube/apply/managed-fields.ts";
 import type { Writer } from "../../kube/cache/caching-client.ts";
 import type { KubeObject } from "../../resource/object.ts";
-import type { Stage } from "../context.ts";
+import type { ControllerContext } from "../context.ts";
 
-function isOurs({ finalizer, options }: Compiled, name: string): boolean {
+function isOurs({ finalizer, options }: CompiledController, name: string): boolean {
   return name === finalizer || options.finalizer?.replaces?.includes(name) === true;
 }
 
 /** Whether our finalizer, or a predecessor's, keeps the object until clean-up is done. */
-export function isGuarded(controller: Compiled, { metadata }: KubeObject): boolean {
+export function hasOurFinalizer(controller: CompiledController, { metadata }: KubeObject): boolean {
   return metadata.finalizers?.some((name) => isOurs(controller, name)) === true;
 }
 
@@ -20,7 +20,7 @@ export function isGuarded(controller: Compiled, { metadata }: KubeObject): boole
  * With `despiteEdits` only the list itself must be unchanged. The server still refuses to add to it during a deletion.
  */
 export async function setFinalizer(
-  { controller, store }: Stage,
+  { controller, client: store }: ControllerContext,
   object: KubeObject,
   wanted: boolean,
   writer: Writer,
@@ -31,7 +31,7 @@ export async function setFinalizer(
   const missing = wanted && !present.includes(controller.finalizer);
   if (!missing && finalizers.length === present.length) return object;
   if (missing) finalizers.push(controller.finalizer);
-  const query = { fieldManager: managerOf(controller.name) };
+  const query = { fieldManager: toFieldManager(controller.name) };
   const send = (patch: "merge" | "json", body: unknown): Promise<KubeObject> =>
     store.write(controller.resource, object.metadata, { method: "PATCH", patch, query, body }, writer);
   if (!despiteEdits) return send("merge", { metadata: { resourceVersion, finalizers } });

@@ -1,19 +1,19 @@
-import type { Compiled } from "../../core/controller.ts";
-import { observe, observeWithoutEdit, type View } from "../../core/step/observe.ts";
+import type { CompiledController } from "../../core/controller.ts";
+import { observe, observeWithoutEdit, type ResourceView } from "../../core/step/observe.ts";
 import { findSizeFault, type KubeObject } from "../../resource/object.ts";
 
 /** Remembers one object's last valid spec, so that its machine can go on after an invalid edit. A restart forgets it. */
 export class LastValidSpec {
-  readonly #controller: Compiled;
+  readonly #controller: CompiledController;
   /** The latest version of the object whose spec could be used. */
   #object: KubeObject | undefined;
 
-  constructor(controller: Compiled) {
+  constructor(controller: CompiledController) {
     this.#controller = controller;
   }
 
   /** What the object means to its controller, with the last valid spec in place of an invalid one. */
-  view(object: KubeObject): View {
+  view(object: KubeObject): ResourceView {
     const view = observe(this.#controller, object);
     if (!view.invalid) this.#object = object;
     return view.invalid && this.#object ? observeWithoutEdit(this.#controller, object, this.#object, view) : view;

@@ -1,11 +1,11 @@
 import type { Logger } from "pino";
 import type { Subscription } from "rxjs";
-import { ApiError, explain, findRetryAfter, hasStatus, NoAnswer } from "../../kube/errors.ts";
+import { ApiError, explainError, findRetryAfter, hasStatus, NoAnswer } from "../../kube/errors.ts";
 import { after, atTime, backoff } from "../../kube/time.ts";
 import { UNREACHABLE } from "../observability/dedup-logger.ts";
-import { isPruning } from "../status/crd-preflight.ts";
-import type { Stage } from "../context.ts";
-import { type Lane, overtakes } from "../priority-work-queue.ts";
+import { isCheckpointPruned } from "../status/crd-preflight.ts";
+import type { ControllerContext } from "../context.ts";
+import { type Priority, isMoreUrgent } from "../priority-work-queue.ts";
 
 interface Paced {
   pass(): Promise<void>;
@@ -19,10 +19,10 @@ const FREE_RETRIES = 3;
  * Decides when an actor makes its next pass: one at a time, one more if it was woken meanwhile, at its next deadline,
  * and with backoff after a failure.
  */
-export class Pacer {
-  readonly #stage: Stage;
+export class ReconcileScheduler {
+  readonly #stage: ControllerContext;
   readonly #actor: Paced;
-  #queued: Lane | undefined;
+  #queued: Priority | undefined;
   #busy: boolean = false;
   #failures: number = 0;
   #backingOff: boolean = false;
@@ -30,7 +30,7 @@ export class Pacer {
   #listeners: (() => void)[] | undefined;
   #stopped: boolean = false;
 
-  constructor(stage: Stage, actor: Paced) {
+  constructor(stage: ControllerContext, actor: Paced) {
     this.#stage = stage;
     this.#actor = actor;
   }
@@ -40,11 +40,11 @@ export class Pacer {
     return this.#busy || this.#backingOff || this.#queued !== undefined;
   }
 
-  request(lane: Lane): void {
-    if (this.#stopped || (this.#queued && !overtakes(lane, this.#queued))) return;
+  request(lane: Priority): void {
+    if (this.#stopped || (this.#queued && !isMoreUrgent(lane, this.#queued))) return;
     this.#queued = lane;
     // The turn of a request that has been overtaken finds nothing left to do.
-    if (!this.#busy && !this.#backingOff) this.#stage.passes.push(lane, () => this.#turn());
+    if (!this.#busy && !this.#backingOff) this.#stage.reconcileQueue.push(lane, () => this.#turn());
   }
 
   /** Replaces the deadline, on the wall clock, at which a pass is requested. */
@@ -86,21 +86,21 @@ export class Pacer {
     } catch (error) {
       if (!this.#stopped) this.#retry(error, lane);
     }
-    metrics?.passEnded(controller.name, (environment.clock.now() - began) / 1000, this.#backingOff);
+    metrics?.reconcileEnded(controller.name, (environment.clock.now() - began) / 1000, this.#backingOff);
     this.#busy = false;
     this.#notify();
     if (!this.#backingOff) this.#requeue();
   }
 
-  #retry(error: unknown, lane: Lane): void {
-    const { controller, environment, notices } = this.#stage;
+  #retry(error: unknown, lane: Priority): void {
+    const { controller, environment, dedupLog: notices } = this.#stage;
     this.#queued ??= lane;
-    const outdated = hasStatus(error, 404, 409) || isPruning(error);
+    const outdated = hasStatus(error, 404, 409) || isCheckpointPruned(error);
     if (++this.#failures <= FREE_RETRIES && outdated) return;
     if (!hasStatus(error, 409)) {
-      notices.trouble(
+      notices.error(
         topicOf(controller.name, error),
-        `Cannot update a ${controller.resource.kind}: ${explain(error)}`,
+        `Cannot update a ${controller.resource.kind}: ${explainError(error)}`,
         this.#actor.logger(),
       );
     }
@@ -120,7 +120,7 @@ export class Pacer {
   }
 
   #requeue(): void {
-    if (this.#queued) this.#stage.passes.push(this.#queued, () => this.#turn());
+    if (this.#queued) this.#stage.reconcileQueue.push(this.#queued, () => this.#turn());
   }
 
   #notify(): void {

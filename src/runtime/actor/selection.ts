@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Compiled } from "../../core/controller.ts";
+import type { CompiledController } from "../../core/controller.ts";
 import { observe, statusOf } from "../../core/step/observe.ts";
 import type { Problem } from "../../core/status/status.ts";
 import type { CacheSpec } from "../../kube/cache/cache.ts";
@@ -8,37 +8,40 @@ import {
   findManagers,
   isKubactorManager,
   type ManagedFields,
-  managerOf,
+  toFieldManager,
 } from "../../kube/apply/managed-fields.ts";
 import type { KubeObject } from "../../resource/object.ts";
-import { allOf } from "../../resource/selector.ts";
-import { cacheSpecOf } from "../dependents/cache-spec.ts";
-import { type Scope, sharesOf } from "../scope.ts";
-import type { Services } from "../context.ts";
+import { combineSelectors } from "../../resource/selector.ts";
+import { toCacheSpec } from "../dependents/cache-spec.ts";
+import { type Scope, createShardFilters } from "../scope.ts";
+import type { RuntimeContext } from "../context.ts";
 
 // Which objects of its kind a controller keeps an actor for, and what becomes of one that stops matching.
 
-export function isNarrowed({ options }: Compiled): boolean {
+export function isNarrowed({ options }: CompiledController): boolean {
   return options.selector !== undefined || options.filter !== undefined;
 }
 
 /** The cache of the controller's own kind. Beside the objects that match, it holds those that the controller has let go. */
-export function primarySpec(controller: Compiled, { notices, scope }: Services): CacheSpec & Pick<Scope, "namespaces"> {
+export function buildPrimaryCacheSpec(
+  controller: CompiledController,
+  { dedupLog: notices, scope }: RuntimeContext,
+): CacheSpec & Pick<Scope, "namespaces"> {
   const { resource, options, chart, finalizer } = controller;
-  const { trim, ...spec } = cacheSpecOf(resource, { metadataOnly: options.metadataOnly, trim: options.trim }, notices);
+  const { trim, ...spec } = toCacheSpec(resource, { metadataOnly: options.metadataOnly, trim: options.trim }, notices);
   // An object may stop matching while no controller runs. If it has our finalizer or our status it must still be found,
   // so such a controller applies its selector itself.
   const keepsStatus = (options.checkpoint ?? "status") === "status" && !options.cleanUpUnmatched;
   const findsUnmatched = chart.handlesDeletion || keepsStatus;
   const matters = (object: KubeObject, managedFields?: ManagedFields): boolean =>
     object.metadata.finalizers?.includes(finalizer) === true ||
-    (keepsStatus && findCheckpointWriter(managedFields) === managerOf(controller.name)) ||
+    (keepsStatus && findCheckpointWriter(managedFields) === toFieldManager(controller.name)) ||
     observe(controller, object).matches;
   return {
     ...spec,
     namespaces: scope.namespaces,
-    selector: allOf(scope.selector, findsUnmatched ? undefined : options.selector),
-    share: sharesOf(scope.shard).resource,
+    selector: combineSelectors(scope.selector, findsUnmatched ? undefined : options.selector),
+    share: createShardFilters(scope.shard).resource,
     filter: options.filter || (options.selector && findsUnmatched) ? matters : undefined,
     trim: trim && ((object) => Object.assign({}, trim(object), { status: statusOf(object) })),
   };
@@ -50,7 +53,7 @@ export function primarySpec(controller: Compiled, { notices, scope }: Services):
  * One that has put our finalizer on the object, and no other, shares that with us and needs it to stay.
  */
 export function findSuccessor(
-  controller: Compiled,
+  controller: CompiledController,
   whole: KubeObject,
   ownCheckpoint: unknown,
 ): { sharesFinalizer: boolean } | undefined {
@@ -59,7 +62,10 @@ export function findSuccessor(
   const isReplaced = ownCheckpoint !== undefined && !isDeepStrictEqual(statusOf(whole).machine, ownCheckpoint);
   // The server keeps no managed fields for an object that was created with none.
   const isController = writer === undefined ? statusOf(whole).machine !== undefined : isKubactorManager(writer);
-  if (!isController || ((writer ?? managerOf(controller.name)) === managerOf(controller.name) && !isReplaced)) {
+  if (
+    !isController ||
+    ((writer ?? toFieldManager(controller.name)) === toFieldManager(controller.name) && !isReplaced)
+  ) {
     return undefined;
   }
   const theirs = finalizers.filter(
@@ -70,7 +76,7 @@ export function findSuccessor(
   return { sharesFinalizer: theirs.join() === controller.finalizer };
 }
 
-export function describeNotServed({ name, chart }: Compiled): Problem {
+export function describeNotServed({ name, chart }: CompiledController): Problem {
   const deletion = chart.handlesDeletion ? " Nothing has been cleaned up: that happens when it is deleted." : "";
   return {
     reason: "NotServed",

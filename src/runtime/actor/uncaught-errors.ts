@@ -1,9 +1,9 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { Logger } from "pino";
 import type { Task } from "../../core/chart/chart.ts";
-import type { View } from "../../core/step/observe.ts";
+import type { ResourceView } from "../../core/step/observe.ts";
 import type { Problem } from "../../core/status/status.ts";
-import { messageOf, placeOf } from "../../resource/errors.ts";
+import { messageOf, findThrowSite } from "../../resource/errors.ts";
 import type { Redactor } from "../../resource/redaction/redactor.ts";
 
 /** Is told of an error that nothing caught, in code that it set going. */
@@ -38,7 +38,7 @@ export function catchUncaughtErrors(log: Logger): void {
 
 interface FailureHost {
   readonly secrets: Redactor;
-  view(): View;
+  view(): ResourceView;
   logger(): Logger;
   wake(): void;
 }
@@ -64,7 +64,7 @@ export class UncaughtFailure {
     const host = this.#host;
     const source = task ? `The task ${task.name}` : "An action";
     const message = `${source} left code running, which threw: ${messageOf(host.secrets.redact(error))}`;
-    host.logger().error({ at: placeOf(error) }, message);
+    host.logger().error({ at: findThrowSite(error) }, message);
     this.#failure = { problem: { reason: "UncaughtError", message }, task, fingerprint: host.view().fingerprint };
     host.wake();
   }

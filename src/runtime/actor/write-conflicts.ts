@@ -1,11 +1,11 @@
 import type { Subscription } from "rxjs";
 import { type Problem, WRITE_CONFLICT } from "../../core/status/status.ts";
 import { hashBody } from "../../kube/apply/applied.ts";
-import { findDisplacedManager, managerOf } from "../../kube/apply/managed-fields.ts";
+import { findDisplacedManager, toFieldManager } from "../../kube/apply/managed-fields.ts";
 import type { RewriteObserver } from "../../kube/apply/object-writer.ts";
 import { after, backoff } from "../../kube/time.ts";
 import { type Kind, type KubeObject, keyOf, type ObjectName } from "../../resource/object.ts";
-import type { Stage } from "../context.ts";
+import type { ControllerContext } from "../context.ts";
 
 /** So many repeats of one write are ordinary repairs, if each follows the last within `REPEAT_WINDOW`. More are a conflict. */
 const FREE_REPEATS = 5;
@@ -31,18 +31,18 @@ export class WriteConflicts implements RewriteObserver {
   problem: Problem | undefined;
   /** During a wait no task starts. Unless the conflict is over a child, the actor takes no step either. */
   waitingFor: Target | undefined;
-  readonly #stage: Stage;
+  readonly #stage: ControllerContext;
   readonly #host: ConflictHost;
   #timer: Subscription | undefined;
 
-  constructor(stage: Stage, host: ConflictHost) {
+  constructor(stage: ControllerContext, host: ConflictHost) {
     this.#stage = stage;
     this.#host = host;
   }
 
   /** Someone else has replaced the checkpoint. Returns whether that has become a conflict. */
   checkpointReplaced(manager: string | undefined): boolean {
-    const isTwin = manager === managerOf(this.#stage.controller.name);
+    const isTwin = manager === toFieldManager(this.#stage.controller.name);
     const message = isTwin
       ? `Another process of this controller (field manager ${manager}) keeps replacing the checkpoint. Stop one of them, or run all with --leader-elect.`
       : `${nameManager(manager)} keeps replacing the checkpoint. Let only one controller serve this object, and run its replicas with --leader-elect.`;
@@ -78,15 +78,15 @@ export class WriteConflicts implements RewriteObserver {
     content: string,
     write: () => Promise<KubeObject>,
   ): Promise<KubeObject> {
-    const { controller, repeats, store, stopped } = this.#stage;
+    const { controller, repeats, client: store, stopped } = this.#stage;
     const what = target === "status" ? "the status" : `${kind.kind} ${keyOf(name)}`;
     const place = this.#placeOf(what);
     // The caches drop other managers' fields, so they are read from the server once a name is needed.
     const isDue = previous !== undefined && repeats.count(place, content) >= FREE_REPEATS;
-    const before = isDue ? await store.client.get(kind, name, stopped).catch(() => undefined) : undefined;
+    const before = isDue ? await store.uncached.get(kind, name, stopped).catch(() => undefined) : undefined;
     const written = await write();
     if (written.metadata.resourceVersion === previous?.metadata.resourceVersion) return written;
-    const own = managerOf(controller.name);
+    const own = toFieldManager(controller.name);
     const manager = findDisplacedManager(before?.metadata.managedFields, written.metadata.managedFields, own);
     const message = `${nameManager(manager)} keeps ${previous ? "changing" : "deleting"} ${what}, so the controller puts it back less and less often. Leave it to one of the two.`;
     this.#repeat(target, place, content, message);

@@ -5,15 +5,15 @@ import type { CacheOptions } from "../../resource/kube.ts";
 import { type Kind, type KubeObject, keyOf } from "../../resource/object.ts";
 import { Redactor } from "../../resource/redaction/redactor.ts";
 import { parseObject } from "../../resource/resource.ts";
-import type { Notices } from "../observability/dedup-logger.ts";
+import type { DedupLogger } from "../observability/dedup-logger.ts";
 
 /** An object as the author's code expects it: with its spec parsed, if its kind has a schema that it fits. */
-export function readable<T extends KubeObject>(kind: Kind<T>, object: KubeObject): T {
+export function withParsedSpec<T extends KubeObject>(kind: Kind<T>, object: KubeObject): T {
   return parseObject(kind, object).object as T;
 }
 
 /** Calls the author's function about one object. What it throws is reported, and stops neither a watch nor other objects. */
-export function guarded<T>(notices: Notices, what: string, object: KubeObject, call: () => T, otherwise: T): T {
+export function callSafely<T>(notices: DedupLogger, what: string, object: KubeObject, call: () => T, otherwise: T): T {
   try {
     return call();
   } catch (error) {
@@ -21,16 +21,16 @@ export function guarded<T>(notices: Notices, what: string, object: KubeObject, c
     const secrets = new Redactor();
     if (isSecret(object)) secrets.addSecret(object);
     const cause = secrets.redact(messageOf(error));
-    notices.trouble(`${what} ${object.kind}`, `A watch's ${what} failed on ${about}: ${cause}`);
+    notices.error(`${what} ${object.kind}`, `A watch's ${what} failed on ${about}: ${cause}`);
     return otherwise;
   }
 }
 
 /** The author's cache options, made safe to run inside a cache. */
-export function cacheSpecOf(
+export function toCacheSpec(
   kind: Kind,
   { metadataOnly, filter, trim }: CacheOptions<KubeObject>,
-  notices: Notices,
+  notices: DedupLogger,
 ): CacheSpec {
   const trimmed = (object: KubeObject): KubeObject => {
     const kept = trim?.(object) ?? object;
@@ -43,7 +43,8 @@ export function cacheSpecOf(
     kind,
     metadataOnly,
     filter:
-      filter && ((object) => guarded(notices, "filter", object, () => Boolean(filter(readable(kind, object))), true)),
-    trim: trim && ((object) => guarded(notices, "trim", object, () => trimmed(object), object)),
+      filter &&
+      ((object) => callSafely(notices, "filter", object, () => Boolean(filter(withParsedSpec(kind, object))), true)),
+    trim: trim && ((object) => callSafely(notices, "trim", object, () => trimmed(object), object)),
   };
 }

@@ -1,13 +1,13 @@
 import { ensureCascadeMarker, isOrphaned, removeCascadeMarker } from "../../kube/apply/cascade-marker.ts";
-import { controllerOf, isKept, isUnreferenced, UNMARKED } from "../../kube/apply/ownership.ts";
+import { findControllerRef, isKept, isUnreferenced, UNMARKED } from "../../kube/apply/ownership.ts";
 import { type KubeObject, keyOf, type Metadata, type ObjectName } from "../../resource/object.ts";
-import { persevere } from "../retry-with-backoff.ts";
-import type { Services, Stage } from "../context.ts";
-import { Slots } from "../priority-work-queue.ts";
+import { retryWithBackoff } from "../retry-with-backoff.ts";
+import type { RuntimeContext, ControllerContext } from "../context.ts";
+import { PriorityWorkQueue } from "../priority-work-queue.ts";
 
 const CONCURRENT_OWNERS = 4;
 
-type Setting = Services & Pick<Stage, "controller" | "primaries" | "dependents">;
+type Setting = RuntimeContext & Pick<ControllerContext, "controller" | "primaries" | "dependents">;
 
 /**
  * Stands in for the garbage collector, which knows nothing of a child outside its owner's namespace.
@@ -16,7 +16,7 @@ type Setting = Services & Pick<Stage, "controller" | "primaries" | "dependents">
  */
 export class CrossNamespaceChildren {
   readonly #setting: Setting;
-  readonly #slots: Slots;
+  readonly #slots: PriorityWorkQueue;
   /** The UIDs of the owners that are known to have a cascade marker. */
   readonly #marked: Set<string> = new Set();
   /** By UID, the owners that are being deleted, and whether the finalizer `orphan` was seen on them. It goes before they do. */
@@ -24,16 +24,16 @@ export class CrossNamespaceChildren {
 
   constructor(setting: Setting) {
     this.#setting = setting;
-    this.#slots = new Slots(CONCURRENT_OWNERS, setting.environment.clock);
+    this.#slots = new PriorityWorkQueue(CONCURRENT_OWNERS, setting.environment.clock);
   }
 
   /** Must have resolved before an owner gets such a child. */
   async ensureMarker(metadata: Metadata, signal: AbortSignal): Promise<void> {
     // During a deletion, the marker is the evidence and must stay as it is.
     if (metadata.deletionTimestamp || this.#marked.has(metadata.uid)) return;
-    const { controller, store } = this.#setting;
+    const { controller, client: store } = this.#setting;
     await ensureCascadeMarker(
-      store.client,
+      store.uncached,
       { controller: controller.name, kind: controller.resource, metadata },
       signal,
     );
@@ -44,7 +44,7 @@ export class CrossNamespaceChildren {
   sweep(isServed: (namespace: string | undefined) => boolean): void {
     const { dependents, primaries, stopped } = this.#setting;
     const children = dependents.owned.flatMap(({ objects }) => objects.list()).filter(isUnreferenced);
-    const owners = children.flatMap((child) => dependents.ownerOf(child) ?? []);
+    const owners = children.flatMap((child) => dependents.findOwner(child) ?? []);
     for (const owner of new Map(owners.map((one) => [keyOf(one), one])).values()) {
       if (!isServed(owner.namespace)) continue;
       void this.#retry(owner, async () => {
@@ -57,14 +57,14 @@ export class CrossNamespaceChildren {
 
   /** Returns what the owner's clean-up must wait for, if anything. It would take children that are to stay for its own. */
   ownerDeleting({ metadata }: KubeObject): Promise<void> | undefined {
-    const { controller, store, stopped } = this.#setting;
+    const { controller, client: store, stopped } = this.#setting;
     const isOrphaning = metadata.finalizers?.includes("orphan") === true;
     const wasOrphaning = this.#deleting.get(metadata.uid);
     if (wasOrphaning || (wasOrphaning === false && !isOrphaning)) return undefined;
     this.#deleting.set(metadata.uid, isOrphaning);
     if (this.#childrenOf(metadata).length === 0) return undefined;
     return this.#retry(metadata, async () => {
-      if (!isOrphaning && !(await isOrphaned(store.client, controller.name, metadata, stopped))) return;
+      if (!isOrphaning && !(await isOrphaned(store.uncached, controller.name, metadata, stopped))) return;
       this.#deleting.set(metadata.uid, true);
       this.#marked.add(metadata.uid);
       await this.#disown(metadata);
@@ -81,15 +81,15 @@ export class CrossNamespaceChildren {
   }
 
   async #collect(owner: ObjectName, isOrphaning: boolean): Promise<void> {
-    const { controller, primaries, store, stopped: signal } = this.#setting;
+    const { controller, primaries, client: store, stopped: signal } = this.#setting;
     // An owner can be missing from the cache because it does not match, or because the watch is behind.
-    if (primaries.objects.get(owner) ?? (await store.client.get(controller.resource, owner, signal))) return;
+    if (primaries.objects.get(owner) ?? (await store.uncached.get(controller.resource, owner, signal))) return;
     await this.#unmark(this.#unreferencedOf(owner).filter(({ metadata }) => isKept(metadata)));
     // A cluster-scoped owner can refer to any child, so it has neither other children here nor a marker.
     if (!owner.namespace) return;
-    if (isOrphaning || (await isOrphaned(store.client, controller.name, owner, signal))) {
+    if (isOrphaning || (await isOrphaned(store.uncached, controller.name, owner, signal))) {
       await this.#disown(owner);
-      await removeCascadeMarker(store.client, controller.name, owner, signal);
+      await removeCascadeMarker(store.uncached, controller.name, owner, signal);
     } else {
       for (const child of this.#childrenOf(owner)) await store.delete(child, child.metadata, { signal });
     }
@@ -100,7 +100,7 @@ export class CrossNamespaceChildren {
   }
 
   async #unmark(children: readonly KubeObject[]): Promise<void> {
-    const { store, stopped: signal } = this.#setting;
+    const { client: store, stopped: signal } = this.#setting;
     const request = { method: "PATCH", patch: "merge", body: { metadata: UNMARKED } } as const;
     for (const child of children) await store.write(child, child.metadata, request, { signal });
   }
@@ -113,7 +113,7 @@ export class CrossNamespaceChildren {
   #unreferencedOf(owner: ObjectName): KubeObject[] {
     return this.#setting.dependents.owned
       .flatMap(({ objects }) => objects.indexed(keyOf(owner)))
-      .filter((child) => isUnreferenced(child) && !controllerOf(child));
+      .filter((child) => isUnreferenced(child) && !findControllerRef(child));
   }
 
   /** An owner holds a slot only during an attempt, so one that keeps failing keeps no other waiting. */
@@ -122,6 +122,6 @@ export class CrossNamespaceChildren {
     const failure = `Cannot see to the children of ${controller.resource.kind} ${keyOf(owner)}`;
     const attempt = (): Promise<void> =>
       new Promise((resolve, reject) => this.#slots.push("change", () => action().then(resolve, reject)));
-    return persevere(this.#setting, stopped, `orphans ${controller.name}`, failure, attempt);
+    return retryWithBackoff(this.#setting, stopped, `orphans ${controller.name}`, failure, attempt);
   }
 }

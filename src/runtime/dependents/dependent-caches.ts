@@ -1,7 +1,7 @@
 import { filter, type Subscription } from "rxjs";
-import type { Compiled } from "../../core/controller.ts";
-import { type Cache, type Cached, type CacheSpec, freeze } from "../../kube/cache/cache.ts";
-import { unionOf } from "../../kube/cache/cache-union.ts";
+import type { CompiledController } from "../../core/controller.ts";
+import { type Cache, type CacheReader, type CacheSpec, freeze } from "../../kube/cache/cache.ts";
+import { combineCaches } from "../../kube/cache/cache-union.ts";
 import { childSelector, ownerNamedBy } from "../../kube/apply/ownership.ts";
 import { isSecret } from "../../kube/apply/secrets.ts";
 import type { Change, DependentOptions, Dependents, Named, Primaries, Watch } from "../../resource/kube.ts";
@@ -17,22 +17,22 @@ import {
 import type { Redactor } from "../../resource/redaction/redactor.ts";
 import { type AnyResource, parseObject } from "../../resource/resource.ts";
 import { matchesSelector } from "../../resource/selector.ts";
-import { cacheSpecOf, guarded, readable } from "./cache-spec.ts";
-import type { News } from "./self-write-filter.ts";
-import { namesIn, References } from "./reference-index.ts";
-import { type Scope, sharesOf } from "../scope.ts";
-import type { Services } from "../context.ts";
+import { toCacheSpec, callSafely, withParsedSpec } from "./cache-spec.ts";
+import type { DependentChange } from "./self-write-filter.ts";
+import { resolveNames, ReferenceIndex } from "./reference-index.ts";
+import { type Scope, createShardFilters } from "../scope.ts";
+import type { RuntimeContext } from "../context.ts";
 
 /**
  * Opens a cache for as long as `lifetime`, and passes on its changes once it has synced.
  * With `namespaces`, it holds those, unless the spec names its own.
  */
-export function follow(
-  { store }: Pick<Services, "store">,
+export function openCache(
+  { client: store }: Pick<RuntimeContext, "client">,
   { namespaces = [], ...spec }: CacheSpec & Pick<Scope, "namespaces">,
   lifetime: Subscription,
   listener: (change: Change<KubeObject>) => void,
-): Cached {
+): CacheReader {
   const open = (namespace: string | undefined): Cache => {
     const share = store.open({ ...spec, namespace });
     lifetime.add(() => share.release());
@@ -40,7 +40,7 @@ export function follow(
   };
   const isDivided = spec.namespace === undefined && spec.kind.location?.namespaced !== false;
   const [first, ...others] = isDivided ? namespaces : [spec.namespace];
-  const cache = unionOf(open(first), ...others.map(open));
+  const cache = combineCaches(open(first), ...others.map(open));
   const isListed = ({ object }: Change<KubeObject>): boolean => cache.hasListed(object.metadata.namespace);
   lifetime.add(cache.changes.pipe(filter(isListed)).subscribe(listener));
   return cache;
@@ -49,41 +49,41 @@ export function follow(
 /** The caches of a controller's `owns` and `watches`, and the way from their changes to the resources concerned. */
 export class DependentCaches {
   /** Indexed by the key of the owner. */
-  readonly owned: Cached[];
-  readonly watched: Cached[];
-  readonly #controller: Compiled;
+  readonly owned: CacheReader[];
+  readonly watched: CacheReader[];
+  readonly #controller: CompiledController;
   readonly #namespaced: boolean;
   /** Guards read the same objects over and over, and each version's spec is parsed once. */
   readonly #parsed: WeakMap<KubeObject, KubeObject> = new WeakMap();
 
   constructor(
-    controller: Compiled,
-    { primaries, namespaced }: { primaries: Cached; namespaced: boolean },
-    services: Services,
+    controller: CompiledController,
+    { primaries, namespaced }: { primaries: CacheReader; namespaced: boolean },
+    services: RuntimeContext,
     lifetime: Subscription,
-    notify: (key: string, news: News) => void,
+    notify: (key: string, news: DependentChange) => void,
   ) {
     this.#controller = controller;
     this.#namespaced = namespaced;
     const {
-      notices,
+      dedupLog: notices,
       scope: { namespaces, shard },
     } = services;
     const open = (
       options: DependentOptions<KubeObject> & { resource: Kind },
       narrowing: Partial<CacheSpec>,
       concerned: (change: Change<KubeObject>) => Iterable<Named>,
-      references?: References,
-    ): Cached =>
-      follow(
+      references?: ReferenceIndex,
+    ): CacheReader =>
+      openCache(
         services,
-        { ...cacheSpecOf(options.resource, options, notices), namespaces, ...narrowing },
+        { ...toCacheSpec(options.resource, options, notices), namespaces, ...narrowing },
         lifetime,
         (change) => {
           const previous = change.previous && this.#readable(options.resource, change.previous);
           const current = change.current && this.#readable(options.resource, change.current);
           const shown = { previous, current, object: (current ?? previous) as KubeObject };
-          const mapped = guarded(
+          const mapped = callSafely(
             notices,
             "map",
             change.object,
@@ -92,21 +92,21 @@ export class DependentCaches {
           );
           const keys = new Set([...mapped, ...(references?.to(change.object.metadata) ?? [])]);
           if (keys.size === 0) return;
-          const raises = guarded(notices, "when", change.object, () => options.when?.(shown) ?? true, true);
+          const raises = callSafely(notices, "when", change.object, () => options.when?.(shown) ?? true, true);
           for (const key of keys) notify(key, { change, raises });
         },
       );
 
     const selector = childSelector(controller.name);
     const index = (child: KubeObject): string | undefined => {
-      const owner = this.ownerOf(child);
+      const owner = this.findOwner(child);
       return owner && keyOf(owner);
     };
     this.owned = (controller.options.owns ?? []).map((entry) =>
       open(
         "resource" in entry ? entry : { resource: entry },
-        { selector, index, share: sharesOf(shard).child },
-        ({ previous, current }) => [previous, current].map((child) => child && this.ownerOf(child)),
+        { selector, index, share: createShardFilters(shard).child },
+        ({ previous, current }) => [previous, current].map((child) => child && this.findOwner(child)),
       ),
     );
     const lookUp: Primaries<KubeObject> = {
@@ -119,7 +119,7 @@ export class DependentCaches {
     this.watched = (controller.options.watches ?? []).map((watch) => {
       const { resource, namespace, name, selector, map } = watch;
       const { refs = name && !map ? (): Named[] => [{ name, namespace }] : undefined } = watch;
-      const beside = ({ metadata }: KubeObject): Dependents => this.viewFor({ ...metadata, name: "" }, () => []);
+      const beside = ({ metadata }: KubeObject): Dependents => this.createView({ ...metadata, name: "" }, () => []);
       return open(
         watch,
         { namespace, name, selector },
@@ -129,23 +129,23 @@ export class DependentCaches {
     });
   }
 
-  cacheOf(kind: Kind): Cached | undefined {
+  findOwnedCache(kind: Kind): CacheReader | undefined {
     return this.owned.find(({ spec }) => sameKind(spec.kind, kind));
   }
 
-  ownerOf(child: KubeObject): ObjectName | undefined {
+  findOwner(child: KubeObject): ObjectName | undefined {
     return ownerNamedBy(child, this.#namespaced);
   }
 
   /** What one resource sees: its own children, all watched objects, and those that its tasks asked to watch. */
-  viewFor(owner: ObjectName, asked: () => Iterable<Cached>, secrets?: Redactor): Dependents {
+  createView(owner: ObjectName, asked: () => Iterable<CacheReader>, secrets?: Redactor): Dependents {
     const key = keyOf(owner);
     const read = <T extends KubeObject>(kind: Kind<T>, cached: KubeObject): T => {
       if (isSecret(kind)) secrets?.addSecret(cached);
       return this.#readable(kind, cached);
     };
-    const cachesOf = (kind: Kind): { children: readonly KubeObject[]; watched: Cached[] } => {
-      const owned = this.cacheOf(kind);
+    const cachesOf = (kind: Kind): { children: readonly KubeObject[]; watched: CacheReader[] } => {
+      const owned = this.findOwnedCache(kind);
       const watched = [...asked(), ...this.watched].filter(({ spec }) => sameKind(spec.kind, kind));
       if (!owned && watched.length === 0) {
         throw new Error(
@@ -192,30 +192,30 @@ export class DependentCaches {
 
   #readable<T extends KubeObject>(kind: Kind<T>, cached: KubeObject): T {
     if (!(kind as AnyResource).definition) return cached as T;
-    const parsed = this.#parsed.get(cached) ?? freeze(readable(kind, cached));
+    const parsed = this.#parsed.get(cached) ?? freeze(withParsedSpec(kind, cached));
     this.#parsed.set(cached, parsed);
     return parsed as T;
   }
 
   #keysOf(targets: Iterable<Named>, changed: KubeObject): string[] {
-    return namesIn(targets, changed.metadata).map((name) => (this.#namespaced ? keyOf(name) : name.name));
+    return resolveNames(targets, changed.metadata).map((name) => (this.#namespaced ? keyOf(name) : name.name));
   }
 }
 
 /** Keeps an index of what a watch's `refs` says about each cached resource, for as long as `lifetime`. */
 function indexReferences(
-  controller: Compiled,
+  controller: CompiledController,
   { resource: kind, refs }: Required<Pick<Watch<KubeObject, KubeObject>, "resource" | "refs">>,
-  primaries: Cached,
-  { notices }: Services,
+  primaries: CacheReader,
+  { dedupLog: notices }: RuntimeContext,
   lifetime: Subscription,
-): References {
-  const references = new References(kind);
+): ReferenceIndex {
+  const references = new ReferenceIndex(kind);
   const index = (stored: KubeObject): void => {
     const { object, invalid } = parseObject(controller.resource, stored);
     // The actor goes on with the last valid spec, and so with what that refers to.
     if (invalid || findSizeFault(stored)) return;
-    const names = guarded(notices, "refs", stored, () => namesIn(refs(object), stored.metadata), []);
+    const names = callSafely(notices, "refs", stored, () => resolveNames(refs(object), stored.metadata), []);
     references.set(keyOf(stored.metadata), names);
   };
   for (const object of primaries.objects.list()) index(object);

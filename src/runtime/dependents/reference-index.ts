@@ -1,18 +1,18 @@
 import type { Named } from "../../resource/kube.ts";
-import { type Kind, keyOf, type Metadata, nameIn, type ObjectName } from "../../resource/object.ts";
+import { type Kind, keyOf, type Metadata, toObjectName, type ObjectName } from "../../resource/object.ts";
 
 /** What a watch's `refs` or `map` returned, as names. One without a namespace gets that of `origin`. */
-export function namesIn(given: Iterable<Named>, origin: ObjectName): ObjectName[] {
+export function resolveNames(given: Iterable<Named>, origin: ObjectName): ObjectName[] {
   // A lone name is iterable too, letter by letter.
   return [...(typeof given === "string" ? [given] : given)].flatMap((named) => {
     if (!named) return [];
-    const { name, namespace = origin.namespace } = nameIn(named);
+    const { name, namespace = origin.namespace } = toObjectName(named);
     return { name, namespace };
   });
 }
 
 /** Which resources refer to which objects of one kind, so that a change finds its resources without a scan. */
-export class References {
+export class ReferenceIndex {
   readonly #kind: Kind;
   readonly #referrers: Map<string, Set<string>> = new Map();
   readonly #targets: Map<string, string[]> = new Map();

@@ -3,7 +3,7 @@ import type { Change } from "../../resource/kube.ts";
 import { type Kind, type KubeObject, keyOf, type ObjectName } from "../../resource/object.ts";
 
 /** A change of a dependent, on its way to an actor. */
-export interface News {
+export interface DependentChange {
   change: Change<KubeObject>;
   /** Whether it raises `dependents.changed`, or only re-evaluates `always` and status. */
   raises: boolean;
@@ -13,15 +13,15 @@ export interface News {
  * Passes on the changes of an actor's dependents, except the echoes of its own writes. A watch may report a write
  * before the write's own answer arrives, so changes to an object that is being written wait for that answer.
  */
-export class Inbox {
-  readonly #deliver: (news: News) => void;
-  #writes: { key: string; waiting: News[] }[] = [];
+export class SelfWriteFilter {
+  readonly #deliver: (news: DependentChange) => void;
+  #writes: { key: string; waiting: DependentChange[] }[] = [];
 
-  constructor(deliver: (news: News) => void) {
+  constructor(deliver: (news: DependentChange) => void) {
     this.#deliver = deliver;
   }
 
-  receive(news: News): void {
+  receive(news: DependentChange): void {
     const { object } = news.change;
     const write = this.#writes.find(({ key }) => key === idOf(object, object.metadata));
     if (write) write.waiting.push(news);
@@ -33,7 +33,7 @@ export class Inbox {
     return {
       signal,
       writing: (kind, name) => {
-        const write = { key: idOf(kind, name), waiting: [] as News[] };
+        const write = { key: idOf(kind, name), waiting: [] as DependentChange[] };
         this.#writes.push(write);
         return (isEcho) => {
           this.#writes = this.#writes.filter((other) => other !== write);

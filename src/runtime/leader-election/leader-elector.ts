@@ -2,23 +2,23 @@ import type { Logger } from "pino";
 import { filter, firstValueFrom, merge, Subject, type Subscription, takeUntil, timer } from "rxjs";
 import { Client } from "../../kube/client/client.ts";
 import type { Connection } from "../../kube/transport/connection.ts";
-import { explain, hasStatus } from "../../kube/errors.ts";
-import { leasesOf } from "../../kube/client/lease.ts";
+import { explainError, hasStatus } from "../../kube/errors.ts";
+import { buildLeaseQuery } from "../../kube/client/lease.ts";
 import { after, type Environment, orAbort, sleep } from "../../kube/time.ts";
-import { sourceOf, watch } from "../../kube/cache/list-watch.ts";
+import { createListerWatcher, listAndWatch } from "../../kube/cache/list-watch.ts";
 import type { Lease } from "../../resource/built-in.ts";
 import type { Metrics } from "../observability/metrics.ts";
-import { Notices } from "../observability/dedup-logger.ts";
-import type { Tenure } from "../context.ts";
-import { type Candidacy, Candidate } from "./lease-lock.ts";
+import { DedupLogger } from "../observability/dedup-logger.ts";
+import type { Leadership } from "../context.ts";
+import { type LeaseLockOptions, LeaseLock } from "./lease-lock.ts";
 
-export interface ElectionOptions extends Candidacy {
+export interface ElectionOptions extends LeaseLockOptions {
   /** A leader gives up this many milliseconds after it began its last renewal. Less than `leaseDuration`. */
   renewDeadline: number;
   retryPeriod: number;
 }
 
-export interface Setting {
+export interface ElectorDependencies {
   connection: Connection;
   environment: Environment;
   log: Logger;
@@ -26,17 +26,17 @@ export interface Setting {
 }
 
 /** Waits for a Lease, keeps it, and tells at once when it can no longer be sure of it. A process has one tenure at most. */
-export class Election implements Tenure {
+export class LeaderElector implements Leadership {
   readonly begun: Promise<void>;
   /** Aborted, with an error, when the Lease is lost. */
   readonly lost: AbortSignal;
   /** Why the last request failed, until one succeeds. */
   fault: string | undefined;
   readonly #options: ElectionOptions;
-  readonly #setting: Setting;
+  readonly #setting: ElectorDependencies;
   readonly #client: Client;
-  readonly #candidate: Candidate;
-  readonly #notices: Notices;
+  readonly #candidate: LeaseLock;
+  readonly #notices: DedupLogger;
   readonly #lost: AbortController = new AbortController();
   readonly #ended: AbortController = new AbortController();
   /** When the last successful write began, by both clocks: the monotonic one stands still while a machine sleeps. */
@@ -45,7 +45,7 @@ export class Election implements Tenure {
   #wasTaken: boolean = false;
   #begin: () => void = () => {};
 
-  constructor(options: ElectionOptions, setting: Setting) {
+  constructor(options: ElectionOptions, setting: ElectorDependencies) {
     const { connection, environment, log, metrics } = setting;
     this.#options = options;
     this.#setting = setting;
@@ -54,8 +54,8 @@ export class Election implements Tenure {
     const direct: Connection = { ...connection, send: (request) => connection.send({ ...request, longLived: true }) };
     const timing = { ...environment.timing, request: options.renewDeadline / 2 };
     this.#client = new Client(direct, { ...environment, timing });
-    this.#candidate = new Candidate(options, this.#client);
-    this.#notices = new Notices(log, environment.clock);
+    this.#candidate = new LeaseLock(options, this.#client);
+    this.#notices = new DedupLogger(log, environment.clock);
     metrics?.leading.set({ name: this.#candidate.name }, 0);
     this.begun = new Promise((resolve) => (this.#begin = resolve));
   }
@@ -67,7 +67,7 @@ export class Election implements Tenure {
   }
 
   /** Begins to stand for election. */
-  stand(): void {
+  start(): void {
     if (this.#ended.signal.aborted) return;
     // Only the end of the election makes either reject.
     this.#standBy()
@@ -81,13 +81,15 @@ export class Election implements Tenure {
   }
 
   /** Hands the Lease over, so call it only once every task has ended. Never rejects. */
-  async resign(): Promise<void> {
+  async release(): Promise<void> {
     this.#ended.abort();
     this.#deadline?.unsubscribe();
     if (this.isOver()) return;
     this.#renewed = undefined;
-    await this.#candidate.resign(AbortSignal.timeout(this.#options.retryPeriod * 2)).catch((error: unknown) => {
-      this.#setting.log.warn(`Cannot hand over the Lease ${this.#title}, so it is left to run out: ${explain(error)}`);
+    await this.#candidate.release(AbortSignal.timeout(this.#options.retryPeriod * 2)).catch((error: unknown) => {
+      this.#setting.log.warn(
+        `Cannot hand over the Lease ${this.#title}, so it is left to run out: ${explainError(error)}`,
+      );
     });
   }
 
@@ -101,7 +103,7 @@ export class Election implements Tenure {
     const { signal } = this.#ended;
     const [vacated, done] = [new Subject<unknown>(), new Subject<void>()];
     // The watch only makes a handover prompt. Nothing is decided by it.
-    watch(sourceOf(this.#client, leasesOf(id, namespace)), environment)
+    listAndWatch(createListerWatcher(this.#client, buildLeaseQuery(id, namespace)), environment)
       .pipe(
         filter((event) => event.type === "changed" && !(event.object as Lease).spec?.holderIdentity),
         takeUntil(done),
@@ -114,7 +116,7 @@ export class Election implements Tenure {
           { defaultValue: 0 },
         );
         const hasWon = await this.#attempt(async () => {
-          const blocking = await this.#candidate.campaign(signal);
+          const blocking = await this.#candidate.tryAcquire(signal);
           const holder =
             blocking && `${blocking.spec?.holderIdentity} holds the Lease ${namespace}/${blocking.metadata.name}`;
           if (holder && holder !== announced) log.info(`Standing by, since ${holder}.`);
@@ -151,7 +153,7 @@ export class Election implements Tenure {
       const isOurs = await requests();
       this.#ended.signal.throwIfAborted();
       this.fault = undefined;
-      this.#notices.over("lease", `The Lease ${this.#title} can be reached again.`);
+      this.#notices.resolved("lease", `The Lease ${this.#title} can be reached again.`);
       if (this.isOver()) return undefined;
       if (!isOurs) return false;
       this.#renewed = began;
@@ -161,8 +163,8 @@ export class Election implements Tenure {
     } catch (error) {
       this.#ended.signal.throwIfAborted();
       if (hasStatus(error, 409)) return undefined;
-      this.fault = explain(error);
-      this.#notices.trouble("lease", `Cannot use the Lease ${this.#title}: ${this.fault}`);
+      this.fault = explainError(error);
+      this.#notices.error("lease", `Cannot use the Lease ${this.#title}: ${this.fault}`);
       return undefined;
     }
   }
@@ -189,7 +191,7 @@ export class Election implements Tenure {
 }
 
 /** A connection that sends nothing once a tenure is over, however late the process learns of that. */
-export function fenced(connection: Connection, tenure: () => Tenure | undefined): Connection {
+export function fenceConnection(connection: Connection, tenure: () => Leadership | undefined): Connection {
   return {
     ...connection,
     send: (request) =>

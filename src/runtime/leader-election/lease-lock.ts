@@ -1,10 +1,10 @@
 import type { Client } from "../../kube/client/client.ts";
 import { hasStatus } from "../../kube/errors.ts";
-import { CONTROLLERS_ANNOTATION, LEASE_LABEL, leasesOf, SHARDS_ANNOTATION } from "../../kube/client/lease.ts";
+import { CONTROLLERS_ANNOTATION, LEASE_LABEL, buildLeaseQuery, SHARDS_ANNOTATION } from "../../kube/client/lease.ts";
 import { Lease } from "../../resource/built-in.ts";
 import type { Shard } from "../scope.ts";
 
-export interface Candidacy {
+export interface LeaseLockOptions {
   /** Processes with the same id take turns. */
   id: string;
   namespace: string;
@@ -16,9 +16,9 @@ export interface Candidacy {
 }
 
 /** The requests of one process in an election. Each write is on condition that the Lease is as it was last read. */
-export class Candidate {
+export class LeaseLock {
   readonly name: string;
-  readonly #candidacy: Candidacy;
+  readonly #candidacy: LeaseLockOptions;
   readonly #client: Client;
   /** When each Lease was first seen at its version. Clocks differ between machines, so no time in a Lease is believed. */
   #sightings: Map<string, number> = new Map();
@@ -27,7 +27,7 @@ export class Candidate {
   /** The Lease of our name as last listed. */
   #listed: Lease | undefined;
 
-  constructor(candidacy: Candidacy, client: Client) {
+  constructor(candidacy: LeaseLockOptions, client: Client) {
     const { id, shard } = candidacy;
     this.name = shard.count > 1 ? `${id}-${shard.index}-of-${shard.count}` : id;
     this.#candidacy = candidacy;
@@ -35,7 +35,7 @@ export class Candidate {
   }
 
   /** Resolves to the Lease that stands in the way, or to `undefined` once ours is held and none does. */
-  async campaign(signal: AbortSignal): Promise<Lease | undefined> {
+  async tryAcquire(signal: AbortSignal): Promise<Lease | undefined> {
     const leases = await this.#list(signal);
     const own = leases.find(({ metadata }) => metadata.name === this.name);
     const others = leases.filter((lease) => this.#isRival(lease));
@@ -51,7 +51,7 @@ export class Candidate {
     await this.#take(own, signal);
     // Each of two rivals writes before it looks, so at least one sees the other.
     const rival = (await this.#list(signal)).find((lease) => this.#isRival(lease));
-    if (rival) await this.resign(signal);
+    if (rival) await this.release(signal);
     return rival;
   }
 
@@ -63,7 +63,7 @@ export class Candidate {
     return true;
   }
 
-  async resign(signal: AbortSignal): Promise<void> {
+  async release(signal: AbortSignal): Promise<void> {
     this.#held = undefined;
     for (;;) {
       const own = await this.#read(signal);
@@ -91,13 +91,17 @@ export class Candidate {
 
   #isLive(lease: Lease): boolean {
     if (!lease.spec?.holderIdentity || this.#isOurs(lease)) return false;
-    const unchangedFor = this.#client.api.environment.clock.now() - (this.#sightings.get(versionOf(lease)) ?? Infinity);
+    const unchangedFor =
+      this.#client.rest.environment.clock.now() - (this.#sightings.get(versionOf(lease)) ?? Infinity);
     return unchangedFor < (lease.spec.leaseDurationSeconds ?? 0) * 1000;
   }
 
   /** A predecessor's Lease of our name lacks the label, and is waited for like any other. */
   async #list(signal: AbortSignal): Promise<Lease[]> {
-    const leases: Lease[] = await this.#client.list(leasesOf(this.#candidacy.id, this.#candidacy.namespace), signal);
+    const leases: Lease[] = await this.#client.list(
+      buildLeaseQuery(this.#candidacy.id, this.#candidacy.namespace),
+      signal,
+    );
     const unlabelled = leases.some(({ metadata }) => metadata.name === this.name)
       ? undefined
       : await this.#read(signal);
@@ -106,7 +110,7 @@ export class Candidate {
     // The holder of a Lease that has been deleted acts until it finds that out.
     if (!own && this.#listed && this.#isLive(this.#listed)) leases.push(this.#listed);
     else this.#listed = own;
-    const now = this.#client.api.environment.clock.now();
+    const now = this.#client.rest.environment.clock.now();
     this.#sightings = new Map(leases.map(versionOf).map((version) => [version, this.#sightings.get(version) ?? now]));
     return leases;
   }
@@ -154,7 +158,7 @@ export class Candidate {
 
   /** A Lease's times must have six decimals. */
   #now(): string {
-    return new Date(this.#client.api.environment.wallTime()).toISOString().replace("Z", "000Z");
+    return new Date(this.#client.rest.environment.wallTime()).toISOString().replace("Z", "000Z");
   }
 }
 

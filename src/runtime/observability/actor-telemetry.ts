@@ -1,31 +1,31 @@
 import type { Logger } from "pino";
 import type { Checkpoint, HistoryEntry } from "../../core/checkpoint/checkpoint.ts";
 import { type HealthFacts, judgeState } from "../../core/status/health.ts";
-import { labelOf, leavesOf } from "../../core/chart/state-nodes.ts";
-import type { Tree } from "../../core/outline/tree.ts";
+import { formatStateValue, listLeafPaths } from "../../core/chart/state-nodes.ts";
+import type { OutlineTree } from "../../core/outline/tree.ts";
 import type { Progress } from "../../core/checkpoint/progress.ts";
 import { isTaskProblem, type Problem, type Summary, UPDATE_FAILED } from "../../core/status/status.ts";
 import type { Step } from "../../core/step/step.ts";
-import { placeOf } from "../../resource/errors.ts";
+import { findThrowSite } from "../../resource/errors.ts";
 import { type KubeObject, keyOf } from "../../resource/object.ts";
-import type { Whereabouts } from "./metrics.ts";
-import type { Stage } from "../context.ts";
+import type { ActiveState } from "./metrics.ts";
+import type { ControllerContext } from "../context.ts";
 
 /** What one actor tells those on call: the fields of its log lines, its Events about trouble, and its place in the metrics. */
-export class Bulletin {
-  readonly #stage: Stage;
+export class ActorTelemetry {
+  readonly #stage: ControllerContext;
   #trouble: string | undefined;
   #whole: HealthFacts["whole"];
   /** When each innermost stored state was entered. It is kept only for the metrics, since history forgets that. */
   #enteredAt: Record<string, number> | undefined;
 
-  constructor(stage: Stage) {
+  constructor(stage: ControllerContext) {
     this.#stage = stage;
   }
 
   /** `runId` is that of the first checkpoint here that has a task. */
   logger(object: KubeObject, checkpoints: (Checkpoint | undefined)[], bindings?: object): Logger {
-    const state = labelOf(checkpoints[0]?.state) || undefined;
+    const state = formatStateValue(checkpoints[0]?.state) || undefined;
     const runId = checkpoints.flatMap((checkpoint) => Object.values(checkpoint?.tasks ?? {}))[0]?.runId;
     return this.#stage.log.child({ object: keyOf(object.metadata), state, runId, ...bindings });
   }
@@ -44,7 +44,7 @@ export class Bulletin {
     if (text === this.#trouble) return;
     this.#trouble = text;
     if (!text) return;
-    if (how.stall) how.logger().error({ at: placeOf(how.stall.cause) }, `Stalled with ${text}`);
+    if (how.stall) how.logger().error({ at: findThrowSite(how.stall.cause) }, `Stalled with ${text}`);
     if (how.written || !controller.durable) {
       recorder.record(controller.name, object, { type: "Warning", reason, message: message || "It is stalled." });
     }
@@ -68,7 +68,7 @@ export class Bulletin {
       const { entry, entered } = effect;
       const at = Date.parse(entry.at);
       for (const state of statesIn(entry.from)) {
-        const since = this.#since(before?.settled?.history, state);
+        const since = this.#since(before?.stored?.history, state);
         if (statesIn(entry.to).includes(state) && !entered.includes(state)) continue;
         metrics.stateSeconds.observe({ controller: controller.name, state }, Math.max(0, at - since) / 1000);
         delete enteredAt[state];
@@ -83,9 +83,9 @@ export class Bulletin {
   }
 
   /** As status has it, since laps come and go. */
-  whereabouts(object: KubeObject, progress: Progress | undefined, tree: Tree): Whereabouts[] {
-    const { state, history, tasks = {} } = progress?.settled ?? progress?.checkpoint ?? {};
-    const leaves = state === undefined ? [""] : leavesOf(state);
+  whereabouts(object: KubeObject, progress: Progress | undefined, tree: OutlineTree): ActiveState[] {
+    const { state, history, tasks = {} } = progress?.stored ?? progress?.checkpoint ?? {};
+    const leaves = state === undefined ? [""] : listLeafPaths(state);
     const facts = { leaves, tasks, whole: this.#whole, isDeleting: object.metadata.deletionTimestamp !== undefined };
     return leaves.map((leaf) => ({
       state: leaf,

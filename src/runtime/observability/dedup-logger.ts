@@ -7,7 +7,7 @@ const REMINDER_INTERVAL = 300_000;
 export const UNREACHABLE = "unreachable";
 
 /** Logs a lasting trouble once, with a reminder now and then, however many objects or watches run into it. */
-export class Notices {
+export class DedupLogger {
   readonly #log: Logger;
   readonly #clock: SchedulerLike;
   readonly #saidAt: Map<string, number> = new Map();
@@ -18,7 +18,7 @@ export class Notices {
   }
 
   /** `log` is that of the object that ran into it, if one did. */
-  trouble(topic: string, message: string, log: Logger = this.#log): void {
+  error(topic: string, message: string, log: Logger = this.#log): void {
     const now = this.#clock.now();
     if (now - (this.#saidAt.get(topic) ?? -Infinity) < REMINDER_INTERVAL) return;
     this.#saidAt.set(topic, now);
@@ -26,14 +26,14 @@ export class Notices {
   }
 
   /** Warns of a likely mistake in a controller, once. */
-  advise(message: string): void {
+  warnOnce(message: string): void {
     if (this.#saidAt.has(message)) return;
     this.#saidAt.set(message, this.#clock.now());
     this.#log.warn(message);
   }
 
   /** Says `message` only if the trouble was reported. */
-  over(topic: string, message: string): void {
+  resolved(topic: string, message: string): void {
     if (this.#saidAt.delete(topic)) this.#log.info(message);
   }
 }

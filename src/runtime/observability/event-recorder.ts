@@ -1,9 +1,9 @@
 import type { Client } from "../../kube/client/client.ts";
-import { explain, ifMissing } from "../../kube/errors.ts";
+import { explainError, ifMissing } from "../../kube/errors.ts";
 import { shorten } from "../../resource/errors.ts";
 import type { EventDraft } from "../../resource/kube.ts";
 import type { Kind, KubeObject } from "../../resource/object.ts";
-import type { Notices } from "./dedup-logger.ts";
+import type { DedupLogger } from "./dedup-logger.ts";
 
 export const EVENT: Kind = { apiVersion: "v1", kind: "Event", location: { plural: "events", namespaced: true } };
 
@@ -13,22 +13,22 @@ const REFILL_INTERVAL = 10_000;
 /** The most Events that wait to be sent, and the most objects whose Events are remembered. */
 const CAPACITY = 1000;
 
-interface Account {
+interface ObjectEvents {
   /** When the object's allowance will be whole again. */
   wholeAt: number;
   sent: Map<string, { name: string; count: number }>;
 }
 
 /** Records Kubernetes Events, one request at a time and never in an actor's way. Events are best effort. */
-export class Recorder {
+export class EventRecorder {
   readonly #client: Client;
-  readonly #notices: Notices;
+  readonly #notices: DedupLogger;
   readonly #signal: AbortSignal;
-  readonly #accounts: Map<string, Account> = new Map();
+  readonly #accounts: Map<string, ObjectEvents> = new Map();
   #queue: Promise<void> = Promise.resolve();
   #waiting: number = 0;
 
-  constructor(client: Client, notices: Notices, signal: AbortSignal) {
+  constructor(client: Client, notices: DedupLogger, signal: AbortSignal) {
     this.#client = client;
     this.#notices = notices;
     this.#signal = signal;
@@ -36,7 +36,7 @@ export class Recorder {
 
   /** A repeat raises the count of the first. What exceeds the object's allowance is dropped. */
   record(controller: string, about: KubeObject, event: EventDraft): void {
-    const { clock, wallTime } = this.#client.api.environment;
+    const { clock, wallTime } = this.#client.rest.environment;
     const [now, at] = [clock.now(), new Date(wallTime()).toISOString()];
     const account = this.#accounts.get(about.metadata.uid) ?? { wholeAt: now, sent: new Map() };
     if (this.#waiting >= CAPACITY || account.wholeAt - now > (BURST - 1) * REFILL_INTERVAL) return;
@@ -47,7 +47,7 @@ export class Recorder {
     this.#queue = this.#queue
       .then(() => this.#send(controller, about, event, account, at))
       .catch((error: unknown) => {
-        if (!this.#signal.aborted) this.#notices.trouble("events", `Cannot record Events: ${explain(error)}`);
+        if (!this.#signal.aborted) this.#notices.error("events", `Cannot record Events: ${explainError(error)}`);
       })
       .finally(() => this.#waiting--);
   }
@@ -57,7 +57,13 @@ export class Recorder {
     return this.#queue;
   }
 
-  async #send(controller: string, about: KubeObject, draft: EventDraft, { sent }: Account, at: string): Promise<void> {
+  async #send(
+    controller: string,
+    about: KubeObject,
+    draft: EventDraft,
+    { sent }: ObjectEvents,
+    at: string,
+  ): Promise<void> {
     const { apiVersion, kind, metadata } = about;
     const event = { type: draft.type ?? "Normal", reason: shorten(draft.reason, 128), message: shorten(draft.message) };
     const key = JSON.stringify([controller, event]);
@@ -75,7 +81,7 @@ export class Recorder {
       // The server drops an Event after an hour.
       if (await counted.catch(ifMissing)) return;
     }
-    const name = `${metadata.name.slice(0, 200)}.${this.#client.api.environment.newId()}`;
+    const name = `${metadata.name.slice(0, 200)}.${this.#client.rest.environment.newId()}`;
     const body = {
       ...event,
       metadata: { name, namespace },

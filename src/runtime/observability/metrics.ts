@@ -1,12 +1,12 @@
 import { createRequire } from "node:module";
 import type { Counter, Gauge, Histogram, Registry } from "prom-client";
 import type { StateHealth } from "../../core/status/health.ts";
-import type { Meter, Slots } from "../priority-work-queue.ts";
+import type { QueueMeter, PriorityWorkQueue } from "../priority-work-queue.ts";
 
-export type Queue = "passes" | "tasks";
+export type QueueName = "passes" | "tasks";
 
 /** One innermost active state of one object. */
-export interface Whereabouts {
+export interface ActiveState {
   state: string;
   health: StateHealth;
   /** When it was entered. */
@@ -14,10 +14,10 @@ export interface Whereabouts {
 }
 
 /** How one controller stands at this moment. */
-export interface Census extends Record<Queue, Slots | undefined> {
+export interface ControllerGauges extends Record<QueueName, PriorityWorkQueue | undefined> {
   controller: string;
   kind: string;
-  objects: Whereabouts[];
+  objects: ActiveState[];
 }
 
 /**
@@ -36,10 +36,10 @@ export interface Metrics {
   requestSeconds: Histogram<"verb" | "host">;
   watchRestarts: Counter<"kind" | "reason">;
   leading: Gauge<"name">;
-  passEnded(controller: string, seconds: number, failed: boolean): void;
-  meterOf(controller: string, queue: Queue): Meter;
+  reconcileEnded(controller: string, seconds: number, failed: boolean): void;
+  createQueueMeter(controller: string, queue: QueueName): QueueMeter;
   /** Sets the gauges. */
-  take(censuses: readonly Census[], now: number): void;
+  setGauges(censuses: readonly ControllerGauges[], now: number): void;
 }
 
 const QUICK = [0.005, 0.025, 0.1, 0.25, 1, 5, 30];
@@ -84,7 +84,7 @@ export async function createMetrics(): Promise<Metrics> {
     QUICK,
     "controller",
   );
-  const labelsOf = (controller: string, queue: Queue): { name: string; controller: string } => ({
+  const labelsOf = (controller: string, queue: QueueName): { name: string; controller: string } => ({
     name: queue === "passes" ? controller : `${controller}/tasks`,
     controller,
   });
@@ -129,24 +129,24 @@ export async function createMetrics(): Promise<Metrics> {
       "reason",
     ),
     leading: gauge("leader_election_master_status", "1 while this process holds the Lease, and else 0.", "name"),
-    passEnded(controller, seconds, failed) {
+    reconcileEnded(controller, seconds, failed) {
       passes.inc({ controller, result: failed ? "error" : "success" });
       errors.inc({ controller }, Number(failed));
       passSeconds.observe({ controller }, seconds);
     },
-    meterOf(controller, queue) {
+    createQueueMeter(controller, queue) {
       const labels = labelsOf(controller, queue);
       return () => {
         adds.inc(labels);
         return waits.startTimer(labels);
       };
     },
-    take(censuses, now) {
+    setGauges(censuses, now) {
       objects.reset();
       longest.reset();
       for (const census of censuses) {
         const { controller, kind, tasks } = census;
-        for (const { state, health, since, count } of grouped(census.objects)) {
+        for (const { state, health, since, count } of groupByStateAndHealth(census.objects)) {
           objects.set({ controller, kind, state, health }, count);
           longest.set({ controller, kind, state, health }, Math.max(0, now - since) / 1000);
         }
@@ -161,8 +161,8 @@ export async function createMetrics(): Promise<Metrics> {
 }
 
 /** One entry for each state and health, with the earliest `since`. */
-function grouped(all: readonly Whereabouts[]): Iterable<Whereabouts & { count: number }> {
-  const groups = new Map<string, Whereabouts & { count: number }>();
+function groupByStateAndHealth(all: readonly ActiveState[]): Iterable<ActiveState & { count: number }> {
+  const groups = new Map<string, ActiveState & { count: number }>();
   for (const one of all) {
     const key = `${one.health} ${one.state}`;
     const { count = 0, since = Infinity } = groups.get(key) ?? {};

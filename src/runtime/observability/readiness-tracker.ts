@@ -1,11 +1,11 @@
 import type { SchedulerLike } from "rxjs";
-import type { Exchange } from "../../kube/transport/rest-client.ts";
+import type { CompletedRequest } from "../../kube/transport/rest-client.ts";
 import type { Query } from "../../kube/client/client.ts";
-import { explain, findMissingRight, hasStatus, NoAnswer } from "../../kube/errors.ts";
+import { explainError, findMissingRight, hasStatus, NoAnswer } from "../../kube/errors.ts";
 import type { WatchEvent } from "../../kube/cache/list-watch.ts";
 import type { AnyResource } from "../../resource/resource.ts";
 import type { Metrics } from "./metrics.ts";
-import { type Notices, UNREACHABLE } from "./dedup-logger.ts";
+import { type DedupLogger, UNREACHABLE } from "./dedup-logger.ts";
 
 /** A right is forgotten if nothing has wanted it for twice the longest backoff. */
 const WANTED_FOR = 600_000;
@@ -13,8 +13,8 @@ const WANTED_FOR = 600_000;
 const RESTORED =
   "The API server has gone back to an earlier version, as after a restore from a backup. Listing all objects again.";
 
-interface Setting {
-  notices: Notices;
+interface ReadinessOptions {
+  notices: DedupLogger;
   metrics: Metrics | undefined;
   clock: SchedulerLike;
   /** The API server's, as a label. */
@@ -23,14 +23,14 @@ interface Setting {
 }
 
 /** Hears how watches and requests fare, and so knows what keeps the process from being ready. */
-export class Vitals {
-  readonly #setting: Setting;
+export class ReadinessTracker {
+  readonly #setting: ReadinessOptions;
   /** Each open watch that has listed or failed, with its fault if it has one now. */
   readonly #watches: Map<Query, { fault?: string; hasListed: boolean }> = new Map();
   /** By the method and the collection of the request that lacked it. */
   readonly #rights: Map<string, { fault: string; at: number }> = new Map();
 
-  constructor(setting: Setting) {
+  constructor(setting: ReadinessOptions) {
     this.#setting = setting;
   }
 
@@ -43,16 +43,17 @@ export class Vitals {
     return [...new Set([...broken, ...lacking.map(({ fault }) => `It ${fault}.`)])];
   }
 
-  exchanged({ method, path, status, seconds, refusal }: Exchange): void {
+  requestCompleted({ method, path, status, seconds, refusal }: CompletedRequest): void {
     const { metrics, clock, host } = this.#setting;
     metrics?.requests.inc({ code: status ?? "<error>", method, host });
     metrics?.requestSeconds.observe({ verb: method, host }, seconds);
     const fault = findMissingRight(refusal);
-    if (fault) this.#rights.set(`${method} ${collectionOf(path)}`, { fault, at: clock.now() });
-    else if (this.#rights.size > 0 && status && status < 500) this.#rights.delete(`${method} ${collectionOf(path)}`);
+    if (fault) this.#rights.set(`${method} ${toCollectionPath(path)}`, { fault, at: clock.now() });
+    else if (this.#rights.size > 0 && status && status < 500)
+      this.#rights.delete(`${method} ${toCollectionPath(path)}`);
   }
 
-  watched(query: Query, event: WatchEvent | undefined): void {
+  watchChanged(query: Query, event: WatchEvent | undefined): void {
     if (!event) return void this.#watches.delete(query);
     const { notices, metrics } = this.#setting;
     const { kind, namespace } = query;
@@ -60,23 +61,23 @@ export class Vitals {
     const watch = this.#watches.get(query) ?? { hasListed: false };
     this.#watches.set(query, watch);
     if (event.type === "listing" && watch.hasListed) metrics?.watchRestarts.inc({ kind: kind.kind, reason: "relist" });
-    if (event.type === "restored") notices.trouble("restored", RESTORED);
+    if (event.type === "restored") notices.error("restored", RESTORED);
     if (event.type === "synced") watch.hasListed = true;
     if (event.type === "watching") {
       watch.fault = undefined;
-      notices.over(UNREACHABLE, "The API server answers again.");
-      notices.over(what, `The watch on ${what} works now.`);
+      notices.resolved(UNREACHABLE, "The API server answers again.");
+      notices.resolved(what, `The watch on ${what} works now.`);
     }
     if (event.type === "failed") {
       metrics?.watchRestarts.inc({ kind: kind.kind, reason: "failure" });
       watch.fault = this.#faultOf(event.error, kind, what);
-      notices.trouble(event.error instanceof NoAnswer ? UNREACHABLE : what, watch.fault);
+      notices.error(event.error instanceof NoAnswer ? UNREACHABLE : what, watch.fault);
     }
   }
 
   #faultOf(error: unknown, { definition }: AnyResource, what: string): string {
-    if (error instanceof NoAnswer) return `${explain(error)} Trying again until it answers.`;
-    if (!hasStatus(error, 404)) return `Cannot watch ${what}: ${explain(error)} Trying again until it works.`;
+    if (error instanceof NoAnswer) return `${explainError(error)} Trying again until it answers.`;
+    if (!hasStatus(error, 404)) return `Cannot watch ${what}: ${explainError(error)} Trying again until it works.`;
     const { installHint } = this.#setting;
     const fix = definition && installHint ? `Install it with: ${installHint}` : "Install it, or check the kind's name.";
     return `The cluster has no CRD for ${what}, so the controller is waiting. ${fix}`;
@@ -84,7 +85,7 @@ export class Vitals {
 }
 
 /** The path without the object's name, so that one request that gets through speaks for all like it. */
-function collectionOf(path: string): string {
+function toCollectionPath(path: string): string {
   const parts = path.split("/");
   const root = parts[1] === "api" ? 3 : 4;
   const name = root + (parts[root] === "namespaces" && parts.length > root + 2 ? 3 : 1);

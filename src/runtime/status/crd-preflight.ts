@@ -1,16 +1,16 @@
 import { FORMAT } from "../../core/checkpoint/checkpoint.ts";
-import type { Compiled } from "../../core/controller.ts";
+import type { CompiledController } from "../../core/controller.ts";
 import { statusOf } from "../../core/step/observe.ts";
-import type { Cached } from "../../kube/cache/cache.ts";
+import type { CacheReader } from "../../kube/cache/cache.ts";
 import { hasStatus, isRefusal } from "../../kube/errors.ts";
 import { isRecord, type KubeObject } from "../../resource/object.ts";
-import { persevere } from "../retry-with-backoff.ts";
-import type { Services } from "../context.ts";
-import { statusRequest } from "./status-request.ts";
+import { retryWithBackoff } from "../retry-with-backoff.ts";
+import type { RuntimeContext } from "../context.ts";
+import { buildStatusRequest } from "./status-request.ts";
 
 const SAMPLE = { format: FORMAT, state: { any: "state" }, context: { any: "value" } };
 
-export function isPruning(error: unknown): boolean {
+export function isCheckpointPruned(error: unknown): boolean {
   return hasStatus(error, 400, 422) && /unknown field "status(\.machine[".]|")/.test(error.message);
 }
 
@@ -18,15 +18,15 @@ export function isPruning(error: unknown): boolean {
  * Whether the CRD has room for checkpoints. Until that is known no actor may start: a task in an `idempotent` state
  * would otherwise run before the first write could show that nothing will ever be remembered.
  */
-export class Room {
-  readonly #controller: Compiled;
-  readonly #primaries: Cached;
-  readonly #services: Services;
+export class CrdPreflight {
+  readonly #controller: CompiledController;
+  readonly #primaries: CacheReader;
+  readonly #services: RuntimeContext;
   #waiting: Set<{ wake(): void }> | undefined;
   #confirmed: boolean;
   #doubted: boolean = false;
 
-  constructor(controller: Compiled, primaries: Cached, services: Services) {
+  constructor(controller: CompiledController, primaries: CacheReader, services: RuntimeContext) {
     this.#controller = controller;
     this.#primaries = primaries;
     this.#services = services;
@@ -51,11 +51,11 @@ export class Room {
   }
 
   async #findOut(waiting: Set<{ wake(): void }>): Promise<void> {
-    const { notices, stopping } = this.#services;
+    const { dedupLog: notices, stopping } = this.#services;
     const { name, resource } = this.#controller;
     const topic = `room ${name}`;
     this.#waiting = waiting;
-    await persevere(
+    await retryWithBackoff(
       this.#services,
       stopping,
       topic,
@@ -67,14 +67,14 @@ export class Room {
         this.#confirmed = object !== undefined && (await this.#tryOn(object));
       },
     );
-    if (this.#confirmed) notices.over(topic, `The checkpoints of ${resource.kind} can be stored now.`);
+    if (this.#confirmed) notices.resolved(topic, `The checkpoints of ${resource.kind} can be stored now.`);
     this.#waiting = undefined;
     for (const actor of waiting) actor.wake();
   }
 
   /** A dry run, which stores nothing and needs no right beyond those that the controller must have. False if the object is gone. */
   async #tryOn(object: KubeObject): Promise<boolean> {
-    const { store, log, stopping: signal } = this.#services;
+    const { client: store, log, stopping: signal } = this.#services;
     const { resource, options } = this.#controller;
     const noRoom = (fault: string, fix: string): true => {
       if (options.checkpoint !== "auto") {
@@ -87,14 +87,14 @@ export class Room {
       return true;
     };
     try {
-      await store.client.request(resource, object.metadata, {
+      await store.uncached.request(resource, object.metadata, {
         query: { dryRun: "All", fieldValidation: "Strict" },
-        ...statusRequest(this.#controller, object, { ...statusOf(object), machine: SAMPLE }),
+        ...buildStatusRequest(this.#controller, object, { ...statusOf(object), machine: SAMPLE }),
         signal,
       });
       return true;
     } catch (error) {
-      if (isPruning(error)) {
+      if (isCheckpointPruned(error)) {
         return noRoom("prunes status.machine", "give status.machine x-kubernetes-preserve-unknown-fields: true");
       }
       // The server gets to conflicts, admission and validation only after it has found every field known.

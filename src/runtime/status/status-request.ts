@@ -1,4 +1,4 @@
-import type { Compiled } from "../../core/controller.ts";
+import type { CompiledController } from "../../core/controller.ts";
 import type { ObjectRequest } from "../../kube/client/client.ts";
 import { findSizeFault, isRecord, type KubeObject } from "../../resource/object.ts";
 
@@ -9,8 +9,8 @@ import { findSizeFault, isRecord, type KubeObject } from "../../resource/object.
  * An update must carry the rest of the object too: what it leaves out stays, but its field manager loses it.
  * So an object of which the cache has only a part gets a patch, and so does a kind whose status is not ours.
  */
-export function statusRequest(
-  { durable, options }: Compiled,
+export function buildStatusRequest(
+  { durable, options }: CompiledController,
   object: KubeObject,
   status: Record<string, unknown>,
   despiteEdits: boolean = false,

@@ -1,20 +1,20 @@
 import { isDeepStrictEqual } from "node:util";
 import { toStored } from "../../core/checkpoint/checkpoint.ts";
 import { statusOf } from "../../core/step/observe.ts";
-import { type Projected, project, projectProblem, type Situation } from "../../core/status/projection.ts";
-import { applyPatch, combine, type Problem, type StatusPatch } from "../../core/status/status.ts";
-import { managerOf } from "../../kube/apply/managed-fields.ts";
+import { type Projected, projectStatus, projectProblem, type ProjectionInput } from "../../core/status/projection.ts";
+import { applyPatch, combinePatches, type Problem, type StatusPatch } from "../../core/status/status.ts";
+import { toFieldManager } from "../../kube/apply/managed-fields.ts";
 import { asConflict, hasStatus, isRefusal } from "../../kube/errors.ts";
 import type { Writer } from "../../kube/cache/caching-client.ts";
 import { messageOf } from "../../resource/errors.ts";
 import { isRecord, type KubeObject } from "../../resource/object.ts";
-import { isPruning } from "./crd-preflight.ts";
-import type { Stage } from "../context.ts";
-import { statusRequest } from "./status-request.ts";
+import { isCheckpointPruned } from "./crd-preflight.ts";
+import type { ControllerContext } from "../context.ts";
+import { buildStatusRequest } from "./status-request.ts";
 import type { WriteConflicts } from "../actor/write-conflicts.ts";
 
 /** What a step asks to have in status. */
-export interface Entry extends Situation {
+export interface Entry extends ProjectionInput {
   /** Write even if the projected status is as stored. */
   changed: boolean;
   clearsCommand: boolean;
@@ -31,8 +31,8 @@ interface Recorded {
  * One actor's status: writes it, and knows which stored checkpoints are its own.
  * `TStep` is whatever the actor needs to carry on from a write whose answer was lost.
  */
-export class Ledger<TStep> {
-  readonly #stage: Stage;
+export class StatusWriter<TStep> {
+  readonly #stage: ControllerContext;
   readonly #writer: Writer;
   readonly #conflicts: WriteConflicts;
   /** The status that this actor last wrote or was content with, by which it tells that someone has undone a field. */
@@ -44,7 +44,7 @@ export class Ledger<TStep> {
   /** The last patch and what came of it, if the server stored something else. Sending it again would not help. */
   #altered: { wanted: Projected; shown: Projected; status: unknown } | undefined;
 
-  constructor(stage: Stage, writer: Writer, conflicts: WriteConflicts) {
+  constructor(stage: ControllerContext, writer: Writer, conflicts: WriteConflicts) {
     this.#conflicts = conflicts;
     this.#stage = stage;
     this.#writer = writer;
@@ -77,7 +77,7 @@ export class Ledger<TStep> {
    */
   async record(object: KubeObject, entry: Entry, step?: TStep): Promise<Recorded> {
     const { controller, environment } = this.#stage;
-    const wanted = project(controller, entry);
+    const wanted = projectStatus(controller, entry);
     const stored = statusOf(object);
     if (!controller.durable && !(await this.#hasStatus())) return { shown: wanted };
     const isForced = (entry.changed && controller.durable) || entry.clearsCommand;
@@ -118,34 +118,34 @@ export class Ledger<TStep> {
           throw last;
         });
       const advice = `Make the CRD and the status of the controller ${controller.name} agree.`;
-      this.#stage.notices.trouble(`status ${controller.name}`, `${entry.secrets?.redact(problem.message)}. ${advice}`);
+      this.#stage.dedupLog.error(`status ${controller.name}`, `${entry.secrets?.redact(problem.message)}. ${advice}`);
       return recorded;
     }
   }
 
   /** The server's refusal of the content of a status. Any other error is thrown again. */
   #toProblem(error: unknown): Problem {
-    if (!isRefusal(error) || (this.#stage.controller.durable && isPruning(error))) throw error;
+    if (!isRefusal(error) || (this.#stage.controller.durable && isCheckpointPruned(error))) throw error;
     return { reason: "StatusRefused", message: `The API server refuses the status: ${messageOf(error)}` };
   }
 
   async #exists({ metadata }: KubeObject): Promise<boolean> {
-    const { controller, store, stopped } = this.#stage;
+    const { controller, client: store, stopped } = this.#stage;
     return (await store.refresh(controller.resource, metadata, stopped))?.metadata.uid === metadata.uid;
   }
 
   async #hasStatus(): Promise<boolean> {
-    const { controller, store } = this.#stage;
-    return !controller.options.metadataOnly && (await store.client.discovery.describe(controller.resource)).hasStatus;
+    const { controller, client: store } = this.#stage;
+    return !controller.options.metadataOnly && (await store.uncached.discovery.describe(controller.resource)).hasStatus;
   }
 
   async #write(object: KubeObject, entry: Entry, patch: StatusPatch, step: TStep | undefined): Promise<KubeObject> {
-    const { controller, environment, store, metrics, room } = this.#stage;
+    const { controller, environment, client: store, metrics, preflight: room } = this.#stage;
     const { metadata } = object;
-    const whole = combine(patch, entry.clearsCommand ? this.#clearing(entry) : {});
+    const whole = combinePatches(patch, entry.clearsCommand ? this.#clearing(entry) : {});
     const status = applyPatch(statusOf(object), whole, environment.wallTime());
     const query = {
-      fieldManager: managerOf(controller.name),
+      fieldManager: toFieldManager(controller.name),
       fieldValidation: controller.durable && controller.options.checkpoint !== "auto" ? "Strict" : "Ignore",
     };
 
@@ -156,7 +156,7 @@ export class Ledger<TStep> {
     }
     // A command is decided for one generation, so its outcome is stored only while that is the latest.
     const despiteEdits = entry.despiteEdits && !entry.clearsCommand;
-    const request = { ...statusRequest(controller, object, status, despiteEdits), query };
+    const request = { ...buildStatusRequest(controller, object, status, despiteEdits), query };
     try {
       const written = await store.write(controller.resource, metadata, request, this.#writer);
       metrics?.statusWrites.inc({ controller: controller.name });
@@ -168,7 +168,10 @@ export class Ledger<TStep> {
         this.#unanswered?.delete(String(status.machine.writeId));
       }
       // A 404 for an object that exists means that the status subresource is gone.
-      if (controller.durable && (isPruning(error) || (hasStatus(error, 404) && (await this.#exists(object))))) {
+      if (
+        controller.durable &&
+        (isCheckpointPruned(error) || (hasStatus(error, 404) && (await this.#exists(object))))
+      ) {
         room.doubt();
       }
       throw error;

@@ -1,13 +1,13 @@
 import type { AnyEventObject } from "xstate";
-import type { Outcome } from "../../core/step/task-reports.ts";
+import type { TaskOutcome } from "../../core/step/task-reports.ts";
 import type { KubeObject } from "../../resource/object.ts";
-import { delayOf, type TaskArgs, type Work } from "../../resource/task.ts";
+import { findAgainDelay, type TaskArgs, type Work } from "../../resource/task.ts";
 import { type UncaughtHandler, withUncaughtHandler } from "../actor/uncaught-errors.ts";
 
-export type AttemptOutcome = Outcome | { type: "again"; delay: number };
+export type AttemptOutcome = TaskOutcome | { type: "again"; delay: number };
 
 /** One execution of any kind of work. Once it has been stopped, nothing that it does is heard. */
-export class Attempt {
+export class TaskAttempt {
   /** Resolves when the work has really ended, clean-up included, which may be long after it was stopped. */
   readonly settled: Promise<void>;
   readonly #abort: AbortController = new AbortController();
@@ -29,7 +29,7 @@ export class Attempt {
       .then(() =>
         signal.aborted ? undefined : withUncaughtHandler(onUncaught, () => perform(work, argsFor(signal), input, tell)),
       )
-      .then(outcomeOf, (error: unknown): AttemptOutcome => ({ type: "failed", error }))
+      .then(toOutcome, (error: unknown): AttemptOutcome => ({ type: "failed", error }))
       .then((outcome) => {
         this.#isSettled = true;
         tell(outcome);
@@ -45,8 +45,8 @@ export class Attempt {
   }
 }
 
-function outcomeOf(output: unknown): AttemptOutcome {
-  const delay = delayOf(output);
+function toOutcome(output: unknown): AttemptOutcome {
+  const delay = findAgainDelay(output);
   return delay === undefined ? { type: "done", output } : { type: "again", delay };
 }
 
@@ -54,7 +54,7 @@ async function perform(
   work: Work,
   args: TaskArgs<KubeObject>,
   input: unknown,
-  tell: (outcome: Outcome) => void,
+  tell: (outcome: TaskOutcome) => void,
 ): Promise<unknown> {
   if (work.type === "promise") return work.run(args, input);
 

@@ -10,15 +10,15 @@ import {
   type Draft,
   type Kind,
   type KubeObject,
-  nameIn,
+  toObjectName,
   requireWhole,
   sameKind,
   type UnknownObject,
 } from "../../resource/object.ts";
 import type { Redactor } from "../../resource/redaction/redactor.ts";
 import { selectorText } from "../../resource/selector.ts";
-import { cacheSpecOf, guarded, readable } from "../dependents/cache-spec.ts";
-import type { Stage } from "../context.ts";
+import { toCacheSpec, callSafely, withParsedSpec } from "../dependents/cache-spec.ts";
+import type { ControllerContext } from "../context.ts";
 import type { WatchCall } from "./task-watches.ts";
 
 export interface Caller extends Parent {
@@ -30,7 +30,10 @@ export interface Caller extends Parent {
 }
 
 /** The `kube` of one attempt of a task. What it returns is the task's own to change. */
-export function createKube({ store, accounts, recorder, notices, controller }: Stage, caller: Caller): Kube {
+export function createKube(
+  { client: store, accounts, recorder, dedupLog: notices, controller }: ControllerContext,
+  caller: Caller,
+): Kube {
   const { signal } = caller;
   const writer = new ObjectWriter(store, caller);
   const children = new Children(store, writer, caller);
@@ -41,7 +44,7 @@ export function createKube({ store, accounts, recorder, notices, controller }: S
   };
   const copyOf = <T extends KubeObject>(kind: Kind<T>, object: KubeObject): T => {
     noteSecret(kind, object);
-    return readable(kind, Object.isFrozen(object) ? structuredClone(object) : object);
+    return withParsedSpec(kind, Object.isFrozen(object) ? structuredClone(object) : object);
   };
   const queryOf = async (kind: Kind, { namespace, selector }: ListOptions): Promise<Query> => {
     selectorText(selector);
@@ -50,7 +53,7 @@ export function createKube({ store, accounts, recorder, notices, controller }: S
   };
   const checkDeclared = (kind: Kind): void => {
     if (caller.cacheOf(kind) || controller.options.rights?.some(({ resource }) => sameKind(resource, kind))) return;
-    notices.advise(
+    notices.warnOnce(
       `The controller ${controller.name} makes a ${kind.kind}, which is not in its owns. An edit of that child wakes nothing, and kubactor manifests grants no right to it. Add it to owns, or else to rights.`,
     );
   };
@@ -80,7 +83,7 @@ export function createKube({ store, accounts, recorder, notices, controller }: S
       return children.delete(kind, await writer.place(kind, name, namespace), options?.foreground);
     },
     async prune(kind, { keep }) {
-      const names = [...(typeof keep === "string" ? [keep] : keep)].map(nameIn);
+      const names = [...(typeof keep === "string" ? [keep] : keep)].map(toObjectName);
       await children.prune(
         kind,
         await Promise.all(names.map(({ name, namespace }) => writer.place(kind, name, namespace))),
@@ -88,9 +91,9 @@ export function createKube({ store, accounts, recorder, notices, controller }: S
     },
     async watch(kind, given = {}) {
       const { name, concerns, ...options } = given as WatchOptions<KubeObject>;
-      const spec = { ...cacheSpecOf(kind, options, notices), ...(await queryOf(kind, options)), name };
+      const spec = { ...toCacheSpec(kind, options, notices), ...(await queryOf(kind, options)), name };
       const wakes = (change: Change<KubeObject>): boolean =>
-        guarded(notices, "concerns", change.object, () => (concerns ? concerns(change) : true), true);
+        callSafely(notices, "concerns", change.object, () => (concerns ? concerns(change) : true), true);
       const functions = { filter: options.filter, trim: options.trim };
       await orAbort(caller.watch({ spec: { ...spec, given: functions }, concerns, wakes }), signal);
     },

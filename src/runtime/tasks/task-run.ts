@@ -1,8 +1,8 @@
 import type { Logger } from "pino";
 import type { Subscription } from "rxjs";
-import { isFragile, type Task } from "../../core/chart/chart.ts";
+import { failsOnResume, type Task } from "../../core/chart/chart.ts";
 import type { TaskRecord } from "../../core/checkpoint/checkpoint.ts";
-import type { Outcome, Report } from "../../core/step/task-reports.ts";
+import type { TaskOutcome, TaskReport } from "../../core/step/task-reports.ts";
 import { findRetryAfter } from "../../kube/errors.ts";
 import { after, backoff } from "../../kube/time.ts";
 import { Interrupted, messageOf, Superseded, TerminalError } from "../../resource/errors.ts";
@@ -10,20 +10,20 @@ import type { Kube } from "../../resource/kube.ts";
 import type { KubeObject } from "../../resource/object.ts";
 import type { Redactor } from "../../resource/redaction/redactor.ts";
 import type { TaskArgs } from "../../resource/task.ts";
-import { Attempt, type AttemptOutcome } from "./task-attempt.ts";
-import type { Stage } from "../context.ts";
-import type { Lane } from "../priority-work-queue.ts";
+import { TaskAttempt, type AttemptOutcome } from "./task-attempt.ts";
+import type { ControllerContext } from "../context.ts";
+import type { Priority } from "../priority-work-queue.ts";
 
 /** What a run needs of its actor. */
 export interface RunHost {
-  readonly stage: Stage;
+  readonly stage: ControllerContext;
   readonly secrets: Redactor;
   /** Resolves to whether an attempt may begin now. If not, the actor will call `proceed` again when it may. */
   mayStart(): Promise<boolean>;
   /** Keeps successors waiting until an aborted attempt has settled. Resolves then, or at the limit. */
   outlast(settled: Promise<unknown>, task: Task): Promise<void>;
   /** Returns false if too many reports are waiting already. */
-  report(report: Report): boolean;
+  report(report: TaskReport): boolean;
   wake(): void;
   /** For the author's code to read. */
   resource(): KubeObject;
@@ -50,8 +50,8 @@ const NUDGED_WAIT = 10;
 type Phase =
   /** May start as soon as its actor allows. */
   | { is: "ready" }
-  | { is: "queued"; lane: Lane }
-  | { is: "running"; attempt: Attempt; since: number; timer: Subscription | undefined; release: () => void }
+  | { is: "queued"; lane: Priority }
+  | { is: "running"; attempt: TaskAttempt; since: number; timer: Subscription | undefined; release: () => void }
   /** Waiting for the machine to take its outcome, since an `onError` may end the run. Without `delay`, it failed. */
   | { is: "reported"; delay?: number }
   | { is: "polling"; timer: Subscription }
@@ -60,7 +60,7 @@ type Phase =
   | { is: "over" };
 
 /** One task in one visit of its state, with all its attempts. */
-export class Run {
+export class TaskRun {
   readonly task: Task;
   readonly runId: string;
   readonly #host: RunHost;
@@ -99,10 +99,10 @@ export class Run {
   /** Moves on after a step that left the run in the checkpoint. While `suspended`, nothing starts and only tasks go on. */
   proceed(
     record: TaskRecord,
-    step: { suspended: boolean; heard: boolean; nudge: Nudge | undefined; lane: Lane },
+    step: { suspended: boolean; heard: boolean; nudge: Nudge | undefined; lane: Priority },
   ): void {
     const phase = this.#phase;
-    const nudge = isFragile(this.task) ? undefined : step.nudge;
+    const nudge = failsOnResume(this.task) ? undefined : step.nudge;
     if (nudge && this.#nudge !== "resource") this.#nudge = nudge;
 
     if (phase.is === "reported" && step.heard) {
@@ -151,7 +151,7 @@ export class Run {
     });
   }
 
-  #queue(lane: Lane): void {
+  #queue(lane: Priority): void {
     const queued: Phase = { is: "queued", lane };
     this.#phase = queued;
     const job = async (): Promise<void> => {
@@ -160,7 +160,7 @@ export class Run {
       if (allowed) await new Promise<void>((release) => this.#start(release));
       else this.#phase = { is: "ready" };
     };
-    if (this.task.work.type === "promise") this.#host.stage.tasks.push(lane, job);
+    if (this.task.work.type === "promise") this.#host.stage.taskQueue.push(lane, job);
     else void job();
   }
 
@@ -171,8 +171,8 @@ export class Run {
       this.#hear(prepared);
       return release();
     }
-    const { controller, workOf } = this.#host.stage;
-    const attempt: Attempt = new Attempt(
+    const { controller, replaceWork: workOf } = this.#host.stage;
+    const attempt: TaskAttempt = new TaskAttempt(
       workOf?.(controller, this.task, this.#host.object()) ?? this.task.work,
       (signal) => this.#argsFor(signal),
       prepared.input,
@@ -192,9 +192,9 @@ export class Run {
   }
 
   /** The input of an attempt, or the failure that takes its place. */
-  #prepare(): { input: unknown } | Outcome {
+  #prepare(): { input: unknown } | TaskOutcome {
     const { name, work } = this.task;
-    if (isFragile(this.task) && this.#resumed) {
+    if (failsOnResume(this.task) && this.#resumed) {
       return {
         type: "failed",
         error: new Interrupted(`The task ${name} was interrupted, and may have done part of its work.`),

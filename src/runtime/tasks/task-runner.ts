@@ -1,20 +1,20 @@
 import type { Logger } from "pino";
-import { inputOf } from "../../core/step/advance.ts";
+import { resolveTaskInput } from "../../core/step/advance.ts";
 import type { Task } from "../../core/chart/chart.ts";
 import type { Checkpoint, TaskRecord } from "../../core/checkpoint/checkpoint.ts";
-import type { View } from "../../core/step/observe.ts";
-import type { Report } from "../../core/step/task-reports.ts";
-import type { Cached } from "../../kube/cache/cache.ts";
+import type { ResourceView } from "../../core/step/observe.ts";
+import type { TaskReport } from "../../core/step/task-reports.ts";
+import type { CacheReader } from "../../kube/cache/cache.ts";
 import { isSecret } from "../../kube/apply/secrets.ts";
 import { after } from "../../kube/time.ts";
 import type { Kube } from "../../resource/kube.ts";
 import type { KubeObject } from "../../resource/object.ts";
 import type { Redactor } from "../../resource/redaction/redactor.ts";
 import type { Observed } from "../../resource/resource.ts";
-import type { Inbox } from "../dependents/self-write-filter.ts";
-import { type Nudge, Run, type RunHost } from "./task-run.ts";
-import type { Stage } from "../context.ts";
-import type { Lane } from "../priority-work-queue.ts";
+import type { SelfWriteFilter } from "../dependents/self-write-filter.ts";
+import { type Nudge, TaskRun, type RunHost } from "./task-run.ts";
+import type { ControllerContext } from "../context.ts";
+import type { Priority } from "../priority-work-queue.ts";
 import { createKube } from "./task-kube.ts";
 import { TaskWatches, type WatchCall } from "./task-watches.ts";
 import type { UncaughtFailure } from "../actor/uncaught-errors.ts";
@@ -22,21 +22,21 @@ import type { WriteConflicts } from "../actor/write-conflicts.ts";
 
 /** What the runs need of their actor. */
 export interface RunsOwner {
-  readonly inbox: Inbox;
+  readonly inbox: SelfWriteFilter;
   readonly secrets: Redactor;
   readonly conflicts: WriteConflicts;
   readonly uncaught: UncaughtFailure;
-  readonly lane: Lane;
+  readonly lane: Priority;
   readonly isNew: boolean;
   /** Its checkpoint may be out of date, because a write is in doubt. */
   readonly isUnsure: boolean;
   /** The latest version of the object. */
   object(): KubeObject;
   /** What that means to the controller, with the last valid spec in place of an invalid one. */
-  view(): View;
+  view(): ResourceView;
   /** Resolves once the actor has dealt with all that had happened when this was called. */
   caughtUp(): Promise<void>;
-  wake(lane: Lane): void;
+  wake(lane: Priority): void;
   /** Raises `dependents.changed`, since a change may have gone unseen. */
   suspectDependents(): void;
   logger(bindings: object): Logger;
@@ -46,20 +46,20 @@ export interface RunsOwner {
 const REPORT_LIMIT = 10_000;
 
 /** Keeps an actor's running work the same as its checkpoint says, and holds what that work reports. */
-export class Runs implements RunHost {
-  readonly stage: Stage;
+export class TaskRunner implements RunHost {
+  readonly stage: ControllerContext;
   /** In the order of their arrival. They stay until a step that took them is committed. */
-  reports: Report[] = [];
+  reports: TaskReport[] = [];
   /** Set anew whenever a task reads the resource with another fingerprint than the one `taken`, until a step uses it up. */
   outrun: { taken: string | undefined } | undefined;
   readonly #owner: RunsOwner;
-  #runs: Run[] = [];
+  #runs: TaskRun[] = [];
   #last: { checkpoint: Checkpoint; suspended: boolean } | undefined;
   /** Resolves when every aborted attempt so far has settled. */
   #draining: Promise<unknown> | undefined;
   #watches: TaskWatches | undefined;
 
-  constructor(stage: Stage, owner: RunsOwner) {
+  constructor(stage: ControllerContext, owner: RunsOwner) {
     this.stage = stage;
     this.#owner = owner;
   }
@@ -80,8 +80,8 @@ export class Runs implements RunHost {
   observed(resource: KubeObject): Observed<KubeObject> {
     const { secrets } = this;
     if (isSecret(resource)) secrets.addSecret(resource);
-    const asked = (): Iterable<Cached> => this.#watches?.caches ?? [];
-    const dependents = this.stage.dependents.viewFor(resource.metadata, asked, secrets);
+    const asked = (): Iterable<CacheReader> => this.#watches?.caches ?? [];
+    const dependents = this.stage.dependents.createView(resource.metadata, asked, secrets);
     return { resource, dependents, now: this.stage.environment.wallTime() };
   }
 
@@ -97,7 +97,7 @@ export class Runs implements RunHost {
     this.#runs = awaited.map(([id, record]) => {
       const task = this.stage.controller.chart.tasks.get(id) as Task;
       const run = previous.find((other) => other.task === task && other.runId === record.runId);
-      return run ?? new Run(this, task, record, step.inherited.includes(record.runId));
+      return run ?? new TaskRun(this, task, record, step.inherited.includes(record.runId));
     });
     for (const run of previous) if (!this.#runs.includes(run)) run.end("The machine has left the task's state.");
     this.reports = this.reports.filter(({ runId }) => this.#runs.some((run) => run.runId === runId));
@@ -115,7 +115,7 @@ export class Runs implements RunHost {
   }
 
   /** Drops the reports that a committed step has taken: those it was offered, but for those it kept. */
-  useUp(offered: readonly Report[], kept: readonly Report[]): void {
+  useUp(offered: readonly TaskReport[], kept: readonly TaskReport[]): void {
     const taken = new Set(offered);
     for (const report of kept) taken.delete(report);
     this.reports = this.reports.filter((report) => !taken.has(report));
@@ -125,7 +125,7 @@ export class Runs implements RunHost {
    * Drops the results that stall the machine, if the resource or a dependent has changed since their tasks began.
    * Those tasks then run again, as they would after a restart. Returns whether there were any.
    */
-  dropOutdated(stalling: readonly Report[]): boolean {
+  dropOutdated(stalling: readonly TaskReport[]): boolean {
     const outdated = stalling.filter(({ runId }) => this.#runs.some((run) => run.runId === runId && run.isOutdated));
     const isOutdated = ({ runId }: { runId: string }): boolean => outdated.some((report) => report.runId === runId);
     if (outdated.length === 0) return false;
@@ -182,7 +182,7 @@ export class Runs implements RunHost {
     this.#draining = draining;
   }
 
-  report(report: Report): boolean {
+  report(report: TaskReport): boolean {
     if ((report.type === "event" || report.type === "snapshot") && this.reports.length >= REPORT_LIMIT) return false;
     if (report.type === "done") this.#owner.uncaught.taskSucceeded(report.task);
     this.reports.push(report);
@@ -214,7 +214,7 @@ export class Runs implements RunHost {
 
   inputOf(task: Task): unknown {
     const observed = typeof task.input === "function" && this.observed(this.resource());
-    return observed && this.#last ? inputOf(task, this.#last.checkpoint, observed) : task.input;
+    return observed && this.#last ? resolveTaskInput(task, this.#last.checkpoint, observed) : task.input;
   }
 
   kube(task: Task, signal: AbortSignal): Kube {
@@ -228,7 +228,7 @@ export class Runs implements RunHost {
       metadata: resource.metadata,
       secrets: this.secrets,
       isNew: this.#owner.isNew,
-      cacheOf: (kind) => dependents.cacheOf(kind),
+      cacheOf: (kind) => dependents.findOwnedCache(kind),
       rewrites: this.#owner.conflicts,
       ensureCascadeMarker: () => crossNamespace.ensureMarker(this.#owner.object().metadata, signal),
       watch: (call) => this.#watch({ ...call, task: task.name, attempt: signal }),
@@ -244,7 +244,7 @@ export class Runs implements RunHost {
   }
 
   #watch(call: WatchCall): Promise<void> {
-    this.#watches ??= new TaskWatches(this.stage.store, {
+    this.#watches ??= new TaskWatches(this.stage.client, {
       changed: (change) => this.#owner.inbox.receive({ change, raises: true }),
       recovered: () => this.#owner.suspectDependents(),
     });

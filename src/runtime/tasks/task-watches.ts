@@ -1,10 +1,10 @@
 import { filter, Subscription, switchMap, take, takeUntil } from "rxjs";
-import type { Cached, CacheSpec } from "../../kube/cache/cache.ts";
+import type { CacheReader, CacheSpec } from "../../kube/cache/cache.ts";
 import { sameQuery } from "../../kube/cache/shared-watches.ts";
-import { type Store, syncedOrFailed } from "../../kube/cache/caching-client.ts";
+import { type CachingClient, syncedOrFailed } from "../../kube/cache/caching-client.ts";
 import type { Change } from "../../resource/kube.ts";
 import type { KubeObject } from "../../resource/object.ts";
-import { follow } from "../dependents/dependent-caches.ts";
+import { openCache } from "../dependents/dependent-caches.ts";
 
 /** How many watches one attempt may keep on one query. More would be a loop that makes new functions each time. */
 const MOST_PER_QUERY = 16;
@@ -28,7 +28,7 @@ interface WatchListener {
 
 interface OpenWatch {
   call: WatchCall;
-  cache: Cached;
+  cache: CacheReader;
   lifetime: Subscription;
 }
 
@@ -37,17 +37,17 @@ interface OpenWatch {
  * same task watches the same query: its `filter`, `trim` and `concerns` then replace those of the earlier one.
  */
 export class TaskWatches {
-  readonly #store: Store;
+  readonly #store: CachingClient;
   readonly #listener: WatchListener;
   /** The latest first. */
   #watches: OpenWatch[] = [];
 
-  constructor(store: Store, listener: WatchListener) {
+  constructor(store: CachingClient, listener: WatchListener) {
     this.#store = store;
     this.#listener = listener;
   }
 
-  get caches(): Cached[] {
+  get caches(): CacheReader[] {
     return this.#watches.map(({ cache }) => cache);
   }
 
@@ -76,7 +76,7 @@ export class TaskWatches {
       );
     }
     const lifetime = new Subscription();
-    const cache = follow({ store: this.#store }, call.spec, lifetime, (change) => {
+    const cache = openCache({ client: this.#store }, call.spec, lifetime, (change) => {
       if (watch.call.wakes(change)) this.#listener.changed(change);
     });
     const watch = { call, cache, lifetime };

@@ -1,5 +1,5 @@
 import { setImmediate } from "node:timers/promises";
-import { type OptionNames, refuseStrays } from "../../resource/options.ts";
+import { type OptionNames, refuseUnknownOptions } from "../../resource/options.ts";
 import { CLUSTER_OPTIONS, type Subject } from "../cluster.ts";
 import { rewrite } from "../harness/journal.ts";
 import { type Fault, type FaultKind, OPTIONAL_FAULTS } from "../harness/faults.ts";
@@ -46,7 +46,7 @@ export async function explore<TOutside = undefined>(
   options: ExploreOptions<TOutside> = {},
 ): Promise<{ schedules: number }> {
   const { skip = [], include = [], combined = 50, seed = 1, replay } = options;
-  refuseStrays(options, OPTIONS, "explore");
+  refuseUnknownOptions(options, OPTIONS, "explore");
   checkOptions(options);
   const experiment: Experiment<TOutside> = { subject, scenario, options, logs: new Logs() };
   const { points, end } = await undisturbed(experiment);

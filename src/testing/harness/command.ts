@@ -2,7 +2,7 @@ import type { CommandOutcome } from "../../core/checkpoint/checkpoint.ts";
 import { statusOf } from "../../core/step/observe.ts";
 import { hasStatus } from "../../kube/errors.ts";
 import type { Kind, ObjectName } from "../../resource/object.ts";
-import type { Rig } from "./harness.ts";
+import type { Harness } from "./harness.ts";
 import { WRITE } from "./turns.ts";
 
 /** How often a command that vanishes undecided is sent again, as it does from a CRD that prunes it. */
@@ -12,7 +12,7 @@ type Decided = { command?: unknown; machine?: { lastCommand?: CommandOutcome } }
 
 /** Returns a function that looks for a command's outcome, and first sends the command if it is not waiting in status. */
 export function commandProbe(
-  rig: Rig,
+  rig: Harness,
   kind: Kind,
   place: ObjectName,
   { type, data }: { type: string; data: unknown },

@@ -1,4 +1,4 @@
-import type { Compiled } from "../../core/controller.ts";
+import type { CompiledController } from "../../core/controller.ts";
 import { type Crd, toCrd } from "../../resource/crd/crd.ts";
 import type { AnyResource, ResourceDefinition } from "../../resource/resource.ts";
 import type { ClusterOptions } from "../cluster.ts";
@@ -7,7 +7,7 @@ import type { ClusterOptions } from "../cluster.ts";
 const MADE: WeakMap<ResourceDefinition, Crd> = new WeakMap();
 
 /** The CRDs of the controllers' own kinds, of their dependents, and the further ones. */
-export function crdsOf(controllers: readonly Compiled[], further: ClusterOptions["crds"] = []): Crd[] {
+export function crdsOf(controllers: readonly CompiledController[], further: ClusterOptions["crds"] = []): Crd[] {
   const used = controllers
     .flatMap(({ resource, options }) => [resource, ...(options.owns ?? []), ...(options.watches ?? [])])
     .flatMap((entry) => crdOf("resource" in entry ? entry.resource : entry) ?? []);

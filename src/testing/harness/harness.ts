@@ -1,6 +1,6 @@
 import { nextTick } from "node:process";
 import { setTimeout as delay } from "node:timers/promises";
-import type { Compiled } from "../../core/controller.ts";
+import type { CompiledController } from "../../core/controller.ts";
 import type { Client } from "../../kube/client/client.ts";
 import type { Connection } from "../../kube/transport/connection.ts";
 import { type Environment, realEnvironment } from "../../kube/time.ts";
@@ -8,7 +8,7 @@ import type { Crd } from "../../resource/crd/crd.ts";
 import type { KubeObject } from "../../resource/object.ts";
 import type { ClusterOptions } from "../cluster.ts";
 import { Activity } from "./activity.ts";
-import { Casting } from "./task-mocks.ts";
+import { TaskMocks } from "./task-mocks.ts";
 import { seeded } from "./chance.ts";
 import type { VirtualClock } from "./clock.ts";
 import type { FaultKind, Strikes } from "./faults.ts";
@@ -25,7 +25,7 @@ export interface Ground {
   /** The test's own way to the server. */
   readonly client: Client;
   connect(): Connection | Promise<Connection>;
-  install(crds: readonly Crd[], controllers: readonly Compiled[]): void | Promise<void>;
+  install(crds: readonly Crd[], controllers: readonly CompiledController[]): void | Promise<void>;
   /** Of a server that takes real time: waits a little, and resolves to whether anything was still on its way. */
   isBusy?(process: Process): Promise<boolean>;
   /** Of a server that can be restored: returns the function that takes it back to how it is now. */
@@ -33,7 +33,7 @@ export interface Ground {
   close?(): void;
 }
 
-export interface RigPlan {
+export interface HarnessOptions {
   ground: Ground;
   clock: VirtualClock;
   cast: Cast;
@@ -57,16 +57,16 @@ const REAL_POLL = 50;
 const CLOCK_STEP = 40_000;
 
 /** Runs controllers for a test: starts and kills their process, moves their clock, and knows when they have settled. */
-export class Rig {
-  readonly plan: RigPlan;
+export class Harness {
+  readonly plan: HarnessOptions;
   readonly clock: VirtualClock;
   readonly journal: Journal;
   readonly activity: Activity;
-  readonly casting: Casting = new Casting();
+  readonly casting: TaskMocks = new TaskMocks();
   readonly environment: Omit<Environment, "clock">;
   /** Each throws if it does not hold. */
   readonly invariants: (() => void)[] = [];
-  controllers: readonly Compiled[] = [];
+  controllers: readonly CompiledController[] = [];
   /** Absent while the test keeps the controllers down. */
   process: Process | undefined;
   readonly #processes: Process[] = [];
@@ -79,7 +79,7 @@ export class Rig {
   #wallOffset: number = 0;
   #failure: { error: unknown } | undefined;
 
-  constructor(plan: RigPlan) {
+  constructor(plan: HarnessOptions) {
     this.plan = plan;
     this.clock = plan.clock;
     this.journal = new Journal(() => plan.clock.now(), plan.ground.namespace);
@@ -226,7 +226,7 @@ export class Rig {
   }
 
   async loseStatus(path: string): Promise<void> {
-    const { api } = this.plan.ground.client;
+    const { rest: api } = this.plan.ground.client;
     const { status: _status, ...body } = await api.request<KubeObject & { status: unknown }>({ path });
     await api.request({ method: "PUT", path, body });
   }

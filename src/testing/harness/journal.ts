@@ -1,7 +1,7 @@
 import type { CommandOutcome } from "../../core/checkpoint/checkpoint.ts";
 import type { Kind, KubeObject, ObjectName } from "../../resource/object.ts";
 import { keyOf } from "../../resource/object.ts";
-import type { Committed } from "../../runtime/context.ts";
+import type { CommittedStep } from "../../runtime/context.ts";
 import { durationOf, type Entry, excerpt, type Mark, print } from "./trace.ts";
 
 interface Line {
@@ -31,7 +31,7 @@ export class Journal {
     this.#lines.push({ at: this.#now(), mark, text });
   }
 
-  hear({ object, step, transitions }: Committed): void {
+  hear({ object, step, transitions }: CommittedStep): void {
     const key = idOf(object, object.metadata);
     const path = this.#paths.get(key) ?? [];
     this.#paths.set(key, path);

@@ -1,6 +1,6 @@
 import type { SchedulerLike } from "rxjs";
 import type { StateValue } from "xstate";
-import { type Compiled, compiledOf } from "../../core/controller.ts";
+import { type CompiledController, getCompiled } from "../../core/controller.ts";
 import type { Cache } from "../../kube/cache/cache.ts";
 import type { Connection } from "../../kube/transport/connection.ts";
 import { type Runtime, startRuntime } from "../../runtime/runtime.ts";
@@ -9,7 +9,7 @@ import { crdsOf } from "./crds.ts";
 import type { Strikes } from "./faults.ts";
 import type { Journal } from "./journal.ts";
 import type { Logs } from "./logs.ts";
-import type { Rig } from "./harness.ts";
+import type { Harness } from "./harness.ts";
 import { type WorkHost, watchedWork } from "./watched-work.ts";
 import { Wire } from "./wire.ts";
 
@@ -24,7 +24,7 @@ export class Process implements WorkHost {
   readonly states: Map<string, StateValue> = new Map();
   readonly isDead = (): boolean => this.#isDead;
   hasStarted: boolean = false;
-  readonly #rig: Rig;
+  readonly #rig: Harness;
   readonly #logging: ReturnType<Logs["open"]>;
   #runtime: Runtime | undefined;
   #isDead: boolean = false;
@@ -33,7 +33,7 @@ export class Process implements WorkHost {
   #lifetime: AbortController | undefined;
   readonly #shields: Set<AbortController> = new Set();
 
-  constructor(rig: Rig, connection: Connection) {
+  constructor(rig: Harness, connection: Connection) {
     ({ activity: this.activity, journal: this.journal, strikes: this.strikes } = rig);
     this.#rig = rig;
     this.#logging = rig.plan.logs.open((text) => rig.journal.note(" ", text));
@@ -53,7 +53,7 @@ export class Process implements WorkHost {
     return this.#runtime?.caches() ?? [];
   }
 
-  async start(): Promise<Compiled[]> {
+  async start(): Promise<CompiledController[]> {
     const rig = this.#rig;
     const { ground, cast, crds } = rig.plan;
     const { log } = this.#logging;
@@ -67,7 +67,7 @@ export class Process implements WorkHost {
       },
     };
     const controllers = await cast(context, this.clock);
-    const compiled = controllers.map(compiledOf);
+    const compiled = controllers.map(getCompiled);
     await ground.install(crdsOf(compiled, crds), compiled);
     this.#runtime = startRuntime(controllers, {
       connection: this.wire,
@@ -81,7 +81,7 @@ export class Process implements WorkHost {
         this.journal.hear(committed);
         rig.check();
       },
-      workOf: (controller, task, object) => {
+      replaceWork: (controller, task, object) => {
         this.#hasStreams ||= task.work.type !== "promise";
         return watchedWork(this, task, object, rig.casting.rolesOf(controller, task));
       },

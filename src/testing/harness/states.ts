@@ -1,12 +1,12 @@
 import type { StateValue } from "xstate";
-import type { Compiled } from "../../core/controller.ts";
-import { labelOf, leavesOf, type Node, pathOf } from "../../core/chart/state-nodes.ts";
+import type { CompiledController } from "../../core/controller.ts";
+import { formatStateValue, listLeafPaths, type ChartNode, pathOf } from "../../core/chart/state-nodes.ts";
 import { statusOf } from "../../core/step/observe.ts";
 import { type Condition, isRecord, type Kind, type KubeObject, sameKind } from "../../resource/object.ts";
-import type { Rig } from "./harness.ts";
+import type { Harness } from "./harness.ts";
 
 /** The test of whether an object is in the state with this key, path or phase. Throws if there is no such state. */
-export function stateTest(rig: Rig, kind: Kind, wanted: string): (object: KubeObject) => boolean {
+export function stateTest(rig: Harness, kind: Kind, wanted: string): (object: KubeObject) => boolean {
   const nodes = nodesOf(rig.controllers, kind);
   const paths = nodes.filter((node) => [node.key, pathOf(node), node.meta?.phase].includes(wanted)).map(pathOf);
   if (paths.length === 0) {
@@ -17,27 +17,27 @@ export function stateTest(rig: Rig, kind: Kind, wanted: string): (object: KubeOb
     throw new Error(`${kind.kind} has no state "${wanted}". ${states}`);
   }
   return (object) =>
-    leavesOf(stateOf(rig, object)).some((leaf) => paths.some((path) => `${leaf}.`.startsWith(`${path}.`)));
+    listLeafPaths(stateOf(rig, object)).some((leaf) => paths.some((path) => `${leaf}.`.startsWith(`${path}.`)));
 }
 
 /** Where an object is, and what its status says is wrong. */
-export function standingOf(rig: Rig, object: KubeObject | undefined): string {
+export function standingOf(rig: Harness, object: KubeObject | undefined): string {
   if (!object) return "It does not exist.";
   const { deletionTimestamp, finalizers = [] } = object.metadata;
-  const state = labelOf(stateOf(rig, object));
+  const state = formatStateValue(stateOf(rig, object));
   const conditions = (statusOf(object).conditions ?? []) as Condition[];
   const messages = new Set(conditions.flatMap(({ message }) => (message ? `Its status says: ${message}` : [])));
   const deletion = deletionTimestamp && `Its deletion waits for ${finalizers.join(", ") || "its grace period"}.`;
   return [state ? `It is in ${state}.` : "It exists.", deletion, ...messages].filter(Boolean).join(" ");
 }
 
-function nodesOf(controllers: readonly Compiled[], kind: Kind): Node[] {
+function nodesOf(controllers: readonly CompiledController[], kind: Kind): ChartNode[] {
   return controllers
     .filter(({ resource }) => sameKind(resource, kind))
     .flatMap(({ chart }) => [...chart.nodes.values()].filter(({ parent }) => parent));
 }
 
-function stateOf({ process }: Rig, object: KubeObject): StateValue | undefined {
+function stateOf({ process }: Harness, object: KubeObject): StateValue | undefined {
   const { machine } = statusOf(object);
   return process?.states.get(object.metadata.uid) ?? (isRecord(machine) ? (machine.state as StateValue) : undefined);
 }

@@ -1,7 +1,7 @@
 import type { SchedulerLike } from "rxjs";
 import { type Controller, isController } from "../../core/controller.ts";
 import { describeIssues } from "../../resource/errors.ts";
-import { definitionOf, type OperatorContext } from "../../runtime/operator.ts";
+import { findOperatorDefinition, type OperatorContext } from "../../runtime/operator.ts";
 import type { ClusterOptions, Subject } from "../cluster.ts";
 
 /** Makes the controllers of one process. */
@@ -10,7 +10,7 @@ export type Cast = (context: Omit<OperatorContext<never>, "options">, clock: Sch
 export function castOf<TOutside>(subject: Subject<TOutside>, outside: TOutside, { options }: ClusterOptions): Cast {
   return async (context, clock) => {
     const exported = typeof subject === "function" ? await subject({ clock, outside }) : subject;
-    const operator = definitionOf(exported);
+    const operator = findOperatorDefinition(exported);
     if (options && !operator?.options) {
       throw new Error("Only an operator that defines options takes them. Leave them out.");
     }

@@ -1,12 +1,12 @@
 import type { AnyActorLogic } from "xstate";
 import type { Task } from "../../core/chart/chart.ts";
-import type { Compiled } from "../../core/controller.ts";
+import type { CompiledController } from "../../core/controller.ts";
 import { type Kind, type KubeObject, sameKind } from "../../resource/object.ts";
-import { workIn } from "../../resource/task.ts";
+import { findOwnWork } from "../../resource/task.ts";
 import type { Replacement } from "../cluster.ts";
 
 /** What a test has put in a task's place. While it has a `gate`, attempts wait for that. */
-export interface Role {
+export interface TaskMock {
   readonly kind: Kind;
   readonly task: string | AnyActorLogic;
   run?: Replacement<KubeObject>;
@@ -14,11 +14,11 @@ export interface Role {
 }
 
 /** The tasks that a test has replaced or held. They outlast processes, so they are matched and not kept by identity. */
-export class Casting {
-  readonly #roles: Role[] = [];
+export class TaskMocks {
+  readonly #roles: TaskMock[] = [];
 
   /** Returns the name of the task. Throws if there is none, or if the role has a gate and the task never finishes. */
-  add(role: Role, controllers: readonly Compiled[]): string {
+  add(role: TaskMock, controllers: readonly CompiledController[]): string {
     const { kind } = role.kind;
     const tasks = controllers
       .filter(({ resource }) => sameKind(resource, role.kind))
@@ -40,12 +40,12 @@ export class Casting {
   }
 
   /** Latest first. */
-  rolesOf({ resource }: Compiled, task: Task): Role[] {
+  rolesOf({ resource }: CompiledController, task: Task): TaskMock[] {
     return this.#roles.filter((role) => sameKind(role.kind, resource) && isMeant(task, role.task)).reverse();
   }
 }
 
-function isMeant({ id, name, node, work }: Task, meant: Role["task"]): boolean {
+function isMeant({ id, name, node, work }: Task, meant: TaskMock["task"]): boolean {
   if (typeof meant === "string") return meant === name || meant === id;
-  return workIn(meant) === work || node.machine.implementations.actors[name] === meant;
+  return findOwnWork(meant) === work || node.machine.implementations.actors[name] === meant;
 }

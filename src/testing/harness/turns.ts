@@ -1,8 +1,8 @@
 import type { Client } from "../../kube/client/client.ts";
-import { type Kind, type KubeObject, nameIn, type ObjectName } from "../../resource/object.ts";
-import { readable } from "../../runtime/dependents/cache-spec.ts";
+import { type Kind, type KubeObject, toObjectName, type ObjectName } from "../../resource/object.ts";
+import { withParsedSpec } from "../../runtime/dependents/cache-spec.ts";
 import type { Name, Wait } from "../cluster.ts";
-import type { Rig } from "./harness.ts";
+import type { Harness } from "./harness.ts";
 import { standingOf } from "./states.ts";
 import { durationOf } from "./trace.ts";
 
@@ -13,11 +13,11 @@ export const WRITE = { fieldManager: "kubactor-test", fieldValidation: "Strict" 
 
 /** What all verbs are made of. */
 export class Turns {
-  readonly #rig: Rig;
+  readonly #rig: Harness;
   readonly #client: Client;
   #running: string | undefined;
 
-  constructor(rig: Rig) {
+  constructor(rig: Harness) {
     this.#rig = rig;
     this.#client = rig.plan.ground.client;
   }
@@ -47,7 +47,7 @@ export class Turns {
 
   /** A verb about one object. */
   about<T>(verb: string, kind: Kind, name: Name, action: (place: ObjectName, who: string) => Promise<T>): Promise<T> {
-    const who = this.#rig.journal.nameOf(kind, nameIn(name));
+    const who = this.#rig.journal.nameOf(kind, toObjectName(name));
     return this.verb(`${verb} ${who}`, async () => action(await this.place(kind, name), who));
   }
 
@@ -80,11 +80,11 @@ export class Turns {
 
   async read<T extends KubeObject>(kind: Kind<T>, place: ObjectName): Promise<T | undefined> {
     const object = await this.#client.get(kind, place);
-    return object && readable(kind, object);
+    return object && withParsedSpec(kind, object);
   }
 
   async place(kind: Kind, given: Name): Promise<ObjectName> {
-    const { name, namespace = this.#rig.plan.ground.namespace } = nameIn(given);
+    const { name, namespace = this.#rig.plan.ground.namespace } = toObjectName(given);
     return { name, namespace: (await this.#client.locate(kind)).namespaced ? namespace : undefined };
   }
 }

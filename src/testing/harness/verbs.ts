@@ -4,12 +4,12 @@ import type { Client } from "../../kube/client/client.ts";
 import { withEncodedData } from "../../kube/apply/secrets.ts";
 import type { ListOptions } from "../../resource/kube.ts";
 import { type Kind, type KubeObject, type ObjectName } from "../../resource/object.ts";
-import { readable } from "../../runtime/dependents/cache-spec.ts";
+import { withParsedSpec } from "../../runtime/dependents/cache-spec.ts";
 import { EVENT } from "../../runtime/observability/event-recorder.ts";
 import type { Cluster, Hold, Name, RecordedEvent, Replacement, Wait } from "../cluster.ts";
 import { commandProbe } from "./command.ts";
 import { holdOf } from "./hold.ts";
-import type { Rig } from "./harness.ts";
+import type { Harness } from "./harness.ts";
 import { stateTest } from "./states.ts";
 import { durationOf } from "./trace.ts";
 import { Turns, WRITE } from "./turns.ts";
@@ -17,11 +17,11 @@ import { Turns, WRITE } from "./turns.ts";
 /** The verbs of a test, the same on either server. `Cluster` documents them. */
 export class Verbs implements Cluster {
   readonly namespace: string;
-  readonly #rig: Rig;
+  readonly #rig: Harness;
   readonly #client: Client;
   readonly #turns: Turns;
 
-  constructor(rig: Rig) {
+  constructor(rig: Harness) {
     this.#rig = rig;
     this.#turns = new Turns(rig);
     ({ namespace: this.namespace, client: this.#client } = rig.plan.ground);
@@ -134,7 +134,7 @@ export class Verbs implements Cluster {
   list<T extends KubeObject>(kind: Kind<T>, { namespace = this.namespace, selector }: ListOptions = {}): Promise<T[]> {
     return this.#turns.look(async () => {
       const objects = await this.#client.list({ kind, selector, namespace: namespace === "*" ? undefined : namespace });
-      return objects.map((object) => readable(kind, object));
+      return objects.map((object) => withParsedSpec(kind, object));
     });
   }
 

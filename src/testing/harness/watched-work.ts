@@ -4,10 +4,10 @@ import type { Task } from "../../core/chart/chart.ts";
 import { orAbort, sleep } from "../../kube/time.ts";
 import type { Kube } from "../../resource/kube.ts";
 import type { KubeObject } from "../../resource/object.ts";
-import { delayOf, type TaskArgs, type Work } from "../../resource/task.ts";
+import { findAgainDelay, type TaskArgs, type Work } from "../../resource/task.ts";
 import type { Replacement } from "../cluster.ts";
 import type { Activity, Stint } from "./activity.ts";
-import type { Role } from "./task-mocks.ts";
+import type { TaskMock } from "./task-mocks.ts";
 import { never, type Strikes } from "./faults.ts";
 import type { Journal } from "./journal.ts";
 
@@ -27,7 +27,7 @@ type Args = TaskArgs<KubeObject>;
 type Send = (event: AnyEventObject) => void;
 
 /** A task's work, or what the test has put in its place, done so that the test knows when it rests and can kill it. */
-export function watchedWork(host: WorkHost, task: Task, object: KubeObject, roles: readonly Role[]): Work {
+export function watchedWork(host: WorkHost, task: Task, object: KubeObject, roles: readonly TaskMock[]): Work {
   const { work } = task;
   const place = (): string => `the task ${task.name} of ${host.journal.nameOf(object, object.metadata)}`;
   const crash = (): Promise<never> => {
@@ -67,7 +67,7 @@ export function watchedWork(host: WorkHost, task: Task, object: KubeObject, role
     host.activity.end(stint);
     if (work.type === "promise" && !args.signal.aborted && host.strikes("crash-after-task", place)) return crash();
     if (result.status === "rejected") throw result.reason;
-    const delay = delayOf(result.value);
+    const delay = findAgainDelay(result.value);
     if (delay !== undefined) host.journal.note(" ", () => `${place()} asks to run again in ${delay} ms`);
     return result.value;
   };
@@ -75,7 +75,7 @@ export function watchedWork(host: WorkHost, task: Task, object: KubeObject, role
 }
 
 async function waitAt(
-  { opened, waiting }: NonNullable<Role["gate"]>,
+  { opened, waiting }: NonNullable<TaskMock["gate"]>,
   host: WorkHost,
   signal: AbortSignal,
   place: () => string,

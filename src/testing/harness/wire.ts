@@ -1,4 +1,4 @@
-import { labelOf } from "../../core/chart/state-nodes.ts";
+import { formatStateValue } from "../../core/chart/state-nodes.ts";
 import type { Connection, HttpRequest, HttpResponse } from "../../kube/transport/connection.ts";
 import { never, type Strikes } from "./faults.ts";
 
@@ -151,7 +151,7 @@ function describe({ method, path, headers, body }: HttpRequest): string {
     status?: { machine?: { state?: unknown } };
   };
   if (target.endsWith("/status")) {
-    const state = labelOf(status?.machine?.state);
+    const state = formatStateValue(status?.machine?.state);
     return `write ${target}${state && ` (${state})`}`;
   }
   if (method === "POST") return `create ${target}/${metadata?.name}`;

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { definitionOf } from "../../../src/runtime/operator.ts";
+import { findOperatorDefinition } from "../../../src/runtime/operator.ts";
 import operator, { stuntIn } from "../../fixtures/unruly.ts";
 import { ROOT, startCli } from "../../support/cli.ts";
 import { conditionOf, createWorld, unique } from "../../support/world.ts";
@@ -13,7 +13,7 @@ const Stunt = stuntIn(group);
 
 async function setUp() {
   const world = await createWorld();
-  await world.install(...(definitionOf(operator) as any).controllers({ options: { group } }));
+  await world.install(...(findOperatorDefinition(operator) as any).controllers({ options: { group } }));
   const args = ["run", "test/fixtures/unruly.ts", "--group", group, "-n", world.namespace];
   const env = { KUBECONFIG: world.cluster.kubeconfig };
   return { world, args, env };

@@ -2,9 +2,9 @@ import { ConfigMap, defineResource, externalResource, Job, Namespace, Secret } f
 import { defineComposite, readManifests } from "kubactor/operands";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { compiledOf } from "../../../src/core/controller.ts";
+import { getCompiled } from "../../../src/core/controller.ts";
 import { CRD } from "../../../src/resource/crd/crd.ts";
-import { rightsOf } from "../../../src/runtime/rights.ts";
+import { deriveRights } from "../../../src/runtime/rights.ts";
 import { folderWith } from "../../fixtures/operands/folder.ts";
 import { createWorld, unique, type World } from "../../support/world.ts";
 
@@ -267,6 +267,6 @@ test("a kind that nobody brings is named in status, and a CRD in the manifests g
   await world.create(Addon, "addon", { spec: {} });
   const message = expect.stringContaining(`The cluster has no kind Rule in ${Rule.apiVersion}. Install its CRD`);
   await world.untilCondition(Addon, "addon", "Ready", { message });
-  const rights = rightsOf(compiledOf(controllerOf([rules, { name: "crds", manifests: manifestsOf(crd) }])));
+  const rights = deriveRights(getCompiled(controllerOf([rules, { name: "crds", manifests: manifestsOf(crd) }])));
   expect(rights.find(({ resource }) => resource.kind === "Rule")?.resource.location?.plural).toBe("rulez");
 });

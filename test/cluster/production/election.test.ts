@@ -2,7 +2,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { Lease } from "kubactor";
 import { expect, test } from "vitest";
 import { audit } from "../../../bench/soak/journal.ts";
-import { shardOf } from "../../../src/runtime/scope.ts";
+import { findShard } from "../../../src/runtime/scope.ts";
 import { createTallyWorld, lease, Tally, type TallyWorld } from "../../support/tallies.ts";
 
 const SHORT = ["--leader-elect", ...lease("6s", "4s", "250ms")];
@@ -138,7 +138,7 @@ test("going from two shards to three under load, no object ever has two actors",
   const counts = lines.map(({ pid }) => (old.some((one) => one.pid === pid) ? 2 : 3));
   expect([counts[0], counts.at(-1), counts]).toEqual([2, 3, counts.toSorted((a, b) => a - b)]);
   expect(lines.map(({ pid }) => pid)).toEqual(
-    lines.map(({ uid }, index) => (counts[index] === 2 ? old : fresh)[shardOf(uid, counts[index]!)]!.pid),
+    lines.map(({ uid }, index) => (counts[index] === 2 ? old : fresh)[findShard(uid, counts[index]!)]!.pid),
   );
   expect(audit(lines)).toMatchObject({ repeats: 0, reruns: [] });
 });

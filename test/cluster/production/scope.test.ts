@@ -1,6 +1,6 @@
 import { ConfigMap, externalResource, Secret } from "kubactor";
 import { expect, test } from "vitest";
-import { shardOf } from "../../../src/runtime/scope.ts";
+import { findShard } from "../../../src/runtime/scope.ts";
 import { defineWidget } from "../../support/widget.ts";
 import { createWorld, gate } from "../../support/world.ts";
 
@@ -72,7 +72,7 @@ test("a shard keeps its own objects and their children, and all that it watches"
   for (const name of namesIn(widgets)) await world.untilPhase(Widget, name, "Ready");
   await world.lull();
   for (const [index, { runtime }] of shards.entries()) {
-    const own = namesIn(widgets.filter(({ metadata }) => shardOf(metadata.uid, 2) === index));
+    const own = namesIn(widgets.filter(({ metadata }) => findShard(metadata.uid, 2) === index));
     const cached = runtime.caches().map(({ spec, objects }) => [spec.kind.kind, namesIn(objects.list())]);
     expect(Object.fromEntries(cached)).toEqual({ Widget: own, ConfigMap: own, Secret: ["watched"] });
   }

@@ -1,6 +1,12 @@
 import { Lease, Secret } from "kubactor";
 import { describe, expect, test } from "vitest";
-import { applied, type ClaimWorld, createClaimWorld, PLAN_FIRST, TFApplyClaim } from "../../support/terraform/claims.ts";
+import {
+  applied,
+  type ClaimWorld,
+  createClaimWorld,
+  PLAN_FIRST,
+  TFApplyClaim,
+} from "../../support/terraform/claims.ts";
 import { conditionOf, gate } from "../../support/world.ts";
 
 const lockOf = async (world: ClaimWorld) =>

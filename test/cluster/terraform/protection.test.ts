@@ -7,7 +7,13 @@ import { Deployment, externalResource, Namespace, Role, Secret } from "kubactor"
 import { describe, expect, inject, test } from "vitest";
 import { parse } from "yaml";
 import { ROOT } from "../../support/cli.ts";
-import { applied, type ClaimWorld, createClaimWorld, PLAN_FIRST, TFApplyClaim } from "../../support/terraform/claims.ts";
+import {
+  applied,
+  type ClaimWorld,
+  createClaimWorld,
+  PLAN_FIRST,
+  TFApplyClaim,
+} from "../../support/terraform/claims.ts";
 import { conditionOf } from "../../support/world.ts";
 
 test("the three admission rules hold with no webhook, and updates are always accepted", async () => {

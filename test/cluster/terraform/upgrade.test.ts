@@ -7,7 +7,9 @@ import { ROOT } from "../../support/cli.ts";
 import { fetchProgram } from "../../support/terraform/tools.ts";
 
 /** All that release 0.1 left in a cluster for one claim that it had planned, and for one that it had applied. */
-const { code, objects } = JSON.parse(readFileSync(`${ROOT}compatibility/checkpoints/0.1/terraform-cluster.json`, "utf8"));
+const { code, objects } = JSON.parse(
+  readFileSync(`${ROOT}compatibility/checkpoints/0.1/terraform-cluster.json`, "utf8"),
+);
 const namespace = "upgraded";
 
 /** A saved plan can be applied only by the very version that made it. */

@@ -1,11 +1,11 @@
 import { describe, expect, test } from "vitest";
 import { and, not, or } from "xstate";
-import { explain } from "../../../src/analysis/describe/explain.ts";
+import { explainObject } from "../../../src/analysis/describe/explain.ts";
 import { parseOutline } from "../../../src/core/outline/format.ts";
-import { treeOf } from "../../../src/core/outline/tree.ts";
-import { crdOf, outlineOf } from "../../../src/core/outline/outline.ts";
-import { periodOf, spanOf } from "../../../src/analysis/describe/format-duration.ts";
-import { standingOf } from "../../../src/analysis/describe/object-summary.ts";
+import { indexOutline } from "../../../src/core/outline/tree.ts";
+import { buildCrdWithOutline, buildOutline } from "../../../src/core/outline/outline.ts";
+import { formatPeriod, formatAge } from "../../../src/analysis/describe/format-duration.ts";
+import { summarizeObject } from "../../../src/analysis/describe/object-summary.ts";
 import { TerminalError } from "../../../src/resource/errors.ts";
 import { matchesSelector, parseSelector } from "../../../src/resource/selector.ts";
 import { Bench, CHANGED, chart, compile, DELETING, DEPENDENTS, EPOCH, nest, started } from "./harness.ts";
@@ -14,9 +14,12 @@ const MINUTE = 60_000;
 
 /** `later` is how long after the last write the question is asked. */
 function ask(bench: Bench, later = 0, leaseEnded?: number) {
-  const tree = treeOf(outlineOf(bench.controller));
+  const tree = indexOutline(buildOutline(bench.controller));
   const metadata = { ...bench.object.metadata, managedFields: [{ time: new Date(bench.now).toISOString() }] };
-  return explain(standingOf({ ...bench.object, metadata }, tree), tree, { now: bench.now + later, leaseEnded });
+  return explainObject(summarizeObject({ ...bench.object, metadata }, tree), tree, {
+    now: bench.now + later,
+    leaseEnded,
+  });
 }
 
 describe("what an object waits for", () => {
@@ -60,7 +63,7 @@ describe("what an object waits for", () => {
 
   test("says what the object alone shows if there is no chart", () => {
     const { object, now } = live();
-    expect(explain(standingOf(object, undefined), undefined, { now })).toMatchObject({
+    expect(explainObject(summarizeObject(object, undefined), undefined, { now })).toMatchObject({
       waitsFor: ["the timer Live/300000, due in 5m"],
       commands: undefined,
     });
@@ -118,8 +121,8 @@ describe("what an object waits for", () => {
   });
 
   test("gives spans in their largest unit", () => {
-    expect([-5, 119_000, 120_000, 7_200_000, 172_800_000].map(spanOf)).toEqual(["0s", "119s", "2m", "2h", "2d"]);
-    expect([0, 250, 1500, 5_400_000, 7_775_999_878].map(periodOf)).toEqual([
+    expect([-5, 119_000, 120_000, 7_200_000, 172_800_000].map(formatAge)).toEqual(["0s", "119s", "2m", "2h", "2d"]);
+    expect([0, 250, 1500, 5_400_000, 7_775_999_878].map(formatPeriod)).toEqual([
       "0s",
       "250ms",
       "1s 500ms",
@@ -213,7 +216,7 @@ describe("a timer", () => {
     ],
   ] as const)("repeats %s in %j, as the core bears out", ([repeats, states]) => {
     const bench = started(chart(states));
-    expect(outlineOf(bench.controller).states[1]?.timers).toEqual([{ name: "60000", repeats }]);
+    expect(buildOutline(bench.controller).states[1]?.timers).toEqual([{ name: "60000", repeats }]);
     bench.tick(MINUTE);
     if (Object.keys(bench.checkpoint.tasks).length > 0) bench.finish();
     const armedAgain = Object.keys(bench.deadlines).length > 0;
@@ -246,7 +249,7 @@ test("a chart too large for an annotation leaves word of that in its place", () 
   const states = Object.fromEntries(
     Array.from({ length: 1000 }, (_, index) => [`S${index}`, { description: "x".repeat(100) }]),
   );
-  const text = crdOf(compile(chart(states))).metadata.annotations!["kubactor.dev/chart"]!;
+  const text = buildCrdWithOutline(compile(chart(states))).metadata.annotations!["kubactor.dev/chart"]!;
   expect(() => parseOutline(text)).toThrow(/the chart takes \d+ KiB, too much for an annotation/);
 });
 

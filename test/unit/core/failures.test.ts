@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { assign, enqueueActions, fromPromise, raise } from "xstate";
-import { CONTEXT_LIMIT, inputOf } from "../../../src/core/step/advance.ts";
+import { CONTEXT_LIMIT, resolveTaskInput } from "../../../src/core/step/advance.ts";
 import { TerminalError } from "../../../src/resource/errors.ts";
 import { boom, CHANGED, chart, DELETING, note, started } from "./harness.ts";
 
@@ -226,7 +226,9 @@ describe("Guarantee 9, a feature of XState that only shows at run time is refuse
   it("computes a task's input from the context, and refuses it the event", () => {
     const inputFrom = (input: unknown) => {
       const bench = busy({ input }, { entry: note("entered") });
-      return inputOf(bench.report("work", { type: "alive" }).task, bench.checkpoint, { resource: bench.object } as any);
+      return resolveTaskInput(bench.report("work", { type: "alive" }).task, bench.checkpoint, {
+        resource: bench.object,
+      } as any);
     };
     expect(inputFrom(({ context }: any) => [context.notes, context.resource.kind])).toEqual([["entered"], "Widget"]);
     expect(() => inputFrom(({ event }: any) => event)).toThrow("would not survive a restart");

@@ -2,12 +2,12 @@ import { type AnyStateMachine, assign, createMachine } from "xstate";
 import { z } from "zod";
 import type { Task } from "../../../src/core/chart/chart.ts";
 import { type Checkpoint, toStored } from "../../../src/core/checkpoint/checkpoint.ts";
-import { type Compiled, compiledOf, defineController } from "../../../src/core/controller.ts";
-import { labelOf } from "../../../src/core/chart/state-nodes.ts";
+import { type CompiledController, getCompiled, defineController } from "../../../src/core/controller.ts";
+import { formatStateValue } from "../../../src/core/chart/state-nodes.ts";
 import { observe } from "../../../src/core/step/observe.ts";
-import { open, type Progress } from "../../../src/core/checkpoint/progress.ts";
-import { project } from "../../../src/core/status/projection.ts";
-import type { Outcome, Report } from "../../../src/core/step/task-reports.ts";
+import { restoreCheckpoint, type Progress } from "../../../src/core/checkpoint/progress.ts";
+import { projectStatus } from "../../../src/core/status/projection.ts";
+import type { TaskOutcome, TaskReport } from "../../../src/core/step/task-reports.ts";
 import { applyPatch } from "../../../src/core/status/status.ts";
 import { type Observation, type Step, step } from "../../../src/core/step/step.ts";
 import { defineResource } from "../../../src/resource/define-resource.ts";
@@ -47,8 +47,8 @@ export function nest(states: object, rest: object = {}) {
   return { initial: Object.keys(states)[0], states, ...rest };
 }
 
-export function compile(machine: AnyStateMachine, options: object = {}): Compiled {
-  return compiledOf(defineController({ resource: Widget, machine, ...options }));
+export function compile(machine: AnyStateMachine, options: object = {}): CompiledController {
+  return getCompiled(defineController({ resource: Widget, machine, ...options }));
 }
 
 /** An action that appends a word to `context.notes`. */
@@ -71,7 +71,7 @@ export function throughServer(value: unknown): any {
 
 /** One object and its actor, with no I/O. Each verb changes the world and then takes one step. */
 export class Bench {
-  controller: Compiled;
+  controller: CompiledController;
   object: any = {
     apiVersion: "example.com/v1",
     kind: "Widget",
@@ -85,7 +85,7 @@ export class Bench {
   #ids = 0;
   readonly newId = () => `id-${++this.#ids}`;
 
-  constructor(machine: AnyStateMachine | Compiled, options?: object) {
+  constructor(machine: AnyStateMachine | CompiledController, options?: object) {
     this.controller = "chart" in machine ? machine : compile(machine, options);
   }
 
@@ -94,7 +94,7 @@ export class Bench {
   }
 
   get state() {
-    return labelOf(this.checkpoint.state);
+    return formatStateValue(this.checkpoint.state);
   }
 
   get context(): any {
@@ -116,7 +116,7 @@ export class Bench {
   }
 
   /** Takes a step, stores what it asks for and runs its actions. */
-  step(extra: Partial<Observation> = {}, reports: readonly Report[] = []): Step {
+  step(extra: Partial<Observation> = {}, reports: readonly TaskReport[] = []): Step {
     const view = observe(this.controller, this.object);
     const dependents = { get: () => undefined, list: () => [] };
     const observed = { resource: view.resource, dependents, now: extra.now ?? this.now };
@@ -126,7 +126,7 @@ export class Bench {
     const { progress, result, stall, clearsCommand, effects } = this.last;
     this.progress = progress;
     if (result !== "lap") {
-      const { patch } = project(this.controller, { view, observed, checkpoint: progress.checkpoint, stall });
+      const { patch } = projectStatus(this.controller, { view, observed, checkpoint: progress.checkpoint, stall });
       this.object.status = applyPatch(this.status, patch, this.now);
     }
     if (result === "changed") {
@@ -142,7 +142,12 @@ export class Bench {
   restart(machine?: AnyStateMachine, options?: object): this {
     if (machine) this.controller = compile(machine, options);
     const { uid, deletionTimestamp } = this.object.metadata;
-    this.progress = open(this.controller, this.status.machine, { uid, deleting: !!deletionTimestamp }, this.newId);
+    this.progress = restoreCheckpoint(
+      this.controller,
+      this.status.machine,
+      { uid, deleting: !!deletionTimestamp },
+      this.newId,
+    );
     return this;
   }
 
@@ -185,7 +190,7 @@ export class Bench {
   }
 
   /** What the current run of the task with this name would report. */
-  report(name: string, outcome: Outcome): Report {
+  report(name: string, outcome: TaskOutcome): TaskReport {
     const found = Object.entries(this.checkpoint.tasks).find(([id]) => id.endsWith(`/${name}`));
     if (!found) throw new Error(`No task ${name} is running in ${this.state}.`);
     return { ...outcome, task: this.controller.chart.tasks.get(found[0]) as Task, runId: found[1].runId };
@@ -201,7 +206,7 @@ export class Bench {
 }
 
 /** A bench that has taken its first step. */
-export function started(machine: AnyStateMachine | Compiled, options?: object): Bench {
+export function started(machine: AnyStateMachine | CompiledController, options?: object): Bench {
   const bench = new Bench(machine, options);
   bench.step();
   return bench;

@@ -1,6 +1,6 @@
 import { assign } from "xstate";
 import { expect, test } from "vitest";
-import { placeOf } from "../../../src/resource/errors.ts";
+import { findThrowSite } from "../../../src/resource/errors.ts";
 import { boom, chart, compile, started } from "./harness.ts";
 
 test("a near miss of a held event or a tag is refused, and other names are not", () => {
@@ -22,5 +22,7 @@ test.for([
 });
 
 test("a stall knows the place in the author's code that threw", () => {
-  expect(placeOf(started(chart({ Idle: { entry: assign(boom) } })).last.stall?.cause)).toMatch(/harness\.ts:\d+$/);
+  expect(findThrowSite(started(chart({ Idle: { entry: assign(boom) } })).last.stall?.cause)).toMatch(
+    /harness\.ts:\d+$/,
+  );
 });

@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { describe, expect, it, vi } from "vitest";
-import { explain } from "../../../src/analysis/describe/explain.ts";
-import { treeOf } from "../../../src/core/outline/tree.ts";
-import { outlineOf } from "../../../src/core/outline/outline.ts";
-import { standingOf } from "../../../src/analysis/describe/object-summary.ts";
+import { explainObject } from "../../../src/analysis/describe/explain.ts";
+import { indexOutline } from "../../../src/core/outline/tree.ts";
+import { buildOutline } from "../../../src/core/outline/outline.ts";
+import { summarizeObject } from "../../../src/analysis/describe/object-summary.ts";
 import { Stall } from "../../../src/core/step/stall.ts";
 import { Bench, boom, CHANGED, chart, DELETING, nest, note, started, throughServer } from "./harness.ts";
 
@@ -188,7 +188,7 @@ describe("Guarantee 5, however malformed a checkpoint is, it only stalls its obj
       1,
       true,
     );
-    const tree = treeOf(outlineOf(controller));
+    const tree = indexOutline(buildOutline(controller));
     const outcomes = { read: 0, refused: 0 };
 
     const property = fc.property(places, fc.oneof(fc.jsonValue(), words), (path, value) => {
@@ -196,7 +196,7 @@ describe("Guarantee 5, however malformed a checkpoint is, it only stalls its obj
       const damaged = throughServer(status);
       path.slice(0, -1).reduce((inner, key) => inner[key], damaged)[path.at(-1)!] = value;
       bench.object.status = throughServer(damaged);
-      expect(explain(standingOf(bench.object, tree), tree, { now: bench.now }).waitsFor).not.toEqual([]);
+      expect(explainObject(summarizeObject(bench.object, tree), tree, { now: bench.now }).waitsFor).not.toEqual([]);
       try {
         bench.restart();
       } catch (error) {

@@ -2,7 +2,7 @@ import { concat, NEVER, type Observable, of, throwError, timer, ignoreElements, 
 import { expect, test } from "vitest";
 import { ApiError, NoAnswer } from "../../../src/kube/errors.ts";
 import { after, realEnvironment } from "../../../src/kube/time.ts";
-import { type Source, type WatchEvent, watch } from "../../../src/kube/cache/list-watch.ts";
+import { type ListerWatcher, type WatchEvent, listAndWatch } from "../../../src/kube/cache/list-watch.ts";
 
 const object = (resourceVersion: string): any => ({ metadata: { name: "a", resourceVersion } });
 const page = (resourceVersion: string, more?: string) =>
@@ -20,14 +20,14 @@ function play(
   const requests: [number, string][] = [];
   const events: WatchEvent["type"][] = [];
   const next = (request: string) => (requests.push([clock.now(), request]), queue.shift() ?? NEVER);
-  const source: Source = {
+  const source: ListerWatcher = {
     page: (token = "") => next(`list ${token}`.trim()),
     version: () => of(reached),
     follow: (version) => next(`watch ${version}`),
   };
   let ended = false;
   const end = () => void (ended = true);
-  watch(source, { ...realEnvironment(), clock, random }).subscribe({
+  listAndWatch(source, { ...realEnvironment(), clock, random }).subscribe({
     next: ({ type }) => events.push(type),
     error: end,
     complete: end,
@@ -85,12 +85,12 @@ test.for([
 ] as const)("with a chance of %i, it lists again after %i hours", ([chance, hours]) => {
   const clock = new VirtualTimeScheduler(undefined, 12 * 3_600_000);
   const lists: number[] = [];
-  const source: Source = {
+  const source: ListerWatcher = {
     page: () => (lists.push(Math.floor(clock.now() / 3_600_000)), page("5")),
     version: () => of("5"),
     follow: () => concat(WATCHING, timer(60_000, clock).pipe(ignoreElements())) as Observable<WatchEvent>,
   };
-  watch(source, { ...realEnvironment(), clock, random: () => chance }).subscribe();
+  listAndWatch(source, { ...realEnvironment(), clock, random: () => chance }).subscribe();
   clock.flush();
   expect(lists).toEqual([0, hours]);
 });

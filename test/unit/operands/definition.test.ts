@@ -1,10 +1,10 @@
 import { ConfigMap, Deployment, Secret } from "kubactor";
 import { defineComposite } from "kubactor/operands";
 import { expect, test } from "vitest";
-import { compiledOf } from "../../../src/core/controller.ts";
+import { getCompiled } from "../../../src/core/controller.ts";
 import { CHART_ANNOTATION, parseOutline } from "../../../src/core/outline/format.ts";
-import { crdOf, outlineOf } from "../../../src/core/outline/outline.ts";
-import { findingsOf } from "../../../src/analysis/verify/verify.ts";
+import { buildCrdWithOutline, buildOutline } from "../../../src/core/outline/outline.ts";
+import { verifyChart } from "../../../src/analysis/verify/verify.ts";
 import blog from "../../../machines/game/blog/index.ts";
 import { config, Shop, workload } from "../../fixtures/operands/shop.ts";
 
@@ -40,8 +40,8 @@ test.for<[string, any, string]>([
 test("the kinds of operands join owns, once each, and an entry of the author's own wins", () => {
   const when = () => true;
   const operands = [config("a"), config("b"), workload("c")];
-  const compiled = compiledOf(define(operands, { owns: [Secret, { resource: Deployment, when }] }));
-  expect(outlineOf(compiled).owns.map(({ kind }) => kind)).toEqual(["Secret", "Deployment", "ConfigMap"]);
+  const compiled = getCompiled(define(operands, { owns: [Secret, { resource: Deployment, when }] }));
+  expect(buildOutline(compiled).owns.map(({ kind }) => kind)).toEqual(["Secret", "Deployment", "ConfigMap"]);
   expect(compiled.options.owns).toMatchObject([Secret, { when }, { resource: ConfigMap }]);
 });
 
@@ -49,17 +49,17 @@ test.for(["parallel", "serial"])("a %s chart with every kind of state passes ver
   const hook = () => undefined;
   const operands = [config("a", { wanted: hook, check: hook, postReady: hook, delete: hook }), needs("b", "a")];
   const controller = define(operands, { execution, validate: hook, suspended: hook, resync: 1000 });
-  expect(findingsOf(compiledOf(controller))).toEqual([]);
+  expect(verifyChart(getCompiled(controller))).toEqual([]);
 });
 
 test("so does the Blog", () => {
-  expect(findingsOf(compiledOf(blog))).toEqual([]);
+  expect(verifyChart(getCompiled(blog))).toEqual([]);
 });
 
 test("so do thirty operands with clean-up, whose chart is published in the CRD", () => {
-  const compiled = compiledOf(define(chain(30), { cleanUp: "finalizer" }));
-  expect(findingsOf(compiled)).toEqual([]);
-  const { metadata } = crdOf(compiled);
+  const compiled = getCompiled(define(chain(30), { cleanUp: "finalizer" }));
+  expect(verifyChart(compiled)).toEqual([]);
+  const { metadata } = buildCrdWithOutline(compiled);
   const { states } = parseOutline((metadata as any).annotations[CHART_ANNOTATION]);
   expect(states.find(({ path }) => path === "Operating.Installing.operand-29.Waiting")?.transitions).toMatchObject([
     { on: "always", guard: "operand-28 ready" },

@@ -4,8 +4,8 @@ import { simulate } from "kubactor/testing";
 import { expect, test } from "vitest";
 import { setup } from "xstate";
 import { z } from "zod";
-import { compiledOf } from "../../../src/core/controller.ts";
-import { findingsOf } from "../../../src/analysis/verify/verify.ts";
+import { getCompiled } from "../../../src/core/controller.ts";
+import { verifyChart } from "../../../src/analysis/verify/verify.ts";
 import {
   addShop,
   config,
@@ -33,7 +33,7 @@ test("a graph is kept up in one state of a larger machine, and removed in anothe
       },
     }),
   });
-  expect(findingsOf(compiledOf(controller))).toEqual([]);
+  expect(verifyChart(getCompiled(controller))).toEqual([]);
   await (await simulate(controller)).play(async (cluster) => {
     await addShop(cluster);
     expect((await shopCondition(cluster)).message).toContain("Operand b is not ready");

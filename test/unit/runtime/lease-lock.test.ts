@@ -4,8 +4,8 @@ import { expect, test } from "vitest";
 import { Client } from "../../../src/kube/client/client.ts";
 import type { Connection } from "../../../src/kube/transport/connection.ts";
 import { realEnvironment } from "../../../src/kube/time.ts";
-import { Candidate } from "../../../src/runtime/leader-election/lease-lock.ts";
-import { shardOf } from "../../../src/runtime/scope.ts";
+import { LeaseLock } from "../../../src/runtime/leader-election/lease-lock.ts";
+import { findShard } from "../../../src/runtime/scope.ts";
 import { MemoryServer } from "../../../src/testing/memory-server/server.ts";
 
 const { signal } = new AbortController();
@@ -15,15 +15,15 @@ function election() {
   const time = { now: 0 };
   const environment = realEnvironment();
   const candidate = (identity: string, index: number, count: number, connection: Connection = server.connect()) =>
-    new Candidate(
+    new LeaseLock(
       { id: "test", namespace: "default", shard: { index, count }, identity, controllers: [], leaseDuration: 15_000 },
       new Client(connection, { ...environment, clock: { ...environment.clock, now: () => time.now } }),
     );
   return { server, time, candidate };
 }
 
-const wins = (candidate: Candidate) =>
-  candidate.campaign(signal).then(
+const wins = (candidate: LeaseLock) =>
+  candidate.tryAcquire(signal).then(
     (blocking) => !blocking,
     () => false,
   );
@@ -83,8 +83,8 @@ test("a predecessor's Lease of the same name is honoured, whatever time it claim
 
 test("the hash that divides objects is fixed, and even", () => {
   // The SHA-256 of "abc" begins with ba7816bf.
-  expect(shardOf("abc", 1000)).toBe(0xba7816bf % 1000);
-  const shards = Array.from({ length: 4000 }, (_, index) => shardOf(`uid-${index}`, 4));
+  expect(findShard("abc", 1000)).toBe(0xba7816bf % 1000);
+  const shards = Array.from({ length: 4000 }, (_, index) => findShard(`uid-${index}`, 4));
   for (const shard of [0, 1, 2, 3]) expect(shards.filter((one) => one === shard).length).toBeGreaterThan(900);
 });
 

@@ -1,10 +1,10 @@
 import { asyncScheduler } from "rxjs";
 import { expect, test } from "vitest";
-import { type Lane, Slots } from "../../../src/runtime/priority-work-queue.ts";
+import { type Priority, PriorityWorkQueue } from "../../../src/runtime/priority-work-queue.ts";
 
 test("changes go before re-checks, and neither starves", async () => {
-  const slots = new Slots(1, asyncScheduler);
-  const order: Lane[] = [];
+  const slots = new PriorityWorkQueue(1, asyncScheduler);
+  const order: Priority[] = [];
   for (const lane of ["recheck", "change"] as const) {
     for (let count = 0; count < 100; count++) slots.push(lane, async () => void order.push(lane));
   }
@@ -18,18 +18,18 @@ test("changes go before re-checks, and neither starves", async () => {
 });
 
 test("results take every other turn while changes wait, and no lane starves", async () => {
-  const slots = new Slots(1, asyncScheduler);
-  const order: Lane[] = [];
+  const slots = new PriorityWorkQueue(1, asyncScheduler);
+  const order: Priority[] = [];
   for (const lane of ["recheck", "change", "result"] as const) {
     for (let count = 0; count < 100; count++) slots.push(lane, async () => void order.push(lane));
   }
   await expect.poll(() => order.length).toBe(300);
-  const share = (lane: Lane) => order.slice(0, 80).filter((one) => one === lane).length;
+  const share = (lane: Priority) => order.slice(0, 80).filter((one) => one === lane).length;
   expect([share("result"), share("change"), share("recheck")]).toEqual([40, 30, 10]);
 });
 
 test("a long queue of jobs that never wait lets I/O through", async () => {
-  const slots = new Slots(4, asyncScheduler);
+  const slots = new PriorityWorkQueue(4, asyncScheduler);
   let done = 0;
   for (let count = 0; count < 1000; count++) slots.push("recheck", async () => done++);
   await new Promise((resolve) => setImmediate(resolve));

@@ -114,7 +114,7 @@ test("compaction expires earlier versions and pages, but not the present", async
   const versions = [await create(ConfigMap, "a"), await create(ConfigMap, "b")].map(
     (map) => map.metadata.resourceVersion,
   );
-  const page = await client.api.request<any>({ path: MAPS, query: { limit: 1 } });
+  const page = await client.rest.request<any>({ path: MAPS, query: { limit: 1 } });
   server.compact();
   const [old, present] = await Promise.all(
     versions.map((version) => watch(server.connect(), `resourceVersion=${version}`)),
@@ -123,7 +123,7 @@ test("compaction expires earlier versions and pages, but not the present", async
   expect(JSON.parse((await old.next()).value).object.code).toBe(410);
   expect(JSON.parse((await present.next()).value).object.metadata.name).toBe("c");
   server.compact();
-  await expect(client.api.request({ path: MAPS, query: { continue: page.metadata.continue } })).rejects.toMatchObject({
+  await expect(client.rest.request({ path: MAPS, query: { continue: page.metadata.continue } })).rejects.toMatchObject({
     status: 410,
   });
 });

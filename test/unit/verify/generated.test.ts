@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { activeNodes } from "../../../src/core/chart/chart.ts";
 import { pathOf } from "../../../src/core/chart/state-nodes.ts";
 import { survey } from "../../../src/analysis/verify/reachable-states.ts";
-import { findingsOf } from "../../../src/analysis/verify/verify.ts";
+import { verifyChart } from "../../../src/analysis/verify/verify.ts";
 import { build, COMMANDS, charts, moves } from "../core/generated-charts.ts";
 import { CHANGED, chart, compile, DELETING, nest, started, Widget } from "../core/harness.ts";
 import { check, found, maybe, task } from "./support.ts";
@@ -15,7 +15,7 @@ test("on generated charts it ends, and every state that the core enters is one t
   fc.assert(
     fc.property(charts, moves, (sketch, script) => {
       const controller = compile(build(sketch, hooks));
-      for (const { rule, state } of findingsOf(controller)) {
+      for (const { rule, state } of verifyChart(controller)) {
         rules.add(rule);
         expect(controller.chart.nodes.has(state)).toBe(true);
       }

@@ -1,12 +1,12 @@
 import type { AnyStateMachine } from "xstate";
-import { findingsOf } from "../../../src/analysis/verify/verify.ts";
+import { verifyChart } from "../../../src/analysis/verify/verify.ts";
 import { CHANGED, compile, DELETING } from "../core/harness.ts";
 
 /** The findings of a machine whose resource declares these commands. */
 export function check(machine: AnyStateMachine, commands = ["Go", "Stop"], unused: "ignored" | "reported" = "ignored") {
   const { chart, commands: all } = compile(machine);
   const declared = Object.fromEntries(commands.map((name) => [name, all.Go!]));
-  return findingsOf({ chart, commands: declared }).filter(
+  return verifyChart({ chart, commands: declared }).filter(
     ({ rule }) => unused === "reported" || rule !== "unhandled-command",
   );
 }

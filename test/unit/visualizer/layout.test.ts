@@ -2,9 +2,9 @@ import fc from "fast-check";
 import { defineComposite } from "kubactor/operands";
 import { expect, test } from "vitest";
 import { fromPromise } from "xstate";
-import { compiledOf } from "../../../src/core/controller.ts";
+import { getCompiled } from "../../../src/core/controller.ts";
 import { parseOutline } from "../../../src/core/outline/format.ts";
-import { outlineOf } from "../../../src/core/outline/outline.ts";
+import { buildOutline } from "../../../src/core/outline/outline.ts";
 import { layOut } from "../../../visualizations/chart/layout.ts";
 import { textSizeOf } from "../../../visualizations/chart/metrics.ts";
 import type { Box, Point, Rectangle, Scene } from "../../../visualizations/chart/scene.ts";
@@ -87,7 +87,7 @@ test("nothing overlaps in the largest built-in chart", async () => {
 
 test("nor among many parallel regions, which are in the chart's order, in rows", async () => {
   const operands = "jihgfedcba".split("").map((name) => ({ name, wanted: () => true }));
-  const scene = await layOut(outlineOf(compiledOf(defineComposite({ resource: Shop, operands }))));
+  const scene = await layOut(buildOutline(getCompiled(defineComposite({ resource: Shop, operands }))));
   expect(faultsIn(scene)).toEqual([]);
   const regions = scene.boxes.filter(({ shape }) => shape === "region").sort((a, b) => a.y - b.y || a.x - b.x);
   expect(regions.map(({ name }) => name).join("")).toBe("jihgfedcba");
@@ -102,7 +102,7 @@ test("nor in generated ones, whose outlines all read back", async () => {
     keepFailuresFromWildcards: false,
   };
   const property = fc.asyncProperty(charts, async (sketch) => {
-    const outline = parseOutline(JSON.stringify(outlineOf(compile(build(sketch, hooks)))));
+    const outline = parseOutline(JSON.stringify(buildOutline(compile(build(sketch, hooks)))));
     const scene = await layOut(outline);
     expect(scene.boxes.filter(({ path }) => path !== "")).toHaveLength(outline.states.length - 1);
     expect(faultsIn(scene)).toEqual([]);

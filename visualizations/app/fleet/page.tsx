@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { Health } from "../../../src/analysis/describe/object-summary.ts";
+import type { DisplayedHealth } from "../../../src/analysis/describe/object-summary.ts";
 import type { FleetView } from "../../protocol.ts";
 import { Canvas, type Mark } from "../canvas.tsx";
 import { useShortcuts } from "../hooks.ts";
@@ -66,7 +66,7 @@ export function FleetPage({
 function Healths(props: {
   healths: FleetView["healths"];
   chosen: string | undefined;
-  hrefFor(this: void, health: Health | undefined): string;
+  hrefFor(this: void, health: DisplayedHealth | undefined): string;
 }): JSX.Element {
   const { healths, chosen, hrefFor } = props;
   const all = Object.values(healths).reduce((sum, count) => sum + count, 0);
@@ -75,7 +75,7 @@ function Healths(props: {
       <a class="chip" href={hrefFor(undefined)} aria-current={chosen ? undefined : "true"}>
         All <b>{numberOf(all)}</b>
       </a>
-      {(Object.keys(HEALTHS) as Health[]).map((health) => {
+      {(Object.keys(HEALTHS) as DisplayedHealth[]).map((health) => {
         const { label, icon, tone } = HEALTHS[health];
         const count = healths[health] ?? 0;
         return (

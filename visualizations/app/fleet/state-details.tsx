@@ -1,10 +1,10 @@
 import type { JSX } from "preact";
-import { type Branch, lineageOf, type Tree } from "../../../src/core/outline/tree.ts";
+import { type OutlineNode, listAncestorStates, type OutlineTree } from "../../../src/core/outline/tree.ts";
 import { notesOf, tasksOf, transitionsOf } from "../../chart/wording.ts";
 import { Icon, Tag } from "../parts.tsx";
 
 /** What a state does and how it is left, in words: all that its arrows say, for whoever cannot see those. */
-export function StateDetails({ tree, state }: { tree: Tree; state: Branch }): JSX.Element {
+export function StateDetails({ tree, state }: { tree: OutlineTree; state: OutlineNode }): JSX.Element {
   return (
     <details class="state-details">
       <summary>
@@ -21,7 +21,7 @@ export function StateDetails({ tree, state }: { tree: Tree; state: Branch }): JS
             {title}
           </li>
         ))}
-        {lineageOf(state).flatMap((source) =>
+        {listAncestorStates(state).flatMap((source) =>
           transitionsOf(tree, source).map(({ line, targets }) => (
             <li>
               <Icon name={line.icon} />

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { OutlineCommand } from "../../../src/core/outline/format.ts";
-import { reviewsOf, valueAt } from "../../../src/core/outline/pins.ts";
+import { listReviews, valueAt } from "../../../src/core/outline/pins.ts";
 import { keyOf } from "../../../src/resource/object.ts";
 import type { Subject } from "../../protocol.ts";
 import { Banner, Icon } from "../parts.tsx";
@@ -28,7 +28,7 @@ export function CommandDialog(props: {
   useLayoutEffect(() => dialog.current?.showModal(), []);
 
   const fields = fieldsOf(command);
-  const reviews = useReadings(reviewsOf([command], seen));
+  const reviews = useReadings(listReviews([command], seen));
   const offerIn = ({ commands }: Subject): unknown => commands?.find(({ name }) => name === command.name);
   const basisOf = (one: Subject): string =>
     JSON.stringify([one.uid, one.generation, offerIn(one), fields.map(({ pin }) => pin && valueAt(one, pin))]);

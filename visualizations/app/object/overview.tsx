@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from "preact";
 import { type Countdown, nextDeadline } from "../../../src/analysis/describe/countdown.ts";
-import { periodOf } from "../../../src/analysis/describe/format-duration.ts";
+import { formatPeriod } from "../../../src/analysis/describe/format-duration.ts";
 import type { Subject } from "../../protocol.ts";
 import { Age, Icon, Tag } from "../parts.tsx";
 
@@ -114,7 +114,7 @@ export function Section({ title, children }: { title: string; children: Componen
 
 function Timer({ timer, now }: { timer: Countdown; now: number }): JSX.Element {
   const left = nextDeadline(timer, now) - now;
-  const span = periodOf(Math.ceil(Math.abs(left) / 1000) * 1000);
+  const span = formatPeriod(Math.ceil(Math.abs(left) / 1000) * 1000);
   return (
     <li class="card">
       <span class="row-line">
@@ -127,7 +127,7 @@ function Timer({ timer, now }: { timer: Countdown; now: number }): JSX.Element {
       {timer.delay !== undefined && <progress max={timer.delay} value={timer.delay - left} aria-hidden="true" />}
       {timer.period !== undefined && (
         <span class="muted">
-          Every {periodOf(timer.period)}
+          Every {formatPeriod(timer.period)}
           {timer.quiet && timer.at < now && ". Rounds that change nothing are not stored, so this is an estimate"}.
         </span>
       )}

@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from "preact";
-import type { Offer } from "../../../src/analysis/describe/explain.ts";
-import { activeIn } from "../../../src/core/outline/tree.ts";
+import type { CommandOffer } from "../../../src/analysis/describe/explain.ts";
+import { listActiveStates } from "../../../src/core/outline/tree.ts";
 import type { ObjectView, Subject } from "../../protocol.ts";
 import { Canvas, type Mark } from "../canvas.tsx";
 import { Age, HEALTHS, HealthTag, Icon, Stale } from "../parts.tsx";
@@ -42,7 +42,7 @@ export function ObjectPage({
   const shown = steps.find(({ id }) => id === route.params.step);
   const leaves = shown ? leavesIn(shown.to) : present;
   const last = shown ?? steps.findLast(({ to }) => leavesIn(to).sort().join() === present.toSorted().join());
-  const active = new Set(tree && activeIn(tree, leaves).map(({ path }) => path));
+  const active = new Set(tree && listActiveStates(tree, leaves).map(({ path }) => path));
   const left = leavesIn(last?.from);
   const troubled = !shown && ["warn", "bad"].includes(HEALTHS[health].tone);
 
@@ -111,7 +111,15 @@ export function ObjectPage({
   );
 }
 
-function CommandButton({ offer, route, allowed }: { offer: Offer; route: Route; allowed: boolean }): JSX.Element {
+function CommandButton({
+  offer,
+  route,
+  allowed,
+}: {
+  offer: CommandOffer;
+  route: Route;
+  allowed: boolean;
+}): JSX.Element {
   const refusal = offer.takes ? undefined : `Not accepted in this state${offer.refusal ? `: ${offer.refusal}` : "."}`;
   const obstacle = allowed ? refusal : "This visualizer is read-only.";
   const condition = offer.takes && offer.guards ? `Accepted if ${offer.guards.join(" or ")}.` : undefined;

@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import { reviewsOf } from "../../../src/core/outline/pins.ts";
+import { listReviews } from "../../../src/core/outline/pins.ts";
 import { isRecord } from "../../../src/resource/object.ts";
 import type { ObjectView, Subject } from "../../protocol.ts";
 import { Empty } from "../parts.tsx";
@@ -26,7 +26,7 @@ export function Panel(props: {
   first?: Tab | undefined;
 }): JSX.Element {
   const { chart, route, view, subject, now, first } = props;
-  const reviews = reviewsOf(chart.outline?.commands ?? [], subject);
+  const reviews = listReviews(chart.outline?.commands ?? [], subject);
   const data = (name: string, value: unknown): Tab => ({
     name,
     content:

@@ -1,5 +1,11 @@
 import type { HistoryEntry } from "../../../src/core/checkpoint/checkpoint.ts";
-import { activeIn, type Branch, eventOf, lineageOf, type Tree } from "../../../src/core/outline/tree.ts";
+import {
+  listActiveStates,
+  type OutlineNode,
+  formatEventName,
+  listAncestorStates,
+  type OutlineTree,
+} from "../../../src/core/outline/tree.ts";
 import { keyOf } from "../../chart/scene.ts";
 
 /** The most transitions that are looked for between an event and the state that it ended in. */
@@ -13,18 +19,18 @@ export function leavesIn(label: string | undefined): string[] {
  * The keys of the transitions that an entry of history stands for: the event's own, and those that followed at once.
  * History does not say which guards held, so this is the shortest chain that leads where the machine went.
  */
-export function transitionsTaken(tree: Tree, { event, from, to }: HistoryEntry): Set<string> {
-  const reached = activeIn(tree, leavesIn(to));
-  const entered = (target: Branch): Branch[] => {
+export function transitionsTaken(tree: OutlineTree, { event, from, to }: HistoryEntry): Set<string> {
+  const reached = listActiveStates(tree, leavesIn(to));
+  const entered = (target: OutlineNode): OutlineNode[] => {
     const next = target.children.filter(({ path }) => target.type === "parallel" || path === target.initial);
     return next.length > 0 ? next.flatMap(entered) : [target];
   };
-  const isEnd = (target: Branch): boolean =>
+  const isEnd = (target: OutlineNode): boolean =>
     target.type?.endsWith("history")
-      ? reached.includes(target.parent as Branch)
+      ? reached.includes(target.parent as OutlineNode)
       : entered(target).every((leaf) => reached.includes(leaf));
 
-  let chains = [{ keys: [] as string[], sources: activeIn(tree, leavesIn(from)) }];
+  let chains = [{ keys: [] as string[], sources: listActiveStates(tree, leavesIn(from)) }];
   const seen = new Set<string>();
   for (let length = 0; length < LONGEST_CHAIN; length++) {
     const longer: typeof chains = [];
@@ -33,12 +39,14 @@ export function transitionsTaken(tree: Tree, { event, from, to }: HistoryEntry):
         for (const [index, transition] of transitions.entries()) {
           const key = keyOf(path, index);
           const fits =
-            length === 0 ? eventOf(transition) === event : transition.on === "always" || transition.on === "final";
+            length === 0
+              ? formatEventName(transition) === event
+              : transition.on === "always" || transition.on === "final";
           const targets = (transition.targets ?? []).flatMap((target) => tree.states.get(target) ?? []);
           if (!fits || targets.length === 0 || seen.has(key)) continue;
           seen.add(key);
           if (targets.every(isEnd)) return new Set([...keys, key]);
-          longer.push({ keys: [...keys, key], sources: targets.flatMap(entered).flatMap(lineageOf) });
+          longer.push({ keys: [...keys, key], sources: targets.flatMap(entered).flatMap(listAncestorStates) });
         }
       }
     }

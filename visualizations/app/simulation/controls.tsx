@@ -1,8 +1,8 @@
 import type { ComponentChildren, JSX } from "preact";
 import { useState } from "preact/hooks";
 import { nextDeadline } from "../../../src/analysis/describe/countdown.ts";
-import { activeIn, type Tree } from "../../../src/core/outline/tree.ts";
-import { exactSpanOf } from "../../../src/analysis/describe/format-duration.ts";
+import { listActiveStates, type OutlineTree } from "../../../src/core/outline/tree.ts";
+import { formatExactDuration } from "../../../src/analysis/describe/format-duration.ts";
 import type { IconName } from "../../chart/icons.tsx";
 import type { Move, Simulated } from "../../protocol.ts";
 import { parseJson } from "../object/fields.ts";
@@ -14,7 +14,7 @@ const FAILURES = ["Error", "TerminalError", "Interrupted", "Superseded"] as cons
 
 export function Controls(props: {
   view: Simulated;
-  tree: Tree | undefined;
+  tree: OutlineTree | undefined;
   moves: Move[];
   make(this: void, move: Move): Promise<void>;
   show(this: void, moves: Move[]): void;
@@ -72,7 +72,7 @@ export function Controls(props: {
   };
   const paused = subject.health === "paused";
   const outline = tree?.outline;
-  const handled = (tree ? activeIn(tree, subject.leaves) : []).flatMap(({ transitions = [] }) =>
+  const handled = (tree ? listActiveStates(tree, subject.leaves) : []).flatMap(({ transitions = [] }) =>
     transitions.flatMap(({ on, name = "" }) =>
       on === "event" && !/^(resource|dependents)\.|\*$/.test(name) ? name : [],
     ),
@@ -143,12 +143,14 @@ export function Controls(props: {
                 {subject.timers.map((timer) => {
                   const milliseconds = Math.max(0, nextDeadline(timer, now) - now);
                   return button(
-                    `Until ${timer.id}, in ${exactSpanOf(milliseconds)}`,
+                    `Until ${timer.id}, in ${formatExactDuration(milliseconds)}`,
                     { do: "wait", milliseconds },
                     "after",
                   );
                 })}
-                {SPANS.map((milliseconds) => button(`+${exactSpanOf(milliseconds)}`, { do: "wait", milliseconds }))}
+                {SPANS.map((milliseconds) =>
+                  button(`+${formatExactDuration(milliseconds)}`, { do: "wait", milliseconds }),
+                )}
               </li>,
             ]}
           </Section>

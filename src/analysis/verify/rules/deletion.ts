@@ -1,25 +1,25 @@
-import { DELETING } from "../../../core/chart/chart.ts";
-import { isComplete, lineageOf, type Node } from "../../../core/chart/state-nodes.ts";
-import { type Fault, listOf, widest } from "../finding.ts";
+import { RESOURCE_DELETING } from "../../../core/chart/chart.ts";
+import { isComplete, listAncestorNodes, type ChartNode } from "../../../core/chart/state-nodes.ts";
+import { type RuleViolation, listOf, widest } from "../finding.ts";
 import { Graph } from "../graph.ts";
 import { completedBy, leadsAway, type Move } from "../state-transitions.ts";
 import { isBeside, type Survey } from "../reachable-states.ts";
 import { isInstant } from "../triggers.ts";
 
 /** Where the finalizer of a deleted object stays: for certain, or until something happens that need not. */
-export function deletionFaults(survey: Survey): Fault[] {
+export function deletionFaults(survey: Survey): RuleViolation[] {
   const { chart, reached } = survey;
   if (!chart.handlesDeletion) return [];
   const leaves = [...survey.routes.keys()];
   const ends = leaves.filter((leaf) => completedBy(leaf).includes(chart.machine.root));
-  const movesOf = (leaf: Node): readonly Move[] => {
+  const movesOf = (leaf: ChartNode): readonly Move[] => {
     const moves = ends.includes(leaf) ? [] : survey.movesOf(leaf);
     // Deletion is offered before all else that comes from outside.
     const leavesAtOnce = leadsAway(moves.filter((move) => isDeletion(move) && move.from === leaf));
     return leavesAtOnce ? moves.filter((move) => isDeletion(move) || isInstant(move.trigger)) : moves;
   };
   // A region that has finished is not to blame for one that cannot.
-  const awaitsOthers = (leaf: Node): boolean =>
+  const awaitsOthers = (leaf: ChartNode): boolean =>
     completedBy(leaf).some((node) => !isComplete(node, (other) => reached.has(other)));
 
   const possible = new Graph(survey, leaves, movesOf);
@@ -80,25 +80,25 @@ function boundToHappen(survey: Survey): (move: Move) => boolean {
   };
 }
 
-function neverEnds({ chart, reached }: Survey, states: Node[], hopeful: ReadonlySet<Node>): Fault {
+function neverEnds({ chart, reached }: Survey, states: ChartNode[], hopeful: ReadonlySet<ChartNode>): RuleViolation {
   const { root } = chart.machine;
   const cleaning = states.some((leaf) => chart.cleanUp.has(leaf));
   const fix = !isComplete(root, (node) => reached.has(node))
     ? `End the clean-up in a state with type: "final" ${root.type === "parallel" ? "in each region" : "at the top level"}.`
     : cleaning
       ? "Add a transition from there towards the top-level final state, or an after that tries again."
-      : `Handle "${DELETING}" there, with a clean-up state as its target.`;
+      : `Handle "${RESOURCE_DELETING}" there, with a clean-up state as its target.`;
   return {
     rule: "deletion-never-ends",
     states,
-    cause: widest(states[0] as Node, (node) => hopeful.has(node)),
+    cause: widest(states[0] as ChartNode, (node) => hopeful.has(node)),
     problem: `No way leads from ${listOf(states)} to the machine's end, so a deleted resource keeps its finalizer for ever.`,
     fix,
   };
 }
 
-function canWait(survey: Survey, states: Node[], takers: ReadonlySet<Node>): Fault {
-  const first = states[0] as Node;
+function canWait(survey: Survey, states: ChartNode[], takers: ReadonlySet<ChartNode>): RuleViolation {
+  const first = states[0] as ChartNode;
   const exits = states.flatMap((leaf) => survey.movesOf(leaf));
   const awaited = [...new Set(exits.flatMap(waitOf))];
   const until = awaited.length > 0 ? `: it needs ${awaited.slice(0, 3).join(", or ")}` : "";
@@ -110,14 +110,14 @@ function canWait(survey: Survey, states: Node[], takers: ReadonlySet<Node>): Fau
       fix: "Add an after that tries again or gives up.",
     };
   }
-  const shield = lineageOf(first).find((node) => node.transitions.has(DELETING));
+  const shield = listAncestorNodes(first).find((node) => node.transitions.has(RESOURCE_DELETING));
   return {
     ...fault,
     cause: widest(first, (node) => takers.has(node)),
     problem: `A deletion can wait for ever in ${listOf(states)}${until}.`,
     fix: shield
-      ? `Let the "${DELETING}" handler of ${listOf([shield])} take it with no guard, or bound the wait with an onError or an after.`
-      : `Handle "${DELETING}" there or in a state around it, or bound the wait with an onError or an after.`,
+      ? `Let the "${RESOURCE_DELETING}" handler of ${listOf([shield])} take it with no guard, or bound the wait with an onError or an after.`
+      : `Handle "${RESOURCE_DELETING}" there or in a state around it, or bound the wait with an onError or an after.`,
   };
 }
 

@@ -1,10 +1,10 @@
-import { canCoexist, handles, nameOf } from "../../../core/chart/state-nodes.ts";
-import type { Fault } from "../finding.ts";
+import { canCoexist, handles, formatStateName } from "../../../core/chart/state-nodes.ts";
+import type { RuleViolation } from "../finding.ts";
 import type { Survey } from "../reachable-states.ts";
 
-export function unhandledCommands({ chart, commands, moves, reached }: Survey): Fault[] {
+export function unhandledCommands({ chart, commands, moves, reached }: Survey): RuleViolation[] {
   const taken = new Set(moves.map(({ trigger }) => trigger.label));
-  return commands.flatMap((command): Fault[] => {
+  return commands.flatMap((command): RuleViolation[] => {
     const handlers = [...chart.nodes.values()].filter((node) => handles(node, command));
     // A handler in a state that is never reached is that state's fault.
     if (taken.has(command) || handlers.some((node) => !reached.has(node))) return [];
@@ -15,7 +15,7 @@ export function unhandledCommands({ chart, commands, moves, reached }: Survey): 
         states: [hidden ?? chart.machine.root],
         problem: `The resource declares the command "${command}", but no state takes it, so it is always refused.`,
         fix: hidden
-          ? `The handler of ${nameOf(hidden)} never fires. Look for an empty handler or an always that comes first.`
+          ? `The handler of ${formatStateName(hidden)} never fires. Look for an empty handler or an always that comes first.`
           : `Handle "${command}" in a state, or remove it from the resource's commands.`,
       },
     ];
@@ -23,16 +23,16 @@ export function unhandledCommands({ chart, commands, moves, reached }: Survey): 
 }
 
 /** Handlers for events that are not declared, not raised, and that no callback is there to send. */
-export function unknownEvents({ chart, moves }: Survey): Fault[] {
+export function unknownEvents({ chart, moves }: Survey): RuleViolation[] {
   const senders = [...chart.tasks.values()].filter(
     ({ work }) => work.type === "callback" || (work.type === "observable" && work.emits === "events"),
   );
-  const handlers = new Map<string, Set<Fault["states"][number]>>();
+  const handlers = new Map<string, Set<RuleViolation["states"][number]>>();
   for (const { trigger, transition } of moves) {
     if (trigger.kind !== "sent" || transition.eventType !== trigger.label) continue;
     handlers.set(trigger.label, (handlers.get(trigger.label) ?? new Set()).add(transition.source));
   }
-  return [...handlers].flatMap(([event, nodes]): Fault[] => {
+  return [...handlers].flatMap(([event, nodes]): RuleViolation[] => {
     const states = [...nodes];
     if (states.some((state) => senders.some(({ node }) => canCoexist(node, state)))) return [];
     return [

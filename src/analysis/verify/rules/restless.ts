@@ -1,17 +1,17 @@
-import { lineageOf, type Node } from "../../../core/chart/state-nodes.ts";
+import { listAncestorNodes, type ChartNode } from "../../../core/chart/state-nodes.ts";
 import { assigns, raisedAtOnce } from "../actions.ts";
-import { type Fault, listOf } from "../finding.ts";
+import { type RuleViolation, listOf } from "../finding.ts";
 import { Graph } from "../graph.ts";
 import type { Move } from "../state-transitions.ts";
 import type { Survey } from "../reachable-states.ts";
 import { isInstant } from "../triggers.ts";
 
 /** Cycles that no guard can end, and in which nothing is waited for but tasks. */
-export function restlessCycles(survey: Survey): Fault[] {
-  const movesOf = (leaf: Node): Move[] =>
+export function restlessCycles(survey: Survey): RuleViolation[] {
+  const movesOf = (leaf: ChartNode): Move[] =>
     promptMoves(survey, leaf).filter(({ forced, landing }) => forced && !landing?.recalls.length);
 
-  return new Graph(survey, survey.routes.keys(), movesOf).cycles().map((states): Fault => {
+  return new Graph(survey, survey.routes.keys(), movesOf).cycles().map((states): RuleViolation => {
     const triggers = states
       .flatMap(movesOf)
       .filter(({ landing }) => landing?.leaves.some((leaf) => states.includes(leaf)) ?? true)
@@ -41,7 +41,7 @@ export function restlessCycles(survey: Survey): Fault[] {
 }
 
 /** The moves that follow from entering the state, with no help from outside and nothing that could come first. */
-function promptMoves(survey: Survey, leaf: Node): Move[] {
+function promptMoves(survey: Survey, leaf: ChartNode): Move[] {
   const { chart } = survey;
   const moves = survey.movesOf(leaf);
   const instant = moves.filter(({ trigger }) => isInstant(trigger));
@@ -63,7 +63,7 @@ function promptMoves(survey: Survey, leaf: Node): Move[] {
   }
 
   // A task in a `ready` state is taken to be a watch or a poll, which returns only when there is work.
-  const rests = lineageOf(leaf).some(({ tags }) => tags.includes("ready"));
+  const rests = listAncestorNodes(leaf).some(({ tags }) => tags.includes("ready"));
   return moves.filter(({ trigger, landing }) => {
     if (!landing) return false;
     if (trigger.kind === "timer") return trigger.timer.node === leaf && trigger.timer.delay === 0;

@@ -1,15 +1,15 @@
 import type { Task } from "../../../core/chart/chart.ts";
-import { canCoexist, isLeaf, nameOf } from "../../../core/chart/state-nodes.ts";
+import { canCoexist, isLeaf, formatStateName } from "../../../core/chart/state-nodes.ts";
 import { assigns, mayRaise } from "../actions.ts";
-import type { Fault } from "../finding.ts";
+import type { RuleViolation } from "../finding.ts";
 import type { Move } from "../state-transitions.ts";
 import { isBeside, type Survey } from "../reachable-states.ts";
 
 /** Handlers that use up a change and stay in their state, whose task goes on with what it had read before. */
-export function tasksNotRestarted({ chart, moves }: Survey): Fault[] {
+export function tasksNotRestarted({ chart, moves }: Survey): RuleViolation[] {
   const changes = moves.filter(({ trigger }) => trigger.kind === "change" || trigger.kind === "dependents");
   return [...new Map(changes.map((move) => [move.transition, move.trigger]))].flatMap(
-    ([transition, trigger]): Fault[] => {
+    ([transition, trigger]): RuleViolation[] => {
       const { source, target, reenter, actions } = transition;
       const toItself = target?.length === 1 && target[0] === source;
       // With no target, an `assign` may be a note for the task's `onDone` to read.
@@ -33,13 +33,13 @@ export function tasksNotRestarted({ chart, moves }: Survey): Fault[] {
 }
 
 /** States that lack an `onDone`, where the machine would show `Reconciling` for good with its work done. */
-export function stuckAfterTasks(survey: Survey): Fault[] {
+export function stuckAfterTasks(survey: Survey): RuleViolation[] {
   const { chart, living } = survey;
   const resting = [...chart.nodes.values()].filter(({ tags }) => tags.includes("ready") || tags.includes("stalled"));
   // A chart that never says `ready` may well rest in any state.
   if (!resting.some(({ tags }) => tags.includes("ready"))) return [];
 
-  return [...chart.tasks.values()].flatMap((task): Fault[] => {
+  return [...chart.tasks.values()].flatMap((task): RuleViolation[] => {
     const { node, name, work } = task;
     if (work.type !== "promise" || !living.has(node) || resting.some((other) => canCoexist(other, node))) return [];
     const moves = survey.movesOf(node);
@@ -51,7 +51,7 @@ export function stuckAfterTasks(survey: Survey): Fault[] {
       {
         rule: "stuck-after-task",
         states: [node],
-        problem: `Nothing follows when the task "${name}" succeeds, so the resource stays Reconciling in ${nameOf(node)}.`,
+        problem: `Nothing follows when the task "${name}" succeeds, so the resource stays Reconciling in ${formatStateName(node)}.`,
         fix: 'Give the task an onDone, or tag the state "ready" if the machine is meant to rest there.',
       },
     ];

@@ -1,4 +1,16 @@
-import { ANY, ATOMIC, FLAG, INTEGER, keyed, METADATA, type Shape, struct, TEXT, TEXT_MAP, TEXT_SET } from "../schema/shape.ts";
+import {
+  ANY,
+  ATOMIC,
+  FLAG,
+  INTEGER,
+  keyed,
+  METADATA,
+  type Shape,
+  struct,
+  TEXT,
+  TEXT_MAP,
+  TEXT_SET,
+} from "../schema/shape.ts";
 
 type Fields = Record<string, Shape>;
 
