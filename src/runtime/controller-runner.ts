@@ -1,171 +1,171 @@
 import { merge, Subscription } from "rxjs";
 import type { CompiledController } from "../core/controller.ts";
-import { statusOf } from "../core/step/observe.ts";
-import { type OutlineTree, indexOutline } from "../core/outline/tree.ts";
 import { buildOutline } from "../core/outline/outline.ts";
+import { indexOutline, type OutlineTree } from "../core/outline/tree.ts";
+import { statusOf } from "../core/step/observe.ts";
 import type { CacheReader } from "../kube/cache/cache.ts";
 import { whenSynced } from "../kube/cache/caching-client.ts";
 import { orAbort } from "../kube/time.ts";
 import type { Change } from "../resource/kube.ts";
 import { type KubeObject, keyOf } from "../resource/object.ts";
 import { Actor } from "./actor/actor.ts";
-import { DependentCaches, openCache } from "./dependents/dependent-caches.ts";
-import type { ControllerGauges, QueueName } from "./observability/metrics.ts";
-import { CrossNamespaceChildren } from "./dependents/cross-namespace-children.ts";
 import { RepeatCounter } from "./actor/repeat-counter.ts";
-import { CrdPreflight } from "./status/crd-preflight.ts";
 import { buildPrimaryCacheSpec } from "./actor/selection.ts";
-import type { RuntimeContext, ControllerContext } from "./context.ts";
+import type { RuntimeContext } from "./context.ts";
+import type { ControllerContext } from "./controller-context.ts";
+import { CrossNamespaceChildren } from "./dependents/cross-namespace-children.ts";
+import { DependentCaches } from "./dependents/dependent-caches.ts";
+import { openCache } from "./dependents/open-cache.ts";
+import type { ControllerGauges, QueueName } from "./observability/metrics.ts";
 import { type Priority, PriorityWorkQueue } from "./priority-work-queue.ts";
+import { CrdPreflight } from "./status/crd-preflight.ts";
 
-const CONCURRENT_PASSES = 16;
+const CONCURRENT_RECONCILES = 16;
 const CONCURRENT_TASKS = 16;
 
-/** Runs one controller: keeps its caches, and one actor for each of its objects. */
+/** Runs one controller: keeps its caches, has one actor for each of its objects, and wakes that when the object changes. */
 export class ControllerRunner {
   readonly #controller: CompiledController;
-  readonly #services: RuntimeContext;
+  readonly #runtime: RuntimeContext;
   readonly #lifetime: Subscription = new Subscription();
-  /** By name. The cache reports a new UID as a deletion and a creation, so no actor ever serves two objects. */
+  /** By namespace and name. The cache reports a new UID as a deletion and a creation, so no actor ever serves two objects. */
   readonly #actors: Map<string, Actor> = new Map();
-  /** By name, the stopped actors whose tasks have yet to settle. */
-  readonly #leaving: Map<string, Promise<void>> = new Map();
-  /** Made when the metrics are first read. */
-  #tree: OutlineTree | undefined;
-  /** Set once the caches have synced. */
-  #stage: ControllerContext | undefined;
+  /** By namespace and name, the stopped actors whose tasks have yet to settle. */
+  readonly #stoppingActors: Map<string, Promise<void>> = new Map();
+  /** Built when the metrics are first read. */
+  #outline: OutlineTree | undefined;
+  /** Set once the actors have been started. */
+  #context: ControllerContext | undefined;
 
-  constructor(controller: CompiledController, services: RuntimeContext) {
-    // Its room may turn `durable` off, which must not outlast this runtime.
-    this.#controller = controller.options.checkpoint === "auto" ? { ...controller } : controller;
-    this.#services = { ...services, log: services.log.child({ controller: controller.name }) };
+  constructor(controller: CompiledController, runtime: RuntimeContext) {
+    this.#controller = controller;
+    this.#runtime = { ...runtime, log: runtime.log.child({ controller: controller.name }) };
   }
 
   /**
-   * Resolves once every cache has synced, to the function that sets the actors going and returns the cache of their objects.
-   * Rejects if shutdown comes first.
+   * Opens the caches and waits until they have synced. Rejects if shutdown comes first.
+   * Resolves to a function that starts the actors, and returns the cache of their objects.
    */
   async sync(): Promise<() => CacheReader> {
     const controller = this.#controller;
-    const services = this.#services;
-    const { stopping, client: store } = services;
+    const runtime = this.#runtime;
+    const { stopping, client } = runtime;
 
-    const primaries = openCache(services, buildPrimaryCacheSpec(controller, services), this.#lifetime, (change) =>
-      this.#changed(change),
+    const primaries = openCache(client, buildPrimaryCacheSpec(controller, runtime), this.#lifetime, (change) =>
+      this.#objectChanged(change),
     );
-    // The scope of a kind that is defined elsewhere can be asked for only once that kind exists.
+    // The server can tell the scope of a kind that is defined elsewhere only once that kind exists.
     if (!controller.resource.location) await orAbort(whenSynced(primaries), stopping);
-    const { namespaced } = await store.uncached.locate(controller.resource);
+    const { namespaced } = await client.uncached.locate(controller.resource);
     const dependents = new DependentCaches(
       controller,
       { primaries, namespaced },
-      services,
+      runtime,
       this.#lifetime,
-      (key, news) => this.#actors.get(key)?.inbox.receive(news),
+      (key, change) => this.#actors.get(key)?.selfWrites.receive(change),
     );
     const caches = [primaries, ...dependents.owned, ...dependents.watched];
     const listings = merge(...caches.map((cache) => cache.listings));
-    this.#lifetime.add(listings.subscribe(() => this.#stage && this.#serveListed(this.#stage)));
+    this.#lifetime.add(listings.subscribe(() => this.#context && this.#serveListed(this.#context)));
     await orAbort(Promise.all(caches.map(whenSynced)), stopping);
 
     return () => {
-      this.#begin(primaries, dependents);
+      this.#startActors(primaries, dependents);
       return primaries;
     };
   }
 
-  /** Empty on a standby, so that sums over processes count each object once. */
-  census(): ControllerGauges {
+  /** A standby has no actors and so reports no objects. A sum over all processes thus counts each object once. */
+  readGauges(): ControllerGauges {
     const { name, resource } = this.#controller;
-    const { reconcileQueue: passes, taskQueue: tasks } = this.#stage ?? {};
-    const tree = (this.#tree ??= indexOutline(buildOutline(this.#controller)));
-    const objects = [...this.#actors.values()].flatMap((actor) => actor.whereabouts(tree));
-    return { controller: name, kind: resource.kind, objects, passes, tasks };
+    const { reconcileQueue: reconciles, taskQueue: tasks } = this.#context ?? {};
+    const outline = (this.#outline ??= indexOutline(buildOutline(this.#controller)));
+    const objects = [...this.#actors.values()].flatMap((actor) => actor.listActiveStates(outline));
+    return { controller: name, kind: resource.kind, objects, reconciles, tasks };
   }
 
   get isWorking(): boolean {
     return [...this.#actors.values()].some((actor) => actor.isWorking);
   }
 
-  /** Aborts what still runs, and resolves once that has settled. */
+  /** Aborts the tasks that still run, and resolves once they have settled. */
   async stop(reason: string): Promise<void> {
     this.#lifetime.unsubscribe();
     const stopping = [...this.#actors.values()].map((actor) => actor.stop(reason));
-    await Promise.all([...stopping, ...this.#leaving.values()]);
+    await Promise.all([...stopping, ...this.#stoppingActors.values()]);
   }
 
-  #begin(primaries: CacheReader, dependents: DependentCaches): void {
+  #startActors(primaries: CacheReader, dependents: DependentCaches): void {
     const controller = this.#controller;
-    const services = this.#services;
-    const { environment, metrics, log } = services;
-    const slots = (limit: number, queue: QueueName): PriorityWorkQueue =>
-      new PriorityWorkQueue(limit, environment.clock, metrics?.createQueueMeter(controller.name, queue));
-    const stage: ControllerContext = {
-      ...services,
+    const runtime = this.#runtime;
+    const { environment, metrics, log } = runtime;
+    const createQueue = (limit: number, name: QueueName): PriorityWorkQueue =>
+      new PriorityWorkQueue(limit, environment.clock, metrics?.createQueueMeter(controller.name, name));
+    this.#context = {
+      ...runtime,
       controller,
       primaries,
       dependents,
-      preflight: new CrdPreflight(controller, primaries, services),
-      crossNamespace: new CrossNamespaceChildren({ ...services, controller, primaries, dependents }),
+      preflight: new CrdPreflight(runtime, controller, primaries),
+      crossNamespace: new CrossNamespaceChildren({ ...runtime, controller, primaries, dependents }),
       repeats: new RepeatCounter(environment.clock),
-      reconcileQueue: slots(CONCURRENT_PASSES, "passes"),
-      taskQueue: slots(controller.options.concurrency ?? CONCURRENT_TASKS, "tasks"),
+      reconcileQueue: createQueue(CONCURRENT_RECONCILES, "reconciles"),
+      taskQueue: createQueue(controller.options.concurrency ?? CONCURRENT_TASKS, "tasks"),
     };
-    this.#stage = stage;
-    const objects = this.#serveListed(stage);
+    const objects = this.#serveListed(this.#context);
     log.info({ objects }, `Watching ${controller.resource.kind}.`);
   }
 
-  /** Whether all the caches know a namespace. Until then its objects are not served, and the others are. */
+  /** Whether every cache has listed the namespace. Until then its objects are not served, while those of others are. */
   #isListed({ primaries, dependents }: ControllerContext, namespace: string | undefined): boolean {
     return [primaries, ...dependents.owned, ...dependents.watched].every((cache) => cache.hasListed(namespace));
   }
 
   /** Gives an actor to each object that lacks one. Returns how many objects there are. */
-  #serveListed(stage: ControllerContext): number {
-    const objects = stage.primaries.objects.list();
+  #serveListed(context: ControllerContext): number {
+    const objects = context.primaries.objects.list();
     for (const object of objects) {
       const actor = this.#actors.get(keyOf(object.metadata));
-      // It may depend on objects in the namespace that has just been listed.
-      if (actor) actor.suspectDependents();
-      else this.#serve(stage, object, looksSettled(this.#controller, object) ? "recheck" : "change");
+      // An actor that is running already may depend on objects in the namespace that has just been listed.
+      if (actor) actor.recheckDependents();
+      else this.#serve(context, object, looksUpToDate(this.#controller, object) ? "recheck" : "change");
     }
-    const { namespaces } = stage.scope;
-    stage.crossNamespace.sweep(
-      (namespace) => (namespaces?.includes(namespace ?? "") ?? true) && this.#isListed(stage, namespace),
+    const { namespaces } = context.scope;
+    context.crossNamespace.sweep(
+      (namespace) => (namespaces?.includes(namespace ?? "") ?? true) && this.#isListed(context, namespace),
     );
     return objects.length;
   }
 
-  #changed({ current, object }: Change<KubeObject>): void {
-    const stage = this.#stage;
-    if (!stage) return;
-    if (current) return this.#serve(stage, current, "change");
+  #objectChanged({ current, object }: Change<KubeObject>): void {
+    const context = this.#context;
+    if (!context) return;
+    if (current) return this.#serve(context, current, "change");
     const { metadata } = object;
     const key = keyOf(metadata);
-    const leaving = this.#actors.get(key)?.stop("The resource is gone.") ?? Promise.resolve();
+    const stopped = this.#actors.get(key)?.stop("The resource is gone.") ?? Promise.resolve();
     this.#actors.delete(key);
-    this.#leaving.set(key, leaving);
-    void leaving.then(() => {
-      if (this.#leaving.get(key) === leaving) this.#leaving.delete(key);
-      return stage.crossNamespace.ownerGone(metadata);
+    this.#stoppingActors.set(key, stopped);
+    void stopped.then(() => {
+      if (this.#stoppingActors.get(key) === stopped) this.#stoppingActors.delete(key);
+      return context.crossNamespace.ownerGone(metadata);
     });
   }
 
-  #serve(stage: ControllerContext, object: KubeObject, lane: Priority): void {
+  #serve(context: ControllerContext, object: KubeObject, priority: Priority): void {
     const key = keyOf(object.metadata);
     let actor = this.#actors.get(key);
-    if (!actor && !this.#isListed(stage, object.metadata.namespace)) return;
-    actor ??= new Actor(stage, object, this.#leaving.get(key));
+    if (!actor && !this.#isListed(context, object.metadata.namespace)) return;
+    actor ??= new Actor(context, object, this.#stoppingActors.get(key));
     this.#actors.set(key, actor);
-    const disowning = object.metadata.deletionTimestamp && stage.crossNamespace.ownerDeleting(object);
-    if (disowning) actor.waitFor(disowning);
-    actor.update(object, lane);
+    const orphaning = object.metadata.deletionTimestamp && context.crossNamespace.ownerDeleting(object);
+    if (orphaning) actor.blockTasksUntil(orphaning);
+    actor.update(object, priority);
   }
 }
 
-/** A guess that only decides what is served first after a start. */
-function looksSettled({ durable }: CompiledController, object: KubeObject): boolean {
+/** This is a guess, and only decides which objects are served first after a start. */
+function looksUpToDate({ durable }: CompiledController, object: KubeObject): boolean {
   const { observedGeneration, machine, command } = statusOf(object);
   const { generation, deletionTimestamp } = object.metadata;
   if (deletionTimestamp || command) return false;

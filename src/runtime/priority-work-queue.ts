@@ -1,28 +1,29 @@
 import type { SchedulerLike } from "rxjs";
 
 /**
- * The most urgent first. A task's result does not wait behind a backlog of changes: until it is stored, a crash would
- * repeat the task. Real changes go before the re-checks that follow a start.
+ * The most urgent comes first. A task's `result` does not wait behind a backlog, because until it is stored a crash would
+ * repeat the task. A real `change` goes before the `recheck` that every object gets after a start.
  */
 const PRIORITIES = ["result", "change", "recheck"] as const;
 export type Priority = (typeof PRIORITIES)[number];
 
-export function isMoreUrgent(lane: Priority, other: Priority): boolean {
-  return PRIORITIES.indexOf(lane) < PRIORITIES.indexOf(other);
+export function isMoreUrgent(priority: Priority, other: Priority): boolean {
+  return PRIORITIES.indexOf(priority) < PRIORITIES.indexOf(other);
 }
 
 type QueuedJob = () => Promise<void>;
 
-/** Told of each job that joins a queue. The result is called when the job's turn has come. */
+/** Is called when a job joins the queue. The function that it returns is called when the job starts. */
 export type QueueMeter = () => () => void;
 
-/** Whose turn it is, so that no lane starves. A turn that finds its lane empty goes to the most urgent job. */
+/** The priorities take turns in this order, so that none starves. If one has no job, its turn goes to the most urgent job. */
 const TURNS: readonly Priority[] = ["result", "change", "result", "change", "result", "change", "result", "recheck"];
-/** Jobs that never wait would otherwise follow one another in microtasks, and keep all I/O out. */
+/** After this many jobs the queue yields to the event loop. Jobs that never wait would otherwise keep all I/O out. */
 const JOBS_PER_TICK = 64;
-/** While a backlog keeps the process busy, each answer that a new object needs waits for this many. */
+/** During a backlog it yields sooner, because each answer that a new object needs has to wait for this many jobs. */
 const JOBS_PER_BUSY_TICK = 4;
 
+/** Two stacks, because `shift` on a long array takes time in proportion to its length. */
 class FifoQueue {
   #next: QueuedJob[] = [];
   #later: QueuedJob[] = [];
@@ -41,62 +42,61 @@ class FifoQueue {
   }
 }
 
-/** Runs jobs, a limited number at once and in order within a lane. A job must not reject, and never starts inside `push`. */
+/** Runs at most `limit` jobs at once, in order within each priority. A job must not reject, and never starts inside `push`. */
 export class PriorityWorkQueue {
   readonly limit: number;
   readonly #clock: SchedulerLike;
   readonly #meter: QueueMeter | undefined;
-  readonly #lanes: Record<Priority, FifoQueue> = {
+  readonly #queues: Record<Priority, FifoQueue> = {
     result: new FifoQueue(),
     change: new FifoQueue(),
     recheck: new FifoQueue(),
   };
-  #free: number;
+  #running: number = 0;
   #turn: number = 0;
-  #resting: boolean = false;
+  #isYielding: boolean = false;
 
   constructor(limit: number, clock: SchedulerLike, meter?: QueueMeter) {
     this.limit = limit;
-    this.#free = limit;
     this.#clock = clock;
     this.#meter = meter;
   }
 
   get waiting(): number {
-    const { result, change, recheck } = this.#lanes;
+    const { result, change, recheck } = this.#queues;
     return result.length + change.length + recheck.length;
   }
 
   get running(): number {
-    return this.limit - this.#free;
+    return this.#running;
   }
 
-  push(lane: Priority, job: QueuedJob): void {
-    const waited = this.#meter?.();
-    this.#lanes[lane].push(waited ? () => (waited(), job()) : job);
-    if (this.#free > 0) queueMicrotask(() => this.#fill());
+  push(priority: Priority, job: QueuedJob): void {
+    const onStart = this.#meter?.();
+    this.#queues[priority].push(onStart ? () => (onStart(), job()) : job);
+    if (this.#running < this.limit) queueMicrotask(() => this.#startJobs());
   }
 
-  #fill(): void {
-    const { result, change, recheck } = this.#lanes;
-    while (this.#free > 0 && !this.#resting) {
-      const due = this.#lanes[TURNS[this.#turn % TURNS.length] as Priority];
+  #startJobs(): void {
+    const { result, change, recheck } = this.#queues;
+    while (this.#running < this.limit && !this.#isYielding) {
+      const due = this.#queues[TURNS[this.#turn % TURNS.length] as Priority];
       const job = due.shift() ?? result.shift() ?? change.shift() ?? recheck.shift();
       if (!job) return;
-      this.#free--;
-      if (++this.#turn % (this.waiting > this.limit ? JOBS_PER_BUSY_TICK : JOBS_PER_TICK) === 0) this.#rest();
+      this.#running++;
+      if (++this.#turn % (this.waiting > this.limit ? JOBS_PER_BUSY_TICK : JOBS_PER_TICK) === 0) this.#yield();
       void job().finally(() => {
-        this.#free++;
-        this.#fill();
+        this.#running--;
+        this.#startJobs();
       });
     }
   }
 
-  #rest(): void {
-    this.#resting = true;
+  #yield(): void {
+    this.#isYielding = true;
     this.#clock.schedule(() => {
-      this.#resting = false;
-      this.#fill();
+      this.#isYielding = false;
+      this.#startJobs();
     });
   }
 }

@@ -6,7 +6,7 @@ import { EVENT } from "./observability/event-recorder.ts";
 
 const READ = ["get", "list", "watch"] as const;
 
-/** All that the runtime asks of the API server for a controller, and what its tasks are said to. */
+/** The rights that the runtime needs for a controller, and those that the controller declares for its tasks. */
 export function deriveRights(controller: CompiledController): Right[] {
   const { resource, options, chart } = controller;
   const { owns = [], watches = [], rights = [] } = options;
@@ -35,7 +35,7 @@ export function deriveRights(controller: CompiledController): Right[] {
         names: name ? [name] : undefined,
       }),
     ),
-    // Those about a cluster-scoped object are kept there.
+    // Events about a cluster-scoped object are kept in the namespace `default`.
     {
       resource: EVENT,
       verbs: ["create", "patch"],

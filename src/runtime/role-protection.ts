@@ -6,14 +6,16 @@ import { Namespace, Role, RoleBinding } from "../resource/built-in.ts";
 import type { Change } from "../resource/kube.ts";
 import type { Kind, KubeObject } from "../resource/object.ts";
 import type { Right } from "../resource/right.ts";
-import { openCache } from "./dependents/dependent-caches.ts";
+import { openCache } from "./dependents/open-cache.ts";
 import { hasOurFinalizer } from "./actor/finalizer.ts";
 import { retryWithBackoff } from "./retry-with-backoff.ts";
 import type { RuntimeContext } from "./context.ts";
 
+type ProtectionContext = Pick<RuntimeContext, "client" | "environment" | "dedupLog" | "stopped">;
+
 export const ROLE_FINALIZER = "kubactor.dev/role-protection";
 
-/** These come from a ClusterRole, since the last of them is needed after the Role itself has gone. */
+/** These rights must come from a ClusterRole, because the last finalizer is removed after the Role itself has gone. */
 export function roleProtectionRights(names: readonly string[], namespaces: readonly string[]): Right[] {
   const verbs = ["get", "list", "watch", "patch"] as const;
   return [
@@ -25,11 +27,11 @@ export function roleProtectionRights(names: readonly string[], namespaces: reado
 
 /**
  * Keeps the process's own Roles and RoleBindings in one namespace for as long as its objects there need clean-up.
- * Kubernetes empties a namespace in any order, and without them the objects would hang on our finalizers for ever.
- * One that is deleted while the namespace stays is let go at once, so that rights can still be revoked.
+ * Kubernetes empties a namespace in any order. If the Role went first, the objects would hang on our finalizers for ever.
+ * A Role that is deleted while its namespace stays is released at once, so that rights can still be revoked.
  */
 export class RoleProtection {
-  readonly #services: RuntimeContext;
+  readonly #context: ProtectionContext;
   readonly #namespace: string;
   /** Each controller that handles deletion, with the cache of its objects once it has begun. */
   readonly #controllers: Map<CompiledController, CacheReader | undefined>;
@@ -39,7 +41,7 @@ export class RoleProtection {
   #isRunning: boolean = false;
 
   constructor(
-    services: RuntimeContext,
+    context: ProtectionContext,
     {
       namespace,
       names,
@@ -47,12 +49,12 @@ export class RoleProtection {
     }: { namespace: string; names: readonly string[]; controllers: readonly CompiledController[] },
     lifetime: Subscription,
   ) {
-    this.#services = services;
+    this.#context = context;
     this.#namespace = namespace;
     this.#controllers = new Map(controllers.map((controller) => [controller, undefined]));
     this.#lifetime = lifetime;
     const open = (kind: Kind, name: string): CacheReader =>
-      openCache(services, { kind, namespace, name, metadataOnly: true }, lifetime, () => this.#request());
+      openCache(context.client, { kind, namespace, name, metadataOnly: true }, lifetime, () => this.#request());
     this.#roles = names.flatMap((name) => [open(Role, name), open(RoleBinding, name)]);
     for (const { synced } of this.#roles) lifetime.add(synced.subscribe(() => this.#request()));
   }
@@ -76,18 +78,18 @@ export class RoleProtection {
   }
 
   async #reconcileUntilCurrent(): Promise<void> {
-    const services = this.#services;
+    const context = this.#context;
     const failure = `Cannot protect the controller's Role in ${this.#namespace}`;
     this.#isRunning = true;
-    while (this.#isOutdated && !services.stopped.aborted) {
+    while (this.#isOutdated && !context.stopped.aborted) {
       this.#isOutdated = false;
-      await retryWithBackoff(services, services.stopped, `roles ${this.#namespace}`, failure, () => this.#reconcile());
+      await retryWithBackoff(context, context.stopped, `roles ${this.#namespace}`, failure, () => this.#reconcile());
     }
     this.#isRunning = false;
   }
 
   async #reconcile(): Promise<void> {
-    const { client: store, stopped: signal } = this.#services;
+    const { client, stopped: signal } = this.#context;
     const roles = this.#roles.flatMap(({ objects }) => objects.list());
     const isRevoked = roles.some(({ metadata }) => metadata.deletionTimestamp) && !(await this.#isTerminating());
     const isNeeded =
@@ -97,7 +99,7 @@ export class RoleProtection {
       if (isNeeded === isProtected(role) || (isNeeded && deletionTimestamp)) continue;
       const others = finalizers.filter((name) => name !== ROLE_FINALIZER);
       const body = { metadata: { resourceVersion, finalizers: isNeeded ? [...others, ROLE_FINALIZER] : others } };
-      await store
+      await client
         .write(role, role.metadata, { method: "PATCH", patch: "merge", body }, { signal })
         .catch((error: unknown) => {
           // The watch reports whatever has changed it, and that brings us here again.
@@ -107,8 +109,8 @@ export class RoleProtection {
   }
 
   async #isTerminating(): Promise<boolean> {
-    const { client: store, stopped } = this.#services;
-    const namespace = await store.uncached.get(Namespace, { name: this.#namespace }, stopped);
+    const { client, stopped } = this.#context;
+    const namespace = await client.uncached.get(Namespace, { name: this.#namespace }, stopped);
     return namespace?.metadata.deletionTimestamp !== undefined;
   }
 
@@ -120,10 +122,10 @@ export class RoleProtection {
 
   /** Other shards have objects that our caches lack. */
   async #isNeededByServer(): Promise<boolean> {
-    const { client: store, stopped } = this.#services;
+    const { client, stopped } = this.#context;
     for (const controller of this.#controllers.keys()) {
       const query = { kind: controller.resource, namespace: this.#namespace, metadataOnly: true };
-      const objects = await store.uncached.list(query, stopped).catch((error: unknown) => {
+      const objects = await client.uncached.list(query, stopped).catch((error: unknown) => {
         // With the first of the roles gone, there is no right left to protect.
         if (hasStatus(error, 403, 404)) return [];
         throw error;

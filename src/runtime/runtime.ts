@@ -23,15 +23,15 @@ export interface RuntimeOptions {
   metrics?: Metrics | undefined;
   environment?: Environment;
   scope?: Scope;
-  /** With one, the caches are kept warm and no actor starts until it has begun. */
+  /** If given, the caches are filled at once, but no actor starts until the Lease has been acquired. */
   lease?: Leadership | undefined;
   /** The names of the Roles and RoleBindings that give the process its rights in the namespaces of its `scope`. */
   protectedRoles?: readonly string[] | undefined;
   /** The command that installs the controllers' CRDs, for the message about a missing one. */
   installHint?: string;
-  /** Hears of every step, also those that are never stored. It must not throw. */
+  /** Is called for every committed step, also one that is never stored. It must not throw. */
   onStep?: RuntimeContext["onStep"];
-  /** Gives what one attempt runs in place of its task's own work, which must be of the same type. */
+  /** For tests: returns what one attempt runs in place of its task's own work. Both must be of the same type. */
   replaceWork?: RuntimeContext["replaceWork"];
 }
 
@@ -42,7 +42,7 @@ export interface Runtime {
   started: Promise<void>;
   /** The caches that are open now. */
   caches(): Cache[];
-  /** What keeps it from being ready, in a sentence each. */
+  /** What keeps the process from being ready, in one sentence each. */
   readinessFaults(): string[];
   /** Brings the gauges up to date. */
   updateGauges(): void;
@@ -58,52 +58,57 @@ export interface Runtime {
 const SHUTDOWN_POLL = 20;
 const EVENTS_GRACE = 2000;
 
+/** Starts the controllers of one process, on one connection. They share caches, and stop together. */
 export function startRuntime(controllers: readonly Controller[], options: RuntimeOptions): Runtime {
   const { connection, log, metrics, lease, installHint, environment = realEnvironment() } = options;
   const { clock } = environment;
-  const twin = controllers.find(({ name }, index) => controllers.findIndex((other) => other.name === name) !== index);
-  if (twin) throw new Error(`Two controllers are named ${twin.name}. Run each once, or give one a name of its own.`);
+  const duplicate = controllers.find(
+    ({ name }, index) => controllers.findIndex((other) => other.name === name) !== index,
+  );
+  if (duplicate) {
+    throw new Error(`Two controllers are named ${duplicate.name}. Run each once, or give one a name of its own.`);
+  }
 
   const [stopping, stopped] = [new AbortController(), new AbortController()];
   setMaxListeners(0, stopping.signal, stopped.signal);
-  const notices = new DedupLogger(log, clock);
-  const vitals = new ReadinessTracker({
-    notices,
+  const dedupLog = new DedupLogger(log, clock);
+  const readiness = new ReadinessTracker({
+    dedupLog,
     metrics,
     clock,
     installHint,
     host: connection.server.split("/")[2] ?? "",
   });
-  const client = new Client(connection, environment, (exchange) => vitals.requestCompleted(exchange));
-  const services: RuntimeContext = {
-    client: new CachingClient(client, (query, event) => vitals.watchChanged(query, event)),
+  const client = new Client(connection, environment, (request) => readiness.requestCompleted(request));
+  const context: RuntimeContext = {
+    client: new CachingClient(client, (query, event) => readiness.watchChanged(query, event)),
     accounts: new ServiceAccountReader(client),
     environment,
     scope: options.scope ?? {},
     lease,
     log,
-    dedupLog: notices,
-    recorder: new EventRecorder(client, notices, stopped.signal),
+    dedupLog,
+    recorder: new EventRecorder(client, dedupLog, stopped.signal),
     metrics,
     onStep: options.onStep,
     replaceWork: options.replaceWork,
     stopping: stopping.signal,
     stopped: stopped.signal,
   };
-  const supervisors = controllers.map((controller) => new ControllerRunner(getCompiled(controller), services));
+  const runners = controllers.map((controller) => new ControllerRunner(getCompiled(controller), context));
   const lifetime = new Subscription();
   stopped.signal.addEventListener("abort", () => lifetime.unsubscribe());
   const cleaning = controllers.map(getCompiled).filter(({ chart }) => chart.handlesDeletion);
   const { protectedRoles: names = [] } = options;
-  const protections = (names.length > 0 && cleaning.length > 0 ? (services.scope.namespaces ?? []) : []).map(
-    (namespace) => new RoleProtection(services, { namespace, names, controllers: cleaning }, lifetime),
+  const protections = (names.length > 0 && cleaning.length > 0 ? (context.scope.namespaces ?? []) : []).map(
+    (namespace) => new RoleProtection(context, { namespace, names, controllers: cleaning }, lifetime),
   );
   const unsynced = new Set(controllers.map(({ name }) => name));
   const unlessStopping = (error: unknown): void => {
     if (!stopping.signal.aborted) throw error;
   };
-  const syncs = supervisors.map((supervisor, index) =>
-    supervisor.sync().finally(() => unsynced.delete(controllers[index]?.name ?? "")),
+  const syncs = runners.map((runner, index) =>
+    runner.sync().finally(() => unsynced.delete(controllers[index]?.name ?? "")),
   );
   const starts = syncs.map(async (synced, index) => {
     const begin = await synced;
@@ -112,8 +117,7 @@ export function startRuntime(controllers: readonly Controller[], options: Runtim
     const controller = cleaning.find(({ name }) => name === controllers[index]?.name);
     if (controller) for (const protection of protections) protection.begin(controller, primaries);
   });
-  const abortTasks = (reason: string): Promise<unknown> =>
-    Promise.all(supervisors.map((supervisor) => supervisor.stop(reason)));
+  const abortTasks = (reason: string): Promise<unknown> => Promise.all(runners.map((runner) => runner.stop(reason)));
 
   return {
     synced: Promise.any(syncs).then(
@@ -121,25 +125,25 @@ export function startRuntime(controllers: readonly Controller[], options: Runtim
       () => {},
     ),
     started: Promise.all(starts).then(() => {}, unlessStopping),
-    caches: () => services.client.caches,
+    caches: () => context.client.caches,
     readinessFaults: () => [
-      ...vitals.faults,
+      ...readiness.listFaults(),
       ...[...unsynced].map((name) => `The caches of ${name} have yet to sync.`),
     ],
     updateGauges: () =>
       metrics?.setGauges(
-        supervisors.map((supervisor) => supervisor.census()),
+        runners.map((runner) => runner.readGauges()),
         environment.wallTime(),
       ),
     async stop(grace) {
       stopping.abort();
       const deadline = clock.now() + grace;
-      while (clock.now() < deadline && !stopped.signal.aborted && supervisors.some(({ isWorking }) => isWorking)) {
+      while (clock.now() < deadline && !stopped.signal.aborted && runners.some(({ isWorking }) => isWorking)) {
         await sleep(clock, SHUTDOWN_POLL);
       }
       const settled = abortTasks("The controller is shutting down.");
-      const impatience = sleep(clock, Math.min(grace, EVENTS_GRACE), stopped.signal).catch(() => {});
-      await Promise.race([services.recorder.flushed(), impatience]);
+      const timeLimit = sleep(clock, Math.min(grace, EVENTS_GRACE), stopped.signal).catch(() => {});
+      await Promise.race([context.recorder.flushed(), timeLimit]);
       stopped.abort();
       await settled;
     },

@@ -8,11 +8,11 @@ export interface Shard {
   count: number;
 }
 
-/** The part of the cluster that a process serves. An object that leaves it is let go, with no clean-up. */
+/** The part of the cluster that a process serves. An object that leaves it is no longer served, and is not cleaned up. */
 export interface Scope {
-  /** All if absent. They also limit children, and watches that name no namespace of their own. */
+  /** All namespaces if absent. They also limit children, and watches that name no namespace of their own. */
   namespaces?: readonly string[] | undefined;
-  /** It narrows the resources alone. */
+  /** It applies to the controllers' own kinds, not to dependents. */
   selector?: LabelSelector | undefined;
   shard?: Shard | undefined;
 }
@@ -22,7 +22,7 @@ export function findShard(uid: string, count: number): number {
   return hash("sha256", uid, "buffer").readUInt32BE() % count;
 }
 
-/** The tests for a shard's resources and children. A child with no owner reference is cached by every shard. */
+/** The filters for a shard's resources and children. A child with no owner reference is cached by every shard. */
 export function createShardFilters(
   shard: Shard | undefined,
 ): Partial<Record<"resource" | "child", (object: KubeObject) => boolean>> {

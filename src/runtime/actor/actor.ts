@@ -1,100 +1,109 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
-import { isFinished } from "../../core/step/advance.ts";
 import { failsOnResume, type Task } from "../../core/chart/chart.ts";
-import { statusOf, type ResourceView } from "../../core/step/observe.ts";
+import type { Checkpoint } from "../../core/checkpoint/checkpoint.ts";
 import type { OutlineTree } from "../../core/outline/tree.ts";
-import { restoreCheckpoint, type Progress } from "../../core/checkpoint/progress.ts";
+import { isFinished } from "../../core/step/advance.ts";
+import { type ResourceView, statusOf } from "../../core/step/observe.ts";
+import { listNewTransitions, type Step, step } from "../../core/step/step.ts";
 import type { TaskReport } from "../../core/step/task-reports.ts";
-import type { Stall } from "../../core/step/stall.ts";
-import { type Step, step, listNewTransitions } from "../../core/step/step.ts";
-import { explainError, hasStatus, isRefusal } from "../../kube/errors.ts";
 import { findCheckpointWriter, type ManagedFields } from "../../kube/apply/managed-fields.ts";
 import { findControllerRef } from "../../kube/apply/ownership.ts";
 import type { Writer } from "../../kube/cache/caching-client.ts";
+import { explainError, hasStatus, isRefusal } from "../../kube/errors.ts";
 import type { KubeObject } from "../../resource/object.ts";
 import { Redactor } from "../../resource/redaction/redactor.ts";
+import type { ControllerContext } from "../controller-context.ts";
+import { type DependentChange, SelfWriteFilter } from "../dependents/self-write-filter.ts";
 import { ActorTelemetry } from "../observability/actor-telemetry.ts";
+import type { ActiveState } from "../observability/metrics.ts";
+import { redactLines } from "../observability/redacting-logger.ts";
+import type { Priority } from "../priority-work-queue.ts";
+import { ActorCheckpoint } from "../status/actor-checkpoint.ts";
+import { isCheckpointPruned } from "../status/status-request.ts";
+import { type StatusUpdate, StatusWriter } from "../status/status-writer.ts";
+import { type TaskOwner, TaskRunner, type UntakenRead } from "../tasks/task-runner.ts";
 import { runEffect } from "./effects.ts";
 import { hasOurFinalizer, setFinalizer } from "./finalizer.ts";
-import { SelfWriteFilter, type DependentChange } from "../dependents/self-write-filter.ts";
-import { type Entry, StatusWriter } from "../status/status-writer.ts";
-import type { ActiveState } from "../observability/metrics.ts";
-import { ReconcileScheduler } from "./reconcile-scheduler.ts";
-import { redactLines } from "../observability/redacting-logger.ts";
-import { isCheckpointPruned } from "../status/crd-preflight.ts";
-import { TaskRunner, type RunsOwner } from "../tasks/task-runner.ts";
-import { describeNotServed, findSuccessor, isNarrowed } from "./selection.ts";
-import type { ControllerContext } from "../context.ts";
-import type { Priority } from "../priority-work-queue.ts";
-import { UncaughtFailure, withUncaughtHandler } from "./uncaught-errors.ts";
 import { LastValidSpec } from "./last-valid-spec.ts";
+import { ReconcileScheduler } from "./reconcile-scheduler.ts";
+import { describeNotServed, findSuccessor, isNarrowed } from "./selection.ts";
+import { UncaughtFailure, withUncaughtHandler } from "./uncaught-errors.ts";
 import { WriteConflicts } from "./write-conflicts.ts";
 
-/** After so many conflicts in a row, a write no longer depends on the spec and the metadata being as they were read. */
-const STALE_WRITES = 2;
+/** After this many conflicts in a row, a write no longer requires the spec and the metadata to be as they were read. */
+const CONFLICTS_BEFORE_FORCING = 2;
 
-/** A step with what it was made from, so that committing it uses up exactly that. */
-interface Plan {
+/** A step that is not yet committed, with the inputs that it was made from. Committing it uses up exactly those. */
+interface PendingStep {
   step: Step;
   view: ResourceView;
   reports: readonly TaskReport[];
   dependentChanges: number;
-  outrun: TaskRunner["outrun"];
+  untakenRead: UntakenRead | undefined;
 }
 
 /**
- * One object's machine at work. Whatever wakes it, it makes the same pass: look at the object, take a step, store it,
- * commit it. Nothing changes in memory before the commit, so a pass that fails is simply made again.
+ * Runs one object's machine. Whatever wakes it, it makes the same reconcile:
+ *
+ * 1. Read the object, and adopt its checkpoint if someone else wrote that.
+ * 2. Add or remove the finalizer.
+ * 3. Take a step, which is a pure function of the checkpoint, the object and what the tasks have reported.
+ * 4. Write status.
+ * 5. Commit the step: run its effects, start and abort tasks, and set the next deadline.
+ *
+ * A step has no effect until it is committed, so a reconcile whose write fails can simply be made again.
  */
-export class Actor implements RunsOwner {
-  readonly inbox: SelfWriteFilter = new SelfWriteFilter((news) => this.#dependentChanged(news));
+export class Actor implements TaskOwner {
+  readonly selfWrites: SelfWriteFilter = new SelfWriteFilter((change) => this.#dependentChanged(change));
   readonly secrets: Redactor = new Redactor();
   readonly conflicts: WriteConflicts;
   readonly uncaught: UncaughtFailure = new UncaughtFailure(this);
-  lane: Priority = "recheck";
+  readonly checkpoint: ActorCheckpoint<PendingStep>;
+  /** The priority of whatever last woke the actor. Its tasks queue with the same. */
+  priority: Priority = "recheck";
+  /** The object has just been created, and so has no children yet. */
   isNew: boolean = false;
-  /** The cache may be behind what the last request did, or what the garbage collector knows, so the next pass asks the server. */
-  isUnsure: boolean = false;
+  /** The cached object may be stale, as after a failed write, so the next reconcile reads it from the API server. */
+  needsFreshRead: boolean = false;
 
-  readonly #stage: ControllerContext;
+  readonly #context: ControllerContext;
   readonly #writer: Writer;
-  readonly #pacer: ReconcileScheduler;
-  readonly #ledger: StatusWriter<Plan>;
-  readonly #runs: TaskRunner;
-  readonly #bulletin: ActorTelemetry;
-  readonly #lastValid: LastValidSpec;
+  readonly #scheduler: ReconcileScheduler;
+  readonly #status: StatusWriter<PendingStep>;
+  readonly #tasks: TaskRunner;
+  readonly #telemetry: ActorTelemetry;
+  readonly #lastValidSpec: LastValidSpec = new LastValidSpec();
   #object: KubeObject;
-  /** Set while the object does not match the controller, with the status that said so. */
+  /** Set while the object does not match the controller. `status` is the status in which the actor said so. */
   #unserved: { status?: Record<string, unknown> } | undefined;
-  #staleWrites: number = 0;
+  #conflictsInARow: number = 0;
+  /** The next step is written even if it changes nothing, to show the previous controller that this one has taken over. */
   #mustWrite: boolean = false;
-  #passing: boolean = false;
-  /** Absent until a checkpoint, or the lack of one, has been adopted. */
-  #progress: Progress | undefined;
-  #unreadable: Stall | undefined;
-  #inherited: readonly string[] = [];
-  #fingerprint: string | undefined;
+  /** The fingerprint of the resource at the last commit. */
+  #lastFingerprint: string | undefined;
+  /** How many changes of dependents no committed step has seen. */
   #dependentChanges: number = 0;
-  #stopped: boolean = false;
+  #isReconciling: boolean = false;
+  #isStopped: boolean = false;
 
-  /** `predecessor` resolves when the tasks of the last actor under this name have settled. */
-  constructor(stage: ControllerContext, object: KubeObject, predecessor: Promise<void> | undefined) {
-    this.#stage = stage;
+  /** `predecessor` resolves when the tasks of the previous object of this name have settled. */
+  constructor(context: ControllerContext, object: KubeObject, predecessor: Promise<void> | undefined) {
+    this.#context = context;
     this.#object = object;
-    this.#writer = this.inbox.writer(stage.stopped);
-    this.#pacer = new ReconcileScheduler(stage, { pass: () => this.#pass(), logger: () => this.logger() });
-    this.#bulletin = new ActorTelemetry(stage);
-    this.#lastValid = new LastValidSpec(stage.controller);
-    this.conflicts = new WriteConflicts(stage, this);
-    this.#ledger = new StatusWriter(stage, this.#writer, this.conflicts);
-    this.#runs = new TaskRunner(stage, this);
-    if (predecessor) this.#runs.waitFor(predecessor);
+    this.#writer = this.selfWrites.createWriter(context.stopped);
+    this.#scheduler = new ReconcileScheduler(context, this);
+    this.#telemetry = new ActorTelemetry(context);
+    this.conflicts = new WriteConflicts(context, this);
+    this.checkpoint = new ActorCheckpoint(context, this.#writer);
+    this.#status = new StatusWriter(context, this.checkpoint, this.conflicts);
+    this.#tasks = new TaskRunner(context, this);
+    if (predecessor) this.#tasks.blockUntil(predecessor);
   }
 
   /** Whether shutdown should wait: a task is running, or its result is on its way to status. */
   get isWorking(): boolean {
-    return this.#passing || this.#runs.isWorking || (this.#runs.reports.length > 0 && this.#pacer.isActive);
+    return this.#isReconciling || this.#tasks.isWorking || (this.#tasks.reports.length > 0 && this.#scheduler.isActive);
   }
 
   object(): KubeObject {
@@ -102,329 +111,333 @@ export class Actor implements RunsOwner {
   }
 
   view(object: KubeObject = this.#object): ResourceView {
-    return this.#lastValid.view(object);
+    return this.#lastValidSpec.observe(this.checkpoint.store.controller, object);
   }
 
-  /** The cache has another version of the object, which may be the echo of this actor's own write. */
-  update(object: KubeObject, lane: Priority): void {
+  /** The cache has another version of the object, which may come from this actor's own write. */
+  update(object: KubeObject, priority: Priority): void {
     this.#object = object;
-    this.#lastValid.refresh(object);
-    if (this.#passing) return;
-    this.lane = lane;
-    this.#pacer.request(lane);
+    this.#lastValidSpec.refresh(object);
+    // The reconcile under way looks for a newer version when it ends.
+    if (this.#isReconciling) return;
+    this.priority = priority;
+    this.#scheduler.request(priority);
   }
 
-  wake(lane: Priority = "change"): void {
-    this.#pacer.request(lane);
+  wake(priority: Priority = "change"): void {
+    this.#scheduler.request(priority);
   }
 
-  suspectDependents(): void {
+  recheckDependents(): void {
     this.#dependentChanges++;
     this.wake();
   }
 
-  /** Keeps its tasks from starting until `over` resolves. */
-  waitFor(over: Promise<void>): void {
-    this.#runs.waitFor(over);
+  blockTasksUntil(over: Promise<void>): void {
+    this.#tasks.blockUntil(over);
   }
 
   caughtUp(): Promise<void> {
-    return this.#pacer.caughtUp();
+    return this.#scheduler.caughtUp();
   }
 
-  /** Resolves once its tasks have settled. */
+  /** Resolves once the actor's tasks have settled. */
   stop(reason: string): Promise<void> {
-    this.#stopped = true;
-    this.#pacer.stop();
+    this.#isStopped = true;
+    this.#scheduler.stop();
     this.conflicts.stop();
-    return this.#runs.close(reason);
+    return this.#tasks.close(reason);
   }
 
   logger(bindings: object = {}): Logger {
-    return redactLines(this.#bulletin.logger(this.#object, [this.#progress?.checkpoint], bindings), this.secrets);
+    return redactLines(this.#telemetry.createLogger(this.#object, [this.checkpoint.current], bindings), this.secrets);
   }
 
-  whereabouts(tree: OutlineTree): ActiveState[] {
-    return this.#bulletin.whereabouts(this.#object, this.#progress, tree);
+  listActiveStates(outline: OutlineTree): ActiveState[] {
+    return this.#telemetry.listActiveStates(this.#object, this.checkpoint.progress, outline);
   }
 
-  #dependentChanged({ change, raises }: DependentChange): void {
-    // The garbage collector may have taken the child because the object is gone, of which its own watch has yet to
-    // tell. Putting the child back would then go on as fast as the collector removes it.
-    if (!change.current && findControllerRef(change.object)?.uid === this.#object.metadata.uid) this.isUnsure = true;
-    if (raises) this.#dependentChanges++;
-    this.lane = "change";
+  /** Only the scheduler calls this. If it throws, the scheduler calls it again. */
+  async reconcile(): Promise<void> {
+    if (this.#context.stopping.aborted && this.#tasks.reports.length === 0) return;
+    // The end of that backoff wakes the actor.
+    if (this.conflicts.backingOffFrom && this.conflicts.backingOffFrom !== "child") return;
+    const relisted = this.#context.client.whenRelisted();
+    if (relisted) await relisted;
+    const before = this.#object;
+    this.#isReconciling = true;
+    try {
+      const object = await this.#read();
+      const after = object && (await this.#advance(object));
+      // Only now can a version that arrived meanwhile be told from the one that this reconcile wrote.
+      const isOvertaken =
+        this.#object !== before && this.#object.metadata.resourceVersion !== after?.metadata.resourceVersion;
+      if (isOvertaken || this.#writesDespiteEdits) {
+        this.priority = "change";
+        this.wake();
+      }
+      this.#conflictsInARow = 0;
+    } catch (error) {
+      this.needsFreshRead = true;
+      if (hasStatus(error, 409)) this.#conflictsInARow++;
+      else this.#reportRefusal(error);
+      throw error;
+    } finally {
+      this.#isReconciling = false;
+    }
+  }
+
+  /** Without this, an object that is edited faster than a request takes would never have its status written. */
+  get #writesDespiteEdits(): boolean {
+    return this.#conflictsInARow >= CONFLICTS_BEFORE_FORCING;
+  }
+
+  #dependentChanged({ change, raisesEvent }: DependentChange): void {
+    // The garbage collector may have removed the child because its owner is gone, which the owner's watch has yet to
+    // report. Putting the child back would then go on as fast as the collector removes it.
+    const isOurChild = findControllerRef(change.object)?.uid === this.#object.metadata.uid;
+    if (!change.current && isOurChild) this.needsFreshRead = true;
+    if (raisesEvent) this.#dependentChanges++;
+    this.priority = "change";
     this.wake();
   }
 
-  async #pass(): Promise<void> {
-    if (this.#stage.stopping.aborted && this.#runs.reports.length === 0) return;
-    // The end of that wait wakes the actor.
-    if (this.conflicts.waitingFor && this.conflicts.waitingFor !== "child") return;
-    const relisted = this.#stage.client.whenRelisted();
-    if (relisted) await relisted;
-    const before = this.#object;
-    this.#passing = true;
-    try {
-      const object = await this.#read();
-      const left = object && (await this.#advance(object));
-      // Only now can a version that arrived meanwhile be told from the echo of this pass's own write.
-      const isOvertaken =
-        this.#object !== before && this.#object.metadata.resourceVersion !== left?.metadata.resourceVersion;
-      if (isOvertaken || this.#writesDespiteEdits) {
-        this.lane = "change";
-        this.wake();
-      }
-      this.#staleWrites = 0;
-    } catch (error) {
-      this.isUnsure = true;
-      if (hasStatus(error, 409)) this.#staleWrites++;
-      else this.#announceFailure(error);
-      throw error;
-    } finally {
-      this.#passing = false;
-    }
-  }
-
-  /** An object that is edited faster than a request takes would otherwise never have its status written. */
-  get #writesDespiteEdits(): boolean {
-    return this.#staleWrites >= STALE_WRITES;
-  }
-
-  #announceFailure(error: unknown): void {
+  #reportRefusal(error: unknown): void {
     const isWebhookDown = hasStatus(error, 500) && error.message.includes("webhook");
     if (!(isRefusal(error) || hasStatus(error, 403) || isWebhookDown) || isCheckpointPruned(error)) return;
-    this.#bulletin.announceRefusedUpdate(this.#object, this.secrets.redact(explainError(error)));
+    this.#telemetry.reportRefusedUpdate(this.#object, this.secrets.redact(explainError(error)));
   }
 
-  /** The object to work on, with its checkpoint recognised or adopted. Undefined if it is no longer ours. */
+  /** Returns the object to work on, once its checkpoint is the actor's own. Undefined if it is gone, or no longer ours. */
   async #read(): Promise<KubeObject | undefined> {
     let object: KubeObject | undefined = this.#object;
-    let whole: KubeObject | undefined;
-    // Only the server's word can make the actor give up its own checkpoint: the cache's copy might be an old one.
-    if (this.isUnsure || (this.#progress && !this.#recognise(object))) {
-      whole = await this.#refresh();
-      object = whole && this.#stage.primaries.keep(whole);
-      if (!object || this.#stopped) return undefined;
-      this.isUnsure = false;
+    let fresh: KubeObject | undefined;
+    // The actor gives up its own checkpoint only on the server's word, since the cached object might be an old one.
+    if (this.needsFreshRead || (this.checkpoint.progress && !this.#recognise(object))) {
+      fresh = await this.#readFromServer();
+      object = fresh && this.#context.primaries.keep(fresh);
+      if (!object || this.#isStopped) return undefined;
+      this.needsFreshRead = false;
     }
-    if (!this.#progress || !this.#recognise(object)) this.#adopt(object, whole?.metadata.managedFields);
+    if (!this.checkpoint.progress || !this.#recognise(object)) this.#adopt(object, fresh?.metadata.managedFields);
     return object;
   }
 
-  /** The object as the server has it now, with all its managed fields. */
-  async #refresh(): Promise<KubeObject | undefined> {
-    const { controller, client: store, stopped } = this.#stage;
+  /** Unlike the cached object, the result has all its managed fields. */
+  async #readFromServer(): Promise<KubeObject | undefined> {
+    const { controller, client, stopped } = this.#context;
     const { metadata } = this.#object;
-    const whole = await store.refresh(controller.resource, metadata, stopped);
-    return whole?.metadata.uid === metadata.uid ? whole : undefined;
+    const fresh = await client.refresh(controller.resource, metadata, stopped);
+    return fresh?.metadata.uid === metadata.uid ? fresh : undefined;
   }
 
-  /** Commits a step whose write turns out to have been stored. Returns whether the checkpoint is this actor's own. */
+  /** Returns whether this actor wrote the stored checkpoint. If it comes from an unanswered write, that step is committed. */
   #recognise(object: KubeObject): boolean {
-    const whose = this.#ledger.recognise(object);
-    if (typeof whose === "object") this.#commit(whose.stored);
-    return whose !== "foreign";
+    const author = this.checkpoint.identify(object);
+    if (typeof author === "object") this.#commit(author.stored);
+    return author !== "foreign";
   }
 
+  /** Carries on from the stored checkpoint: at start-up, or after someone else has replaced or removed it. */
   #adopt(object: KubeObject, managedFields: ManagedFields | undefined): void {
-    const { controller, environment } = this.#stage;
-    const stored = this.#ledger.adopt(object);
     const { deleting, matches } = this.view(object);
-    const isReplaced = this.#progress !== undefined && matches;
-    if (isReplaced) {
-      this.logger().info(
-        stored ? "Adopting a checkpoint that someone else wrote." : "The checkpoint is gone: starting afresh.",
-      );
-    }
-    const isContested = isReplaced && this.conflicts.checkpointReplaced(findCheckpointWriter(managedFields));
-    this.isNew = !this.#progress && this.lane === "change" && !statusOf(object).conditions && !stored;
-    this.#runs.endAll("Someone else has replaced the checkpoint.");
-    this.#bulletin.forgetStates();
-    this.#unreadable = undefined;
-    try {
-      this.#progress = restoreCheckpoint(controller, stored, { uid: object.metadata.uid, deleting }, environment.newId);
-    } catch (error) {
-      this.#progress = {};
-      this.#unreadable = error as Stall;
-    }
-    this.#fingerprint = this.#progress.checkpoint?.observed;
-    // A re-check by each of two processes is what would keep them replacing each other's checkpoint.
+    const isFirst = this.checkpoint.progress === undefined;
+    const log = !isFirst && matches ? this.logger() : undefined;
+    const isContested = !isFirst && matches && this.conflicts.checkpointReplaced(findCheckpointWriter(managedFields));
+    this.#tasks.endAll("Someone else has replaced the checkpoint.");
+    const isStored = this.checkpoint.adopt(object, deleting);
+    log?.info(isStored ? "Adopting a checkpoint that someone else wrote." : "The checkpoint is gone: starting afresh.");
+    this.isNew = isFirst && this.priority === "change" && !statusOf(object).conditions && !isStored;
+    this.#status.reset();
+    this.#telemetry.forgetStates();
+    this.#lastFingerprint = this.checkpoint.current?.observed;
+    // If each of two processes checked the dependents after adopting, they would replace each other's checkpoint for ever.
     this.#resume(!isContested);
   }
 
-  /** Takes up a checkpoint whose tasks may have begun, and whose dependents may have changed, with no actor looking. */
+  /** While no actor was looking, the checkpoint's tasks may have begun and its dependents may have changed. */
   #resume(mayRecheck: boolean): void {
-    const checkpoint = this.#progress?.checkpoint;
-    this.#inherited = Object.values(checkpoint?.tasks ?? {}).flatMap(({ runId, unstarted }) =>
-      unstarted ? [] : runId,
-    );
-    if (checkpoint && mayRecheck && this.#stage.controller.options.recheck !== false) this.#dependentChanges++;
+    const { current } = this.checkpoint;
+    this.#tasks.markResumed(current);
+    if (current && mayRecheck && this.#context.controller.options.recheck !== false) this.#dependentChanges++;
   }
 
-  /** Returns the object as this pass leaves it. */
+  /** Sets the finalizer, takes a step, writes it and commits it. Returns the object as that leaves it. */
   async #advance(found: KubeObject): Promise<KubeObject> {
-    const stage = this.#stage;
-    const { chart, options } = stage.controller;
+    const { controller, preflight } = this.#context;
+    const { chart, options } = controller;
     const view = this.view(found);
     if (!view.matches && !options.cleanUpUnmatched) {
-      const left = await this.#letGo(found, view);
-      if (left) return left;
+      const unserved = await this.#stopServing(found, view);
+      if (unserved) return unserved;
     }
     if (this.#unserved) this.#resume(true);
     this.#unserved = undefined;
-    if (this.#unreadable) return this.#record(found, view, { checkpoint: undefined, stall: this.#unreadable });
+    const { unreadable } = this.checkpoint;
+    if (unreadable) return this.#writeStatus(found, view, { checkpoint: undefined, stall: unreadable });
 
     // With no finalizer of ours there is no clean-up to do, and a task would only put back what is being deleted.
-    if (view.deleting && !(chart.handlesDeletion && hasOurFinalizer(stage.controller, found))) {
-      this.#runs.endAll("The resource is being deleted.");
-      return this.#release(found, view);
+    if (view.deleting && !(chart.handlesDeletion && hasOurFinalizer(controller, found))) {
+      this.#tasks.endAll("The resource is being deleted.");
+      return this.#removeFinalizer(found, view);
     }
-    if (!stage.preflight.admits(this, found)) return found;
-    const mayGuard = !view.deleting && !view.paused && !view.invalid;
-    const guarded = mayGuard ? await this.#setFinalizer(found, chart.handlesDeletion) : found;
-    // Another controller may have let the object go. It keeps its own finalizer until it sees a checkpoint of ours.
-    this.#mustWrite ||= guarded !== found && this.#progress?.stored !== undefined && isNarrowed(stage.controller);
-    // The view may be of an earlier spec than that answer has.
-    if (guarded !== found && this.#writesDespiteEdits) return guarded;
+    if (!preflight.admit(this, found)) return found;
+    const maySetFinalizer = !view.deleting && !view.paused && !view.invalid;
+    const object = maySetFinalizer ? await this.#setFinalizer(found, chart.handlesDeletion) : found;
+    if (object !== found) {
+      // Another controller may have served the object before. It keeps its finalizer until it sees a checkpoint of ours.
+      this.#mustWrite ||= this.checkpoint.progress?.stored !== undefined && isNarrowed(controller);
+      // The answer to that write may have a newer spec than `view` has.
+      if (this.#writesDespiteEdits) return object;
+    }
 
-    const plan = this.#plan(view);
-    const object = plan.step.result === "lap" ? guarded : await this.#store(guarded, plan);
-    this.#commit(plan);
-    const { checkpoint } = plan.step.progress;
-    return view.deleting && checkpoint && isFinished(chart, checkpoint) ? this.#release(object, view) : object;
+    const pending = this.#takeStep(view);
+    const written = pending.step.result === "lap" ? object : await this.#writeStep(object, pending);
+    this.#commit(pending);
+    const { checkpoint } = pending.step.progress;
+    const isCleanedUp = view.deleting && checkpoint && isFinished(chart, checkpoint);
+    return isCleanedUp ? this.#removeFinalizer(written, view) : written;
   }
 
-  /** Sees to an object that no longer matches. Returns undefined if it is being deleted, and its clean-up is still ours. */
-  async #letGo(found: KubeObject, view: ResourceView): Promise<KubeObject | undefined> {
-    const { controller } = this.#stage;
-    const whole = await this.#refresh();
+  /**
+   * Stops the machine of an object that no longer matches the controller, with no clean-up, and says so in status.
+   * Returns undefined instead if the object is being deleted and its clean-up is still this controller's job.
+   */
+  async #stopServing(found: KubeObject, view: ResourceView): Promise<KubeObject | undefined> {
+    const { controller } = this.#context;
+    const fresh = await this.#readFromServer();
     // The newer version wakes the actor.
-    if (whole?.metadata.resourceVersion !== found.metadata.resourceVersion) return found;
-    const successor = findSuccessor(controller, whole, this.#unserved?.status?.machine);
+    if (fresh?.metadata.resourceVersion !== found.metadata.resourceVersion) return found;
+    const successor = findSuccessor(controller, fresh, this.#unserved?.status?.machine);
     if (view.deleting && !successor) return undefined;
 
-    this.#runs.endAll("The resource no longer matches the controller.");
-    this.#pacer.requestAt(undefined);
-    const { status: told } = (this.#unserved ??= {});
-    if (successor) return successor.sharesFinalizer ? found : this.#release(found, view);
-    // Whoever has changed the status since may be serving the object, and is not contradicted.
-    if (told && !isDeepStrictEqual(told, statusOf(found))) return found;
-    const left = await this.#record(found, view, { checkpoint: undefined, stall: describeNotServed(controller) });
-    this.#unserved.status = statusOf(left);
-    return left;
+    this.#tasks.endAll("The resource no longer matches the controller.");
+    this.#scheduler.requestAt(undefined);
+    const { status: lastWritten } = (this.#unserved ??= {});
+    if (successor) return successor.sharesFinalizer ? found : this.#removeFinalizer(found, view);
+    // Whoever has changed the status since then may be serving the object, so the actor does not write over it.
+    if (lastWritten && !isDeepStrictEqual(lastWritten, statusOf(found))) return found;
+    const stall = describeNotServed(controller);
+    const written = await this.#writeStatus(found, view, { checkpoint: undefined, stall });
+    this.#unserved.status = statusOf(written);
+    return written;
   }
 
-  #plan(view: ResourceView): Plan {
-    const { controller, environment, stopping } = this.#stage;
-    const reports = [...this.#runs.reports];
+  #takeStep(view: ResourceView): PendingStep {
+    const { controller, environment, stopping } = this.#context;
+    const reports = [...this.#tasks.reports];
     const dependentChanges = this.#dependentChanges;
-    const { outrun } = this.#runs;
-    const observed = this.#runs.observed(view.resource);
-    const seen = {
+    const { untakenRead } = this.#tasks;
+    const observed = this.#tasks.observe(view.resource);
+    const observation = {
       ...view,
       observed,
       now: observed.now,
       newId: environment.newId,
       secrets: this.secrets,
       dependentsChanged: dependentChanges > 0,
-      outrun: outrun?.taken,
+      outrun: untakenRead?.taken,
       suspended: view.paused ? ("paused" as const) : stopping.aborted ? ("stopping" as const) : undefined,
     };
     this.uncaught.resourceSeen(view.fingerprint);
-    return { step: step(controller, this.#progress ?? {}, seen, reports), view, reports, dependentChanges, outrun };
+    const next = step(controller, this.checkpoint.progress ?? {}, observation, reports);
+    return { step: next, view, reports, dependentChanges, untakenRead };
   }
 
-  async #store(object: KubeObject, plan: Plan): Promise<KubeObject> {
-    const {
-      step: { progress, result, stall, clearsCommand },
-      view,
-    } = plan;
-    const entry = {
-      checkpoint: progress.checkpoint,
+  async #writeStep(object: KubeObject, pending: PendingStep): Promise<KubeObject> {
+    const { view } = pending;
+    const { progress, result, stall, clearsCommand } = pending.step;
+    const { checkpoint } = progress;
+    const update = {
+      checkpoint,
       stall: view.refusedEdit ?? stall ?? this.uncaught.problem,
-      changed: result === "changed" || (this.#mustWrite && progress.checkpoint !== undefined),
+      changed: result === "changed" || (this.#mustWrite && checkpoint !== undefined),
       clearsCommand,
     };
     try {
-      const written = await this.#record(object, view, entry, plan);
+      const written = await this.#writeStatus(object, view, update, pending);
       this.#mustWrite = false;
       return written;
     } catch (error) {
-      // A status that the server will never take must not keep an object for ever, so its clean-up goes on in memory.
-      // Only a task that must not be repeated blindly needs its checkpoint too much for that.
-      const { tasks } = this.#stage.controller.chart;
-      const needsCheckpoint = Object.keys(progress.checkpoint?.tasks ?? {}).some((id) =>
-        failsOnResume(tasks.get(id) as Task),
-      );
+      // A status that the server will never accept must not block a deletion for ever, so clean-up goes on in memory.
+      // The exception is a `resume: "fail"` task, which must never start without a stored checkpoint.
+      const { tasks } = this.#context.controller.chart;
+      const needsCheckpoint = Object.keys(checkpoint?.tasks ?? {}).some((id) => failsOnResume(tasks.get(id) as Task));
       if (!view.deleting || !isRefusal(error) || isCheckpointPruned(error) || needsCheckpoint) throw error;
-      this.#announceFailure(error);
+      this.#reportRefusal(error);
       return this.#object;
     }
   }
 
-  async #record(
+  async #writeStatus(
     object: KubeObject,
     view: ResourceView,
-    what: Pick<Entry, "checkpoint" | "stall"> & Partial<Entry>,
-    plan?: Plan,
+    wanted: Pick<StatusUpdate, "checkpoint" | "stall"> & Partial<StatusUpdate>,
+    pending?: PendingStep,
   ): Promise<KubeObject> {
-    const entry = {
+    const update = {
       changed: false,
       clearsCommand: false,
-      ...what,
+      ...wanted,
       view,
-      observed: this.#runs.observed(view.resource),
+      observed: this.#tasks.observe(view.resource),
       warning: this.conflicts.problem,
       secrets: this.secrets,
       despiteEdits: this.#writesDespiteEdits,
     };
-    const { shown, written } = await this.#ledger.record(object, entry, plan);
+    const { shown, written } = await this.#status.update(object, update, pending);
     this.isNew = false;
-    const how = { stall: what.stall, written: written !== undefined, logger: (): Logger => this.logger() };
-    this.#bulletin.announce(this.#object, shown.summary, how);
+    // What a stored status showed already is no news. Leaving it out keeps a restart free of writes.
+    const isNews = written !== undefined || !this.checkpoint.store.controller.durable;
+    const logger = (): Logger => this.logger();
+    this.#telemetry.reportStatus(this.#object, shown.summary, { stall: wanted.stall, isNews, logger });
     return written ?? object;
   }
 
-  #commit({ step, view, reports, dependentChanges, outrun }: Plan): void {
-    if (this.#stopped) return;
-    const { progress, effects, kept, stall, result, more } = step;
-    const { controller, onStep } = this.#stage;
-    onStep?.({ controller, object: this.#object, step, transitions: listNewTransitions(step, this.#progress) });
-    const before = this.#progress;
-    this.#bulletin.moved(step, before);
-    this.#progress = progress;
-    this.#ledger.forgetUnanswered();
+  #commit({ step, view, reports, dependentChanges, untakenRead }: PendingStep): void {
+    if (this.#isStopped) return;
+    const { checkpoint } = step.progress;
+    const before = this.checkpoint.progress;
+    const { controller } = this.checkpoint.store;
+    this.#context.onStep?.({ controller, object: this.#object, step, transitions: listNewTransitions(step, before) });
+    this.#telemetry.measureStates(step, before);
+    this.checkpoint.commit(step.progress);
     this.#dependentChanges -= dependentChanges;
-    this.#runs.useUp(reports, kept);
-    if (this.#runs.outrun === outrun) this.#runs.outrun = undefined;
-    const logger = (): Logger => this.#bulletin.logger(this.#object, [progress.checkpoint, before?.checkpoint]);
+    this.#tasks.useUp(reports, step.kept, untakenRead);
+    this.#runEffects(step, before?.checkpoint);
+
+    const suspended = step.stall !== undefined || view.paused || this.#context.stopping.aborted;
+    const isEdited = view.fingerprint !== this.#lastFingerprint;
+    const changed = isEdited ? "resource" : dependentChanges > 0 ? "dependent" : undefined;
+    this.#lastFingerprint = view.fingerprint;
+    if (isEdited || view.deleting) this.conflicts.resourceChanged();
+    this.#tasks.sync({ suspended, changed });
+    this.#scheduler.requestAt(suspended ? undefined : findNextDeadline(checkpoint));
+    if (this.#tasks.dropOutdated(step.kept) || step.more) this.wake();
+  }
+
+  #runEffects({ effects, progress, result }: Step, before: Checkpoint | undefined): void {
+    const logger = (): Logger => this.#telemetry.createLogger(this.#object, [progress.checkpoint, before]);
     const source = { object: this.#object, logger, secrets: this.secrets };
     for (const effect of effects) {
       withUncaughtHandler(
         (error) => this.uncaught.report(error),
-        () => runEffect(this.#stage, effect, source, result !== "changed"),
+        () => runEffect(this.#context, effect, source, result !== "changed"),
       );
     }
-
-    const suspended = stall !== undefined || view.paused || this.#stage.stopping.aborted;
-    const nudge = view.fingerprint !== this.#fingerprint ? "resource" : dependentChanges > 0 ? "dependent" : undefined;
-    this.#fingerprint = view.fingerprint;
-    if (nudge === "resource" || view.deleting) this.conflicts.resourceChanged();
-    if (progress.checkpoint) this.#runs.sync(progress.checkpoint, { suspended, nudge, inherited: this.#inherited });
-    const deadlines = Object.values(progress.checkpoint?.timers ?? {}).flatMap(({ at, fired }) =>
-      fired ? [] : Date.parse(at),
-    );
-    this.#pacer.requestAt(suspended || deadlines.length === 0 ? undefined : Math.min(...deadlines));
-    if (this.#runs.dropOutdated(kept) || more) this.wake();
   }
 
-  /** The actor is woken again when its aborted tasks have settled. */
-  async #release(object: KubeObject, view: ResourceView): Promise<KubeObject> {
-    return view.paused || this.#runs.isDraining ? object : this.#setFinalizer(object, false);
+  /** The finalizer stays while aborted tasks are still running. The actor is woken again when they have settled. */
+  async #removeFinalizer(object: KubeObject, view: ResourceView): Promise<KubeObject> {
+    return view.paused || this.#tasks.isBlocked ? object : this.#setFinalizer(object, false);
   }
 
   #setFinalizer(object: KubeObject, wanted: boolean): Promise<KubeObject> {
-    return setFinalizer(this.#stage, object, wanted, this.#writer, this.#writesDespiteEdits);
+    return setFinalizer(this.#context, object, wanted, this.#writer, this.#writesDespiteEdits);
   }
+}
+
+function findNextDeadline(checkpoint: Checkpoint | undefined): number | undefined {
+  const deadlines = Object.values(checkpoint?.timers ?? {}).flatMap(({ at, fired }) => (fired ? [] : Date.parse(at)));
+  return deadlines.length === 0 ? undefined : Math.min(...deadlines);
 }

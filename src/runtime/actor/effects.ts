@@ -5,7 +5,9 @@ import { messageOf } from "../../resource/errors.ts";
 import { isRecord, type KubeObject } from "../../resource/object.ts";
 import type { Redactor } from "../../resource/redaction/redactor.ts";
 import { redactLines } from "../observability/redacting-logger.ts";
-import type { ControllerContext } from "../context.ts";
+import type { ControllerContext } from "../controller-context.ts";
+
+type EffectContext = Pick<ControllerContext, "controller" | "log" | "recorder" | "metrics">;
 
 /** The actor whose step had an effect. */
 interface EffectSource {
@@ -14,17 +16,17 @@ interface EffectSource {
   secrets: Redactor;
 }
 
-/** Runs what waited for a step to settle. `quiet` marks a step that changed nothing. Nothing here can fail the actor. */
-export function runEffect(stage: ControllerContext, effect: Effect, source: EffectSource, quiet: boolean): void {
-  const { controller, recorder, metrics } = stage;
+/** Runs one effect of a committed step: a log line, an Event or a custom action. Nothing here can fail the actor. */
+export function runEffect(context: EffectContext, effect: Effect, source: EffectSource, isUnchanged: boolean): void {
+  const { controller, recorder, metrics } = context;
   const { object, secrets } = source;
   const logger = (): Logger => redactLines(source.logger(), secrets);
   switch (effect.type) {
     case "transition": {
       const { event, from, to } = effect.entry;
-      const level = quiet ? "debug" : "info";
-      // This line has only names from the chart, so it is spared the search for secrets.
-      if (stage.log.isLevelEnabled(level)) {
+      const level = isUnchanged ? "debug" : "info";
+      // This line has only names from the chart, so it needs no redaction.
+      if (context.log.isLevelEnabled(level)) {
         source.logger()[level]({ event }, from ? `${from} → ${to}` : `Started in ${to}`);
       }
       for (const state of effect.entered) metrics?.transitions.inc({ controller: controller.name, state });

@@ -3,7 +3,7 @@ import { asConflict } from "../../kube/errors.ts";
 import { toFieldManager } from "../../kube/apply/managed-fields.ts";
 import type { Writer } from "../../kube/cache/caching-client.ts";
 import type { KubeObject } from "../../resource/object.ts";
-import type { ControllerContext } from "../context.ts";
+import type { ControllerContext } from "../controller-context.ts";
 
 function isOurs({ finalizer, options }: CompiledController, name: string): boolean {
   return name === finalizer || options.finalizer?.replaces?.includes(name) === true;
@@ -15,12 +15,12 @@ export function hasOurFinalizer(controller: CompiledController, { metadata }: Ku
 }
 
 /**
- * Makes the object have our finalizer or not, and none of a predecessor. Returns the object as it then is.
- * The resourceVersion turns both races into conflicts: with a deletion, and with another writer of the list.
+ * Adds or removes our finalizer, and removes those of a predecessor. Returns the object as it then is.
+ * The write carries the resourceVersion, so a race with a deletion or with another writer of the list ends in a conflict.
  * With `despiteEdits` only the list itself must be unchanged. The server still refuses to add to it during a deletion.
  */
 export async function setFinalizer(
-  { controller, client: store }: ControllerContext,
+  { controller, client }: Pick<ControllerContext, "controller" | "client">,
   object: KubeObject,
   wanted: boolean,
   writer: Writer,
@@ -33,7 +33,7 @@ export async function setFinalizer(
   if (missing) finalizers.push(controller.finalizer);
   const query = { fieldManager: toFieldManager(controller.name) };
   const send = (patch: "merge" | "json", body: unknown): Promise<KubeObject> =>
-    store.write(controller.resource, object.metadata, { method: "PATCH", patch, query, body }, writer);
+    client.write(controller.resource, object.metadata, { method: "PATCH", patch, query, body }, writer);
   if (!despiteEdits) return send("merge", { metadata: { resourceVersion, finalizers } });
   return send("json", [
     { op: "test", path: "/metadata/uid", value: uid },

@@ -4,22 +4,17 @@ import { findSizeFault, type KubeObject } from "../../resource/object.ts";
 
 /** Remembers one object's last valid spec, so that its machine can go on after an invalid edit. A restart forgets it. */
 export class LastValidSpec {
-  readonly #controller: CompiledController;
   /** The latest version of the object whose spec could be used. */
   #object: KubeObject | undefined;
 
-  constructor(controller: CompiledController) {
-    this.#controller = controller;
-  }
-
-  /** What the object means to its controller, with the last valid spec in place of an invalid one. */
-  view(object: KubeObject): ResourceView {
-    const view = observe(this.#controller, object);
+  /** Returns what the object means to its controller. A valid spec is remembered, and stands in for a later invalid one. */
+  observe(controller: CompiledController, object: KubeObject): ResourceView {
+    const view = observe(controller, object);
     if (!view.invalid) this.#object = object;
-    return view.invalid && this.#object ? observeWithoutEdit(this.#controller, object, this.#object, view) : view;
+    return view.invalid && this.#object ? observeWithoutEdit(controller, object, this.#object, view) : view;
   }
 
-  /** Takes a later version that has the same spec, so that the earlier one need not stay in memory. */
+  /** Swaps in a later version that has the same spec, so that the earlier one need not stay in memory. */
   refresh(object: KubeObject): void {
     const { generation } = object.metadata;
     if (generation && generation === this.#object?.metadata.generation && !findSizeFault(object)) this.#object = object;

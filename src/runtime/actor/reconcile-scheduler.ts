@@ -2,133 +2,145 @@ import type { Logger } from "pino";
 import type { Subscription } from "rxjs";
 import { ApiError, explainError, findRetryAfter, hasStatus, NoAnswer } from "../../kube/errors.ts";
 import { after, atTime, backoff } from "../../kube/time.ts";
+import type { ControllerContext } from "../controller-context.ts";
 import { UNREACHABLE } from "../observability/dedup-logger.ts";
-import { isCheckpointPruned } from "../status/crd-preflight.ts";
-import type { ControllerContext } from "../context.ts";
-import { type Priority, isMoreUrgent } from "../priority-work-queue.ts";
+import { isMoreUrgent, type Priority } from "../priority-work-queue.ts";
+import { isCheckpointPruned } from "../status/status-request.ts";
 
-interface Paced {
-  pass(): Promise<void>;
+type SchedulerContext = Pick<
+  ControllerContext,
+  "controller" | "environment" | "reconcileQueue" | "metrics" | "dedupLog"
+>;
+
+interface Reconciler {
+  reconcile(): Promise<void>;
   logger(): Logger;
 }
 
-/** How often in a row a pass is repeated at once, when a fresh look at the object or its CRD is all that it needs. */
-const FREE_RETRIES = 3;
+/** How many times in a row a reconcile is repeated at once, if it failed only because its copy of the object was stale. */
+const IMMEDIATE_RETRIES = 3;
 
 /**
- * Decides when an actor makes its next pass: one at a time, one more if it was woken meanwhile, at its next deadline,
- * and with backoff after a failure.
+ * Decides when one actor reconciles: on request, at its next deadline, and again after a failure.
+ * An actor's reconciles never overlap, and any number of requests during one lead to a single further one.
+ *
+ * This is where a failed status write is retried. The write makes its reconcile throw, and `#retry` repeats the whole
+ * reconcile, which starts by reading the object from the API server.
  */
 export class ReconcileScheduler {
-  readonly #stage: ControllerContext;
-  readonly #actor: Paced;
-  #queued: Priority | undefined;
-  #busy: boolean = false;
+  readonly #context: SchedulerContext;
+  readonly #actor: Reconciler;
+  /** The priority of the reconcile that has been requested and has not begun. */
+  #requested: Priority | undefined;
+  #isReconciling: boolean = false;
   #failures: number = 0;
-  #backingOff: boolean = false;
+  #isBackingOff: boolean = false;
+  /** For the next deadline, or for the end of the backoff. */
   #timer: Subscription | undefined;
-  #listeners: (() => void)[] | undefined;
-  #stopped: boolean = false;
+  #endListeners: (() => void)[] | undefined;
+  #isStopped: boolean = false;
 
-  constructor(stage: ControllerContext, actor: Paced) {
-    this.#stage = stage;
+  constructor(context: SchedulerContext, actor: Reconciler) {
+    this.#context = context;
     this.#actor = actor;
   }
 
-  /** Whether a pass is under way or will follow without anything else happening. */
+  /** Whether a reconcile is under way, or will follow without anything else happening. */
   get isActive(): boolean {
-    return this.#busy || this.#backingOff || this.#queued !== undefined;
+    return this.#isReconciling || this.#isBackingOff || this.#requested !== undefined;
   }
 
-  request(lane: Priority): void {
-    if (this.#stopped || (this.#queued && !isMoreUrgent(lane, this.#queued))) return;
-    this.#queued = lane;
-    // The turn of a request that has been overtaken finds nothing left to do.
-    if (!this.#busy && !this.#backingOff) this.#stage.reconcileQueue.push(lane, () => this.#turn());
+  /** Asks for a reconcile. During a backoff, it waits for the end of that. */
+  request(priority: Priority): void {
+    if (this.#isStopped || (this.#requested && !isMoreUrgent(priority, this.#requested))) return;
+    this.#requested = priority;
+    // An earlier, less urgent request stays in the queue, and finds nothing left to do when its turn comes.
+    if (!this.#isReconciling && !this.#isBackingOff) this.#enqueue();
   }
 
-  /** Replaces the deadline, on the wall clock, at which a pass is requested. */
+  /** Asks for a reconcile at a time on the wall clock. This replaces the previous deadline. */
   requestAt(deadline: number | undefined): void {
-    const { clock, wallTime } = this.#stage.environment;
+    const { clock, wallTime } = this.#context.environment;
     this.#timer?.unsubscribe();
     this.#timer =
-      deadline === undefined || this.#stopped
+      deadline === undefined || this.#isStopped
         ? undefined
         : atTime(clock, wallTime, deadline, () => this.request("change"));
   }
 
-  /** Resolves once all that has woken the actor so far has been through a pass. Later wakes are not waited for, so it cannot starve. */
+  /** Resolves once every request so far has had its reconcile. It does not wait for later requests, so it cannot starve. */
   async caughtUp(): Promise<void> {
-    if (this.#busy) await this.#passEnded();
-    if (this.#stopped || this.#backingOff || !(this.#queued ?? this.#busy)) return;
-    if (this.#queued) this.request("change");
-    await this.#passEnded();
+    if (this.#isReconciling) await this.#reconcileEnded();
+    if (this.#isStopped || this.#isBackingOff || !(this.#requested ?? this.#isReconciling)) return;
+    if (this.#requested) this.request("change");
+    await this.#reconcileEnded();
   }
 
   stop(): void {
-    this.#stopped = true;
-    this.#queued = undefined;
-    this.#backingOff = false;
+    this.#isStopped = true;
+    this.#requested = undefined;
+    this.#isBackingOff = false;
     this.requestAt(undefined);
-    this.#notify();
+    this.#notifyEnd();
   }
 
-  async #turn(): Promise<void> {
-    if (!this.#queued || this.#busy || this.#backingOff) return;
-    const lane = this.#queued;
-    this.#queued = undefined;
-    this.#busy = true;
-    const { metrics, controller, environment } = this.#stage;
+  async #reconcile(): Promise<void> {
+    if (!this.#requested || this.#isReconciling || this.#isBackingOff) return;
+    const priority = this.#requested;
+    this.#requested = undefined;
+    this.#isReconciling = true;
+    const { metrics, controller, environment } = this.#context;
     const began = environment.clock.now();
     try {
-      await this.#actor.pass();
+      await this.#actor.reconcile();
       this.#failures = 0;
     } catch (error) {
-      if (!this.#stopped) this.#retry(error, lane);
+      if (!this.#isStopped) this.#retry(error, priority);
     }
-    metrics?.reconcileEnded(controller.name, (environment.clock.now() - began) / 1000, this.#backingOff);
-    this.#busy = false;
-    this.#notify();
-    if (!this.#backingOff) this.#requeue();
+    metrics?.reconcileEnded(controller.name, (environment.clock.now() - began) / 1000, this.#isBackingOff);
+    this.#isReconciling = false;
+    this.#notifyEnd();
+    if (!this.#isBackingOff) this.#enqueue();
   }
 
-  #retry(error: unknown, lane: Priority): void {
-    const { controller, environment, dedupLog: notices } = this.#stage;
-    this.#queued ??= lane;
-    const outdated = hasStatus(error, 404, 409) || isCheckpointPruned(error);
-    if (++this.#failures <= FREE_RETRIES && outdated) return;
-    if (!hasStatus(error, 409)) {
-      notices.error(
-        topicOf(controller.name, error),
-        `Cannot update a ${controller.resource.kind}: ${explainError(error)}`,
-        this.#actor.logger(),
-      );
+  /** Requests the failed reconcile again: at once if the object was only stale, and otherwise after a backoff. */
+  #retry(error: unknown, priority: Priority): void {
+    const { controller, environment, dedupLog } = this.#context;
+    this.#requested ??= priority;
+    const isConflict = hasStatus(error, 409);
+    const wasStale = isConflict || hasStatus(error, 404) || isCheckpointPruned(error);
+    if (++this.#failures <= IMMEDIATE_RETRIES && wasStale) return;
+    if (!isConflict) {
+      const message = `Cannot update a ${controller.resource.kind}: ${explainError(error)}`;
+      dedupLog.error(chooseLogTopic(controller.name, error), message, this.#actor.logger());
     }
-    this.#backingOff = true;
+    this.#isBackingOff = true;
     this.#timer?.unsubscribe();
-    // A conflict says that the object is busy, not that the server is unwell, so its delay stays short.
-    const failures = hasStatus(error, 409) ? Math.min(this.#failures, FREE_RETRIES) : this.#failures;
+    // A conflict means that the object is busy, not that the server is in trouble, so its delay stays short.
+    const failures = isConflict ? Math.min(this.#failures, IMMEDIATE_RETRIES) : this.#failures;
     const delay = findRetryAfter(error) + backoff(failures, environment.timing.retry, environment.random);
     this.#timer = after(environment.clock, delay, () => {
-      this.#backingOff = false;
-      this.#requeue();
+      this.#isBackingOff = false;
+      this.#enqueue();
     });
   }
 
-  #passEnded(): Promise<void> {
-    return new Promise((resolve) => (this.#listeners ??= []).push(resolve));
+  #enqueue(): void {
+    if (this.#requested) this.#context.reconcileQueue.push(this.#requested, () => this.#reconcile());
   }
 
-  #requeue(): void {
-    if (this.#queued) this.#stage.reconcileQueue.push(this.#queued, () => this.#turn());
+  #reconcileEnded(): Promise<void> {
+    return new Promise((resolve) => (this.#endListeners ??= []).push(resolve));
   }
 
-  #notify(): void {
-    for (const listener of this.#listeners ?? []) listener();
-    this.#listeners = undefined;
+  #notifyEnd(): void {
+    for (const listener of this.#endListeners ?? []) listener();
+    this.#endListeners = undefined;
   }
 }
 
-function topicOf(controller: string, error: unknown): string {
-  return error instanceof NoAnswer ? UNREACHABLE : `${controller} ${error instanceof ApiError ? error.status : "pass"}`;
+/** Failures with the same topic are logged once, however many objects run into them. */
+function chooseLogTopic(controller: string, error: unknown): string {
+  if (error instanceof NoAnswer) return UNREACHABLE;
+  return `${controller} ${error instanceof ApiError ? error.status : "reconcile"}`;
 }

@@ -1,33 +1,33 @@
 import type { SchedulerLike } from "rxjs";
 
-/** Counts how often in a row the same thing was written to a place. It forgets a place that is left alone. */
+/** Counts how often in a row the same thing was written under a key. It forgets a key that is no longer written. */
 export class RepeatCounter {
   readonly #clock: SchedulerLike;
   /** The least recently written first. */
-  readonly #places: Map<string, { content: string; count: number; until: number }> = new Map();
+  readonly #entries: Map<string, { content: string; count: number; until: number }> = new Map();
 
   constructor(clock: SchedulerLike) {
     this.#clock = clock;
   }
 
-  count(place: string, content: string): number {
-    const entry = this.#places.get(place);
+  count(key: string, content: string): number {
+    const entry = this.#entries.get(key);
     return entry?.content === content && entry.until > this.#clock.now() ? entry.count : 0;
   }
 
-  /** Notes one more write, which counts as a repeat of the next if that comes `within` so many milliseconds. */
-  add(place: string, content: string, within: number): void {
+  /** Counts one more write. The next one is a repeat if it comes `within` this many milliseconds. */
+  add(key: string, content: string, within: number): void {
     const now = this.#clock.now();
-    const count = this.count(place, content) + 1;
-    this.#places.delete(place);
-    for (const [other, { until }] of this.#places) {
+    const count = this.count(key, content) + 1;
+    this.#entries.delete(key);
+    for (const [other, { until }] of this.#entries) {
       if (until > now) break;
-      this.#places.delete(other);
+      this.#entries.delete(other);
     }
-    this.#places.set(place, { content, count, until: now + within });
+    this.#entries.set(key, { content, count, until: now + within });
   }
 
-  forget(place: string): void {
-    this.#places.delete(place);
+  forget(key: string): void {
+    this.#entries.delete(key);
   }
 }

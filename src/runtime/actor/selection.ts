@@ -16,24 +16,24 @@ import { toCacheSpec } from "../dependents/cache-spec.ts";
 import { type Scope, createShardFilters } from "../scope.ts";
 import type { RuntimeContext } from "../context.ts";
 
-// Which objects of its kind a controller keeps an actor for, and what becomes of one that stops matching.
+// This file decides which objects of its kind a controller has an actor for, and who serves one that stops matching.
 
 export function isNarrowed({ options }: CompiledController): boolean {
   return options.selector !== undefined || options.filter !== undefined;
 }
 
-/** The cache of the controller's own kind. Beside the objects that match, it holds those that the controller has let go. */
+/** The cache of the controller's own kind holds the objects that match, and those that the controller served before. */
 export function buildPrimaryCacheSpec(
   controller: CompiledController,
-  { dedupLog: notices, scope }: RuntimeContext,
+  { dedupLog, scope }: Pick<RuntimeContext, "dedupLog" | "scope">,
 ): CacheSpec & Pick<Scope, "namespaces"> {
   const { resource, options, chart, finalizer } = controller;
-  const { trim, ...spec } = toCacheSpec(resource, { metadataOnly: options.metadataOnly, trim: options.trim }, notices);
+  const { trim, ...spec } = toCacheSpec(resource, { metadataOnly: options.metadataOnly, trim: options.trim }, dedupLog);
   // An object may stop matching while no controller runs. If it has our finalizer or our status it must still be found,
-  // so such a controller applies its selector itself.
+  // so such a controller watches all objects, and applies its selector itself.
   const keepsStatus = (options.checkpoint ?? "status") === "status" && !options.cleanUpUnmatched;
   const findsUnmatched = chart.handlesDeletion || keepsStatus;
-  const matters = (object: KubeObject, managedFields?: ManagedFields): boolean =>
+  const isKept = (object: KubeObject, managedFields?: ManagedFields): boolean =>
     object.metadata.finalizers?.includes(finalizer) === true ||
     (keepsStatus && findCheckpointWriter(managedFields) === toFieldManager(controller.name)) ||
     observe(controller, object).matches;
@@ -42,26 +42,26 @@ export function buildPrimaryCacheSpec(
     namespaces: scope.namespaces,
     selector: combineSelectors(scope.selector, findsUnmatched ? undefined : options.selector),
     share: createShardFilters(scope.shard).resource,
-    filter: options.filter || (options.selector && findsUnmatched) ? matters : undefined,
+    filter: options.filter || (options.selector && findsUnmatched) ? isKept : undefined,
     trim: trim && ((object) => Object.assign({}, trim(object), { status: statusOf(object) })),
   };
 }
 
 /**
- * Whether another controller has served the object since we did, given the object with all its managed fields.
- * `ownCheckpoint` is the one that was stored when we let go. By it we tell another deployment that has our very name.
- * One that has put our finalizer on the object, and no other, shares that with us and needs it to stay.
+ * Returns a result if another controller has served the object since we did. The object must have all its managed fields.
+ * `ownCheckpoint` was stored when we stopped serving it. A change of that reveals a successor with the same name as ours.
+ * If the successor uses the same finalizer as we do and no other, we must leave that finalizer in place.
  */
 export function findSuccessor(
   controller: CompiledController,
-  whole: KubeObject,
+  fresh: KubeObject,
   ownCheckpoint: unknown,
 ): { sharesFinalizer: boolean } | undefined {
-  const { managedFields, finalizers = [] } = whole.metadata;
+  const { managedFields, finalizers = [] } = fresh.metadata;
   const writer = findCheckpointWriter(managedFields);
-  const isReplaced = ownCheckpoint !== undefined && !isDeepStrictEqual(statusOf(whole).machine, ownCheckpoint);
+  const isReplaced = ownCheckpoint !== undefined && !isDeepStrictEqual(statusOf(fresh).machine, ownCheckpoint);
   // The server keeps no managed fields for an object that was created with none.
-  const isController = writer === undefined ? statusOf(whole).machine !== undefined : isKubactorManager(writer);
+  const isController = writer === undefined ? statusOf(fresh).machine !== undefined : isKubactorManager(writer);
   if (
     !isController ||
     ((writer ?? toFieldManager(controller.name)) === toFieldManager(controller.name) && !isReplaced)

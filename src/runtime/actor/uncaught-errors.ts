@@ -6,13 +6,13 @@ import type { Problem } from "../../core/status/status.ts";
 import { messageOf, findThrowSite } from "../../resource/errors.ts";
 import type { Redactor } from "../../resource/redaction/redactor.ts";
 
-/** Is told of an error that nothing caught, in code that it set going. */
+/** Is told of an error that nothing caught, in code that was started under it. */
 export type UncaughtHandler = (error: unknown) => void;
 
 /** Exists only in a process that `catchUncaughtErrors` was called in. A test runner reports such errors itself. */
 let handlers: AsyncLocalStorage<UncaughtHandler> | undefined;
 
-/** Runs `action` so that `handler` hears of what its timers, callbacks and promises throw later on. */
+/** Runs `action` so that `handler` gets whatever its timers, callbacks and promises throw later on. */
 export function withUncaughtHandler<T>(handler: UncaughtHandler, action: () => T): T {
   return handlers ? handlers.run(handler, action) : action();
 }
@@ -43,7 +43,7 @@ interface FailureHost {
   wake(): void;
 }
 
-/** What code that one actor left running has thrown. It shows until the resource changes, or its task next succeeds. */
+/** Holds the error thrown by code that one actor left running. Status shows it until the resource changes, or its task next succeeds. */
 export class UncaughtFailure {
   readonly #host: FailureHost;
   #failure: { problem: Problem; task: Task | undefined; fingerprint: string } | undefined;
@@ -58,8 +58,8 @@ export class UncaughtFailure {
 
   /** Without a task, it was an action that left the code running. */
   report(error: unknown, task?: Task): void {
-    // Work that is told to stop has not failed by stopping. And the first message stays, or an interval that keeps
-    // throwing would keep status being written.
+    // Work that stops because it was aborted has not failed. Only the first error is kept, because an interval that keeps
+    // throwing would otherwise cause a status write each time.
     if ((error instanceof Error && error.name === "AbortError") || this.#failure) return;
     const host = this.#host;
     const source = task ? `The task ${task.name}` : "An action";

@@ -1,131 +1,101 @@
-import { filter, type Subscription } from "rxjs";
+import type { Subscription } from "rxjs";
 import type { CompiledController } from "../../core/controller.ts";
-import { type Cache, type CacheReader, type CacheSpec, freeze } from "../../kube/cache/cache.ts";
-import { combineCaches } from "../../kube/cache/cache-union.ts";
 import { childSelector, ownerNamedBy } from "../../kube/apply/ownership.ts";
 import { isSecret } from "../../kube/apply/secrets.ts";
-import type { Change, DependentOptions, Dependents, Named, Primaries, Watch } from "../../resource/kube.ts";
-import {
-  findSizeFault,
-  type Kind,
-  type KubeObject,
-  keyOf,
-  type ObjectName,
-  requireWhole,
-  sameKind,
-} from "../../resource/object.ts";
+import { type CacheReader, type CacheSpec, freeze } from "../../kube/cache/cache.ts";
+import type { Change, DependentOptions, Dependents, Named, Primaries } from "../../resource/kube.ts";
+import { type Kind, type KubeObject, keyOf, type ObjectName, requireWhole, sameKind } from "../../resource/object.ts";
 import type { Redactor } from "../../resource/redaction/redactor.ts";
-import { type AnyResource, parseObject } from "../../resource/resource.ts";
+import type { AnyResource } from "../../resource/resource.ts";
 import { matchesSelector } from "../../resource/selector.ts";
-import { toCacheSpec, callSafely, withParsedSpec } from "./cache-spec.ts";
-import type { DependentChange } from "./self-write-filter.ts";
-import { resolveNames, ReferenceIndex } from "./reference-index.ts";
-import { type Scope, createShardFilters } from "../scope.ts";
 import type { RuntimeContext } from "../context.ts";
+import { createShardFilters } from "../scope.ts";
+import { callSafely, toCacheSpec, withParsedSpec } from "./cache-spec.ts";
+import { openCache } from "./open-cache.ts";
+import { indexReferences, type ReferenceIndex, resolveNames } from "./reference-index.ts";
+import type { DependentChange } from "./self-write-filter.ts";
 
-/**
- * Opens a cache for as long as `lifetime`, and passes on its changes once it has synced.
- * With `namespaces`, it holds those, unless the spec names its own.
- */
-export function openCache(
-  { client: store }: Pick<RuntimeContext, "client">,
-  { namespaces = [], ...spec }: CacheSpec & Pick<Scope, "namespaces">,
-  lifetime: Subscription,
-  listener: (change: Change<KubeObject>) => void,
-): CacheReader {
-  const open = (namespace: string | undefined): Cache => {
-    const share = store.open({ ...spec, namespace });
-    lifetime.add(() => share.release());
-    return share.cache;
-  };
-  const isDivided = spec.namespace === undefined && spec.kind.location?.namespaced !== false;
-  const [first, ...others] = isDivided ? namespaces : [spec.namespace];
-  const cache = combineCaches(open(first), ...others.map(open));
-  const isListed = ({ object }: Change<KubeObject>): boolean => cache.hasListed(object.metadata.namespace);
-  lifetime.add(cache.changes.pipe(filter(isListed)).subscribe(listener));
-  return cache;
+type DependentsContext = Pick<RuntimeContext, "client" | "dedupLog" | "scope">;
+
+/** One entry of `owns` or `watches`, with the ways to find the resources that a change concerns. */
+interface DependentRoute {
+  options: DependentOptions<KubeObject> & { resource: Kind };
+  map(change: Change<KubeObject>): Iterable<Named>;
+  references?: ReferenceIndex | undefined;
 }
 
-/** The caches of a controller's `owns` and `watches`, and the way from their changes to the resources concerned. */
+/**
+ * Keeps the caches of a controller's `owns` and `watches`, and decides which resources a change of a dependent wakes.
+ *
+ * A change wakes a resource only if all of this holds:
+ *
+ * 1. The object is cached. A child needs the controller's label, which `kube.apply` and `kube.create` set. A watched object
+ *    must match the watch's `namespace`, `name` and `selector`. Either must pass `filter`, and lie in a served namespace.
+ * 2. What is cached of it has changed. With `trim` or `metadataOnly`, that is only the part which is kept.
+ * 3. It leads to the resource: a child by its owner, and a watched object by `refs`, `map` or `name`.
+ * 4. The resource's own write did not cause it. `SelfWriteFilter` drops such changes.
+ *
+ * If `when` returns false the resource is still woken, but `dependents.changed` is not raised.
+ */
 export class DependentCaches {
-  /** Indexed by the key of the owner. */
+  /** Each is indexed by the key of the owner. */
   readonly owned: CacheReader[];
   readonly watched: CacheReader[];
+  readonly #context: DependentsContext;
   readonly #controller: CompiledController;
+  /** Whether the controller's own kind is namespaced. */
   readonly #namespaced: boolean;
-  /** Guards read the same objects over and over, and each version's spec is parsed once. */
+  readonly #notify: (key: string, change: DependentChange) => void;
+  /** Guards read the same objects over and over, so each version's spec is parsed only once. */
   readonly #parsed: WeakMap<KubeObject, KubeObject> = new WeakMap();
 
+  /** `notify` gets the key of each resource that a change concerns. */
   constructor(
     controller: CompiledController,
     { primaries, namespaced }: { primaries: CacheReader; namespaced: boolean },
-    services: RuntimeContext,
+    context: DependentsContext,
     lifetime: Subscription,
-    notify: (key: string, news: DependentChange) => void,
+    notify: (key: string, change: DependentChange) => void,
   ) {
+    this.#context = context;
     this.#controller = controller;
     this.#namespaced = namespaced;
-    const {
-      dedupLog: notices,
-      scope: { namespaces, shard },
-    } = services;
-    const open = (
-      options: DependentOptions<KubeObject> & { resource: Kind },
-      narrowing: Partial<CacheSpec>,
-      concerned: (change: Change<KubeObject>) => Iterable<Named>,
-      references?: ReferenceIndex,
-    ): CacheReader =>
-      openCache(
-        services,
-        { ...toCacheSpec(options.resource, options, notices), namespaces, ...narrowing },
-        lifetime,
-        (change) => {
-          const previous = change.previous && this.#readable(options.resource, change.previous);
-          const current = change.current && this.#readable(options.resource, change.current);
-          const shown = { previous, current, object: (current ?? previous) as KubeObject };
-          const mapped = callSafely(
-            notices,
-            "map",
-            change.object,
-            () => this.#keysOf(concerned(shown), change.object),
-            [],
-          );
-          const keys = new Set([...mapped, ...(references?.to(change.object.metadata) ?? [])]);
-          if (keys.size === 0) return;
-          const raises = callSafely(notices, "when", change.object, () => options.when?.(shown) ?? true, true);
-          for (const key of keys) notify(key, { change, raises });
-        },
-      );
+    this.#notify = notify;
 
-    const selector = childSelector(controller.name);
     const index = (child: KubeObject): string | undefined => {
       const owner = this.findOwner(child);
       return owner && keyOf(owner);
     };
+    const children = {
+      selector: childSelector(controller.name),
+      index,
+      share: createShardFilters(context.scope.shard).child,
+    };
     this.owned = (controller.options.owns ?? []).map((entry) =>
-      open(
-        "resource" in entry ? entry : { resource: entry },
-        { selector, index, share: createShardFilters(shard).child },
-        ({ previous, current }) => [previous, current].map((child) => child && this.findOwner(child)),
-      ),
+      this.#open(children, lifetime, {
+        options: "resource" in entry ? entry : { resource: entry },
+        map: ({ previous, current }) => [previous, current].map((child) => child && this.findOwner(child)),
+      }),
     );
-    const lookUp: Primaries<KubeObject> = {
+
+    const parse = (object: KubeObject): KubeObject => this.#parse(controller.resource, object);
+    const resources: Primaries<KubeObject> = {
       get: (name, namespace) => {
         const found = primaries.objects.get({ name, namespace });
-        return found && this.#readable(controller.resource, found);
+        return found && parse(found);
       },
-      list: (namespace) => primaries.objects.list(namespace).map((found) => this.#readable(controller.resource, found)),
+      list: (namespace) => primaries.objects.list(namespace).map(parse),
     };
     this.watched = (controller.options.watches ?? []).map((watch) => {
       const { resource, namespace, name, selector, map } = watch;
+      // A watch of one named object, with neither `refs` nor `map`, concerns every resource.
       const { refs = name && !map ? (): Named[] => [{ name, namespace }] : undefined } = watch;
-      const beside = ({ metadata }: KubeObject): Dependents => this.createView({ ...metadata, name: "" }, () => []);
-      return open(
-        watch,
-        { namespace, name, selector },
-        (change) => map?.(change, lookUp, beside(change.object)) ?? [],
-        refs && indexReferences(controller, { resource, refs }, primaries, services, lifetime),
-      );
+      const viewBeside = ({ metadata }: KubeObject): Dependents => this.createView({ ...metadata, name: "" }, () => []);
+      return this.#open({ namespace, name, selector }, lifetime, {
+        options: watch,
+        map: (change) => map?.(change, resources, viewBeside(change.object)) ?? [],
+        references: refs && indexReferences(controller, { resource, refs }, primaries, context.dedupLog, lifetime),
+      });
     });
   }
 
@@ -137,16 +107,16 @@ export class DependentCaches {
     return ownerNamedBy(child, this.#namespaced);
   }
 
-  /** What one resource sees: its own children, all watched objects, and those that its tasks asked to watch. */
-  createView(owner: ObjectName, asked: () => Iterable<CacheReader>, secrets?: Redactor): Dependents {
+  /** Creates one resource's `dependents`: its own children, all watched objects, and those that its tasks have watched. */
+  createView(owner: ObjectName, watchedByTasks: () => Iterable<CacheReader>, secrets?: Redactor): Dependents {
     const key = keyOf(owner);
     const read = <T extends KubeObject>(kind: Kind<T>, cached: KubeObject): T => {
       if (isSecret(kind)) secrets?.addSecret(cached);
-      return this.#readable(kind, cached);
+      return this.#parse(kind, cached);
     };
-    const cachesOf = (kind: Kind): { children: readonly KubeObject[]; watched: CacheReader[] } => {
+    const findSources = (kind: Kind): { children: readonly KubeObject[]; watched: CacheReader[] } => {
       const owned = this.findOwnedCache(kind);
-      const watched = [...asked(), ...this.watched].filter(({ spec }) => sameKind(spec.kind, kind));
+      const watched = [...watchedByTasks(), ...this.watched].filter(({ spec }) => sameKind(spec.kind, kind));
       if (!owned && watched.length === 0) {
         throw new Error(
           `${kind.kind} is not among the dependents of ${this.#controller.resource.kind}. Add it to the controller's owns or watches`,
@@ -156,7 +126,7 @@ export class DependentCaches {
     };
     return {
       get: (kind, name, namespace = owner.namespace) => {
-        const { children, watched } = cachesOf(kind);
+        const { children, watched } = findSources(kind);
         const found =
           children.find(({ metadata }) => metadata.name === name && (metadata.namespace ?? namespace) === namespace) ??
           watched.map(({ objects }) => objects.get({ name, namespace }) ?? objects.get({ name })).find(Boolean);
@@ -164,11 +134,11 @@ export class DependentCaches {
         return found && read(kind, requireWhole(found));
       },
       list: (kind, { namespace, selector } = {}) => {
-        const { children, watched } = cachesOf(kind);
+        const { children, watched } = findSources(kind);
         const scope = namespace === "*" ? undefined : (namespace ?? owner.namespace);
         this.#checkListed(kind, scope);
         const candidates = [
-          // Of two copies the last one counts, and `get` takes the first.
+          // Of two copies of an object the last one wins below. The order is reversed so that `get` finds the same copy.
           ...watched
             .toReversed()
             .flatMap((cache) => cache.objects.list(cache.objects.isClusterScoped ? undefined : scope)),
@@ -182,7 +152,30 @@ export class DependentCaches {
     };
   }
 
-  /** An object in a namespace that cannot be listed must not pass for one that does not exist. */
+  #open(narrowing: Partial<CacheSpec>, lifetime: Subscription, route: DependentRoute): CacheReader {
+    const { client, dedupLog, scope } = this.#context;
+    const spec = toCacheSpec(route.options.resource, route.options, dedupLog);
+    return openCache(client, { ...spec, namespaces: scope.namespaces, ...narrowing }, lifetime, (change) =>
+      this.#route(change, route),
+    );
+  }
+
+  /** Notifies each resource that the change concerns. */
+  #route(change: Change<KubeObject>, route: DependentRoute): void {
+    const { dedupLog } = this.#context;
+    const { options, references } = route;
+    const { object } = change;
+    const previous = change.previous && this.#parse(options.resource, change.previous);
+    const current = change.current && this.#parse(options.resource, change.current);
+    const parsed = { previous, current, object: (current ?? previous) as KubeObject };
+    const mapped = callSafely(dedupLog, "map", object, () => this.#toKeys(route.map(parsed), object), []);
+    const keys = new Set([...mapped, ...(references?.findReferrers(object.metadata) ?? [])]);
+    if (keys.size === 0) return;
+    const raisesEvent = callSafely(dedupLog, "when", object, () => options.when?.(parsed) ?? true, true);
+    for (const key of keys) this.#notify(key, { change, raisesEvent });
+  }
+
+  /** An object in a namespace that cannot be listed must not be taken for one that does not exist. */
   #checkListed(kind: Kind, namespace: string | undefined): void {
     if (this.watched.every((cache) => cache.hasListed(namespace) || !sameKind(cache.spec.kind, kind))) return;
     throw new Error(
@@ -190,39 +183,14 @@ export class DependentCaches {
     );
   }
 
-  #readable<T extends KubeObject>(kind: Kind<T>, cached: KubeObject): T {
+  #parse<T extends KubeObject>(kind: Kind<T>, cached: KubeObject): T {
     if (!(kind as AnyResource).definition) return cached as T;
     const parsed = this.#parsed.get(cached) ?? freeze(withParsedSpec(kind, cached));
     this.#parsed.set(cached, parsed);
     return parsed as T;
   }
 
-  #keysOf(targets: Iterable<Named>, changed: KubeObject): string[] {
+  #toKeys(targets: Iterable<Named>, changed: KubeObject): string[] {
     return resolveNames(targets, changed.metadata).map((name) => (this.#namespaced ? keyOf(name) : name.name));
   }
-}
-
-/** Keeps an index of what a watch's `refs` says about each cached resource, for as long as `lifetime`. */
-function indexReferences(
-  controller: CompiledController,
-  { resource: kind, refs }: Required<Pick<Watch<KubeObject, KubeObject>, "resource" | "refs">>,
-  primaries: CacheReader,
-  { dedupLog: notices }: RuntimeContext,
-  lifetime: Subscription,
-): ReferenceIndex {
-  const references = new ReferenceIndex(kind);
-  const index = (stored: KubeObject): void => {
-    const { object, invalid } = parseObject(controller.resource, stored);
-    // The actor goes on with the last valid spec, and so with what that refers to.
-    if (invalid || findSizeFault(stored)) return;
-    const names = callSafely(notices, "refs", stored, () => resolveNames(refs(object), stored.metadata), []);
-    references.set(keyOf(stored.metadata), names);
-  };
-  for (const object of primaries.objects.list()) index(object);
-  lifetime.add(
-    primaries.changes.subscribe(({ current, object }) =>
-      current ? index(current) : references.set(keyOf(object.metadata), []),
-    ),
-  );
-  return references;
 }

@@ -5,45 +5,47 @@ import { type Kind, type KubeObject, keyOf, type ObjectName } from "../../resour
 /** A change of a dependent, on its way to an actor. */
 export interface DependentChange {
   change: Change<KubeObject>;
-  /** Whether it raises `dependents.changed`, or only re-evaluates `always` and status. */
-  raises: boolean;
+  /** If true, it raises `dependents.changed`. Otherwise it only has `always` and status evaluated again. */
+  raisesEvent: boolean;
 }
 
 /**
- * Passes on the changes of an actor's dependents, except the echoes of its own writes. A watch may report a write
- * before the write's own answer arrives, so changes to an object that is being written wait for that answer.
+ * Passes on the changes of one actor's dependents, except those that the actor's own writes have caused.
+ * A watch may report a write before the answer to that write arrives. So while an object is being written, its changes
+ * wait for the answer, which tells whether they are the actor's own.
  */
 export class SelfWriteFilter {
-  readonly #deliver: (news: DependentChange) => void;
+  readonly #deliver: (change: DependentChange) => void;
+  /** The writes under way, each with the changes of its object that have arrived meanwhile. */
   #writes: { key: string; waiting: DependentChange[] }[] = [];
 
-  constructor(deliver: (news: DependentChange) => void) {
+  constructor(deliver: (change: DependentChange) => void) {
     this.#deliver = deliver;
   }
 
-  receive(news: DependentChange): void {
-    const { object } = news.change;
-    const write = this.#writes.find(({ key }) => key === idOf(object, object.metadata));
-    if (write) write.waiting.push(news);
-    else this.#deliver(news);
+  receive(received: DependentChange): void {
+    const { object } = received.change;
+    const write = this.#writes.find(({ key }) => key === formatKey(object, object.metadata));
+    if (write) write.waiting.push(received);
+    else this.#deliver(received);
   }
 
-  /** The writer for requests that `signal` may end. */
-  writer(signal: AbortSignal): Required<Writer> {
+  /** The changes that writes through the result cause are filtered out. `signal` aborts those writes. */
+  createWriter(signal: AbortSignal): Required<Writer> {
     return {
       signal,
       writing: (kind, name) => {
-        const write = { key: idOf(kind, name), waiting: [] as DependentChange[] };
+        const write = { key: formatKey(kind, name), waiting: [] as DependentChange[] };
         this.#writes.push(write);
-        return (isEcho) => {
+        return (isOwnWrite) => {
           this.#writes = this.#writes.filter((other) => other !== write);
-          for (const news of write.waiting) if (!isEcho(news.change)) this.receive(news);
+          for (const received of write.waiting) if (!isOwnWrite(received.change)) this.receive(received);
         };
       },
     };
   }
 }
 
-function idOf({ apiVersion, kind }: Kind, name: ObjectName): string {
+function formatKey({ apiVersion, kind }: Kind, name: ObjectName): string {
   return `${apiVersion} ${kind} ${keyOf(name)}`;
 }

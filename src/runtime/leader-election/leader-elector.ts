@@ -25,7 +25,10 @@ export interface ElectorDependencies {
   metrics: Metrics | undefined;
 }
 
-/** Waits for a Lease, keeps it, and tells at once when it can no longer be sure of it. A process has one tenure at most. */
+/**
+ * Acquires a Lease, renews it every `retryPeriod`, and aborts `lost` as soon as it can no longer be sure of holding it.
+ * A process leads at most once. The requests themselves are in `LeaseLock`.
+ */
 export class LeaderElector implements Leadership {
   readonly begun: Promise<void>;
   /** Aborted, with an error, when the Lease is lost. */
@@ -33,10 +36,10 @@ export class LeaderElector implements Leadership {
   /** Why the last request failed, until one succeeds. */
   fault: string | undefined;
   readonly #options: ElectionOptions;
-  readonly #setting: ElectorDependencies;
+  readonly #dependencies: ElectorDependencies;
   readonly #client: Client;
-  readonly #candidate: LeaseLock;
-  readonly #notices: DedupLogger;
+  readonly #lock: LeaseLock;
+  readonly #dedupLog: DedupLogger;
   readonly #lost: AbortController = new AbortController();
   readonly #ended: AbortController = new AbortController();
   /** When the last successful write began, by both clocks: the monotonic one stands still while a machine sleeps. */
@@ -45,38 +48,38 @@ export class LeaderElector implements Leadership {
   #wasTaken: boolean = false;
   #begin: () => void = () => {};
 
-  constructor(options: ElectionOptions, setting: ElectorDependencies) {
-    const { connection, environment, log, metrics } = setting;
+  constructor(options: ElectionOptions, dependencies: ElectorDependencies) {
+    const { connection, environment, log, metrics } = dependencies;
     this.#options = options;
-    this.#setting = setting;
+    this.#dependencies = dependencies;
     this.lost = this.#lost.signal;
     // With connections and a throttle of its own, a renewal never queues behind the controllers' requests.
     const direct: Connection = { ...connection, send: (request) => connection.send({ ...request, longLived: true }) };
     const timing = { ...environment.timing, request: options.renewDeadline / 2 };
     this.#client = new Client(direct, { ...environment, timing });
-    this.#candidate = new LeaseLock(options, this.#client);
-    this.#notices = new DedupLogger(log, environment.clock);
-    metrics?.leading.set({ name: this.#candidate.name }, 0);
+    this.#lock = new LeaseLock(options, this.#client);
+    this.#dedupLog = new DedupLogger(log, environment.clock);
+    metrics?.leading.set({ name: this.#lock.name }, 0);
     this.begun = new Promise((resolve) => (this.#begin = resolve));
   }
 
   /** The milliseconds until a standby may take over. */
   get margin(): number {
     const { leaseDuration, renewDeadline } = this.#options;
-    return this.#wasTaken ? 0 : Math.max(0, this.#left() + leaseDuration - renewDeadline);
+    return this.#wasTaken ? 0 : Math.max(0, this.#timeLeft() + leaseDuration - renewDeadline);
   }
 
-  /** Begins to stand for election. */
+  /** Starts trying to acquire the Lease. */
   start(): void {
     if (this.#ended.signal.aborted) return;
-    // Only the end of the election makes either reject.
-    this.#standBy()
-      .then(() => this.#lead())
+    // Both reject only when the Lease has been released or lost, which has been reported already.
+    this.#acquire()
+      .then(() => this.#renewUntilLost())
       .catch(() => {});
   }
 
   isOver(): boolean {
-    if (this.#left() <= 0) this.#lose(`it could not be renewed in time${this.fault ? `: ${this.fault}` : "."}`);
+    if (this.#timeLeft() <= 0) this.#lose(`it could not be renewed in time${this.fault ? `: ${this.fault}` : "."}`);
     return this.lost.aborted;
   }
 
@@ -86,20 +89,20 @@ export class LeaderElector implements Leadership {
     this.#deadline?.unsubscribe();
     if (this.isOver()) return;
     this.#renewed = undefined;
-    await this.#candidate.release(AbortSignal.timeout(this.#options.retryPeriod * 2)).catch((error: unknown) => {
-      this.#setting.log.warn(
-        `Cannot hand over the Lease ${this.#title}, so it is left to run out: ${explainError(error)}`,
+    await this.#lock.release(AbortSignal.timeout(this.#options.retryPeriod * 2)).catch((error: unknown) => {
+      this.#dependencies.log.warn(
+        `Cannot hand over the Lease ${this.#leaseName}, so it is left to run out: ${explainError(error)}`,
       );
     });
   }
 
-  get #title(): string {
-    return `${this.#options.namespace}/${this.#candidate.name}`;
+  get #leaseName(): string {
+    return `${this.#options.namespace}/${this.#lock.name}`;
   }
 
-  async #standBy(): Promise<void> {
+  async #acquire(): Promise<void> {
     const { id, namespace, retryPeriod } = this.#options;
-    const { environment, log } = this.#setting;
+    const { environment, log } = this.#dependencies;
     const { signal } = this.#ended;
     const [vacated, done] = [new Subject<unknown>(), new Subject<void>()];
     // The watch only makes a handover prompt. Nothing is decided by it.
@@ -111,12 +114,12 @@ export class LeaderElector implements Leadership {
       .subscribe(vacated);
     try {
       for (let announced: string | undefined; ; ) {
-        const turn = firstValueFrom(
+        const nextAttempt = firstValueFrom(
           merge(vacated, timer(retryPeriod * (1 + environment.random() / 5), environment.clock)),
           { defaultValue: 0 },
         );
-        const hasWon = await this.#attempt(async () => {
-          const blocking = await this.#candidate.tryAcquire(signal);
+        const hasWon = await this.#tryRequests(async () => {
+          const blocking = await this.#lock.tryAcquire(signal);
           const holder =
             blocking && `${blocking.spec?.holderIdentity} holds the Lease ${namespace}/${blocking.metadata.name}`;
           if (holder && holder !== announced) log.info(`Standing by, since ${holder}.`);
@@ -124,36 +127,36 @@ export class LeaderElector implements Leadership {
           return !blocking;
         });
         if (hasWon) return;
-        await orAbort(turn, signal);
+        await orAbort(nextAttempt, signal);
       }
     } finally {
       done.next();
     }
   }
 
-  async #lead(): Promise<void> {
-    const { environment, log, metrics } = this.#setting;
+  async #renewUntilLost(): Promise<void> {
+    const { environment, log, metrics } = this.#dependencies;
     const { signal } = this.#ended;
-    log.info({ identity: this.#options.identity }, `Leading, under the Lease ${this.#title}.`);
-    metrics?.leading.set({ name: this.#candidate.name }, 1);
+    log.info({ identity: this.#options.identity }, `Leading, under the Lease ${this.#leaseName}.`);
+    metrics?.leading.set({ name: this.#lock.name }, 1);
     this.#begin();
     for (;;) {
       await sleep(environment.clock, this.#options.retryPeriod, signal);
       if (this.isOver()) return;
-      this.#wasTaken = (await this.#attempt(() => this.#candidate.renew(signal))) === false;
+      this.#wasTaken = (await this.#tryRequests(() => this.#lock.renew(signal))) === false;
       if (this.#wasTaken) this.#lose("it is no longer in this process's name.");
     }
   }
 
-  /** Runs requests that say whether the Lease is ours, and if so extends the tenure. Undefined if they failed. */
-  async #attempt(requests: () => Promise<boolean>): Promise<boolean | undefined> {
-    const { clock, wallTime } = this.#setting.environment;
+  /** Runs requests that tell whether the Lease is ours, and if it is, moves the deadline. Resolves to undefined if they failed. */
+  async #tryRequests(requests: () => Promise<boolean>): Promise<boolean | undefined> {
+    const { clock, wallTime } = this.#dependencies.environment;
     const began = { monotonic: clock.now(), wall: wallTime() };
     try {
       const isOurs = await requests();
       this.#ended.signal.throwIfAborted();
       this.fault = undefined;
-      this.#notices.resolved("lease", `The Lease ${this.#title} can be reached again.`);
+      this.#dedupLog.resolved("lease", `The Lease ${this.#leaseName} can be reached again.`);
       if (this.isOver()) return undefined;
       if (!isOurs) return false;
       this.#renewed = began;
@@ -164,19 +167,23 @@ export class LeaderElector implements Leadership {
       this.#ended.signal.throwIfAborted();
       if (hasStatus(error, 409)) return undefined;
       this.fault = explainError(error);
-      this.#notices.error("lease", `Cannot use the Lease ${this.#title}: ${this.fault}`);
+      this.#dedupLog.error("lease", `Cannot use the Lease ${this.#leaseName}: ${this.fault}`);
       return undefined;
     }
   }
 
   #watchDeadline(): void {
-    this.#deadline = after(this.#setting.environment.clock, this.#left(), () => this.isOver() || this.#watchDeadline());
+    this.#deadline = after(
+      this.#dependencies.environment.clock,
+      this.#timeLeft(),
+      () => this.isOver() || this.#watchDeadline(),
+    );
   }
 
-  /** The milliseconds that remain of the tenure, by the clock that has gone further. */
-  #left(): number {
+  /** The milliseconds until the renew deadline, by whichever clock has gone further. */
+  #timeLeft(): number {
     if (!this.#renewed) return Infinity;
-    const { clock, wallTime } = this.#setting.environment;
+    const { clock, wallTime } = this.#dependencies.environment;
     return (
       this.#options.renewDeadline - Math.max(clock.now() - this.#renewed.monotonic, wallTime() - this.#renewed.wall)
     );
@@ -185,16 +192,16 @@ export class LeaderElector implements Leadership {
   #lose(why: string): void {
     if (this.lost.aborted) return;
     this.#ended.abort();
-    this.#setting.metrics?.leading.set({ name: this.#candidate.name }, 0);
-    this.#lost.abort(new Error(`The Lease ${this.#title} is lost, since ${why}`));
+    this.#dependencies.metrics?.leading.set({ name: this.#lock.name }, 0);
+    this.#lost.abort(new Error(`The Lease ${this.#leaseName} is lost, since ${why}`));
   }
 }
 
-/** A connection that sends nothing once a tenure is over, however late the process learns of that. */
-export function fenceConnection(connection: Connection, tenure: () => Leadership | undefined): Connection {
+/** A connection that sends nothing once the Lease is lost, however late the process learns of that. */
+export function fenceConnection(connection: Connection, leadership: () => Leadership | undefined): Connection {
   return {
     ...connection,
     send: (request) =>
-      tenure()?.isOver() ? Promise.reject(new Error("This process has lost its Lease.")) : connection.send(request),
+      leadership()?.isOver() ? Promise.reject(new Error("This process has lost its Lease.")) : connection.send(request),
   };
 }

@@ -15,22 +15,22 @@ export interface LeaseLockOptions {
   leaseDuration: number;
 }
 
-/** The requests of one process in an election. Each write is on condition that the Lease is as it was last read. */
+/** The requests that acquire, renew and release one process's Lease. Each write requires the Lease to be as it was last read. */
 export class LeaseLock {
   readonly name: string;
-  readonly #candidacy: LeaseLockOptions;
+  readonly #options: LeaseLockOptions;
   readonly #client: Client;
-  /** When each Lease was first seen at its version. Clocks differ between machines, so no time in a Lease is believed. */
-  #sightings: Map<string, number> = new Map();
-  /** Ours as last written, unless a write's outcome is unknown. */
+  /** When each Lease was first seen at its version. Clocks differ between machines, so the times in a Lease are not trusted. */
+  #firstSeenAt: Map<string, number> = new Map();
+  /** Our Lease as last written. Undefined while the outcome of a write is unknown. */
   #held: Lease | undefined;
   /** The Lease of our name as last listed. */
   #listed: Lease | undefined;
 
-  constructor(candidacy: LeaseLockOptions, client: Client) {
-    const { id, shard } = candidacy;
+  constructor(options: LeaseLockOptions, client: Client) {
+    const { id, shard } = options;
     this.name = shard.count > 1 ? `${id}-${shard.index}-of-${shard.count}` : id;
-    this.#candidacy = candidacy;
+    this.#options = options;
     this.#client = client;
   }
 
@@ -38,19 +38,19 @@ export class LeaseLock {
   async tryAcquire(signal: AbortSignal): Promise<Lease | undefined> {
     const leases = await this.#list(signal);
     const own = leases.find(({ metadata }) => metadata.name === this.name);
-    const others = leases.filter((lease) => this.#isRival(lease));
+    const others = leases.filter((lease) => this.#isOfOtherShardCount(lease));
     const blocking = [own, ...others].find((lease) => lease && this.#isLive(lease));
     if (blocking) {
-      // It is ours if an earlier campaign broke off, and a rival may be waiting for it.
-      if (own && this.#isOurs(own)) await this.#vacate(own, signal);
+      // Our Lease may still be held from an attempt that broke off, and the other process may be waiting for it.
+      if (own && this.#isOurs(own)) await this.#clearHolder(own, signal);
       return blocking;
     }
 
-    // Or each later process would wait them out again.
-    for (const abandoned of others) await this.#vacate(abandoned, signal);
-    await this.#take(own, signal);
-    // Each of two rivals writes before it looks, so at least one sees the other.
-    const rival = (await this.#list(signal)).find((lease) => this.#isRival(lease));
+    // These have expired. They are cleared, or each later process would have to wait for them to expire again.
+    for (const abandoned of others) await this.#clearHolder(abandoned, signal);
+    await this.#writeAsHolder(own, signal);
+    // If two processes with different shard counts start at once, each writes before it lists, so at least one sees the other.
+    const rival = (await this.#list(signal)).find((lease) => this.#isOfOtherShardCount(lease));
     if (rival) await this.release(signal);
     return rival;
   }
@@ -59,7 +59,7 @@ export class LeaseLock {
   async renew(signal: AbortSignal): Promise<boolean> {
     const own = this.#held ?? (await this.#read(signal));
     if (!own || !this.#isOurs(own)) return false;
-    await this.#take(own, signal);
+    await this.#writeAsHolder(own, signal);
     return true;
   }
 
@@ -68,7 +68,7 @@ export class LeaseLock {
     for (;;) {
       const own = await this.#read(signal);
       try {
-        if (own && this.#isOurs(own)) await this.#vacate(own, signal);
+        if (own && this.#isOurs(own)) await this.#clearHolder(own, signal);
         return;
       } catch (error) {
         // A renewal that was cut off has arrived after all.
@@ -78,30 +78,27 @@ export class LeaseLock {
   }
 
   #isOurs({ spec }: Lease): boolean {
-    return spec?.holderIdentity === this.#candidacy.identity;
+    return spec?.holderIdentity === this.#options.identity;
   }
 
-  /** Held by a process that divides the objects otherwise, and so may serve some of ours. */
-  #isRival({ metadata, spec }: Lease): boolean {
+  /** Whether it is held by a process that divides the objects differently, and so may serve some of ours. */
+  #isOfOtherShardCount({ metadata, spec }: Lease): boolean {
     if (metadata.name === this.name) return false;
     return (
-      Boolean(spec?.holderIdentity) && metadata.annotations?.[SHARDS_ANNOTATION] !== String(this.#candidacy.shard.count)
+      Boolean(spec?.holderIdentity) && metadata.annotations?.[SHARDS_ANNOTATION] !== String(this.#options.shard.count)
     );
   }
 
   #isLive(lease: Lease): boolean {
     if (!lease.spec?.holderIdentity || this.#isOurs(lease)) return false;
     const unchangedFor =
-      this.#client.rest.environment.clock.now() - (this.#sightings.get(versionOf(lease)) ?? Infinity);
+      this.#client.rest.environment.clock.now() - (this.#firstSeenAt.get(formatVersion(lease)) ?? Infinity);
     return unchangedFor < (lease.spec.leaseDurationSeconds ?? 0) * 1000;
   }
 
   /** A predecessor's Lease of our name lacks the label, and is waited for like any other. */
   async #list(signal: AbortSignal): Promise<Lease[]> {
-    const leases: Lease[] = await this.#client.list(
-      buildLeaseQuery(this.#candidacy.id, this.#candidacy.namespace),
-      signal,
-    );
+    const leases: Lease[] = await this.#client.list(buildLeaseQuery(this.#options.id, this.#options.namespace), signal);
     const unlabelled = leases.some(({ metadata }) => metadata.name === this.name)
       ? undefined
       : await this.#read(signal);
@@ -111,16 +108,18 @@ export class LeaseLock {
     if (!own && this.#listed && this.#isLive(this.#listed)) leases.push(this.#listed);
     else this.#listed = own;
     const now = this.#client.rest.environment.clock.now();
-    this.#sightings = new Map(leases.map(versionOf).map((version) => [version, this.#sightings.get(version) ?? now]));
+    this.#firstSeenAt = new Map(
+      leases.map(formatVersion).map((version) => [version, this.#firstSeenAt.get(version) ?? now]),
+    );
     return leases;
   }
 
   #read(signal: AbortSignal): Promise<Lease | undefined> {
-    return this.#client.get(Lease, { name: this.name, namespace: this.#candidacy.namespace }, signal);
+    return this.#client.get(Lease, { name: this.name, namespace: this.#options.namespace }, signal);
   }
 
-  async #take(last: Lease | undefined, signal: AbortSignal): Promise<void> {
-    const { id, namespace, shard, identity, controllers, leaseDuration } = this.#candidacy;
+  async #writeAsHolder(last: Lease | undefined, signal: AbortSignal): Promise<void> {
+    const { id, namespace, shard, identity, controllers, leaseDuration } = this.#options;
     const now = this.#now();
     const metadata = {
       ...last?.metadata,
@@ -133,12 +132,12 @@ export class LeaseLock {
         [SHARDS_ANNOTATION]: String(shard.count),
       },
     };
-    const tenure =
+    const term =
       last && this.#isOurs(last)
         ? last.spec
         : { acquireTime: now, leaseTransitions: (last?.spec?.leaseTransitions ?? -1) + 1 };
     const spec = {
-      ...tenure,
+      ...term,
       holderIdentity: identity,
       leaseDurationSeconds: Math.ceil(leaseDuration / 1000),
       renewTime: now,
@@ -151,7 +150,7 @@ export class LeaseLock {
     });
   }
 
-  async #vacate({ metadata, spec }: Lease, signal: AbortSignal): Promise<void> {
+  async #clearHolder({ metadata, spec }: Lease, signal: AbortSignal): Promise<void> {
     const body = { metadata, spec: { ...spec, holderIdentity: undefined, renewTime: this.#now() } };
     await this.#client.request(Lease, metadata, { method: "PUT", body, signal });
   }
@@ -162,6 +161,6 @@ export class LeaseLock {
   }
 }
 
-function versionOf({ metadata }: Lease): string {
+function formatVersion({ metadata }: Lease): string {
   return `${metadata.uid} ${metadata.resourceVersion}`;
 }

@@ -1,75 +1,78 @@
 import type { Logger } from "pino";
-import type { Checkpoint, HistoryEntry } from "../../core/checkpoint/checkpoint.ts";
-import { type HealthFacts, judgeState } from "../../core/status/health.ts";
 import { formatStateValue, listLeafPaths } from "../../core/chart/state-nodes.ts";
-import type { OutlineTree } from "../../core/outline/tree.ts";
+import type { Checkpoint, HistoryEntry } from "../../core/checkpoint/checkpoint.ts";
 import type { Progress } from "../../core/checkpoint/progress.ts";
+import type { OutlineTree } from "../../core/outline/tree.ts";
+import { type HealthFacts, judgeState } from "../../core/status/health.ts";
 import { isTaskProblem, type Problem, type Summary, UPDATE_FAILED } from "../../core/status/status.ts";
 import type { Step } from "../../core/step/step.ts";
 import { findThrowSite } from "../../resource/errors.ts";
 import { type KubeObject, keyOf } from "../../resource/object.ts";
+import type { ControllerContext } from "../controller-context.ts";
 import type { ActiveState } from "./metrics.ts";
-import type { ControllerContext } from "../context.ts";
 
-/** What one actor tells those on call: the fields of its log lines, its Events about trouble, and its place in the metrics. */
+type TelemetryContext = Pick<ControllerContext, "controller" | "environment" | "log" | "recorder" | "metrics">;
+
+/** What one actor tells the people on call: the fields of its log lines, its Warning Events, and its part of the metrics. */
 export class ActorTelemetry {
-  readonly #stage: ControllerContext;
-  #trouble: string | undefined;
-  #whole: HealthFacts["whole"];
-  /** When each innermost stored state was entered. It is kept only for the metrics, since history forgets that. */
+  readonly #context: TelemetryContext;
+  /** The reason and message of the last problem, so that the same one is reported once. */
+  #lastProblem: string | undefined;
+  /** What is wrong with the object as a whole, as opposed to one of its tasks. */
+  #objectHealth: HealthFacts["whole"];
+  /** When each innermost stored state was entered. The checkpoint's history is too short to tell. */
   #enteredAt: Record<string, number> | undefined;
 
-  constructor(stage: ControllerContext) {
-    this.#stage = stage;
+  constructor(context: TelemetryContext) {
+    this.#context = context;
   }
 
-  /** `runId` is that of the first checkpoint here that has a task. */
-  logger(object: KubeObject, checkpoints: (Checkpoint | undefined)[], bindings?: object): Logger {
+  /** The `state` field comes from the first checkpoint, and `runId` from the first that has a task. */
+  createLogger(object: KubeObject, checkpoints: (Checkpoint | undefined)[], bindings?: object): Logger {
     const state = formatStateValue(checkpoints[0]?.state) || undefined;
     const runId = checkpoints.flatMap((checkpoint) => Object.values(checkpoint?.tasks ?? {}))[0]?.runId;
-    return this.#stage.log.child({ object: keyOf(object.metadata), state, runId, ...bindings });
+    return this.#context.log.child({ object: keyOf(object.metadata), state, runId, ...bindings });
   }
 
-  /** Tells of new trouble. What status showed already is no news, which keeps a restart free of writes. */
-  announce(
+  /** If status shows a new problem, this logs a stall, and records an Event unless the stored status had the problem already. */
+  reportStatus(
     object: KubeObject,
-    summary: Summary,
-    how: { stall: (Problem & { cause?: unknown }) | undefined; written: boolean; logger(): Logger },
+    { paused, stalled, problem, reason, message }: Summary,
+    details: { stall: (Problem & { cause?: unknown }) | undefined; isNews: boolean; logger(): Logger },
   ): void {
-    const { controller, recorder } = this.#stage;
-    const { paused, stalled, problem, reason, message } = summary;
-    const isWhole = problem !== undefined && !isTaskProblem(problem);
-    this.#whole = paused ? "paused" : isWhole ? (stalled ? "stalled" : "failing") : undefined;
+    const { controller, recorder } = this.#context;
+    const isObjectProblem = problem !== undefined && !isTaskProblem(problem);
+    this.#objectHealth = paused ? "paused" : isObjectProblem ? (stalled ? "stalled" : "failing") : undefined;
     const text = stalled || problem ? `${reason}: ${message}` : undefined;
-    if (text === this.#trouble) return;
-    this.#trouble = text;
+    if (text === this.#lastProblem) return;
+    this.#lastProblem = text;
     if (!text) return;
-    if (how.stall) how.logger().error({ at: findThrowSite(how.stall.cause) }, `Stalled with ${text}`);
-    if (how.written || !controller.durable) {
+    if (details.stall) details.logger().error({ at: findThrowSite(details.stall.cause) }, `Stalled with ${text}`);
+    if (details.isNews) {
       recorder.record(controller.name, object, { type: "Warning", reason, message: message || "It is stalled." });
     }
   }
 
-  /** Status cannot tell of this, so an Event does. Each retry renews it, by which `describe` knows that it still holds. */
-  announceRefusedUpdate(object: KubeObject, cause: string): void {
-    const { controller, recorder } = this.#stage;
-    this.#whole ??= "failing";
+  /** Status cannot show that it cannot be written, so an Event does. Each retry renews it, which tells `describe` that it still holds. */
+  reportRefusedUpdate(object: KubeObject, cause: string): void {
+    const { controller, recorder } = this.#context;
+    this.#objectHealth ??= "failing";
     const message = `The API server refuses the controller's update: ${cause}`;
     recorder.record(controller.name, object, { type: "Warning", reason: UPDATE_FAILED, message });
   }
 
-  /** Notes how long the states lasted that a stored step has left. A lap that changes nothing does not end a stay. */
-  moved({ result, effects }: Step, before: Progress | undefined): void {
-    const { metrics, controller } = this.#stage;
+  /** Measures how long the states lasted that a stored step has left. A step that is not stored ends no state. */
+  measureStates({ result, effects }: Step, before: Progress | undefined): void {
+    const { metrics, controller } = this.#context;
     if (!metrics || result !== "changed") return;
     const enteredAt = (this.#enteredAt ??= {});
     for (const effect of effects) {
       if (effect.type !== "transition") continue;
       const { entry, entered } = effect;
       const at = Date.parse(entry.at);
-      for (const state of statesIn(entry.from)) {
-        const since = this.#since(before?.stored?.history, state);
-        if (statesIn(entry.to).includes(state) && !entered.includes(state)) continue;
+      for (const state of splitStates(entry.from)) {
+        const since = this.#recallEntryTime(before?.stored?.history, state);
+        if (splitStates(entry.to).includes(state) && !entered.includes(state)) continue;
         metrics.stateSeconds.observe({ controller: controller.name, state }, Math.max(0, at - since) / 1000);
         delete enteredAt[state];
       }
@@ -77,32 +80,35 @@ export class ActorTelemetry {
     }
   }
 
-  /** The checkpoint has been replaced by someone else's. */
+  /** Someone else has replaced the checkpoint, so the times of entry no longer hold. */
   forgetStates(): void {
     this.#enteredAt = undefined;
   }
 
-  /** As status has it, since laps come and go. */
-  whereabouts(object: KubeObject, progress: Progress | undefined, tree: OutlineTree): ActiveState[] {
+  /** The innermost states of the stored checkpoint. States that the machine passes through without a write are left out. */
+  listActiveStates(object: KubeObject, progress: Progress | undefined, outline: OutlineTree): ActiveState[] {
     const { state, history, tasks = {} } = progress?.stored ?? progress?.checkpoint ?? {};
     const leaves = state === undefined ? [""] : listLeafPaths(state);
-    const facts = { leaves, tasks, whole: this.#whole, isDeleting: object.metadata.deletionTimestamp !== undefined };
+    const isDeleting = object.metadata.deletionTimestamp !== undefined;
+    const facts = { leaves, tasks, whole: this.#objectHealth, isDeleting };
     return leaves.map((leaf) => ({
       state: leaf,
-      health: judgeState(facts, tree, leaf),
-      since: this.#since(history, leaf),
+      health: judgeState(facts, outline, leaf),
+      since: this.#recallEntryTime(history, leaf),
     }));
   }
 
-  #since(history: readonly HistoryEntry[] = [], state: string): number {
-    const recall = (): number => {
-      const entry = history.findLast(({ from }) => !statesIn(from).includes(state)) ?? history[0];
-      return Date.parse(entry?.at ?? "") || this.#stage.environment.wallTime();
+  /** After a restart the time is estimated from the history, once. */
+  #recallEntryTime(history: readonly HistoryEntry[] = [], state: string): number {
+    const estimate = (): number => {
+      const entry = history.findLast(({ from }) => !splitStates(from).includes(state)) ?? history[0];
+      return Date.parse(entry?.at ?? "") || this.#context.environment.wallTime();
     };
-    return ((this.#enteredAt ??= {})[state] ??= recall());
+    return ((this.#enteredAt ??= {})[state] ??= estimate());
   }
 }
 
-function statesIn(label: string | undefined): string[] {
-  return label?.split(", ") ?? [];
+/** The history names the states of parallel regions in one line, with commas between them. */
+function splitStates(line: string | undefined): string[] {
+  return line?.split(", ") ?? [];
 }

@@ -14,40 +14,40 @@ const REFILL_INTERVAL = 10_000;
 const CAPACITY = 1000;
 
 interface ObjectEvents {
-  /** When the object's allowance will be whole again. */
-  wholeAt: number;
+  /** When the object may have a full burst of Events again. */
+  refilledAt: number;
   sent: Map<string, { name: string; count: number }>;
 }
 
-/** Records Kubernetes Events, one request at a time and never in an actor's way. Events are best effort. */
+/** Records Kubernetes Events, one request at a time and without making an actor wait. Events are best effort. */
 export class EventRecorder {
   readonly #client: Client;
-  readonly #notices: DedupLogger;
+  readonly #dedupLog: DedupLogger;
   readonly #signal: AbortSignal;
-  readonly #accounts: Map<string, ObjectEvents> = new Map();
+  readonly #objects: Map<string, ObjectEvents> = new Map();
   #queue: Promise<void> = Promise.resolve();
   #waiting: number = 0;
 
-  constructor(client: Client, notices: DedupLogger, signal: AbortSignal) {
+  constructor(client: Client, dedupLog: DedupLogger, signal: AbortSignal) {
     this.#client = client;
-    this.#notices = notices;
+    this.#dedupLog = dedupLog;
     this.#signal = signal;
   }
 
-  /** A repeat raises the count of the first. What exceeds the object's allowance is dropped. */
+  /** A repeat raises the count of the first. An Event beyond the object's rate limit is dropped. */
   record(controller: string, about: KubeObject, event: EventDraft): void {
     const { clock, wallTime } = this.#client.rest.environment;
     const [now, at] = [clock.now(), new Date(wallTime()).toISOString()];
-    const account = this.#accounts.get(about.metadata.uid) ?? { wholeAt: now, sent: new Map() };
-    if (this.#waiting >= CAPACITY || account.wholeAt - now > (BURST - 1) * REFILL_INTERVAL) return;
-    account.wholeAt = Math.max(account.wholeAt, now) + REFILL_INTERVAL;
-    remember(this.#accounts, about.metadata.uid, account, CAPACITY);
+    const events = this.#objects.get(about.metadata.uid) ?? { refilledAt: now, sent: new Map() };
+    if (this.#waiting >= CAPACITY || events.refilledAt - now > (BURST - 1) * REFILL_INTERVAL) return;
+    events.refilledAt = Math.max(events.refilledAt, now) + REFILL_INTERVAL;
+    remember(this.#objects, about.metadata.uid, events, CAPACITY);
 
     this.#waiting++;
     this.#queue = this.#queue
-      .then(() => this.#send(controller, about, event, account, at))
+      .then(() => this.#send(controller, about, event, events, at))
       .catch((error: unknown) => {
-        if (!this.#signal.aborted) this.#notices.error("events", `Cannot record Events: ${explainError(error)}`);
+        if (!this.#signal.aborted) this.#dedupLog.error("events", `Cannot record Events: ${explainError(error)}`);
       })
       .finally(() => this.#waiting--);
   }

@@ -3,7 +3,7 @@ import type { Counter, Gauge, Histogram, Registry } from "prom-client";
 import type { StateHealth } from "../../core/status/health.ts";
 import type { QueueMeter, PriorityWorkQueue } from "../priority-work-queue.ts";
 
-export type QueueName = "passes" | "tasks";
+export type QueueName = "reconciles" | "tasks";
 
 /** One innermost active state of one object. */
 export interface ActiveState {
@@ -13,7 +13,7 @@ export interface ActiveState {
   since: number;
 }
 
-/** How one controller stands at this moment. */
+/** What the gauges say about one controller at this moment. */
 export interface ControllerGauges extends Record<QueueName, PriorityWorkQueue | undefined> {
   controller: string;
   kind: string;
@@ -22,7 +22,7 @@ export interface ControllerGauges extends Record<QueueName, PriorityWorkQueue | 
 
 /**
  * The runtime's series, and the registry that an operator adds its own to. No series has a label per object.
- * Where controller-runtime has a series, ours has its name and labels, and its "reconcile" is our pass.
+ * Where controller-runtime has a series, ours has its name and labels.
  */
 export interface Metrics {
   registry: Registry;
@@ -38,8 +38,7 @@ export interface Metrics {
   leading: Gauge<"name">;
   reconcileEnded(controller: string, seconds: number, failed: boolean): void;
   createQueueMeter(controller: string, queue: QueueName): QueueMeter;
-  /** Sets the gauges. */
-  setGauges(censuses: readonly ControllerGauges[], now: number): void;
+  setGauges(controllers: readonly ControllerGauges[], now: number): void;
 }
 
 const QUICK = [0.005, 0.025, 0.1, 0.25, 1, 5, 30];
@@ -76,16 +75,16 @@ export async function createMetrics(): Promise<Metrics> {
   const waits = histogram("workqueue_queue_duration_seconds", "How long a job waited.", SLOW, "name", "controller");
   const workers = gauge("controller_runtime_active_workers", "Tasks that are running.", "controller");
   const limit = gauge("controller_runtime_max_concurrent_reconciles", "How many tasks may run at once.", "controller");
-  const passes = counter("controller_runtime_reconcile_total", "Passes of an actor.", "controller", "result");
-  const errors = counter("controller_runtime_reconcile_errors_total", "Passes that failed.", "controller");
-  const passSeconds = histogram(
+  const reconciles = counter("controller_runtime_reconcile_total", "Reconciles of an object.", "controller", "result");
+  const errors = counter("controller_runtime_reconcile_errors_total", "Reconciles that failed.", "controller");
+  const reconcileSeconds = histogram(
     "controller_runtime_reconcile_time_seconds",
-    "How long a pass took.",
+    "How long a reconcile took.",
     QUICK,
     "controller",
   );
-  const labelsOf = (controller: string, queue: QueueName): { name: string; controller: string } => ({
-    name: queue === "passes" ? controller : `${controller}/tasks`,
+  const toQueueLabels = (controller: string, queue: QueueName): { name: string; controller: string } => ({
+    name: queue === "reconciles" ? controller : `${controller}/tasks`,
     controller,
   });
 
@@ -130,28 +129,28 @@ export async function createMetrics(): Promise<Metrics> {
     ),
     leading: gauge("leader_election_master_status", "1 while this process holds the Lease, and else 0.", "name"),
     reconcileEnded(controller, seconds, failed) {
-      passes.inc({ controller, result: failed ? "error" : "success" });
+      reconciles.inc({ controller, result: failed ? "error" : "success" });
       errors.inc({ controller }, Number(failed));
-      passSeconds.observe({ controller }, seconds);
+      reconcileSeconds.observe({ controller }, seconds);
     },
     createQueueMeter(controller, queue) {
-      const labels = labelsOf(controller, queue);
+      const labels = toQueueLabels(controller, queue);
       return () => {
         adds.inc(labels);
         return waits.startTimer(labels);
       };
     },
-    setGauges(censuses, now) {
+    setGauges(controllers, now) {
       objects.reset();
       longest.reset();
-      for (const census of censuses) {
-        const { controller, kind, tasks } = census;
-        for (const { state, health, since, count } of groupByStateAndHealth(census.objects)) {
+      for (const gauges of controllers) {
+        const { controller, kind, tasks } = gauges;
+        for (const { state, health, since, count } of groupByStateAndHealth(gauges.objects)) {
           objects.set({ controller, kind, state, health }, count);
           longest.set({ controller, kind, state, health }, Math.max(0, now - since) / 1000);
         }
-        for (const queue of ["passes", "tasks"] as const) {
-          depth.set(labelsOf(controller, queue), census[queue]?.waiting ?? 0);
+        for (const queue of ["reconciles", "tasks"] as const) {
+          depth.set(toQueueLabels(controller, queue), gauges[queue]?.waiting ?? 0);
         }
         workers.set({ controller }, tasks?.running ?? 0);
         limit.set({ controller }, tasks?.limit ?? 0);

@@ -1,184 +1,154 @@
 import { isDeepStrictEqual } from "node:util";
-import { toStored } from "../../core/checkpoint/checkpoint.ts";
-import { statusOf } from "../../core/step/observe.ts";
-import { type Projected, projectStatus, projectProblem, type ProjectionInput } from "../../core/status/projection.ts";
+import { type Projected, type ProjectionInput, projectProblem, projectStatus } from "../../core/status/projection.ts";
 import { applyPatch, combinePatches, type Problem, type StatusPatch } from "../../core/status/status.ts";
-import { toFieldManager } from "../../kube/apply/managed-fields.ts";
-import { asConflict, hasStatus, isRefusal } from "../../kube/errors.ts";
-import type { Writer } from "../../kube/cache/caching-client.ts";
+import { statusOf } from "../../core/step/observe.ts";
+import { isRefusal } from "../../kube/errors.ts";
 import { messageOf } from "../../resource/errors.ts";
-import { isRecord, type KubeObject } from "../../resource/object.ts";
-import { isCheckpointPruned } from "./crd-preflight.ts";
-import type { ControllerContext } from "../context.ts";
-import { buildStatusRequest } from "./status-request.ts";
-import type { WriteConflicts } from "../actor/write-conflicts.ts";
+import type { KubeObject } from "../../resource/object.ts";
+import type { RuntimeContext } from "../context.ts";
+import type { ActorCheckpoint } from "./actor-checkpoint.ts";
+import { isCheckpointPruned } from "./status-request.ts";
 
-/** What a step asks to have in status. */
-export interface Entry extends ProjectionInput {
-  /** Write even if the projected status is as stored. */
+/** What a step wants to have in status. */
+export interface StatusUpdate extends ProjectionInput {
+  /** The checkpoint has changed, so it must be written even if the rest of the status has not. */
   changed: boolean;
   clearsCommand: boolean;
   /** Write even if the spec or the metadata have changed since the step was taken. */
-  despiteEdits?: boolean;
+  despiteEdits: boolean;
 }
 
-interface Recorded {
+interface StatusResult {
+  /** What status says now. */
   shown: Projected;
+  /** The server's answer, if a write was needed. */
   written?: KubeObject;
 }
 
+/** Is told of each write that puts back status fields which someone else has changed. */
+interface RestoreObserver {
+  restoreStatus(object: KubeObject, write: () => Promise<KubeObject>): Promise<KubeObject>;
+}
+
+type StatusWriterContext = Pick<RuntimeContext, "environment" | "dedupLog">;
+
 /**
- * One actor's status: writes it, and knows which stored checkpoints are its own.
- * `TStep` is whatever the actor needs to carry on from a write whose answer was lost.
+ * Keeps one object's status up to date, and writes only when it differs.
+ * It does not retry a failed write. It throws, and the `ReconcileScheduler` repeats the whole reconcile with backoff.
  */
 export class StatusWriter<TStep> {
-  readonly #stage: ControllerContext;
-  readonly #writer: Writer;
-  readonly #conflicts: WriteConflicts;
-  /** The status that this actor last wrote or was content with, by which it tells that someone has undone a field. */
+  readonly #context: StatusWriterContext;
+  readonly #checkpoint: ActorCheckpoint<TStep>;
+  readonly #conflicts: RestoreObserver;
+  /** The status that this actor last wrote or found right. A difference from it shows that someone has undone a field. */
   #lastStatus: Record<string, unknown> | undefined;
-  /** `status.machine` as this actor last wrote or adopted it. */
-  #known: unknown;
-  /** Writes that may yet turn out to be stored, by `writeId`. Their conditions let at most one succeed. */
-  #unanswered: Map<string, TStep | undefined> | undefined;
-  /** The last patch and what came of it, if the server stored something else. Sending it again would not help. */
+  /** The last patch and its result, if the server stored something else. Sending the same patch again would not help. */
   #altered: { wanted: Projected; shown: Projected; status: unknown } | undefined;
 
-  constructor(stage: ControllerContext, writer: Writer, conflicts: WriteConflicts) {
+  constructor(context: StatusWriterContext, checkpoint: ActorCheckpoint<TStep>, conflicts: RestoreObserver) {
+    this.#context = context;
+    this.#checkpoint = checkpoint;
     this.#conflicts = conflicts;
-    this.#stage = stage;
-    this.#writer = writer;
   }
 
-  /** Whose the object's checkpoint is: the one we knew of, that of a step that we thought might be lost, or a stranger's. */
-  recognise(object: KubeObject): "known" | "foreign" | { stored: TStep } {
-    const { machine } = statusOf(object);
-    const stored = isRecord(machine) ? this.#unanswered?.get(String(machine.writeId)) : undefined;
-    // Compared whole, since a person who edits a checkpoint leaves its writeId as it was.
-    if (!stored && this.#stage.controller.durable && !isDeepStrictEqual(machine, this.#known)) return "foreign";
-    this.#known = machine;
-    return stored ? { stored } : "known";
-  }
-
-  adopt(object: KubeObject): unknown {
-    this.#known = statusOf(object).machine;
+  /** The actor has adopted another checkpoint, so the status that it wrote before no longer counts. */
+  reset(): void {
     this.#lastStatus = undefined;
-    return this.#stage.controller.durable ? (this.#known ?? undefined) : undefined;
   }
 
-  /** The actor has moved on, so a write that is stored late counts as a stranger's. */
-  forgetUnanswered(): void {
-    this.#unanswered = undefined;
-  }
+  /** Brings status up to date. If the server refuses even the bare checkpoint, this throws the refusal. */
+  async update(object: KubeObject, update: StatusUpdate, step?: TStep): Promise<StatusResult> {
+    const { store } = this.#checkpoint;
+    const { durable } = store.controller;
+    const wanted = projectStatus(store.controller, update);
+    if (!durable && !(await store.canWriteStatus())) return { shown: wanted };
+    const isForced = (update.changed && durable) || update.clearsCommand;
+    const current = isForced ? undefined : this.#findCurrent(statusOf(object), wanted);
+    if (current) return { shown: current };
 
-  /**
-   * Brings status up to date, with one write or none. Returns what status says, and the object if it was written.
-   * If the server refuses the checkpoint itself, this says so in status where it can, and throws the refusal.
-   */
-  async record(object: KubeObject, entry: Entry, step?: TStep): Promise<Recorded> {
-    const { controller, environment } = this.#stage;
-    const wanted = projectStatus(controller, entry);
-    const stored = statusOf(object);
-    if (!controller.durable && !(await this.#hasStatus())) return { shown: wanted };
-    const isForced = (entry.changed && controller.durable) || entry.clearsCommand;
-    const holdsIn = (status: Record<string, unknown>, { patch }: Projected): boolean =>
-      isDeepStrictEqual(applyPatch(status, patch, environment.wallTime()), status);
-    if (!isForced) {
-      const altered = this.#altered;
-      if (holdsIn(stored, wanted)) {
-        this.#lastStatus = stored;
-        return { shown: wanted };
-      }
-      if (altered && isDeepStrictEqual([altered.wanted.patch, altered.status], [wanted.patch, stored])) {
-        return { shown: altered.shown };
-      }
-    }
-
-    const isUndone = !isForced && this.#lastStatus !== undefined && holdsIn(this.#lastStatus, wanted);
-    const send = async (shown: Projected): Promise<Recorded> => {
-      const write = (): Promise<KubeObject> => this.#write(object, entry, shown.patch, step);
+    const isUndone = !isForced && this.#lastStatus !== undefined && this.#shows(this.#lastStatus, wanted);
+    const send = async (shown: Projected): Promise<StatusResult> => {
+      const write = (): Promise<KubeObject> => this.#write(object, update, shown.patch, step);
       const written = await (isUndone ? this.#conflicts.restoreStatus(object, write) : write());
       const status = statusOf(written);
       this.#lastStatus = status;
-      this.#altered = holdsIn(status, wanted) ? undefined : { wanted, shown, status };
+      this.#altered = this.#shows(status, wanted) ? undefined : { wanted, shown, status };
       return { shown, written };
     };
     try {
       return await send(wanted);
     } catch (error) {
-      // Status that the schema refuses must not keep the checkpoint from being stored, so each refusal gives up more of it.
-      const problem = this.#toProblem(error);
-      const reduced = projectProblem(controller, entry, problem);
-      const recorded = await send(reduced)
-        .catch((again: unknown) => (this.#toProblem(again), send({ ...reduced, patch: {} })))
-        .catch(async (last: unknown) => {
-          const bare = { ...entry, checkpoint: undefined, clearsCommand: false };
-          const shown = projectProblem(controller, bare, this.#toProblem(last));
-          if (!holdsIn(stored, shown)) await this.#write(object, bare, shown.patch, undefined).catch(() => {});
-          throw last;
-        });
-      const advice = `Make the CRD and the status of the controller ${controller.name} agree.`;
-      this.#stage.dedupLog.error(`status ${controller.name}`, `${entry.secrets?.redact(problem.message)}. ${advice}`);
-      return recorded;
+      return this.#writeLess(object, update, this.#toProblem(error), send);
     }
   }
 
-  /** The server's refusal of the content of a status. Any other error is thrown again. */
+  /** Returns what the stored status shows if another write would gain nothing. */
+  #findCurrent(stored: Record<string, unknown>, wanted: Projected): Projected | undefined {
+    if (this.#shows(stored, wanted)) {
+      this.#lastStatus = stored;
+      return wanted;
+    }
+    const altered = this.#altered;
+    const isRepeat = altered && isDeepStrictEqual([altered.wanted.patch, altered.status], [wanted.patch, stored]);
+    return isRepeat ? altered.shown : undefined;
+  }
+
+  /**
+   * A status field that the server refuses must not keep the checkpoint from being stored, so each attempt leaves out more:
+   * first the controller's own fields, and then the standard ones too.
+   * If the checkpoint alone is still refused, a last write tries to say so in a condition.
+   */
+  async #writeLess(
+    object: KubeObject,
+    update: StatusUpdate,
+    problem: Problem,
+    send: (shown: Projected) => Promise<StatusResult>,
+  ): Promise<StatusResult> {
+    const { controller } = this.#checkpoint.store;
+    const reduced = projectProblem(controller, update, problem);
+    const result = await send(reduced)
+      .catch((error: unknown) =>
+        this.#isRefusedContent(error) ? send({ ...reduced, patch: {} }) : Promise.reject(error),
+      )
+      .catch(async (error: unknown) => {
+        const withoutCheckpoint = { ...update, checkpoint: undefined, clearsCommand: false };
+        const shown = projectProblem(controller, withoutCheckpoint, this.#toProblem(error));
+        if (!this.#shows(statusOf(object), shown)) {
+          await this.#write(object, withoutCheckpoint, shown.patch, undefined).catch(() => {});
+        }
+        throw error;
+      });
+    const advice = `Make the CRD and the status of the controller ${controller.name} agree.`;
+    this.#context.dedupLog.error(`status ${controller.name}`, `${update.secrets?.redact(problem.message)}. ${advice}`);
+    return result;
+  }
+
+  #isRefusedContent(error: unknown): boolean {
+    return isRefusal(error) && !(this.#checkpoint.store.controller.durable && isCheckpointPruned(error));
+  }
+
+  /** Describes the server's refusal of what a status holds. Any other error is thrown again. */
   #toProblem(error: unknown): Problem {
-    if (!isRefusal(error) || (this.#stage.controller.durable && isCheckpointPruned(error))) throw error;
+    if (!this.#isRefusedContent(error)) throw error;
     return { reason: "StatusRefused", message: `The API server refuses the status: ${messageOf(error)}` };
   }
 
-  async #exists({ metadata }: KubeObject): Promise<boolean> {
-    const { controller, client: store, stopped } = this.#stage;
-    return (await store.refresh(controller.resource, metadata, stopped))?.metadata.uid === metadata.uid;
+  /** Whether the status already has all that the projection asks for. */
+  #shows(status: Record<string, unknown>, { patch }: Projected): boolean {
+    return isDeepStrictEqual(applyPatch(status, patch, this.#context.environment.wallTime()), status);
   }
 
-  async #hasStatus(): Promise<boolean> {
-    const { controller, client: store } = this.#stage;
-    return !controller.options.metadataOnly && (await store.uncached.discovery.describe(controller.resource)).hasStatus;
+  #write(object: KubeObject, update: StatusUpdate, patch: StatusPatch, step: TStep | undefined): Promise<KubeObject> {
+    const { checkpoint, clearsCommand } = update;
+    const whole = combinePatches(patch, clearsCommand ? this.#clearCommand(update) : {});
+    const status = applyPatch(statusOf(object), whole, this.#context.environment.wallTime());
+    // A command is decided for one generation, so its outcome is stored only while that generation is the latest.
+    const despiteEdits = update.despiteEdits && !clearsCommand;
+    return this.#checkpoint.write({ object, status, checkpoint, despiteEdits }, step);
   }
 
-  async #write(object: KubeObject, entry: Entry, patch: StatusPatch, step: TStep | undefined): Promise<KubeObject> {
-    const { controller, environment, client: store, metrics, preflight: room } = this.#stage;
-    const { metadata } = object;
-    const whole = combinePatches(patch, entry.clearsCommand ? this.#clearing(entry) : {});
-    const status = applyPatch(statusOf(object), whole, environment.wallTime());
-    const query = {
-      fieldManager: toFieldManager(controller.name),
-      fieldValidation: controller.durable && controller.options.checkpoint !== "auto" ? "Strict" : "Ignore",
-    };
-
-    if (controller.durable && entry.checkpoint) {
-      const writeId = environment.newId();
-      status.machine = toStored(entry.checkpoint, { version: controller.chart.version, uid: metadata.uid, writeId });
-      (this.#unanswered ??= new Map()).set(writeId, step);
-    }
-    // A command is decided for one generation, so its outcome is stored only while that is the latest.
-    const despiteEdits = entry.despiteEdits && !entry.clearsCommand;
-    const request = { ...buildStatusRequest(controller, object, status, despiteEdits), query };
-    try {
-      const written = await store.write(controller.resource, metadata, request, this.#writer);
-      metrics?.statusWrites.inc({ controller: controller.name });
-      this.#known = statusOf(written).machine;
-      return written;
-    } catch (thrown) {
-      const error = despiteEdits ? asConflict(thrown) : thrown;
-      if (isRecord(status.machine) && (isRefusal(error) || hasStatus(error, 403, 409))) {
-        this.#unanswered?.delete(String(status.machine.writeId));
-      }
-      // A 404 for an object that exists means that the status subresource is gone.
-      if (
-        controller.durable &&
-        (isCheckpointPruned(error) || (hasStatus(error, 404) && (await this.#exists(object))))
-      ) {
-        room.doubt();
-      }
-      throw error;
-    }
-  }
-
-  #clearing({ view }: Entry): StatusPatch {
-    return view.mapped ? (this.#stage.controller.options.commands?.clear(view.resource) ?? {}) : { command: undefined };
+  #clearCommand({ view }: StatusUpdate): StatusPatch {
+    const { commands } = this.#checkpoint.store.controller.options;
+    return view.mapped ? (commands?.clear(view.resource) ?? {}) : { command: undefined };
   }
 }

@@ -6,41 +6,43 @@ import { type UncaughtHandler, withUncaughtHandler } from "../actor/uncaught-err
 
 export type AttemptOutcome = TaskOutcome | { type: "again"; delay: number };
 
-/** One execution of any kind of work. Once it has been stopped, nothing that it does is heard. */
+/** One attempt of a promise, a callback or an observable. Once it has been aborted, nothing that it does is reported. */
 export class TaskAttempt {
-  /** Resolves when the work has really ended, clean-up included, which may be long after it was stopped. */
+  /** Resolves when the work has really ended, clean-up included, which may be long after it was aborted. */
   readonly settled: Promise<void>;
-  readonly #abort: AbortController = new AbortController();
+  readonly #controller: AbortController = new AbortController();
   readonly #onUncaught: UncaughtHandler;
   #isSettled: boolean = false;
 
-  /** The work begins in a microtask, so that `hear` is never called before the attempt exists. */
+  /** The work begins in a microtask, so that `onOutcome` is never called before the attempt exists. */
   constructor(
     work: Work,
-    argsFor: (signal: AbortSignal) => TaskArgs<KubeObject>,
+    createArgs: (signal: AbortSignal) => TaskArgs<KubeObject>,
     input: unknown,
-    hear: (outcome: AttemptOutcome) => void,
+    onOutcome: (outcome: AttemptOutcome) => void,
     onUncaught: UncaughtHandler,
   ) {
     this.#onUncaught = onUncaught;
-    const { signal } = this.#abort;
-    const tell = (outcome: AttemptOutcome): void => (signal.aborted ? undefined : hear(outcome));
+    const { signal } = this.#controller;
+    const report = (outcome: AttemptOutcome): void => (signal.aborted ? undefined : onOutcome(outcome));
     this.settled = Promise.resolve()
       .then(() =>
-        signal.aborted ? undefined : withUncaughtHandler(onUncaught, () => perform(work, argsFor(signal), input, tell)),
+        signal.aborted
+          ? undefined
+          : withUncaughtHandler(onUncaught, () => perform(work, createArgs(signal), input, report)),
       )
       .then(toOutcome, (error: unknown): AttemptOutcome => ({ type: "failed", error }))
       .then((outcome) => {
         this.#isSettled = true;
-        tell(outcome);
+        report(outcome);
       });
   }
 
-  /** Aborts the signal, also of finished work, whose leftovers must not go on using `kube`. Returns whether it still runs. */
-  stop(reason: unknown): boolean {
+  /** Returns whether the work is still running. Finished work is aborted too, so that code it left behind cannot go on using `kube`. */
+  abort(reason: unknown): boolean {
     const cause = typeof reason === "string" && !this.#isSettled ? new DOMException(reason, "AbortError") : reason;
-    // The task's own listeners run in here.
-    withUncaughtHandler(this.#onUncaught, () => this.#abort.abort(cause));
+    // The task's own abort listeners run inside this call, and may throw.
+    withUncaughtHandler(this.#onUncaught, () => this.#controller.abort(cause));
     return !this.#isSettled;
   }
 }
@@ -54,7 +56,7 @@ async function perform(
   work: Work,
   args: TaskArgs<KubeObject>,
   input: unknown,
-  tell: (outcome: TaskOutcome) => void,
+  report: (outcome: TaskOutcome) => void,
 ): Promise<unknown> {
   if (work.type === "promise") return work.run(args, input);
 
@@ -63,9 +65,9 @@ async function perform(
   );
   const send = (event: unknown): void => {
     if (typeof (event as AnyEventObject | undefined)?.type === "string") {
-      tell({ type: "event", event: event as AnyEventObject });
+      report({ type: "event", event: event as AnyEventObject });
     } else {
-      tell({
+      report({
         type: "failed",
         error: new Error("It sent something that is not an event. An event is an object with a type."),
       });
@@ -79,7 +81,7 @@ async function perform(
 
   let subscription: { unsubscribe(): void } | undefined;
   const ended = new Promise<void>((complete, error) => {
-    const next = work.emits === "events" ? send : (value: unknown): void => tell({ type: "snapshot", value });
+    const next = work.emits === "events" ? send : (value: unknown): void => report({ type: "snapshot", value });
     subscription = work.run(args, input).subscribe({ next, error, complete });
   });
   return Promise.race([ended, aborted]).finally(() => subscription?.unsubscribe());

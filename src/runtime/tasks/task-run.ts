@@ -10,70 +10,79 @@ import type { Kube } from "../../resource/kube.ts";
 import type { KubeObject } from "../../resource/object.ts";
 import type { Redactor } from "../../resource/redaction/redactor.ts";
 import type { TaskArgs } from "../../resource/task.ts";
-import { TaskAttempt, type AttemptOutcome } from "./task-attempt.ts";
-import type { ControllerContext } from "../context.ts";
+import type { ControllerContext } from "../controller-context.ts";
 import type { Priority } from "../priority-work-queue.ts";
+import { type AttemptOutcome, TaskAttempt } from "./task-attempt.ts";
+
+export type TaskRunContext = Pick<
+  ControllerContext,
+  "controller" | "environment" | "taskQueue" | "metrics" | "replaceWork"
+>;
 
 /** What a run needs of its actor. */
-export interface RunHost {
-  readonly stage: ControllerContext;
+export interface TaskRunHost {
   readonly secrets: Redactor;
-  /** Resolves to whether an attempt may begin now. If not, the actor will call `proceed` again when it may. */
+  /** Resolves to whether an attempt may begin now. If not, the actor calls `proceed` again when one may. */
   mayStart(): Promise<boolean>;
-  /** Keeps successors waiting until an aborted attempt has settled. Resolves then, or at the limit. */
-  outlast(settled: Promise<unknown>, task: Task): Promise<void>;
+  /** Keeps later tasks from starting until an aborted attempt has settled. Resolves then, or when the wait is given up. */
+  awaitAborted(settled: Promise<unknown>, task: Task): Promise<void>;
   /** Returns false if too many reports are waiting already. */
   report(report: TaskReport): boolean;
   wake(): void;
-  /** For the author's code to read. */
-  resource(): KubeObject;
+  /** Returns the latest resource for the author's code, and notes whether that has an edit which the machine has not taken. */
+  readResource(): KubeObject;
   object(): KubeObject;
   hasHeldChange(): boolean;
   /** Throws what the author's `input` throws. */
-  inputOf(task: Task): unknown;
-  kube(task: Task, signal: AbortSignal): Kube;
-  /** Code that an attempt left behind has thrown after that attempt was over. */
-  uncaught(error: unknown, task: Task): void;
+  resolveInput(task: Task): unknown;
+  createKube(task: Task, signal: AbortSignal): Kube;
+  /** Code that an attempt left running has thrown after that attempt was over. */
+  reportUncaught(error: unknown, task: Task): void;
   logger(bindings: object): Logger;
 }
 
-/** What has changed since a run last heard, and so may have been the cause of its failure. */
-export type Nudge = "resource" | "dependent";
+/** What has changed. The change may have removed the cause of a failure, so a failed task is retried sooner. */
+export type ChangeSource = "resource" | "dependent";
 
 const DEFAULT_TIMEOUT = 600_000;
-// These two are multiples of the first delay between retries.
-/** How long a callback or observable must last to count as recovered. */
-const PROBATION = 20;
-/** The longest that a failed task waits once a dependent has changed. With no wait, a busy dependent would undo all backoff. */
-const NUDGED_WAIT = 10;
+/** How long a callback or observable must run to count as recovered, as a multiple of the first retry delay. */
+const RECOVERED_AFTER = 20;
+/**
+ * The longest that a failed task waits once a dependent has changed, as a multiple of the first retry delay.
+ * With no wait at all, a dependent that keeps changing would defeat the backoff.
+ */
+const WAIT_AFTER_DEPENDENT_CHANGE = 10;
 
-type Phase =
-  /** May start as soon as its actor allows. */
+type RunPhase =
+  /** It may start as soon as its actor allows. */
   | { is: "ready" }
-  | { is: "queued"; lane: Priority }
+  | { is: "queued"; priority: Priority }
+  /** `release` frees its place among the controller's concurrent tasks. */
   | { is: "running"; attempt: TaskAttempt; since: number; timer: Subscription | undefined; release: () => void }
-  /** Waiting for the machine to take its outcome, since an `onError` may end the run. Without `delay`, it failed. */
+  /** The machine has yet to take its outcome, and may then end the run. It has a `delay` after `again`, and none after a failure. */
   | { is: "reported"; delay?: number }
   | { is: "polling"; timer: Subscription }
   /** After a terminal failure it has no timer. */
   | { is: "failed"; timer?: Subscription }
   | { is: "over" };
 
-/** One task in one visit of its state, with all its attempts. */
+/** One task during one visit of its state, with all its attempts. This is where a failed task is retried. */
 export class TaskRun {
   readonly task: Task;
   readonly runId: string;
-  readonly #host: RunHost;
+  readonly #context: TaskRunContext;
+  readonly #host: TaskRunHost;
   readonly #resumed: boolean;
-  #phase: Phase;
+  #phase: RunPhase;
   #failures: number;
   #failedAt: number = -Infinity;
-  /** The milliseconds that the API server asked for with the last failure. */
+  /** The milliseconds that the API server asked us to wait with the last failure. */
   #retryAfter: number = 0;
-  /** Since the last attempt began. */
-  #nudge: Nudge | undefined;
+  /** What has changed since the last attempt began. */
+  #changed: ChangeSource | undefined;
 
-  constructor(host: RunHost, task: Task, record: TaskRecord, resumed: boolean) {
+  constructor(context: TaskRunContext, host: TaskRunHost, task: Task, record: TaskRecord, resumed: boolean) {
+    this.#context = context;
     this.#host = host;
     this.task = task;
     this.runId = record.runId;
@@ -82,7 +91,7 @@ export class TaskRun {
     this.#failures = record.error === undefined ? 0 : 1;
   }
 
-  /** Whether shutdown should wait for it. */
+  /** Whether shutdown should wait for it. Callbacks and observables never end by themselves, so they do not count. */
   get isWorking(): boolean {
     return this.#phase.is === "running" && this.task.work.type === "promise";
   }
@@ -91,148 +100,142 @@ export class TaskRun {
     return this.#phase.is === "over";
   }
 
-  /** Whether the resource or a dependent has changed since its last attempt began, so that another might end otherwise. */
+  /** Whether the resource or a dependent has changed since the last attempt began, so that another might end differently. */
   get isOutdated(): boolean {
-    return this.#nudge !== undefined;
+    return this.#changed !== undefined;
   }
 
-  /** Moves on after a step that left the run in the checkpoint. While `suspended`, nothing starts and only tasks go on. */
+  /**
+   * Is called after each committed step that leaves the run in the checkpoint.
+   * While `suspended`, nothing starts, callbacks and observables are stopped, and promises may finish.
+   */
   proceed(
     record: TaskRecord,
-    step: { suspended: boolean; heard: boolean; nudge: Nudge | undefined; lane: Priority },
+    step: { suspended: boolean; reportsTaken: boolean; changed: ChangeSource | undefined; priority: Priority },
   ): void {
     const phase = this.#phase;
-    const nudge = failsOnResume(this.task) ? undefined : step.nudge;
-    if (nudge && this.#nudge !== "resource") this.#nudge = nudge;
+    const changed = failsOnResume(this.task) ? undefined : step.changed;
+    if (changed && this.#changed !== "resource") this.#changed = changed;
 
-    if (phase.is === "reported" && step.heard) {
-      this.#become(
-        phase.delay === undefined ? this.#failed(record) : { is: "polling", timer: this.#readyIn(phase.delay) },
-      );
+    if (phase.is === "reported" && step.reportsTaken) {
+      const { delay } = phase;
+      this.#enter(delay === undefined ? this.#planRetry(record) : { is: "polling", timer: this.#becomeReadyIn(delay) });
     }
-    if (phase.is === "failed" && nudge) this.#become(this.#failed(record));
+    if (phase.is === "failed" && changed) this.#enter(this.#planRetry(record));
     if (phase.is === "running" && step.suspended && !this.isWorking) {
-      this.#become({ is: "ready" }, "The resource is paused or stalled.");
+      this.#enter({ is: "ready" }, "The resource is paused or stalled.");
     }
-    // A re-check that a real change has overtaken queues again, in the faster lane.
-    const overtaken = phase.is === "queued" && phase.lane !== step.lane;
-    if (!step.suspended && (overtaken || this.#phase.is === "ready")) this.#queue(step.lane);
+    // A task that was queued for a re-check is queued again, with a higher priority, when a real change arrives.
+    const hasNewPriority = phase.is === "queued" && phase.priority !== step.priority;
+    if (!step.suspended && (hasNewPriority || this.#phase.is === "ready")) this.#enqueue(step.priority);
   }
 
   end(reason: string): void {
-    this.#become({ is: "over" }, reason);
+    this.#enter({ is: "over" }, reason);
   }
 
-  #become(next: Phase, reason?: unknown): void {
+  #enter(next: RunPhase, abortReason?: unknown): void {
     const last = this.#phase;
     this.#phase = next;
     if ("timer" in last) last.timer?.unsubscribe();
     if (last.is !== "running") return;
-    // An aborted attempt keeps its slot for as long as it keeps running.
-    if (last.attempt.stop(reason)) void this.#host.outlast(last.attempt.settled, this.task).then(last.release);
+    // An aborted attempt counts against the controller's concurrency for as long as it keeps running.
+    const isStillRunning = last.attempt.abort(abortReason);
+    if (isStillRunning) void this.#host.awaitAborted(last.attempt.settled, this.task).then(last.release);
     else last.release();
   }
 
-  #failed({ terminal }: TaskRecord): Phase {
-    const { clock, timing, random } = this.#host.stage.environment;
-    if (terminal && !this.#nudge) return { is: "failed" };
-    const longest = { resource: 0, dependent: timing.taskRetry[0] * NUDGED_WAIT, none: Infinity }[
-      this.#nudge ?? "none"
-    ];
+  /** Returns the phase that follows a failure. A change of the resource ends the backoff, and one of a dependent shortens it. */
+  #planRetry({ terminal }: TaskRecord): RunPhase {
+    const { clock, timing, random } = this.#context.environment;
+    if (terminal && !this.#changed) return { is: "failed" };
+    const limits = { resource: 0, dependent: timing.taskRetry[0] * WAIT_AFTER_DEPENDENT_CHANGE };
+    const longest = this.#changed ? limits[this.#changed] : Infinity;
     const delay = Math.max(this.#retryAfter, Math.min(longest, backoff(this.#failures, timing.taskRetry, random)));
     const left = this.#failedAt + delay - clock.now();
-    return left > 0 ? { is: "failed", timer: this.#readyIn(left) } : { is: "ready" };
+    return left > 0 ? { is: "failed", timer: this.#becomeReadyIn(left) } : { is: "ready" };
   }
 
-  #readyIn(delay: number): Subscription {
-    return after(this.#host.stage.environment.clock, delay, () => {
+  #becomeReadyIn(delay: number): Subscription {
+    return after(this.#context.environment.clock, delay, () => {
       this.#phase = { is: "ready" };
       this.#host.wake();
     });
   }
 
-  #queue(lane: Priority): void {
-    const queued: Phase = { is: "queued", lane };
+  #enqueue(priority: Priority): void {
+    const queued: RunPhase = { is: "queued", priority };
     this.#phase = queued;
     const job = async (): Promise<void> => {
-      const allowed = this.#phase === queued && (await this.#host.mayStart());
+      const mayStart = this.#phase === queued && (await this.#host.mayStart());
       if (this.#phase !== queued) return;
-      if (allowed) await new Promise<void>((release) => this.#start(release));
+      if (mayStart) await new Promise<void>((release) => this.#start(release));
       else this.#phase = { is: "ready" };
     };
-    if (this.task.work.type === "promise") this.#host.stage.taskQueue.push(lane, job);
+    // Callbacks and observables run for as long as their state lasts, so they do not count against `concurrency`.
+    if (this.task.work.type === "promise") this.#context.taskQueue.push(priority, job);
     else void job();
   }
 
   #start(release: () => void): void {
-    this.#nudge = undefined;
-    const prepared = this.#prepare();
+    this.#changed = undefined;
+    const prepared = this.#prepareInput();
     if ("type" in prepared) {
-      this.#hear(prepared);
+      this.#handleOutcome(prepared);
       return release();
     }
-    const { controller, replaceWork: workOf } = this.#host.stage;
+    const { controller, replaceWork, environment } = this.#context;
     const attempt: TaskAttempt = new TaskAttempt(
-      workOf?.(controller, this.task, this.#host.object()) ?? this.task.work,
-      (signal) => this.#argsFor(signal),
+      replaceWork?.(controller, this.task, this.#host.object()) ?? this.task.work,
+      (signal) => this.#createArgs(signal),
       prepared.input,
-      (outcome) => this.#hear(outcome),
+      (outcome) => this.#handleOutcome(outcome),
       (error) => {
-        if (this.#phase.is === "running" && this.#phase.attempt === attempt) this.#hear({ type: "failed", error });
-        else this.#host.uncaught(error, this.task);
+        const isCurrent = this.#phase.is === "running" && this.#phase.attempt === attempt;
+        if (isCurrent) this.#handleOutcome({ type: "failed", error });
+        else this.#host.reportUncaught(error, this.task);
       },
     );
-    this.#phase = {
-      is: "running",
-      attempt,
-      since: this.#host.stage.environment.clock.now(),
-      timer: this.#supervise(),
-      release,
-    };
+    this.#phase = { is: "running", attempt, since: environment.clock.now(), timer: this.#startTimer(), release };
   }
 
-  /** The input of an attempt, or the failure that takes its place. */
-  #prepare(): { input: unknown } | TaskOutcome {
+  /** Returns the input of an attempt, or the failure that takes the place of the attempt. */
+  #prepareInput(): { input: unknown } | TaskOutcome {
     const { name, work } = this.task;
     if (failsOnResume(this.task) && this.#resumed) {
-      return {
-        type: "failed",
-        error: new Interrupted(`The task ${name} was interrupted, and may have done part of its work.`),
-      };
+      const error = new Interrupted(`The task ${name} was interrupted, and may have done part of its work.`);
+      return { type: "failed", error };
     }
     if (work.type === "promise" && work.options.spec === "taken" && this.#host.hasHeldChange()) {
       return { type: "failed", error: new Superseded(`The resource changed before the task ${name} could start.`) };
     }
     try {
-      return { input: this.#host.inputOf(this.task) };
-    } catch (error) {
-      return {
-        type: "failed",
-        inChart: true,
-        error: new TerminalError(`The input of ${name} failed: ${messageOf(error)}`),
-      };
+      return { input: this.#host.resolveInput(this.task) };
+    } catch (cause) {
+      const error = new TerminalError(`The input of ${name} failed: ${messageOf(cause)}`);
+      return { type: "failed", inChart: true, error };
     }
   }
 
-  /** The timer that ends a task that takes too long, or clears a callback or observable that has held up. */
-  #supervise(): Subscription | undefined {
+  /** Starts a promise's timeout, or the timer after which a callback or observable that had failed counts as recovered. */
+  #startTimer(): Subscription | undefined {
     const { name, work } = this.task;
-    const { clock, timing } = this.#host.stage.environment;
+    const { clock, timing } = this.#context.environment;
     if (work.type !== "promise") {
-      return this.#failures > 0
-        ? after(clock, timing.taskRetry[0] * PROBATION, () => this.#hear({ type: "alive" }))
-        : undefined;
+      const recovered = (): void => this.#handleOutcome({ type: "alive" });
+      return this.#failures > 0 ? after(clock, timing.taskRetry[0] * RECOVERED_AFTER, recovered) : undefined;
     }
     const { timeout = DEFAULT_TIMEOUT } = work.options;
     const message = `The task ${name} did not finish within ${timeout / 1000} s.`;
-    const timedOut = (): void => this.#hear({ type: "failed", error: new DOMException(message, "TimeoutError") });
+    const timedOut = (): void =>
+      this.#handleOutcome({ type: "failed", error: new DOMException(message, "TimeoutError") });
     return timeout === Infinity ? undefined : after(clock, timeout, timedOut);
   }
 
-  #hear(given: AttemptOutcome): void {
+  #handleOutcome(given: AttemptOutcome): void {
     const outcome = given.type === "failed" ? { ...given, error: this.#host.secrets.redact(given.error) } : given;
     const { task, runId } = this;
-    const { environment, metrics, controller } = this.#host.stage;
+    const { environment, metrics, controller } = this.#context;
     const now = environment.clock.now();
     if (this.#phase.is === "running" && this.isWorking) {
       const labels = { controller: controller.name, task: task.id, outcome: outcome.type };
@@ -246,30 +249,31 @@ export class TaskRun {
       const log = this.#host.logger({ task: task.name, runId });
       log.warn(`The task ${task.name} failed: ${messageOf(outcome.error)}`);
       if (outcome.error instanceof Error) log.debug(outcome.error.stack);
-      this.#become({ is: "reported" }, outcome.error ?? "The task failed.");
+      this.#enter({ is: "reported" }, outcome.error ?? "The task failed.");
     }
-    if (outcome.type === "done") this.#become({ is: "over" }, "The task has finished.");
-    if (outcome.type === "again") this.#become({ is: "reported", delay: outcome.delay }, "The task has finished.");
+    if (outcome.type === "done") this.#enter({ is: "over" }, "The task has finished.");
+    if (outcome.type === "again") this.#enter({ is: "reported", delay: outcome.delay }, "The task has finished.");
     if (outcome.type === "again" || outcome.type === "alive") this.#failures = 0;
 
     if (!this.#host.report({ ...(outcome.type === "again" ? { type: "alive" } : outcome), task, runId })) {
-      this.#hear({ type: "failed", error: new Error("It sends events faster than the machine can take them.") });
+      const error = new Error("It sends events faster than the machine can take them.");
+      this.#handleOutcome({ type: "failed", error });
     }
   }
 
-  #argsFor(signal: AbortSignal): TaskArgs<KubeObject> {
+  #createArgs(signal: AbortSignal): TaskArgs<KubeObject> {
     const host = this.#host;
     const { task, runId } = this;
     let log: Logger | undefined;
     return {
       get resource(): KubeObject {
-        return host.resource();
+        return host.readResource();
       },
       get log(): Logger {
         log ??= host.logger({ task: task.name, runId });
         return log;
       },
-      kube: host.kube(task, signal),
+      kube: host.createKube(task, signal),
       signal,
       secrets: host.secrets,
       runId,

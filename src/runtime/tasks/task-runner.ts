@@ -1,66 +1,83 @@
 import type { Logger } from "pino";
-import { resolveTaskInput } from "../../core/step/advance.ts";
 import type { Task } from "../../core/chart/chart.ts";
 import type { Checkpoint, TaskRecord } from "../../core/checkpoint/checkpoint.ts";
+import { resolveTaskInput } from "../../core/step/advance.ts";
 import type { ResourceView } from "../../core/step/observe.ts";
 import type { TaskReport } from "../../core/step/task-reports.ts";
-import type { CacheReader } from "../../kube/cache/cache.ts";
 import { isSecret } from "../../kube/apply/secrets.ts";
+import type { CacheReader } from "../../kube/cache/cache.ts";
 import { after } from "../../kube/time.ts";
 import type { Kube } from "../../resource/kube.ts";
 import type { KubeObject } from "../../resource/object.ts";
 import type { Redactor } from "../../resource/redaction/redactor.ts";
 import type { Observed } from "../../resource/resource.ts";
-import type { SelfWriteFilter } from "../dependents/self-write-filter.ts";
-import { type Nudge, TaskRun, type RunHost } from "./task-run.ts";
-import type { ControllerContext } from "../context.ts";
-import type { Priority } from "../priority-work-queue.ts";
-import { createKube } from "./task-kube.ts";
-import { TaskWatches, type WatchCall } from "./task-watches.ts";
 import type { UncaughtFailure } from "../actor/uncaught-errors.ts";
 import type { WriteConflicts } from "../actor/write-conflicts.ts";
+import type { ControllerContext } from "../controller-context.ts";
+import type { SelfWriteFilter } from "../dependents/self-write-filter.ts";
+import type { Priority } from "../priority-work-queue.ts";
+import { createKube, type TaskKubeContext } from "./task-kube.ts";
+import { type ChangeSource, TaskRun, type TaskRunContext, type TaskRunHost } from "./task-run.ts";
+import { TaskWatches, type WatchCall } from "./task-watches.ts";
 
-/** What the runs need of their actor. */
-export interface RunsOwner {
-  readonly inbox: SelfWriteFilter;
+type TaskRunnerContext = TaskRunContext &
+  TaskKubeContext &
+  Pick<ControllerContext, "dependents" | "crossNamespace" | "lease" | "stopping">;
+
+/** What the tasks need of their actor. */
+export interface TaskOwner {
+  readonly checkpoint: { readonly current: Checkpoint | undefined };
+  readonly selfWrites: SelfWriteFilter;
   readonly secrets: Redactor;
   readonly conflicts: WriteConflicts;
   readonly uncaught: UncaughtFailure;
-  readonly lane: Priority;
+  readonly priority: Priority;
   readonly isNew: boolean;
-  /** Its checkpoint may be out of date, because a write is in doubt. */
-  readonly isUnsure: boolean;
+  /** While this is set the checkpoint may be out of date, so no task starts. */
+  readonly needsFreshRead: boolean;
   /** The latest version of the object. */
   object(): KubeObject;
-  /** What that means to the controller, with the last valid spec in place of an invalid one. */
+  /** What that version means to the controller, with the last valid spec in place of an invalid one. */
   view(): ResourceView;
   /** Resolves once the actor has dealt with all that had happened when this was called. */
   caughtUp(): Promise<void>;
-  wake(lane: Priority): void;
-  /** Raises `dependents.changed`, since a change may have gone unseen. */
-  suspectDependents(): void;
+  wake(priority: Priority): void;
+  /** Raises `dependents.changed`, because a change may have gone unseen. */
+  recheckDependents(): void;
   logger(bindings: object): Logger;
+}
+
+/**
+ * A task has read an edit that the machine has not taken. `taken` is the fingerprint that the machine had last taken then.
+ * If the edit is undone, the fingerprint returns to that value. The next step keeps `resource.changed` held all the same,
+ * because the task may have acted on the edit.
+ */
+export interface UntakenRead {
+  taken: string | undefined;
 }
 
 /** The most events of callbacks and observables that may wait for one machine. */
 const REPORT_LIMIT = 10_000;
 
-/** Keeps an actor's running work the same as its checkpoint says, and holds what that work reports. */
-export class TaskRunner implements RunHost {
-  readonly stage: ControllerContext;
-  /** In the order of their arrival. They stay until a step that took them is committed. */
+/** Starts and aborts one actor's tasks until they match its checkpoint, and keeps their reports for the next step. */
+export class TaskRunner implements TaskRunHost {
+  /** In the order of their arrival. A report stays until a step that has taken it is committed. */
   reports: TaskReport[] = [];
-  /** Set anew whenever a task reads the resource with another fingerprint than the one `taken`, until a step uses it up. */
-  outrun: { taken: string | undefined } | undefined;
-  readonly #owner: RunsOwner;
+  /** Like a report, this stays until a step that has seen it is committed. */
+  untakenRead: UntakenRead | undefined;
+  readonly #context: TaskRunnerContext;
+  readonly #owner: TaskOwner;
   #runs: TaskRun[] = [];
-  #last: { checkpoint: Checkpoint; suspended: boolean } | undefined;
-  /** Resolves when every aborted attempt so far has settled. */
-  #draining: Promise<unknown> | undefined;
+  /** The runs that were found in a stored checkpoint, and that another process may therefore have begun. */
+  #resumedRunIds: readonly string[] = [];
+  /** The object is paused or stalled, or the process is stopping. */
+  #isSuspended: boolean = true;
+  /** Resolves when all that was given to `blockUntil` has resolved. */
+  #blocked: Promise<unknown> | undefined;
   #watches: TaskWatches | undefined;
 
-  constructor(stage: ControllerContext, owner: RunsOwner) {
-    this.stage = stage;
+  constructor(context: TaskRunnerContext, owner: TaskOwner) {
+    this.#context = context;
     this.#owner = owner;
   }
 
@@ -72,53 +89,58 @@ export class TaskRunner implements RunHost {
     return this.#runs.some((run) => run.isWorking);
   }
 
-  get isDraining(): boolean {
-    return this.#draining !== undefined;
+  /** Whether no task may start, as while an aborted attempt is still running. */
+  get isBlocked(): boolean {
+    return this.#blocked !== undefined;
   }
 
-  /** The part of the context that is never stored. */
-  observed(resource: KubeObject): Observed<KubeObject> {
+  /** Builds the part of the machine's context that is never stored: `resource`, `dependents` and `now`. */
+  observe(resource: KubeObject): Observed<KubeObject> {
     const { secrets } = this;
     if (isSecret(resource)) secrets.addSecret(resource);
-    const asked = (): Iterable<CacheReader> => this.#watches?.caches ?? [];
-    const dependents = this.stage.dependents.createView(resource.metadata, asked, secrets);
-    return { resource, dependents, now: this.stage.environment.wallTime() };
+    const watchedByTasks = (): Iterable<CacheReader> => this.#watches?.caches ?? [];
+    const dependents = this.#context.dependents.createView(resource.metadata, watchedByTasks, secrets);
+    return { resource, dependents, now: this.#context.environment.wallTime() };
   }
 
-  /** Stops the runs that the checkpoint no longer has, and starts its new ones. `inherited` holds those found in status. */
-  sync(
-    checkpoint: Checkpoint,
-    step: { suspended: boolean; nudge: Nudge | undefined; inherited: readonly string[] },
-  ): void {
+  markResumed(checkpoint: Checkpoint | undefined): void {
+    const records = Object.values(checkpoint?.tasks ?? {});
+    this.#resumedRunIds = records.flatMap(({ runId, unstarted }) => (unstarted ? [] : runId));
+  }
+
+  /** After a commit, this aborts the runs that the checkpoint no longer has, and starts its new ones. */
+  sync(step: { suspended: boolean; changed: ChangeSource | undefined }): void {
+    const checkpoint = this.#owner.checkpoint.current;
+    if (!checkpoint) return;
     const awaited = Object.entries(checkpoint.tasks).filter(([, { done }]) => !done);
-    const isHeard = (runId: string): boolean => !this.reports.some((report) => report.runId === runId);
-    // A lap that changes nothing keeps an observable's runId, also when it has ended and its state was entered again.
-    const previous = this.#runs.filter((run) => !(run.isOver && isHeard(run.runId)));
+    const hasNoReportWaiting = (runId: string): boolean => !this.reports.some((report) => report.runId === runId);
+    // A deferred write that changes nothing keeps an observable's runId, even if it has ended and its state was entered again.
+    const previous = this.#runs.filter((run) => !(run.isOver && hasNoReportWaiting(run.runId)));
     this.#runs = awaited.map(([id, record]) => {
-      const task = this.stage.controller.chart.tasks.get(id) as Task;
+      const task = this.#context.controller.chart.tasks.get(id) as Task;
       const run = previous.find((other) => other.task === task && other.runId === record.runId);
-      return run ?? new TaskRun(this, task, record, step.inherited.includes(record.runId));
+      return run ?? new TaskRun(this.#context, this, task, record, this.#resumedRunIds.includes(record.runId));
     });
     for (const run of previous) if (!this.#runs.includes(run)) run.end("The machine has left the task's state.");
     this.reports = this.reports.filter(({ runId }) => this.#runs.some((run) => run.runId === runId));
 
-    // A resting actor keeps none of this.
-    this.#last = awaited.length > 0 ? { checkpoint, suspended: step.suspended } : undefined;
-    if (awaited.length === 0 && !this.isDraining) this.secrets.forgetOldest();
+    this.#isSuspended = step.suspended;
+    if (awaited.length === 0 && !this.isBlocked) this.secrets.forgetOldest();
     for (const run of this.#runs) {
       run.proceed(checkpoint.tasks[run.task.id] as TaskRecord, {
         ...step,
-        heard: isHeard(run.runId),
-        lane: this.#owner.lane,
+        reportsTaken: hasNoReportWaiting(run.runId),
+        priority: this.#owner.priority,
       });
     }
   }
 
-  /** Drops the reports that a committed step has taken: those it was offered, but for those it kept. */
-  useUp(offered: readonly TaskReport[], kept: readonly TaskReport[]): void {
+  /** Drops what a committed step has used: the reports that it was offered and did not keep, and the read that it saw. */
+  useUp(offered: readonly TaskReport[], kept: readonly TaskReport[], untakenRead: UntakenRead | undefined): void {
     const taken = new Set(offered);
     for (const report of kept) taken.delete(report);
     this.reports = this.reports.filter((report) => !taken.has(report));
+    if (this.untakenRead === untakenRead) this.untakenRead = undefined;
   }
 
   /**
@@ -134,28 +156,39 @@ export class TaskRunner implements RunHost {
     return true;
   }
 
-  /** Aborts every run and forgets what they reported. */
+  /** Aborts every run, and forgets what they reported. */
   endAll(reason: string): void {
     for (const run of this.#runs.splice(0)) run.end(reason);
     this.reports = [];
   }
 
+  /** Aborts every run and closes the tasks' watches. Resolves once the aborted attempts have settled. */
   async close(reason: string): Promise<void> {
     this.endAll(reason);
     this.#watches?.closeAll();
-    await this.#drained();
+    while (this.#blocked) await this.#blocked;
+  }
+
+  /** Keeps every task from starting until `over` resolves, and then wakes the actor. */
+  blockUntil(over: Promise<void>): void {
+    const blocked: Promise<unknown> = Promise.all([this.#blocked, over]).then(() => {
+      if (this.#blocked !== blocked) return;
+      this.#blocked = undefined;
+      this.wake();
+    });
+    this.#blocked = blocked;
   }
 
   async mayStart(): Promise<boolean> {
-    // Whatever happened during the write, or the wait for a slot, is offered to the state before its task starts.
+    // Whatever happened during the write, or while the task was queued, is offered to the state before its task starts.
     await this.#owner.caughtUp();
-    const { lease, stopping } = this.stage;
-    if (lease?.isOver() || stopping.aborted || this.#owner.conflicts.waitingFor) return false;
-    return this.#last?.suspended === false && !this.#owner.isUnsure && !this.isDraining;
+    const { lease, stopping } = this.#context;
+    if (lease?.isOver() || stopping.aborted || this.#owner.conflicts.backingOffFrom) return false;
+    return !this.#isSuspended && !this.#owner.needsFreshRead && !this.isBlocked;
   }
 
-  outlast(settled: Promise<unknown>, task: Task): Promise<void> {
-    const { clock, timing } = this.stage.environment;
+  awaitAborted(settled: Promise<unknown>, task: Task): Promise<void> {
+    const { clock, timing } = this.#context.environment;
     const over = new Promise<void>((resolve) => {
       const limit = after(clock, timing.settle, () => {
         this.logger({ task: task.name }).warn(
@@ -168,18 +201,8 @@ export class TaskRunner implements RunHost {
         resolve();
       });
     });
-    this.waitFor(over);
+    this.blockUntil(over);
     return over;
-  }
-
-  /** Keeps every task from starting until `over` resolves, and then wakes the actor. */
-  waitFor(over: Promise<void>): void {
-    const draining: Promise<unknown> = Promise.all([this.#draining, over]).then(() => {
-      if (this.#draining !== draining) return;
-      this.#draining = undefined;
-      this.wake();
-    });
-    this.#draining = draining;
   }
 
   report(report: TaskReport): boolean {
@@ -194,12 +217,12 @@ export class TaskRunner implements RunHost {
     this.#owner.wake("result");
   }
 
-  resource(): KubeObject {
-    const { controller } = this.stage;
+  readResource(): KubeObject {
     const { resource, fingerprint } = this.#owner.view();
-    const taken = this.#last?.checkpoint.observed;
-    // A generation never returns to an earlier one.
-    if (controller.options.fingerprint && fingerprint !== taken) this.outrun = { taken };
+    const taken = this.#owner.checkpoint.current?.observed;
+    // Only a custom fingerprint can return to an earlier value. A generation never does.
+    const mayBeUndone = this.#context.controller.options.fingerprint !== undefined;
+    if (mayBeUndone && fingerprint !== taken && this.#runs.length > 0) this.untakenRead = { taken };
     if (isSecret(resource)) this.secrets.addSecret(resource);
     return resource;
   }
@@ -209,19 +232,20 @@ export class TaskRunner implements RunHost {
   }
 
   hasHeldChange(): boolean {
-    return this.#last?.checkpoint.observed !== this.#owner.view().fingerprint;
+    return this.#owner.checkpoint.current?.observed !== this.#owner.view().fingerprint;
   }
 
-  inputOf(task: Task): unknown {
-    const observed = typeof task.input === "function" && this.observed(this.resource());
-    return observed && this.#last ? resolveTaskInput(task, this.#last.checkpoint, observed) : task.input;
+  resolveInput(task: Task): unknown {
+    const checkpoint = this.#owner.checkpoint.current;
+    if (typeof task.input !== "function" || !checkpoint) return task.input;
+    return resolveTaskInput(task, checkpoint, this.observe(this.readResource()));
   }
 
-  kube(task: Task, signal: AbortSignal): Kube {
-    const { controller, dependents, crossNamespace } = this.stage;
+  createKube(task: Task, signal: AbortSignal): Kube {
+    const { controller, dependents, crossNamespace } = this.#context;
     const resource = this.#owner.object();
-    return createKube(this.stage, {
-      ...this.#owner.inbox.writer(signal),
+    return createKube(this.#context, {
+      ...this.#owner.selfWrites.createWriter(signal),
       controller: controller.name,
       kind: controller.resource,
       resource,
@@ -239,19 +263,15 @@ export class TaskRunner implements RunHost {
     return this.#owner.logger(bindings);
   }
 
-  uncaught(error: unknown, task: Task): void {
+  reportUncaught(error: unknown, task: Task): void {
     this.#owner.uncaught.report(error, task);
   }
 
   #watch(call: WatchCall): Promise<void> {
-    this.#watches ??= new TaskWatches(this.stage.client, {
-      changed: (change) => this.#owner.inbox.receive({ change, raises: true }),
-      recovered: () => this.#owner.suspectDependents(),
+    this.#watches ??= new TaskWatches(this.#context.client, {
+      changed: (change) => this.#owner.selfWrites.receive({ change, raisesEvent: true }),
+      recovered: () => this.#owner.recheckDependents(),
     });
     return this.#watches.add(call);
-  }
-
-  async #drained(): Promise<void> {
-    while (this.#draining) await this.#draining;
   }
 }

@@ -4,7 +4,7 @@ import { sameQuery } from "../../kube/cache/shared-watches.ts";
 import { type CachingClient, syncedOrFailed } from "../../kube/cache/caching-client.ts";
 import type { Change } from "../../resource/kube.ts";
 import type { KubeObject } from "../../resource/object.ts";
-import { openCache } from "../dependents/dependent-caches.ts";
+import { openCache } from "../dependents/open-cache.ts";
 
 /** How many watches one attempt may keep on one query. More would be a loop that makes new functions each time. */
 const MOST_PER_QUERY = 16;
@@ -15,7 +15,7 @@ export interface WatchCall {
   /** Tells the attempts of a task apart. */
   attempt: object;
   spec: CacheSpec;
-  /** The author's function, and the same made safe to call. */
+  /** The author's function, by which calls are compared. `wakes` calls it, and cannot throw. */
   concerns: unknown;
   wakes(change: Change<KubeObject>): boolean;
 }
@@ -37,13 +37,13 @@ interface OpenWatch {
  * same task watches the same query: its `filter`, `trim` and `concerns` then replace those of the earlier one.
  */
 export class TaskWatches {
-  readonly #store: CachingClient;
+  readonly #client: CachingClient;
   readonly #listener: WatchListener;
   /** The latest first. */
   #watches: OpenWatch[] = [];
 
-  constructor(store: CachingClient, listener: WatchListener) {
-    this.#store = store;
+  constructor(client: CachingClient, listener: WatchListener) {
+    this.#client = client;
     this.#listener = listener;
   }
 
@@ -61,7 +61,7 @@ export class TaskWatches {
     const isReplaced = (other: OpenWatch): boolean => siblings.includes(other) && other.call.attempt !== call.attempt;
     this.#close((other) => isReplaced(other) && !other.cache.synced.value);
     await syncedOrFailed(watch.cache);
-    // Only now, so that no change falls between the old watch and the new.
+    // The old watch is closed only now, so that no change falls between it and the new one.
     if (this.#watches.includes(watch)) this.#close(isReplaced);
   }
 
@@ -76,12 +76,12 @@ export class TaskWatches {
       );
     }
     const lifetime = new Subscription();
-    const cache = openCache({ client: this.#store }, call.spec, lifetime, (change) => {
+    const cache = openCache(this.#client, call.spec, lifetime, (change) => {
       if (watch.call.wakes(change)) this.#listener.changed(change);
     });
     const watch = { call, cache, lifetime };
     this.#watches.unshift(watch);
-    // The task may carry on after a failure, and what comes and goes before the first list is never reported.
+    // The task may carry on after the watch has failed. Changes before the first list are never reported, so that list counts as one.
     const synced = cache.synced.pipe(filter(Boolean), take(1));
     const recovered = cache.failures.pipe(
       takeUntil(synced),
