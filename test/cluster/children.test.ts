@@ -108,7 +108,7 @@ describe("apply", () => {
     await first.stop();
 
     const { kube } = await kubeOf(world, owns);
-    await world.lull();
+    await world.settled();
     world.proxy.requests.length = 0;
     for (const [kind, draft] of DEFAULTED) await kube.apply(kind, draft);
     expect(world.proxy.requests).toEqual([]);
@@ -412,7 +412,7 @@ describe("children that cannot refer to their owner", () => {
     await world.start(spreading(elsewhere, role), everywhere);
     await world.untilGone(ConfigMap, "later", elsewhere);
     await world.untilGone(ClusterRole, `${role}-later`);
-    await world.lull();
+    await world.settled();
     expect(await world.get(ConfigMap, "stays", elsewhere)).toBeDefined();
   });
 

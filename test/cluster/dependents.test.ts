@@ -11,7 +11,7 @@ async function settle(world: World, specs: Record<string, object>) {
     await world.create(Widget, name, { spec });
     await world.untilPhase(Widget, name, "Ready");
   }
-  await world.lull();
+  await world.settled();
 }
 
 const named = ({ object }: any, primaries: any) =>
@@ -65,7 +65,7 @@ test("a watch wakes the resources that refer to an object now, also to a cluster
   await world.create(ConfigMap, "a");
   await expect.poll(() => ran).toEqual(["user"]);
   await world.patch(Namespace, world.namespace, { metadata: { labels: { a: "b" } } });
-  await world.lull();
+  await world.settled();
   await expect.poll(() => ran).toEqual(["user", "wide"]);
   expect(() => looping(() => {}, { watches: [{ resource: Secret }] })).toThrow("its watch on Secret needs refs or map");
 });
@@ -140,11 +140,11 @@ test.for(["before", "after"])(
     const resume = order === "after" ? world.proxy.silence("/configmaps") : () => {};
     if (order === "before") {
       const childWrite = (seen: any) => isWrite(seen) && seen.url.includes("/configmaps");
-      world.proxy.intercept(childWrite, (request) => request.delayAnswer(() => world.lull()));
+      world.proxy.intercept(childWrite, (request) => request.delayAnswer(() => world.settled()));
     }
     await settle(world, { writer: {} });
     resume();
-    await world.lull();
+    await world.settled();
     expect(ran).toEqual(["reader", "writer", "reader"]);
   },
 );
@@ -244,7 +244,7 @@ test("no actor starts before every cache has synced, and a long list is paged", 
   await world.create(Widget, "a");
   world.proxy.intercept(
     ({ url }) => url.includes("continue="),
-    (request) => request.delayAnswer(() => world.lull()),
+    (request) => request.delayAnswer(() => world.settled()),
   );
   await world.start(controller);
   await world.until(Widget, "a", { status: { count: 520 } });

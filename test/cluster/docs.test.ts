@@ -32,7 +32,8 @@ test("the README's controller publishes, repairs and takes its commands", async 
 
   expect((await cli("send", "website/hello", "Suspend")).stdout).toContain("is in Suspended");
   await world.patch(Website, "hello", { spec: { html: "later" } });
-  await world.lull();
+  // The controller decides a command only after it has seen the edits that came before.
+  expect((await cli("send", "website/hello", "Suspend")).stderr).toContain("does not accept Suspend");
   expect((await world.get(ConfigMap, "hello")).data["index.html"]).toContain("Hello");
   await cli("send", "website/hello", "Resume");
   await world.until(Website, "hello", { status: { phase: "Live", observedGeneration: 2 } });

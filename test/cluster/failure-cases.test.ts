@@ -70,7 +70,7 @@ describe("a broken watch", () => {
     await world.create(Widget, "deleted", { spec: { note: "hang" } });
     for (const name of ["same", "edited", "childless"]) await world.create(Widget, name);
     for (const name of ["same", "edited", "childless"]) await world.untilPhase(Widget, name, "Ready");
-    await world.lull();
+    await world.settled();
 
     ran.length = 0;
     world.proxy.silence("watch=1");
@@ -80,7 +80,7 @@ describe("a broken watch", () => {
     await world.create(Widget, "new");
     world.proxy.expire("watch=1");
     await expect.poll(() => ran.length).toBeGreaterThanOrEqual(4);
-    await world.lull();
+    await world.settled();
     expect(ran.sort()).toEqual(["childless", "deleted aborted", "edited", "new"]);
     expect(world.errors()).toEqual([]);
   });
@@ -219,7 +219,7 @@ describe("a write in doubt", () => {
       world.proxy.intercept(writing(phase), (request) => request.loseAnswer(), 1);
       await world.create(Widget, "a");
       await world.until(Widget, "a", { status: { phase: "Done", count: 2 } });
-      await world.lull();
+      await world.settled();
       expect([ran, world.proxy.writes().length]).toEqual([ONCE_EACH, 3]);
     },
   );
@@ -274,7 +274,7 @@ describe("a write in doubt", () => {
     await world.create(Widget, "a");
     await world.untilPhase(Widget, "a", "Done");
     resume();
-    await world.lull();
+    await world.settled();
     expect([ran, world.proxy.writes().length]).toEqual([ONCE_EACH, 3]);
     expect(world.proxy.requests.filter(({ method, url }) => method === "GET" && url.endsWith("/a"))).toEqual([]);
   });
@@ -344,7 +344,7 @@ describe("finalizers", () => {
       world.proxy.intercept(isFinalizerWrite, (request) => world.delete(Widget, "a").then(() => request.pass()), 1);
       await world.create(Widget, "a", { metadata: { finalizers } });
       await expect.poll(world.proxy.writes).toHaveLength(1);
-      await world.lull();
+      await world.settled();
       expect([ran, world.errors()]).toEqual([[], []]);
       expect((await world.get(Widget, "a"))?.metadata.finalizers ?? []).toEqual(finalizers);
     },

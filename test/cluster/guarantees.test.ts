@@ -53,7 +53,7 @@ describe("Guarantee 1, level-triggered", () => {
     await world.create(Widget, "a");
     await world.untilPhase(Widget, "a", "Busy");
     await world.patch(Widget, "a", { spec: { size: 2 } });
-    await world.lull();
+    await world.settled();
     expect((await world.get(Widget, "a")).status).toMatchObject({ phase: "Busy", observedGeneration: 1 });
 
     slow.open();
@@ -106,7 +106,7 @@ describe("Guarantee 1, level-triggered", () => {
     expect(runs).toBe(1);
     await world.patch(Widget, "a", { metadata: { labels: { tier: "platinum" } } });
     await expect.poll(() => runs).toBe(2);
-    await world.lull();
+    await world.settled();
     expect(JSON.stringify((await world.get(Widget, "a")).status)).not.toContain("platinum");
   });
 });
@@ -124,7 +124,7 @@ describe("Guarantee 2, checkpoint, then act", () => {
     );
     await world.create(Widget, "a");
     await expect.poll(() => world.proxy.writes()).toHaveLength(1);
-    await world.lull();
+    await world.settled();
     expect(seen).toBeUndefined();
 
     storing.open();
@@ -147,7 +147,7 @@ describe("Guarantee 2, checkpoint, then act", () => {
     await world.until(Widget, "a", { status: { machine: { tasks: { "Working/work": { done: true } } } } });
     await first.stop();
     await world.start(controller);
-    await world.lull();
+    await world.settled();
     expect(await world.command(Widget, "a", "Go")).toMatchObject({ outcome: "accepted" });
     expect(runs).toBe(1);
   });
@@ -185,7 +185,7 @@ describe("Guarantee 2, checkpoint, then act", () => {
     world.proxy.intercept(isStatusWrite, (request) => request.answer(500), 2);
     await world.create(Widget, "a");
     await world.untilPhase(Widget, "a", "Idle");
-    await world.lull();
+    await world.settled();
     expect((await Promise.all(found)).map(({ status }) => status.phase)).toEqual(["Idle"]);
   });
 });
@@ -216,7 +216,7 @@ describe("Guarantee 3, time is durable", () => {
     await world.until(Widget, "a", { status: { count: 1 } });
     await second.stop();
     await world.start(controller);
-    await world.lull();
+    await world.settled();
     expect((await world.get(Widget, "a")).status.count).toBe(1);
   });
 
@@ -230,7 +230,7 @@ describe("Guarantee 3, time is durable", () => {
     );
     await world.create(Widget, "a");
     await world.untilPhase(Widget, "a", "Waiting");
-    await world.lull();
+    await world.settled();
     expect(world.proxy.writes()).toHaveLength(1);
   });
 });
@@ -243,14 +243,14 @@ describe("Guarantee 4, quiet", () => {
     const first = await world.start(controller);
     for (const name of ["a", "b", "c"]) await world.create(Widget, name);
     for (const name of ["a", "b", "c"]) await world.untilPhase(Widget, name, "Ready");
-    await world.lull();
+    await world.settled();
     expect([runs, world.proxy.writes().length]).toEqual([3, 6]);
     await first.stop();
 
     world.proxy.requests.length = 0;
     await world.start(controller);
     await expect.poll(() => runs).toBe(6);
-    await world.lull();
+    await world.settled();
     expect(world.proxy.requests.filter(({ method, url }) => method !== "GET" || /\/[abc]\b/.test(url))).toEqual([]);
   });
 
@@ -263,7 +263,7 @@ describe("Guarantee 4, quiet", () => {
     await world.untilPhase(Widget, "a", "Ready");
     await first.stop();
     await world.start(controller);
-    await world.lull();
+    await world.settled();
     expect(runs).toBe(1);
   });
 
@@ -337,7 +337,7 @@ describe("Guarantee 4, quiet", () => {
     world.proxy.requests.length = 0;
     await world.start(controller);
     await expect.poll(() => runs).toBe(2);
-    await world.lull();
+    await world.settled();
     expect(world.proxy.requests.filter(({ method, url }) => method !== "GET" && !url.includes("dryRun"))).toEqual([]);
   });
 });
@@ -361,7 +361,7 @@ describe("Guarantee 5, one object, one actor", () => {
     await expect.poll(() => trace).toEqual(["started"]);
     await world.delete(Widget, "a");
     await world.untilPhase(Widget, "a", "Cleaning");
-    await world.lull();
+    await world.settled();
     expect(trace).toEqual(["started", "aborted"]);
 
     release.open();
@@ -387,7 +387,7 @@ describe("Guarantee 5, one object, one actor", () => {
     await expect.poll(() => trace).toEqual(["started"]);
     await world.delete(Widget, "a");
     await world.untilPhase(Widget, "a", "Gone");
-    await world.lull();
+    await world.settled();
     expect((await world.get(Widget, "a")).metadata.finalizers).toHaveLength(1);
     release.open();
     await world.untilGone(Widget, "a");
@@ -617,7 +617,7 @@ describe("Guarantee 7, machines evolve", () => {
       const stalled = await world.untilCondition(Widget, "a", "Stalled", { reason: "UnreadableCheckpoint" });
       expect(stalled.message).toMatch(new RegExp(`${reason}.*kubactor reset`));
       await world.delete(Widget, "a");
-      await world.lull();
+      await world.settled();
       const object = await world.get(Widget, "a");
       expect(object.status.machine).toEqual(machine);
       expect(object.metadata.finalizers).toHaveLength(1);

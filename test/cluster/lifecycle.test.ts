@@ -94,7 +94,7 @@ describe("bad input", () => {
       await world.patch(Widget, "a", { spec: { size: 2 } });
       await expect.poll(() => runs).toBe(2);
       await world.untilCondition(Widget, "a", "Stalled", { reason: "InvalidContext", observedGeneration: 2 });
-      await world.lull();
+      await world.settled();
       expect((await world.get(Widget, "a")).status.machine).toEqual({ ...good, writeId: expect.any(String) });
       expect(runs).toBe(2);
       await world.delete(Widget, "a");
@@ -116,10 +116,10 @@ describe("bad input", () => {
       reason: "StatusRefused",
       message: expect.stringContaining(message),
     });
-    await world.lull();
+    await world.settled();
     const writes = world.proxy.writes().length;
     await world.patch(Widget, "a", { metadata: { labels: { another: "pass" } } });
-    await world.lull();
+    await world.settled();
     expect(world.proxy.writes()).toHaveLength(writes);
     await world.delete(Widget, "a");
     await world.untilGone(Widget, "a");
@@ -139,11 +139,11 @@ describe("status", () => {
     const world = await createWorld();
     let count = 0;
     await world.start(looping(() => {}, { status: () => ({ count: count++ }) }));
-    world.proxy.intercept(isStatusWrite, (request) => request.delayAnswer(() => world.lull()));
+    world.proxy.intercept(isStatusWrite, (request) => request.delayAnswer(() => world.settled()));
     await world.create(Widget, "a");
     await world.untilPhase(Widget, "a", "Ready");
-    await world.lull();
-    await world.lull();
+    await world.settled();
+    await world.settled();
     expect(world.proxy.writes()).toHaveLength(1);
   });
 
@@ -216,9 +216,9 @@ describe("commands", () => {
     const finish = gate();
     await world.start(switching(() => finish.passed));
     await world.create(Widget, "a");
-    await world.lull();
+    await world.settled();
     const outcome = world.command(Widget, "a", "Go");
-    await world.lull();
+    await world.settled();
     finish.open();
     expect(await outcome).toMatchObject({ outcome: "accepted" });
     expect(world.proxy.writes()).toHaveLength(1);
@@ -275,9 +275,9 @@ describe("deletion", () => {
     await world.create(Widget, "a", { metadata: { finalizers: ["example.com/theirs"] } });
     expect((await world.untilPhase(Widget, "a", "Ready")).metadata.finalizers).toEqual(["example.com/theirs"]);
     await world.delete(Widget, "a");
-    await world.lull();
+    await world.settled();
     await world.delete(ConfigMap, "child");
-    await world.lull();
+    await world.settled();
     expect(await world.get(ConfigMap, "child")).toBeUndefined();
   });
 
@@ -330,7 +330,7 @@ describe("deletion", () => {
         expect.poll(async () => (await world.get(Widget, "a")).metadata.finalizers).toBeUndefined();
       const first = await world.start(tracing(ran, narrowing));
       await world.create(Widget, "a");
-      await world.lull();
+      await world.settled();
       expect(world.proxy.writes()).toEqual([]);
 
       await label("yes");
@@ -420,13 +420,13 @@ describe("a checkpoint in memory", () => {
       .toMatchObject([{ reason: "TaskFailed", message: "nothing to copy", involvedObject: { kind: "Secret" } }]);
     await world.patch(Secret, "a", { stringData: { one: "1" } });
     await world.until(ConfigMap, "a", { data: { keys: "one" } });
-    await world.lull();
+    await world.settled();
     await first.stop();
 
     const before = runs;
     await world.start(controller);
     await expect.poll(() => runs).toBe(before + 1);
-    await world.lull();
+    await world.settled();
     expect(world.proxy.writes()).toHaveLength(1);
   });
 
@@ -451,7 +451,7 @@ describe("a checkpoint in memory", () => {
     });
     await first.stop();
     await world.start(controller);
-    await world.lull();
+    await world.settled();
     expect(world.proxy.writes()).toHaveLength(1);
   });
 
@@ -491,6 +491,6 @@ test("a trimmed primary loses nothing on the server when its status is written",
     spec: { note: "kept" },
     metadata: { annotations: { large: "kept" } },
   });
-  await world.lull();
+  await world.settled();
   expect([note, world.proxy.writes().length]).toEqual([undefined, 1]);
 });

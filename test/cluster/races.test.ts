@@ -34,10 +34,14 @@ describe("Guarantee 1, level-triggered: what arrives while a state is being stor
         },
       }),
     );
-    world.proxy.intercept(isStatusWrite, (request) => request.delayAnswer(() => interfere(world).then(world.lull)), 1);
+    world.proxy.intercept(
+      isStatusWrite,
+      (request) => request.delayAnswer(() => interfere(world).then(() => world.settled())),
+      1,
+    );
     await world.create(Widget, "a");
     await world.until(Widget, "a", { status });
-    await world.lull();
+    await world.settled();
     expect(runs).toBe(0);
   });
 });
@@ -61,7 +65,7 @@ describe("Guarantee 1, level-triggered: a stranger's edit is not mistaken for ou
       async (request) => {
         if (lagging) resume = world.proxy.silence("/configmaps");
         await world.patch(ConfigMap, "shared", { data: { theirs: "1" } });
-        await world.lull();
+        await world.settled();
         await request.pass();
       },
     );
@@ -117,7 +121,7 @@ describe("Guarantee 5, one object, one actor", () => {
     await world.create(Widget, "a", { metadata: { labels: { on: "yes" } } });
     await expect.poll(() => runs).toBe(1);
     for (const on of ["no", "yes"]) await world.patch(Widget, "a", { metadata: { labels: { on } } });
-    await world.lull();
+    await world.settled();
     expect(runs).toBe(1);
     release.open();
     await expect.poll(() => runs).toBe(2);
@@ -147,7 +151,7 @@ test("a busy dependent does not undo a failing task's backoff, and a change of t
   await world.create(Widget, "a");
   await world.untilCondition(Widget, "a", "Reconciling");
   for (const name of ["one", "two", "three"]) await world.create(ConfigMap, name);
-  await world.lull();
+  await world.settled();
   expect(runs).toBe(1);
   await world.patch(Widget, "a", { spec: { size: 2 } });
   await expect.poll(() => runs).toBe(2);
@@ -164,9 +168,9 @@ test("after a restart, an edited object does not queue behind the re-checks, and
   const slow = gate();
   const served: string[] = [];
   await world.start(looping(({ resource }) => (served.push(resource.metadata.name), slow.passed), { concurrency: 1 }));
-  await world.lull();
+  await world.settled();
   await world.patch(Widget, "w29", { spec: { size: 2 } });
-  await world.lull();
+  await world.settled();
   slow.open();
   await expect.poll(() => new Set(served).size).toBe(20);
   expect(served[1]).toBe("w29");
@@ -191,7 +195,7 @@ test('a resume: "fail" task that an orderly shutdown kept from starting runs in 
   const first = await world.start(controller);
   await world.create(Widget, "a");
   await world.untilPhase(Widget, "a", "One");
-  await world.lull();
+  await world.settled();
   const stopped = first.stop(60_000);
   finish.open();
   await stopped;

@@ -58,7 +58,7 @@ describe("failure", () => {
       message: "too small",
     });
     await world.patch(Widget, "a", { metadata: { labels: { not: "a-change" } } });
-    await world.lull();
+    await world.settled();
     expect(runs).toBe(1);
 
     await world.delete(ConfigMap, "child");
@@ -82,9 +82,9 @@ describe("failure", () => {
     );
     await world.create(Widget, "a");
     await world.untilPhase(Widget, "a", "Working");
-    await world.lull();
+    await world.settled();
     await world.patch(Widget, "a", { spec: { size: 2 } });
-    await world.lull();
+    await world.settled();
     slow.open();
     await world.untilPhase(Widget, "a", "Ready");
   });
@@ -131,7 +131,7 @@ test('a task sees the latest resource while a change is held, unless it asks for
   await world.create(Widget, "a");
   await world.untilPhase(Widget, "a", "Busy");
   await world.patch(Widget, "a", { spec: { size: 2 } });
-  await world.lull();
+  await world.settled();
   slow.open();
   await world.until(Widget, "a", { status: { result: expect.stringMatching(/^Superseded/) } });
   expect(sizes).toEqual([2]);
@@ -161,7 +161,7 @@ test("tasks keep to the concurrency limit, while waiting polls and callbacks tak
   await expect.poll(() => polled).toBe(2);
   for (const name of ["a", "b", "c", "d"]) await world.create(Widget, name);
   await expect.poll(() => listening).toBe(6);
-  await world.lull();
+  await world.settled();
   expect(running).toBe(2);
   finish.open();
   for (const name of ["a", "b", "c", "d"]) await world.untilPhase(Widget, name, "Done");
@@ -248,7 +248,7 @@ describe("shutdown", () => {
     await expect.poll(() => ran).toEqual(["one"]);
     const stopped = running.stop(60_000);
     await world.create(Widget, "late");
-    await world.lull();
+    await world.settled();
     finish.open();
     await stopped;
     expect([(await world.get(Widget, "a")).status.phase, (await world.get(Widget, "late")).status.phase, ran]).toEqual([
@@ -266,7 +266,7 @@ describe("shutdown", () => {
     await expect.poll(() => signal).toBeDefined();
     await running.stop(50);
     expect(signal?.aborted).toBe(true);
-    await world.lull();
+    await world.settled();
     expect((await world.get(Widget, "a")).status.phase).toBe("Working");
   });
 });
@@ -290,7 +290,7 @@ test("emit and kube.event record Events, with repeats counted and a flood droppe
   const { metadata } = await world.create(Widget, "a");
   await world.untilPhase(Widget, "a", "Done");
   await running.stop(60_000);
-  await world.lull();
+  await world.settled();
   expect((await world.events()).sort((a, b) => a.count - b.count)).toMatchObject([
     { reason: "Began", message: "Here we go", type: "Normal", count: 1, involvedObject: { uid: metadata.uid } },
     { reason: "Noise", type: "Warning", count: 24 },

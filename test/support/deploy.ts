@@ -48,6 +48,18 @@ export async function deploy(world: World, args: string[], env: NodeJS.ProcessEn
     const { port } = JSON.parse(running.output.stderr.split("\n")[0]!);
     return {
       ...running,
+      /** Waits until its metrics show no queued reconcile and no running task, and no reconcile since the last reading. */
+      async settled() {
+        let last: string | undefined;
+        const isSettled = async () => {
+          const metrics = await (await fetch(`http://127.0.0.1:${port}/metrics`)).text();
+          const [before, reconciles] = [last, metrics.match(/^controller_runtime_reconcile_total.*/gm)?.join()];
+          last = reconciles;
+          const isBusy = /^(workqueue_depth|controller_runtime_active_workers)\S* [1-9]/m.test(metrics);
+          return !isBusy && reconciles !== undefined && reconciles === before;
+        };
+        await expect.poll(isSettled).toBe(true);
+      },
       /** It has been refused nothing, is ready, and ends in good order. */
       async expectContent() {
         await expect.poll(async () => (await fetch(`http://127.0.0.1:${port}/readyz`)).text()).toBe("ok");

@@ -38,7 +38,9 @@ export async function startProxy(upstream: { server: string; caFile: string }) {
   const agent = new https.Agent({ ca: readFileSync(upstream.caFile), keepAlive: true });
   const requests: Seen[] = [];
   const rules: Rule[] = [];
-  const watches = new Set<{ url: string; from: http.IncomingMessage; to: http.ServerResponse }>();
+  const watches = new Set<{ url: string; from: http.IncomingMessage; to: http.ServerResponse; isSilenced?: boolean }>();
+  /** The answers to the requests that a rule is holding back. */
+  const held = new Set<http.ServerResponse>();
 
   const server = http.createServer((request, response) => {
     serve(request, response).catch(() => response.destroy());
@@ -50,6 +52,7 @@ export async function startProxy(upstream: { server: string; caFile: string }) {
     const seen = { method, url, accept, body: await text(request), watch: url.includes("watch=1"), at: Date.now() };
     requests.push(seen);
     const forward = async () => {
+      held.delete(response);
       const outgoing = https.request(upstream.server + url, {
         method,
         agent,
@@ -74,7 +77,9 @@ export async function startProxy(upstream: { server: string; caFile: string }) {
       },
       delayAnswer: async (gate) => {
         const from = await forward();
+        held.add(response);
         await gate();
+        held.delete(response);
         relay(from);
       },
       answer: (code, extra) => {
@@ -87,6 +92,7 @@ export async function startProxy(upstream: { server: string; caFile: string }) {
     const rule = rules.find(({ matches, left }) => left > 0 && matches(seen));
     if (!rule) return exchange.pass();
     rule.left--;
+    held.add(response);
     await rule.handle(exchange);
   }
 
@@ -96,6 +102,8 @@ export async function startProxy(upstream: { server: string; caFile: string }) {
     url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
     requests,
     writes: () => requests.filter(isWrite),
+    held: () => [...held].filter((response) => !response.writableEnded && !response.destroyed).length,
+    isSilenced: (part: string) => open(part).some(({ isSilenced }) => isSilenced),
     watching: (part: string) => open(part).length,
     /** Hands the next `times` matching requests to `handle`. Returns the function that ends the rule. */
     intercept(matches: Rule["matches"], handle: Rule["handle"], times = Infinity) {
@@ -106,9 +114,15 @@ export async function startProxy(upstream: { server: string; caFile: string }) {
     /** Leaves the open watches connected but silent. Returns the function that lets through what piled up. */
     silence(part: string) {
       const silenced = open(part);
-      for (const { from, to } of silenced) from.unpipe(to);
+      for (const watch of silenced) {
+        watch.isSilenced = true;
+        watch.from.unpipe(watch.to);
+      }
       return () => {
-        for (const { from, to } of silenced) from.pipe(to);
+        for (const watch of silenced) {
+          watch.isSilenced = false;
+          watch.from.pipe(watch.to);
+        }
       };
     },
     /** Ends the open watches as the server does when their version is too old. */

@@ -3,18 +3,19 @@ import { randomBytes } from "node:crypto";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { setTimeout as delay } from "node:timers/promises";
+import { setImmediate as tick } from "node:timers/promises";
 import { promisify } from "node:util";
 import { type Controller, externalResource, Namespace } from "kubactor";
 import { pino } from "pino";
-import { expect, inject, onTestFinished } from "vitest";
+import { expect, inject, onTestFinished, vi } from "vitest";
 import { crdsOf } from "../../src/cli/crds.ts";
 import { installCrd } from "../../src/kube/client/install.ts";
 import { Client } from "../../src/kube/client/client.ts";
 import { connect } from "../../src/kube/transport/connect.ts";
 import { realEnvironment, type Timing } from "../../src/kube/time.ts";
 import type { Kind } from "../../src/resource/object.ts";
-import { type RuntimeOptions, startRuntime } from "../../src/runtime/runtime.ts";
+import { type Runtime, type RuntimeOptions, startRuntime } from "../../src/runtime/runtime.ts";
+import { Activity, hasCaughtUp } from "./activity.ts";
 import { startProxy } from "./proxy.ts";
 
 export const unique = (prefix: string) => `${prefix}-${randomBytes(4).toString("hex")}`;
@@ -47,6 +48,8 @@ export async function createWorld(cluster: Cluster = inject("cluster")) {
   const adminConnection = await connect({ kubeconfig: cluster.kubeconfig });
   const admin = new Client(adminConnection, realEnvironment());
   const logs: any[] = [];
+  const activity = new Activity();
+  const runtimes = new Set<Runtime>();
   const log = pino({ level: "info" }, { write: (line) => logs.push(JSON.parse(line)) });
   onTestFinished(({ task }) => {
     if (task.result?.state === "fail") console.log(logs.map(({ object = "", msg }) => `${object} ${msg}`).join("\n"));
@@ -127,9 +130,32 @@ export async function createWorld(cluster: Cluster = inject("cluster")) {
       return (await world.until(kind, name, { status: { machine: { lastCommand: { id } } } })).status.machine
         .lastCommand;
     },
-    /** Waits until no request has passed the proxy for a while: the chance for what should not happen to happen. */
-    async lull() {
-      for (let count = -1; count !== proxy.requests.length; await delay(250)) count = proxy.requests.length;
+    /**
+     * Waits until the controllers in this process have settled: their caches have caught up with the server, no request
+     * is under way, the timers that were about to fire have fired, and none of that has led to another request.
+     * What the test itself holds back does not count: a silenced watch, an intercepted request, or a task that waits.
+     * With `tasksToo`, every task must have ended as well.
+     */
+    async settled({ tasksToo = false } = {}) {
+      if (runtimes.size === 0) throw new Error("No controller runs in this process, so there is nothing to wait for.");
+      const waitFor = (condition: () => boolean | Promise<boolean>) =>
+        vi.waitUntil(condition, { timeout: 30_000, interval: 5 });
+      const isIdle = () => activity.unanswered <= proxy.held() && !(tasksToo && activity.runningTasks > 0);
+      const cachesHaveCaughtUp = async () => {
+        const caches = [...runtimes].flatMap((runtime) => runtime.caches());
+        for (const cache of caches.filter(({ isCurrent }) => isCurrent)) {
+          const { plural } = await admin.locate(cache.spec.kind);
+          if (!proxy.isSilenced(`/${plural}?`) && !(await hasCaughtUp(cache, admin))) return false;
+        }
+        return true;
+      };
+      for (let sent = -1; sent !== activity.sent; await tick()) {
+        sent = activity.sent;
+        await waitFor(isIdle);
+        await waitFor(cachesHaveCaughtUp);
+        await waitFor(activity.watchNearTimers());
+        await waitFor(isIdle);
+      }
     },
     async install(...controllers: Controller[]) {
       await Promise.all(crdsOf(controllers).map((crd) => installCrd(admin, crd)));
@@ -142,14 +168,17 @@ export async function createWorld(cluster: Cluster = inject("cluster")) {
       const connection = await connect({ kubeconfig: kubeconfigFor(token) });
       const environment = realEnvironment({ ...QUICK, ...timing });
       const runtime = startRuntime([controllers].flat(), {
-        connection,
+        connection: activity.trackRequests(connection),
         log,
-        environment,
+        environment: { ...environment, clock: activity.trackTimers(environment.clock) },
+        replaceWork: activity.trackTasks,
         scope: { namespaces: [namespace] },
         ...options,
       });
+      runtimes.add(runtime);
       const stop = async (grace = 0) => {
         await runtime.stop(grace);
+        runtimes.delete(runtime);
         connection.close();
       };
       onTestFinished(() => stop());

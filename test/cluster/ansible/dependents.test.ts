@@ -58,11 +58,11 @@ test("a playbook's own write to `scale` starts no run, and a stranger's does", a
   });
   await world.create(Site, "web");
   await world.untilPhase(Site, "web", "Running");
-  await world.lull();
+  await world.settled({ tasksToo: true });
   expect(runs()).toBe(1);
 
   await world.kubectl("scale", "deployment", "web", "--replicas=5");
   await world.until(Deployment, "web", { spec: { replicas: 3 } });
-  await world.lull();
+  await world.settled({ tasksToo: true });
   expect(runs()).toBe(2);
 });

@@ -84,7 +84,7 @@ test("a backend of each kind leaves and returns, and neither probing nor a resta
   grpc.health.setStatus("", "SERVING");
   await untilPublished(all);
   await world.untilPhase(ClusterEndpoint, "db", "Healthy");
-  await world.lull();
+  await world.settled();
   world.proxy.requests.length = 0;
   await first.stop();
   await launch();

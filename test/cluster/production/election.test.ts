@@ -38,7 +38,9 @@ test("on SIGTERM a leader finishes its task and hands over, and a standby that i
   const { leader, standby, story } = await startPair(world, ENDLESS);
   const ended = leader.kill("SIGTERM");
   await leader.untilSays("Shutting down");
-  await world.lull();
+  // This is a round trip through the API server, which a handover would have to pass through too.
+  const { holderIdentity } = (await world.get(Lease, NAME)).spec;
+  expect(leader.output.stderr).toContain(holderIdentity);
   expect(standby.output.stderr).not.toContain("Leading");
   await world.patch(Tally, "held", { spec: { hold: false } });
   expect((await ended).code).toBe(0);

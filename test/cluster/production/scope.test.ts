@@ -31,7 +31,7 @@ test("a list of namespaces is served as one, with no request beyond them but for
 
   await world.kubectl("label", "namespace", second, "a=b");
   await expect.poll(() => namespaces).toEqual([second]);
-  await world.lull();
+  await world.settled();
   expect([namespaces, (await world.get(Widget, "a", outside)).status]).toEqual([[second], { observedGeneration: -1 }]);
   const served = new RegExp(`/namespaces/(${world.namespace}|${second})/|^/api/v1(/namespaces\\?|$)`);
   expect(world.proxy.requests.map(({ url }) => url).filter((url) => !served.test(url))).toEqual([]);
@@ -54,7 +54,7 @@ test("an object that leaves the selector is let go with no clean-up, and another
   await world.create(Widget, "a", { metadata: { labels: { track: "stable" } } });
   await world.untilPhase(Widget, "a", "Ready");
   await world.patch(Widget, "a", { metadata: { labels: { track: "canary" } } });
-  await world.lull();
+  await world.settled();
   await world.delete(Widget, "a");
   await world.untilGone(Widget, "a");
   expect(ran).toEqual(["stable work", "canary clean-up"]);
@@ -70,7 +70,7 @@ test("a shard keeps its own objects and their children, and all that it watches"
   await world.create(Secret, "watched");
   for (let index = 0; index < 16; index++) widgets.push(await world.create(Widget, `w${index}`));
   for (const name of namesIn(widgets)) await world.untilPhase(Widget, name, "Ready");
-  await world.lull();
+  await world.settled();
   for (const [index, { runtime }] of shards.entries()) {
     const own = namesIn(widgets.filter(({ metadata }) => findShard(metadata.uid, 2) === index));
     const cached = runtime.caches().map(({ spec, objects }) => [spec.kind.kind, namesIn(objects.list())]);

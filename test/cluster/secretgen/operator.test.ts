@@ -50,14 +50,14 @@ test("with its generated rights it serves every example, shows no value, and wri
   for (const value of [password!, btoa(password!), "PRIVATE KEY"]) {
     expect(resources + first.output.stderr).not.toContain(value);
   }
-  await world.lull();
+  await first.settled();
   expect(world.proxy.writes().filter(({ url, body }) => /database/.test(url + body))).toHaveLength(2);
   await first.expectContent();
 
   world.proxy.requests.length = 0;
   const second = await startPod("second");
   for (const kind of ["Certificate", "SecretImport", "SecretTemplate"]) await second.untilSays(`Watching ${kind}`);
-  await world.lull();
+  await second.settled();
   expect(world.proxy.requests.filter(({ method, url }) => method !== "GET" && !url.includes("/leases"))).toEqual([]);
   const lists = world.proxy.requests.filter(
     ({ url }) => url.startsWith("/api/v1/secrets?") && !url.includes("labelSel"),

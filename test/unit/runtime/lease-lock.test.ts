@@ -14,16 +14,16 @@ function election() {
   const server = new MemoryServer(realEnvironment());
   const time = { now: 0 };
   const environment = realEnvironment();
-  const candidate = (identity: string, index: number, count: number, connection: Connection = server.connect()) =>
+  const createLock = (identity: string, index: number, count: number, connection: Connection = server.connect()) =>
     new LeaseLock(
       { id: "test", namespace: "default", shard: { index, count }, identity, controllers: [], leaseDuration: 15_000 },
       new Client(connection, { ...environment, clock: { ...environment.clock, now: () => time.now } }),
     );
-  return { server, time, candidate };
+  return { server, time, createLock };
 }
 
-const wins = (candidate: LeaseLock) =>
-  candidate.tryAcquire(signal).then(
+const wins = (lock: LeaseLock) =>
+  lock.tryAcquire(signal).then(
     (blocking) => !blocking,
     () => false,
   );
@@ -31,7 +31,7 @@ const wins = (candidate: LeaseLock) =>
 test("however their requests interleave, no two processes win that could serve one object", () =>
   fc.assert(
     fc.asyncProperty(fc.scheduler(), async (scheduler) => {
-      const { server, candidate } = election();
+      const { server, createLock } = election();
       const shards = [
         [0, 1],
         [0, 2],
@@ -42,10 +42,10 @@ test("however their requests interleave, no two processes win that could serve o
       const connection = server.connect();
       const send: Connection["send"] = (request) =>
         scheduler.schedule(Promise.resolve()).then(() => connection.send(request));
-      const campaigns = shards.map(([index, count], who) =>
-        wins(candidate(`p${who}`, index, count, { ...connection, send })),
+      const attempts = shards.map(([index, count], who) =>
+        wins(createLock(`p${who}`, index, count, { ...connection, send })),
       );
-      const won = await scheduler.waitFor(Promise.all(campaigns));
+      const won = await scheduler.waitFor(Promise.all(attempts));
       const winners = shards.filter((_, who) => won[who]);
       expect(new Set(winners.map(([, count]) => count)).size).toBeLessThanOrEqual(1);
       expect(new Set(winners.map(([index]) => index)).size).toBe(winners.length);
@@ -54,28 +54,28 @@ test("however their requests interleave, no two processes win that could serve o
   ));
 
 test("a Lease of another count is waited out once, from when it was last seen to change", async () => {
-  const { time, candidate } = election();
-  const [old, next] = [candidate("old", 0, 2), candidate("next", 0, 3)];
+  const { time, createLock } = election();
+  const [old, next] = [createLock("old", 0, 2), createLock("next", 0, 3)];
   expect([await wins(old), await wins(next)]).toEqual([true, false]);
   time.now += 10_000;
   expect([await old.renew(signal), await wins(next)]).toEqual([true, false]);
   time.now += 14_999;
   expect(await wins(next)).toBe(false);
   time.now += 1;
-  expect([await wins(next), await wins(candidate("later", 1, 3))]).toEqual([true, true]);
+  expect([await wins(next), await wins(createLock("later", 1, 3))]).toEqual([true, true]);
   await expect(old.renew(signal)).rejects.toMatchObject({ status: 409 });
   expect(await old.renew(signal)).toBe(false);
 });
 
 test("a predecessor's Lease of the same name is honoured, whatever time it claims", async () => {
-  const { server, time, candidate } = election();
+  const { server, time, createLock } = election();
   const metadata = { name: "test", namespace: "default" };
   const spec = { holderIdentity: "theirs", leaseDurationSeconds: 60, renewTime: "2000-01-01T00:00:00.000000Z" };
   await new Client(server.connect(), realEnvironment()).request(Lease, metadata, {
     method: "POST",
     body: { metadata, spec },
   });
-  const ours = candidate("ours", 0, 1);
+  const ours = createLock("ours", 0, 1);
   expect(await wins(ours)).toBe(false);
   time.now += 60_000;
   expect(await wins(ours)).toBe(true);
@@ -89,8 +89,8 @@ test("the hash that divides objects is fixed, and even", () => {
 });
 
 test("a Lease that is deleted while it is held is still waited out", async () => {
-  const { server, time, candidate } = election();
-  const [leader, standby] = [candidate("leader", 0, 1), candidate("standby", 0, 1)];
+  const { server, time, createLock } = election();
+  const [leader, standby] = [createLock("leader", 0, 1), createLock("standby", 0, 1)];
   expect([await wins(leader), await wins(standby)]).toEqual([true, false]);
   const client = new Client(server.connect(), realEnvironment());
   await client.request(Lease, { name: "test", namespace: "default" }, { method: "DELETE" });
