@@ -26,8 +26,8 @@ const option = (code: string) =>
 
 /** What surrounds each excerpt, in the order of its page. All other blocks are whole modules. */
 const EXCERPTS: Record<string, ((code: string) => string)[]> = {
-  "docs/api.md": [statement, option, statement],
-  "docs/machines.md": [state],
+  "docs/api.md": [statement, statement, option, statement, statement, statement],
+  "docs/machines.md": [state, statement],
   "docs/operations.md": [option],
   "docs/verify.md": [chart, state],
   "docs/visualizer.md": [statement, statement],
