@@ -36,9 +36,15 @@ describe("secretgen", () => {
       await addLoginAndPlaceholder(cluster);
       await add(cluster, SecretExport, "a", { spec: specOf(limit) });
       expect(await dataOf(cluster, "ten/pull")).toEqual({ ".dockerconfigjson": LOGIN });
-      await cluster.edit(SecretExport, "a", { spec: specOf(limit * 10) });
-      expect(await outcomeOf(cluster, SecretExport, "a")).toMatch(/at most|more than/);
-      expect(await dataOf(cluster, "ten/pull")).toEqual({ ".dockerconfigjson": '{"auths":{}}' });
+      // Ten times 10,000 is also over the runtime's limit for any object, which is checked first.
+      for (const [factor, refusal] of [
+        [2, /at most|more than/],
+        [10, limit === 10_000 ? /holds 100,00\d values/ : /at most|more than/],
+      ] as const) {
+        await cluster.edit(SecretExport, "a", { spec: specOf(limit * factor) });
+        expect(await outcomeOf(cluster, SecretExport, "a")).toMatch(refusal);
+        expect(await dataOf(cluster, "ten/pull")).toEqual({ ".dockerconfigjson": '{"auths":{}}' });
+      }
     }),
   );
 

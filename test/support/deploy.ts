@@ -45,14 +45,14 @@ export async function deploy(world: World, args: string[], env: NodeJS.ProcessEn
       ...env,
     });
     await running.untilSays("Leading");
-    const { port } = JSON.parse(running.output.stderr.split("\n")[0]!);
+    const [port, metricsPort] = running.output.stderr.split("\n", 2).map((line) => JSON.parse(line).port);
     return {
       ...running,
       /** Waits until its metrics show no queued reconcile and no running task, and no reconcile since the last reading. */
       async settled() {
         let last: string | undefined;
         const isSettled = async () => {
-          const metrics = await (await fetch(`http://127.0.0.1:${port}/metrics`)).text();
+          const metrics = await (await fetch(`http://127.0.0.1:${metricsPort}/metrics`)).text();
           const [before, reconciles] = [last, metrics.match(/^controller_runtime_reconcile_total.*/gm)?.join()];
           last = reconciles;
           const isBusy = /^(workqueue_depth|controller_runtime_active_workers)\S* [1-9]/m.test(metrics);

@@ -178,7 +178,6 @@ export async function createWorld(cluster: Cluster = inject("cluster")) {
       runtimes.add(runtime);
       const stop = async (grace = 0) => {
         await runtime.stop(grace);
-        runtimes.delete(runtime);
         connection.close();
       };
       onTestFinished(() => stop());

@@ -5,7 +5,7 @@ import { createServer, request } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { ClusterRole, ConfigMap, Redactor } from "kubactor";
+import { ClusterRole, ConfigMap, Redactor, stringifyJson } from "kubactor";
 import { expect, onTestFinished, test } from "vitest";
 import { startProxy } from "../../../machines/ansible/proxy/server.ts";
 import { connect } from "../../../src/kube/transport/connect.ts";
@@ -38,7 +38,7 @@ async function admitted({ proxyPort = 0, injectOwnerRef = true, server = "" } = 
     fetch(origin + path, {
       method,
       headers: { authorization, "content-type": type },
-      body: typeof body === "object" ? JSON.stringify(body) : body,
+      body: typeof body === "object" ? stringifyJson(body) : body,
     });
   const kubectl = (...args: string[]) =>
     promisify(execFile)(world.cluster.kubectl!, [
