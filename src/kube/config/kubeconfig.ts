@@ -3,8 +3,9 @@ import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { isIPv6 } from "node:net";
 import { basename, delimiter, dirname, join, resolve } from "node:path";
-import { parseAllDocuments } from "yaml";
 import { z } from "zod";
+import { parseYaml } from "../../resource/formats/yaml.ts";
+import { isRecord } from "../../resource/object.ts";
 
 /** Where to look for the cluster. */
 export interface KubeconfigSearch {
@@ -176,22 +177,15 @@ async function readKubeconfigs(files: string[]): Promise<Kubeconfig> {
   };
 }
 
-/** Errors give a position or a field. The YAML parser's own messages quote the file, and so may hold a secret. */
+/** Reads the file's first document that is not empty. An error gives a line or a field, and never a value. */
 async function readKubeconfig(file: string): Promise<Kubeconfig> {
   const malformed = (problem: string): Error =>
     new Error(`The kubeconfig ${file} is malformed: ${problem}. Correct it, or name another with --kubeconfig.`);
   const text = await readText(file, "kubeconfig");
   if (text.includes("\0")) throw malformed("it is not UTF-8 text");
-  for (const document of parseAllDocuments(text, { version: "1.1", uniqueKeys: false, logLevel: "silent" })) {
-    const [error] = document.errors;
-    if (error) throw malformed(`invalid YAML at line ${error.linePos?.[0].line}`);
-    let content: unknown;
-    try {
-      // kubectl writes an unset field as null or "".
-      content = document.toJS({ reviver: (_key, value) => (value === null || value === "" ? undefined : value) });
-    } catch {
-      throw malformed("a YAML alias cannot be resolved (quote a value that starts with *)");
-    }
+  const createError = (problem: string, line: number): Error => malformed(`invalid YAML at line ${line}: ${problem}`);
+  for (const { value } of parseYaml(text, { createError, allowRepeatedKeys: true, allowUnknownTags: true })) {
+    const content = dropUnsetFields(value);
     if (content === undefined) continue;
     const parsed = kubeconfigSchema(dirname(file)).safeParse(content);
     if (parsed.success) return parsed.data;
@@ -199,6 +193,14 @@ async function readKubeconfig(file: string): Promise<Kubeconfig> {
     throw malformed(`${issue?.path.join(".") || "top level"}: ${issue?.message}`);
   }
   return {};
+}
+
+/** kubectl writes an unset field as null or "". */
+function dropUnsetFields(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(dropUnsetFields);
+  if (!isRecord(value)) return value === null || value === "" ? undefined : value;
+  const fields = Object.entries(value).map(([key, field]) => [key, dropUnsetFields(field)]);
+  return Object.fromEntries(fields.filter(([, field]) => field !== undefined));
 }
 
 // oxlint-disable-next-line typescript/explicit-function-return-type -- the types are inferred from the schema

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { fitted, text } from "./documents.ts";
 import { pathOf, readFiles } from "./files.ts";
 import { type Manifests, type ReadOptions, readManifests } from "./read.ts";
-import { parseYaml } from "./yaml.ts";
+import { parseFile } from "./parse-file.ts";
 
 const folder = text.regex(/^\w[\w.+-]*$/, "must be the name of one folder");
 const schema = z.object(
@@ -25,8 +25,11 @@ export function readPackage(name: string, options: PackageOptions = {}): Manifes
   const { root, contents } = readFiles(file);
   const [content] = contents.values();
   if (root === file || !content) throw new Error(`The channel ${file} must be a file, not a folder.`);
-  const listed = parseYaml(content, file).flatMap((parsed) =>
-    fitted(schema, parsed).manifests.map((entry, index) => ({ ...entry, place: parsed.placeOf(["manifests", index]) })),
+  const listed = parseFile(content, file).flatMap((document) =>
+    fitted(schema, document).manifests.map((entry, index) => ({
+      ...entry,
+      place: document.locate(["manifests", index]),
+    })),
   );
   const [entry, twin] = listed.filter((candidate) => candidate.name === name);
   if (!entry) {

@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { TerminalError } from "../../resource/errors.ts";
-import { isRecord } from "../../resource/object.ts";
-import { type Parsed, parseYaml } from "./yaml.ts";
+import { expandLists, type FileDocument, parseFile } from "./parse-file.ts";
 
 /** An object as a file describes it. */
 export interface ManifestObject {
@@ -37,27 +36,21 @@ const objectSchema = z.object(
 
 /** The objects in a file, with those of a `List` in its place. */
 export function manifestsIn(content: Uint8Array, file: string): Manifest[] {
-  return parseYaml(content, file).flatMap(manifestsOf);
+  return parseFile(content, file).flatMap(expandLists).map(toManifest);
 }
 
-function manifestsOf(parsed: Parsed): Manifest[] {
-  const { value } = parsed;
-  if (isRecord(value) && String(value.kind).endsWith("List") && Array.isArray(value.items)) {
-    return value.items.flatMap((item: unknown, index) =>
-      manifestsOf({ value: item, placeOf: (path) => parsed.placeOf(["items", index, ...path]) }),
-    );
-  }
-  const { metadata } = fitted(objectSchema, parsed);
-  const object = value as ManifestObject;
+function toManifest(document: FileDocument): Manifest {
+  const { metadata } = fitted(objectSchema, document);
+  const object = document.value as ManifestObject;
   // Generators write an empty namespace for none.
   if (!metadata.namespace) delete object.metadata.namespace;
-  return [{ object, origin: parsed.placeOf([]) }];
+  return { object, origin: document.locate([]) };
 }
 
 /** Throws, naming the line and the field, unless the document fits. */
-export function fitted<T>(schema: z.ZodType<T>, parsed: Parsed): T {
-  const result = schema.safeParse(parsed.value);
+export function fitted<T>(schema: z.ZodType<T>, document: FileDocument): T {
+  const result = schema.safeParse(document.value);
   if (result.success) return result.data;
   const { path, message } = result.error.issues[0] as z.core.$ZodIssue;
-  throw new TerminalError(`${parsed.placeOf(path)}: ${path.join(".") || "a document"} ${message}.`);
+  throw new TerminalError(`${document.locate(path)}: ${path.join(".") || "a document"} ${message}.`);
 }

@@ -4,7 +4,7 @@ import { TerminalError } from "../../resource/errors.ts";
 import { fitted, text } from "./documents.ts";
 import type { Files } from "./files.ts";
 import type { KustomizeEdits } from "./transform.ts";
-import { parseYaml } from "./yaml.ts";
+import { parseFile } from "./parse-file.ts";
 
 const NAMES = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const LISTS = ["resources", "bases", "components"] as const;
@@ -37,12 +37,12 @@ export function kustomizationIn({ contents }: Files, folder: string): string | u
 
 export function readKustomization(files: Files, path: string, way: readonly string[] = []): Kustomization {
   const file = join(files.root, path);
-  const [parsed, second] = parseYaml(files.contents.get(path) as Uint8Array, file);
-  if (!parsed || second) throw new TerminalError(`${second?.placeOf([]) ?? file}: a kustomization is one document.`);
-  const content = fitted(schema, parsed);
+  const [document, second] = parseFile(files.contents.get(path) as Uint8Array, file);
+  if (!document || second) throw new TerminalError(`${second?.locate([]) ?? file}: a kustomization is one document.`);
+  const content = fitted(schema, document);
   const manifests = LISTS.flatMap((list) =>
     (content[list] ?? []).flatMap((entry, index) =>
-      manifestsAt(files, entry, [...way, path], parsed.placeOf([list, index])),
+      manifestsAt(files, entry, [...way, path], document.locate([list, index])),
     ),
   );
   return { path, content, manifests };

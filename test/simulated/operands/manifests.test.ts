@@ -1,5 +1,5 @@
 import { symlinkSync, truncateSync } from "node:fs";
-import { ConfigMap, Deployment, Namespace } from "kubactor";
+import { ConfigMap, Deployment, Job, Namespace } from "kubactor";
 import { defineComposite, readManifests, readPackage } from "kubactor/operands";
 import { simulate } from "kubactor/testing";
 import { expect, test } from "vitest";
@@ -28,10 +28,28 @@ test.for([
 
 test("scalars, anchors and merges are read as Kubernetes reads them", async () => {
   const rest =
-    "x: &x { mode: 0644, flag: off, big: 1_000 }\nz: { <<: *x, day: 2024-01-01, time: 12:30, id: e3, big: 2 }";
+    "x: &x { mode: 0644, flag: off, big: 1_000, bits: 0b101, hex: -0x_1F, real: 1_0.5 }\nz: { <<: *x, day: 2024-01-01, time: 12:30, id: e3, big: 2 }";
   expect((await objectsIn({ "x.yaml": map("a", rest) }))[0]).toMatchObject({
-    x: { mode: 420, flag: false, big: 1000 },
+    x: { mode: 420, flag: false, big: 1000, bits: 5, hex: -31, real: 10.5 },
     z: { mode: 420, day: "2024-01-01", time: "12:30", id: "e3", big: 2 },
+  });
+});
+
+test("an integer beyond 2^53 is read exactly, and reaches the cluster unchanged", async () => {
+  const rest = "x: [9007199254740993, -9223372036854775807, 0x7fffffffffffffff, 9007199254740991, '9007199254740993']";
+  expect((await objectsIn({ "x.yaml": map("a", rest) }))[0]?.x).toEqual([
+    9007199254740993n,
+    -9223372036854775807n,
+    9223372036854775807n,
+    9007199254740991,
+    "9007199254740993",
+  ]);
+  const job =
+    "apiVersion: batch/v1\nkind: Job\nmetadata: { name: a }\nspec: { activeDeadlineSeconds: 9007199254740993 }";
+  const operands = [{ name: "job", manifests: readManifests(folderWith({ "job.yaml": job })) }];
+  await (await simulate(defineComposite({ resource: Shop, operands }))).play(async (cluster) => {
+    await addShop(cluster);
+    expect((await cluster.get(Job, "a"))?.spec?.activeDeadlineSeconds).toBe(9007199254740993n);
   });
 });
 
@@ -48,7 +66,11 @@ test.for<[string, string | Uint8Array, string]>([
   ["a bad escape", map("a", 'data:\n  key: "\\Uhunter2x"'), "x.yaml:6: Invalid escape sequence."],
   ["a value that looks like an alias", map("a", "data:\n  key: *hunter2"), "x.yaml:6: an alias has no anchor"],
   ["a value that looks like a tag", map("a", "data:\n  key: !hunter2"), "x.yaml:6: Unresolved tag."],
-  ["no --- between objects", map("a") + map("b"), 'x.yaml:5: the key "apiVersion" is repeated. Is a --- missing?'],
+  [
+    "no --- between objects",
+    map("a") + map("b"),
+    'x.yaml:5: the key "apiVersion" is repeated. Remove one, or add a missing ---.',
+  ],
   ["no kind", `${map("a")}---\napiVersion: v1\n`, "x.yaml:6: kind is missing."],
   ["no name", map(""), "x.yaml:4: metadata.name is missing."],
   ["a number as a label", map("a", "  labels:\n    version: 1.0"), "x.yaml:6: metadata.labels.version must be text"],
@@ -57,6 +79,12 @@ test.for<[string, string | Uint8Array, string]>([
   ["a bad item", "kind: List\nitems:\n  - apiVersion: v1\n    kind: 1", "x.yaml:4: kind must be text"],
   ["UTF-16", Buffer.from(`\ufeff${map("a")}`, "utf16le"), "x.yaml is not UTF-8 text."],
   ["aliases that multiply", map("a", bomb.join("\n")), "x.yaml:1: Excessive alias count"],
+  [
+    "an alias inside its anchor",
+    map("a", "x: &x { y: *x }"),
+    "x.yaml:5: an alias refers to the value that contains it",
+  ],
+  ["an infinite number", map("a", "x: .inf"), "x.yaml:1: the document.x is Infinity."],
   ["too many aliases", map("a", `x: [&x 1${", *x".repeat(2001)}]`), "x.yaml:5: there are over 2000 aliases."],
   ["deep nesting", map("a", `x: ${"[".repeat(100)}${"]".repeat(100)}`), "nested over 64 deep"],
 ])("a manifest with %s is refused, with its place and no value", ([, content, message]) => {
