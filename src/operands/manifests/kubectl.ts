@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { messageOf, TerminalError } from "../../resource/errors.ts";
+import type { Redactor } from "../../resource/redaction/redactor.ts";
 
 /** One run of `kubectl kustomize`, on a private copy of some files. It needs no cluster, and is given none. */
 export interface Build {
@@ -13,8 +14,8 @@ export interface Build {
   entry: string;
   /** How messages name the package. */
   root: string;
-  /** Text to keep out of messages. */
-  secrets: readonly string[];
+  /** Knows the values of the package's Secrets. */
+  redactor: Redactor;
 }
 
 const LIMITS = { encoding: "buffer", maxBuffer: 64 * 1024 * 1024, timeout: 60_000 } as const;
@@ -55,7 +56,7 @@ function prepare({ contents, entry }: Build, folder: string): string[] {
   return ["kustomize", join(folder, entry)];
 }
 
-function failure(error: unknown, { kubectl, root, secrets }: Build, folder: string): Error {
+function failure(error: unknown, { kubectl, root, redactor }: Build, folder: string): Error {
   const { code, status, stderr, syscall } = error as NodeJS.ErrnoException & { status?: number; stderr?: Buffer };
   if (code === "ENOENT" && syscall?.startsWith("spawn")) {
     return new Error(`${root} needs kustomize, but "${kubectl}" was not found. Put kubectl on PATH.`);
@@ -63,8 +64,8 @@ function failure(error: unknown, { kubectl, root, secrets }: Build, folder: stri
   const lines = String(stderr ?? "")
     .split("\n")
     .filter((line) => line.trim() !== "" && !line.startsWith("#"));
-  const said = secrets
-    .reduce((text, secret) => text.replaceAll(secret, "[hidden]"), lines.join("\n"))
+  const said = redactor
+    .redact(lines.join("\n"))
     .replaceAll(folder, root)
     .replace(/^error: /i, "")
     .replace(/\s+/g, " ");

@@ -1,7 +1,9 @@
 import { createHash } from "node:crypto";
 import { join, posix } from "node:path";
 import { TerminalError } from "../../resource/errors.ts";
+import { stringifyJson } from "../../resource/formats/json-text.ts";
 import { isRecord, type Kind } from "../../resource/object.ts";
+import { Redactor } from "../../resource/redaction/redactor.ts";
 import { type Manifest, manifestsIn } from "./documents.ts";
 import type { Files } from "./files.ts";
 import { kindsDefinedBy, kindsOf } from "./kinds.ts";
@@ -11,8 +13,6 @@ import { checkPaths, type Transforms, transformed } from "./transform.ts";
 
 /** How many bytes of kustomize's output are remembered, so that a re-check starts no process. */
 const MEMORY = 16 * 1024 * 1024;
-/** Shorter values turn up in any message by chance. */
-const SHORTEST_SECRET = 4;
 
 /** A folder with a kustomization. It is built once at start-up, which finds its faults and its kinds. */
 export class Package {
@@ -52,20 +52,20 @@ export class Package {
     const { path, content, manifests } = edited(this.#files, this.#kustomization, transforms.kustomize ?? {});
     const own = new Map(Object.entries(transforms.files ?? {}));
     // As JSON, in which text cannot be taken for anything else.
-    const changed = new Map([[path, JSON.stringify(content)]]);
-    const secrets: string[] = [];
+    const changed = new Map([[path, stringifyJson(content)]]);
+    const redactor = new Redactor();
     const resources = new Set(manifests);
     for (const file of new Set([...resources, ...own.keys()])) {
       const made = transformed(this.#manifestsIn(file), [own.get(file), resources.has(file) ? transforms : undefined]);
-      changed.set(file, made.map(({ object }) => `---\n${JSON.stringify(object)}\n`).join(""));
-      secrets.push(...made.flatMap(secretsIn));
+      changed.set(file, made.map(({ object }) => `---\n${stringifyJson(object)}\n`).join(""));
+      for (const manifest of made) addSecretValues(redactor, manifest);
     }
-    for (const [file, json] of changed) changed.set(file, asYaml(json, join(root, file)));
+    for (const [file, json] of changed) refuseNextLine(json, join(root, file));
     const key = createHash("sha256")
       .update(JSON.stringify([...changed]))
       .digest("base64");
     const all = new Map<string, Uint8Array | string>([...contents, ...changed]);
-    return { key, build: { kubectl: this.#kubectl, contents: all, entry: posix.dirname(path), root, secrets } };
+    return { key, build: { kubectl: this.#kubectl, contents: all, entry: posix.dirname(path), root, redactor } };
   }
 
   #manifestsIn(file: string): Manifest[] {
@@ -92,22 +92,18 @@ export class Package {
   }
 }
 
-/** JSON leaves these characters as they are, and YAML refuses them or takes them for line breaks. */
-function asYaml(json: string, file: string): string {
-  if (json.includes("\u0085")) {
+/** kustomize takes U+0085 (next line) for a line break even where it is escaped, and so would change the value. */
+function refuseNextLine(json: string, file: string): void {
+  if (/(?<!\\)(?:\\\\)*\\u0085/.test(json)) {
     throw new TerminalError(`${file} would hold the character U+0085, which kustomize turns into a space. Remove it.`);
   }
-  return json.replace(
-    /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
-  );
 }
 
-/** kustomize quotes whole objects in some of its errors. */
-function secretsIn({ object: { kind, data, stringData } }: Manifest): string[] {
-  const values = kind === "Secret" ? [data, stringData].filter(isRecord).flatMap((part) => Object.values(part)) : [];
-  return values
-    .map(String)
-    .flatMap((value) => [JSON.stringify(value).slice(1, -1), ...value.split("\n")])
-    .filter((value) => value.length >= SHORTEST_SECRET);
+/** kustomize quotes whole objects in some of its errors, so the values of Secrets must be redacted from those. */
+function addSecretValues(redactor: Redactor, { object }: Manifest): void {
+  if (object.kind !== "Secret") return;
+  redactor.addSecret(object);
+  // A value that lacks its quotes, such as a PIN, is parsed as a number, which `addSecret` skips.
+  const values = [object.data, object.stringData].filter(isRecord).flatMap((part) => Object.values(part));
+  for (const value of values) if (typeof value !== "string") redactor.add(String(value));
 }

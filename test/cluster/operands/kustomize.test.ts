@@ -85,8 +85,18 @@ test("another channel gives another version, and an overlay reaches its base", a
   expect(built.map(({ object }) => object.metadata)).toEqual([{ name: "live-a", labels: { a: "b" } }]);
 });
 
+test("an integer beyond 2^53, and text that only looks like an escape, come through kustomize unchanged", async () => {
+  const folder = folderWith({
+    "kustomization.yaml": "resources: [a.yaml]",
+    "a.yaml":
+      "apiVersion: example.com/v1\nkind: A\nmetadata: { name: a }\nspec: { id: 9007199254740993, text: '\\u0085' }",
+  });
+  const [built] = await readManifests(folder, { kubectl }).build({ labels: { a: "b" } }, signal);
+  expect(built?.object.spec).toEqual({ id: 9007199254740993n, text: "\\u0085" });
+});
+
 test("what kustomize refuses is told, with no secret, and so is a missing kubectl", async () => {
-  const secret = "apiVersion: v1\nkind: Secret\nmetadata: { name: a }\nstringData: { key: hunter2 }\n";
+  const secret = "apiVersion: v1\nkind: Secret\nmetadata: { name: a }\nstringData: { key: hunter2, pin: 24681357 }\n";
   const folder = folderWith({ "kustomization.yaml": "resources: [a.yaml]", "a.yaml": secret });
   const edit = (object: any) => void (object.metadata = { annotations: object.stringData });
   const error = await readManifests(folder, { kubectl })
@@ -96,7 +106,7 @@ test("what kustomize refuses is told, with no secret, and so is a missing kubect
     name: "TerminalError",
     message: expect.stringMatching(/^kustomize cannot build .*missing metadata.name.*\[hidden\]/),
   });
-  expect(error.message).not.toContain("hunter2");
+  expect(error.message).not.toMatch(/hunter2|24681357/);
   const altered = readManifests(folder, { kubectl }).build({ annotations: { note: "a\u0085b" } }, signal);
   await expect(altered).rejects.toThrow("a.yaml would hold the character U+0085");
   expect(() => readManifests(folder, { kubectl: `${folder}/none` })).toThrow("was not found. Put kubectl on PATH.");
