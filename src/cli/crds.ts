@@ -1,8 +1,8 @@
-import { stringify } from "yaml";
 import { type Controller, getCompiled } from "../core/controller.ts";
 import { buildCrdWithOutline } from "../core/outline/outline.ts";
 import type { Crd } from "../resource/crd/crd.ts";
 import { buildAdmissionPolicies, type Manifest, buildDeletionPolicies } from "../resource/crd/admission-policy.ts";
+import { formatYaml } from "./format-objects.ts";
 import type { Loaded } from "./load.ts";
 import { controllersOffline } from "./offline.ts";
 
@@ -10,15 +10,7 @@ export async function crds(modules: readonly Loaded[], flags: object): Promise<v
   const controllers = await controllersOffline(modules, flags);
   const found = [...crdsOf(controllers), ...policiesFor(modules, controllers)];
   if (found.length === 0) console.error("These controllers define no kind of their own, so there is no CRD to print.");
-  printYaml(found);
-}
-
-export function printYaml(objects: readonly object[]): void {
-  // Kubernetes reads YAML 1.1, where words such as `on` and `no` need quotes.
-  const documents = objects.map((one) =>
-    stringify(one, { version: "1.1", lineWidth: 0, aliasDuplicateObjects: false }),
-  );
-  process.stdout.write(documents.join("---\n"));
+  process.stdout.write(formatYaml(found));
 }
 
 /** One CRD for each kind that the controllers define. */

@@ -1,10 +1,10 @@
-import { stringify } from "yaml";
 import { Client } from "../kube/client/client.ts";
 import { connect } from "../kube/transport/connect.ts";
 import { realEnvironment } from "../kube/time.ts";
 import type { ListOptions } from "../resource/kube.ts";
 import type { Kind, KubeObject } from "../resource/object.ts";
 import type { GeneratorContext } from "../runtime/generator.ts";
+import { formatJson, formatYaml } from "./format-objects.ts";
 import type { Loaded } from "./load.ts";
 import { readFlags } from "./operator-flags.ts";
 import type { ConnectionFlags } from "./target.ts";
@@ -24,10 +24,6 @@ export async function generate(
     list: <T extends KubeObject>(kind: Kind<T>, { namespace = own, selector }: ListOptions = {}) =>
       client.list({ kind, selector, namespace: namespace === "*" ? undefined : namespace }) as Promise<T[]>,
   };
-  const documents = (await generator.generate({ options, namespace: own, kube })).map((manifest) =>
-    flags.output === "json"
-      ? `${JSON.stringify(manifest, null, 2)}\n`
-      : stringify(manifest, { version: "1.1", lineWidth: 0, aliasDuplicateObjects: false }),
-  );
-  process.stdout.write(documents.join(flags.output === "json" ? "" : "---\n"));
+  const objects = await generator.generate({ options, namespace: own, kube });
+  process.stdout.write(flags.output === "json" ? formatJson(objects) : formatYaml(objects));
 }

@@ -5,10 +5,11 @@ import type { Kind, LabelSelector } from "../resource/object.ts";
 import { selectorText } from "../resource/selector.ts";
 import { electionRights, deriveRights, senderRights } from "../runtime/rights.ts";
 import { roleProtectionRights } from "../runtime/role-protection.ts";
-import { crdsOf, policiesFor, printYaml } from "./crds.ts";
+import { crdsOf, policiesFor } from "./crds.ts";
 import { grant, lacksRightToGrant, lend, nameOf, nameOfExtraBinding, pluralFor, roleOf } from "./deploy/rbac.ts";
 import { workloadOf } from "./deploy/workload.ts";
 import { LONGEST_NAME } from "./flags.ts";
+import { formatYaml } from "./format-objects.ts";
 import { readCrds } from "./import/read-crds.ts";
 import type { Loaded } from "./load.ts";
 import { controllersOffline } from "./offline.ts";
@@ -76,7 +77,7 @@ export async function manifests(modules: readonly Loaded[], given: Flags): Promi
   ];
   const labels = { "app.kubernetes.io/name": account.name, "app.kubernetes.io/managed-by": "kubactor" };
   const labelled = made.map((manifest) => ({ ...manifest, metadata: { ...manifest.metadata, labels } }));
-  printYaml([...crdsOf(controllers), ...policiesFor(modules, controllers), ...labelled]);
+  process.stdout.write(formatYaml([...crdsOf(controllers), ...policiesFor(modules, controllers), ...labelled]));
 }
 
 function kindsDefinedFor({ operator }: Loaded, flags: Flags): Kind[] {

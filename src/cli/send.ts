@@ -1,5 +1,6 @@
 import { sendCommand } from "../remote/send.ts";
 import { messageOf } from "../resource/errors.ts";
+import { parseJson } from "../resource/formats/json-text.ts";
 import { type ConnectionFlags, targetOf } from "./target.ts";
 import { interruption, print } from "./terminal.ts";
 
@@ -20,7 +21,7 @@ export async function send(
 
 function parseData(text: string | undefined): unknown {
   try {
-    return text === undefined ? undefined : JSON.parse(text);
+    return text === undefined ? undefined : parseJson(text);
   } catch (error) {
     throw new Error(`--data must be JSON, such as '{"reason":"checked"}': ${messageOf(error)}`);
   }

@@ -43,6 +43,17 @@ describe("send", () => {
     expectMessage(await world.cli("send", entry("a"), "Note", "--data", "{text"), /--data must be JSON/);
   });
 
+  test("sends an integer beyond 2^53 unchanged, and describe reads an object that holds one", async () => {
+    const { world, controller } = await withDoneEntry();
+    await controller.kill("SIGKILL");
+    const sending = world.cli("send", entry("a"), "Note", "--data", '{"id":9007199254740993}');
+    const readData = () => world.kubectl("get", entry("a"), "-o", "jsonpath={.status.command.data}");
+    await expect.poll(readData).toBe('{"id":9007199254740993}');
+    expect(await world.cli("describe", entry("a"))).toMatchObject({ code: 0, stdout: expect.stringContaining("Note") });
+    world.spawn();
+    expectMessage(await sending, /refused Note: data\.text/);
+  });
+
   test("withdraws a command that no controller decides, and never replaces a waiting one", async () => {
     const { world, controller } = await withDoneEntry();
     await controller.kill("SIGKILL");

@@ -146,6 +146,13 @@ test("namesakes, another version and a CRD of v1beta1 compile", async () => {
   expect(await compile(projectWith({ "several.ts": several.stdout, "beta.ts": beta.stdout }))).toBe("");
 });
 
+test("an integer beyond 2^53 in an enum or a default is printed exactly", async () => {
+  const big = "9007199254740993";
+  const { stdout } = await imported(clean.replace(/( +)type: integer/, `$&\n$1enum: [1, ${big}]\n$1default: ${big}`));
+  expect(stdout).toContain(`@default ${big}`);
+  expect(stdout).toContain(`size?: 1 | ${big}n;`);
+});
+
 test.for([
   ["no CRD", "# Nothing\n", [], "holds no CustomResourceDefinition"],
   ["a version that is not served", clean, ["--api-version", "v2"], "crd.yaml:1: Record serves v1beta1, v1, not v2."],

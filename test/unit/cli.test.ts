@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { afterAll, describe, expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { BUILT_IN } from "../../src/cli/built-in.ts";
+import { formatJson, formatYaml } from "../../src/cli/format-objects.ts";
 import { manifestsIn } from "../../src/operands/manifests/documents.ts";
 import { ROOT, runCli } from "../support/cli.ts";
 
@@ -30,6 +31,13 @@ test("crds prints one document for each kind, with no cluster", async () => {
     ...["secretexports", "secretimports", "secrettemplates"].map((plural) => `${plural}.secretgen.carvel.dev`),
   ]);
   expect(code).toBe(0);
+});
+
+test("printed objects keep integers beyond 2^53, and JSON is indented as usual", () => {
+  const object = { text: 'a, "b": {[\\', empty: [{}, []], list: [1, { no: null }], id: 1 };
+  const expected = `${JSON.stringify(object, null, 2).replace('"id": 1', '"id": 9007199254740993')}\n`;
+  expect(formatJson([{ ...object, id: 9007199254740993n }, {}])).toBe(`${expected}{}\n`);
+  expect(formatYaml([{ id: 9007199254740993n }, { a: "on" }])).toBe('id: 9007199254740993\n---\na: "on"\n');
 });
 
 test("generate refuses an operator with no generator", async () => {

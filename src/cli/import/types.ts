@@ -1,4 +1,5 @@
 import { PRESERVE } from "../../resource/crd/openapi/schema.ts";
+import { stringifyJson } from "../../resource/formats/json-text.ts";
 import type { Schema } from "./crd.ts";
 
 // No global type is named here, since a kind may be called Record or Array.
@@ -17,8 +18,12 @@ export function typeOf(schema: Schema, indent: string = ""): string {
 function alternativesOf(schema: Schema, indent: string): string[] {
   const { enum: values = [], nullable } = schema;
   const isLiteral = values.length > 0 && values.every((value) => value === null || typeof value !== "object");
-  const types = isLiteral ? values.map((value) => JSON.stringify(value)) : plainTypesOf(schema, indent);
+  const types = isLiteral ? values.map(formatLiteral) : plainTypesOf(schema, indent);
   return nullable ? [...types.filter((type) => type !== "null"), "null"] : types;
+}
+
+function formatLiteral(value: unknown): string {
+  return typeof value === "bigint" ? `${value}n` : JSON.stringify(value);
 }
 
 function plainTypesOf(schema: Schema, indent: string): string[] {
@@ -57,7 +62,7 @@ export function objectOf(schema: Schema, indent: string, named: ReadonlyMap<stri
 }
 
 export function commentOf({ description = "", default: preset }: Schema, indent: string): string {
-  const text = [description.trim(), preset !== undefined && `@default ${JSON.stringify(preset)}`].filter(Boolean);
+  const text = [description.trim(), preset !== undefined && `@default ${stringifyJson(preset)}`].filter(Boolean);
   if (text.length === 0) return "";
   const lines = text
     .join("\n")
