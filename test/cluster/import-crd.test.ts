@@ -130,14 +130,10 @@ test("a kubebuilder project's folder gives the module of its CRDs, whatever lies
   });
 });
 
-test("namesakes, another version and a CRD of v1beta1 compile", async () => {
-  const { versions: _, ...rest } = crdOf("old.example.org", "RecordSpec").spec;
-  const old = {
-    ...crdOf("old.example.org"),
-    spec: { ...rest, version: "v1", validation: { openAPIV3Schema: { properties: { spec } } } },
-  };
+test("namesakes and another version compile", async () => {
+  const namesake = crdOf("other.example.org", "RecordSpec");
   const [several, beta] = await Promise.all([
-    imported([clean, stringify(crdOf("example.net", "Record", anything)), stringify(old)].join("---\n")),
+    imported([clean, stringify(crdOf("example.net", "Record", anything)), stringify(namesake)].join("---\n")),
     imported(clean, "--api-version", "v1beta1"),
   ]);
   expect(several.stdout.match(/(?<=^export const )\w+/gm)).toEqual(["Record", "Record2", "RecordSpec"]);
@@ -156,6 +152,12 @@ test("an integer beyond 2^53 in an enum or a default is printed exactly", async 
 test.for([
   ["no CRD", "# Nothing\n", [], "holds no CustomResourceDefinition"],
   ["a version that is not served", clean, ["--api-version", "v2"], "crd.yaml:1: Record serves v1beta1, v1, not v2."],
+  [
+    "a CRD of apiextensions.k8s.io/v1beta1",
+    clean.replace("apiextensions.k8s.io/v1", "$&beta1"),
+    [],
+    "crd.yaml:1: this CRD is written for apiextensions.k8s.io/v1beta1, which Kubernetes removed in 1.22. Import its v1 form: `kubectl get crd NAME -o yaml`",
+  ],
   ["code for a kind", clean.replace("kind: Record", `kind: 'A");x("'`), [], "spec.names.kind: must be one word"],
   [
     "an unknown type",

@@ -56,23 +56,23 @@ const validation = optional(z.object({ openAPIV3Schema: optional(schema) }));
 const subresources = optional(z.object({ status: z.unknown().optional() }));
 const versions = z.array(z.object({ name: label, served: flag, storage: flag, schema: validation, subresources }));
 
-/** `version`, `validation` and `subresources` stand beside `versions` in a CRD of `v1beta1`. */
 const specSchema = z.object({
   group: z.string().regex(/^[a-z0-9][-a-z0-9.]*$/, "must be a domain"),
   names: z.object({ kind: z.string().regex(/^[A-Za-z][-A-Za-z0-9]*$/, "must be one word"), plural: label }),
   scope: z.enum(["Namespaced", "Cluster"]).default("Namespaced"),
   versions: optional(versions),
-  version: optional(label),
-  validation,
-  subresources,
 });
 
 /** Takes the version that is asked for, or else the stored one. */
 export function importedFrom(crd: object, origin: string, wanted: string | undefined): Imported {
+  if (Reflect.get(crd, "apiVersion") === "apiextensions.k8s.io/v1beta1") {
+    throw new Error(
+      `${origin}: this CRD is written for apiextensions.k8s.io/v1beta1, which Kubernetes removed in 1.22. Import its v1 form: \`kubectl get crd NAME -o yaml\` prints that from a cluster that has the CRD.`,
+    );
+  }
   const parsed = specSchema.safeParse(Reflect.get(crd, "spec"));
   if (!parsed.success) throw new Error(`${origin}: ${describeIssues("spec", parsed.error)}.`);
-  const { group, names, scope, ...spec } = parsed.data;
-  const listed = spec.versions ?? versions.parse(spec.version ? [{ name: spec.version }] : []);
+  const { group, names, scope, versions: listed = [] } = parsed.data;
   const served = listed.filter((version) => version.served !== false);
   if (served.length === 0) throw new Error(`${origin}: ${names.kind} has no version that is served.`);
   const chosen = wanted
@@ -86,7 +86,7 @@ export function importedFrom(crd: object, origin: string, wanted: string | undef
     version: chosen.name,
     ...names,
     scope,
-    schema: (chosen.schema ?? spec.validation)?.openAPIV3Schema ?? { "x-kubernetes-preserve-unknown-fields": true },
-    hasStatusSubresource: Boolean((chosen.subresources ?? spec.subresources)?.status),
+    schema: chosen.schema?.openAPIV3Schema ?? { "x-kubernetes-preserve-unknown-fields": true },
+    hasStatusSubresource: Boolean(chosen.subresources?.status),
   };
 }
