@@ -1,3 +1,4 @@
+export { parseYaml } from "../resource/formats/yaml.ts";
 export { defineComposite } from "./composite.ts";
 export { defineOperands } from "./define-operands.ts";
 export { readPackage } from "./manifests/channel.ts";

@@ -1,6 +1,6 @@
 import { readFile, stat } from "node:fs/promises";
 import { messageOf } from "kubactor";
-import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments, type Tags } from "yaml";
+import { parseYaml } from "kubactor/operands";
 import type { z } from "zod";
 import { isRecord } from "../objects.ts";
 import type { Places } from "./paths.ts";
@@ -17,19 +17,14 @@ const TYPES: Record<string, string> = {
 };
 
 /**
- * Throws one error that names the line, the entry and the cause of each fault.
- * With `warn`, an unknown field is reported there and is no fault, as upstream ignores it.
+ * Reads and checks an Ansible operator's `watches.yaml`. It throws one error that names the line, the entry and the
+ * cause of each fault. If `warn` is given, an unknown field is only reported there, since operator-sdk ignores it.
  */
 export async function readWatches(file: string, places: Places, warn?: (message: string) => void): Promise<Watch[]> {
-  const lineCounter = new LineCounter();
-  const text = expand(await textOf(file), places.env);
-  const documents = parseAllDocuments(text, {
-    version: "1.1",
-    customTags: withoutTimes,
-    lineCounter,
-    prettyErrors: false,
-  });
-  const at = (offset: number): string => `${file}, line ${lineCounter.linePos(offset).line}`;
+  const text = expandVariables(await readText(file), places.env);
+  const at = (line: number): string => `${file}, line ${line}`;
+  const createError = (problem: string, line: number): Error =>
+    new Error(`${at(line)}: this is not valid YAML: ${problem}.`);
   const [strict, lenient] = [watchIn(places, "refuse"), watchIn(places, "ignore")];
   const watches: Watch[] = [];
   const faults: string[] = [];
@@ -37,15 +32,18 @@ export async function readWatches(file: string, places: Places, warn?: (message:
   const entryOfKind = new Map<string, number>();
   let number = 0;
 
-  for (const document of documents) {
-    for (const [index, entry] of entriesOf(document, at).entries()) {
+  for (const document of parseYaml(text, { createError, allowUnknownTags: true })) {
+    if (!Array.isArray(document.value)) {
+      throw new Error(`${at(document.findLine([]))}: the file must be a list. Begin each entry with "- ".`);
+    }
+    for (const [index, entry] of (document.value as unknown[]).entries()) {
       const kind = isRecord(entry) && typeof entry.kind === "string" ? ` (${entry.kind})` : "";
       const label = `entry ${++number}${kind}`;
       const fault = (path: PropertyKey[], message: string, list: string[] = faults): void => {
         const field = path.length > 0 ? `: ${path.join(".")}` : "";
-        list.push(`${at(offsetOf(document.contents, [index, ...path]))}: ${label}${field} ${message}.`);
+        list.push(`${at(document.findLine([index, ...path]))}: ${label}${field} ${message}.`);
       };
-      const { data: watch, error } = lenient.safeParse(entry, { error: wordsFor });
+      const { data: watch, error } = lenient.safeParse(entry, { error: describeIssue });
       for (const issue of strict.safeParse(entry).error?.issues ?? []) {
         for (const key of issue.code === "unrecognized_keys" ? issue.keys : []) {
           // In an entry that has a fault, a misspelt field may well be its cause.
@@ -54,7 +52,7 @@ export async function readWatches(file: string, places: Places, warn?: (message:
       }
       for (const issue of error?.issues ?? []) fault(issue.path, issue.message);
       if (!watch) continue;
-      // Every version of a kind shows the same objects, and each object has one status.
+      // All versions of a kind serve the same objects, so two entries would write the same status.
       const earlier = entryOfKind.get(`${watch.group} ${watch.kind}`);
       if (earlier) fault([], `has the same group and kind as entry ${earlier}. Keep one of them`);
       entryOfKind.set(`${watch.group} ${watch.kind}`, number);
@@ -70,10 +68,10 @@ export async function readWatches(file: string, places: Places, warn?: (message:
   return watches;
 }
 
-async function textOf(file: string): Promise<string> {
+async function readText(file: string): Promise<string> {
   try {
     if ((await stat(file)).size > SIZE_LIMIT) throw new Error("it is larger than 1 MiB");
-    return new TextDecoder("utf-8", { fatal: true }).decode(await readFile(file)).replace(/\r\n?/g, "\n");
+    return new TextDecoder("utf-8", { fatal: true }).decode(await readFile(file));
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
     const known: Record<string, string> = {
@@ -84,45 +82,15 @@ async function textOf(file: string): Promise<string> {
   }
 }
 
-function expand(text: string, env: NodeJS.ProcessEnv): string {
+/** Replaces `$NAME` and `${NAME}` from the environment. A variable that is not set is left as `${NAME}`. */
+function expandVariables(text: string, env: NodeJS.ProcessEnv): string {
   return text.replace(/\$(?:\{(\w+)\}|([A-Za-z_]\w*))/g, (_, braced?: string, bare?: string) => {
     const name = braced ?? bare ?? "";
     return (Object.hasOwn(env, name) ? env[name] : undefined) ?? `\${${name}}`;
   });
 }
 
-/** YAML 1.1 would turn `2030-01-01` and `12:30` into a date and a number. Kubernetes' reader leaves them text. */
-function withoutTimes(tags: Tags): Tags {
-  return tags.filter((tag) => typeof tag === "string" || !(tag.tag.endsWith(":timestamp") || tag.format === "TIME"));
-}
-
-function entriesOf(document: Document.Parsed, at: (offset: number) => string): unknown[] {
-  const [fault] = document.errors;
-  if (fault) throw new Error(`${at(fault.pos[0])}: this is not valid YAML. ${fault.message}.`);
-  const start = at(offsetOf(document.contents, []));
-  let entries: unknown;
-  try {
-    entries = document.toJS() ?? [];
-    // An alias may lead back to its own anchor.
-    JSON.stringify(entries);
-  } catch (error) {
-    throw new Error(`${start}: this document cannot be read. ${messageOf(error).split("\n")[0]}.`);
-  }
-  if (!Array.isArray(entries)) throw new Error(`${start}: the file must be a list. Begin each entry with "- ".`);
-  return entries;
-}
-
-/** Where the field at `path` begins, or else the nearest one around it. */
-function offsetOf(node: unknown, [step, ...rest]: PropertyKey[]): number {
-  const own = isNode(node) ? (node.range?.[0] ?? 0) : 0;
-  if (isSeq(node) && typeof step === "number") return offsetOf(node.items[step], rest) || own;
-  const isStep = (key: unknown): boolean =>
-    isScalar(key) && String(key.value).toLowerCase() === String(step).toLowerCase();
-  const pair = isMap(node) && step !== undefined ? node.items.find(({ key }) => isStep(key)) : undefined;
-  return pair ? offsetOf(rest.length > 0 ? pair.value : pair.key, rest) : own;
-}
-
-function wordsFor(issue: z.core.$ZodRawIssue): string {
+function describeIssue(issue: z.core.$ZodRawIssue): string {
   if (issue.code === "invalid_type") {
     return issue.input === undefined ? "is missing" : `must be ${TYPES[issue.expected] ?? "a map"}`;
   }
