@@ -1,5 +1,5 @@
 import { chmodSync, readFileSync } from "node:fs";
-import { ConfigMap, Deployment, Secret, Service } from "kubactor";
+import { ConfigMap, Deployment, Job, Secret, Service } from "kubactor";
 import { defineComposite, readManifests, readPackage } from "kubactor/operands";
 import { expect, inject, test } from "vitest";
 import { runOn } from "../../../src/testing/real.ts";
@@ -93,6 +93,18 @@ test("an integer beyond 2^53, and text that only looks like an escape, come thro
   });
   const [built] = await readManifests(folder, { kubectl }).build({ labels: { a: "b" } }, signal);
   expect(built?.object.spec).toEqual({ id: 9007199254740993n, text: "\\u0085" });
+});
+
+test("an integer beyond 2^53 in a manifest reaches the cluster unchanged", async () => {
+  const pod =
+    "{ restartPolicy: Never, containers: [{ name: a, image: a }], terminationGracePeriodSeconds: 9007199254740993 }";
+  const job = `apiVersion: batch/v1\nkind: Job\nmetadata: { name: a }\nspec: { template: { spec: ${pod} } }`;
+  const operands = [{ name: "job", manifests: readManifests(folderWith({ "job.yaml": job })) }];
+  await (await runOn(kubeconfig, defineComposite({ resource: Shop, operands }))).play(async (cluster) => {
+    await addShop(cluster);
+    const { spec } = await cluster.until(Job, "a", Boolean);
+    expect(spec?.template.spec?.terminationGracePeriodSeconds).toBe(9007199254740993n);
+  });
 });
 
 test("what kustomize refuses is told, with no secret, and so is a missing kubectl", async () => {

@@ -1,5 +1,5 @@
 import { symlinkSync, truncateSync } from "node:fs";
-import { ConfigMap, Deployment, Job, Namespace } from "kubactor";
+import { ConfigMap, Deployment, Namespace } from "kubactor";
 import { defineComposite, readManifests, readPackage } from "kubactor/operands";
 import { simulate } from "kubactor/testing";
 import { expect, test } from "vitest";
@@ -35,7 +35,7 @@ test("scalars, anchors and merges are read as Kubernetes reads them", async () =
   });
 });
 
-test("an integer beyond 2^53 is read exactly, and reaches the cluster unchanged", async () => {
+test("an integer beyond 2^53 is read exactly", async () => {
   const rest = "x: [9007199254740993, -9223372036854775807, 0x7fffffffffffffff, 9007199254740991, '9007199254740993']";
   expect((await objectsIn({ "x.yaml": map("a", rest) }))[0]?.x).toEqual([
     9007199254740993n,
@@ -44,13 +44,6 @@ test("an integer beyond 2^53 is read exactly, and reaches the cluster unchanged"
     9007199254740991,
     "9007199254740993",
   ]);
-  const job =
-    "apiVersion: batch/v1\nkind: Job\nmetadata: { name: a }\nspec: { activeDeadlineSeconds: 9007199254740993 }";
-  const operands = [{ name: "job", manifests: readManifests(folderWith({ "job.yaml": job })) }];
-  await (await simulate(defineComposite({ resource: Shop, operands }))).play(async (cluster) => {
-    await addShop(cluster);
-    expect((await cluster.get(Job, "a"))?.spec?.activeDeadlineSeconds).toBe(9007199254740993n);
-  });
 });
 
 const bomb = "abcdefgh".split("").map(

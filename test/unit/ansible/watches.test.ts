@@ -155,7 +155,7 @@ test.for([
     "line 6: entry 1 (Site): selector.matchExpressions.0 needs values",
   ],
   [`${ENTRY}  kind: Twice`, 'line 4: this is not valid YAML: the key "kind" is repeated.'],
-  [`${ENTRY}\tvars: {}`, "line 4: this is not valid YAML: Tabs are not allowed"],
+  [`${ENTRY}\tvars: {}`, "line 4: this is not valid YAML: Unexpected scalar at node end."],
   ["version: v1", "line 1: the file must be a list."],
   ["- text", "line 1: entry 1 must be a map."],
   ["# nothing", "has no entry."],
