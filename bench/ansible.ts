@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { distinct, filter, from, lastValueFrom, map, mergeMap, take } from "rxjs";
-import { readManifestFile } from "../src/cli/install.ts";
+import { readManifestFile } from "../src/cli/manifest-files.ts";
 import { statusOf } from "../src/core/step/observe.ts";
 import { installCrd } from "../src/kube/client/install.ts";
 import { createListerWatcher, listAndWatch } from "../src/kube/cache/list-watch.ts";

@@ -2,7 +2,7 @@ import { execFile, spawn } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { distinct, filter, lastValueFrom, mergeMap, type Observable, Subscription, take } from "rxjs";
-import { manifestsIn } from "../src/operands/manifests/documents.ts";
+import { parseManifests as manifestsIn } from "../src/operands/manifests/documents.ts";
 import { statusOf } from "../src/core/step/observe.ts";
 import { installCrd } from "../src/kube/client/install.ts";
 import { Client, type Query } from "../src/kube/client/client.ts";

@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { cpus } from "node:os";
 import { Argument, Command } from "commander";
-import { parseCount } from "../src/cli/flags.ts";
+import { parseCount } from "../src/cli/flags/parse.ts";
 import { ansible } from "./ansible.ts";
 import { endpoints } from "./endpoints.ts";
 import { type Benchmark, Cluster, type Figures, type Race } from "./harness.ts";

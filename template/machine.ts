@@ -2,7 +2,7 @@ import { assign, setup } from "xstate";
 import { Widget } from "./resource.ts";
 import { publish } from "./tasks.ts";
 
-/** It is stored in status, so it must be JSON and hold no secret. */
+/** The context is stored in the resource's status, so it must be JSON and hold no secret. */
 interface Context {
   configMap?: string;
 }
@@ -15,7 +15,7 @@ export const machine = setup({
   initial: "Publishing",
   states: {
     Publishing: {
-      // Its task is safe to run at any time, so a re-check that finds nothing costs no write.
+      // The task is safe to run at any time. With this tag, a re-check that changes nothing writes no status.
       tags: "idempotent",
       invoke: {
         src: "publish",
@@ -26,7 +26,7 @@ export const machine = setup({
       tags: "ready",
       on: { "resource.changed": "Publishing", "dependents.changed": "Publishing", Suspend: "Suspended" },
     },
-    // A change that arrives here is held until a state takes it.
+    // A change that arrives in this state is held, and is delivered once a state handles it.
     Suspended: { on: { Resume: "Publishing" } },
   },
 });

@@ -1,7 +1,7 @@
 import { defineResource } from "kubactor";
 import { z } from "zod";
 
-/** The CRD, and the types of the machine and its tasks, follow from these schemas. */
+/** The CRD, and the types of the machine and its tasks, are derived from these schemas. */
 export const Widget = defineResource({
   group: "example.com",
   version: "v1",

@@ -2,4 +2,5 @@ import { ConfigMap, defineController } from "kubactor";
 import { machine } from "./machine.ts";
 import { Website } from "./resource.ts";
 
+/** The smallest example of a controller: it publishes a Website's HTML in a ConfigMap. */
 export default defineController({ resource: Website, machine, owns: [ConfigMap], status: ({ url }) => ({ url }) });

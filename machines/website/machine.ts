@@ -2,6 +2,7 @@ import { assign, setup } from "xstate";
 import { Website } from "./resource.ts";
 import { publish } from "./tasks.ts";
 
+/** Publishes the page again whenever the Website or its ConfigMap changes, unless it is suspended. */
 export const machine = setup({
   types: Website.types<{ url?: string }>(),
   actors: { publish },

@@ -5,22 +5,22 @@ import { type Controller, isController } from "../core/controller.ts";
 import { messageOf, findThrowSite } from "../resource/errors.ts";
 import { findOperatorDefinition, type OperatorContext, type OperatorDefinition } from "../runtime/operator.ts";
 import { BUILT_IN } from "./built-in.ts";
-import { addFlags, readFlags } from "./operator-flags.ts";
+import { addFlags, readFlags } from "./flags/operator.ts";
 import { PACKAGE_ROOT } from "./package.ts";
 
-/** One `<controller>` of the command line. */
-export interface Loaded {
-  /** As the user gave it. */
+/** The module that one `<controller>` argument of the command line names. */
+export interface LoadedModule {
+  /** The argument as the user gave it. */
   name: string;
-  /** Where its `examples/` are. */
+  /** The folder that holds the module's `examples/`. */
   folder: string;
   builtIn: boolean;
   operator: OperatorDefinition;
 }
 
-/** Loads each module, and gives the command the flags of those that are operators. */
-export async function loadAll(names: readonly string[], command: Command): Promise<Loaded[]> {
-  const modules: Loaded[] = [];
+/** Loads each module, and adds the operators' own flags to the command. */
+export async function loadAll(names: readonly string[], command: Command): Promise<LoadedModule[]> {
+  const modules: LoadedModule[] = [];
   for (const name of names) {
     const loaded = await load(name);
     const options = (command.name() === "generate" ? loaded.operator.generator : loaded.operator)?.options;
@@ -30,8 +30,12 @@ export async function loadAll(names: readonly string[], command: Command): Promi
   return modules;
 }
 
-export async function controllersOf(
-  modules: readonly Loaded[],
+/**
+ * Returns the controllers of all modules. An operator that makes them with a function is given its options from
+ * `flags`.
+ */
+export async function createControllers(
+  modules: readonly LoadedModule[],
   flags: object,
   context: Omit<OperatorContext<never>, "options">,
 ): Promise<Controller[]> {
@@ -50,14 +54,14 @@ export async function controllersOf(
   return all;
 }
 
-async function load(name: string): Promise<Loaded> {
+async function load(name: string): Promise<LoadedModule> {
   if (BUILT_IN.includes(name)) {
     const module: { default: unknown } = await import(`../../machines/${name}/index.js`);
     return {
       name,
       folder: join(PACKAGE_ROOT, "machines", name),
       builtIn: true,
-      operator: operatorOf(module.default, name),
+      operator: toOperator(module.default, name),
     };
   }
   const file = [name, join(name, "index.ts"), join(name, "index.js")]
@@ -68,12 +72,13 @@ async function load(name: string): Promise<Loaded> {
       `"${name}" is neither a module nor a built-in controller. The built-in ones are ${BUILT_IN.join(", ")}.`,
     );
   }
-  return { name, folder: dirname(file), builtIn: false, operator: operatorOf(await importFile(file, name), name) };
+  return { name, folder: dirname(file), builtIn: false, operator: toOperator(await importFile(file, name), name) };
 }
 
 async function importFile(file: string, name: string): Promise<unknown> {
   const { createJiti } = await import("jiti");
-  // The module gets the running copies of these, so it works from any folder and no second copy can disagree with them.
+  // The module imports the running copies of these packages. It thus works from any folder, and never gets a second
+  // copy that could disagree with them.
   const virtualModules = {
     kubactor: await import("../index.ts"),
     "kubactor/operands": await import("../operands/index.ts"),
@@ -89,13 +94,13 @@ async function importFile(file: string, name: string): Promise<unknown> {
   } catch (error) {
     const message = messageOf(error).split("\nRequire stack:")[0]?.replace(/\s+/g, " ").replace(/\.$/, "");
     const place = findThrowSite(error);
-    throw new Error(`Cannot load ${name}: ${message}${place ? ` (${place})` : ""}. Mend the module and try again.`, {
+    throw new Error(`Cannot load ${name}: ${message}${place ? ` (${place})` : ""}. Fix the module and try again.`, {
       cause: error,
     });
   }
 }
 
-function operatorOf(exported: unknown, name: string): OperatorDefinition {
+function toOperator(exported: unknown, name: string): OperatorDefinition {
   const controllers: unknown[] = [exported].flat();
   const operator = findOperatorDefinition(exported) ?? (controllers.every(isController) && { controllers });
   if (!operator) {

@@ -1,6 +1,9 @@
 import { type DestinationStream, type Logger, pino, stdTimeFunctions } from "pino";
 
-/** How much of the log may wait for a reader that has stopped reading. Later lines are dropped, and counted. */
+/**
+ * How many bytes of the log may be buffered for a reader that has stopped reading. Further lines are dropped and
+ * counted.
+ */
 const BACKLOG_LIMIT = 4 * 1024 * 1024;
 
 export interface LogFlags {
@@ -16,7 +19,10 @@ const NUMERIC_TIMES: Record<string, () => string> = {
   nanos: () => `,"time":${Date.now()}000000`,
 };
 
-/** JSON lines on standard error, or readable ones if that is a terminal, unless the flags choose. */
+/**
+ * Creates the logger, which writes to standard error. Unless the flags choose a format, it writes readable lines to a
+ * terminal and JSON lines elsewhere.
+ */
 export async function createLogger(
   level: string,
   { zapEncoder, zapTimeEncoding = "" }: LogFlags = {},
@@ -47,7 +53,10 @@ export async function createLogger(
   );
 }
 
-/** One write for all the lines of a turn of the event loop. Node's own stream never blocks on a pipe that is full. */
+/**
+ * Batches the lines of one turn of the event loop into one write. It uses Node's own stream, which never blocks on a
+ * full pipe.
+ */
 function openStandardError(onDropped: (count: number) => void): DestinationStream {
   let lines = "";
   let dropped = 0;

@@ -1,13 +1,14 @@
 #!/usr/bin/env node
 
-// The kernel drops a signal for a container's first process unless that has a handler, so these come before any import.
+// The kernel drops a signal for a container's first process unless it has a handler, so the handlers are set before any
+// import.
 for (const [signal, number] of Object.entries({ SIGHUP: 1, SIGINT: 2, SIGTERM: 15 })) {
-  // A command that shuts down in good order adds a listener of its own.
+  // A command that shuts down gracefully adds a listener of its own, and this one then does nothing.
   process.on(signal, () => process.listenerCount(signal) === 1 && process.exit(128 + number));
 }
-// As in `kubactor crds website | head`.
+// The reader may close the pipe early, as in `kubactor crds website | head`.
 process.stdout.on("error", () => process.exit());
-// A controller goes on when the reader of its log has gone.
+// A controller keeps running when the reader of its log has gone.
 process.stderr.on("error", () => {});
 
 /** How long a finished command waits for a reader of its log that has fallen behind. */

@@ -1,6 +1,6 @@
 import { type CompiledController, type Controller, getCompiled } from "../core/controller.ts";
 import type { Connection } from "../kube/transport/connection.ts";
-import { controllersOf, type Loaded } from "./load.ts";
+import { createControllers, type LoadedModule } from "./load.ts";
 import { createLogger } from "./log.ts";
 
 const NO_CLUSTER: Connection = {
@@ -9,22 +9,24 @@ const NO_CLUSTER: Connection = {
   namespace: "default",
   send: () =>
     Promise.reject(
-      new Error("This command reads charts without a cluster, so an operator cannot ask one for its controllers."),
+      new Error(
+        "An operator made a request to the cluster, but this command runs without one. Skip the request when the operator's context has `offline` set.",
+      ),
     ),
   close: () => {},
 };
 
-/** The controllers of these modules, to be read and never run. */
-export async function controllersOffline(
-  modules: readonly Loaded[],
+/** Creates the controllers of these modules with no cluster, for commands that read them and never run them. */
+export async function createControllersOffline(
+  modules: readonly LoadedModule[],
   flags: object,
   verifying: boolean = false,
 ): Promise<Controller[]> {
   const ended = new AbortController();
   const context = { connection: NO_CLUSTER, log: await createLogger("warn"), signal: ended.signal, metrics: undefined };
-  return controllersOf(modules, flags, { ...context, offline: true, verifying }).finally(() => ended.abort());
+  return createControllers(modules, flags, { ...context, offline: true, verifying }).finally(() => ended.abort());
 }
 
-export async function compiledOffline(modules: readonly Loaded[], flags: object): Promise<CompiledController[]> {
-  return (await controllersOffline(modules, flags)).map(getCompiled);
+export async function compileOffline(modules: readonly LoadedModule[], flags: object): Promise<CompiledController[]> {
+  return (await createControllersOffline(modules, flags)).map(getCompiled);
 }

@@ -2,17 +2,17 @@ import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname } from "node:path";
 
-type Strings = Record<string, string>;
+type StringMap = Record<string, string>;
 
 export interface PackageJson {
   name?: string;
   version?: string;
   type?: string;
   files?: string[];
-  scripts?: Strings;
-  dependencies?: Strings;
-  devDependencies?: Strings;
-  peerDependencies?: Strings;
+  scripts?: StringMap;
+  dependencies?: StringMap;
+  devDependencies?: StringMap;
+  peerDependencies?: StringMap;
 }
 
 const FILE = createRequire(import.meta.url).resolve("kubactor/package.json");

@@ -1,8 +1,8 @@
 import { Command, Option } from "commander";
 import { BUILT_IN } from "./built-in.ts";
-import { addElectionFlags, addServingFlags } from "./controller-runtime-flags.ts";
+import { addElectionFlags, addServingFlags } from "./flags/controller-runtime.ts";
 import {
-  duration,
+  durationOption,
   parseAddress,
   parseCount,
   parseElectionId,
@@ -11,9 +11,9 @@ import {
   parseNamespace,
   parseNamespaces,
   parseShard,
-  port,
-} from "./flags.ts";
-import type { Loaded } from "./load.ts";
+  portOption,
+} from "./flags/parse.ts";
+import type { LoadedModule } from "./load.ts";
 import { PACKAGE } from "./package.ts";
 
 // Each command is imported when it runs, so that `--help` loads nothing but commander.
@@ -21,19 +21,21 @@ import { PACKAGE } from "./package.ts";
 const CONTROLLERS = `a built-in name (${BUILT_IN.join(", ")}) or the path of a .ts or .js module`;
 const TARGET = "such as website/hello";
 
+/** Defines every command and flag of `kubactor`. */
 export function createProgram(): Command {
   const program = new Command("kubactor")
     .description("Run Kubernetes controllers that are durable statecharts.")
     .version(PACKAGE.version)
     .showHelpAfterError("Add --help to see what it takes.");
 
-  let modules: Loaded[] = [];
+  let modules: LoadedModule[] = [];
   const withControllers = (name: string, hidden: boolean = false): Command =>
     program
       .command(name, { hidden })
       .argument("<controller...>", CONTROLLERS)
       .showHelpAfterError("An operator's own flags go after its name. Add --help there to see them.");
-  // An operator's flags are known only once its module is loaded, so that comes before the arguments are parsed.
+  // An operator's flags are known only once its module is loaded, so the modules are loaded before the arguments are
+  // parsed.
   program.hook("preSubcommand", async (_, command) => {
     if (command.registeredArguments[0]?.name() !== "controller") return;
     const { operands } = command.parseOptions(program.args.slice(1));
@@ -46,39 +48,39 @@ export function createProgram(): Command {
     .argument("<dir>", "its folder, which need not exist")
     .option("--kind <kind>", "of its resource", "Widget")
     .option("--group <group>", "the API group of its resource", "example.com")
-    .action(async (folder, flags) => (await import("./init.ts")).init(folder, flags));
-  connecting(program.command("import-crd"))
+    .action(async (folder, flags) => (await import("./commands/init.ts")).init(folder, flags));
+  addConnectionFlags(program.command("import-crd"))
     .description("print a typed definition of a kind that someone else has defined")
     .argument("<source>", "a file or folder with CRDs, or the name of a kind in the cluster")
     .option("--api-version <version>", "such as v1beta1 (default: the stored one)")
-    .action(async (source, flags) => (await import("./import-crd.ts")).importCrd(source, flags));
-  running(dividing(connecting(withControllers("run"))))
+    .action(async (source, flags) => (await import("./commands/import-crd.ts")).importCrd(source, flags));
+  addRunFlags(addScopeAndElectionFlags(addConnectionFlags(withControllers("run"))))
     .description("run controllers against the current cluster")
-    .action(async (_, flags) => (await import("./run.ts")).run(modules, flags));
-  const developing = (command: Command): Command => running(command).addOption(port("--inspect-port"));
-  developing(withControllers("dev"))
+    .action(async (_, flags) => (await import("./commands/run.ts")).run(modules, flags));
+  const addDevFlags = (command: Command): Command => addRunFlags(command).addOption(portOption("--inspect-port"));
+  addDevFlags(withControllers("dev"))
     .description(
       "run controllers on a local control plane, with their examples and the visualizer, and reload on each edit",
     )
-    .action(async (_, flags) => (await import("./dev.ts")).dev(modules, program.args.slice(1), flags));
-  developing(withControllers("dev-worker", true)).action(async (_, flags) =>
-    (await import("./dev-worker.ts")).work(modules, flags),
+    .action(async (_, flags) => (await import("./commands/dev.ts")).dev(modules, program.args.slice(1), flags));
+  addDevFlags(withControllers("dev-worker", true)).action(async (_, flags) =>
+    (await import("./dev/run-worker.ts")).runWorker(modules, flags),
   );
-  connecting(program.command("inspect"), "show only this namespace")
+  addConnectionFlags(program.command("inspect"), "show only this namespace")
     .description("serve the visualizer: every resource, live on its statechart")
     .argument("[controller...]", `for kinds whose CRD carries no chart: ${CONTROLLERS}`)
-    .addOption(port("--port"))
+    .addOption(portOption("--port"))
     .option("--read-only", "send no commands")
     .option("--simulate", "step the controllers' machines by hand, with no cluster")
-    .action(async (_, flags) => (await import("./inspect.ts")).inspect(modules, flags));
+    .action(async (_, flags) => (await import("./commands/inspect.ts")).inspect(modules, flags));
   withControllers("diagram")
     .description("print a controller's chart")
     .addOption(new Option("--format <format>").choices(["svg", "mermaid", "json"]).default("svg"))
     .option("--kind <kind>", "which controller, if there are several")
-    .action(async (_, flags) => (await import("./diagram.ts")).diagram(modules, flags));
+    .action(async (_, flags) => (await import("./commands/diagram.ts")).diagram(modules, flags));
   withControllers("crds")
     .description("print the CRDs of controllers as YAML")
-    .action(async (_, flags) => (await import("./crds.ts")).crds(modules, flags));
+    .action(async (_, flags) => (await import("./commands/crds.ts")).crds(modules, flags));
   withControllers("manifests")
     .description("print all that deploys controllers as YAML: CRDs, rights, and a Deployment or StatefulSet")
     .requiredOption("--image <image>", "an image whose entry point is kubactor")
@@ -91,63 +93,65 @@ export function createProgram(): Command {
     .option("--watch-namespace <names>", "serve only these, with rights in these alone", parseNamespaces)
     .option("-l, --selector <labels>", "serve only the resources with these labels", parseLabels)
     .option("--bind-role <name>", "also give it the rights of this ClusterRole of yours")
-    .action(async (_, flags) => (await import("./manifests.ts")).manifests(modules, flags));
+    .action(async (_, flags) => (await import("./commands/manifests.ts")).manifests(modules, flags));
   withControllers("verify")
     .description("check the charts of controllers for dead ends and the like; fails on a finding")
-    .action(async (_, flags) => (await import("./verify.ts")).verify(modules, flags));
-  connecting(program.command("generate"), "the namespace to read")
+    .action(async (_, flags) => (await import("./commands/verify.ts")).verify(modules, flags));
+  addConnectionFlags(program.command("generate"), "the namespace to read")
     .description("print the objects that an operator's generator makes from what is in the cluster")
     .argument("<controller>", CONTROLLERS)
     .addOption(new Option("-o, --output <format>").choices(["yaml", "json"]).default("yaml"))
-    .action(async (_, flags) => (await import("./generate.ts")).generate(modules, flags));
+    .action(async (_, flags) => (await import("./commands/generate.ts")).generate(modules, flags));
 
-  const onObject = (name: string): Command => connecting(program.command(name), "the resource's namespace");
+  const onObject = (name: string): Command => addConnectionFlags(program.command(name), "the resource's namespace");
   onObject("send")
     .description("send a command and wait for its outcome; fails if it is refused")
     .argument("<kind/name>", TARGET)
     .argument("<type>", "the command, such as Suspend")
     .option("--data <json>", "the command's data")
-    .addOption(duration("--timeout <duration>", "how long to wait before withdrawing the command", "30s"))
-    .action(async (target, type, flags) => (await import("./send.ts")).send(target, type, flags));
+    .addOption(durationOption("--timeout <duration>", "how long to wait before withdrawing the command", "30s"))
+    .action(async (target, type, flags) => (await import("./commands/send.ts")).send(target, type, flags));
   onObject("describe")
     .description("show a resource's state, what it waits for, the commands it accepts and its timeline")
     .argument("<kind/name>", TARGET)
     .option("--review", "print only the whole text that is to be read before a command, such as a plan")
     .action(async (target, flags) =>
       flags.review
-        ? (await import("./review.ts")).review(target, flags)
-        : (await import("./describe.ts")).describe(target, flags),
+        ? (await import("./commands/review.ts")).review(target, flags)
+        : (await import("./commands/describe.ts")).describe(target, flags),
     );
   onObject("reset")
     .description("drop a resource's checkpoint, so that its machine starts afresh")
     .argument("<kind/name>", TARGET)
-    .action(async (target, flags) => (await import("./reset.ts")).reset(target, flags));
+    .action(async (target, flags) => (await import("./commands/reset.ts")).reset(target, flags));
   onObject("release")
     .description("drop kubactor's finalizer from a resource, without its clean-up")
     .argument("<kind/name>", `${TARGET}, or a kind alone with --all`)
     .option("--all", "every resource of the kind in the namespace")
     .option("--finalizer <name>", "the finalizer, if it has a name of its own that the CRD does not tell")
-    .action(async (target, flags) => (await import("./release.ts")).release(target, flags));
+    .action(async (target, flags) => (await import("./commands/release.ts")).release(target, flags));
   return program;
 }
 
-function connecting(command: Command, namespace?: string): Command {
+function addConnectionFlags(command: Command, namespace?: string): Command {
   command
     .option("--kubeconfig <file>", "in place of KUBECONFIG, ~/.kube/config or the Pod's service account")
     .option("--context <name>", "the kubeconfig context");
   return namespace ? command.option("-n, --namespace <name>", namespace) : command;
 }
 
-function running(command: Command): Command {
+function addRunFlags(command: Command): Command {
   const where = "on [host]:port; the host is 127.0.0.1, or in a Pod all interfaces, unless given";
   return addServingFlags(command)
     .addOption(new Option("--log-level <level>").choices(["debug", "info", "warn", "error"]).default("info"))
-    .addOption(duration("--graceful-shutdown-timeout <duration>", "how long running tasks may take to finish", "20s"))
+    .addOption(
+      durationOption("--graceful-shutdown-timeout <duration>", "how long running tasks may take to finish", "20s"),
+    )
     .option("--metrics-bind-address <address>", `serve /metrics ${where}`, parseAddress)
     .option("--health-probe-bind-address <address>", `serve /healthz and /readyz ${where}`, parseAddress);
 }
 
-function dividing(command: Command): Command {
+function addScopeAndElectionFlags(command: Command): Command {
   return addElectionFlags(command)
     .addOption(
       new Option("-n, --namespace <names>", "serve only these namespaces, with commas between")
@@ -160,7 +164,9 @@ function dividing(command: Command): Command {
       "keep its own Role and RoleBinding of this name while a served namespace is being deleted (repeatable)",
       (name: string, earlier: string[] | undefined) => [...(earlier ?? []), name],
     )
-    .addOption(duration("--resync-period <duration>", "about how often each watch lists anew; 0 for never", "10h"))
+    .addOption(
+      durationOption("--resync-period <duration>", "about how often each watch lists anew; 0 for never", "10h"),
+    )
     .option("--shard <I/N>", "serve one of N shards, under a Lease of its own", parseShard)
     .option("--leader-elect", "act only while holding a Lease, and else stand by")
     .option("--leader-election-id <name>", "the Lease's name (default: the first controller's)", parseElectionId)
@@ -170,10 +176,10 @@ function dividing(command: Command): Command {
       parseNamespace,
     )
     .addOption(
-      duration("--leader-elect-lease-duration <duration>", "how long a standby waits for a silent leader", "15s"),
+      durationOption("--leader-elect-lease-duration <duration>", "how long a standby waits for a silent leader", "15s"),
     )
     .addOption(
-      duration("--leader-elect-renew-deadline <duration>", "how long a leader goes on without renewing", "10s"),
+      durationOption("--leader-elect-renew-deadline <duration>", "how long a leader goes on without renewing", "10s"),
     )
-    .addOption(duration("--leader-elect-retry-period <duration>", "the time between attempts", "2s"));
+    .addOption(durationOption("--leader-elect-retry-period <duration>", "the time between attempts", "2s"));
 }

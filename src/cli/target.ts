@@ -11,14 +11,18 @@ export interface ConnectionFlags {
   namespace?: string;
 }
 
-export async function scopeOf(word: string, flags: ConnectionFlags): Promise<ResourceClient> {
+/**
+ * Connects to the cluster, and returns a client for the kind that `word` names, in the flags' or the context's
+ * namespace.
+ */
+export async function connectToKind(word: string, flags: ConnectionFlags): Promise<ResourceClient> {
   const connection = await connect(flags);
   const client = new Client(connection, realEnvironment());
-  return new ResourceClient(client, await kindOf(word, client), flags.namespace ?? connection.namespace);
+  return new ResourceClient(client, await findKind(word, client), flags.namespace ?? connection.namespace);
 }
 
-/** `word` is any name that kubectl takes for a kind. */
-export async function kindOf(word: string, client: Client): Promise<ApiResource> {
+/** Finds a kind by any name that kubectl accepts for it. */
+export async function findKind(word: string, client: Client): Promise<ApiResource> {
   const kinds = await client.discovery.search(word);
   const [kind] = kinds;
   if (!kind) {
@@ -26,18 +30,21 @@ export async function kindOf(word: string, client: Client): Promise<ApiResource>
       `The cluster has no kind "${word}". Check its name with \`kubectl api-resources\`, or install its CRD.`,
     );
   }
-  // As in kubectl, a core kind wins over its namesakes.
+  // As in kubectl, a kind of the core group wins over others of the same name.
   if (kinds.length > 1 && groupOf(kind) !== "") {
     throw new Error(`"${word}" may mean ${kinds.map(qualifiedName).join(" or ")}. Give one of those.`);
   }
   return kind;
 }
 
-/** Resolves `kind/name`. */
-export async function targetOf(text: string, flags: ConnectionFlags): Promise<{ scope: ResourceClient; name: string }> {
+/** Resolves `kind/name` to a client for the kind, and the name. */
+export async function resolveTarget(
+  text: string,
+  flags: ConnectionFlags,
+): Promise<{ resources: ResourceClient; name: string }> {
   const [kind, name, ...rest] = text.split("/");
   if (!kind || !name || rest.length > 0) {
     throw new Error(`Name the resource as kind/name, such as website/hello, not "${text}". A namespace goes after -n.`);
   }
-  return { scope: await scopeOf(kind, flags), name };
+  return { resources: await connectToKind(kind, flags), name };
 }

@@ -1,4 +1,6 @@
-/** Text from the cluster, without the control characters that could drive a terminal. Line breaks stay. */
+/**
+ * Replaces control characters with spaces, so that text from the cluster cannot drive the terminal. Line breaks stay.
+ */
 export function printable(text: string): string {
   return text.replace(/[^\P{Cc}\n]/gu, " ");
 }
@@ -7,8 +9,11 @@ export function print(text: string): void {
   console.log(printable(text));
 }
 
-/** Aborted by the first signal that asks the process to end. A second signal exits at once. */
-export function interruption(): AbortSignal {
+/**
+ * Returns an AbortSignal that is aborted by the first SIGINT, SIGTERM or SIGHUP. A second one exits the process at
+ * once.
+ */
+export function abortOnSignal(): AbortSignal {
   const interrupted = new AbortController();
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) {
     process.on(signal, () => (interrupted.signal.aborted ? process.exit(1) : interrupted.abort()));
@@ -20,7 +25,7 @@ export function whenAborted(signal: AbortSignal): Promise<void> {
   return new Promise((resolve) => (signal.aborted ? resolve() : signal.addEventListener("abort", () => resolve())));
 }
 
-/** As one word of a shell's command line. */
-export function quoted(text: string): string {
+/** Quotes text, if needed, so that a shell reads it as one word. */
+export function quoteForShell(text: string): string {
   return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }

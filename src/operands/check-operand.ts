@@ -2,15 +2,18 @@ import { z } from "zod";
 import { describeIssues } from "../resource/errors.ts";
 import type { AnyOperand } from "./operand.ts";
 
-/** A name is also a label's value and a state's key. */
+/** An operand's name must also be valid as a label's value and as a state's key. */
 const NAME = /^[A-Za-z]([-\w]{0,61}[A-Za-z0-9])?$/;
 
 const hook = z.custom((value) => typeof value === "function", "must be a function").optional();
 const names = z.array(z.string()).optional();
 const kind = z.object({ apiVersion: z.string(), kind: z.string() });
-const span = z.custom((value) => typeof value === "number" && value > 0, "must be milliseconds above 0").optional();
+const milliseconds = z
+  .custom((value) => typeof value === "number" && value > 0, "must be milliseconds above 0")
+  .optional();
 
-// A module is loaded with no type check, and a misspelt `requires` would silently undo the order.
+// The schema is strict because a module is loaded with no type check, and a misspelt `requires` would silently change
+// the order.
 const schema = z.strictObject({
   name: z.string(),
   requires: names,
@@ -29,12 +32,12 @@ const schema = z.strictObject({
   check: hook,
   postReady: hook,
   delete: hook,
-  deadline: span,
+  deadline: milliseconds,
   interval: z.int().positive().optional(),
-  timeout: span,
+  timeout: milliseconds,
 } satisfies Record<keyof AnyOperand, z.ZodType>);
 
-/** Throws, as the end of a sentence, on what is wrong with one operand by itself. */
+/** Throws if one operand's definition is invalid. The message is a clause, which the caller completes to a sentence. */
 export function checkOperand(operand: AnyOperand): void {
   const name: unknown = operand?.name;
   if (typeof name !== "string" || !NAME.test(name)) {
@@ -42,12 +45,15 @@ export function checkOperand(operand: AnyOperand): void {
   }
   const { error } = schema.safeParse(operand);
   if (error) throw new Error(describeIssues(name, error));
-  const need = (holds: unknown, otherwise: string): void => {
+  const assert = (holds: unknown, otherwise: string): void => {
     if (!holds) throw new Error(`"${name}" ${otherwise}`);
   };
   const makesObjects = operand.objects ?? operand.manifests;
-  need(!operand.objects || operand.kind, "has objects, so it needs their kind, as in kind: Deployment");
-  need(!operand.transform || operand.manifests, "has a transform, but no manifests");
-  need(!operand.ready || makesObjects, "has no objects for ready to judge. Use check instead");
-  need(!operand.adopt || operand.update !== "never", 'cannot adopt an object that it may "never" update');
+  assert(!operand.objects || operand.kind, "has objects, so it needs their kind, as in kind: Deployment");
+  assert(!operand.transform || operand.manifests, "has a transform, but no manifests");
+  assert(!operand.ready || makesObjects, "has a ready hook, but no objects to call it with. Use check instead");
+  assert(
+    !operand.adopt || operand.update !== "never",
+    'has both adopt and update: "never", but adopting an object updates it. Remove one of them',
+  );
 }

@@ -1,43 +1,52 @@
 import { type Kind, sameKind } from "../resource/object.ts";
 import { checkOperand } from "./check-operand.ts";
-import { locate } from "./manifests/kinds.ts";
+import { locateKind } from "./manifests/kinds.ts";
 import type { AnyOperand } from "./operand.ts";
 
-/** A step's work grows with the number of regions, and so a whole installation's with its square. */
-const MOST_OPERANDS = 200;
+/** The work of one step grows with the number of operands, so that of a whole installation grows with its square. */
+const MAX_OPERANDS = 200;
 
-/** An operand in its place in the graph. */
-export interface Part {
+/** An operand, with its edges in the graph. */
+export interface OperandNode {
   name: string;
   operand: AnyOperand;
   kinds: readonly Kind[];
-  requires: readonly Part[];
-  /** What it names in `requires` or `after`. */
-  earlier: readonly Part[];
-  /** Those that name it. */
-  later: Part[];
-  /** It, or something that it requires, has a `wanted`. */
+  requires: readonly OperandNode[];
+  /** The operands that this one names in `requires` or `after`. */
+  earlier: readonly OperandNode[];
+  /** The operands that name this one in `requires` or `after`. */
+  later: OperandNode[];
+  /** Whether this operand, or one that it requires, has a `wanted` hook. */
   optional: boolean;
-  /** The other optional ones that make one of its kinds, and so may take its objects over in a switch. */
-  alternatives: Part[];
+  /**
+   * The other optional operands that make one of this one's kinds. When the spec switches from this operand to one of
+   * them, that one may take over its objects.
+   */
+  alternatives: OperandNode[];
 }
 
-export interface Graph {
-  /** Each comes after all that it names, and otherwise as listed. */
-  parts: readonly Part[];
+/** The checked and sorted operands of one controller. */
+export interface OperandGraph {
+  /** In topological order: each comes after all that it waits for, and otherwise as the author listed them. */
+  nodes: readonly OperandNode[];
   kinds: readonly Kind[];
-  /** The kinds that the CRDs in its manifests define. */
+  /** The kinds that are defined by CRDs in the operands' manifests. */
   defined: readonly Kind[];
   serial: boolean;
 }
 
-/** Throws, as the end of a sentence, on a cycle and on an unknown or repeated name. */
-export function graphOf(operands: readonly AnyOperand[], serial: boolean): Graph {
+/**
+ * Checks the operands and sorts them. It throws on a cycle, and on an unknown or repeated name. The message is a
+ * clause, which the caller completes to a sentence.
+ */
+export function buildGraph(operands: readonly AnyOperand[], serial: boolean): OperandGraph {
   if (!Array.isArray(operands as unknown) || operands.length === 0) {
     throw new Error("operands must be a list of at least one operand");
   }
-  if (operands.length > MOST_OPERANDS) {
-    throw new Error(`there are ${operands.length}, over the limit of ${MOST_OPERANDS}. Let one make several objects`);
+  if (operands.length > MAX_OPERANDS) {
+    throw new Error(
+      `there are ${operands.length}, over the limit of ${MAX_OPERANDS}. Let one operand make several objects`,
+    );
   }
   const byName = new Map<string, AnyOperand>();
   for (const operand of operands) {
@@ -47,41 +56,46 @@ export function graphOf(operands: readonly AnyOperand[], serial: boolean): Graph
   }
 
   const defined = operands.flatMap(({ manifests }) => manifests?.defined ?? []);
-  const placed = new Map<string, Part>();
-  const place = (name: string, way: readonly string[]): Part => {
+  const placed = new Map<string, OperandNode>();
+  const place = (name: string, ancestors: readonly string[]): OperandNode => {
     const known = placed.get(name);
     if (known) return known;
-    if (way.includes(name)) {
-      throw new Error(`they wait for each other in a cycle: ${[...way.slice(way.indexOf(name)), name].join(" → ")}`);
+    if (ancestors.includes(name)) {
+      throw new Error(
+        `they wait for each other in a cycle: ${[...ancestors.slice(ancestors.indexOf(name)), name].join(" → ")}`,
+      );
     }
     const operand = byName.get(name);
     if (!operand) {
-      throw new Error(`"${way.at(-1)}" waits for "${name}", which is not among ${[...byName.keys()].join(", ")}`);
+      throw new Error(`"${ancestors.at(-1)}" waits for "${name}", which is not among ${[...byName.keys()].join(", ")}`);
     }
-    const placeAll = (names: readonly string[] = []): Part[] => names.map((other) => place(other, [...way, name]));
+    const placeAll = (names: readonly string[] = []): OperandNode[] =>
+      names.map((other) => place(other, [...ancestors, name]));
     const requires = placeAll(operand.requires);
-    const part: Part = {
+    const node: OperandNode = {
       name,
       operand,
-      kinds: distinct([operand.kind ?? [], operand.manifests?.kinds ?? []].flat()).map((kind) => locate(kind, defined)),
+      kinds: distinct([operand.kind ?? [], operand.manifests?.kinds ?? []].flat()).map((kind) =>
+        locateKind(kind, defined),
+      ),
       requires,
       earlier: [...new Set([...requires, ...placeAll(operand.after)])],
       later: [],
       alternatives: [],
       optional: operand.wanted !== undefined || requires.some(({ optional }) => optional),
     };
-    for (const other of part.earlier) other.later.push(part);
-    placed.set(name, part);
-    return part;
+    for (const other of node.earlier) other.later.push(node);
+    placed.set(name, node);
+    return node;
   };
   for (const name of byName.keys()) place(name, []);
-  const parts = [...placed.values()];
-  const optionals = parts.filter(({ optional }) => optional);
-  for (const part of optionals) {
-    const sharesKind = (other: Part): boolean => other.kinds.some((a) => part.kinds.some((b) => sameKind(a, b)));
-    part.alternatives = optionals.filter((other) => other !== part && sharesKind(other));
+  const nodes = [...placed.values()];
+  const optionals = nodes.filter(({ optional }) => optional);
+  for (const node of optionals) {
+    const sharesKind = (other: OperandNode): boolean => other.kinds.some((a) => node.kinds.some((b) => sameKind(a, b)));
+    node.alternatives = optionals.filter((other) => other !== node && sharesKind(other));
   }
-  return { parts, kinds: distinct(parts.flatMap(({ kinds }) => kinds)), defined, serial };
+  return { nodes, kinds: distinct(nodes.flatMap(({ kinds }) => kinds)), defined, serial };
 }
 
 function distinct(kinds: readonly Kind[]): Kind[] {

@@ -1,5 +1,5 @@
 export { parseYaml } from "../resource/formats/yaml.ts";
-export { defineComposite } from "./composite.ts";
+export { defineComposite } from "./define-composite.ts";
 export { defineOperands } from "./define-operands.ts";
 export { readPackage } from "./manifests/channel.ts";
 export { readManifests } from "./manifests/read.ts";

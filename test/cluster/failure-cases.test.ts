@@ -1,7 +1,7 @@
 import { ConfigMap, Role, RoleBinding, Secret, ServiceAccount } from "kubactor";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { assign } from "xstate";
-import { crdsOf } from "../../src/cli/crds.ts";
+import { buildCrds as crdsOf } from "../../src/cli/commands/crds.ts";
 import { installCrd } from "../../src/kube/client/install.ts";
 import { startControlPlane } from "../../src/testing/control-plane/control-plane.ts";
 import { isStatusWrite, isWrite, type Seen } from "../support/proxy.ts";

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from "vitest";
-import { crdsOf } from "../../src/cli/crds.ts";
+import { buildCrds as crdsOf } from "../../src/cli/commands/crds.ts";
 import { Client } from "../../src/kube/client/client.ts";
 import { connect } from "../../src/kube/transport/connect.ts";
 import { installCrd } from "../../src/kube/client/install.ts";

@@ -1,7 +1,7 @@
 import { ConfigMap, externalResource, Secret } from "kubactor";
 import { of } from "rxjs";
 import { describe, expect, test } from "vitest";
-import { crdsOf } from "../../src/cli/crds.ts";
+import { buildCrds as crdsOf } from "../../src/cli/commands/crds.ts";
 import { installCrd } from "../../src/kube/client/install.ts";
 import { isStatusWrite, isWrite } from "../support/proxy.ts";
 import { defineWidget } from "../support/widget.ts";

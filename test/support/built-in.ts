@@ -1,5 +1,5 @@
 import { BUILT_IN } from "../../src/cli/built-in.ts";
-import { compiledOffline } from "../../src/cli/offline.ts";
+import { compileOffline as compiledOffline } from "../../src/cli/offline.ts";
 import { findOperatorDefinition, type OperatorDefinition } from "../../src/runtime/operator.ts";
 
 export async function operatorOf(name: string): Promise<OperatorDefinition> {

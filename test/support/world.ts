@@ -8,7 +8,7 @@ import { promisify } from "node:util";
 import { type Controller, externalResource, Namespace } from "kubactor";
 import { pino } from "pino";
 import { expect, inject, onTestFinished } from "vitest";
-import { crdsOf } from "../../src/cli/crds.ts";
+import { buildCrds as crdsOf } from "../../src/cli/commands/crds.ts";
 import { installCrd } from "../../src/kube/client/install.ts";
 import { Client } from "../../src/kube/client/client.ts";
 import { connect } from "../../src/kube/transport/connect.ts";

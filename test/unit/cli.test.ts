@@ -5,7 +5,7 @@ import { afterAll, describe, expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { BUILT_IN } from "../../src/cli/built-in.ts";
 import { formatJson, formatYaml } from "../../src/cli/format-objects.ts";
-import { manifestsIn } from "../../src/operands/manifests/documents.ts";
+import { parseManifests } from "../../src/operands/manifests/documents.ts";
 import { ROOT, runCli } from "../support/cli.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "kubactor-test-"));
@@ -128,7 +128,7 @@ describe("start-up loads only what it uses", () => {
 
 describe("example files", () => {
   const readManifests = (text: string, file: string) =>
-    manifestsIn(Buffer.from(text), file).map(({ object }) => object);
+    parseManifests(Buffer.from(text), file).map(({ object }) => object);
   const clean = readFileSync(`${ROOT}machines/secretgen/examples/passwords.yaml`, "utf8");
 
   test.for([

@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { parseAddress } from "../../src/cli/flags.ts";
+import { parseAddress } from "../../src/cli/flags/parse.ts";
 import { createProgram } from "../../src/cli/program.ts";
 
 /** The options that `run` would get. Nothing is run, and no port is opened. */

@@ -18,6 +18,9 @@ function service(blog: KubeObject, part: string, port: number): { metadata: { na
   return { metadata: named(blog, part), spec: { selector: { app: named(blog, part).name }, ports: [{ port }] } };
 }
 
+/**
+ * A larger example of operands: a Blog gets a password, a database, a migration Job and a web server, in that order.
+ */
 export default defineComposite({
   resource: Blog,
   cleanUp: "finalizer",

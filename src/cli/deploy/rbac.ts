@@ -6,65 +6,83 @@ import type { Right } from "../../resource/right.ts";
 const API = "rbac.authorization.k8s.io";
 const EVERYWHERE = "*";
 
-interface Rule {
+interface PolicyRule {
   apiGroups: string[];
   resources: string[];
   resourceNames: readonly string[] | undefined;
   verbs: string[];
 }
 
+/** The ServiceAccount that the controller runs as. */
 export interface Account {
   name: string;
   namespace: string;
 }
 
-/** Only the server knows that of a kind which is defined elsewhere, so it is guessed unless it was given. */
-export function pluralFor({ kind, location }: Kind): string {
+/**
+ * Returns a kind's plural. For a kind that is defined elsewhere only the server knows it, so it is guessed unless the
+ * author gave it.
+ */
+export function guessPlural({ kind, location }: Kind): string {
   return location?.plural ?? pluralize(kind.toLowerCase());
 }
 
-/** A role and a binding for each place where the account needs something. With no `served`, it serves all namespaces. */
-export function grant(account: Account, rights: readonly Right[], served: readonly string[] | undefined): Manifest[] {
-  const placesOf = ({ resource, namespace }: Right): readonly string[] =>
+/**
+ * Builds a role and a binding for each namespace in which the account needs rights, and for the cluster if it needs
+ * them there. If `served` is undefined, the controller serves all namespaces.
+ */
+export function buildRbac(
+  account: Account,
+  rights: readonly Right[],
+  served: readonly string[] | undefined,
+): Manifest[] {
+  const listNamespaces = ({ resource, namespace }: Right): readonly string[] =>
     resource.location?.namespaced === false ? [EVERYWHERE] : namespace ? [namespace] : (served ?? [EVERYWHERE]);
   const needed = rights.filter(({ verbs }) => verbs.length > 0);
-  return [...new Set(needed.flatMap(placesOf))].sort().flatMap((place) => {
-    const there = needed.filter((right) => placesOf(right).includes(place));
-    const role = roleOf(nameOf(account), there, place === EVERYWHERE ? undefined : place);
-    return [role, bindingOf(account, role.metadata.name, role, role.metadata.namespace)];
+  return [...new Set(needed.flatMap(listNamespaces))].sort().flatMap((namespace) => {
+    const there = needed.filter((right) => listNamespaces(right).includes(namespace));
+    const role = buildRole(formatRoleName(account), there, namespace === EVERYWHERE ? undefined : namespace);
+    return [role, buildBinding(account, role.metadata.name, role, role.metadata.namespace)];
   });
 }
 
-/** Whether it makes roles or bindings, with neither of the verbs that let it grant more than it holds. */
+/**
+ * Whether the controller creates roles or bindings but has neither `escalate` nor `bind`, which it needs to grant more
+ * than it holds.
+ */
 export function lacksRightToGrant(rights: readonly Right[]): boolean {
   const verbs = rights.flatMap((right) => (groupOf(right.resource) === API ? right.verbs : []));
   return verbs.includes("create") && !verbs.includes("escalate") && !verbs.includes("bind");
 }
 
-/** Gives the account a ClusterRole of the user's own, in the namespaces that it serves. */
-export function lend(account: Account, role: string, served: readonly string[] | undefined): Manifest[] {
-  const lent = { kind: "ClusterRole", metadata: { name: role } };
+/** Binds the account to one of the user's own ClusterRoles, in the namespaces that it serves. */
+export function bindExtraRole(account: Account, role: string, served: readonly string[] | undefined): Manifest[] {
+  const extraRole = { kind: "ClusterRole", metadata: { name: role } };
   return (served ?? [undefined]).map((namespace) =>
-    bindingOf(account, nameOfExtraBinding(account, role), lent, namespace),
+    buildBinding(account, formatExtraBindingName(account, role), extraRole, namespace),
   );
 }
 
-/** The name of the bindings that `lend` makes. */
-export function nameOfExtraBinding(account: Account, role: string): string {
-  return `${nameOf(account)}:${role}`;
+/** The name of the bindings that `bindExtraRole` makes. */
+export function formatExtraBindingName(account: Account, role: string): string {
+  return `${formatRoleName(account)}:${role}`;
 }
 
-/** Deployments of one name in different namespaces must not share a role. */
-export function nameOf({ name, namespace }: Account): string {
+/**
+ * The name of the account's roles. It includes the namespace, since Deployments of one name in different namespaces
+ * must not share a role.
+ */
+export function formatRoleName({ name, namespace }: Account): string {
   return `${namespace}:${name}`;
 }
 
-export function roleOf(name: string, rights: readonly Right[], namespace?: string): Manifest {
-  const rules = new Map<string, Rule>();
+/** Builds a Role with these rights, or a ClusterRole if there is no namespace. */
+export function buildRole(name: string, rights: readonly Right[], namespace?: string): Manifest {
+  const rules = new Map<string, PolicyRule>();
   for (const { resource, subresource, verbs, names } of rights) {
     const target = {
       apiGroups: [groupOf(resource)],
-      resources: [[pluralFor(resource), subresource].filter(Boolean).join("/")],
+      resources: [[guessPlural(resource), subresource].filter(Boolean).join("/")],
       resourceNames: names,
     };
     const key = JSON.stringify(target);
@@ -79,7 +97,7 @@ export function roleOf(name: string, rights: readonly Right[], namespace?: strin
   };
 }
 
-function bindingOf(
+function buildBinding(
   account: Account,
   name: string,
   role: Pick<Manifest, "kind" | "metadata">,

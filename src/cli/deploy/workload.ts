@@ -3,26 +3,32 @@ import type { Account } from "./rbac.ts";
 
 export interface Workload extends Account {
   image: string;
-  /** What follows `run`. */
+  /** The arguments that follow `kubactor run`. */
   args: readonly string[];
   replicas: number;
   shards: number | undefined;
 }
 
 const PORTS = { metrics: 8080, health: 8081 };
-/** Above the 20 seconds that tasks get to finish and the 30 that aborted ones get to settle, so the Lease is handed over. */
+/**
+ * Tasks get 20 seconds to finish, and aborted ones get 30 more to end. The grace period exceeds the sum, so that the
+ * Lease is still handed over.
+ */
 const GRACE_SECONDS = 60;
 
-/** The Pods' account, a Service for their metrics, and a Deployment, or with shards a StatefulSet. */
-export function workloadOf(workload: Workload): Manifest[] {
+/** Builds the ServiceAccount, a Service for the metrics, and a Deployment, or a StatefulSet if there are shards. */
+export function buildWorkload(workload: Workload): Manifest[] {
   const { name, namespace, replicas, shards } = workload;
   const metadata = { name, namespace };
   const labels = { "app.kubernetes.io/name": name };
-  const spec = { selector: { matchLabels: labels }, template: { metadata: { labels }, spec: podOf(workload, labels) } };
+  const spec = {
+    selector: { matchLabels: labels },
+    template: { metadata: { labels }, spec: buildPodSpec(workload, labels) },
+  };
   const ports = [{ name: "metrics", port: PORTS.metrics, targetPort: "metrics" }];
   return [
     { apiVersion: "v1", kind: "ServiceAccount", metadata },
-    // A process that is not ready is the one whose metrics are wanted most.
+    // The Service also lists Pods that are not ready, since their metrics are the ones that are needed most.
     {
       apiVersion: "v1",
       kind: "Service",
@@ -40,7 +46,7 @@ export function workloadOf(workload: Workload): Manifest[] {
   ];
 }
 
-function podOf({ name, image, args, shards }: Workload, matchLabels: object): object {
+function buildPodSpec({ name, image, args, shards }: Workload, matchLabels: object): object {
   const container = {
     name: "kubactor",
     image,
@@ -56,7 +62,7 @@ function podOf({ name, image, args, shards }: Workload, matchLabels: object): ob
     ],
     env: [
       { name: "POD_NAME", valueFrom: { fieldRef: { fieldPath: "metadata.name" } } },
-      // HOME stays the image's, which may have installed things there. It is read-only, so caches go elsewhere.
+      // HOME is left alone, since the image may have installed things there. It is read-only, so caches go to /tmp.
       { name: "XDG_CACHE_HOME", value: "/tmp/.cache" },
     ],
     ports: Object.entries(PORTS).map(([port, containerPort]) => ({ name: port, containerPort })),

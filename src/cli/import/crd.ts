@@ -1,40 +1,40 @@
 import { z } from "zod";
 import { describeIssues } from "../../resource/errors.ts";
 
-/** As much of a CRD's schema as decides a type. */
-export interface Schema {
+/** The parts of a CRD's OpenAPI schema that decide its TypeScript type. */
+export interface ImportedSchema {
   type?: "object" | "array" | "string" | "integer" | "number" | "boolean" | undefined;
   description?: string | undefined;
   default?: unknown;
   nullable?: boolean | undefined;
   enum?: unknown[] | undefined;
   required?: string[] | undefined;
-  properties?: Record<string, Schema> | undefined;
-  additionalProperties?: Schema | boolean | undefined;
-  items?: Schema | undefined;
+  properties?: Record<string, ImportedSchema> | undefined;
+  additionalProperties?: ImportedSchema | boolean | undefined;
+  items?: ImportedSchema | undefined;
   "x-kubernetes-preserve-unknown-fields"?: boolean | undefined;
   "x-kubernetes-int-or-string"?: boolean | undefined;
   "x-kubernetes-embedded-resource"?: boolean | undefined;
 }
 
 /** One version of a kind that someone else has defined. */
-export interface Imported {
+export interface ImportedKind {
   group: string;
   version: string;
   kind: string;
   plural: string;
   scope: "Namespaced" | "Cluster";
-  schema: Schema;
+  schema: ImportedSchema;
   hasStatusSubresource: boolean;
 }
 
-/** The API server takes a member that is null for one that is absent. */
+/** The API server treats a field that is null as absent. */
 function optional<T>(type: z.ZodType<T>): z.ZodType<T | undefined> {
   return type.nullish().transform((value) => value ?? undefined);
 }
 
 const flag = optional(z.boolean());
-const schema: z.ZodType<Schema> = z.lazy(() =>
+const schema: z.ZodType<ImportedSchema> = z.lazy(() =>
   z.object({
     type: optional(z.enum(["object", "array", "string", "integer", "number", "boolean"])),
     description: optional(z.string()),
@@ -63,8 +63,8 @@ const specSchema = z.object({
   versions: optional(versions),
 });
 
-/** Takes the version that is asked for, or else the stored one. */
-export function importedFrom(crd: object, origin: string, wanted: string | undefined): Imported {
+/** Checks a CRD, and returns the version that is asked for, or else the storage version. */
+export function parseCrd(crd: object, origin: string, wanted: string | undefined): ImportedKind {
   if (Reflect.get(crd, "apiVersion") === "apiextensions.k8s.io/v1beta1") {
     throw new Error(
       `${origin}: this CRD is written for apiextensions.k8s.io/v1beta1, which Kubernetes removed in 1.22. Import its v1 form: \`kubectl get crd NAME -o yaml\` prints that from a cluster that has the CRD.`,

@@ -6,20 +6,21 @@ import { isRecord } from "../../resource/object.ts";
 
 export interface FoundCrd {
   object: Record<string, unknown>;
-  /** `file:line`. */
+  /** The place of the CRD, as `file:line`. */
   origin: string;
 }
 
 const DOCUMENTS = /\.(ya?ml|json)$/i;
 
 /**
- * The CRDs in a file, or in all files below a folder. A project keeps other things beside them, such as kustomize's
- * settings and its patches of those CRDs, and all that is passed over.
+ * Reads the CRDs in a file, or in all files below a folder. It skips what else a project keeps there, such as
+ * kustomize's settings and its patches of those CRDs.
  */
 export function readCrds(path: string): FoundCrd[] {
   const { root, contents } = readFiles(path);
   const isFolder = root === path;
-  // A file of a folder that does not mention a CRD is not document, so a template of something else does no harm.
+  // In a folder, only files that mention a CRD are parsed, so a template of something else does no harm. A file with
+  // NUL bytes may be UTF-16, and is parsed so that its encoding is reported.
   const mayHoldCrd = (file: string, content: Uint8Array): boolean =>
     DOCUMENTS.test(file) && (content.includes(0) || Buffer.from(content).includes(CRD.kind));
   const found = [...contents]
@@ -27,7 +28,8 @@ export function readCrds(path: string): FoundCrd[] {
     .flatMap(([file, content]) => parseFile(content, join(root, file)))
     .flatMap(expandLists)
     .flatMap(pickCrd);
-  // Without any whole CRD, a part of one is more likely a mistake than a patch, and its faults are worth naming.
+  // If there is no complete CRD, a partial one is more likely a mistake than a patch. It is returned so that its faults
+  // get reported.
   const whole = found.filter(({ object: { spec } }) => isRecord(spec) && ("group" in spec || "names" in spec));
   return whole.length > 0 ? whole : found;
 }

@@ -1,24 +1,24 @@
 import { PRESERVE } from "../../resource/crd/openapi/schema.ts";
 import { stringifyJson } from "../../resource/formats/json-text.ts";
-import type { Schema } from "./crd.ts";
+import type { ImportedSchema } from "./crd.ts";
 
-// No global type is named here, since a kind may be called Record or Array.
+// The generated code uses no global type, since an imported kind may be called Record or Array.
 
-const EMBEDDED: Record<string, Schema> = {
+const EMBEDDED: Record<string, ImportedSchema> = {
   apiVersion: { type: "string" },
   kind: { type: "string" },
   metadata: { type: "object", [PRESERVE]: true },
 };
 
-/** A schema as a TypeScript type, whose inner lines begin with `indent`. */
-export function typeOf(schema: Schema, indent: string = ""): string {
-  return alternativesOf(schema, indent).join(" | ");
+/** Renders a schema as a TypeScript type, whose inner lines begin with `indent`. */
+export function renderType(schema: ImportedSchema, indent: string = ""): string {
+  return renderAlternatives(schema, indent).join(" | ");
 }
 
-function alternativesOf(schema: Schema, indent: string): string[] {
+function renderAlternatives(schema: ImportedSchema, indent: string): string[] {
   const { enum: values = [], nullable } = schema;
   const isLiteral = values.length > 0 && values.every((value) => value === null || typeof value !== "object");
-  const types = isLiteral ? values.map(formatLiteral) : plainTypesOf(schema, indent);
+  const types = isLiteral ? values.map(formatLiteral) : renderPlainTypes(schema, indent);
   return nullable ? [...types.filter((type) => type !== "null"), "null"] : types;
 }
 
@@ -26,13 +26,13 @@ function formatLiteral(value: unknown): string {
   return typeof value === "bigint" ? `${value}n` : JSON.stringify(value);
 }
 
-function plainTypesOf(schema: Schema, indent: string): string[] {
+function renderPlainTypes(schema: ImportedSchema, indent: string): string[] {
   if (schema["x-kubernetes-int-or-string"]) return ["number", "string"];
   switch (schema.type ?? (schema.properties && "object")) {
     case "object":
-      return [objectOf(schema, indent)];
+      return [renderObject(schema, indent)];
     case "array": {
-      const items = alternativesOf(schema.items ?? {}, indent);
+      const items = renderAlternatives(schema.items ?? {}, indent);
       return [items.length > 1 ? `(${items.join(" | ")})[]` : `${items.join()}[]`];
     }
     case "integer":
@@ -42,26 +42,32 @@ function plainTypesOf(schema: Schema, indent: string): string[] {
   }
 }
 
-/** `named` gives the fields whose types are declared elsewhere. */
-export function objectOf(schema: Schema, indent: string, named: ReadonlyMap<string, string> = new Map()): string {
+/** Renders an object's type. `named` maps the fields whose types are declared elsewhere to the names of those types. */
+export function renderObject(
+  schema: ImportedSchema,
+  indent: string,
+  named: ReadonlyMap<string, string> = new Map(),
+): string {
   const { properties, required, additionalProperties: rest } = schema;
   const fields = Object.entries(
     schema["x-kubernetes-embedded-resource"] ? { ...properties, ...EMBEDDED } : (properties ?? {}),
   );
-  if (fields.length === 0) return `{ [key: string]: ${typeof rest === "object" ? typeOf(rest, indent) : "unknown"} }`;
+  if (fields.length === 0)
+    return `{ [key: string]: ${typeof rest === "object" ? renderType(rest, indent) : "unknown"} }`;
   const inner = `${indent}  `;
   const needed = new Set(required);
   const lines = fields.map(([key, field]) => {
     const name = /^[A-Za-z_$][\w$]*$/.test(key) ? key : JSON.stringify(key);
     // A field that the server defaults need not be sent, even if it is required.
     const mark = needed.has(key) && field.default === undefined ? "" : "?";
-    return `${commentOf(field, inner)}${inner}${name}${mark}: ${named.get(key) ?? typeOf(field, inner)};\n`;
+    return `${renderComment(field, inner)}${inner}${name}${mark}: ${named.get(key) ?? renderType(field, inner)};\n`;
   });
   if (rest || schema[PRESERVE]) lines.push(`${inner}[key: string]: unknown;\n`);
   return `{\n${lines.join("")}${indent}}`;
 }
 
-export function commentOf({ description = "", default: preset }: Schema, indent: string): string {
+/** Renders a field's description and default as a doc comment. */
+export function renderComment({ description = "", default: preset }: ImportedSchema, indent: string): string {
   const text = [description.trim(), preset !== undefined && `@default ${stringifyJson(preset)}`].filter(Boolean);
   if (text.length === 0) return "";
   const lines = text

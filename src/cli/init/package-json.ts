@@ -7,8 +7,8 @@ import { PACKAGE, PACKAGE_ROOT, type PackageJson } from "../package.ts";
 const SCRIPTS = { dev: "kubactor dev .", test: "tsc && kubactor verify . && vitest run" };
 const TOOLS = ["@types/node", "typescript", "vitest"];
 
-/** Empty if the folder has none. */
-export function packageJsonIn(folder: string): PackageJson {
+/** Reads a folder's package.json. The result is empty if there is none. */
+export function readPackageJson(folder: string): PackageJson {
   const file = join(folder, "package.json");
   try {
     return existsSync(file) ? JSON.parse(new TextDecoder().decode(readFileSync(file))) : {};
@@ -17,8 +17,10 @@ export function packageJsonIn(folder: string): PackageJson {
   }
 }
 
-/** Keeps all that `existing` has, but for the stand-ins that `npm init` writes. */
-export function packageJsonFor(folder: string, existing: PackageJson): object {
+/**
+ * Builds the project's package.json. It keeps everything in `existing` except the placeholders that `npm init` writes.
+ */
+export function buildPackageJson(folder: string, existing: PackageJson): object {
   const { test, ...scripts } = existing.scripts ?? {};
   const name = basename(resolve(folder))
     .toLowerCase()
@@ -30,18 +32,23 @@ export function packageJsonFor(folder: string, existing: PackageJson): object {
     ...existing,
     type: "module",
     scripts: { ...SCRIPTS, ...scripts, ...(test && !test.includes("no test specified") && { test }) },
-    dependencies: { ...PACKAGE.peerDependencies, ...existing.dependencies, kubactor: dependencyIn(folder, existing) },
+    dependencies: {
+      ...PACKAGE.peerDependencies,
+      ...existing.dependencies,
+      kubactor: resolveKubactorDependency(folder, existing),
+    },
     devDependencies: { ...tools, ...existing.devDependencies, kubactor: undefined },
   };
 }
 
 /**
- * Names the running copy of kubactor as it was installed. A path on this machine would mean nothing to a colleague or
- * in an image, and a link to a clone would bring a second xstate and zod, so such a copy is packed into the project.
+ * Returns the project's dependency on kubactor, which is normally the source that the running copy was installed from.
+ * A copy from a local path is packed into the project instead: the path would mean nothing to a colleague or in an
+ * image, and a link to a clone would bring a second xstate and zod.
  */
-function dependencyIn(folder: string, existing: PackageJson): string {
+function resolveKubactorDependency(folder: string, existing: PackageJson): string {
   const installer =
-    basename(dirname(PACKAGE_ROOT)) === "node_modules" ? packageJsonIn(join(PACKAGE_ROOT, "../..")) : {};
+    basename(dirname(PACKAGE_ROOT)) === "node_modules" ? readPackageJson(join(PACKAGE_ROOT, "../..")) : {};
   const source = [existing, installer]
     .map((one) => ({ ...one.devDependencies, ...one.dependencies }).kubactor)
     .find(Boolean);

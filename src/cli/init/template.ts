@@ -6,18 +6,18 @@ import { PACKAGE_ROOT } from "../package.ts";
 
 const TEMPLATE = join(PACKAGE_ROOT, "template");
 const PLACEHOLDERS = /Widget|example\.com/g;
-/** Under their own names, npm and test runners would take these for kubactor's. */
+/** These files have other names in the template, or npm and test runners would treat them as kubactor's own. */
 const RENAMED: Record<string, string> = {
   gitignore: ".gitignore",
   dockerignore: ".dockerignore",
   "lifecycle.ts": "lifecycle.test.ts",
 };
-/** The names beside which the template's code uses the kind's. */
+/** The template's code already uses these identifiers, so a kind of such a name is exported under another one. */
 const TAKEN = ["Cluster", "ConfigMap", "Context"];
 
 /** The text of each file of a new project, by its path. */
-export function projectFiles(kind: string, group: string): Map<string, string> {
-  // It refuses what Kubernetes would.
+export function renderProjectFiles(kind: string, group: string): Map<string, string> {
+  // This throws on a group or kind that Kubernetes would refuse.
   defineResource({ group, kind, version: "v1", spec: z.object({}) });
   const paths = readdirSync(TEMPLATE, { recursive: true, encoding: "utf8" }).sort();
   const filled = (path: string): string => {

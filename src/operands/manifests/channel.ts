@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { z } from "zod";
-import { fitted, text } from "./documents.ts";
-import { pathOf, readFiles } from "./files.ts";
+import { checkDocument, text } from "./documents.ts";
+import { resolveLocation, readFiles } from "./files.ts";
 import { type Manifests, type ReadOptions, readManifests } from "./read.ts";
 import { parseFile } from "./parse-file.ts";
 
@@ -12,31 +12,32 @@ const schema = z.object(
 );
 
 interface PackageOptions extends ReadOptions {
-  /** The folder of the channels. `channels`, in the working directory, by default. */
+  /** The folder that holds the channel files. By default it is `channels`, in the working directory. */
   base?: string | URL;
-  /** `stable` by default. */
+  /** The name of the channel file. By default it is `stable`. */
   channel?: string;
 }
 
 /** Reads `<base>/packages/<name>/<version>`, in the version that the file `<base>/<channel>` lists. */
 export function readPackage(name: string, options: PackageOptions = {}): Manifests {
-  const base = pathOf(options.base ?? "channels");
+  const base = resolveLocation(options.base ?? "channels");
   const file = join(base, options.channel ?? "stable");
   const { root, contents } = readFiles(file);
   const [content] = contents.values();
   if (root === file || !content) throw new Error(`The channel ${file} must be a file, not a folder.`);
   const listed = parseFile(content, file).flatMap((document) =>
-    fitted(schema, document).manifests.map((entry, index) => ({
+    checkDocument(schema, document).manifests.map((entry, index) => ({
       ...entry,
       place: document.locate(["manifests", index]),
     })),
   );
-  const [entry, twin] = listed.filter((candidate) => candidate.name === name);
+  const [entry, duplicate] = listed.filter((candidate) => candidate.name === name);
   if (!entry) {
     throw new Error(
       `The channel ${file} has no package "${name}". It lists: ${listed.map((other) => other.name).join(", ")}.`,
     );
   }
-  if (twin) throw new Error(`${twin.place}: the package "${name}" is listed twice. Keep the version that you want.`);
+  if (duplicate)
+    throw new Error(`${duplicate.place}: the package "${name}" is listed twice. Keep the version that you want.`);
   return readManifests(join(base, "packages", name, entry.version), options);
 }

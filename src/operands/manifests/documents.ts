@@ -10,12 +10,14 @@ export interface ManifestObject {
   [field: string]: unknown;
 }
 
-export interface Manifest {
+/** An object with the place that it was read from. */
+export interface LoadedManifest {
   object: ManifestObject;
   /** `file:line`, or the package that kustomize built it from. */
   origin: string;
 }
 
+/** The schema of a text field, with messages for the author of a manifest. */
 export const text: z.ZodString = z.string({
   error: ({ input }) => (input === undefined || input === null ? "is missing" : "must be text, so put it in quotes"),
 });
@@ -34,21 +36,21 @@ const objectSchema = z.object(
   `${MAPPING} with an apiVersion, a kind and metadata`,
 );
 
-/** The objects in a file, with those of a `List` in its place. */
-export function manifestsIn(content: Uint8Array, file: string): Manifest[] {
+/** Parses the objects in a file. A `List` is replaced by its items. */
+export function parseManifests(content: Uint8Array, file: string): LoadedManifest[] {
   return parseFile(content, file).flatMap(expandLists).map(toManifest);
 }
 
-function toManifest(document: FileDocument): Manifest {
-  const { metadata } = fitted(objectSchema, document);
+function toManifest(document: FileDocument): LoadedManifest {
+  const { metadata } = checkDocument(objectSchema, document);
   const object = document.value as ManifestObject;
-  // Generators write an empty namespace for none.
+  // Some generators write `namespace: ""` to mean no namespace.
   if (!metadata.namespace) delete object.metadata.namespace;
   return { object, origin: document.locate([]) };
 }
 
-/** Throws, naming the line and the field, unless the document fits. */
-export function fitted<T>(schema: z.ZodType<T>, document: FileDocument): T {
+/** Checks a document against a schema. An error names the line and the field. */
+export function checkDocument<T>(schema: z.ZodType<T>, document: FileDocument): T {
   const result = schema.safeParse(document.value);
   if (result.success) return result.data;
   const { path, message } = result.error.issues[0] as z.core.$ZodIssue;

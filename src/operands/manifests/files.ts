@@ -3,10 +3,13 @@ import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { messageOf } from "../../resource/errors.ts";
 
-const MOST_BYTES = 16 * 1024 * 1024;
-const MOST_ENTRIES = 5000;
+const MAX_BYTES = 16 * 1024 * 1024;
+const MAX_ENTRIES = 5000;
 
-/** A folder as it was at start-up. Paths are relative to `root`, with forward slashes, and sorted. */
+/**
+ * The contents of a folder as they were at start-up. Paths are sorted, are relative to `root`, and have forward
+ * slashes.
+ */
 export interface Files {
   root: string;
   contents: ReadonlyMap<string, Uint8Array>;
@@ -14,24 +17,24 @@ export interface Files {
   links: readonly string[];
 }
 
-export function pathOf(location: string | URL): string {
+export function resolveLocation(location: string | URL): string {
   return location instanceof URL || location.startsWith("file:") ? fileURLToPath(location) : resolve(location);
 }
 
-/** Reads one file, or all below a folder but for hidden folders. */
+/** Reads one file, or all files below a folder. Hidden folders are skipped. */
 export function readFiles(path: string): Files {
   const contents = new Map<string, Uint8Array>();
   const links: string[] = [];
   let [bytes, entries] = [0, 0];
   const read = (root: string, file: string): void => {
     bytes += statSync(join(root, file)).size;
-    if (bytes > MOST_BYTES) throw new Error(`it holds over ${MOST_BYTES / 2 ** 20} MiB`);
+    if (bytes > MAX_BYTES) throw new Error(`it holds over ${MAX_BYTES / 2 ** 20} MiB`);
     contents.set(file, readFileSync(join(root, file)));
   };
   const walk = (folder: string): void => {
     const found = readdirSync(join(path, folder), { withFileTypes: true });
     entries += found.length;
-    if (entries > MOST_ENTRIES) throw new Error(`it holds over ${MOST_ENTRIES} files`);
+    if (entries > MAX_ENTRIES) throw new Error(`it holds over ${MAX_ENTRIES} files`);
     for (const entry of found.sort((a, b) => (a.name < b.name ? -1 : 1))) {
       if (entry.isSymbolicLink()) links.push(folder + entry.name);
       else if (entry.isFile()) read(path, folder + entry.name);

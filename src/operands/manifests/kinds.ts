@@ -2,9 +2,12 @@ import { z } from "zod";
 import * as builtIn from "../../resource/built-in.ts";
 import { pluralize } from "../../resource/define-resource.ts";
 import { groupOf, type Kind, sameKind } from "../../resource/object.ts";
-import type { Manifest } from "./documents.ts";
+import type { LoadedManifest } from "./documents.ts";
 
-/** By group, Kubernetes' further cluster-scoped kinds that manifests often have. Roles are printed with no server to ask. */
+/**
+ * Cluster-scoped kinds that manifests often have and that `built-in.ts` lacks, by group. They are listed because
+ * `kubactor manifests` prints roles with no server to ask.
+ */
 const CLUSTER_SCOPED: Record<string, readonly string[]> = {
   "admissionregistration.k8s.io": [
     "MutatingWebhookConfiguration",
@@ -20,17 +23,20 @@ const CLUSTER_SCOPED: Record<string, readonly string[]> = {
   "storage.k8s.io": ["CSIDriver", "StorageClass"],
 };
 
-/** Each kind once. The server is asked where it keeps those that are not known here. */
-export function kindsOf(manifests: readonly Manifest[]): Kind[] {
+/**
+ * Lists the kinds of the manifests, each once. For a kind that is not known here, the server is later asked for its
+ * plural and scope.
+ */
+export function listKinds(manifests: readonly LoadedManifest[]): Kind[] {
   const named = new Map(
     manifests.map(({ object: { apiVersion, kind } }) => [`${apiVersion} ${kind}`, { apiVersion, kind }]),
   );
-  return [...named.values()].map(asKnownKind);
+  return [...named.values()].map(locateBuiltInKind);
 }
 
-/** The kind with its plural and scope, if it is one of Kubernetes' own that is known here. */
-export function asKnownKind(kind: Kind): Kind {
-  return Object.values<Kind>(builtIn).find((known) => sameKind(known, kind)) ?? located(kind);
+/** Adds the plural and scope to a kind, if it is one of Kubernetes' own that is known here. */
+export function locateBuiltInKind(kind: Kind): Kind {
+  return Object.values<Kind>(builtIn).find((known) => sameKind(known, kind)) ?? locateClusterScopedKind(kind);
 }
 
 const definition = z.object({
@@ -43,21 +49,21 @@ const definition = z.object({
   }),
 });
 
-/** One kind for each version of a CRD, with its plural and scope. Any other object defines none. */
-export function kindsDefinedBy(object: unknown): Kind[] {
+/** Lists one kind for each version of a CRD, with its plural and scope. For any other object the list is empty. */
+export function listKindsDefinedBy(object: unknown): Kind[] {
   const { spec } = definition.safeParse(object).data ?? {};
   if (!spec) return [];
   const location = { plural: spec.names.plural, namespaced: spec.scope !== "Cluster" };
   return spec.versions.map(({ name }) => ({ apiVersion: `${spec.group}/${name}`, kind: spec.names.kind, location }));
 }
 
-/** The kind with the plural and scope that its CRD gives, if that is among the known ones. */
-export function locate<TKind extends Kind>(kind: TKind, known: readonly Kind[]): TKind {
+/** Adds the plural and scope to a kind that lacks them, taking them from the known kind of the same group and name. */
+export function locateKind<TKind extends Kind>(kind: TKind, known: readonly Kind[]): TKind {
   const { location } = known.find((other) => other.kind === kind.kind && groupOf(other) === groupOf(kind)) ?? {};
   return location && !kind.location ? { ...kind, location } : kind;
 }
 
-function located(kind: Kind): Kind {
+function locateClusterScopedKind(kind: Kind): Kind {
   if (!CLUSTER_SCOPED[groupOf(kind)]?.includes(kind.kind)) return kind;
   return { ...kind, location: { plural: pluralize(kind.kind.toLowerCase()), namespaced: false } };
 }

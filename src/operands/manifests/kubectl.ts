@@ -6,8 +6,11 @@ import { promisify } from "node:util";
 import { messageOf, TerminalError } from "../../resource/errors.ts";
 import type { Redactor } from "../../resource/redaction/redactor.ts";
 
-/** One run of `kubectl kustomize`, on a private copy of some files. It needs no cluster, and is given none. */
-export interface Build {
+/**
+ * The input of one run of `kubectl kustomize`, which works on a private copy of the files. It needs no cluster, and is
+ * given none.
+ */
+export interface KustomizeBuild {
   kubectl: string;
   contents: ReadonlyMap<string, Uint8Array | string>;
   /** The folder of the kustomization, among the contents. */
@@ -20,24 +23,25 @@ export interface Build {
 
 const LIMITS = { encoding: "buffer", maxBuffer: 64 * 1024 * 1024, timeout: 60_000 } as const;
 
-/** For start-up, where definitions are not async. */
-export function kustomizeSync(build: Build): Uint8Array {
+/** Runs kustomize and blocks. This is for start-up, since controllers are defined synchronously. */
+export function kustomizeSync(build: KustomizeBuild): Uint8Array {
   const folder = makeFolder();
   try {
-    return execFileSync(build.kubectl, prepare(build, folder), { ...LIMITS, stdio: "pipe" });
+    return execFileSync(build.kubectl, writeFiles(build, folder), { ...LIMITS, stdio: "pipe" });
   } catch (error) {
-    throw failure(error, build, folder);
+    throw explainFailure(error, build, folder);
   } finally {
     rmSync(folder, { recursive: true, force: true });
   }
 }
 
-export async function kustomize(build: Build, signal: AbortSignal): Promise<Uint8Array> {
+/** Runs kustomize, and returns the YAML that it prints. */
+export async function kustomize(build: KustomizeBuild, signal: AbortSignal): Promise<Uint8Array> {
   const folder = makeFolder();
   try {
-    return (await promisify(execFile)(build.kubectl, prepare(build, folder), { ...LIMITS, signal })).stdout;
+    return (await promisify(execFile)(build.kubectl, writeFiles(build, folder), { ...LIMITS, signal })).stdout;
   } catch (error) {
-    throw failure(error, build, folder);
+    throw explainFailure(error, build, folder);
   } finally {
     rmSync(folder, { recursive: true, force: true });
   }
@@ -48,7 +52,7 @@ function makeFolder(): string {
 }
 
 /** Writes the files, and returns kubectl's arguments. */
-function prepare({ contents, entry }: Build, folder: string): string[] {
+function writeFiles({ contents, entry }: KustomizeBuild, folder: string): string[] {
   for (const [path, content] of contents) {
     mkdirSync(dirname(join(folder, path)), { recursive: true });
     writeFileSync(join(folder, path), content);
@@ -56,7 +60,7 @@ function prepare({ contents, entry }: Build, folder: string): string[] {
   return ["kustomize", join(folder, entry)];
 }
 
-function failure(error: unknown, { kubectl, root, redactor }: Build, folder: string): Error {
+function explainFailure(error: unknown, { kubectl, root, redactor }: KustomizeBuild, folder: string): Error {
   const { code, status, stderr, syscall } = error as NodeJS.ErrnoException & { status?: number; stderr?: Buffer };
   if (code === "ENOENT" && syscall?.startsWith("spawn")) {
     return new Error(`${root} needs kustomize, but "${kubectl}" was not found. Put kubectl on PATH.`);
@@ -64,12 +68,13 @@ function failure(error: unknown, { kubectl, root, redactor }: Build, folder: str
   const lines = String(stderr ?? "")
     .split("\n")
     .filter((line) => line.trim() !== "" && !line.startsWith("#"));
-  const said = redactor
+  const printed = redactor
     .redact(lines.join("\n"))
     .replaceAll(folder, root)
     .replace(/^error: /i, "")
     .replace(/\s+/g, " ");
-  const message = `kustomize cannot build ${root}: ${messageOf(said || error)}`;
-  // An exit code means that it has judged the files. Anything else, such as a full disk, may pass.
+  const message = `kustomize cannot build ${root}: ${messageOf(printed || error)}`;
+  // An exit code means that kustomize has rejected the files, so a retry cannot help. Any other failure, such as a full
+  // disk, may be temporary.
   return typeof (status ?? code) === "number" ? new TerminalError(message) : new Error(message);
 }

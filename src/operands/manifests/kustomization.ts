@@ -1,7 +1,7 @@
 import { join, posix } from "node:path";
 import { z } from "zod";
 import { TerminalError } from "../../resource/errors.ts";
-import { fitted, text } from "./documents.ts";
+import { checkDocument, text } from "./documents.ts";
 import type { Files } from "./files.ts";
 import type { KustomizeEdits } from "./transform.ts";
 import { parseFile } from "./parse-file.ts";
@@ -23,33 +23,40 @@ const schema = z.looseObject(
   "must be a mapping",
 );
 
+/** A parsed `kustomization.yaml`. */
 export interface Kustomization {
   path: string;
   content: z.infer<typeof schema>;
-  /** The files that it lists as resources, also through other kustomizations. No other file is a manifest. */
+  /**
+   * The files that it lists as resources, directly or through other kustomizations. No other file counts as a manifest.
+   */
   manifests: string[];
 }
 
 /** The path of a folder's kustomization, if it has one. */
-export function kustomizationIn({ contents }: Files, folder: string): string | undefined {
+export function findKustomization({ contents }: Files, folder: string): string | undefined {
   return NAMES.map((name) => posix.join(folder, name)).find((path) => contents.has(path));
 }
 
-export function readKustomization(files: Files, path: string, way: readonly string[] = []): Kustomization {
+/**
+ * Parses a kustomization and those that it includes. `ancestors` are the ones that led to it, by which a cycle is
+ * found.
+ */
+export function readKustomization(files: Files, path: string, ancestors: readonly string[] = []): Kustomization {
   const file = join(files.root, path);
   const [document, second] = parseFile(files.contents.get(path) as Uint8Array, file);
   if (!document || second) throw new TerminalError(`${second?.locate([]) ?? file}: a kustomization is one document.`);
-  const content = fitted(schema, document);
+  const content = checkDocument(schema, document);
   const manifests = LISTS.flatMap((list) =>
     (content[list] ?? []).flatMap((entry, index) =>
-      manifestsAt(files, entry, [...way, path], document.locate([list, index])),
+      resolveEntry(files, entry, [...ancestors, path], document.locate([list, index])),
     ),
   );
   return { path, content, manifests };
 }
 
-/** A copy with the edits made. */
-export function edited(
+/** Returns a copy of the kustomization with the edits made. */
+export function editKustomization(
   files: Files,
   { path, content, manifests }: Kustomization,
   edits: KustomizeEdits,
@@ -70,19 +77,23 @@ export function edited(
     },
     manifests: [
       ...manifests,
-      ...resources.flatMap((entry) => manifestsAt(files, entry, [path], "kustomize.resources")),
+      ...resources.flatMap((entry) => resolveEntry(files, entry, [path], "kustomize.resources")),
     ],
   };
 }
 
-/** Only what is in the package may be named. kustomize itself would fetch a URL, or read any folder. */
-function manifestsAt(files: Files, entry: string, way: readonly string[], place: string): string[] {
-  const path = posix.join(posix.dirname(way.at(-1) as string), entry);
+/**
+ * Resolves one entry of a kustomization to manifest files. It refuses anything outside the package, since kustomize
+ * itself would fetch a URL or read any folder.
+ */
+function resolveEntry(files: Files, entry: string, ancestors: readonly string[], place: string): string[] {
+  const path = posix.join(posix.dirname(ancestors.at(-1) as string), entry);
   const isLocal = !posix.isAbsolute(entry) && !/[:@]/.test(entry);
   if (isLocal && files.contents.has(path)) return [path];
-  const inner = isLocal ? kustomizationIn(files, path) : undefined;
-  if (inner && way.includes(inner)) throw new TerminalError(`${place}: "${entry}" leads back to this kustomization.`);
-  if (inner) return readKustomization(files, inner, way).manifests;
+  const inner = isLocal ? findKustomization(files, path) : undefined;
+  if (inner && ancestors.includes(inner))
+    throw new TerminalError(`${place}: "${entry}" leads back to this kustomization.`);
+  if (inner) return readKustomization(files, inner, ancestors).manifests;
   let why = "is neither a file of the package nor a folder of it with a kustomization";
   if (files.links.includes(path)) why = "is a symbolic link, and those are not followed";
   if (path.startsWith("..")) why = "is outside the package. Read a folder that holds both, with the option overlay";

@@ -1,21 +1,25 @@
 import { cloneJson, type Json } from "../../core/checkpoint/json.ts";
 import { TerminalError } from "../../resource/errors.ts";
 import { isRecord } from "../../resource/object.ts";
-import type { Manifest, ManifestObject } from "./documents.ts";
+import type { LoadedManifest, ManifestObject } from "./documents.ts";
 
-/** Changes to objects, made in this order. They work on parsed values, so no value can alter the structure. */
+/**
+ * Changes to objects, which are made in the order listed here. They work on parsed objects, so no value can inject
+ * YAML.
+ */
 export interface Transform {
-  /** Merged into each object's own. */
+  /** Labels and annotations are merged into each object's own. */
   labels?: Record<string, string> | undefined;
   annotations?: Record<string, string> | undefined;
-  /** For Deployments, StatefulSets, ReplicaSets, and whatever else has `spec.replicas`. */
+  /** Sets `spec.replicas` of Deployments, StatefulSets, ReplicaSets, and any other object that has the field. */
   replicas?: number | undefined;
   /** Changes a private copy of each object in place. */
   edit?: ((object: ManifestObject) => void) | undefined;
 }
 
+/** Changes to a package's kustomization. */
 export interface KustomizeEdits {
-  /** Merged into the kustomization's own. */
+  /** Labels and annotations are merged into the kustomization's own. */
   commonLabels?: Record<string, string> | undefined;
   commonAnnotations?: Record<string, string> | undefined;
   namespace?: string | undefined;
@@ -23,32 +27,35 @@ export interface KustomizeEdits {
   nameSuffix?: string | undefined;
   /** Further files or folders of the package, relative to the kustomization. */
   resources?: readonly string[] | undefined;
-  /** Each replaces an earlier one of its name. */
+  /** Each image replaces an earlier entry of the same name. */
   images?: readonly { name: string; newName?: string; newTag?: string; digest?: string }[] | undefined;
 }
 
-/** First come `files`, then the transform for all objects, and then `kustomize`. */
+/**
+ * What an operand's `transform` returns. `files` is applied first, then the changes for all objects, and then
+ * `kustomize`.
+ */
 export interface Transforms extends Transform {
-  /** By path within the folder or package. */
+  /** Changes to the objects of single files, by their path within the folder or package. */
   files?: Record<string, Transform> | undefined;
   kustomize?: KustomizeEdits | undefined;
 }
 
 const SCALABLE = ["Deployment", "StatefulSet", "ReplicaSet"];
 
-/** Copies of the manifests, with each transform made in turn. */
-export function transformed(
-  manifests: readonly Manifest[],
+/** Returns copies of the manifests, with each transform applied in turn. */
+export function applyTransforms(
+  manifests: readonly LoadedManifest[],
   transforms: readonly (Transform | undefined)[],
-): Manifest[] {
+): LoadedManifest[] {
   return manifests.map(({ object: original, origin }) => {
     const object = cloneJson(original as unknown as Json) as unknown as ManifestObject;
-    for (const transform of transforms) if (transform) change(object, transform);
+    for (const transform of transforms) if (transform) applyTransform(object, transform);
     return { object, origin };
   });
 }
 
-function change(object: ManifestObject, { labels, annotations, replicas, edit }: Transform): void {
+function applyTransform(object: ManifestObject, { labels, annotations, replicas, edit }: Transform): void {
   const { metadata, spec } = object;
   if (labels) metadata.labels = { ...metadata.labels, ...labels };
   if (annotations) metadata.annotations = { ...metadata.annotations, ...annotations };
@@ -58,7 +65,7 @@ function change(object: ManifestObject, { labels, annotations, replicas, edit }:
   edit?.(object);
 }
 
-/** A transform for a file that is not there would otherwise do nothing, unnoticed. */
+/** Throws if a transform names a file that does not exist, since it would otherwise silently do nothing. */
 export function checkPaths({ files = {} }: Transforms, known: ReadonlyMap<string, unknown>): void {
   const unknown = Object.keys(files).find((path) => !known.has(path));
   if (unknown === undefined) return;

@@ -107,7 +107,7 @@ test("an integer beyond 2^53 in a manifest reaches the cluster unchanged", async
   });
 });
 
-test("what kustomize refuses is told, with no secret, and so is a missing kubectl", async () => {
+test("what kustomize refuses is reported, with no secret, and so is a missing kubectl", async () => {
   const secret = "apiVersion: v1\nkind: Secret\nmetadata: { name: a }\nstringData: { key: hunter2, pin: 24681357 }\n";
   const folder = folderWith({ "kustomization.yaml": "resources: [a.yaml]", "a.yaml": secret });
   const edit = (object: any) => void (object.metadata = { annotations: object.stringData });

@@ -143,7 +143,7 @@ test("manifests in an operand: cluster-scoped kinds get a ClusterRole, and roles
   );
   const flags = ["--image", "x", "-n", "ops", "--watch-namespace", "a"];
   const { stdout, stderr } = await runCli(["manifests", world.folder, ...flags]);
-  expect(stderr).toMatch(/^It makes roles or bindings.*escalate[^\n]*\n$/);
+  expect(stderr).toMatch(/^The controller creates roles or bindings.*escalate[^\n]*\n$/);
   const { rules } = parseAllDocuments(stdout)
     .map((document) => document.toJS())
     .find(({ kind }) => kind === "ClusterRole");

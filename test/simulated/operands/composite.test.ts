@@ -49,7 +49,7 @@ test("defaults reach every hook and are never stored, and status sees the operan
   });
 });
 
-test("an invalid resource says why, is not retried, and changes nothing until it is mended", async () => {
+test("an invalid resource says why, is not retried, and changes nothing until it is fixed", async () => {
   let calls = 0;
   const validate = ({ spec }: any) => (calls++, spec.version === "0" ? "There is no version 0." : undefined);
   await (await run([config("a")], { validate })).play(async (cluster) => {

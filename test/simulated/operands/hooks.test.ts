@@ -69,7 +69,7 @@ test("a failed Job stalls at once, and runs again when it is deleted", async () 
   });
 });
 
-test("a check is polled with no write, its Event is recorded at once, and postReady runs on every pass", async () => {
+test("a check is polled with no write, its Event is recorded at once, and postReady runs on every reconcile", async () => {
   const calls: string[] = [];
   let verdict: string | boolean = "it refuses connections";
   const db = {
@@ -99,7 +99,7 @@ test("a check is polled with no write, its Event is recorded at once, and postRe
   });
 });
 
-test("ready replaces the built-in rule for the objects that it judges, and its own fault is told", async () => {
+test("ready replaces the built-in rule for the objects that it decides, and its own error is reported", async () => {
   const ready = ({ metadata }: any) => {
     if (metadata.labels.throws) throw new Error("Oops.");
     return metadata.labels.approved ? undefined : "nobody has approved it";
@@ -116,7 +116,7 @@ test("ready replaces the built-in rule for the objects that it judges, and its o
   });
 });
 
-test("with requeue always, nothing goes on until a pass changes nothing: neither the next operand nor the finalizer", async () => {
+test("with requeue always, nothing goes on until a call changes nothing: neither the next operand nor the finalizer", async () => {
   const left = { ensure: 2, delete: 2 };
   const step = (hook: keyof typeof left) => () =>
     left[hook]-- > 0 ? { reason: hook, message: "One more." } : undefined;

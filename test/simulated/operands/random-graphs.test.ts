@@ -74,7 +74,7 @@ test("no operand starts before its requirements are ready, or goes before what r
             seen.restarts++;
             await cluster[verb](() => progress(name));
           }
-          // A held task keeps a lap open, so that a crash loses what was not stored.
+          // A held task keeps the status write deferred, so that a crash loses what was not stored.
           if (verb === "hold") holds.push(cluster.hold(Shop, `${task}-${name}`));
           if (verb === "break" && server(name)) await cluster.crash(() => rollOut(cluster, name, Deployment, 0));
           if (verb === "upgrade" && spec) await cluster.edit(Shop, "shop", { spec: { version: `${spec.version}1` } });

@@ -3,7 +3,7 @@ import { type Simulation, simulate } from "kubactor/testing";
 import { describe, expect, test } from "vitest";
 import { controllerFor } from "../../../machines/ansible/controller.ts";
 import type { Order } from "../../../machines/ansible/run/runner.ts";
-import { findingLines } from "../../../src/cli/verify.ts";
+import { formatOpenFindings as findingLines } from "../../../src/cli/commands/verify.ts";
 import { kindIn } from "../../fixtures/ansible/kinds.ts";
 import {
   counts,

@@ -28,7 +28,7 @@ test.for<[string, any, string]>([
   ["objects with no kind", [{ name: "a", objects: () => [] }], '"a" has objects, so it needs their kind'],
   ["a kind as text", [{ name: "a", kind: "Secret" }], "a.kind: must be a kind, such as Deployment"],
   ["a path in place of manifests", [{ name: "a", manifests: "dir" }], "must come from readManifests"],
-  ["ready with nothing to judge", [{ name: "a", ready: () => true }], "Use check instead"],
+  ["ready with no objects", [{ name: "a", ready: () => true }], "Use check instead"],
   ["a deadline of nothing", [{ name: "a", deadline: 0 }], "a.deadline: must be milliseconds above 0"],
   ["a record", { a: {} }, "operands must be a list of at least one operand"],
   ["too many", chain(201), "there are 201, over the limit of 200"],

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { lackOf } from "../../../src/operands/readiness.ts";
+import { findNotReadyReason } from "../../../src/operands/objects/readiness.ts";
 
 const UNSEEN = "has a change that its controller has not seen yet";
 const seen = { observedGeneration: 2 };
@@ -62,6 +62,6 @@ test.for<[string, object, object | undefined, string | undefined]>([
   ],
 ])("%s with %j and %j: %s", ([type, spec, status, expected]) => {
   const [apiVersion, kind] = type.split(" ");
-  const lack = lackOf({ apiVersion, kind, metadata: { generation: 2 }, spec, status } as any);
+  const lack = findNotReadyReason({ apiVersion, kind, metadata: { generation: 2 }, spec, status } as any);
   expect(lack && `${lack.failed ? "!" : ""}${lack.why}`).toBe(expected);
 });

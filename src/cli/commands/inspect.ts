@@ -1,0 +1,49 @@
+import { of } from "rxjs";
+import { ClusterBackend } from "../../../visualizations/server/cluster.ts";
+import { chartedOf } from "../../../visualizations/server/kinds.ts";
+import type { Backend } from "../../../visualizations/server/backend.ts";
+import { serve } from "../../../visualizations/server/serve.ts";
+import { SimulationBackend } from "../../../visualizations/server/simulation.ts";
+import { connect } from "../../kube/transport/connect.ts";
+import { exampleFolderOf, readManifestFolders } from "../manifest-files.ts";
+import type { LoadedModule } from "../load.ts";
+import { compileOffline } from "../offline.ts";
+import type { ConnectionFlags } from "../target.ts";
+import { abortOnSignal, print, whenAborted } from "../terminal.ts";
+
+interface InspectFlags extends ConnectionFlags {
+  port: number;
+  readOnly?: boolean;
+  simulate?: boolean;
+}
+
+/** `kubactor inspect`: serves the visualizer for a cluster or a simulation, until it is interrupted. */
+export async function inspect(modules: readonly LoadedModule[], flags: InspectFlags): Promise<void> {
+  const interrupted = whenAborted(abortOnSignal());
+  const serving = await serve(await createBackend(modules, flags), flags.port);
+  print(
+    `The visualizer is at ${serving.url}\nWhoever has that URL on this machine can ${describeAccess(flags)}. Ctrl-C stops it.`,
+  );
+  await interrupted;
+  await serving.close();
+}
+
+async function createBackend(modules: readonly LoadedModule[], flags: InspectFlags): Promise<Backend> {
+  const controllers = await compileOffline(modules, flags);
+  if (!flags.simulate) {
+    const { namespace, readOnly } = flags;
+    return new ClusterBackend({
+      connection: await connect(flags),
+      namespace,
+      readOnly,
+      given: of(controllers.map(chartedOf)),
+    });
+  }
+  if (controllers.length === 0) throw new Error("Name the controller to simulate, as in `inspect --simulate website`.");
+  return new SimulationBackend(controllers, readManifestFolders(modules.map(exampleFolderOf)));
+}
+
+function describeAccess({ simulate, readOnly }: InspectFlags): string {
+  if (simulate) return "use the simulation";
+  return readOnly ? "read with your credentials" : "read and send commands with your credentials";
+}

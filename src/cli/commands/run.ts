@@ -1,0 +1,95 @@
+import { setFlagsFromString } from "node:v8";
+import type { Controller } from "../../core/controller.ts";
+import { Client } from "../../kube/client/client.ts";
+import { connect } from "../../kube/transport/connect.ts";
+import { hasStatus } from "../../kube/errors.ts";
+import { realEnvironment } from "../../kube/time.ts";
+import type { LabelSelector } from "../../resource/object.ts";
+import { fenceConnection } from "../../runtime/leader-election/leader-elector.ts";
+import { type RuntimeOptions, startRuntime } from "../../runtime/runtime.ts";
+import { catchUncaughtErrors } from "../../runtime/actor/uncaught-errors.ts";
+import { abortOnLoss, type ElectionFlags, createElector, readElectionPeriods } from "../run/leader-election.ts";
+import { createControllers, type LoadedModule } from "../load.ts";
+import { createLogger, type LogFlags } from "../log.ts";
+import { startHttpServers, type HttpServerFlags, type ProbeTargets } from "../run/http-servers.ts";
+import { abortOnSignal, whenAborted } from "../terminal.ts";
+
+export interface RunFlags extends ElectionFlags, LogFlags, HttpServerFlags {
+  kubeconfig?: string;
+  context?: string;
+  namespace?: string[];
+  selector?: LabelSelector;
+  protectRole?: string[];
+  resyncPeriod?: number;
+  logLevel: string;
+  gracefulShutdownTimeout: number;
+}
+
+interface RunHooks extends Pick<RuntimeOptions, "onStep"> {
+  /** Called with the controllers before any of them starts. */
+  prepare?(this: void, controllers: readonly Controller[], client: Client): Promise<void>;
+}
+
+/** `kubactor run`: runs the controllers until a signal arrives. It throws if the process loses its Lease. */
+export async function run(
+  modules: readonly LoadedModule[],
+  flags: RunFlags,
+  { prepare, onStep }: RunHooks = {},
+): Promise<void> {
+  // Left alone, V8 lets the heap grow to several times what is live, and a Pod's memory limit has to allow for that.
+  setFlagsFromString("--heap-growing-percent=20");
+  const periods = readElectionPeriods(flags);
+  const log = await createLogger(flags.logLevel, flags);
+  const direct = await connect(flags);
+  const environment = realEnvironment(
+    flags.resyncPeriod === undefined ? {} : { resync: flags.resyncPeriod || Infinity },
+  );
+  const client = new Client(direct, environment);
+  // A wrong address or login at start-up is a mistake, and is reported at once. Later failures are retried.
+  await client.rest.request({ path: "/version" }).catch((error: unknown) => {
+    if (!hasStatus(error, 403)) throw error;
+  });
+
+  const ended = new AbortController();
+  const probeTargets: ProbeTargets = {};
+  const connection = periods ? fenceConnection(direct, () => probeTargets.election) : direct;
+  try {
+    const metrics = await startHttpServers(flags, probeTargets, log, ended.signal);
+    const context = { connection, log, signal: ended.signal, metrics: metrics?.registry };
+    const controllers = await createControllers(modules, flags, context);
+    await prepare?.(controllers, client);
+
+    catchUncaughtErrors(log);
+    const interrupted = whenAborted(abortOnSignal());
+    const { namespace, selector, shard } = flags;
+    const dependencies = { connection: direct, environment, log, metrics };
+    const election = (probeTargets.election =
+      periods && createElector(controllers, { ...flags, ...periods }, dependencies));
+    const runtime = (probeTargets.runtime = startRuntime(controllers, {
+      connection,
+      log,
+      metrics,
+      environment,
+      scope: { namespaces: namespace?.length ? namespace : undefined, selector, shard },
+      lease: election,
+      protectedRoles: flags.protectRole,
+      installHint: `kubactor crds ${modules.map(({ name }) => name).join(" ")} | kubectl apply -f -`,
+      onStep,
+    }));
+    // The election starts only after the caches have synced, so that a process that cannot work does not keep the Lease
+    // from one that can.
+    void runtime.synced.then(() => election?.start());
+
+    const serveUntilSignal = async (): Promise<void> => {
+      await Promise.race([interrupted, runtime.started.then(() => interrupted)]);
+      log.info("Shutting down.");
+      await runtime.stop(flags.gracefulShutdownTimeout);
+      await election?.release();
+    };
+    await Promise.race([serveUntilSignal(), ...(election ? [abortOnLoss(election, runtime)] : [])]);
+    election?.lost.throwIfAborted();
+  } finally {
+    ended.abort();
+    direct.close();
+  }
+}

@@ -1,0 +1,31 @@
+import { chartedOf } from "../../../visualizations/server/kinds.ts";
+import { newsOf } from "../../../visualizations/server/unstored.ts";
+import { getCompiled } from "../../core/controller.ts";
+import { installCrd } from "../../kube/client/install.ts";
+import { buildCrds, buildPolicies } from "../commands/crds.ts";
+import type { WorkerMessage } from "./worker-process.ts";
+import { applyManifests } from "./apply-manifests.ts";
+import type { LoadedModule } from "../load.ts";
+import { type RunFlags, run } from "../commands/run.ts";
+import { print } from "../terminal.ts";
+import { formatOpenFindings } from "../commands/verify.ts";
+
+/**
+ * The hidden command that `dev` starts again after each edit. It installs the CRDs, does what `run` does, and reports
+ * each step to its parent.
+ */
+export function runWorker(modules: readonly LoadedModule[], flags: RunFlags): Promise<void> {
+  if (!process.send) throw new Error("Only `kubactor dev` can start this command.");
+  // If the parent is gone then so is the control plane, and there is nothing left to finish.
+  process.on("disconnect", () => process.exit());
+  const report = (message: WorkerMessage): void => void process.send?.(message, () => {});
+  return run(modules, flags, {
+    async prepare(controllers, client) {
+      await Promise.all(buildCrds(controllers).map((crd) => installCrd(client, crd)));
+      await applyManifests(client, buildPolicies(modules, controllers), "the controllers' admission rules");
+      for (const line of formatOpenFindings(controllers)) print(line);
+      report({ type: "installed", kinds: controllers.map(getCompiled).map(chartedOf) });
+    },
+    onStep: (committed) => report({ type: "step", step: newsOf(committed) }),
+  });
+}

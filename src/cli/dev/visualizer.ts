@@ -1,0 +1,27 @@
+import { BehaviorSubject } from "rxjs";
+import { ClusterBackend } from "../../../visualizations/server/cluster.ts";
+import type { Charted } from "../../../visualizations/server/kinds.ts";
+import { type Serving, serve } from "../../../visualizations/server/serve.ts";
+import { Unstored } from "../../../visualizations/server/unstored.ts";
+import type { Connection } from "../../kube/transport/connection.ts";
+import type { WorkerProcess } from "./worker-process.ts";
+
+/**
+ * Serves the visualizer for the local cluster. It also shows the steps that the worker process reports, and keeps
+ * running across reloads.
+ */
+export function serveVisualizer(connection: Connection, worker: WorkerProcess, port: number): Promise<Serving> {
+  const given = new BehaviorSubject<Charted[]>([]);
+  const controllers = new Map<string, Unstored>();
+  const unstoredOf = (controller: string): Unstored => {
+    const unstored = controllers.get(controller) ?? new Unstored();
+    controllers.set(controller, unstored);
+    return unstored;
+  };
+  worker.messages.subscribe((message) => {
+    if (message.type === "installed") given.next(message.kinds);
+    else if (message.type === "step") unstoredOf(message.step.controller).hear(message.step);
+    else for (const unstored of controllers.values()) unstored.forgetCheckpoints();
+  });
+  return serve(new ClusterBackend({ connection, given, unstoredOf }), port);
+}
