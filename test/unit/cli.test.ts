@@ -23,12 +23,17 @@ const moduleWith = (machine: string, spec = "z.object({})") => `
   const resource = defineResource({ group: "example.com", version: "v1", kind: "Thing", spec: ${spec} });
   export default defineController({ resource, machine: createMachine(${machine}) });`;
 
-test("crds prints one document for each kind, with no cluster", async () => {
+test("crds prints one CRD for each kind, and the admission policies, with no cluster", async () => {
   const { stdout, code } = await runCli(["crds", "website", "secretgen", "machines/website"]);
   expect(parseAllDocuments(stdout).map((document) => document.getIn(["metadata", "name"]))).toEqual([
     "websites.example.com",
     ...["passwords", "rsakeys", "sshkeys", "certificates"].map((plural) => `${plural}.secretgen.k14s.io`),
     ...["secretexports", "secretimports", "secrettemplates"].map((plural) => `${plural}.secretgen.carvel.dev`),
+    // An admission policy and its binding share a name.
+    ...[
+      ...["secretexports", "secrettemplates"].map((plural) => `write.${plural}.secretgen.carvel.dev`),
+      ...["passwords", "rsakeys", "sshkeys", "certificates"].map((plural) => `write.${plural}.secretgen.k14s.io`),
+    ].flatMap((name) => [name, name]),
   ]);
   expect(code).toBe(0);
 });

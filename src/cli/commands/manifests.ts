@@ -48,11 +48,11 @@ export async function manifests(modules: readonly LoadedModule[], given: Manifes
   );
   const controllers = await createControllersOffline(modules, flags);
   const defined = modules.flatMap((module) => readDefinedKinds(module, flags));
-  const located = <T extends { resource: Kind }>(user: T): T => ({
-    ...user,
-    resource: locateKind(user.resource, [...defined, locateBuiltInKind(user.resource)]),
+  const withLocation = <T extends { resource: Kind }>(entry: T): T => ({
+    ...entry,
+    resource: locateKind(entry.resource, [...defined, locateBuiltInKind(entry.resource)]),
   });
-  const compiled = controllers.map(getCompiled).map(located);
+  const compiled = controllers.map(getCompiled).map(withLocation);
   const account = { name: given.name ?? defaultName(modules[0], compiled[0]), namespace };
   const served = given.watchNamespace?.length ? given.watchNamespace : undefined;
   const cleansUp = compiled.some(({ chart }) => chart.handlesDeletion);
@@ -61,7 +61,7 @@ export async function manifests(modules: readonly LoadedModule[], given: Manifes
       ? [formatRoleName(account), ...(bindRole ? [formatExtraBindingName(account, bindRole)] : [])]
       : [];
   const rights = [
-    ...compiled.flatMap(deriveRights).map(located),
+    ...compiled.flatMap(deriveRights).map(withLocation),
     ...electionRights(namespace),
     ...(served && cleansUp ? roleProtectionRights(protectedRoles, served) : []),
   ];

@@ -40,7 +40,7 @@ export async function release(
   if (guarded.length + freed > 0) return;
   const others = new Set(objects.flatMap(({ metadata }) => metadata.finalizers ?? []));
   print(
-    `No finalizer of kubactor's is there to remove.${others.size > 0 ? ` Name another with --finalizer: ${[...others].join(", ")}.` : ""}`,
+    `Found no finalizer of kubactor's to remove.${others.size > 0 ? ` Name another with --finalizer: ${[...others].join(", ")}.` : ""}`,
   );
 }
 

@@ -44,8 +44,9 @@ async function applyFile(client: Client, file: string): Promise<string[]> {
 
 async function applyEach(client: Client, manifests: readonly Manifest[], source: string): Promise<string[]> {
   const names: string[] = [];
-  for (const manifest of manifests)
+  for (const manifest of manifests) {
     names.push(...((await orReport(() => applyManifests(client, [manifest], source))) ?? []));
+  }
   return names;
 }
 

@@ -13,15 +13,15 @@ import type { WorkerProcess } from "./worker-process.ts";
 export function serveVisualizer(connection: Connection, worker: WorkerProcess, port: number): Promise<Serving> {
   const given = new BehaviorSubject<Charted[]>([]);
   const controllers = new Map<string, Unstored>();
-  const unstoredOf = (controller: string): Unstored => {
+  const getOrCreateUnstored = (controller: string): Unstored => {
     const unstored = controllers.get(controller) ?? new Unstored();
     controllers.set(controller, unstored);
     return unstored;
   };
   worker.messages.subscribe((message) => {
     if (message.type === "installed") given.next(message.kinds);
-    else if (message.type === "step") unstoredOf(message.step.controller).hear(message.step);
+    else if (message.type === "step") getOrCreateUnstored(message.step.controller).hear(message.step);
     else for (const unstored of controllers.values()) unstored.forgetCheckpoints();
   });
-  return serve(new ClusterBackend({ connection, given, unstoredOf }), port);
+  return serve(new ClusterBackend({ connection, given, unstoredOf: getOrCreateUnstored }), port);
 }

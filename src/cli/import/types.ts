@@ -52,8 +52,9 @@ export function renderObject(
   const fields = Object.entries(
     schema["x-kubernetes-embedded-resource"] ? { ...properties, ...EMBEDDED } : (properties ?? {}),
   );
-  if (fields.length === 0)
+  if (fields.length === 0) {
     return `{ [key: string]: ${typeof rest === "object" ? renderType(rest, indent) : "unknown"} }`;
+  }
   const inner = `${indent}  `;
   const needed = new Set(required);
   const lines = fields.map(([key, field]) => {

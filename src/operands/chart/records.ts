@@ -6,15 +6,15 @@ import type { JobRecord } from "../objects/jobs.ts";
 
 /** The states of one operand's region. */
 export type OperandState =
-  | "Waiting"
-  | "Ensuring"
-  | "Starting"
-  | "Stalled"
-  | "Checking"
-  | "Finishing"
+  | "Waiting" // It waits for other operands.
+  | "Ensuring" // Its objects are being applied, and its `ensure` runs.
+  | "Starting" // It waits for its objects to become ready, or for the next `check`.
+  | "Stalled" // One of its objects has failed, or its deadline has passed.
+  | "Checking" // Its `check` runs.
+  | "Finishing" // Its `postReady` runs.
   | "Ready"
-  | "Deleting"
-  | "Leaving"
+  | "Deleting" // Its `delete` runs, and its objects are being deleted.
+  | "Leaving" // It waits for its deleted objects to disappear.
   | "Absent";
 
 /** What the machine's context holds about one operand. It is stored in the checkpoint. */

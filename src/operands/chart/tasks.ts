@@ -88,10 +88,11 @@ export function createPruneTask(evaluator: OperandEvaluator): AnyActorLogic {
     for (const node of graph.nodes) {
       for (const key of recordOf(context, node).objects ?? []) {
         const otherOperand = makers.get(key);
-        if (otherOperand)
+        if (otherOperand) {
           throw new TerminalError(
             `The operands ${otherOperand} and ${node.name} both make ${key}. Remove it from one of them.`,
           );
+        }
         makers.set(key, node.name);
       }
     }

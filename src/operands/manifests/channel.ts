@@ -37,7 +37,8 @@ export function readPackage(name: string, options: PackageOptions = {}): Manifes
       `The channel ${file} has no package "${name}". It lists: ${listed.map((other) => other.name).join(", ")}.`,
     );
   }
-  if (duplicate)
+  if (duplicate) {
     throw new Error(`${duplicate.place}: the package "${name}" is listed twice. Keep the version that you want.`);
+  }
   return readManifests(join(base, "packages", name, entry.version), options);
 }

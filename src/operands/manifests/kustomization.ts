@@ -91,8 +91,9 @@ function resolveEntry(files: Files, entry: string, ancestors: readonly string[],
   const isLocal = !posix.isAbsolute(entry) && !/[:@]/.test(entry);
   if (isLocal && files.contents.has(path)) return [path];
   const inner = isLocal ? findKustomization(files, path) : undefined;
-  if (inner && ancestors.includes(inner))
+  if (inner && ancestors.includes(inner)) {
     throw new TerminalError(`${place}: "${entry}" leads back to this kustomization.`);
+  }
   if (inner) return readKustomization(files, inner, ancestors).manifests;
   let why = "is neither a file of the package nor a folder of it with a kustomization";
   if (files.links.includes(path)) why = "is a symbolic link, and those are not followed";

@@ -24,7 +24,7 @@ interface ApplyResult {
  * and the server has not established yet, so the caller must try again.
  */
 export async function applyObjects(
-  evaluator: OperandEvaluator,
+  evaluator: Pick<OperandEvaluator, "graph" | "removedJobs">,
   node: OperandNode,
   args: TaskArgs<KubeObject>,
   context: OperandsContext,
@@ -70,7 +70,7 @@ export async function applyObjects(
  * have moved here from another one.
  */
 function findCompletedJob(
-  evaluator: OperandEvaluator,
+  evaluator: Pick<OperandEvaluator, "graph" | "removedJobs">,
   context: OperandsContext,
   key: string,
   hash: string,
