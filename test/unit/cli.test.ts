@@ -4,7 +4,8 @@ import { join } from "node:path";
 import { afterAll, describe, expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { BUILT_IN } from "../../src/cli/built-in.ts";
-import { manifestsIn } from "../../src/operands/manifests/documents.ts";
+import { formatJson, formatYaml } from "../../src/cli/format-objects.ts";
+import { parseManifests } from "../../src/operands/manifests/documents.ts";
 import { ROOT, runCli } from "../support/cli.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "kubactor-test-"));
@@ -22,14 +23,26 @@ const moduleWith = (machine: string, spec = "z.object({})") => `
   const resource = defineResource({ group: "example.com", version: "v1", kind: "Thing", spec: ${spec} });
   export default defineController({ resource, machine: createMachine(${machine}) });`;
 
-test("crds prints one document for each kind, with no cluster", async () => {
+test("crds prints one CRD for each kind, and the admission policies, with no cluster", async () => {
   const { stdout, code } = await runCli(["crds", "website", "secretgen", "machines/website"]);
   expect(parseAllDocuments(stdout).map((document) => document.getIn(["metadata", "name"]))).toEqual([
     "websites.example.com",
     ...["passwords", "rsakeys", "sshkeys", "certificates"].map((plural) => `${plural}.secretgen.k14s.io`),
     ...["secretexports", "secretimports", "secrettemplates"].map((plural) => `${plural}.secretgen.carvel.dev`),
+    // An admission policy and its binding share a name.
+    ...[
+      ...["secretexports", "secrettemplates"].map((plural) => `write.${plural}.secretgen.carvel.dev`),
+      ...["passwords", "rsakeys", "sshkeys", "certificates"].map((plural) => `write.${plural}.secretgen.k14s.io`),
+    ].flatMap((name) => [name, name]),
   ]);
   expect(code).toBe(0);
+});
+
+test("printed objects keep integers beyond 2^53, and JSON is indented as usual", () => {
+  const object = { text: 'a, "b": {[\\', empty: [{}, []], list: [1, { no: null }], id: 1 };
+  const expected = `${JSON.stringify(object, null, 2).replace('"id": 1', '"id": 9007199254740993')}\n`;
+  expect(formatJson([{ ...object, id: 9007199254740993n }, {}])).toBe(`${expected}{}\n`);
+  expect(formatYaml([{ id: 9007199254740993n }, { a: "on" }])).toBe('id: 9007199254740993\n---\na: "on"\n');
 });
 
 test("generate refuses an operator with no generator", async () => {
@@ -120,7 +133,7 @@ describe("start-up loads only what it uses", () => {
 
 describe("example files", () => {
   const readManifests = (text: string, file: string) =>
-    manifestsIn(Buffer.from(text), file).map(({ object }) => object);
+    parseManifests(Buffer.from(text), file).map(({ object }) => object);
   const clean = readFileSync(`${ROOT}machines/secretgen/examples/passwords.yaml`, "utf8");
 
   test.for([
