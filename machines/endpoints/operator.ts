@@ -1,5 +1,5 @@
 import { type Connection, defineOperator, type Operator } from "kubactor";
-import { asyncScheduler, type SchedulerLike } from "rxjs";
+import type { SchedulerLike } from "rxjs";
 import { z } from "zod";
 import { endpointsController } from "./controller.ts";
 import { fromService } from "./from-service.ts";
@@ -7,6 +7,7 @@ import { rangeOf } from "./plan/address.ts";
 import { type ServiceRangeSource, serviceCidrKind } from "./plan/cluster-ranges.ts";
 import { createPolicy } from "./plan/policy.ts";
 import type { Transport } from "./probes/send.ts";
+import { MONOTONIC_CLOCK } from "./probing/clock.ts";
 import { Prober } from "./probing/prober.ts";
 
 const ranges = z
@@ -24,7 +25,7 @@ const options = z.object({
 /** Without `discover`, as in a simulation, the cluster is taken to have no Service ranges. */
 export function endpointsOperator(
   transport: Transport,
-  clock: SchedulerLike = asyncScheduler,
+  clock: SchedulerLike = MONOTONIC_CLOCK,
   discover?: (connection: Connection) => Promise<ServiceRangeSource>,
 ): Operator {
   return defineOperator({

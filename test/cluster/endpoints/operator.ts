@@ -3,8 +3,8 @@ import { expect } from "vitest";
 import { endpointsController } from "../../../machines/endpoints/controller.ts";
 import { createPolicy } from "../../../machines/endpoints/plan/policy.ts";
 import { network } from "../../../machines/endpoints/probes/send.ts";
+import { MONOTONIC_CLOCK } from "../../../machines/endpoints/probing/clock.ts";
 import { Prober } from "../../../machines/endpoints/probing/prober.ts";
-import { asyncScheduler } from "rxjs";
 import { createWorld } from "../../support/world.ts";
 
 /** The controller on the real API server. A probe of a host goes to its port in `routes` on loopback, or nowhere. */
@@ -12,7 +12,7 @@ export async function setUp(routes: Record<string, { port: number }> = {}) {
   const world = await createWorld();
   const transport = network(({ host }) => ({ host: "127.0.0.1", port: routes[host]!.port }));
   const controller = () =>
-    endpointsController(createPolicy(), new Prober({ transport, clock: asyncScheduler, limit: 16 }));
+    endpointsController(createPolicy(), new Prober({ transport, clock: MONOTONIC_CLOCK, limit: 16 }));
   await world.install(controller());
 
   const slices = async () => (await world.admin.list({ kind: EndpointSlice, namespace: world.namespace })) as any[];

@@ -1,9 +1,9 @@
 import { Endpoints, Node } from "kubactor";
-import { asyncScheduler } from "rxjs";
 import { expect, onTestFinished, test } from "vitest";
 import { endpointsController } from "../../../machines/endpoints/controller.ts";
 import { discoverServiceRanges } from "../../../machines/endpoints/plan/cluster-ranges.ts";
 import { createPolicy } from "../../../machines/endpoints/plan/policy.ts";
+import { MONOTONIC_CLOCK } from "../../../machines/endpoints/probing/clock.ts";
 import { Prober } from "../../../machines/endpoints/probing/prober.ts";
 import { ClusterEndpoint } from "../../../machines/endpoints/resource.ts";
 import { connect } from "../../../src/kube/transport/connect.ts";
@@ -22,7 +22,7 @@ async function discover(world: World) {
 test("hosts in the cluster's Service and Pod ranges are neither probed nor published, as Nodes come and go", async () => {
   const world = await createWorld();
   const script = new Script();
-  const prober = new Prober({ transport: script.transport(asyncScheduler), clock: asyncScheduler, limit: 16 });
+  const prober = new Prober({ transport: script.transport(MONOTONIC_CLOCK), clock: MONOTONIC_CLOCK, limit: 16 });
   const policy = createPolicy({ allow: ["0.0.0.0/0", ALLOWED_SERVICE] });
   await world.start(endpointsController(policy, prober, await discover(world)));
   const published = async () => addressesIn(await world.get(Endpoints, "db")).sort();

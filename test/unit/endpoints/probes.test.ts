@@ -5,15 +5,15 @@ import https from "node:https";
 import net from "node:net";
 import { networkInterfaces } from "node:os";
 import { Worker } from "node:worker_threads";
-import { asyncScheduler } from "rxjs";
 import { describe, expect, test } from "vitest";
 import { checkOf } from "../../../machines/endpoints/plan/check.ts";
 import type { Route, Socket } from "../../../machines/endpoints/probes/probe.ts";
 import { network, sendProbe } from "../../../machines/endpoints/probes/send.ts";
+import { MONOTONIC_CLOCK } from "../../../machines/endpoints/probing/clock.ts";
 import { Wheel } from "../../../machines/endpoints/probing/wheel.ts";
 import { grpcServer, listen, udpServer } from "./servers.ts";
 
-const wheel = new Wheel(asyncScheduler);
+const wheel = new Wheel(MONOTONIC_CLOCK);
 const SUCCESS = { is: "success" };
 const SILENT = { is: "silent", failure: "no answer within 0.1s" };
 const failure = (text: unknown) => ({ is: "failure", failure: text });

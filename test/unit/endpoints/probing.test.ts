@@ -2,9 +2,10 @@ import { Endpoints, Service } from "kubactor";
 import { pino } from "pino";
 import { Registry } from "prom-client";
 import { VirtualTimeScheduler } from "rxjs";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { createPlanner } from "../../../machines/endpoints/plan/plan.ts";
 import { createPolicy } from "../../../machines/endpoints/plan/policy.ts";
+import { MONOTONIC_CLOCK } from "../../../machines/endpoints/probing/clock.ts";
 import { Lane } from "../../../machines/endpoints/probing/lane.ts";
 import { registerMetrics } from "../../../machines/endpoints/probing/metrics.ts";
 import { Prober } from "../../../machines/endpoints/probing/prober.ts";
@@ -100,6 +101,33 @@ test("probes are spread over the period, and keep their places across an edit an
   expect(seconds).toHaveLength(100);
   const busiest = Math.max(...seconds.map((second) => seconds.filter((other) => other === second).length));
   expect(busiest).toBeLessThan(20);
+});
+
+test.for([-3_600_300, 3_600_300])("probes keep their period when the wall clock steps by %i ms", (step) => {
+  vi.useFakeTimers({ toFake: ["setInterval", "clearInterval", "Date", "performance"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const times: number[] = [];
+  const transport = () => (end: () => void) => {
+    times.push(performance.now());
+    const reply = MONOTONIC_CLOCK.schedule(() => end(), 1);
+    return () => reply.unsubscribe();
+  };
+  const resource: any = {
+    metadata: { name: "db", namespace: "shop", uid: "1" },
+    spec: ClusterEndpoint.definition!.spec.parse({ periodSeconds: 1, ports: portsOf([A]) }),
+  };
+  const plan = createPlanner(createPolicy())(resource);
+  const known = { [plan.targets[0]!.id]: { healthy: true } };
+  const prober = new Prober({ transport, clock: MONOTONIC_CLOCK, limit: 100 });
+  const probing = prober.verdicts(resource.metadata, plan, known, pino({ enabled: false })).subscribe();
+
+  vi.advanceTimersByTime(3000);
+  vi.setSystemTime(Date.now() + step);
+  vi.advanceTimersByTime(5000);
+  probing.unsubscribe();
+  const gaps = times.slice(1).map((time, index) => time - times[index]!);
+  expect(gaps.length).toBeGreaterThanOrEqual(6);
+  expect(gaps.filter((gap) => Math.abs(gap - 1000) > 1)).toEqual([]);
 });
 
 test("silent hosts stay under the limit, and delay no host that answers", async () => {
