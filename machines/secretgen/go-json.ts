@@ -4,10 +4,23 @@ export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
+/**
+ * Returns the exact value of a number that Go reads from JSON as an `int64`, and undefined for any other value.
+ * Go reads a fraction, or an integer beyond 64 bits, as a `float64`.
+ */
+export function toInt64(value: unknown): bigint | undefined {
+  if (typeof value !== "number" && typeof value !== "bigint") return undefined;
+  // Beyond 2^53 a number stands for the digits that it prints as, which may differ from its binary value.
+  const digits = String(value);
+  if (!/^-?\d+$/.test(digits)) return undefined;
+  const integer = BigInt(digits);
+  return BigInt.asIntN(64, integer) === integer ? integer : undefined;
+}
+
 /** JSON as Go writes a map: keys sorted, and the characters of HTML escaped. A `Map` keeps its order, as a struct would. */
 export function goJson(value: unknown): string {
   if (Array.isArray(value)) return `[${value.map(goJson).join(",")}]`;
-  if (typeof value === "bigint") return String(value);
+  if (typeof value === "bigint") return String(toInt64(value) ?? Number(value));
   if (!isObject(value)) {
     const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
     return JSON.stringify(value).replace(/[<>&\u2028\u2029]/g, escape);

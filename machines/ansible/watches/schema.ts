@@ -27,7 +27,19 @@ export interface Watch extends GroupVersionKind {
 const QUALIFIED_NAME = /^([a-z0-9][-a-z0-9.]*\/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$/;
 const labelKey = z.string().regex(QUALIFIED_NAME, "is not the key of a label");
 const labelValue = z.string().regex(/^[-\w.]*$/, "is not the value of a label");
-const vars = z.record(z.string(), z.json()).default({});
+/** Any JSON value. Unlike `z.json()`, it takes the `bigint` that holds an integer beyond 2^53. */
+const jsonValue: z.ZodType = z.lazy(() =>
+  z.union([
+    z.string(),
+    z.number(),
+    z.bigint(),
+    z.boolean(),
+    z.null(),
+    z.array(jsonValue),
+    z.record(z.string(), jsonValue),
+  ]),
+);
+const vars = z.record(z.string(), jsonValue).default({});
 
 type UnknownFields = "refuse" | "ignore";
 type Fields<TShape extends z.ZodRawShape> = z.ZodType<z.output<z.ZodObject<TShape>>>;

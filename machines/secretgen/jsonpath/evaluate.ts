@@ -1,4 +1,4 @@
-import { goJson, isObject } from "../go-json.ts";
+import { goJson, isObject, toInt64 } from "../go-json.ts";
 import { LimitError, type Piece, type Step } from "./parse.ts";
 
 /** What all the templates of one object may use up between them. */
@@ -47,9 +47,11 @@ export function render(pieces: readonly Piece[], data: unknown, how: Evaluation)
 
 function textOf(value: unknown): string {
   if (typeof value === "object") return goJson(value);
-  if (typeof value !== "number" || Number.isInteger(value)) return String(value as string);
+  if (goTypeOf(value) !== "float64") return String(value as string);
+  const float = Number(value);
+  if (Math.abs(float) >= 2 ** 63) return float.toExponential();
   // Go turns to an exponent sooner, and gives it two digits.
-  return Math.abs(value) < 1e-4 ? value.toExponential().replace(/e-(\d)$/, "e-0$1") : String(value);
+  return Math.abs(float) < 1e-4 ? float.toExponential().replace(/e-(\d)$/, "e-0$1") : String(float);
 }
 
 function walk(steps: readonly Step[], from: unknown[], how: Evaluation): unknown[] {
@@ -116,7 +118,7 @@ function descend(values: unknown[], budget: Budget): unknown[] {
 
 function slice(value: unknown, step: Extract<Step, { type: "slice" }>): unknown[] {
   if (!Array.isArray(value)) {
-    throw new Error(`${isObject(value) ? "map[string]interface {}" : typeof value} is not array or slice`);
+    throw new Error(`${isObject(value) ? "map[string]interface {}" : goTypeOf(value)} is not array or slice`);
   }
   const { length } = value;
   const placed = (index: number): number => (index < 0 ? index + length : index);
@@ -144,11 +146,13 @@ function passes(
     if (values.length > 1) throw new Error("can only compare one element at a time");
     operands.push(values[0]);
   }
-  const [a, b] = operands as [number, number];
-  const kinds = [left, right].map((side, index) => kindOf(operands[index], side.at(-1)));
+  const kinds = [left, right].map((side, index) => goTypeOf(operands[index], side.at(-1)));
   const orders = operator !== "==" && operator !== "!=";
-  if (kinds.includes("object") || (orders && kinds[0] === "boolean")) throw new Error("invalid type for comparison");
+  if (kinds.includes("object") || (orders && kinds[0] === "bool")) throw new Error("invalid type for comparison");
   if (kinds[0] !== kinds[1]) throw new Error("incompatible types for comparison");
+  const [a, b] = operands.map((value) =>
+    kinds[0] === "int64" ? toInt64(value) : kinds[0] === "float64" ? Number(value) : value,
+  ) as [number, number];
   const results: Record<string, boolean> = {
     "==": a === b,
     "!=": a !== b,
@@ -161,8 +165,10 @@ function passes(
   return results[operator];
 }
 
-/** Go compares no whole number with a fraction. */
-function kindOf(value: unknown, source: Step | undefined): string {
-  if (typeof value !== "number") return typeof value;
-  return !Number.isInteger(value) || (source?.type === "literal" && source.isFloat) ? "float" : "integer";
+/** Returns Go's name for the type of a scalar. Go refuses to compare an `int64` with a `float64`. */
+function goTypeOf(value: unknown, source?: Step): string {
+  if (typeof value === "boolean") return "bool";
+  if (typeof value !== "number" && typeof value !== "bigint") return typeof value;
+  const isFloatLiteral = source?.type === "literal" && typeof source.value === "number";
+  return isFloatLiteral || toInt64(value) === undefined ? "float64" : "int64";
 }

@@ -1,8 +1,11 @@
+import { toInt64 } from "../go-json.ts";
+
 /** One step of an expression: from the values so far to the next. */
 export type Step =
   | { type: "field"; name: string }
   | { type: "wildcard" | "descend" }
-  | { type: "literal"; value: string | number | boolean; isFloat?: boolean }
+  /** A `bigint` is Go's `int64`. A `number` is its `float64`, even if it is whole. */
+  | { type: "literal"; value: string | bigint | number | boolean }
   /** A lone index has no `end`, and `single` set. */
   | { type: "slice"; start: number | undefined; end: number | undefined; stride: number | undefined; single: boolean }
   | { type: "union"; branches: Step[][] }
@@ -124,7 +127,8 @@ class Reader {
     const [number] = this.take(/[-+\d][\d.]*/y) ?? [];
     if (number !== undefined) {
       if (Number.isNaN(Number(number))) throw new Error(`cannot parse number ${number}`);
-      return [{ type: "literal", value: Number(number), isFloat: number.includes(".") }];
+      const integer = number.includes(".") ? undefined : toInt64(BigInt(number));
+      return [{ type: "literal", value: integer ?? Number(number) }];
     }
     if (!this.take(/(?=[\p{L}_])/uy)) throw this.#unrecognized();
     const [word] = this.take(NAME) as RegExpExecArray;

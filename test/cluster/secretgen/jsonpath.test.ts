@@ -1,4 +1,5 @@
 import { spawnSync } from "node:child_process";
+import { parseJson, stringifyJson } from "kubactor";
 import { expect, inject, test } from "vitest";
 import { Budget, render } from "../../../machines/secretgen/jsonpath/evaluate.ts";
 import { cutAtBraces, parseTemplate } from "../../../machines/secretgen/jsonpath/parse.ts";
@@ -18,6 +19,10 @@ const object = {
     empty: [],
     nothing: null,
     small: 0.00001,
+    // The runtime reads some of these as numbers and some as bigints.
+    ids: parseJson(`[{"id":5},{"id":9007199254740992},{"id":9007199254740993},{"id":1152921504606846976},
+      {"id":1152921504606847000},{"id":9223372036854775807},{"id":-9223372036854775808}]`),
+    beyond: parseJson(`[{"id":10000000000000000000},{"id":18446744073709551615},{"id":1e21}]`),
   },
 };
 
@@ -64,6 +69,17 @@ const SOUND = [
   "{.spec.ports[?(@.port>80)].name}",
   "{.spec.ports[?(@.port<=443)].name}",
   "{.spec.ports[?(@.weight>=1.5)].name}",
+  "{.spec.ids[*].id} {.spec.ids}",
+  "{.spec.ids[?(@.id==9007199254740992)].id}",
+  "{.spec.ids[?(@.id==9007199254740993)].id}",
+  "{.spec.ids[?(@.id!=1152921504606846976)].id}",
+  "{.spec.ids[?(@.id==1152921504606847000)].id}",
+  "{.spec.ids[?(@.id>1152921504606846999)].id}",
+  "{.spec.ids[?(@.id<=5)].id}",
+  "{.spec.ids[?(@.id==-9223372036854775808)].id}",
+  "{.spec.beyond[*].id} {.spec.beyond}",
+  "{.spec.beyond[?(@.id==18446744073709551616)].id}",
+  "{+9007199254740993} {9223372036854775807} {9223372036854775808} {007}",
   "{.spec.ports[?(@.open==true)].name}",
   "{.spec.ports[?(@.port==@.port)].name}",
   '{range .spec.ports[*]}{.name}{"\\t"}{.port}{"\\n"}{end}',
@@ -81,6 +97,10 @@ const FAULTY = [
   ["{.spec.ports[::0]}", "step must be > 0"],
   ["{.metadata[0]}", "map[string]interface {} is not array or slice"],
   ["{.spec.ports[?(@.port=='80')]}", "incompatible types for comparison"],
+  ["{.spec.ids[?(@.id<9223372036854775808)]}", "incompatible types for comparison"],
+  ["{.spec.ids[?(@.id==5.0)]}", "incompatible types for comparison"],
+  ["{.spec.beyond[?(@.id>5)]}", "incompatible types for comparison"],
+  ["{.spec.ids[2].id[0]}", "int64 is not array or slice"],
   ["{.spec.ports[?(@.port=80)]}", "unrecognized filter operator ="],
   ["{.spec.ports[?(@.none==1)]}", "none is not found"],
   ["{.spec.one[?(@.a==1)]}", "is not array or slice and cannot be filtered"],
@@ -100,7 +120,7 @@ function kubectl(template: string) {
   const print = ["--allow-missing-template-keys=false", `--output=jsonpath=${template}`];
   const { kubectl: program, kubeconfig } = inject("cluster");
   return spawnSync(program, ["--kubeconfig", kubeconfig, ...edit, ...print], {
-    input: JSON.stringify(object),
+    input: stringifyJson(object),
     encoding: "utf8",
   });
 }

@@ -29,6 +29,16 @@ test.for([
 });
 
 test.for([
+  ["$(.x[*].id)", "5 9007199254740992 9007199254740993"],
+  ["$(.x[2])", '{"id":9007199254740993}'],
+  ["$(.x[?(@.id==9007199254740993)].id)", "9007199254740993"],
+  ["$(.x[?(@.id<9007199254740993)].id)", "5 9007199254740992"],
+] as const)("%s keeps every digit of an integer beyond 2^53", ([text, result]) => {
+  const x = [{ id: 5 }, { id: 9007199254740992 }, { id: 9007199254740993n }];
+  expect(expand(text, { x }, new Budget())).toBe(result);
+});
+
+test.for([
   [`$(${".a".repeat(3000)})`, "an expression is longer than 4096 characters"],
   ["$(range .x)".repeat(20), "ranges are nested more than 16 deep"],
   ["$(.x.large)".repeat(20), "the output is more than the 1 MiB"],

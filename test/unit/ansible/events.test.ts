@@ -104,6 +104,14 @@ describe("the log", () => {
     expect(lines.map((text) => JSON.parse(text).msg)).toEqual(expected);
     expect(lines.join()).not.toMatch(/c-d|YSJi/);
   });
+
+  test.for(["tasks", "everything"] as const)("at %s has every digit of an integer beyond 2^53", (style) => {
+    const lines: string[] = [];
+    const log = pino({}, { write: (text) => lines.push(text) });
+    const event = '{"event": "runner_on_ok", "event_data": {"task_action": "debug", "res": {"id": 9007199254740993}}}';
+    logEvent(eventIn(event)!, style, log);
+    expect(lines.join()).toContain("9007199254740993");
+  });
 });
 
 test("a Secret of several lines is also hidden line by line, but for lines as short as ordinary words", () => {

@@ -224,6 +224,12 @@ describe("triggers", () => {
       expect(runs).toHaveLength(2);
     }));
 
+  test("an integer beyond 2^53 in a watch's vars reaches the run with every digit", () =>
+    play({ entry: { vars: { ids: [9007199254740993n] } } }, async (cluster, runs) => {
+      await cluster.create(Site, web);
+      expect(runs.map(({ vars }) => vars)).toEqual([{ ids: [9007199254740993n] }]);
+    }));
+
   test("no more runs go on at once than --max-concurrent-reconciles", () =>
     play({}, async (cluster) => {
       let started = 0;

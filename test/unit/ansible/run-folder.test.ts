@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
 import { options } from "../../../machines/ansible/options.ts";
 import { environmentFor, withFlags } from "../../../machines/ansible/run/environment.ts";
+import { extraVarsOf } from "../../../machines/ansible/run/extra-vars.ts";
 import { prepare } from "../../../machines/ansible/run/inputs.ts";
 import { Leash } from "../../../machines/ansible/run/leash.ts";
 
@@ -61,4 +62,15 @@ test("the inputs follow the environment, and only their owner can read them", as
 
   await prepare(join(root, "b"), { ...inputs, artifacts: undefined, env: { ANSIBLE_INVENTORY: "/hosts" } });
   expect(existsSync(join(root, "b/inventory"))).toBe(false);
+});
+
+test("an integer beyond 2^53 in a spec reaches Ansible's variables with every digit", async () => {
+  const spec = { accountId: 9007199254740993n };
+  const resource: any = { apiVersion: "example.com/v1", kind: "Site", metadata: { name: "web" }, spec };
+  const { vars } = extraVarsOf(resource, { snakeCaseParameters: true, markUnsafe: true });
+  const inputs = { content: { role: "/roles/web" }, vars, kubeconfig: {}, verbosity: 0, env: {} };
+  await prepare(join(root, "c"), { ...inputs, arguments: undefined, artifacts: undefined });
+  const written = readFileSync(join(root, "c/env/extravars"), "utf8");
+  expect(written).toContain('"account_id":9007199254740993,');
+  expect(written).toContain('"_example_com_site_spec":{"accountId":9007199254740993}');
 });
