@@ -1,14 +1,17 @@
 import type { KubeObject, TaskArgs } from "kubactor";
 import { notADuration, goDuration } from "./duration.ts";
 
-/** The first that is present counts. */
+/** If a resource has an annotation under both prefixes, the first one wins. */
 const PREFIXES = ["ansible.sdk.operatorframework.io/", "ansible.operator-sdk/"];
 
 function annotationOf({ metadata }: KubeObject, name: string): string | undefined {
   return PREFIXES.map((prefix) => metadata.annotations?.[prefix + name]).find((value) => value !== undefined);
 }
 
-/** The milliseconds between runs, with 0 for no periodic runs. If the annotation cannot be read, the message. */
+/**
+ * Returns the milliseconds between runs, where 0 means no periodic runs. If the annotation cannot be parsed, it returns
+ * the error message instead.
+ */
 export function periodOf(resource: KubeObject, otherwise: number): number | string {
   const text = annotationOf(resource, "reconcile-period");
   if (text === undefined) return Math.max(0, otherwise);
@@ -18,7 +21,7 @@ export function periodOf(resource: KubeObject, otherwise: number): number | stri
     : Math.max(0, period);
 }
 
-/** One that is not a whole number is logged and ignored. */
+/** Reads an annotation that holds a whole number. Any other value is logged and ignored. */
 export function countOf(
   { resource, log }: Pick<TaskArgs<KubeObject>, "resource" | "log">,
   name: "verbosity" | "max-runner-artifacts",

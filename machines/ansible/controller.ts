@@ -9,7 +9,7 @@ import { conditionsOf, problemIn } from "./status/conditions.ts";
 import { legacyFields } from "./status/legacy.ts";
 import { createTasks } from "./tasks.ts";
 
-/** The controller for one entry of the watches file. */
+/** Creates the controller for one entry of the watches file. */
 export function controllerFor(settings: Settings, run: Run): Controller {
   const { kind, finalizer, selector, concurrency, manageStatus, legacyStatus, watchAnnotationsChanges } = settings;
   const resource = resourceOf({ apiVersion: apiVersionOf(settings), kind });

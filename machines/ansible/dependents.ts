@@ -13,7 +13,10 @@ import { hasOwner, isOwnedBy, ownerAnnotationsOf } from "./owner.ts";
 import type { Scope, Witness } from "./proxy/witness.ts";
 import type { Settings } from "./settings.ts";
 
-/** What a checkpoint keeps of a resource's dependents: where they are, and a digest of how its last run left them. */
+/**
+ * What the checkpoint records about a resource's dependents: the scopes that contain them, and a digest of the state in
+ * which the last run left them.
+ */
 export interface Footprint {
   scopes: Scope[];
   digest: string;
@@ -24,15 +27,15 @@ type Surroundings = Pick<TaskArgs<UnknownObject>, "resource" | "kube" | "log"> &
 const SCOPE_LIMIT = 200;
 
 /**
- * Works out a run's footprint from the dependents as they were at its start and from its own writes. So whatever
- * anyone else does to them, also during the run, shows as a difference, and nothing that the playbook does.
+ * Computes a run's footprint from the dependents as they were at its start, and from the run's own writes. Any change
+ * by someone else, even during the run, then differs from the footprint, while the playbook's own changes do not.
  */
 export class Tracker implements Witness {
   readonly #surroundings: Surroundings;
   readonly #settings: Settings;
-  /** By key, each scope that has come up. It resolves to undefined if it cannot be watched. */
+  /** Each scope that the run has used, by key. The promise resolves to undefined if the scope cannot be watched. */
   readonly #scopes: Map<string, Promise<Scope | undefined>> = new Map();
-  /** By key, what each dependent should be. One that the run has deleted has no hash. */
+  /** The expected hash of each dependent, by key. A dependent that the run has deleted has no hash. */
   readonly #expected: Map<string, { scope: string; hash: string | undefined }> = new Map();
 
   constructor(surroundings: Surroundings, settings: Settings) {
@@ -61,7 +64,7 @@ export class Tracker implements Witness {
     this.#expect(place, name, undefined);
   }
 
-  /** Scopes with no dependent left are dropped. */
+  /** Returns the footprint, without the scopes that no longer contain a dependent. */
   async footprint(): Promise<Footprint | undefined> {
     const watched = (await Promise.all(this.#scopes.values())).filter((scope) => scope !== undefined);
     const present = [...this.#expected.values()].filter(({ hash }) => hash);
@@ -75,7 +78,7 @@ export class Tracker implements Witness {
     this.#expected.set(keyOf(place, name), { scope: keyOf(this.#scopeOf(place)), hash });
   }
 
-  /** One watch serves all the namespaces of a cluster-scoped owner. */
+  /** Returns the scope to watch. A cluster-scoped owner uses one watch for all namespaces. */
   #scopeOf({ apiVersion, kind, namespace }: Scope): Scope {
     if (!namespace) return { apiVersion, kind };
     return { apiVersion, kind, namespace: this.#surroundings.resource.metadata.namespace ? namespace : "*" };
@@ -101,13 +104,14 @@ export class Tracker implements Witness {
       }
       return scope;
     } catch (error) {
-      // After any other failure the watch is tried again. What the run could not see then costs one more run at worst.
+      // After any other failure the runtime retries the watch. A dependent that this run could not see then causes one
+      // extra run at worst.
       return isUnwatchable(error) ? giveUp(messageOf(error)) : scope;
     }
   }
 }
 
-/** Whether the dependents are not as the last run left them. It starts their watches, if this process has not yet. */
+/** Whether the dependents differ from how the last run left them. It also starts their watches, as after a restart. */
 export async function haveChanged({ scopes, digest }: Footprint, surroundings: Surroundings): Promise<boolean> {
   const { resource, kube } = surroundings;
   const differs = async (read: (scope: Scope) => Promise<UnknownObject[]>): Promise<boolean> => {
@@ -117,21 +121,21 @@ export async function haveChanged({ scopes, digest }: Footprint, surroundings: S
   const fromServer = async (scope: Scope): Promise<UnknownObject[]> =>
     (await kube.list(resourceOf(scope), scope)).filter((object) => isOwnedBy(object, resource)).map(trim);
   try {
-    // The cache may not have the run's last write yet.
+    // The cache may not have the run's last write yet, so a difference is confirmed with the API server.
     return (await differs((scope) => watch(scope, surroundings))) && (await differs(fromServer));
   } catch (error) {
-    // A run finds out what is left.
+    // Reporting a change starts a run, which finds out which dependents are left.
     if (isUnwatchable(error)) return true;
     throw error;
   }
 }
 
-/** There is no such kind, or no right to watch it. */
+/** Whether the error says that the kind does not exist, or that the operator may not watch it. */
 function isUnwatchable(error: unknown): boolean {
   return error instanceof ApiError && [403, 404, 405].includes(error.status);
 }
 
-/** Resolves to the resource's dependents in the scope, each trimmed to its metadata and `hash`. */
+/** Watches the scope, and returns the resource's dependents in it, each trimmed to its metadata and `hash`. */
 async function watch(scope: Scope, { resource, kube, cached }: Surroundings): Promise<UnknownObject[]> {
   const kind = resourceOf(scope);
   const { namespace } = scope;
@@ -139,7 +143,10 @@ async function watch(scope: Scope, { resource, kube, cached }: Surroundings): Pr
   return cached.list(kind, { namespace }).filter((object) => isOwnedBy(object, resource));
 }
 
-/** It lives as long as the watch, and so holds on to little. */
+/**
+ * Creates the test for whether a change affects one of the owner's dependents. The test lives as long as the watch, so
+ * it keeps only the owner's identity in memory.
+ */
 function concernOf({
   apiVersion,
   kind,
@@ -155,7 +162,10 @@ function trim(object: UnknownObject): UnknownObject {
   return { apiVersion, kind, metadata: { ...metadata, annotations: ownerAnnotationsOf(object) }, hash: hashOf(object) };
 }
 
-/** The digest goes into status, where nobody must be able to test guesses of a Secret's value against it. */
+/**
+ * A Secret is hashed by its version alone. The digest is stored in status, where a hash of the data would let readers
+ * test guesses of the values.
+ */
 function hashOf(object: UnknownObject): string {
   const { apiVersion, kind, metadata } = object;
   const isSecret = apiVersion === "v1" && kind === "Secret";

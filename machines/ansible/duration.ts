@@ -1,7 +1,7 @@
 import { parseDuration } from "kubactor";
 import { z } from "zod";
 
-/** In milliseconds. Go has no unit for days. */
+/** Parses a duration in Go's syntax, which has no unit for days, into milliseconds. */
 export function goDuration(text: string): number | undefined {
   return text.includes("d") ? undefined : parseDuration(text);
 }

@@ -12,7 +12,7 @@ import { readWatches } from "./watches/read.ts";
 
 export type { EventHandler, JobEvent } from "./run/job-event.ts";
 
-/** The Ansible operator, with handlers that get every job event. */
+/** Creates the Ansible operator. Each of the `handlers` is called with every job event of every run. */
 export function ansibleOperator({ handlers = [] }: { handlers?: readonly EventHandler[] } = {}): Operator {
   return defineOperator({
     options,
@@ -40,7 +40,7 @@ export function ansibleOperator({ handlers = [] }: { handlers?: readonly EventHa
       }
       return entries.map((entry) => controllerFor(entry, run));
     },
-    // The bundled example must not stand in for a project that is to be deployed.
+    // A deployed operator must use the project's own watches file, and never fall back to the bundled example.
     deployed: () => ({ watchesFile: WATCHES_FILE }),
     crdPaths: ({ options: given }) => [foldersBeside(watchesFileOf(given, false)).crds],
     dev: async (context) => (await import("./dev.ts")).dev(context),

@@ -1,7 +1,7 @@
 import { parseJson } from "kubactor";
 import { isRecord } from "./objects.ts";
 
-/** Undefined unless the text is a JSON object. */
+/** Parses a JSON object, keeping large integers exact. Returns undefined for any other text. */
 export function jsonIn(text: Buffer | string): Record<string, unknown> | undefined {
   try {
     const value = parseJson(text.toString());
@@ -11,7 +11,7 @@ export function jsonIn(text: Buffer | string): Record<string, unknown> | undefin
   }
 }
 
-/** Replaces what matches outside the strings of a JSON text. */
+/** Replaces the matches of `pattern` in a JSON text, except those inside strings. */
 export function replaceBare(json: string, pattern: RegExp, replace: (found: string) => string): string {
   const tokens = new RegExp(String.raw`"[^"\\]*(?:\\.[^"\\]*)*"?|(${pattern.source})`, "g");
   return json.replace(tokens, (token, bare?: string) => (bare ? replace(bare) : token));

@@ -14,7 +14,10 @@ export async function listen(server: Server, port: number, flag: string, signal:
   return (server.address() as AddressInfo).port;
 }
 
-/** A request's body, or undefined if it is over the limit. The excess is discarded, so that the sender reads the answer. */
+/**
+ * Reads a request's body, or returns undefined if it is over the limit. The excess is still read and discarded, so that
+ * the sender gets to read the response.
+ */
 export function bodyOf(request: IncomingMessage, limit: number): Promise<Buffer | undefined> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];

@@ -14,7 +14,10 @@ const known = ({
 const lastFailure = ({ result }: Memory): string | undefined => result.reason;
 const FAILED = ["record", "announceFailure"] as const;
 
-/** A run handles no event, so a change, or a deletion that a finalizer guards, is held until it has ended. */
+/**
+ * The state of a run. It handles no event, so a change, or a deletion that a finalizer delays, is held until the run
+ * has ended.
+ */
 const RUN = {
   entry: ["begin", "notePeriod"],
   invoke: {
@@ -28,7 +31,10 @@ const RUN = {
   },
 } as const;
 
-/** Between runs. After a restart the runtime raises `dependents.changed`, which brings the watches back. */
+/**
+ * The child states that watch the dependents between runs, and go to `run` if someone else has changed one. After a
+ * restart the runtime raises `dependents.changed`, and the comparison starts the watches again.
+ */
 // oxlint-disable-next-line typescript/explicit-function-return-type -- The chart needs its literal type.
 const watching = (run: string) =>
   ({
@@ -74,7 +80,10 @@ const FINALIZATION = {
   Released: { type: "final" },
 } as const;
 
-/** Only a machine that `finalizes` handles deletion, and so gives its resources a finalizer. */
+/**
+ * Creates the chart for one entry of the watches file. It handles deletion only if `finalizes` is set, and only then do
+ * its resources get a finalizer.
+ */
 export function machineFrom(parts: ReturnType<typeof partsFor>, finalizes: boolean): AnyStateMachine {
   const deletion = finalizes ? DELETION : {};
   return parts.createMachine({

@@ -3,15 +3,18 @@ import type { Footprint } from "./dependents.ts";
 import { completionAt, type Verdict } from "./run/verdict.ts";
 import { type Result, resultIn } from "./status/legacy.ts";
 
-/** The machine's stored context. */
+/** The machine's context, which is stored in the checkpoint. */
 export interface Memory {
-  /** Of the last run. */
+  /** The result of the last run. */
   result: Result;
-  /** The result before it, until status is known to have moved on. */
+  /** The result of the run before that. It is kept until status is known to show the newer one. */
   previous?: Result | undefined;
   /** Whether the last run got far enough to have counts. */
   counted: boolean;
-  /** For the conditions, which cannot see the state: the generation of the latest run, and whether that goes on. */
+  /**
+   * The generation that the latest run started with, and whether that run is still active. The conditions need this,
+   * because they cannot see the machine's state.
+   */
   run?: { generation?: number | undefined; active: boolean };
   endedAt?: number;
   failuresInARow: number;
@@ -21,7 +24,7 @@ export interface Memory {
   footprint?: Footprint | undefined;
 }
 
-/** What a run's task returns. */
+/** The output of a task that runs a playbook. */
 export interface Outcome extends Verdict {
   footprint?: Footprint | undefined;
 }
@@ -31,7 +34,10 @@ type Context = Memory & { resource: UnknownObject; now: number };
 const FIRST_BACKOFF = 2000;
 const LONGEST_BACKOFF = 1_000_000;
 
-/** A status that is there already was left by upstream, or by a process that kept its checkpoints in memory. */
+/**
+ * Creates a new machine's context, and takes the last result from any existing status. Such a status was written by
+ * operator-sdk, or by a process that kept its checkpoints in memory.
+ */
 export function memoryOf(resource: UnknownObject): Memory {
   return { result: resultIn(resource.status), counted: true, failuresInARow: 0 };
 }
@@ -58,7 +64,7 @@ export function ended(context: Context, { counts, failure, requeueAfter, footpri
   };
 }
 
-/** The period counts from the end of the last run, also if it is changed later. */
+/** Returns the delay until the next run. It counts from the end of the last run, even if the period changes later. */
 export function untilNextRun({ requeueAfter, period, endedAt, now }: Context): number {
   const wait = requeueAfter ?? (typeof period === "number" && period > 0 ? period : Infinity);
   return (endedAt ?? now) + wait - now;

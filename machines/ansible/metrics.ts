@@ -2,7 +2,7 @@ import { createRequire } from "node:module";
 import { Gauge, Histogram, type Registry } from "prom-client";
 import type { Run } from "./run/runner.ts";
 
-/** Adds upstream's series to the registry. Returns a `run` that feeds them. */
+/** Registers the metrics that operator-sdk's Ansible operator has, and wraps `run` so that it updates them. */
 export function measured(run: Run, registry: Registry): Run {
   const registers = [registry];
   const { version } = createRequire(import.meta.url)("kubactor/package.json") as { version: string };

@@ -22,7 +22,7 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-/** All that an object says, without its status and the server's bookkeeping. */
+/** Returns the object without its type, its status and the API server's bookkeeping. */
 export function substanceOf(object: UnknownObject): { metadata: Partial<UnknownObject["metadata"]> } {
   const { apiVersion: _apiVersion, kind: _kind, status: _status, metadata: whole, ...content } = object;
   const { resourceVersion: _version, managedFields: _fields, ...metadata } = whole;

@@ -5,6 +5,7 @@ import { duration } from "./duration.ts";
 const DAY = 86_400_000;
 const port = z.int().min(0).max(65_535);
 
+/** The flags of the Ansible operator. */
 export const options = z.object({
   watchesFile: z.string().optional().describe("Maps kinds to playbooks and roles; ./watches.yaml unless given."),
   reconcilePeriod: duration.prefault("10h").describe("The time between runs, unless a watch or an annotation sets it."),

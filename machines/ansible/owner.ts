@@ -4,10 +4,13 @@ import { groupOf } from "./objects.ts";
 const NAME = "operator-sdk/primary-resource";
 const TYPE = "operator-sdk/primary-resource-type";
 
-/** The metadata that says whose an object is. */
+/** The part of an object's metadata that names its owner. */
 export type Marks = Pick<KubeObject["metadata"], "ownerReferences" | "annotations">;
 
-/** Kubernetes allows a reference only to a cluster-scoped owner, or within a namespace. Elsewhere annotations stand in. */
+/**
+ * Returns the metadata that makes `owner` the owner of an object in `namespace`. Kubernetes allows an owner reference
+ * only to a cluster-scoped owner or within one namespace, so other objects get annotations instead.
+ */
 export function marksFor(owner: KubeObject, namespace: string | undefined): Marks {
   const { apiVersion, kind, metadata } = owner;
   return !metadata.namespace || metadata.namespace === namespace
@@ -15,7 +18,7 @@ export function marksFor(owner: KubeObject, namespace: string | undefined): Mark
     : { annotations: { [NAME]: nameOf(owner), [TYPE]: typeOf(owner) } };
 }
 
-/** The marks of this owner, and of others of its kind, that an object has. */
+/** Returns the object's references and annotations that name this owner, or another owner of the same kind. */
 export function marksIn({ ownerReferences = [], annotations = {} }: Marks, owner: KubeObject): Marks {
   const references = ownerReferences.filter((reference) => typeOf(reference) === typeOf(owner));
   const name = annotations[TYPE] === typeOf(owner) && annotations[NAME];
@@ -25,7 +28,10 @@ export function marksIn({ ownerReferences = [], annotations = {} }: Marks, owner
   };
 }
 
-/** The members of `metadata` that must change for it to have the marks. What it says itself goes first. */
+/**
+ * Returns the fields of `metadata` to write so that an object also has the `wanted` owners. Owners that it already
+ * names take precedence.
+ */
 export function missingMarks({ ownerReferences, annotations }: Marks, marks: Marks): Marks {
   const references =
     marks.ownerReferences?.filter(({ uid }) => !ownerReferences?.some((other) => other.uid === uid)) ?? [];
@@ -35,7 +41,7 @@ export function missingMarks({ ownerReferences, annotations }: Marks, marks: Mar
   };
 }
 
-/** The UID does not matter, since a restore from backup changes it. */
+/** Whether the object names this owner. The UID is not compared, because a restore from backup changes it. */
 export function isOwnedBy({ metadata }: KubeObject, owner: KubeObject): boolean {
   const { name, namespace = metadata.namespace } = owner.metadata;
   const { ownerReferences, annotations } = marksIn(metadata, owner);

@@ -9,7 +9,7 @@ function outcomeIn(event: AnyEventObject): Outcome | undefined {
   return "error" in event ? { failure: `Unable to run reconciliation: ${messageOf(event.error)}` } : event.output;
 }
 
-/** The bodies of the chart's guards, actions and delays, for one entry of the watches file. */
+/** Implements the chart's guards, actions and delays, for one entry of the watches file. */
 // oxlint-disable-next-line typescript/explicit-function-return-type -- XState infers it, and it cannot be written out.
 export function partsFor(kind: Resource<UnknownObject>, settings: Settings, tasks: Tasks) {
   const periodNow = ({ resource }: { resource: UnknownObject }): number | string =>

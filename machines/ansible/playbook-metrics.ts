@@ -23,7 +23,10 @@ const posted = z.object({
 
 type Metric = Counter | Gauge | Histogram | Summary;
 
-/** Takes what `operator_sdk.util.osdk_metric` posts. That module sends no token, so none is asked for. Resolves to the port. */
+/**
+ * Serves the endpoint to which `operator_sdk.util.osdk_metric` posts metrics, and resolves to its port. That module
+ * sends no token, so none is required.
+ */
 export function servePlaybookMetrics(registry: Registry, port: number, signal: AbortSignal): Promise<number> {
   const metrics = new Map<string, Metric>();
   const take = async (request: IncomingMessage): Promise<void> => {
@@ -38,7 +41,7 @@ export function servePlaybookMetrics(registry: Registry, port: number, signal: A
     if (!metrics.has(name) && metrics.size >= METRIC_LIMIT) {
       throw new Error(`Playbooks may have ${METRIC_LIMIT} metrics.`);
     }
-    // The registry refuses the name of one of the operator's own.
+    // The registry throws if the name belongs to one of the operator's own metrics.
     const metric =
       metrics.get(name) ?? new TYPES[type]({ name, help: data.description || name, registers: [registry] });
     if (!(metric instanceof TYPES[type])) throw new Error(`${name} is a metric of another type.`);

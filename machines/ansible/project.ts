@@ -5,7 +5,10 @@ import { packagePath } from "./package-path.ts";
 
 export const WATCHES_FILE = "watches.yaml";
 
-/** With `orExample`, the bundled project stands in if no file is named and the working directory has none. */
+/**
+ * Returns the path of the watches file. With `orExample`, that is the bundled example's if no file is named and the
+ * working directory has none.
+ */
 export function watchesFileOf({ watchesFile }: Options, orExample: boolean): string {
   return (
     watchesFile ??
@@ -13,7 +16,7 @@ export function watchesFileOf({ watchesFile }: Options, orExample: boolean): str
   );
 }
 
-/** Where operator-sdk keeps a project's CRDs and samples. */
+/** Returns the folders in which operator-sdk keeps a project's CRDs and samples. */
 export function foldersBeside(watchesFile: string): { crds: string; samples: string } {
   const config = join(dirname(watchesFile), "config");
   return { crds: join(config, "crd/bases"), samples: join(config, "samples") };

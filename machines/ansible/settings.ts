@@ -8,7 +8,7 @@ export interface Settings extends Watch {
   legacyStatus: boolean;
 }
 
-/** Throws if a variable for the kind has a wrong value. */
+/** Combines an entry with the flags and the kind's environment variables. Throws if such a variable is invalid. */
 export function settingsOf(watch: Watch, options: Options, env: NodeJS.ProcessEnv): Settings {
   const variable = (prefix: string, least: number, most: number = Infinity): number | undefined => {
     const name = `${prefix}_${watch.kind}_${watch.group}`.toUpperCase().replaceAll(".", "_");
@@ -21,7 +21,7 @@ export function settingsOf(watch: Watch, options: Options, env: NodeJS.ProcessEn
   };
   return {
     ...watch,
-    // No CRD can have a group without a dot, and the status of such a kind belongs to Kubernetes' own controllers.
+    // A group without a dot cannot be a CRD's, and the status of a built-in kind belongs to Kubernetes' controllers.
     manageStatus: watch.manageStatus && watch.group.includes("."),
     reconcilePeriod: watch.reconcilePeriod || options.reconcilePeriod,
     concurrency: variable("MAX_CONCURRENT_RECONCILES", 1) ?? variable("WORKER", 1) ?? options.maxConcurrentReconciles,

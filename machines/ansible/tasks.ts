@@ -13,14 +13,14 @@ export interface Known {
 }
 
 export interface Tasks {
-  /** It has no outcome if the resource was deleted before its turn came. */
+  /** Its output is undefined if the resource was deleted while the run waited for its turn. */
   reconcile: PromiseActorLogic<Outcome | undefined, Known>;
   finalize: PromiseActorLogic<Outcome, undefined>;
   compareDependents: PromiseActorLogic<boolean, Known>;
 }
 
 const counts = { ok: 3, changed: 1, skipped: 0, failures: 0, completion: "2030-01-01T00:00:00" };
-/** A run has a timeout of its own, after which its dependents are still known. */
+/** The task has no timeout, because the runner has its own, after which the task can still return the footprint. */
 const RUN = {
   timeout: Infinity,
   examples: {
@@ -30,6 +30,7 @@ const RUN = {
   },
 };
 
+/** Creates the tasks that the chart invokes, for one entry of the watches file. */
 export function createTasks(kind: Resource<UnknownObject>, settings: Settings, run: Run): Tasks {
   const play = async (
     args: TaskArgs<UnknownObject>,

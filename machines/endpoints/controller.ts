@@ -22,6 +22,7 @@ import { ClusterEndpoint } from "./resource.ts";
 import { projection, statusOf } from "./status.ts";
 import { createTasks } from "./tasks.ts";
 
+/** Creates the controller that keeps a Service, its Endpoints and its EndpointSlices for each ClusterEndpoint. */
 export function endpointsController(policy: Policy, prober: Prober, services: ServiceRangeSource = {}): Controller {
   const planner = createPlanner(policy);
   const readCluster = createClusterReader(services);
@@ -58,7 +59,10 @@ interface RangeWatch<T extends KubeObject> {
   ): ClusterEndpoint[];
 }
 
-/** When a range comes or goes, the resources with a host in it are judged again. Other changes wake nobody. */
+/**
+ * Watches a kind that holds the cluster's own address ranges. When a range is added or removed, the resources with a
+ * host in that range are reconciled. Any other change of the object reconciles nothing.
+ */
 function watchRanges<T extends KubeObject>(
   resource: Resource<T>,
   rangesOf: (object: T | undefined) => string[],

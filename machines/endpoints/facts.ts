@@ -2,17 +2,17 @@ import { withPort } from "./plan/address.ts";
 import type { Plan, Target } from "./plan/plan.ts";
 import type { Verdict } from "./probing/tally.ts";
 
-/** Verdicts by the id of their target. */
+/** The health of each target, by the target's id. A target with no entry is still pending. */
 export type Health = Record<string, Verdict>;
 
-/** The stored context. */
+/** The machine's context, which is stored in the checkpoint. */
 export interface Facts {
   health: Health;
-  /** The plan's `denied` when the probes were started. */
+  /** The value that the plan's `denied` had when the probes were started. */
   denied?: string | undefined;
   serviceError?: string | undefined;
   endpointsError?: string | undefined;
-  /** Since when there has been one of those errors. */
+  /** The time since which `serviceError` or `endpointsError` has been set. */
   failingSince?: number | undefined;
 }
 
@@ -20,7 +20,10 @@ const SHORTEST_RETRY = 500;
 const LONGEST_RETRY = 30_000;
 const LISTED = 10;
 
-/** Forgets the targets that are gone. One with no probe is healthy, and so goes on serving if it is given one. */
+/**
+ * Drops the health of targets that are no longer in the plan. A target with no probe is recorded as healthy, so that it
+ * keeps serving if a probe is added later.
+ */
 export function alignedWith({ targets }: Plan, health: Health): Health {
   return Object.fromEntries(
     targets.flatMap(({ id, check }) => {
@@ -30,6 +33,7 @@ export function alignedWith({ targets }: Plan, health: Health): Health {
   );
 }
 
+/** Returns the targets that belong in the Endpoints. */
 export function serving({ targets }: Plan, health: Health): Target[] {
   return targets.filter(({ id, publishable }) => publishable && health[id]?.healthy);
 }
@@ -38,7 +42,7 @@ export function isUndecided({ targets }: Plan, health: Health): boolean {
   return targets.some(({ id }) => !health[id]);
 }
 
-/** What is wrong with the spec, and with each host that is out. */
+/** Returns a message for each fault in the spec and for each unhealthy target. */
 export function troubles({ targets, faults }: Plan, health: Health): string[] {
   const failures = targets.flatMap(({ id, host, port }) =>
     health[id]?.healthy === false ? `${withPort(host, port.targetPort)}: ${health[id].failure}` : [],
@@ -46,7 +50,7 @@ export function troubles({ targets, faults }: Plan, health: Health): string[] {
   return [...faults, ...failures];
 }
 
-/** One line as it is; several sorted, in brackets. */
+/** Returns a single message as it is, and several as a sorted list in brackets. */
 export function together(lines: readonly string[]): string {
   const sorted = [...new Set(lines)].sort();
   const rest = sorted.length > LISTED ? [`and ${sorted.length - LISTED} more`] : [];
@@ -57,7 +61,10 @@ export function hasSyncError({ serviceError, endpointsError }: Facts): boolean {
   return serviceError !== undefined || endpointsError !== undefined;
 }
 
-/** As long as it has been failing, which doubles the delay each time with no counter to store. */
+/**
+ * Returns the delay before a failed sync is retried. It equals the time for which the sync has been failing, so it
+ * doubles with each attempt and no counter has to be stored.
+ */
 export function retryDelay({ failingSince, now }: Facts & { now: number }): number {
   return Math.min(Math.max(now - (failingSince ?? now), SHORTEST_RETRY), LONGEST_RETRY);
 }

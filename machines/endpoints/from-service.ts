@@ -13,7 +13,7 @@ interface Backends {
   ports: { name?: string; port?: number }[];
 }
 
-/** A ClusterEndpoint that serves what an existing Service does. */
+/** Implements `kubactor generate`: it prints a ClusterEndpoint with the ports and hosts of an existing Service. */
 export const fromService = defineGenerator({
   options,
   async generate({ options: { serviceName: name, periodSeconds, probe }, namespace, kube }) {
@@ -47,7 +47,7 @@ export const fromService = defineGenerator({
   },
 });
 
-/** The ready addresses of the Endpoints, or if there is no such object, of the EndpointSlices. */
+/** Reads the ready addresses from the Service's Endpoints, or from its EndpointSlices if it has no Endpoints. */
 async function backendsOf(kube: GeneratorContext<unknown>["kube"], name: string): Promise<Backends[]> {
   const endpoints = await kube.get(Endpoints, name);
   if (endpoints) {

@@ -7,6 +7,7 @@ import type { Probed, Tasks } from "./tasks.ts";
 
 export type PlanOf = (context: { resource: ClusterEndpoint; dependents: Dependents }) => Plan;
 
+/** Creates the chart of a ClusterEndpoint. It probes the hosts, and syncs the Service and Endpoints at each change. */
 export function createMachine(planOf: PlanOf, tasks: Tasks): AnyStateMachine {
   return setup({
     types: ClusterEndpoint.types<Facts, Probed>(),

@@ -22,7 +22,10 @@ const options = z.object({
   maxConcurrentProbes: z.int().min(2).default(4096).describe("Half of them are kept for hosts that answer."),
 });
 
-/** Without `discover`, as in a simulation, the cluster is taken to have no Service ranges. */
+/**
+ * Creates the endpoints operator. Without `discover`, as in a simulation, it assumes that the cluster has no Service
+ * ranges.
+ */
 export function endpointsOperator(
   transport: Transport,
   clock: SchedulerLike = MONOTONIC_CLOCK,

@@ -1,10 +1,10 @@
 import { defineResource, type ObjectOf } from "kubactor";
 import { z } from "zod";
 
-/** As many as Kubernetes puts into one Endpoints or EndpointSlice. */
+/** Kubernetes puts at most this many addresses into one Endpoints or EndpointSlice. */
 const MOST_TARGETS = 1000;
 
-// The schema checks only types. Values are judged in plan/, so that one bad field does not stop the others.
+// The schema checks only types. Values are validated in plan/, so that one bad field does not invalidate the others.
 const whole = (description: string): z.ZodOptional<z.ZodInt> => z.int().optional().describe(description);
 const enable = z.boolean().describe("Whether to use this probe.");
 
@@ -54,7 +54,7 @@ const spec = z
 const text = z.string().optional();
 
 const status = z.object({
-  // Looser than the standard list, to admit whatever endpoints-operator's schema does.
+  // This is looser than the standard conditions, in order to accept all that endpoints-operator's schema does.
   conditions: z.array(
     z.object({
       type: z.string(),

@@ -9,7 +9,10 @@ const met = (reason: string, message: string): ConditionPatch => ({ status: "Tru
 const unmet = (reason: string, message: string): ConditionPatch => ({ status: "False", reason, message });
 const UNKNOWN: ConditionPatch = { status: "Unknown", reason: "Pending", message: "" };
 
-/** endpoints-operator's phase, and its conditions in its order. `statusOf` fills in the two about syncing. */
+/**
+ * Returns the phase and conditions that endpoints-operator writes, in the same order. `buildStatus` fills in the two
+ * conditions about syncing.
+ */
 export function projection({ phase, ready, problem, paused, observedGeneration }: Summary): Status {
   return {
     phase: problem ? "UnHealthy" : (phase ?? "Pending"),
@@ -28,6 +31,7 @@ export function projection({ phase, ready, problem, paused, observedGeneration }
   };
 }
 
+/** Returns the part of status that depends on the context: the hosts' health, and the conditions about syncing. */
 export function statusOf(plan: Plan, facts: Facts): Status {
   const { health, serviceError } = facts;
   return {

@@ -21,6 +21,7 @@ export interface Tasks {
   probeHosts: ReturnType<typeof ClusterEndpoint.callback<Judged>>;
 }
 
+/** Creates the tasks that the chart invokes. */
 export function createTasks(prober: Prober): Tasks {
   return {
     readEndpoints: ClusterEndpoint.task(async ({ resource, kube }, plan: Plan): Promise<Health> => {
@@ -46,6 +47,7 @@ export function createTasks(prober: Prober): Tasks {
   };
 }
 
+/** Records a Kubernetes Event for the hosts that have become unhealthy, and one for those that have recovered. */
 function announce(kube: Kube, plan: Plan, before: Health, verdicts: Health): void {
   const turned = (healthy: boolean): Plan["targets"] =>
     plan.targets.filter(({ id }) => verdicts[id]?.healthy === healthy && (before[id]?.healthy ?? true) !== healthy);

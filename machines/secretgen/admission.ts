@@ -4,16 +4,19 @@ import { Password, RSAKey, SSHKey } from "./generators/resources.ts";
 import { SecretExport } from "./sharing/resources.ts";
 import { SecretTemplate } from "./template/resource.ts";
 
-// The controller reads and writes Secrets for whoever writes a resource. These rules make sure that the author could
-// have done the same without it.
+// The controller reads and writes Secrets on behalf of whoever writes a resource. These admission rules check that the
+// author has the rights to do the same directly.
 
 type Admission = NonNullable<Parameters<typeof defineOperator>[0]["admission"]>;
 
-/** The API server lets one expression ask about two rights, and one policy about 28. So each name has a rule of its own. */
+/**
+ * The API server allows two authorization checks in one expression, and 28 in one policy. So each input's name has a
+ * rule of its own, up to this many.
+ */
 const MOST_NAMED = 20;
 const TOKEN_TYPE = "'kubernetes.io/service-account-token'";
 
-/** CEL for whether the author has a right in the object's namespace. `name` is CEL too. */
+/** Returns CEL that checks whether the author has a right in the object's namespace. `name` is CEL too. */
 function may(verb: string, target: string, name?: string): string {
   const [resource, subresource] = target.split("/");
   const steps = [
@@ -27,7 +30,7 @@ function may(verb: string, target: string, name?: string): string {
   return steps.filter(Boolean).join(".");
 }
 
-/** CEL for whether a text holds an expression, so that its value is known only to the controller. */
+/** Returns CEL that checks whether a text contains an expression, whose value only the controller can know. */
 function isComputed(text: string): string {
   return `(${text}.contains('$(') || ${text}.contains('{'))`;
 }

@@ -19,11 +19,12 @@ import { machine as template } from "./template/machine.ts";
 import { SecretTemplate } from "./template/resource.ts";
 import { isSecret, createTasks as templateTasks } from "./template/tasks.ts";
 
-/** A Secret takes its resource's labels and annotations, whose changes raise no generation. */
+/** Labels and annotations count as a change, because they are copied to the Secret but do not raise the generation. */
 function fingerprint({ metadata }: KubeObject): unknown {
   return [metadata.generation, transferable(metadata.labels), transferable(metadata.annotations)];
 }
 
+/** Creates the controllers of all of secretgen's kinds, and the one that fills placeholder Secrets. */
 export function createControllers({ requireAccountConsent }: { requireAccountConsent: boolean }): Controller[] {
   const makeKey = createKeyMaker();
   const reader = new SecretReader();
@@ -100,7 +101,7 @@ export function createControllers({ requireAccountConsent }: { requireAccountCon
         { resource: ServiceAccount, subresource: "token", verbs: ["create"] },
         { resource: ServiceAccount, verbs: requireAccountConsent ? ["get"] : [] },
       ],
-      // A later failure keeps it, as it keeps the Secret.
+      // `status.secret` stays after a later failure, as the Secret itself does.
       status: ({ rendered, resource }) => (rendered ? { secret: { name: resource.metadata.name } } : {}),
     }),
   ];

@@ -28,7 +28,9 @@ const machine = setup({
   },
 });
 
-/** It only reports. Imports and placeholders read the export's spec for themselves. */
+/**
+ * The controller of SecretExports only reports their status. Imports and placeholders read an export's spec directly.
+ */
 export const exporter: Controller = defineController({
   resource: SecretExport,
   machine,

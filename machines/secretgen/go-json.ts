@@ -1,4 +1,5 @@
-// secretgen-controller is written in Go, and the bytes of what it writes are compared by people's tools.
+// secretgen-controller is written in Go, and people's tools compare the bytes that it writes. So this module treats
+// JSON as Go does.
 
 export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
@@ -17,7 +18,10 @@ export function toInt64(value: unknown): bigint | undefined {
   return BigInt.asIntN(64, integer) === integer ? integer : undefined;
 }
 
-/** JSON as Go writes a map: keys sorted, and the characters of HTML escaped. A `Map` keeps its order, as a struct would. */
+/**
+ * Writes JSON as Go does: an object's keys are sorted, and HTML characters are escaped. A `Map` keeps its order, like a
+ * Go struct.
+ */
 export function goJson(value: unknown): string {
   if (Array.isArray(value)) return `[${value.map(goJson).join(",")}]`;
   if (typeof value === "bigint") return String(toInt64(value) ?? Number(value));

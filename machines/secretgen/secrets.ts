@@ -10,10 +10,10 @@ export interface Content {
   annotations: Strings;
 }
 
-/** The one watch on all Secrets, which every kind here shares. No data of other people's Secrets is ever cached. */
+/** The watch on all Secrets, which every controller here shares. It caches only metadata, never other people's data. */
 export const ALL_SECRETS = { resource: Secret, metadataOnly: true } as const;
 
-/** Names the resource whose Secret has changed, whether or not that is ours. */
+/** Maps a changed Secret to the resource of the same name, whether or not that resource owns the Secret. */
 export function namesake({ object }: { object: KubeObject }): KubeObject[] {
   return [object];
 }
@@ -33,33 +33,36 @@ export function mapValues<A, B>(
   return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value, key)]));
 }
 
-/** The merge patch that removes each key of `present` that `wanted` lacks. */
+/** Returns the merge patch that removes each key of `present` that `wanted` lacks. */
 export function removals(present: Strings = {}, wanted: Strings): Record<string, null> {
   return Object.fromEntries(Object.keys(present).flatMap((key) => (Object.hasOwn(wanted, key) ? [] : [[key, null]])));
 }
 
-/** Without what describes one object alone: kubactor's marks, and kubectl's record of the last apply. */
+/**
+ * Drops the labels or annotations that must not be copied to another object: kubactor's own, and kubectl's record of
+ * the last apply.
+ */
 export function transferable(strings: Strings = {}): Strings {
   const isOwn = (key: string): boolean =>
     key.startsWith("kubactor.dev/") || key === "kubectl.kubernetes.io/last-applied-configuration";
   return Object.fromEntries(Object.entries(strings).filter(([key]) => !isOwn(key)));
 }
 
-/** Puts one of secretgen-controller's prefixes before the message of a failure. */
+/** Creates a rejection handler that rethrows with one of secretgen-controller's prefixes before the message. */
 export function prefixed(prefix: string): (error: unknown) => never {
   return (error) => {
     throw new Error(`${prefix}: ${messageOf(error)}`);
   };
 }
 
-/** Makes the resource's Secret hold this and nothing else. One that is not ours is refused. */
+/** Makes the resource's Secret hold exactly this content. Throws if the Secret belongs to someone else. */
 export async function replaceSecret(
   kube: Kube,
   name: string,
   { type, data, labels, annotations }: Content,
 ): Promise<void> {
   const stored = await kube.apply(Secret, { metadata: { name, labels, annotations }, type, data }, { recreate: true });
-  // An apply spares what others have added, and what secretgen-controller wrote.
+  // An apply keeps the keys that others have added, including those that secretgen-controller wrote.
   const extra = {
     data: removals(stored.data, data),
     labels: removals(transferable(stored.metadata.labels), labels),
@@ -73,12 +76,14 @@ export async function replaceSecret(
   });
 }
 
-/** Reads Secrets whose metadata alone is cached: each version once, however many resources want it. */
+/**
+ * Reads the data of Secrets whose metadata alone is cached. Each version is read once, however many resources use it.
+ */
 export class SecretReader {
-  /** A cache drops its object at each change, and with that goes what was read for it. */
+  /** The key is the cached object. The cache replaces that at each change, which also drops the entry here. */
   readonly #read: WeakMap<KubeObject, Secret> = new WeakMap();
 
-  /** `cached` is from `dependents`. The result is shared, and must not be changed. */
+  /** Reads the whole Secret for an object from `dependents`. The result is shared, and must not be changed. */
   async read(kube: Kube, cached: KubeObject): Promise<Secret | undefined> {
     const { name, namespace } = cached.metadata;
     const secret = this.known(cached) ?? (await kube.get(Secret, name, namespace));

@@ -1,7 +1,7 @@
 import type { StatusPatch, Summary } from "kubactor";
 import { z } from "zod";
 
-/** The status that all of secretgen's kinds share. People's scripts compare it, so its shape and words are fixed. */
+/** The status that all of secretgen's kinds share. People's scripts compare it, so its shape and wording are fixed. */
 export const genericStatus = z.object({ friendlyDescription: z.string().optional() });
 
 export const printerColumns = [
@@ -13,7 +13,7 @@ type GenericStatus = z.output<typeof genericStatus> & { observedGeneration: numb
 
 const DESCRIPTION_BYTES = 80;
 
-/** Exactly one condition, true and without timestamps. */
+/** Builds the status as secretgen-controller does: with exactly one condition, which is True and has no timestamps. */
 export function projection(summary: Summary): StatusPatch<GenericStatus> {
   const { ready, stalled, problem, message, generation, observedGeneration } = summary;
   const failed = stalled || problem !== undefined;
@@ -34,7 +34,7 @@ export function projection(summary: Summary): StatusPatch<GenericStatus> {
   };
 }
 
-/** The first line, cut to a number of bytes but never inside a character. */
+/** Returns the first line, cut to `DESCRIPTION_BYTES` but never inside a character. */
 function shortened(text: string): string {
   const [line = ""] = text.split("\n");
   const { read } = new TextEncoder().encodeInto(line, new Uint8Array(DESCRIPTION_BYTES));

@@ -8,8 +8,9 @@ import { type Call, exchange, get, type WholeAnswer } from "./upstream.ts";
 const CONFLICTS = 5;
 
 /**
- * The marks that a write must leave on its object. A new one gets the owner's. One that exists keeps those that it has,
- * and gains none: the garbage collector would take an object that the playbook had only edited.
+ * Returns the owner metadata that the object must have after this request. A new object gets the run's resource as its
+ * owner. An existing one keeps its owners and gains none, or the garbage collector would delete an object that the
+ * playbook had only edited.
  */
 export async function marksToLeave(
   connection: Connection,
@@ -24,7 +25,10 @@ export async function marksToLeave(
   return stored ? marksIn(stored.metadata, owner) : {};
 }
 
-/** Sends a write with the marks in its body, or adds them afterwards to one that cannot be edited, such as protobuf. */
+/**
+ * Sends a write with the owner metadata added to its body. If the body cannot be edited, as with protobuf, the metadata
+ * is patched in afterwards.
+ */
 export async function writeMarked(
   connection: Connection,
   call: Call,
@@ -58,7 +62,10 @@ export async function writeMarked(
   return answer;
 }
 
-/** A playbook that replaces a whole status would drop the checkpoint, and so restart its own run for ever. */
+/**
+ * Adds the stored checkpoint to a request that replaces a whole status. Otherwise the playbook would drop the
+ * checkpoint, and so restart its own run for ever.
+ */
 export async function keepingCheckpoint(connection: Connection, call: Call, target: Target): Promise<Call> {
   if (call.method !== "PUT" || target.subresource !== "status") return call;
   const machine = (await lookUp(connection, call, target)).stored?.status?.machine;

@@ -6,16 +6,19 @@ import { type Target, Targets } from "./target.ts";
 import { type Answer, type Call, exchange, get, stream } from "./upstream.ts";
 import type { Witness } from "./witness.ts";
 
-/** One run, as the proxy knows it. */
+/** A run that may use the proxy. */
 export interface Guest {
   owner: KubeObject;
   secrets: Redactor;
   witness?: Witness | undefined;
-  /** Aborted when the run is over. Its token then stops working, and its requests are cut off. */
+  /** Is aborted when the run ends. The run's token then stops working, and its open requests are closed. */
   signal: AbortSignal;
 }
 
-/** Passes a run's requests to the API server. Nothing is cached, so a playbook always reads what it has written. */
+/**
+ * Forwards a run's requests to the API server, adds owners to what it creates, and reports to its observer. Nothing is
+ * cached, so a playbook always reads what it has written.
+ */
 export class Relay {
   readonly #connection: Connection;
   readonly #targets: Targets;
@@ -35,7 +38,7 @@ export class Relay {
     if (target?.subresource === "scale" && given.method !== "GET" && witness && !isDryRun(given)) {
       return this.#scale(given, target, witness);
     }
-    // Such answers may never end, as with a Pod's log.
+    // The response of another subresource, such as a Pod's log, may never end, so it is streamed.
     const isOpaque = target?.subresource !== undefined && target.subresource !== "status";
     if (!target || isWatch || isOpaque) return stream(connection, given, isWatch || isOpaque);
 
@@ -53,7 +56,7 @@ export class Relay {
     return answer;
   }
 
-  /** The answer is a Scale, so the object has to be read to know how the run has left it. */
+  /** Forwards a write to `scale`. The response is a Scale, so the object is then read to learn its new state. */
   async #scale(call: Call, target: Target, witness: Witness): Promise<Answer> {
     const answer = await exchange(this.#connection, call);
     if (answer.status >= 300) return answer;
@@ -65,7 +68,7 @@ export class Relay {
   }
 }
 
-/** Every client that asks for protobuf also reads JSON. */
+/** Removes protobuf and CBOR from `accept`. Every client that asks for those also reads JSON. */
 function preferringJson(call: Call): Call {
   const types = call.headers.accept?.split(",").filter((type) => !/protobuf|cbor/.test(type));
   return { ...call, headers: { ...call.headers, accept: types?.join(",") || "application/json" } };
@@ -74,7 +77,7 @@ function preferringJson(call: Call): Call {
 async function tell(witness: Witness, method: string, target: Target, result: Record<string, unknown>): Promise<void> {
   const { apiVersion, kind, name } = target;
   if (method === "DELETE" && result.kind === "Status" && name) return witness.deleted(target, name);
-  // Any other kind of answer, such as a table, does not show the objects as they are.
+  // Any other kind of response, such as a table, does not contain the whole objects.
   const items = result.kind === kind ? [result] : result.kind === `${kind}List` ? result.items : [];
   for (const item of Array.isArray(items) ? items.filter(isRecord) : []) {
     const object = { ...item, apiVersion, kind } as UnknownObject;

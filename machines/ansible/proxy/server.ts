@@ -9,18 +9,21 @@ import type { Options } from "../options.ts";
 import { type Guest, Relay } from "./relay.ts";
 import { type Answer, type Headers, refusal } from "./upstream.ts";
 
-/** The API server itself takes 3 MiB. */
+/** The limit is well above the 3 MiB that the API server accepts. */
 const BODY_LIMIT = 8 * 1024 * 1024;
-/** These belong to one hop. Without `accept-encoding`, answers come in a form that the relay can read. */
+/**
+ * These headers apply to one hop, and are not forwarded. Without `accept-encoding`, responses arrive uncompressed, so
+ * that the relay can read them.
+ */
 const NOT_PASSED =
   /^(authorization|host|connection|keep-alive|proxy-.*|te|expect|transfer-encoding|content-length|accept-encoding)$/;
 
 export interface ApiProxy {
-  /** Lets a run use the operator's rights until its signal is aborted. Returns its kubeconfig. */
+  /** Lets a run use the operator's rights until its signal is aborted. Returns the kubeconfig for the run. */
   admit(guest: Guest): object;
 }
 
-/** Serves the API on loopback, to those who have a run's token. */
+/** Starts the proxy that serves the Kubernetes API on loopback, to clients that have the token of a current run. */
 export async function startProxy(
   connection: Connection,
   options: Pick<Options, "proxyPort" | "injectOwnerRef">,
@@ -48,7 +51,7 @@ export async function startProxy(
       return {
         apiVersion: "v1",
         kind: "Config",
-        // Over plain HTTP, clients in Go send only the credentials in the URL, and those in Python only the user's.
+        // Over plain HTTP, Go clients send only the credentials in the URL, and Python clients only the user's token.
         clusters: [{ name: "proxy", cluster: { server: `http://run:${token}@127.0.0.1:${port}` } }],
         users: [{ name: "run", user: { token } }],
         contexts: [
@@ -102,7 +105,7 @@ async function serve(
   await pipeline(body, response);
 }
 
-/** For `exec`, `attach` and `portforward`, which go on as WebSocket or SPDY. */
+/** Forwards the upgraded connection (WebSocket or SPDY) of `exec`, `attach` or `portforward`. */
 async function tunnel(
   request: IncomingMessage,
   socket: Duplex,

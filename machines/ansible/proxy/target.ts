@@ -5,7 +5,7 @@ import type { Scope } from "./witness.ts";
 
 /** The stored objects that a request is about. */
 export interface Target extends Scope {
-  /** The path of their collection. */
+  /** The URL path of their collection. */
   collection: string;
   name: string | undefined;
   subresource: string | undefined;
@@ -17,11 +17,11 @@ interface Served {
   verbs?: string[];
 }
 
-// `namespaces/a/status` is a part of the Namespace itself.
+// `namespaces/a/status` is a subresource of the Namespace a, not a collection in that namespace.
 const PATH =
   /^(\/api\/v1|\/apis\/[^/]+\/[^/]+)(?:\/namespaces\/([^/]+)(?!\/(?:status|finalize)$))?\/([^/]+)(?:\/([^/]+)(?:\/(.+))?)?\/?$/;
 
-/** Reads the paths of requests, and asks the server for their kinds. */
+/** Works out from a request's path which objects it is about, using the API server's discovery for their kind. */
 export class Targets {
   readonly #connection: Connection;
   readonly #served: Map<string, Served[]> = new Map();
@@ -30,7 +30,7 @@ export class Targets {
     this.#connection = connection;
   }
 
-  /** Undefined for what is not stored, such as discovery or a TokenReview. */
+  /** Returns undefined for a path that names no stored objects, such as discovery or a TokenReview. */
   async of(pathname: string, signal: AbortSignal): Promise<Target | undefined> {
     const [, root, namespace, plural, name, subresource] = PATH.exec(pathname) ?? [];
     if (!root) return undefined;
@@ -47,7 +47,7 @@ export class Targets {
   async #discover(root: string, signal: AbortSignal): Promise<void> {
     const { status, body } = await get(this.#connection, root, signal);
     if (status === 200) this.#served.set(root, (jsonIn(body)?.resources ?? []) as Served[]);
-    // To carry on would create an object with no owner.
+    // Forwarding the request without knowing its kind could create an object with no owner.
     else if (status !== 404) throw new Error(`it answered ${status} to a request for ${root}`);
   }
 }

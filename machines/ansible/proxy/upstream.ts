@@ -19,7 +19,7 @@ export interface Answer {
 
 export type WholeAnswer = Answer & { body: Buffer };
 
-/** Passes any bytes both ways, and hands on the answer as it comes. */
+/** Sends a request with any body, and streams the bytes of the response as they arrive. */
 export async function stream(
   connection: Connection,
   call: Call,
@@ -33,6 +33,7 @@ export async function stream(
   return { status: answer.status, headers: answer.headers, body: bytes() };
 }
 
+/** Sends a request, and reads the whole response. */
 export async function exchange(connection: Connection, call: Call): Promise<WholeAnswer> {
   const answer = await stream(connection, call, false);
   const chunks: Buffer[] = [];
@@ -50,7 +51,7 @@ export function get(connection: Connection, path: string, signal: AbortSignal): 
   });
 }
 
-/** The proxy's own refusal, in the form that Kubernetes' clients show. */
+/** Builds an error response of the proxy itself, as a Status, which Kubernetes clients know how to show. */
 export function refusal(code: number, reason: string, message: string): WholeAnswer {
   const status = { apiVersion: "v1", kind: "Status", status: "Failure", code, reason, message };
   return { status: code, headers: { "content-type": "application/json" }, body: Buffer.from(JSON.stringify(status)) };

@@ -7,7 +7,7 @@ export interface Scope {
   namespace?: string | undefined;
 }
 
-/** Hears what a run does through the proxy, before the playbook does. None of these may reject. */
+/** Is told of what a run does through the proxy, before the playbook gets the response. No method may reject. */
 export interface Witness {
   /** The run is about to create a dependent. */
   creating(scope: Scope): Promise<void>;

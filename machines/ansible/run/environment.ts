@@ -6,7 +6,7 @@ import { type Places, pathsIn } from "../watches/paths.ts";
 
 const DEFAULT_ROLES = ["~/.ansible/roles", "/usr/share/ansible/roles", "/etc/ansible/roles"];
 
-/** The operator's own environment, with the flags that stand for variables. */
+/** Returns the operator's environment, with the variables that a flag overrides set from that flag. */
 export function withFlags(env: NodeJS.ProcessEnv, options: Options): NodeJS.ProcessEnv {
   return {
     ...env,
@@ -15,7 +15,7 @@ export function withFlags(env: NodeJS.ProcessEnv, options: Options): NodeJS.Proc
   };
 }
 
-/** What every run inherits. Its paths are absolute, since Ansible runs in another folder. */
+/** Builds the environment that every run inherits. Its paths are absolute, since Ansible runs in another folder. */
 export function environmentFor({ env, projects }: Places): NodeJS.ProcessEnv {
   const list = (...paths: string[]): string | undefined => [...new Set(paths)].join(delimiter) || undefined;
   const projectRoles = projects.map((project) => join(project, "roles")).filter((folder) => existsSync(folder));
@@ -30,7 +30,7 @@ export function environmentFor({ env, projects }: Places): NodeJS.ProcessEnv {
     ),
     ANSIBLE_COLLECTIONS_PATH: list(...pathsIn(env.ANSIBLE_COLLECTIONS_PATH)),
     ANSIBLE_INVENTORY: env.ANSIBLE_INVENTORY ? resolve(env.ANSIBLE_INVENTORY) : undefined,
-    // Ansible looks here after its collections path, so an installed operator_sdk.util goes before ours.
+    // Ansible searches this after its collections path, so an installed operator_sdk.util takes precedence over ours.
     PYTHONPATH: list(...pathsIn(env.PYTHONPATH), packagePath("support")),
     NO_PROXY: direct,
     no_proxy: direct,

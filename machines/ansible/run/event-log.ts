@@ -10,6 +10,7 @@ interface Line {
   fields?: object;
 }
 
+/** Logs a job event, if the style calls for it. */
 export function logEvent(event: JobEvent, style: LogStyle, log: Logger): void {
   const line = lineFor(event, style);
   if (!line) return;

@@ -8,7 +8,10 @@ const JINJA = /\{[{%#]/;
 
 type Rules = Pick<Watch, "snakeCaseParameters" | "markUnsafe">;
 
-/** The variables that come from a resource, and the spec keys that were left out. Throws on what could not stay data. */
+/**
+ * Builds the extra variables that a playbook gets from its resource, and lists the spec keys that were dropped because
+ * Ansible reserves them. Throws if the resource holds something that cannot be passed as plain data.
+ */
 export function extraVarsOf(
   resource: UnknownObject,
   rules: Rules,
@@ -21,7 +24,8 @@ export function extraVarsOf(
   const isReserved = ([key]: [string, unknown]): boolean => key.startsWith("ansible_");
 
   const { name, namespace = "" } = resource.metadata;
-  // The mark spreads to whatever is made from a value, so the many names that cannot be templates go without it.
+  // Ansible's unsafe mark spreads to every value derived from a marked one, so a name is marked only if it could be a
+  // template.
   const meta = { name: JINJA.test(name) ? asData(name, rules, []) : name, namespace };
   const legacyName = `_${groupOf(resource)}_${resource.kind.toLowerCase()}`.replaceAll(".", "_");
   const objectName = legacyName.replaceAll("-", "_");
@@ -47,7 +51,7 @@ function asData(value: unknown, rules: Rules, path: string[]): unknown {
   if (Array.isArray(value)) return value.map((item, index) => asData(item, rules, [...path, String(index)]));
   return Object.fromEntries(
     Object.entries(value).map(([key, member]) => {
-      // Ansible's JSON has no way to mark a key, and takes a map with one of its own keys for an instruction.
+      // Ansible's JSON cannot mark a key as unsafe, and it treats a map with an `__ansible_` key as an instruction.
       if (rules.markUnsafe && (JINJA.test(key) || /^__ansible_(unsafe|vault|type)$/.test(key))) {
         throw new Error(`Ansible would not take the key ${[...path, key].join(".")} as plain text. Rename it.`);
       }

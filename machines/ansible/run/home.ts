@@ -2,14 +2,14 @@ import { access, constants, mkdir, readdir, symlink } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join } from "node:path";
 
-/** Programs add to these folders. Each is made anew with links to what it holds, so that it can be written too. */
+/** Programs write into these folders. Each is created anew with links to its entries, so that it is writable too. */
 const WRITTEN = [".ansible", ".cache", ".config", ".kube", ".local"];
 /** Ansible's own working folders in `.ansible`, which an image has if Ansible ran while it was built. */
 const ANSIBLE_SCRATCH = ["tmp", "cp", "pc"];
 
 /**
- * Returns the HOME for a run. That is the operator's own if it can be written. On a read-only root it is `standIn`,
- * which links to all that the image has installed in the real one, such as collections, and goes with the run.
+ * Returns the HOME for a run. That is the operator's own, if it is writable. On a read-only root it is `substitute`,
+ * which is removed with the run, and links to all that the image has installed in the real one, such as collections.
  */
 export async function provideHome(env: NodeJS.ProcessEnv, standIn: string): Promise<string> {
   const home = env.HOME || homedir();
@@ -25,7 +25,7 @@ export async function provideHome(env: NodeJS.ProcessEnv, standIn: string): Prom
   }
 }
 
-/** A folder that is missing or cannot be read has no entries. */
+/** Creates `to` with a link to each entry of `from`. If `from` is missing or unreadable, `to` stays empty. */
 async function linkEntries(from: string, to: string, except: readonly string[]): Promise<void> {
   await mkdir(to, { mode: 0o700 });
   const names = await readdir(from).catch((): string[] => []);

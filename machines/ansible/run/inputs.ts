@@ -11,9 +11,9 @@ export interface Inputs {
   vars: Record<string, unknown>;
   kubeconfig: object;
   verbosity: number;
-  /** For ansible-playbook, split as a shell would. */
+  /** Further arguments for ansible-playbook, which are split as a shell would split them. */
   arguments: string | undefined;
-  /** Without it, the artifacts go when the run's folder does. */
+  /** Where to keep the artifacts. If undefined, they are removed with the run's folder. */
   artifacts: { folder: string; keep: number } | undefined;
   env: NodeJS.ProcessEnv;
 }
@@ -24,7 +24,10 @@ export interface Command {
   env: NodeJS.ProcessEnv;
 }
 
-/** Fills `data`, the run's private folder. Nothing from a resource is on the command line but its name, in a path. */
+/**
+ * Writes ansible-runner's input files into `data`, the run's private folder, and returns the command to run. Nothing
+ * from the resource appears on the command line except its name, as part of a path.
+ */
 export async function prepare(data: string, inputs: Inputs): Promise<Command> {
   const { content, env, verbosity, artifacts } = inputs;
   const temporary = join(data, "tmp");
@@ -32,7 +35,7 @@ export async function prepare(data: string, inputs: Inputs): Promise<Command> {
   const inventory = env.ANSIBLE_INVENTORY ? "defaults/hosts.json" : "inventory/hosts.json";
   const files = {
     "env/extravars": stringifyJson(inputs.vars),
-    // Set here because a launcher such as pyenv's puts its own folder first on the runner's PATH.
+    // PATH is set here because a launcher such as pyenv's puts its own folder first on the runner's PATH.
     "env/envvars": JSON.stringify({ PATH: [packagePath("support/bin"), env.PATH].join(delimiter) }),
     "env/cmdline": inputs.arguments?.replace(/^'(.*)'$/s, "$1"),
     [inventory]: JSON.stringify(buildInventory(env)),

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 
-// These are Jinja. A play's `connection` keyword is not among the variables when a host's shell options are worked out.
+// These are Jinja expressions. A play's `connection` keyword is not among the variables when Ansible works out a host's
+// shell options.
 const DEFAULT_CONNECTION = "'local' if inventory_hostname in ['localhost', '127.0.0.1'] else 'ssh'";
 const CONNECTION = `(ansible_connection | default(${DEFAULT_CONNECTION})).split('.') | last`;
 const SHELL = "ansible_shell_type | default('powershell' if connection in ['winrm', 'psrp'] else 'sh')";
@@ -19,8 +20,8 @@ function inRunFolder(option: string, filter: string = ""): string {
 const FROM_HOME_VARIABLE = " | regex_replace('^~/', '$HOME/')";
 
 /**
- * The run's own inventory. It has localhost, unless ANSIBLE_INVENTORY gives the hosts. Its variables are those of the
- * group `all`, which any other definition overrides.
+ * Builds the run's own inventory. It has localhost, unless ANSIBLE_INVENTORY gives the hosts. Its variables are set on
+ * the group `all`, so any other definition overrides them.
  */
 export function buildInventory(env: NodeJS.ProcessEnv): object {
   const localhost = {

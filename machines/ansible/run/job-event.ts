@@ -5,12 +5,12 @@ import { isRecord } from "../objects.ts";
 
 /** What ansible-runner reports. A line of Ansible's own output is a `verbose` event. */
 export interface JobEvent {
-  /** Such as `playbook_on_task_start` or `runner_on_ok`. */
+  /** The event's type, such as `playbook_on_task_start` or `runner_on_ok`. */
   event: string;
   uuid?: string;
   counter?: number;
   created?: string;
-  /** Without colours. */
+  /** Ansible's output for the event, without colours. */
   stdout: string;
   event_data: {
     task?: string;
@@ -22,15 +22,18 @@ export interface JobEvent {
   };
 }
 
-/** It gets each event of a run in order, and the next only once it has settled. What it throws is logged. */
+/**
+ * Is called with each event of a run in order, and with the next only once it has settled. An error that it throws is
+ * logged.
+ */
 export type EventHandler = (
   event: JobEvent,
   run: Pick<TaskArgs<KubeObject>, "resource" | "runId" | "log" | "signal">,
 ) => void | Promise<void>;
 
-/** Reads one line of `ansible-runner --json`. */
+/** Parses one line of the output of `ansible-runner --json`. */
 export function eventIn(line: string): JobEvent | undefined {
-  // Python writes these numbers as they are, which JSON does not allow.
+  // Python writes NaN and Infinity as bare words, which JSON does not allow.
   const parsed = line.startsWith('{"')
     ? (jsonIn(line) ?? jsonIn(replaceBare(line, /NaN|-?Infinity/, () => "null")))
     : undefined;
@@ -45,7 +48,7 @@ export function calls({ event_data }: JobEvent, collection: string, module: stri
   return [module, `${collection}.${module}`].includes(event_data.task_action ?? "");
 }
 
-/** Why a task failed, in Ansible's words. */
+/** Returns Ansible's message for a failed task. */
 export function failureIn({ event_data: { res } }: JobEvent): string {
   const message = res?.msg ?? res?.censored ?? "";
   return (typeof message === "string" ? message : stringifyJson(message)) || "unknown playbook failure";

@@ -10,9 +10,11 @@ const POLL = 20;
 export const PATIENCE: number = 10_000;
 
 /**
- * The folder of one object's run, with a named pipe in it. The operator alone has the writing end, and the run's
- * processes have the reading end. They stop when the pipe closes, which it also does if the operator is killed,
- * and the object's next run waits until none of them has it open. The other half is in `support/bin`.
+ * Locks the folder of one object's run, and ties the run's processes to the operator, by means of a named pipe.
+ *
+ * Only the operator holds the pipe's writing end, and the run's processes hold the reading end. They stop when the pipe
+ * closes, which also happens if the operator is killed. The object's next run waits until no process has the pipe open.
+ * The scripts in `support/bin` are the other side.
  */
 export class Leash {
   readonly folder: string;
@@ -25,7 +27,7 @@ export class Leash {
     this.#descriptor = openSync(this.path, constants.O_RDWR);
   }
 
-  /** Waits until no earlier run uses the folder, and makes it anew. */
+  /** Waits until no earlier run uses the folder, and then recreates it empty. */
   static async take(folder: string, signal: AbortSignal): Promise<Leash> {
     await claim(dirname(folder));
     await untilFree(folder, signal);
@@ -50,7 +52,7 @@ export class Leash {
     this.#descriptor = undefined;
   }
 
-  /** Stops what is left of the run, and removes its files. The pipe stays for as long as something holds it. */
+  /** Stops what is left of the run, and removes its files. The pipe is kept if a process still has it open. */
   async release(): Promise<void> {
     this.drop();
     await untilFree(this.folder, AbortSignal.timeout(PATIENCE)).catch(() => {});
@@ -77,7 +79,7 @@ async function untilFree(folder: string, signal: AbortSignal): Promise<void> {
   while (isHeld(folder)) await delay(POLL, undefined, { signal });
 }
 
-/** A pipe that nobody reads cannot be opened for writing without a wait. */
+/** Whether a process has the pipe open. A non-blocking open for writing fails if the pipe has no reader. */
 function isHeld(folder: string): boolean {
   try {
     closeSync(openSync(pipeIn(folder), constants.O_WRONLY | constants.O_NONBLOCK));

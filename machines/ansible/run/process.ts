@@ -19,7 +19,7 @@ export async function execute(
   const child = spawn("/bin/sh", [packagePath("support/bin/supervise"), ...args], {
     env: { ...env, KUBACTOR_RUN: leash.folder },
     stdio: ["ignore", "pipe", "ignore", held],
-    // So that Ctrl-C reaches only the operator, which gives the run time to finish.
+    // In its own process group the run does not get Ctrl-C. Only the operator does, and gives it time to finish.
     detached: true,
   });
   closeSync(held);

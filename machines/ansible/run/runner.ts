@@ -20,12 +20,15 @@ import { Judge, type Verdict } from "./verdict.ts";
 export interface Order extends Pick<TaskArgs<UnknownObject>, "resource" | "runId" | "log" | "signal" | "secrets"> {
   settings: Settings;
   content: Content;
-  /** Those of the watches file, which may hold Jinja. */
+  /** The `vars` of the watches file, which may contain Jinja. */
   vars: Record<string, unknown>;
   witness?: Witness | undefined;
 }
 
-/** Runs a playbook or role once. Whatever goes wrong is in the verdict: it rejects only if the order's signal is aborted. */
+/**
+ * Runs a playbook or role once. Every failure is reported in the result. It rejects only if the request's signal is
+ * aborted.
+ */
 export type Run = (order: Order) => Promise<Verdict>;
 
 interface Equipment {
@@ -37,6 +40,9 @@ interface Equipment {
   server: string;
 }
 
+/**
+ * Removes what earlier processes have left behind, and returns the function that runs a playbook with ansible-runner.
+ */
 export async function startRunner(equipment: Equipment): Promise<Run> {
   const root = join(tmpdir(), `kubactor-ansible-${process.getuid?.()}`);
   await Leash.sweep(root);

@@ -2,7 +2,10 @@ import { isRecord } from "../objects.ts";
 
 const ACRONYMS = ["HTTP", "URL", "IP"];
 
-/** A spec key as upstream spells it. Roles depend on its oddities, such as `useHTTPS` giving `use_http_s`. */
+/**
+ * Converts a spec key exactly as operator-sdk does. Roles depend on its oddities, such as `useHTTPS` giving
+ * `use_http_s`.
+ */
 export function snakeCase(key: string): string {
   const spaced = key.replace(/([A-Za-z])(\d+)([A-Za-z]\d+)/g, "$1 $2 $3").replace(/^ +|(?<! ) +$/g, "");
   const words = wordsOf(ACRONYMS.reduce(setApart, spaced));
@@ -10,7 +13,10 @@ export function snakeCase(key: string): string {
   return (prefixed ? "_" : "") + words.join("_");
 }
 
-/** Converts keys at every depth. Of those that collide, one that needs no conversion wins, or else the last in order. */
+/**
+ * Converts keys at every depth. If several keys convert to the same one, a key that needed no conversion wins, or else
+ * the last in sorted order.
+ */
 export function snakeCaseKeys(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(snakeCaseKeys);
   if (!isRecord(value)) return value;

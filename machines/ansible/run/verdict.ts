@@ -7,12 +7,12 @@ export interface Counts {
   changed: number;
   skipped: number;
   failures: number;
-  /** In UTC, with no zone. */
+  /** When the run ended, in UTC and with no zone. */
   completion: string;
 }
 
 export interface Verdict {
-  /** Absent if the playbook did not get to its end. */
+  /** The counts are absent if the playbook did not reach its end. */
   counts?: Counts;
   failure?: string;
   /** The milliseconds that `requeue_after` asked for. */
@@ -22,14 +22,14 @@ export interface Verdict {
 const KEPT_FAILURES = 100;
 const KEPT_LINES = 20;
 
-/** Follows a run's events, and judges it by its final stats and its exit code. */
+/** Collects a run's events, and works out its result from the final stats and the exit code. */
 export class Judge {
-  /** Set once the playbook has called `requeue_after`, which ends its run. */
+  /** Is set once the playbook has called `requeue_after`, which ends the run early. */
   early: Verdict | undefined;
   #stats: JobEvent | undefined;
   readonly #tally = { ok: 0, changed: 0, skipped: 0, failures: 0 };
   #failures: { host: string; count: "failures" | "dark"; message: string }[] = [];
-  /** What Ansible said outside any task: from its first error on, or else the last lines. */
+  /** Ansible's output outside any task: the lines from its first error on, or the last lines if it had no error. */
   #lines: string[] = [];
   #hasError: boolean = false;
 
@@ -74,7 +74,7 @@ export class Judge {
       countOf(name, "localhost"),
     );
     const counts = { ok, changed, skipped, failures, completion: completionOf(this.#stats) };
-    // A rescued failure is not in the stats, so those that are must be a host's last.
+    // The stats do not count a rescued failure, so the failures that they do count are each host's last ones.
     const messages = this.#failures
       .filter(({ host, count }, index, all) => {
         const later = all.slice(index + 1).filter((other) => other.host === host && other.count === count);
@@ -112,7 +112,7 @@ function completionOf({ created }: JobEvent): string {
   return completionAt(created ?? new Date().toISOString());
 }
 
-/** A time in UTC as upstream writes it: with no zone, and no zeros at the end of its fraction. */
+/** Formats a UTC time as operator-sdk does: with no zone, and no trailing zeros in the fraction. */
 export function completionAt(time: string): string {
   return time.replace(/(Z|\+00:00)$/, "").replace(/\.0*$|(\.\d*[1-9])0*$/, "$1");
 }

@@ -7,7 +7,7 @@ type Conditions = Record<string, ConditionPatch | undefined>;
 const BLANK = { status: "False", reason: "", message: "" } as const;
 const RUNNING = { status: "True", reason: "Running", message: "Running reconciliation" } as const;
 
-/** The conditions `Running`, `Successful` and `Failure`. */
+/** Builds the conditions `Running`, `Successful` and `Failure`. */
 export function conditionsOf(memory: Memory, stored: unknown): Conditions {
   const conditions = afterRun(memory);
   if (memory.run?.active) {
@@ -15,7 +15,7 @@ export function conditionsOf(memory: Memory, stored: unknown): Conditions {
     conditions.Running = RUNNING;
     if (successful) conditions.Successful = { ...successful, status: "False" };
   }
-  // With it, `kubectl wait` does not take the result for an earlier spec.
+  // `observedGeneration` keeps `kubectl wait` from accepting the result of an earlier spec.
   const observedGeneration = memory.run?.generation;
   const isStale = (type: string): boolean => type === "Failure" && memory.run?.active === true;
   return Object.fromEntries(
@@ -26,7 +26,7 @@ export function conditionsOf(memory: Memory, stored: unknown): Conditions {
   );
 }
 
-/** What the runtime has to report, such as a checkpoint that it cannot read. */
+/** Shows a problem that the runtime reports, such as a checkpoint that it cannot read, as the `Failure` condition. */
 export function problemIn({ problem }: Summary): StatusPatch {
   return problem ? { conditions: { Failure: { status: "True", reason: "Failed", message: problem.message } } } : {};
 }
@@ -45,7 +45,7 @@ function afterRun({ result: { phase, reason = "", ...counts }, counted }: Memory
   };
 }
 
-/** As upstream left it. */
+/** Reads the stored `Successful` condition, which operator-sdk may have written, and sets it to False. */
 function successfulIn(stored: unknown): ConditionPatch | undefined {
   const found = (Array.isArray(stored) ? stored : []).filter(isRecord).find(({ type }) => type === "Successful");
   const text = (value: unknown): string => (typeof value === "string" ? value : "");

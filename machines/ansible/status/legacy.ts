@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Counts } from "../run/verdict.ts";
 
-/** The fields of the first operator. `Running` means that the last run succeeded. */
+/** The status fields of the original Ansible operator. The phase `Running` means that the last run succeeded. */
 export interface Result extends Counts {
   phase: "Creating" | "Running" | "Failed";
   reason?: string | undefined;
@@ -23,13 +23,16 @@ const stored = z.object({
 });
 const ourHistory = z.array(z.looseObject({ ok: z.int(), completion: z.string() })).default([]);
 
-/** What a status says of the last run, if anything. */
+/** Reads the last run's result from a status. Fields that are missing or invalid get defaults. */
 export function resultIn(status: object = {}): Result {
   const { reason, ...result } = stored.parse(status);
   return result.phase === "Failed" ? { ...result, reason } : result;
 }
 
-/** The fields to write. One that holds a value which the operator did not put there is the playbook's, and stays. */
+/**
+ * Returns the legacy status fields to write. A field whose value the operator did not write belongs to the playbook,
+ * and is left alone.
+ */
 export function legacyFields(
   status: Record<string, unknown>,
   result: Result,

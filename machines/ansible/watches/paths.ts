@@ -4,7 +4,7 @@ import { delimiter, isAbsolute, join, resolve } from "node:path";
 
 /** Where relative playbooks and roles are looked for. */
 export interface Places {
-  /** The working directory, and then the watches file's. */
+  /** The project folders: the working directory, and then the folder of the watches file. */
   projects: string[];
   env: NodeJS.ProcessEnv;
 }
@@ -14,7 +14,7 @@ interface Search {
   tried: string[];
 }
 
-/** The absolute paths in a list such as `ANSIBLE_ROLES_PATH`. */
+/** Splits a list such as `ANSIBLE_ROLES_PATH` into absolute paths. */
 export function pathsIn(list: string = ""): string[] {
   return list
     .split(delimiter)
@@ -22,10 +22,10 @@ export function pathsIn(list: string = ""): string[] {
     .map((path) => resolve(path.replace(/^~(?=\/|$)/, homedir)));
 }
 
-/** Where images keep a project: operator-sdk's, and the one that kubactor's Dockerfile builds. */
+/** The folders in which operator-sdk's image and kubactor's Dockerfile put a project. */
 const IMAGE_FOLDER = /^\/(opt\/ansible|app)\//;
 
-/** A path that is written for the project's image also stands for the same path in its checkout. */
+/** Lists where a file may be. A path that is written for the project's image is also looked for in the checkout. */
 function candidatesFor(name: string, { projects }: Places): string[] {
   return [name, name.replace(IMAGE_FOLDER, "./")].flatMap((path) => projects.map((project) => resolve(project, path)));
 }

@@ -4,13 +4,14 @@ import { duration } from "../duration.ts";
 import { type GroupVersionKind, isRecord } from "../objects.ts";
 import { findPlaybook, findRole, type Places } from "./paths.ts";
 
-/** What a run executes, by its absolute path. */
+/** The playbook or role that a run executes, by its absolute path. */
 export type Content = { playbook: string } | { role: string };
 
+/** One entry of the watches file, with its defaults filled in and its paths resolved. */
 export interface Watch extends GroupVersionKind {
   content: Content;
   vars: Record<string, unknown>;
-  /** In milliseconds. 0 leaves it to the flag. */
+  /** The period in milliseconds. With 0, `--reconcile-period` applies. */
   reconcilePeriod: number;
   manageStatus: boolean;
   watchDependentResources: boolean;
@@ -44,7 +45,7 @@ const vars = z.record(z.string(), jsonValue).default({});
 type UnknownFields = "refuse" | "ignore";
 type Fields<TShape extends z.ZodRawShape> = z.ZodType<z.output<z.ZodObject<TShape>>>;
 
-/** Upstream's reader takes a field's name in any case, and an empty value as none. */
+/** Like operator-sdk, this schema accepts a field's name in any case, and treats an empty value as absent. */
 function fieldsSchema<TShape extends z.ZodRawShape>(shape: TShape, unknownFields: UnknownFields): Fields<TShape> {
   const names = new Map(Object.keys(shape).map((name) => [name.toLowerCase(), name]));
   const tidy = (given: object): object =>
@@ -111,7 +112,7 @@ function entrySchema(unknownFields: UnknownFields) {
   });
 }
 
-/** One entry of the file. Its playbooks and roles must be found in `places`. */
+/** Creates the schema of one entry. It refuses an entry whose playbook or role is not found in `places`. */
 export function watchIn(places: Places, unknownFields: UnknownFields): z.ZodType<Watch> {
   return entrySchema(unknownFields).transform(
     ({ playbook, role, finalizer, maxRunnerArtifacts, ...rest }, context): Watch => {

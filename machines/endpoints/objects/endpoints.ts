@@ -8,25 +8,26 @@ const SERVICE_NAME = "kubernetes.io/service-name";
 const MANAGED_BY = { "endpointslice.kubernetes.io/managed-by": "endpoints.kubactor.dev" };
 const SKIP_MIRROR = { "endpointslice.kubernetes.io/skip-mirror": "true" };
 
-/** Hosts that are reached at the same port. */
+/** The hosts that share a port. Each group becomes a subset of the Endpoints, and a slice for each IP family. */
 interface Group {
   key: string;
   port: { name: string; protocol: string; port: number };
   hosts: string[];
 }
 
-/** Makes the EndpointSlices and the Endpoints of a Service list just these targets. */
+/** Writes the EndpointSlices and the Endpoints of a Service so that they list exactly these targets. */
 export async function syncEndpoints(kube: Kube, name: string, targets: readonly Target[]): Promise<void> {
   if (!LABEL.test(name)) throw new Error("There is no Service to publish hosts for.");
   const service = await kube.get(Service, name);
   if (service && (await isStrangers(kube, service))) {
-    // Whatever bears its name would send its clients to our hosts.
+    // Endpoints or slices under this Service's name would send its owner's clients to our hosts.
     await kube.prune(EndpointSlice, { keep: [] });
     await kube.prune(Endpoints, { keep: [] });
     throw new Error("No host is published while the Service is someone else's.");
   }
 
-  // The slices come first: once the Endpoints say so, Kubernetes removes the ones that it mirrored from them.
+  // The slices are written first, because Kubernetes removes its mirrored slices as soon as the Endpoints have the
+  // skip-mirror label.
   const slices: EndpointSlice[] = [];
   for (const addressType of ["IPv4", "IPv6"]) {
     for (const { key, port, hosts } of groupsOf(targets.filter(({ host }) => familyOf(host) === addressType))) {
@@ -49,11 +50,11 @@ export async function syncEndpoints(kube: Kube, name: string, targets: readonly 
     { metadata: { name, labels: SKIP_MIRROR }, subsets },
     { adopt: service && isHandedOver(service) },
   );
-  // An empty list has no owner, so an apply does not notice that someone has filled it.
+  // No field manager owns an empty list, so an apply does not remove subsets that someone else has added.
   if (subsets.length === 0 && stored.subsets?.length) await kube.patch(Endpoints, name, { subsets: null });
 }
 
-/** The targets that the Endpoints of this name list as ready, whoever wrote them. */
+/** Returns the targets that the Endpoints of this name already list as ready, whoever wrote that object. */
 export async function listedTargets(kube: Kube, name: string, targets: readonly Target[]): Promise<Target[]> {
   const { subsets = [] } = (await kube.get(Endpoints, name)) ?? {};
   const listed = subsets.map(({ addresses = [], ports = [] }) => ({

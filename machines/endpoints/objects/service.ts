@@ -4,19 +4,20 @@ import type { Plan } from "../plan/plan.ts";
 import { LABEL, NOT_A_LABEL } from "../plan/ports.ts";
 import type { ClusterEndpoint } from "../resource.ts";
 
-/** On the Service, so that only someone who may edit that can give it away. */
+/** Lets the operator adopt a Service. It is on the Service, so only someone who may edit that can hand it over. */
 const ADOPT = "kubactor.dev/adopt";
-/** Labels and annotations that speak of the resource itself. */
+/** Labels and annotations that describe the ClusterEndpoint itself, and are not copied to its Service. */
 const NOT_COPIED = /^(kubectl\.kubernetes\.io|applyset\.kubernetes\.io|kubactor\.dev)\//;
 
 export function isHandedOver({ metadata }: Service): boolean {
   return metadata.annotations?.[ADOPT] === "true";
 }
 
+/** Whether the Service belongs to someone else and may not be adopted. */
 export async function isStrangers(kube: Kube, service: Service): Promise<boolean> {
   if (await kube.isOurs(service)) return false;
   const isControlled = service.metadata.ownerReferences?.some(({ controller }) => controller) === true;
-  // To become a ClusterIP would cost it its node ports, and the address of its load balancer.
+  // Turning such a Service into a ClusterIP would release its node ports and the address of its load balancer.
   const isExposed = service.spec?.type === "NodePort" || service.spec?.type === "LoadBalancer";
   return !isHandedOver(service) || isControlled || isExposed || service.spec?.selector !== undefined;
 }
@@ -29,7 +30,7 @@ export function copiedMetadata({
   return { labels: copy(metadata.labels), annotations: copy(metadata.annotations) };
 }
 
-/** Throws, with a message for status, whatever keeps the Service from matching the resource. */
+/** Makes the Service match the resource. If it cannot, it throws an error whose message is meant for status. */
 export async function syncService(kube: Kube, resource: ClusterEndpoint, plan: Plan): Promise<void> {
   const { name } = resource.metadata;
   if (!LABEL.test(name)) throw new Error(`metadata.name: ${NOT_A_LABEL}, since it also names the Service`);
@@ -63,7 +64,10 @@ export async function syncService(kube: Kube, resource: ClusterEndpoint, plan: P
   }
 }
 
-/** An apply leaves what others have added, but a selector or another port changes where traffic goes. */
+/**
+ * Whether someone has added a selector or a port to the Service. An apply would keep these, but they change where
+ * traffic goes, so they have to be removed.
+ */
 function hasAdditions({ spec = {} }: Service, plan: Plan): boolean {
   const wanted = new Set(plan.ports.map(({ port, protocol }) => `${port}/${protocol}`));
   return (

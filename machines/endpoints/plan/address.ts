@@ -1,18 +1,21 @@
 import { BlockList, isIP, isIPv4 } from "node:net";
 
+/** A range of IP addresses, with a prefix of `bits` bits. */
 export interface Range {
   bits: number;
-  /** Takes a canonical address. */
+  /** Whether the range contains the address, which must be in canonical form. */
   has(this: void, address: string): boolean;
 }
 
-/** The one way to write an IP address. Undefined for anything else, and for the forms that Kubernetes refuses. */
+/**
+ * Returns the canonical form of an IP address, or undefined if the text is no address or one that Kubernetes refuses.
+ */
 export function canonical(text: string): string | undefined {
   const version = isIP(text);
   if (version === 4) return text;
   if (version === 0 || text.includes("%")) return undefined;
   const address = new URL(`http://[${text}]`).hostname.slice(1, -1);
-  // An IPv4 address in IPv6 form would reach IPv4 hosts past the IPv4 ranges of a policy.
+  // An IPv4-mapped address would reach an IPv4 host without being checked against the policy's IPv4 ranges.
   return /^::ffff:\w+:\w+$/.test(address) ? undefined : address;
 }
 
@@ -24,7 +27,7 @@ export function withPort(address: string, port: number): string {
   return familyOf(address) === "IPv6" ? `[${address}]:${port}` : `${address}:${port}`;
 }
 
-/** Reads CIDR notation, or one address. */
+/** Parses a range in CIDR notation, or a single address. Returns undefined if the text is neither. */
 export function rangeOf(text: string): Range | undefined {
   const [, start = "", length] = /^([^/]+)(?:\/(\d{1,3}))?$/.exec(text) ?? [];
   const [type, most] = isIPv4(start) ? (["ipv4", 32] as const) : (["ipv6", 128] as const);
@@ -43,7 +46,7 @@ export function rangesOf(texts: readonly string[]): Range[] {
   });
 }
 
-/** A canonical address as zeros and ones, after its family. The addresses of a range all begin with the same text. */
+/** Writes a canonical address as its family and then its bits, so that all addresses of a range share a prefix. */
 function binaryOf(address: string): string {
   const digits = (parts: string[], radix: number, width: number): string =>
     parts.map((part) => Number.parseInt(part, radix).toString(2).padStart(width, "0")).join("");
@@ -53,8 +56,9 @@ function binaryOf(address: string): string {
 }
 
 /**
- * Returns the function that gives the prefix length of the narrowest of these ranges that holds a canonical address.
- * Its cost does not grow with their number, since a cluster has one for each node. Text that is no range is passed over.
+ * Builds a lookup that takes a canonical address and returns the prefix length of the narrowest range containing it. A
+ * cluster has a range for each node, so the cost of a lookup does not grow with the number of ranges. Text that is not
+ * a range is ignored.
  */
 export function indexRanges(texts: readonly string[]): (address: string) => number | undefined {
   const prefixes = new Set<string>();

@@ -2,26 +2,26 @@ import { validateHeaderName, validateHeaderValue } from "node:http";
 import type { Probe } from "../probes/probe.ts";
 import type { PortSpec } from "../resource.ts";
 
-/** How the hosts of one port are judged. Times are in milliseconds. */
+/** The probe and thresholds for the hosts of one port. Times are in milliseconds. */
 export interface Check {
-  /** With none, a host is healthy. */
+  /** If there is no probe, every host counts as healthy. */
   probe: Probe | undefined;
   timeout: number;
   successThreshold: number;
   failureThreshold: number;
 }
 
-/** Notes what is wrong with a field. It never quotes a value, which may be a credential. */
+/** Records what is wrong with a field. The text must never quote the value, which may be a credential. */
 export type Complain = (field: string, problem: string) => void;
 
 const LONGEST_TIMEOUT = 300;
-/** With no period, attempts follow each other closely. */
+/** The highest threshold for a resource with no period, whose probes are sent in quick succession. */
 const MOST_ATTEMPTS = 100;
 const LARGEST_DATAGRAM = 65_507;
 const LARGEST_REQUEST = 65_536;
 const LONGEST_SERVICE = 1024;
 
-/** Undefined if the probe's own settings are wrong, so that it cannot be sent. */
+/** Reads the health check of a port entry. Returns undefined if the probe is invalid and so cannot be sent. */
 export function checkOf(entry: PortSpec, isPeriodic: boolean, complain: Complain): Check | undefined {
   let isSound = true;
   const probe = probeOf(entry, (field, problem) => {
@@ -38,7 +38,7 @@ export function checkOf(entry: PortSpec, isPeriodic: boolean, complain: Complain
   return isSound ? check : undefined;
 }
 
-/** The field's value, or after a complaint the nearest one from 0 to `most`. */
+/** Returns the field's value. One outside 0 to `most` is reported, and the nearest allowed value is returned. */
 export function bounded<K extends string>(
   fields: Partial<Record<K, number>>,
   field: K,

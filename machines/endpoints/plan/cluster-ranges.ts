@@ -2,18 +2,21 @@ import { isDeepStrictEqual } from "node:util";
 import { type Connection, type Dependents, externalResource, type KubeObject, Node, type Resource } from "kubactor";
 import { type ClusterAddresses, type ClusterRanges, indexCluster } from "./policy.ts";
 
-// The addresses that belong to the cluster's own Pods and Services, as the API server reports them.
+// This module finds the address ranges of the cluster's own Pods and Services, as the API server reports them.
 
 export type ServiceCIDR = KubeObject & { spec?: { cidrs?: string[] } };
 
-/** Where a cluster tells its Service ranges: in objects of a kind, or on older servers only once, at the start. */
+/**
+ * Where the cluster's Service ranges come from: ServiceCIDR objects of `kind`, or on an older server a `fixed` list
+ * that is read once at start-up.
+ */
 export interface ServiceRangeSource {
   kind?: Resource<ServiceCIDR>;
   fixed?: string[];
 }
 
 const GROUP = "networking.k8s.io";
-/** Addresses that are reserved for documentation, and so are in no cluster's range. Nothing is sent to them. */
+/** These addresses are reserved for documentation, so no cluster's range has them. Nothing is sent to them. */
 const OUTSIDE = { IPv4: "192.0.2.1", IPv6: "2001:db8::1" };
 
 export function serviceCidrKind(version: string = "v1"): Resource<ServiceCIDR> {
@@ -32,9 +35,9 @@ export function serviceRangesOf(object: ServiceCIDR | undefined): string[] {
   return object?.spec?.cidrs ?? [];
 }
 
-/** Returns the function that reads the cluster's addresses. It gives the very same result until a range changes. */
+/** Creates a function that reads the cluster's addresses. Its result keeps its identity until a range changes. */
 export function createClusterReader(source: ServiceRangeSource): (dependents: Dependents) => ClusterAddresses {
-  // The runtime makes a new view of the dependents for each step, so what is kept under one is never out of date.
+  // The runtime creates a new `Dependents` for each step, so a result that is cached under one is never stale.
   const byStep = new WeakMap<Dependents, ClusterAddresses>();
   let last: { ranges: ClusterRanges; addresses: ClusterAddresses } | undefined;
   return (dependents) => {
@@ -54,7 +57,7 @@ function readRanges(dependents: Dependents, { kind, fixed = [] }: ServiceRangeSo
   };
 }
 
-/** Asks the server how it tells its Service ranges. The result is empty if it will not tell. */
+/** Asks the API server where its Service ranges can be read. `fixed` is empty if the server does not reveal them. */
 export async function discoverServiceRanges(connection: Connection): Promise<ServiceRangeSource> {
   for (const version of ["v1", "v1beta1"]) {
     const path = `/apis/${GROUP}/${version}`;
@@ -66,7 +69,8 @@ export async function discoverServiceRanges(connection: Connection): Promise<Ser
     }
     if (status === 200 && text.includes('"servicecidrs"')) return { kind: serviceCidrKind(version) };
   }
-  // A server without ServiceCIDRs names its range only when it refuses a cluster IP outside it, here in a dry run.
+  // A server without ServiceCIDRs names its range only when it refuses a cluster IP outside that range, so a dry run
+  // provokes that error.
   const fixed: string[] = [];
   for (const [family, clusterIP] of Object.entries(OUTSIDE)) {
     const spec = { clusterIP, ipFamilies: [family], ports: [{ port: 80 }] };

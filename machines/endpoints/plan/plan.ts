@@ -5,26 +5,29 @@ import { bounded, type Check, type Complain, checkOf } from "./check.ts";
 import { type ClusterAddresses, isPublishable, type Policy } from "./policy.ts";
 import { admitPort, type ServicePort } from "./ports.ts";
 
-/** One host of one port. */
+/** One pair of host and port, which is probed and published on its own. */
 export interface Target {
-  /** It outlasts edits of the probe and of the port's name, and is short so that a thousand fit into the context. */
+  /**
+   * The id stays the same when the probe or the port's name is edited. It is short, so that a thousand ids fit into the
+   * context.
+   */
   id: string;
   host: string;
   port: ServicePort;
-  /** With none, its probe is wrong: it keeps the health that it had. */
+  /** Undefined if the probe is invalid. The target then keeps the health that it had. */
   check: Check | undefined;
   publishable: boolean;
 }
 
-/** The part of a spec that can be served, and what is wrong with the rest. */
+/** The valid part of a spec, and the faults in the rest. */
 export interface Plan {
   ports: ServicePort[];
-  /** Sorted, so that the order of a spec's hosts causes no write. */
+  /** The targets are sorted, so that reordering the hosts of a spec causes no write. */
   targets: Target[];
-  /** In milliseconds. With 0, there is one pass. */
+  /** The milliseconds between probes. With 0, each target is probed only until its health is known. */
   period: number;
   faults: string[];
-  /** Changes when the hosts that the policy denies do. It is absent if it denies none. */
+  /** A hash of the hosts that the policy denies, or undefined if it denies none. */
   denied: string | undefined;
 }
 
@@ -32,7 +35,10 @@ export type Planner = (resource: ClusterEndpoint, cluster?: ClusterAddresses) =>
 
 const LONGEST_PERIOD = 604_800;
 
-/** Guards, tasks and status all ask for the plan, so it is kept for as long as its version of the resource is. */
+/**
+ * Creates the function that turns a resource into its plan. Guards, tasks and status all ask for the plan, so it is
+ * cached for each version of the resource.
+ */
 export function createPlanner(policy: Policy): Planner {
   const plans = new WeakMap<object, { plan: Plan; cluster: ClusterAddresses | undefined }>();
   return ({ metadata, spec }, cluster) => {
@@ -107,7 +113,7 @@ function admitHosts(
   });
 }
 
-/** Ten hexadecimal digits. */
+/** Returns the first ten hexadecimal digits of the text's SHA-256. */
 export function shortHash(text: string): string {
   return createHash("sha256").update(text).digest("hex").slice(0, 10);
 }

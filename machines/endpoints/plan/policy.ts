@@ -5,14 +5,17 @@ export interface ClusterRanges {
   services: readonly string[];
 }
 
-/** For an address of the cluster's own, the prefix length that a range must have to allow it. */
+/**
+ * If the address is in the cluster's own ranges, returns the least prefix length that an `--allow` range needs in order
+ * to allow it.
+ */
 export type ClusterAddresses = (address: string) => number | undefined;
 
 /** Whether the operator may contact, and publish, a canonical address. */
 export type Policy = (address: string, cluster?: ClusterAddresses) => boolean;
 
 const LOCAL = ["127.0.0.0/8", "::1", "169.254.0.0/16", "fe80::/10"];
-/** The services by which clouds tell a machine about itself and hand it credentials, where those are not link-local. */
+/** The clouds' metadata services that are not link-local. They describe a machine and hand out its credentials. */
 const METADATA = [
   "100.100.100.200", // Alibaba Cloud
   "168.63.129.16", // Azure
@@ -24,9 +27,12 @@ const METADATA = [
   "fd00:ec2::254", // Amazon EC2
   "fd20:ce::254", // Google Cloud
 ];
-/** The API server reports only each node's part of the Pod range, but people know and allow the whole, usually of this size. */
+/**
+ * The usual prefix length of a cluster's whole Pod range. The API server reports only each node's part of that range,
+ * but people know and allow the whole.
+ */
 const USUAL_POD_RANGE = { IPv4: 16, IPv6: 48 };
-/** Connecting to the unspecified address reaches the machine itself. */
+/** The list includes the unspecified addresses, because a connection to one reaches the operator's own machine. */
 const DENIED_BY_DEFAULT = rangesOf([
   ...LOCAL,
   ...METADATA,
@@ -39,9 +45,11 @@ const DENIED_BY_DEFAULT = rangesOf([
 const REFUSED_BY_KUBERNETES = rangesOf([...LOCAL, "0.0.0.0", "::", "224.0.0.0/24", "ff02::/16"]);
 
 /**
- * The narrowest range that holds an address decides. Between equals, `deny` beats `allow`, which beats the defaults.
- * The cluster's own ranges are among the defaults.
- * An address in no range is allowed only if `allow` is empty.
+ * Creates the address policy from `--allow` and `--deny`.
+ *
+ * The narrowest range that contains an address decides. Between ranges of one size, `deny` beats `allow`, and `allow`
+ * beats the ranges that are denied by default, which include the cluster's own. An address in no range is allowed only
+ * if `allow` is empty.
  */
 export function createPolicy({ allow = [], deny = [] }: { allow?: string[]; deny?: string[] } = {}): Policy {
   const rules = (ranges: Range[], allows: boolean): (Range & { allows: boolean })[] =>
@@ -67,7 +75,7 @@ export function indexCluster({ pods, services }: ClusterRanges): ClusterAddresse
   };
 }
 
-/** Whether the API server takes the address in Endpoints. One that it does not would fail the write for all. */
+/** Whether the API server accepts the address in Endpoints. One refused address would fail the write of all hosts. */
 export function isPublishable(address: string): boolean {
   return !REFUSED_BY_KUBERNETES.some((range) => range.has(address));
 }

@@ -2,7 +2,7 @@ import type { PortSpec } from "../resource.ts";
 import type { Complain } from "./check.ts";
 
 export interface ServicePort {
-  /** Empty for a Service's only port. */
+  /** The name may be empty if this is the Service's only port. */
   name: string;
   protocol: string;
   port: number;
@@ -13,7 +13,10 @@ export const LABEL: RegExp = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;
 export const NOT_A_LABEL = "must be at most 63 small letters, digits and hyphens";
 const NOT_A_PORT = "must be from 1 to 65535";
 
-/** Adds an entry's port to `ports`, unless one has its name. Returns undefined if Kubernetes would refuse the entry. */
+/**
+ * Validates an entry's port and returns it, or undefined if Kubernetes would refuse it. A valid port is added to
+ * `ports`, unless a port of its name is there already.
+ */
 export function admitPort(ports: ServicePort[], entry: PortSpec, complain: Complain): ServicePort | undefined {
   const wanted = {
     name: entry.name ?? "",

@@ -1,11 +1,12 @@
 import { BinaryReader, BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 
-/** Each message has one field: the request's `service`, and the response's `status`. */
+/** The number of the only field of each message: `service` in the request, and `status` in the response. */
 const FIELD = 1;
-/** A flag for compression, and the message's length. */
+/** The bytes before each message: one for the compression flag, and four for the length. */
 const PREFIX = 5;
 const STATUSES = ["UNKNOWN", "SERVING", "NOT_SERVING", "SERVICE_UNKNOWN"];
 
+/** Encodes the request of `grpc.health.v1.Health/Check`. */
 export function checkRequest(service: string): Buffer {
   const message = new BinaryWriter().tag(FIELD, WireType.LengthDelimited).string(service).finish();
   const prefix = Buffer.alloc(PREFIX);
@@ -13,7 +14,7 @@ export function checkRequest(service: string): Buffer {
   return Buffer.concat([prefix, message]);
 }
 
-/** Undefined if the body is not one whole response. */
+/** Decodes the status from a response. Returns undefined unless the body is exactly one whole message. */
 export function servingStatusOf(body: Buffer): string | undefined {
   if (body.length < PREFIX || body[0] !== 0 || body.readUInt32BE(1) !== body.length - PREFIX) return undefined;
   const reader = new BinaryReader(body.subarray(PREFIX));

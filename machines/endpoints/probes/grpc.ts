@@ -14,7 +14,10 @@ const HEADERS = {
   "user-agent": "kube-probe/kubactor",
 };
 
-/** One call on a connection of its own. A gRPC channel would pool, reconnect, resolve names and use proxies. */
+/**
+ * Probes the gRPC health service, with a new connection for each call. It uses HTTP/2 directly, because a gRPC channel
+ * would pool connections, reconnect, resolve names and use proxies.
+ */
 export function probeGrpc(target: Socket, service: string, route: Route): Attempt {
   const authority = `http://${withPort(target.host, target.port)}`;
   const message = checkRequest(service);
@@ -40,7 +43,7 @@ export function probeGrpc(target: Socket, service: string, route: Route): Attemp
         if (length > LONGEST_READ) fail(new Unhealthy("error: health rpc probe failed: the answer is too long"));
         else chunks.push(chunk);
       })
-      // Node may tell of the trailers before the last of the data.
+      // Node may emit the trailers before the last of the data.
       .on("trailers", (trailers: IncomingHttpHeaders) => setImmediate(conclude, trailers))
       .on("close", () => setImmediate(conclude, {}))
       .end(message);

@@ -10,12 +10,21 @@ type Hop = { url: URL; options: RequestOptions };
 const LONGEST_READ = 10 * 1024;
 const MOST_REDIRECTS = 10;
 const REDIRECTS = [301, 302, 303, 307, 308];
-/** As for a kubelet, any certificate will do. Making a context for each probe would cost more than its handshake. */
+/**
+ * As with a kubelet, any certificate is accepted. The TLS context is shared, because creating one costs more than a
+ * handshake.
+ */
 const UNVERIFIED = { rejectUnauthorized: false, secureContext: createSecureContext({ ca: [] }) };
-/** Health scripts and appliances often end lines with a bare LF. A connection carries one answer, so none can be smuggled. */
+/**
+ * Parsing is lenient, because health scripts and appliances often end lines with a bare LF. Each connection carries
+ * only one response, so this allows no smuggling.
+ */
 const LENIENT = { insecureHTTPParser: true, maxHeaderSize: 256 * 1024 };
 
-/** Follows redirects on the same host only, so no backend can send the operator to an address that was not allowed. */
+/**
+ * Probes with an HTTP GET. It follows redirects only on the same host, so that a backend cannot send the operator to an
+ * address that the policy denies.
+ */
 export function probeHttp({ host, port }: Socket, probe: HttpProbe, route: Route): Attempt {
   const hopTo = (url: URL): Hop => {
     const isSecure = url.protocol === "https:";
@@ -35,7 +44,7 @@ export function probeHttp({ host, port }: Socket, probe: HttpProbe, route: Route
 
     const get = ({ url, options }: Hop, redirects: number): void => {
       let accepted: IncomingMessage | undefined;
-      // Whatever follows a whole answer, such as a body beyond its stated length, does not count.
+      // An error after a complete response, such as a body beyond its stated length, does not fail the probe.
       const fail = (error: Error): void => (accepted?.complete ? end() : end(error));
       sent = request(options);
       sent.on("error", fail).on("upgrade", (response, socket) => {
@@ -63,7 +72,7 @@ export function probeHttp({ host, port }: Socket, probe: HttpProbe, route: Route
   };
 }
 
-/** As names and values in turn, which Node sends with the least work. */
+/** Returns the headers as a flat list of names and values, which is the cheapest form for Node to send. */
 function headersOf({ headers }: HttpProbe, url: URL): string[] {
   const all = { "user-agent": ["kube-probe/kubactor"], accept: ["*/*"], connection: ["close"], ...headers };
   const rest = Object.entries(all).filter(([name, [first]]) => name !== "host" && (name !== "accept" || first));
@@ -74,7 +83,7 @@ function headersOf({ headers }: HttpProbe, url: URL): string[] {
   ];
 }
 
-/** Where to go next, if anywhere. Throws if the answer is a failure. */
+/** Returns the URL to follow, if the response is a redirect to follow. Throws if the response is a failure. */
 function redirectOf(response: IncomingMessage, from: URL): URL | undefined {
   const status = response.statusCode ?? 0;
   if (status < 200 || status >= 400) throw badStatus(response);
@@ -93,7 +102,7 @@ function badStatus({ statusCode }: IncomingMessage): Unhealthy {
 }
 
 function drain(response: IncomingMessage, done: () => void): void {
-  // By then a short body has been parsed with its headers, and need not be streamed.
+  // By the next tick a short body has been parsed along with its headers, and need not be streamed.
   process.nextTick(() => {
     if (response.complete) return done();
     let length = 0;

@@ -7,17 +7,21 @@ import { probeUdp } from "./udp.ts";
 
 export type Outcome =
   | { is: "success" }
-  /** `silent` is a failure that took the whole timeout. `void` is the operator's own, and says nothing of the host. */
+  /**
+   * `silent` means that the probe timed out. `unsent` means that the operator lacked the resources to send it, which
+   * says nothing about the host.
+   */
   | { is: "failure" | "silent" | "void"; failure: string };
 
-/** Makes what is called once for each probe of a socket. */
+/** Prepares a probe of a socket. The function that it returns is called each time that the probe is sent. */
 export type Transport = (socket: Socket, probe: Probe) => Attempt;
 
-/** With this, the verdicts of the most targets that a resource may have fit into its context. */
+/** Failures are cut to this length, so that those of the largest allowed resource fit into its context. */
 const LONGEST_FAILURE = 72;
 const EXHAUSTION = ["EMFILE", "ENFILE", "ENOBUFS", "ENOMEM"];
 const SYSTEM_ERRORS = new Map(getSystemErrorMap().values());
 
+/** Creates the transport that sends real probes over the network. */
 export function network(route: Route = (socket) => socket): Transport {
   return (socket, probe) =>
     probe.kind === "http"
@@ -29,7 +33,10 @@ export function network(route: Route = (socket) => socket): Transport {
           : probeTcp(route(socket));
 }
 
-/** Unless it is cancelled, calls `hear` once: later, and with its socket closed, but within `timeout` milliseconds. */
+/**
+ * Sends one probe. Unless the probe is cancelled, `onResult` is called exactly once: asynchronously, within `timeout`
+ * milliseconds, and after the socket has been closed.
+ */
 export function sendProbe(
   attempt: Attempt,
   timeout: number,
@@ -53,13 +60,13 @@ export function sendProbe(
   try {
     close = attempt((error) => end(error ? outcomeOf(error) : { is: "success" }));
   } catch (error) {
-    // Thrown from a timer, it would end the process.
+    // This runs in a timer, where an uncaught error would end the process.
     queueMicrotask(() => end(outcomeOf(error)));
   }
   return cancel;
 }
 
-/** Node's own messages name local ports and quote the peer, so only the code is used. */
+/** Describes an error by its code alone, because Node's messages name local ports and quote the peer. */
 function outcomeOf(error: unknown): Outcome {
   const code = String((error as { code?: string | number }).code ?? "the connection failed");
   const failure = error instanceof Unhealthy ? error.message : describe(code);

@@ -1,15 +1,15 @@
 import type { SchedulerLike } from "rxjs";
 
-/** Is given its slot, and must call `Lane.release` once it is done with that. */
+/** Starts a probe once it has a slot. `ProbeQueue.release` must be called when the probe has ended. */
 type Job = () => void;
 
 /**
- * After this many, other I/O gets a turn. So a process that is short of CPU probes less often, instead of taking the
- * answers that it has yet to read for silence and starving its writes.
+ * After starting this many probes, the queue yields to other I/O. A process that is short of CPU then probes less
+ * often. Otherwise it would starve its writes, and time out probes whose answers it has not yet read.
  */
 const JOBS_PER_TURN = 64;
 
-/** A limited number of slots, given out in order. Unlike in a queue of promises, a job can give up its place. */
+/** Limits how many probes run at once, first come first served. Unlike a queued promise, a probe can be removed. */
 export class Lane {
   readonly #clock: SchedulerLike;
   readonly #line: Set<Job> = new Set();
@@ -33,7 +33,8 @@ export class Lane {
 
   release(): void {
     this.#free++;
-    // Not at once, or a resource that is stopping would start the probes that it is about to cancel.
+    // Waiting probes start on a later turn. Otherwise a resource that is stopping would start the very probes that it
+    // is about to cancel.
     if (this.#line.size > 0) this.#rest();
   }
 
@@ -61,7 +62,7 @@ export class Lane {
   }
 }
 
-/** Hosts that have gone silent have slots of their own, so that however many there are, the others do not wait. */
+/** Hosts whose probes time out have their own queue, so that no number of them can delay the responsive hosts. */
 export type Lanes = Record<"prompt" | "silent", Lane>;
 
 export function createLanes(limit: number, clock: SchedulerLike): Lanes {

@@ -10,7 +10,10 @@ const COUNTERS: [name: string, help: string, valueOf: (entry: Entry) => number |
   ["cep_num_check_failed", "Probes that failed.", ({ check, history }) => check.probe && history.failed],
 ];
 
-/** The counters are read from the rosters at each scrape, so no series outlives its host or its resource. */
+/**
+ * Registers the probe metrics, and returns the callback that records a probe's duration. The counters are read from the
+ * prober at each scrape, so no series outlives its host or its resource.
+ */
 export function registerMetrics(registry: Registry, rosters: () => ReadonlySet<Roster>): ProberSettings["onProbe"] {
   const registers = [registry];
   for (const [name, help, valueOf] of COUNTERS) {

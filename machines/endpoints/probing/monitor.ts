@@ -8,29 +8,34 @@ import type { Wheel } from "./wheel.ts";
 export interface Assignment {
   check: Check;
   period: number;
-  /** Chooses its place in the period. */
+  /** Determines the offset in the period at which the target is probed. */
   seed: number;
+  /** The target's stored health, if it has any. */
   known: Verdict | undefined;
   history: History;
   lanes: Lanes;
   wheel: Wheel;
-  /** Sends one probe. Unless it is cancelled, `hear` is called once, and never from inside this call. */
+  /** Sends one probe. Unless the probe is cancelled, `onResult` is called exactly once, and never synchronously. */
   send(hear: (outcome: Outcome) => void): Cancel;
-  /** Hears each verdict that is news. */
+  /** Is called when the target's health, or the reason for its failure, has changed. */
   report(verdict: Verdict): void;
 }
 
-/** The probes that do not wait for their place in the period are spread over this many milliseconds. */
+/** First probes that do not wait for their offset in the period are spread over this many milliseconds. */
 const START = 250;
+/** The milliseconds between the probes of a target that has no period. */
 const PAUSE_IN_PASS = 100;
 const MOST_OVERLAPPING = 10;
-/** How often a host that stays out may have its reason rewritten. */
+/** The failure message of a host that stays unhealthy is updated at most once in this many milliseconds. */
 const REWORDING = 60_000;
 
-/** Probes one target until it is stopped, or with no period, until it has a verdict. */
+/** Probes one target until it is stopped. With no period, it probes only until a threshold is reached. */
 export class Monitor {
   readonly #given: Assignment;
-  /** Oldest first. They overlap if the timeout is long, so that a silent host is out after one timeout, not several. */
+  /**
+   * The probes in flight, oldest first. They overlap if the timeout is longer than the period, so that a silent host is
+   * removed after one timeout and not after several.
+   */
   readonly #underWay: { lane: Lane; cancel: Cancel }[] = [];
   #waitingIn: Lane | undefined;
   #cancelTimer: Cancel;
@@ -42,7 +47,7 @@ export class Monitor {
     this.#given = given;
     this.#known = known;
     if (period === 0) Object.assign(history, { successes: 0, failures: 0 });
-    // A host that is not serving is tried at once: an edit may have been the cure.
+    // A host that is not serving is probed at once, because the edit that restarted probing may have fixed it.
     this.#cancelTimer =
       known?.healthy && period > 0
         ? wheel.every(period, seed, this.#tick)
@@ -64,7 +69,7 @@ export class Monitor {
     if (this.#waitingIn === lane || this.#underWay.length >= Math.min(check.failureThreshold + 1, MOST_OVERLAPPING)) {
       return;
     }
-    // A host that has answered meanwhile leaves the line of the silent ones.
+    // A probe that still waits in the other queue is moved, as when a silent host has answered meanwhile.
     this.#waitingIn?.leave(this.#begin);
     this.#waitingIn = lane;
     lane.join(this.#begin);
@@ -74,7 +79,7 @@ export class Monitor {
     const probe = {
       lane: this.#waitingIn as Lane,
       cancel: this.#given.send((outcome) => {
-        // Older ones end with it: their timeout would say nothing against a host that has answered since.
+        // Older probes are cancelled too: their timeout would say nothing against a host that has answered since.
         this.#end(this.#underWay.indexOf(probe) + 1);
         this.#hear(outcome);
       }),

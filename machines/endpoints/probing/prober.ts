@@ -14,9 +14,9 @@ type Logger = TaskArgs<ClusterEndpoint>["log"];
 export interface ProberSettings {
   transport: Transport;
   clock: SchedulerLike;
-  /** How many probes may be under way at once. */
+  /** How many probes may be in flight at once. */
   limit: number;
-  /** Hears how many seconds each probe took. */
+  /** Is called with the duration of each probe. */
   onProbe?: ((kind: string, seconds: number) => void) | undefined;
 }
 
@@ -26,19 +26,19 @@ export interface Roster {
   entries: { target: Target; check: Check; history: History }[];
 }
 
-/** Verdicts within this many milliseconds are published together. */
+/** Changes of health within this many milliseconds are emitted together. */
 const BATCH = 20;
-/** How long the counts of a resource wait for its probing to start again, as it does after an edit. */
+/** How long the counts of a resource are kept after its probing stops, since it starts again after an edit. */
 const LINGER = 60_000;
 const WARNING_INTERVAL = 60_000;
 
-/** Probes the targets of all resources, under one limit. */
+/** Probes the targets of all resources, under one limit on concurrent probes. */
 export class Prober {
   readonly rosters: Set<Roster> = new Set();
   readonly #settings: ProberSettings;
   readonly #lanes: Lanes;
   readonly #wheel: Wheel;
-  /** By UID, oldest first. */
+  /** The resources whose probing has stopped recently, by UID and oldest first. */
   readonly #ended: Map<string, { roster: Roster; at: number }> = new Map();
   #warnedAt: number = -Infinity;
 
@@ -48,7 +48,9 @@ export class Prober {
     this.#wheel = new Wheel(settings.clock);
   }
 
-  /** Probes while it is subscribed to, and emits the verdicts that differ from those `known`, by id. */
+  /**
+   * Probes the plan's targets while it is subscribed to. Emits their changes of health, by id, starting from `known`.
+   */
   verdicts(
     metadata: Roster["metadata"],
     plan: Plan,

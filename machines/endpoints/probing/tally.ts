@@ -1,20 +1,21 @@
 import type { Check } from "../plan/check.ts";
 import type { Outcome } from "../probes/send.ts";
 
-/** What is known of a target. A target with none is pending. */
+/** The health of a target whose probes have reached a threshold. */
 export interface Verdict {
   healthy: boolean;
-  /** Why it is out, or why it last was. */
+  /** Why the target is unhealthy, or why it last was. */
   failure?: string;
 }
 
-/** A target's probes so far. It outlasts an edit of the resource, but not the process. */
+/** Counts a target's probes. The counts survive an edit of the resource, but not a restart. */
 export interface History {
-  /** These two count towards the thresholds. */
+  /** `successes` and `failures` count towards the thresholds. */
   successes: number;
   failures: number;
+  /** Whether the last probe timed out. */
   isSilent: boolean;
-  /** These two are totals. */
+  /** The totals are for the metrics. */
   succeeded: number;
   failed: number;
 }
@@ -24,8 +25,10 @@ export function newHistory(): History {
 }
 
 /**
- * Counts one probe, and returns the verdict that the thresholds now give, if any. A lone success forgives earlier
- * failures only if the target `isDecided`: otherwise one that alternates would never get a verdict.
+ * Counts one probe, and returns the target's health if a threshold has been reached.
+ *
+ * A success below the threshold resets the failures only if the target `isDecided`, that is, has a health already.
+ * Otherwise a new target that alternates between success and failure would stay pending for ever.
  */
 export function count(history: History, outcome: Outcome, isDecided: boolean, check: Check): Verdict | undefined {
   if (outcome.is === "void") return undefined;

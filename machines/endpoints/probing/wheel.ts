@@ -6,8 +6,8 @@ const GRID = 25;
 const SLACK = 5;
 
 /**
- * Timers that fire only at multiples of 25 ms, and share one real timer for each. With thousands of probes a second,
- * a timer and a wake-up for each would cost as much as their sockets.
+ * Timers that are rounded to multiples of 25 ms, where all that are due together share one real timer. With thousands
+ * of probes a second, a timer and a wake-up for each would cost as much as their sockets.
  */
 export class Wheel {
   readonly #clock: SchedulerLike;
@@ -25,7 +25,7 @@ export class Wheel {
     return this.#at(Math.ceil((this.now() + delay) / GRID) * GRID, action);
   }
 
-  /** Calls `action` whenever the clock reaches the place in the period that `seed` chooses, whenever this began. */
+  /** Calls `action` once in each period, at an offset that depends only on `seed`, not on the time of this call. */
   every(period: number, seed: number, action: () => void): Cancel {
     const offset = (seed % (period / GRID)) * GRID;
     const next = (): number => (Math.floor((this.now() + SLACK - offset) / period) + 1) * period + offset;

@@ -26,13 +26,13 @@ export const DEFAULTS: Defaults = {
   type: "Opaque",
   stringData: { "crt.pem": "$(certificate)", "key.pem": "$(privateKey)" },
 };
-/** secretgen-controller's record of the spec leaves out which CA it named. */
+/** Records the name of the CA, which secretgen-controller's annotation of the spec leaves out. */
 export const CA_ANNOTATION = "secretgen.kubactor.dev/ca";
-/** secretgen-controller reads the clock once for each end of a certificate's life. */
+/** secretgen-controller reads the clock separately for a certificate's start and end, so its lifetime is not exact. */
 const LIFETIME_TOLERANCE = 60_000;
 const recordedInputs = z.object({ Organization: z.string(), Duration: z.number() });
 
-/** Decides whether the certificate in a Secret must be replaced now, and else when to look at it again. */
+/** Decides whether the certificate in a Secret must be replaced now, and if not, when to inspect it again. */
 export async function examine(
   { resource, kube }: TaskArgs<Certificate>,
   secret: Secret,
@@ -44,7 +44,8 @@ export async function examine(
   if (Date.parse(facts.dueAt ?? "") <= now) return { need: "rotate", facts };
   if (facts.lost) return { facts };
 
-  // A field that asks for new certificates holds for any that is there, and fails aloud if it cannot.
+  // An explicit `renewBefore` or `reissueOn` applies to whichever certificate the Secret holds. If that cannot be
+  // replaced, the resource fails, so that the field is not silently ignored.
   const field = renewBefore && renewBefore !== NEVER ? "renewBefore" : reissueOn?.length ? "reissueOn" : undefined;
   if (field) requireTouchable(resource, secret, field);
   const certificate = attempt(() => certificateIn(secret));
@@ -55,7 +56,7 @@ export async function examine(
     obstacleIn(resource, secret) ??
     (field || wasIssuedHere(secret, certificate) ? undefined : "holds a certificate that was not issued here");
   const caSecret = caRef?.name ? await kube.get(Secret, caRef.name) : undefined;
-  // A CA that is gone or cannot be read has not changed: the certificate is as good as it was.
+  // A CA that is missing or unreadable does not count as changed, since the certificate is as valid as before.
   const ca = caSecret && attempt(() => certificateIn(caSecret));
   const isVouchedFor = ca !== undefined && vouchesFor(ca, certificate);
   const isOrphaned = ca !== undefined && !isVouchedFor && (reissueOn ?? ["CAChange"]).includes("CAChange");
@@ -82,6 +83,7 @@ export function vouchesFor(ca: X509Certificate, certificate: X509Certificate): b
   return certificate.checkIssued(ca) && certificate.verify(ca.publicKey);
 }
 
+/** Whether the certificate no longer matches the spec, and `reissueOn` asks for a new one in that case. */
 export function isRespecified(resource: Certificate, secret: Secret, certificate: X509Certificate): boolean {
   const { reissueOn, keyAlgorithm = "RSA", caRef: { name: ca = "" } = {} } = resource.spec;
   const differs =
@@ -98,8 +100,8 @@ function renewalTimeOf({ validFrom, validTo }: X509Certificate, renewBefore: str
 }
 
 /**
- * Whether the certificate fits the record that was written with it, by us or by secretgen-controller.
- * One that a person has put into our Secret does not, and is theirs to renew.
+ * Whether the certificate matches the annotation that this operator or secretgen-controller wrote with it. A
+ * certificate that a person has put into the Secret does not match, and is left for that person to renew.
  */
 function wasIssuedHere({ metadata: { annotations = {} } }: Secret, certificate: X509Certificate): boolean {
   const inputs = attempt(() => recordedInputs.parse(JSON.parse(annotations[INPUTS_ANNOTATION] ?? "")));

@@ -15,6 +15,7 @@ const needs =
   (_: unknown, { need }: Finding): boolean =>
     need === wanted;
 
+/** The chart of a Certificate. Every change and timer leads to `Inspecting`, which decides what the Secret needs. */
 export const machine = setup({
   types: Certificate.types<CertificateFacts>(),
   actors: {} as Tasks,

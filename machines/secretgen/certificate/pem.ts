@@ -8,7 +8,10 @@ export interface Identity {
   key: KeyObject;
 }
 
-/** The customary keys go first. A template may have put the PEM under any other, or inside other text. */
+/**
+ * Finds a PEM block in a Secret. The customary keys are searched first, but a template may have put the block under any
+ * other key, or inside other text.
+ */
 function blockIn({ data = {} }: Secret, customary: readonly string[], label: string): string | undefined {
   for (const key of new Set([...customary, ...Object.keys(data)])) {
     const text = decoded(data[key]);
@@ -29,7 +32,7 @@ export function certificateIn(secret: Secret): X509Certificate {
   }
 }
 
-/** A certificate with its own key. The messages are secretgen-controller's, where it has one. */
+/** Reads a certificate and its private key from a Secret. The messages are secretgen-controller's, where it has one. */
 export function identityIn(secret: Secret): Identity {
   const certificate = certificateIn(secret);
   const pem = blockIn(secret, ["key.pem", "tls.key"], "(?:RSA |EC )?PRIVATE KEY");
@@ -45,7 +48,7 @@ export function identityIn(secret: Secret): Identity {
   return { certificate, key };
 }
 
-/** The result, or nothing if it cannot be read. */
+/** Returns the result of `read`, or undefined if it throws. */
 export function attempt<T>(read: () => T): T | undefined {
   try {
     return read();

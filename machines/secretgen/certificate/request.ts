@@ -4,10 +4,10 @@ import { type Certificate, lifetimeOf } from "./resource.ts";
 
 export const INPUTS_ANNOTATION = "secretgen.k14s.io/generate-inputs";
 const USAGES = ["client_auth", "server_auth"] as const;
-/** The most that X.509 allows a common name. */
+/** X.509 limits a common name to this length. */
 const LONGEST_NAME = 64;
 
-/** What a spec asks a certificate to say. */
+/** The contents that a spec asks for in its certificate. */
 export interface Request {
   isCA: boolean;
   commonName: string;
@@ -20,7 +20,7 @@ export interface Request {
 export function requestOf({ metadata, spec }: Certificate): Request {
   const { isCA = false, caRef, commonName = "", alternativeNames = [], extendedKeyUsage = [] } = spec;
   const common = { isCA, organization: spec.organization || "secretgen", lifetime: lifetimeOf(spec) };
-  // With no name of its own, a CA would have the subject of its leaves, and they would look self-signed.
+  // Without a common name, a CA would have the same subject as its leaves, which would then look self-signed.
   if (isCA) {
     return {
       ...common,
@@ -43,7 +43,7 @@ export function requestOf({ metadata, spec }: Certificate): Request {
   return { ...common, commonName, alternativeNames, usages: [...new Set(usages)] };
 }
 
-/** The annotation in which secretgen-controller records the spec that a certificate was made from. */
+/** Returns the value of the annotation in which secretgen-controller records the spec of a certificate. */
 export function inputsOf({ spec }: Certificate): string {
   const some = (list: string[] | undefined): string[] | null => (list?.length ? list : null);
   return goJson(
@@ -59,7 +59,7 @@ export function inputsOf({ spec }: Certificate): string {
   );
 }
 
-/** Whether the spec asks for another subject than the one that `recorded` was made from. */
+/** Whether the spec asks for a different subject than the `recorded` annotation does. */
 export function namesAnother(resource: Certificate, recorded: string | undefined): boolean {
   const subjectIn = (inputs: string): string | undefined => inputs.split(',"AlternativeNames":')[0];
   return recorded !== undefined && subjectIn(recorded) !== subjectIn(inputsOf(resource));

@@ -9,9 +9,11 @@ import type { Request } from "./request.ts";
 export interface Order {
   request: Request;
   key: KeyObject;
-  /** Absent if it signs itself. */
+  /** The issuer is undefined for a self-signed certificate. */
   issuer: Identity | undefined;
-  /** A certificate whose subject and key identifier are to be kept, since others name it by those. */
+  /**
+   * The certificate being replaced, if its subject and key identifier must be kept because its leaves refer to them.
+   */
   predecessor: X509Certificate | undefined;
   from: number;
 }
@@ -19,7 +21,7 @@ export interface Order {
 const USAGES = { client_auth: x509.ExtendedKeyUsage.clientAuth, server_auth: x509.ExtendedKeyUsage.serverAuth };
 const HASHES: Record<string, string> = { "P-256": "SHA-256", "P-384": "SHA-384", "P-521": "SHA-512" };
 
-/** Returns one certificate as PEM. This module is slow to load, so it is imported when first needed. */
+/** Signs a certificate, and returns it as PEM. This module is slow to load, so it is imported when first needed. */
 export async function sign({ request, key, issuer, predecessor, from }: Order): Promise<string> {
   const [parent, former] = [issuer?.certificate, predecessor].map(
     (one) => one && new x509.X509Certificate(new Uint8Array(one.raw)),
@@ -70,7 +72,7 @@ function keyIdIn(certificate: x509.X509Certificate | undefined): string | undefi
   return certificate?.getExtension(x509.SubjectKeyIdentifierExtension)?.keyId;
 }
 
-/** For RSA, the SHA-1 of the modulus, as secretgen-controller has it. */
+/** Computes a key identifier. For RSA it is the SHA-1 of the modulus, as in secretgen-controller. */
 function keyIdOf(key: KeyObject): string {
   const { n, x } = key.export({ format: "jwk" });
   return createHash("sha1")

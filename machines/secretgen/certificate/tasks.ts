@@ -19,8 +19,9 @@ export function caMissing(name: string | undefined): string {
   return `secrets "${name}" not found`;
 }
 
+/** Creates the tasks that inspect, issue, renew and rotate a Certificate's Secret. */
 export function createTasks(makeKey: KeyMaker): Tasks {
-  /** A CA that is renewed keeps its key, so that what it has signed stays valid. */
+  /** Makes a certificate and its key. A CA that is `renewed` keeps its key, so that what it has signed stays valid. */
   const make = async (args: TaskArgs<Certificate>, from: number, renewed?: Secret): Promise<Made> => {
     const { resource, signal } = args;
     const { keyAlgorithm = "RSA" } = resource.spec;
@@ -33,7 +34,7 @@ export function createTasks(makeKey: KeyMaker): Tasks {
     const isRenamed = respecified && namesAnother(resource, renewed.metadata.annotations?.[INPUTS_ANNOTATION]);
     const predecessor = keeps && !isRenamed ? former.certificate : undefined;
     const certificate = await (await import("./sign.ts")).sign({ request, key, issuer, predecessor, from });
-    // It would otherwise be found orphaned, and be issued again without end.
+    // The next inspection would otherwise find that the CA did not sign it, and reissue it without end.
     if (renewed && issuer && !vouchesFor(issuer.certificate, new X509Certificate(certificate))) {
       throw new TerminalError(
         `The CA in the Secret ${resource.spec.caRef?.name} does not vouch for what its key signs. Replace the CA`,
@@ -71,7 +72,7 @@ export function createTasks(makeKey: KeyMaker): Tasks {
     }),
     renew: Certificate.task(async (args, moment: Moment): Promise<void> => {
       const secret = await findSecret(args);
-      // An earlier attempt, or an earlier process, may have got as far as the write.
+      // An earlier attempt, or an earlier process, may already have written the new certificate.
       if (!secret || (await examine(args, secret, moment)).need !== "renew") return;
       await replaceValues(args, secret, { defaults: DEFAULTS, ...moment }, () => make(args, moment.now, secret));
     }),

@@ -5,10 +5,14 @@ import type { Copied } from "./metadata.ts";
 import { millisecondsIn, period } from "./period.ts";
 import { type Defaults, keysOf, secretFor, secretTemplate } from "./secret-template.ts";
 
-// The Secret of a Password, a key or a Certificate: made once, and replaced only when that is asked for.
+// This module manages the Secret of a Password, a key or a Certificate. Its values are generated once, and replaced
+// only on request.
 
 export const ROTATED_AT = "secretgen.kubactor.dev/rotated-at";
-/** The run that last replaced the values. It is written with them, which is what makes a rotation happen only once. */
+/**
+ * Holds the `runId` of the last rotation. It is written together with the values, so a retried task does not rotate a
+ * second time.
+ */
 const ROTATED_BY = "secretgen.kubactor.dev/rotated-by";
 
 export const generatorFields = {
@@ -22,19 +26,20 @@ export const generatorCommands = {
 
 export type Generator = KubeObject & { spec: z.output<z.ZodObject<typeof generatorFields>> };
 
-/** What a machine remembers of its Secret. It is stored in status, so it holds the names of keys and no value. */
+/** What a machine's context records about its Secret. It is stored in status, so it has names of keys but no values. */
 export interface Facts {
-  /** The keys that its templates have made, and so the only ones that a rotation may remove. */
+  /** The keys that the resource's templates have produced. A rotation may remove only these. */
   keys?: string[];
-  /** Those of them that have none now. */
+  /** Those of `keys` that have lost their value. */
   lost?: string[];
-  /** It is someone else's, or immutable. */
+  /** Is set if the Secret belongs to someone else, or is immutable. */
   untouchable?: true;
-  /** When its values are next to be replaced. */
+  /** When the Secret's values are next due to be replaced. */
   dueAt?: string;
   copied?: Copied;
 }
 
+/** The input of the tasks that inspect or write the Secret. */
 export interface Moment extends Pick<Facts, "keys" | "copied"> {
   now: number;
 }
@@ -49,20 +54,23 @@ export interface Made {
   annotations?: Record<string, string>;
 }
 
-/** The Secret of the resource's name, whoever made it. One that secretgen-controller made for it gets our label. */
+/**
+ * Gets the Secret of the resource's name, whoever created it. One that secretgen-controller created for the resource is
+ * adopted.
+ */
 export async function findSecret({ resource, kube }: TaskArgs<Generator>): Promise<Secret | undefined> {
   const { name, uid } = resource.metadata;
   const secret = await kube.get(Secret, name);
   const owner = secret && controllerOf(secret);
   const unmarked =
     owner?.kind === resource.kind && (owner.uid !== uid || !secret?.metadata.labels?.["kubactor.dev/controller"]);
-  // `create` marks what exists. Should the Secret vanish just now, it comes back with the values that it had.
+  // `create` adopts a Secret that exists. If the Secret has just been deleted, it is recreated with the same values.
   return secret && unmarked
     ? kube.create(Secret, { metadata: { name }, type: secret.type, data: secret.data })
     : secret;
 }
 
-/** Never overwrites, so a Secret that has appeared meanwhile keeps its values. */
+/** Creates the Secret. It never overwrites, so a Secret that has appeared meanwhile keeps its values. */
 export async function createSecret(
   { kube, resource }: TaskArgs<Generator>,
   { defaults, keys }: Facts & { defaults: Defaults },
@@ -81,7 +89,10 @@ export async function createSecret(
   return secret;
 }
 
-/** Replaces the values of exactly this version of the Secret, unless this run has done so or it may not be touched. */
+/**
+ * Replaces the values of exactly this version of the Secret. It does nothing if this run has already replaced them, or
+ * if the Secret may not be changed.
+ */
 export async function replaceValues(
   { resource, kube, runId }: TaskArgs<Generator>,
   secret: Secret | undefined,
@@ -104,13 +115,14 @@ export async function replaceValues(
   kube.event({ reason: "Rotated", message: `The Secret ${metadata.name} has new values.` });
 }
 
+/** Compares the Secret with the resource and with what was recorded `before`, and returns what to record now. */
 export function factsOf(resource: Generator, secret: Secret, defaults: Defaults, before: Facts): Facts {
   const { rotateEvery } = resource.spec;
   if (rotateEvery) requireTouchable(resource, secret, "rotateEvery");
   const values = new Map(Object.entries(secret.data ?? {}));
   const wanted = new Map(Object.entries(keysOf(resource, defaults)));
   const seen = new Set(before.keys);
-  // A key that an edit of the template has added is not lost: edits never alter the Secret.
+  // A key that an edit has added to the template does not count as lost, because edits never change the Secret's data.
   const lost = [...wanted].flatMap(([key, text]) =>
     (values.has(key) ? text && !values.get(key) : seen.has(key)) ? key : [],
   );
@@ -125,7 +137,9 @@ export function factsOf(resource: Generator, secret: Secret, defaults: Defaults,
   };
 }
 
-/** A field that promises new values must not fail to bring them silently. */
+/**
+ * Throws if the Secret's values cannot be replaced, so that a `field` that asks for new ones is not silently ignored.
+ */
 export function requireTouchable(resource: Generator, secret: Secret, field: string): void {
   const obstacle = obstacleIn(resource, secret);
   if (obstacle) {
@@ -143,7 +157,7 @@ export function timeLeft({ dueAt, now }: Facts & { now: number }): number {
   return dueAt === undefined ? Infinity : Date.parse(dueAt) - now;
 }
 
-/** What keeps the Secret's values from being replaced, as the rest of a sentence about it. */
+/** Returns why the Secret's values cannot be replaced, if so, as words that follow "the Secret". */
 export function obstacleIn(resource: Generator, secret: Secret): string | undefined {
   if (controllerOf(secret)?.uid !== resource.metadata.uid) return `was not made for this ${resource.kind}`;
   return secret.immutable ? "is immutable" : undefined;

@@ -18,7 +18,10 @@ export type KeyMaker = (
 
 const generate = promisify(generateKeyPair);
 
-/** An RSA key takes up to seconds. They are made on Node's thread pool, and leave a core and a thread for all else. */
+/**
+ * Creates the function that generates key pairs. An RSA key can take seconds on Node's thread pool, so their
+ * concurrency is limited to leave a core and a thread for other work.
+ */
 export function createKeyMaker(): KeyMaker {
   const limit = pLimit(Math.min(3, Math.max(1, availableParallelism() - 1)));
   return (algorithm, modulusLength, signal) => {
@@ -35,7 +38,7 @@ export function algorithmOf({ asymmetricKeyType }: KeyObject): KeyAlgorithm | un
   return ({ rsa: "RSA", ec: "ECDSA", ed25519: "Ed25519" } as Record<string, KeyAlgorithm>)[asymmetricKeyType ?? ""];
 }
 
-/** In the format that is customary for its algorithm. */
+/** Exports a private key as PEM, in the format that is customary for its algorithm. */
 export function privatePem(key: KeyObject): string {
   const type = ({ RSA: "pkcs1", ECDSA: "sec1", Ed25519: "pkcs8" } as const)[algorithmOf(key) ?? "Ed25519"];
   return key.export({ type, format: "pem" }) as string;

@@ -21,7 +21,7 @@ export const machine = setup({
   context: ({ input }) => input,
   initial: "Generating",
   states: {
-    // Makes the Secret only if there is none, so it is safe to come back to at any time.
+    // The task creates the Secret only if there is none, so this state can safely be entered at any time.
     Generating: {
       tags: "idempotent",
       on: { "resource.changed": { target: "Generating", reenter: true } },

@@ -1,16 +1,20 @@
 import { type Kube, Secret } from "kubactor";
 import { metadataFor, type Templated } from "./secret-template.ts";
 
-/** The keys of the labels and annotations that a Secret has from its resource, and so the only ones that may be removed. */
+/**
+ * The keys of the labels and annotations that were copied from the resource to its Secret. Only these may be removed.
+ */
 export interface Copied {
   labels?: string[];
   annotations?: string[];
 }
 
-/** The operator writes these itself, to say how the values were made or filled. */
+/** The operator writes these annotations itself, to record how the values were generated or filled. */
 const OWN_RECORD = /^secretgen\.(kubactor\.dev\/|k14s\.io\/generate-inputs$|carvel\.dev\/status$)/;
 
-/** Brings the metadata of the resource's own Secret in step with the resource. It makes no request if it already is. */
+/**
+ * Copies the resource's labels and annotations to its Secret, if it owns that. It makes no request if nothing differs.
+ */
 export async function syncMetadata(
   kube: Kube,
   resource: Templated,

@@ -5,7 +5,9 @@ const LOWERCASE = "abcdefghijklmnopqrstuvwxyz";
 const UPPERCASE = LOWERCASE.toUpperCase();
 const DIGITS = "0123456789";
 
-/** Draws each minimum from its class, fills up with letters and digits, and shuffles. */
+/**
+ * Generates a password: it draws the minimum of each character class, fills up with letters and digits, and shuffles.
+ */
 export function generatePassword(spec: PasswordSpec): string {
   const required = [
     ...draw(spec.digits, DIGITS),
@@ -22,7 +24,7 @@ export function generatePassword(spec: PasswordSpec): string {
   return shuffled.join("");
 }
 
-/** By code point, so that a symbol outside ASCII stays whole. */
+/** Draws random characters by code point, so that a symbol outside ASCII stays whole. */
 function draw(count: number, alphabet: string): string[] {
   const characters = Array.from(alphabet);
   return Array.from({ length: count }, () => characters[randomInt(characters.length)] as string);

@@ -17,10 +17,10 @@ function periodMatching(pattern: string, word?: string): z.ZodString {
     .refine((text) => text === word || isInRange(text), "must be from 1m to 36500d");
 }
 
-/** A length of time such as `30d`, `12h` or `1h30m`. */
+/** The schema of a duration such as `30d`, `12h` or `1h30m`. */
 export const period: z.ZodString = periodMatching(PERIOD);
 
-/** A length of time, or this one word. */
+/** Creates a schema that accepts a duration or the given word. */
 export function periodOr(word: string): z.ZodString {
   return periodMatching(`(${word}|${PERIOD})`, word);
 }

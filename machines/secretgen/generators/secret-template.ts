@@ -15,7 +15,7 @@ export const secretTemplate = z
 
 type Template = z.output<typeof secretTemplate>;
 
-/** What Kubernetes allows the data of one Secret. */
+/** Kubernetes limits the data of one Secret to this many bytes. */
 const SECRET_LIMIT = 1024 * 1024;
 
 type Strings = Record<string, string>;
@@ -30,7 +30,7 @@ export function keysOf({ spec: { secretTemplate: { stringData = {} } = {} } }: T
   return Object.keys(stringData).length > 0 ? stringData : defaults.stringData;
 }
 
-/** The labels and annotations that a generator's Secret takes from it. */
+/** Returns the labels and annotations that a generated Secret takes from its resource. */
 export function metadataFor({ metadata, spec }: Templated): { labels: Strings; annotations: Strings } {
   const { labels, annotations } = spec.secretTemplate?.metadata ?? {};
   return {
@@ -39,7 +39,7 @@ export function metadataFor({ metadata, spec }: Templated): { labels: Strings; a
   };
 }
 
-/** The Secret of a generator: its kind's defaults under the resource's template, filled with the generated values. */
+/** Builds a generated Secret from the resource's template, or its kind's defaults, and the generated values. */
 export function secretFor(
   resource: Templated,
   defaults: Defaults,
@@ -54,13 +54,16 @@ export function secretFor(
   };
 }
 
-/** Expands `$(name)` and `$$` in one pass, so that a value is never expanded in turn. All else stays as written. */
+/**
+ * Expands `$(name)` and `$$` in a single scan, so that an inserted value is never expanded itself. All other text stays
+ * as written.
+ */
 export function expand(
   text: string,
   values: Record<string, string>,
   budget: { left: number } = { left: SECRET_LIMIT },
 ): string {
-  // The second branch may end without its bracket, which keeps the search linear in text full of unclosed ones.
+  // The closing bracket is optional in the pattern, which keeps the search linear in text with many unclosed `$(`.
   return text.replace(/\$\$|\$\(([^)]*)(\)?)/g, (written: string, name?: string, closed?: string) => {
     if (name === undefined) return "$";
     if (!closed) return written.replaceAll("$$", () => "$");

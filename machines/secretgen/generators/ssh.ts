@@ -1,7 +1,7 @@
 import { type KeyObject, randomBytes } from "node:crypto";
 import { algorithmOf, privatePem } from "./keys.ts";
 
-/** The line for `authorized_keys`, and the private key in a format that OpenSSH reads. */
+/** Returns the line for `authorized_keys`, and the private key in a format that OpenSSH reads. */
 export function sshKeysOf(key: KeyObject): { authorizedKey: string; privateKey: string } {
   const jwk = key.export({ format: "jwk" });
   const part = (name: "n" | "e" | "x" | "y" | "d"): Buffer => Buffer.from(jwk[name] ?? "", "base64url");
@@ -30,12 +30,12 @@ function packed(fields: readonly Field[]): Buffer {
   return Buffer.concat(fields.map((field) => Buffer.from(field)).flatMap((bytes) => [uint32(bytes.length), bytes]));
 }
 
-/** SSH's integers are signed. */
+/** SSH's integers are signed, so one whose top bit is set needs a leading zero. */
 function positive(magnitude: Buffer): Buffer {
   return (magnitude[0] ?? 0) < 0x80 ? magnitude : Buffer.concat([Buffer.of(0), magnitude]);
 }
 
-/** Many versions of OpenSSH read an Ed25519 key in no other format. It is not encrypted. */
+/** Writes an unencrypted key in OpenSSH's own format, the only one in which many versions read an Ed25519 key. */
 function openSshFile(publicBlob: Buffer, secret: Buffer): string {
   const check = randomBytes(4);
   const body = Buffer.concat([check, check, publicBlob, packed([secret, ""])]);

@@ -24,6 +24,7 @@ export type Tasks = {
 
 const RSA_BITS = 2048;
 
+/** Creates the tasks of the shared chart for each of Password, RSAKey and SSHKey. */
 export function createTasks(makeKey: KeyMaker): Record<"password" | "rsaKey" | "sshKey", Tasks> {
   return {
     password: tasksOf(

@@ -2,6 +2,7 @@ import { not, setup } from "xstate";
 import { SecretImport } from "../sharing/resources.ts";
 import { NO_MATCH, offerFor, type Tasks } from "./tasks.ts";
 
+/** The chart of a SecretImport. It keeps a copy of the Secret for exactly as long as an export offers it. */
 export const machine = setup({
   types: SecretImport.types(),
   actors: {} as Tasks,
@@ -10,7 +11,7 @@ export const machine = setup({
   context: ({ input }) => input,
   initial: "Granted",
   states: {
-    // It is left the moment that the offer ends, even while a copy is under way or failing.
+    // The machine leaves this state as soon as the offer ends, even while a copy is running or failing.
     Granted: {
       initial: "Copying",
       always: { guard: not("isOffered"), target: "Denied" },

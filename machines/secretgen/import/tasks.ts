@@ -24,6 +24,7 @@ export function offerFor({
   return fromNamespace ? offerTo(namespace, dependents.get(SecretExport, name, fromNamespace), dependents) : undefined;
 }
 
+/** Creates the tasks that copy an exported Secret, and that delete the copy. */
 export function createTasks(reader: SecretReader): Tasks {
   return {
     copy: SecretImport.task(async ({ resource: { metadata }, kube }, offer: Offer | undefined): Promise<void> => {
@@ -31,7 +32,7 @@ export function createTasks(reader: SecretReader): Tasks {
       if (!source) throw new Error(NO_MATCH);
       const exists = await kube.get(Secret, metadata.name).catch(prefixed("Getting imported secret"));
       await replaceSecret(kube, metadata.name, {
-        // Kubernetes takes a Secret of that type for an account's in this namespace, and rewrites or deletes it.
+        // Kubernetes would treat a token Secret as that of a local ServiceAccount, and rewrite or delete it.
         type: source.type === TOKEN ? "Opaque" : (source.type ?? "Opaque"),
         data: source.data ?? {},
         labels: transferable(metadata.labels),

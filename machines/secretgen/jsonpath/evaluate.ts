@@ -1,7 +1,7 @@
 import { goJson, isObject, toInt64 } from "../go-json.ts";
 import { LimitError, type Piece, type Step } from "./parse.ts";
 
-/** What all the templates of one object may use up between them. */
+/** Limits the work and the output of all the templates of one object together. */
 export class Budget {
   #values: number;
   #characters: number = 1024 * 1024;
@@ -24,11 +24,11 @@ export class Budget {
 
 export interface Evaluation {
   budget: Budget;
-  /** Whether a key that is missing gives nothing, and not an error. */
+  /** If set, a missing key yields no value instead of an error. */
   lenient?: boolean;
 }
 
-/** Prints as kubectl does. No message shows a value, since that may be a Secret's. */
+/** Renders a template as kubectl does. No error message shows a value, since that may come from a Secret. */
 export function render(pieces: readonly Piece[], data: unknown, how: Evaluation): string {
   const texts = pieces.map((piece) => {
     how.budget.visit(1);
@@ -92,7 +92,7 @@ function take(step: Step, values: unknown[], how: Evaluation): unknown[] {
   }
 }
 
-/** Go visits a map in no fixed order, so any will do, and a fixed one keeps the output from changing. */
+/** Go visits a map in no fixed order, so any order is correct. Sorting the keys keeps the output stable. */
 function membersOf(value: unknown): unknown[] {
   if (Array.isArray(value)) return value;
   if (typeof value === "string") return [...Buffer.from(value)];
@@ -103,7 +103,7 @@ function membersOf(value: unknown): unknown[] {
     : [];
 }
 
-/** Each value that has members, and all below it that have. */
+/** Implements `..`: returns those of the values, and of their descendants, that have members. */
 function descend(values: unknown[], budget: Budget): unknown[] {
   const found: unknown[] = [];
   for (const open = values.toReversed(); open.length > 0; ) {

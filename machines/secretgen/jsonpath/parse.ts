@@ -1,21 +1,21 @@
 import { toInt64 } from "../go-json.ts";
 
-/** One step of an expression: from the values so far to the next. */
+/** One step of a JSONPath expression, which maps the values selected so far to the next ones. */
 export type Step =
   | { type: "field"; name: string }
   | { type: "wildcard" | "descend" }
   /** A `bigint` is Go's `int64`. A `number` is its `float64`, even if it is whole. */
   | { type: "literal"; value: string | bigint | number | boolean }
-  /** A lone index has no `end`, and `single` set. */
+  /** A single index, such as `[2]`, has `single` set and no `end`. */
   | { type: "slice"; start: number | undefined; end: number | undefined; stride: number | undefined; single: boolean }
   | { type: "union"; branches: Step[][] }
-  /** With no operator, it asks whether `left` exists. */
+  /** A filter with no operator tests whether `left` exists. */
   | { type: "filter"; left: Step[]; operator?: string; right?: Step[] };
 
-/** Text, an expression to print, or a loop. */
+/** A part of a parsed template: literal text, an expression to print, or a loop. */
 export type Piece = string | { print: Step[] } | { range: Step[]; body: Piece[] };
 
-/** A template cut into its text and the sources of its expressions. */
+/** A part of a template before parsing: literal text, or the source of an expression. */
 export type Cut = string | { expression: string };
 
 export const LONGEST_EXPRESSION = 4096;
@@ -23,7 +23,7 @@ export const DEEPEST = 16;
 
 export class LimitError extends Error {}
 
-/** Cuts a template as kubectl does, where each expression stands in braces. */
+/** Splits a template as kubectl does, where each expression is in braces. */
 export function cutAtBraces(template: string): Cut[] {
   const cuts: Cut[] = [];
   for (let at = 0; at < template.length; ) {
@@ -40,6 +40,7 @@ export function cutAtBraces(template: string): Cut[] {
   return cuts;
 }
 
+/** Parses each expression, and nests what lies between `range` and `end`. */
 export function parseTemplate(cuts: readonly Cut[]): Piece[] {
   const top: Piece[] = [];
   const open = [top];
@@ -71,6 +72,7 @@ const FILTER = /\[\?\(((?:"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[^)"'\n])*)\)/
 const QUOTED = /"((?:\\.|[^"\\\n])*)"|'((?:\\.|[^'\\\n])*)'/y;
 const ESCAPES: Record<string, string> = { a: "\x07", b: "\b", f: "\f", n: "\n", r: "\r", t: "\t", v: "\v" };
 
+/** Parses one JSONPath expression. Its error messages are kubectl's. */
 class Reader {
   position: number = 0;
   readonly #text: string;
@@ -82,7 +84,7 @@ class Reader {
     this.#depth = depth;
   }
 
-  /** Moves past what a sticky pattern matches here. */
+  /** Matches a sticky pattern at the current position, and advances past the match. */
   take(pattern: RegExp): RegExpExecArray | null {
     pattern.lastIndex = this.position;
     const match = pattern.exec(this.#text);
@@ -98,7 +100,7 @@ class Reader {
     return [this.take(/ *(range|end)(?![^\s.,[\]$@{}])/y)?.[1], this.#steps()];
   }
 
-  /** Up to the end, or to a closing brace. */
+  /** Parses steps up to the end of the text, or up to a closing brace. */
   #steps(): Step[] {
     const steps: Step[] = [];
     while (this.take(/[ @$]*/y) && this.position < this.#text.length && this.#text[this.position] !== "}") {

@@ -7,7 +7,10 @@ import { DOCKER_TYPE } from "./docker-config.ts";
 import { machine } from "./machine.ts";
 import { createTasks, isMarked } from "./tasks.ts";
 
-/** An import or a template may pass the mark on to its Secret, and would undo each filling. */
+/**
+ * Whether the Secret is to be filled. A SecretImport or SecretTemplate may copy the annotation to its own Secret, but
+ * that is no placeholder: its owner would undo each fill.
+ */
 function isPlaceholder(secret: Secret): boolean {
   const { ownerReferences = [] } = secret.metadata;
   const isKept = ownerReferences.some(
@@ -29,8 +32,9 @@ function reachedBy(
   );
 }
 
+/** Creates the controller that fills placeholder Secrets with the registry logins exported to their namespace. */
 export function createPlaceholders(reader: SecretReader): Controller {
-  /** Metadata does not tell a Secret's type, so it may be a docker config until it has been read. */
+  /** A Secret's metadata does not include its type, so any Secret may be a docker config until it has been read. */
   const mayBeLogin = (secret: Secret | undefined): boolean =>
     secret !== undefined && (reader.known(secret)?.type ?? DOCKER_TYPE) === DOCKER_TYPE;
 
@@ -52,7 +56,8 @@ export function createPlaceholders(reader: SecretReader): Controller {
             (one) => one && [one.spec, one.metadata.annotations, one.metadata.deletionTimestamp],
           );
           const source = watched.get(Secret, object.metadata.name, object.metadata.namespace);
-          // With the Secret gone too, neither change can tell whom the other concerned.
+          // A missing Secret does not skip the change. If the export and the Secret are deleted together, the Secret's
+          // watch no longer finds the export, and so cannot tell which placeholders it reached.
           if (isDeepStrictEqual(terms[0], terms[1]) || (source && !mayBeLogin(source))) return [];
           return [previous, current].flatMap((one) => (one ? reachedBy(one, placeholders, watched) : []));
         },

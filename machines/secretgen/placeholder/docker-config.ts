@@ -13,12 +13,15 @@ const LEADING = ["username", "password", "auth"];
 
 export interface Merged {
   config: string;
-  /** As `namespace/name`, sorted. */
+  /** The Secrets that were merged, as sorted `namespace/name`. */
   used: string[];
   malformed: string[];
 }
 
-/** Merges the registries of exported docker configs, for a namespace. One that cannot be read, or does not fit, is left out. */
+/**
+ * Merges the registry logins of exported docker configs for one namespace. A config that cannot be parsed, or does not
+ * fit, is left out.
+ */
 export function merge(namespace: string, sources: readonly { by: SecretExport; secret: Secret }[]): Merged {
   const ranked = sources.map(({ by, secret }) => ({
     name: `${secret.metadata.namespace}/${secret.metadata.name}`,
@@ -27,13 +30,13 @@ export function merge(namespace: string, sources: readonly { by: SecretExport; s
     listed: Number(listedIn(by).has(namespace)),
     registries: registriesIn(secret),
   }));
-  // The smallest are taken first, so that a huge one crowds out no other.
+  // The smallest configs are taken first, so that a huge one does not crowd out the others.
   const sized = ranked.map((source) => ({ source, bytes: Buffer.byteLength(goJson(source.registries ?? [])) }));
   let room = MOST_BYTES;
   for (const { source, bytes } of sized.sort((a, b) => a.bytes - b.bytes)) {
     if ((room -= bytes) < 0) source.registries = undefined;
   }
-  // The winner comes last.
+  // The source with the highest precedence comes last, so that its logins overwrite the others'.
   ranked.sort((a, b) => a.weight - b.weight || a.local - b.local || a.listed - b.listed || (a.name < b.name ? -1 : 1));
   const namesOf = (sound: boolean): string[] =>
     ranked.flatMap(({ name, registries }) => ((registries !== undefined) === sound ? name : [])).sort();
@@ -41,7 +44,10 @@ export function merge(namespace: string, sources: readonly { by: SecretExport; s
   return { config: goJson({ auths }), used: namesOf(true), malformed: namesOf(false) };
 }
 
-/** Each login begins with the three fields that secretgen-controller writes, in its order, and keeps any others. */
+/**
+ * Reads the logins of a docker config, or returns undefined if it is malformed. Each login begins with the three fields
+ * that secretgen-controller writes, in the same order, and keeps any other text fields.
+ */
 function registriesIn({ data }: Secret): [string, Map<string, unknown>][] | undefined {
   try {
     const config: unknown = JSON.parse(decoded(data?.[DOCKER_KEY]));

@@ -4,6 +4,7 @@ import { type Outcome, offersFor, type Tasks } from "./tasks.ts";
 
 const outcome = ({ event }: { event: { output: Outcome } }): Outcome => event.output;
 
+/** The chart of a placeholder Secret, which is filled again whenever it or an export changes. */
 export const machine = setup({
   types: Secret.types(),
   actors: {} as Tasks,

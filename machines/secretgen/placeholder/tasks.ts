@@ -18,12 +18,16 @@ export function isMarked({ metadata }: KubeObject): boolean {
   return metadata.annotations?.[MARK] !== undefined;
 }
 
-/** One that is itself exported takes from no placeholder: in a ring of them, a revoked login would go round for ever. */
+/**
+ * Lists the offers that fill a placeholder. An exported placeholder takes nothing from other placeholders, because in a
+ * cycle of them a revoked login would be passed around for ever.
+ */
 export function offersFor({ metadata: { name, namespace = "" } }: KubeObject, dependents: Dependents): Offer[] {
   const isExported = dependents.get(SecretExport, name) !== undefined;
   return offersTo(namespace, dependents).filter(({ source }) => !(isExported && isMarked(source)));
 }
 
+/** Creates the task that writes the merged logins and the status annotation to a placeholder. */
 export function createTasks(reader: SecretReader): Tasks {
   const fill = Secret.task(
     async ({ kube }, { offers, self }: { offers: Offer[]; self: KubeObject }): Promise<Outcome> => {

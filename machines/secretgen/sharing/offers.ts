@@ -3,33 +3,34 @@ import { Budget, render } from "../jsonpath/evaluate.ts";
 import { parseTemplate } from "../jsonpath/parse.ts";
 import { SecretExport } from "./resources.ts";
 
-// Who may have a Secret is worked out afresh from the specs each time. No status or index stands between, so nothing
-// has to be rebuilt at a start, and nothing can linger.
+// This module decides which namespaces an export reaches. That is computed from the specs each time, with no status or
+// index in between, so nothing has to be rebuilt at start-up and no revoked access can linger.
 
 const EXCLUDED = "secretgen.carvel.dev/excluded-from-wildcard-matching";
 const MOST_SELECTORS = 64;
 const MOST_LISTED = 10_000;
 const MOST_VALUES = 10_000;
-/** The characters and values that an export's selectors may take for one namespace. They run for every namespace. */
+/** How many characters and values an export's selectors may process for one namespace. They run for every namespace. */
 const SELECTOR_BUDGET = 10_000;
 
 type Selector = NonNullable<SecretExport["spec"]["dangerousToNamespacesSelector"]>[number];
 
+/** A Secret that an export makes available to a namespace. */
 export interface Offer {
   by: SecretExport;
   /** The exported Secret's metadata, from the cache. */
   source: KubeObject;
 }
 
-/** What an export's spec says, in a form that answers for one namespace without going through its lists. */
+/** An export's validated spec, with its lists as sets, so that a namespace can be checked without scanning them. */
 interface Terms {
   faults: readonly string[];
-  /** Both are empty if there is a fault. */
+  /** `listed` and `selectors` are empty if there is a fault. */
   listed: ReadonlySet<string>;
   selectors: readonly { key: string; operator: Selector["operator"]; values: ReadonlySet<string> }[];
 }
 
-/** Each version of a spec is checked once, however many namespaces and placeholders ask about it. */
+/** Each version of a spec is validated once, however many namespaces and placeholders ask about it. */
 const TERMS: WeakMap<SecretExport["spec"], Terms> = new WeakMap();
 
 function termsOf({ spec }: SecretExport): Terms {
@@ -72,12 +73,12 @@ function faultInSelector({ operator, values = [] }: Selector): string | false {
   return values.length > 0 && "Values may not be specified when `operator` is 'Exists' or 'DoesNotExist'";
 }
 
-/** The namespaces that it names, each once. An export with a fault names none. */
+/** Returns the namespaces that the export lists. An invalid export lists none. */
 export function listedIn(offer: SecretExport): ReadonlySet<string> {
   return termsOf(offer).listed;
 }
 
-/** Whether it may reach namespaces that it does not name. */
+/** Whether the export may reach namespaces that it does not list, through `*` or a selector. */
 export function isOpenEnded(offer: SecretExport): boolean {
   const { listed, selectors } = termsOf(offer);
   return listed.has("*") || selectors.length > 0;
@@ -91,7 +92,10 @@ export function refuse(faults: readonly string[]): void {
   if (faults.length > 0) throw new TerminalError(["Validation errors:", ...faults].join("\n- "));
 }
 
-/** `namespace` is absent if it cannot be seen, and then only an export that names it reaches it. */
+/**
+ * Whether the export offers its Secret to the namespace `name`. `namespace` is undefined if the controller cannot see
+ * that object, and then only an export that lists the name reaches it.
+ */
 export function reaches(offer: SecretExport, name: string, namespace: Namespace | undefined): boolean {
   if (offer.metadata.deletionTimestamp) return false;
   const { listed, selectors } = termsOf(offer);
@@ -102,7 +106,7 @@ export function reaches(offer: SecretExport, name: string, namespace: Namespace 
   return selectors.length > 0 && selectors.every((selector) => holds(selector, namespace, budget));
 }
 
-/** What an export offers to a namespace, if anything. */
+/** Returns what an export offers to a namespace, if anything. */
 export function offerTo(namespace: string, by: SecretExport | undefined, dependents: Dependents): Offer | undefined {
   const source = by && dependents.get(Secret, by.metadata.name, by.metadata.namespace);
   return by && source && reaches(by, namespace, dependents.get(Namespace, namespace)) ? { by, source } : undefined;

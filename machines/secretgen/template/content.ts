@@ -4,7 +4,7 @@ import { type Content, encoded, mapValues } from "../secrets.ts";
 import { expand } from "./expand.ts";
 import type { SecretTemplate } from "./resource.ts";
 
-/** Throws secretgen-controller's message for the part that fails. */
+/** Renders the Secret's content from a template. If a part fails, it throws secretgen-controller's message for it. */
 export function contentOf(
   template: NonNullable<SecretTemplate["spec"]["template"]>,
   inputs: object,
@@ -29,7 +29,7 @@ export function contentOf(
   };
 }
 
-/** Node would skip what is not base64, and so store a wrong value without a word. */
+/** Validates and normalizes base64. Node would skip invalid characters, and so silently store a wrong value. */
 function checkedBase64(given: string): string {
   const text = given.replace(/[\r\n]/g, "");
   const sound = /^[A-Za-z0-9+/]*={0,2}/.exec(text)?.[0].length ?? 0;

@@ -1,18 +1,19 @@
 import { type Budget, render } from "../jsonpath/evaluate.ts";
 import { type Cut, cutAtBraces, LimitError, type Piece, parseTemplate } from "../jsonpath/parse.ts";
 
+/** Replaces the JSONPath expressions in a text with their values from `inputs`. */
 export function expand(text: string, inputs: object, budget: Budget): string {
   return render(piecesOf(text), inputs, { budget });
 }
 
-/** Whether it expands to itself, whatever the inputs. */
+/** Whether the text has no expression, and so expands to itself. */
 export function isPlain(text: string): boolean {
   return !text.includes("$(") && !text.includes("{");
 }
 
 /**
- * secretgen-controller hands the whole text to JSONPath, so braces hold expressions too. Where that reading is
- * possible it is kept, since it decides an existing Secret's value. Where it is not, as in JSON, braces are text.
+ * secretgen-controller passes the whole text to JSONPath, so braces hold expressions too. If the text parses that way,
+ * that reading is kept, so that an existing Secret keeps its value. If it does not, as with JSON, braces are text.
  */
 function piecesOf(text: string): Piece[] {
   const cuts = cutAtDollars(text);
@@ -28,7 +29,7 @@ function piecesOf(text: string): Piece[] {
   return parseTemplate(cuts);
 }
 
-/** Each balanced `$( … )` is an expression. One pass finds them all, however many are left unclosed. */
+/** Splits the text at each balanced `$( … )`. It takes linear time, however many brackets are left unclosed. */
 function cutAtDollars(text: string): Cut[] {
   const closers = new Map<number, number>();
   const open: number[] = [];

@@ -4,11 +4,12 @@ import type { Rendering, Tasks } from "./tasks.ts";
 
 const POLL = 30_000;
 
+/** The chart of a SecretTemplate, which is rendered again whenever it or one of its inputs changes. */
 export const machine = setup({
   types: SecretTemplate.types<Rendering & { rendered?: true }>(),
   actors: {} as Tasks,
   guards: { inputMissing: (_, { missing }: Rendering) => missing !== undefined },
-  // An account's inputs may be of any kind, which the controller has no right to watch.
+  // Inputs that are read as a ServiceAccount are polled: they may be of kinds that the controller may not watch.
   delays: { poll: ({ context }) => (context.resource.spec.serviceAccountName ? POLL : Infinity) },
 }).createMachine({
   context: ({ input }) => input,

@@ -17,7 +17,7 @@ import { contentOf } from "./content.ts";
 import { expand, isPlain } from "./expand.ts";
 import { SecretTemplate } from "./resource.ts";
 
-/** With `missing`, an input does not exist, and that is the message. */
+/** The output of rendering. If an input does not exist, `missing` is the message that says so. */
 export type Rendering = { missing?: string };
 export type Tasks = { render: PromiseActorLogic<Rendering, undefined> };
 
@@ -30,16 +30,19 @@ export function isSecret({ apiVersion, kind }: Pick<KubeObject, "apiVersion" | "
   return apiVersion === Secret.apiVersion && kind === Secret.kind;
 }
 
-/** With `needsConsent`, only an account that has the annotation for it can be read as. */
+/**
+ * Creates the task that renders a SecretTemplate. With `needsConsent`, it reads as a ServiceAccount only if that has
+ * the consent annotation.
+ */
 export function createTasks(needsConsent: boolean): Tasks {
   const render = SecretTemplate.task(
     async (args): Promise<Rendering> => {
       try {
         const { missing } = await renderWith(args, needsConsent);
-        // A value can get into this message as part of a name, and the message is stored in the context.
+        // The message is stored in the context, and may contain a secret value as part of a computed name.
         return { missing: args.secrets.redact(missing) };
       } catch (error) {
-        // With an account, inputs are not watched, so only another attempt can find them changed.
+        // Inputs that are read as a ServiceAccount are not watched, so only a retry can find that they have changed.
         const isFinal = error instanceof TerminalError && !args.resource.spec.serviceAccountName;
         throw new (isFinal ? TerminalError : Error)(messageOf(args.secrets.redact(error)));
       }
@@ -92,7 +95,8 @@ async function renderWith({ resource, kube }: TaskArgs<SecretTemplate>, needsCon
 
 function secretReader(kube: Kube): Read {
   return async (reference, name) => {
-    // The controller follows the names that it can see in the spec.
+    // The controller already watches the names that are written plainly in the spec. A computed name needs its own
+    // watch.
     if (!isPlain(reference.name) && isName(name)) {
       await kube.watch(Secret, { name, metadataOnly: true });
     }
@@ -110,7 +114,10 @@ async function readerAs(kube: Kube, account: string, needsConsent: boolean): Pro
   return ({ apiVersion, kind }, name) => other.read(externalResource(apiVersion, kind), name);
 }
 
-/** Only an expression that names `stringData` finds it, so one that prints a whole Secret prints what it always did. */
+/**
+ * Adds the decoded data to a Secret as `stringData`. The property is not enumerable, so an expression that prints a
+ * whole Secret prints the same as in secretgen-controller.
+ */
 function withDecodedData(object: KubeObject): KubeObject {
   if (!isSecret(object)) return object;
   const texts = mapValues(
@@ -126,7 +133,7 @@ function withDecodedData(object: KubeObject): KubeObject {
   return Object.defineProperty(object, "stringData", { value: Object.defineProperties({}, texts) });
 }
 
-/** Templates that read one another's Secrets would rewrite them without end. */
+/** Throws if the inputs lead back to the template's own Secret. Such templates would rewrite each other without end. */
 async function refuseRing(kube: Kube, own: string, inputs: Record<string, KubeObject>): Promise<void> {
   const isRendered = ({ metadata }: KubeObject): boolean =>
     metadata.ownerReferences?.some(({ kind }) => kind === SecretTemplate.kind) === true;
