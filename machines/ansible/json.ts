@@ -2,7 +2,7 @@ import { parseJson } from "kubactor";
 import { isRecord } from "./objects.ts";
 
 /** Parses a JSON object, keeping large integers exact. Returns undefined for any other text. */
-export function jsonIn(text: Buffer | string): Record<string, unknown> | undefined {
+export function parseJsonObject(text: Buffer | string): Record<string, unknown> | undefined {
   try {
     const value = parseJson(text.toString());
     return isRecord(value) ? value : undefined;
@@ -12,7 +12,7 @@ export function jsonIn(text: Buffer | string): Record<string, unknown> | undefin
 }
 
 /** Replaces the matches of `pattern` in a JSON text, except those inside strings. */
-export function replaceBare(json: string, pattern: RegExp, replace: (found: string) => string): string {
+export function replaceOutsideStrings(json: string, pattern: RegExp, replace: (found: string) => string): string {
   const tokens = new RegExp(String.raw`"[^"\\]*(?:\\.[^"\\]*)*"?|(${pattern.source})`, "g");
   return json.replace(tokens, (token, bare?: string) => (bare ? replace(bare) : token));
 }

@@ -4,7 +4,12 @@ import type { AddressInfo } from "node:net";
 import { messageOf } from "kubactor";
 
 /** Listens on 127.0.0.1 until the signal is aborted. Resolves to the port. */
-export async function listen(server: Server, port: number, flag: string, signal: AbortSignal): Promise<number> {
+export async function listenOnLoopback(
+  server: Server,
+  port: number,
+  flag: string,
+  signal: AbortSignal,
+): Promise<number> {
   try {
     await once(server.listen({ host: "127.0.0.1", port, signal }), "listening");
   } catch (error) {
@@ -18,7 +23,7 @@ export async function listen(server: Server, port: number, flag: string, signal:
  * Reads a request's body, or returns undefined if it is over the limit. The excess is still read and discarded, so that
  * the sender gets to read the response.
  */
-export function bodyOf(request: IncomingMessage, limit: number): Promise<Buffer | undefined> {
+export function readBody(request: IncomingMessage, limit: number): Promise<Buffer | undefined> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let size = 0;

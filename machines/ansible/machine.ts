@@ -1,31 +1,31 @@
 import type { Dependents } from "kubactor";
 import { type AnyStateMachine, and, not } from "xstate";
-import { type Memory, memoryOf } from "./memory.ts";
-import type { partsFor } from "./parts.ts";
+import { type AnsibleContext, createInitialContext } from "./context.ts";
+import type { setUpMachine } from "./setup.ts";
 
-const known = ({
+const dependentsInput = ({
   context,
 }: {
-  context: Memory & { dependents: Dependents };
-}): { footprint: Memory["footprint"]; cached: Dependents } => ({
+  context: AnsibleContext & { dependents: Dependents };
+}): { footprint: AnsibleContext["footprint"]; cached: Dependents } => ({
   footprint: context.footprint,
   cached: context.dependents,
 });
-const lastFailure = ({ result }: Memory): string | undefined => result.reason;
-const FAILED = ["record", "announceFailure"] as const;
+const lastFailure = ({ result }: AnsibleContext): string | undefined => result.reason;
+const FAILED = ["recordResult", "emitFailure"] as const;
 
 /**
  * The state of a run. It handles no event, so a change, or a deletion that a finalizer delays, is held until the run
  * has ended.
  */
 const RUN = {
-  entry: ["begin", "notePeriod"],
+  entry: ["recordStart", "recordPeriod"],
   invoke: {
     src: "reconcile",
-    input: known,
+    input: dependentsInput,
     onDone: [
       { guard: "failed", target: "#ansible.Failed.BackingOff", actions: FAILED },
-      { target: "#ansible.Running.Waiting", actions: "record" },
+      { target: "#ansible.Running.Waiting", actions: "recordResult" },
     ],
     onError: { target: "#ansible.Failed.BackingOff", actions: FAILED },
   },
@@ -36,7 +36,7 @@ const RUN = {
  * restart the runtime raises `dependents.changed`, and the comparison starts the watches again.
  */
 // oxlint-disable-next-line typescript/explicit-function-return-type -- The chart needs its literal type.
-const watching = (run: string) =>
+const watchingStates = (run: string) =>
   ({
     initial: "Watching",
     states: {
@@ -45,8 +45,8 @@ const watching = (run: string) =>
         tags: "idempotent",
         invoke: {
           src: "compareDependents",
-          input: known,
-          onDone: [{ guard: "theyDiffer", target: run }, { target: "Watching" }],
+          input: dependentsInput,
+          onDone: [{ guard: "dependentsDiffer", target: run }, { target: "Watching" }],
         },
       },
     },
@@ -59,13 +59,13 @@ const FINALIZATION = {
     initial: "CleaningUp",
     states: {
       CleaningUp: {
-        entry: "begin",
+        entry: "recordStart",
         invoke: {
           src: "finalize",
           onDone: [
             { guard: "failed", target: "BackingOff", actions: FAILED },
-            { guard: "requeued", target: "BackingOff", actions: "record" },
-            { target: "#ansible.Released", actions: "record" },
+            { guard: "requeued", target: "BackingOff", actions: "recordResult" },
+            { target: "#ansible.Released", actions: "recordResult" },
           ],
           onError: { target: "BackingOff", actions: FAILED },
         },
@@ -84,11 +84,14 @@ const FINALIZATION = {
  * Creates the chart for one entry of the watches file. It handles deletion only if `finalizes` is set, and only then do
  * its resources get a finalizer.
  */
-export function machineFrom(parts: ReturnType<typeof partsFor>, finalizes: boolean): AnyStateMachine {
+export function createAnsibleMachine(
+  machineSetup: ReturnType<typeof setUpMachine>,
+  finalizes: boolean,
+): AnyStateMachine {
   const deletion = finalizes ? DELETION : {};
-  return parts.createMachine({
+  return machineSetup.createMachine({
     id: "ansible",
-    context: ({ input }) => ({ ...input, ...memoryOf(input.resource) }),
+    context: ({ input }) => ({ ...input, ...createInitialContext(input.resource) }),
     initial: "Creating",
     states: {
       Creating: RUN,
@@ -99,12 +102,12 @@ export function machineFrom(parts: ReturnType<typeof partsFor>, finalizes: boole
         states: {
           Waiting: {
             tags: "ready",
-            ...watching("#ansible.Running.Reconciling"),
+            ...watchingStates("#ansible.Running.Reconciling"),
             after: { period: "Reconciling" },
             on: { "resource.changed": "Reconciling", ...deletion },
             always: [
               { guard: and(["periodUnreadable", not("beingDeleted")]), target: "Reconciling" },
-              { guard: "periodChanged", target: "Waiting", reenter: true, actions: "notePeriod" },
+              { guard: "periodChanged", target: "Waiting", reenter: true, actions: "recordPeriod" },
             ],
           },
           Reconciling: RUN,
@@ -117,7 +120,7 @@ export function machineFrom(parts: ReturnType<typeof partsFor>, finalizes: boole
         initial: "BackingOff",
         states: {
           BackingOff: {
-            ...watching("#ansible.Failed.Retrying"),
+            ...watchingStates("#ansible.Failed.Retrying"),
             after: { backoff: "Retrying" },
             on: { "resource.changed": "Retrying", ...deletion },
             always: { guard: "periodChanged", target: "Retrying" },

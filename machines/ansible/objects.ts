@@ -23,7 +23,7 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
 }
 
 /** Returns the object without its type, its status and the API server's bookkeeping. */
-export function substanceOf(object: UnknownObject): { metadata: Partial<UnknownObject["metadata"]> } {
+export function stripBookkeeping(object: UnknownObject): { metadata: Partial<UnknownObject["metadata"]> } {
   const { apiVersion: _apiVersion, kind: _kind, status: _status, metadata: whole, ...content } = object;
   const { resourceVersion: _version, managedFields: _fields, ...metadata } = whole;
   return { metadata, ...content };

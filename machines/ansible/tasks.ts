@@ -1,22 +1,22 @@
 import type { Dependents, Resource, TaskArgs, UnknownObject } from "kubactor";
 import type { PromiseActorLogic } from "xstate";
-import { periodOf } from "./annotations.ts";
-import { type Footprint, haveChanged, Tracker } from "./dependents.ts";
-import type { Outcome } from "./memory.ts";
-import type { Order, Run } from "./run/runner.ts";
-import type { Verdict } from "./run/verdict.ts";
-import type { Settings } from "./settings.ts";
+import { readReconcilePeriod } from "./config/annotations.ts";
+import { type DependentsFootprint, haveDependentsChanged, DependentsTracker } from "./dependents.ts";
+import type { PlaybookTaskOutput } from "./context.ts";
+import type { PlaybookRequest, RunPlaybook } from "./run/runner.ts";
+import type { PlaybookResult } from "./run/result.ts";
+import type { WatchSettings } from "./config/settings.ts";
 
-export interface Known {
-  footprint: Footprint | undefined;
+export interface DependentsInput {
+  footprint: DependentsFootprint | undefined;
   cached: Dependents;
 }
 
-export interface Tasks {
+export interface AnsibleTasks {
   /** Its output is undefined if the resource was deleted while the run waited for its turn. */
-  reconcile: PromiseActorLogic<Outcome | undefined, Known>;
-  finalize: PromiseActorLogic<Outcome, undefined>;
-  compareDependents: PromiseActorLogic<boolean, Known>;
+  reconcile: PromiseActorLogic<PlaybookTaskOutput | undefined, DependentsInput>;
+  finalize: PromiseActorLogic<PlaybookTaskOutput, undefined>;
+  compareDependents: PromiseActorLogic<boolean, DependentsInput>;
 }
 
 const counts = { ok: 3, changed: 1, skipped: 0, failures: 0, completion: "2030-01-01T00:00:00" };
@@ -31,43 +31,46 @@ const RUN = {
 };
 
 /** Creates the tasks that the chart invokes, for one entry of the watches file. */
-export function createTasks(kind: Resource<UnknownObject>, settings: Settings, run: Run): Tasks {
-  const play = async (
+export function createTasks(kind: Resource<UnknownObject>, settings: WatchSettings, run: RunPlaybook): AnsibleTasks {
+  const runAndLog = async (
     args: TaskArgs<UnknownObject>,
-    what: Pick<Order, "content" | "vars" | "witness">,
-  ): Promise<Verdict> => {
+    playbook: Pick<PlaybookRequest, "content" | "vars" | "observer">,
+  ): Promise<PlaybookResult> => {
     const { resource, runId, log, signal, secrets } = args;
-    const verdict = await run({ resource, runId, log, signal, secrets, settings, ...what });
-    if (verdict.failure === undefined) log.info(verdict.counts, "The run succeeded.");
-    else log.error(verdict.counts ?? {}, `The run failed: ${verdict.failure}`);
-    return verdict;
+    const result = await run({ resource, runId, log, signal, secrets, settings, ...playbook });
+    if (result.failure === undefined) log.info(result.counts, "The run succeeded.");
+    else log.error(result.counts ?? {}, `The run failed: ${result.failure}`);
+    return result;
   };
 
   return {
-    reconcile: kind.task(async (args, { footprint, cached }: Known): Promise<Outcome | undefined> => {
-      const { resource, kube, log } = args;
-      if (resource.metadata.deletionTimestamp) return undefined;
-      const period = periodOf(resource, settings.reconcilePeriod);
-      if (typeof period === "string") {
-        log.error(period);
-        return { failure: period };
-      }
-      const witness = settings.watchDependentResources
-        ? new Tracker({ resource, kube, log, cached }, settings)
-        : undefined;
-      for (const scope of footprint?.scopes ?? []) await witness?.creating(scope);
-      const verdict = await play(args, { content: settings.content, vars: settings.vars, witness });
-      return { ...verdict, footprint: await witness?.footprint() };
-    }, RUN),
+    reconcile: kind.task(
+      async (args, { footprint, cached }: DependentsInput): Promise<PlaybookTaskOutput | undefined> => {
+        const { resource, kube, log } = args;
+        if (resource.metadata.deletionTimestamp) return undefined;
+        const period = readReconcilePeriod(resource, settings.reconcilePeriod);
+        if (typeof period === "string") {
+          log.error(period);
+          return { failure: period };
+        }
+        const observer = settings.watchDependentResources
+          ? new DependentsTracker({ resource, kube, log, cached }, settings)
+          : undefined;
+        for (const scope of footprint?.scopes ?? []) await observer?.beforeCreate(scope);
+        const result = await runAndLog(args, { content: settings.content, vars: settings.vars, observer });
+        return { ...result, footprint: await observer?.footprint() };
+      },
+      RUN,
+    ),
 
-    finalize: kind.task((args): Promise<Outcome> => {
+    finalize: kind.task((args): Promise<PlaybookTaskOutput> => {
       const { content, vars } = settings.finalizer ?? settings;
-      return play(args, { content, vars: { ...settings.vars, ...vars } });
+      return runAndLog(args, { content, vars: { ...settings.vars, ...vars } });
     }, RUN),
 
     compareDependents: kind.task(
-      ({ resource, kube, log }, { footprint, cached }: Known) =>
-        footprint !== undefined && haveChanged(footprint, { resource, kube, log, cached }),
+      ({ resource, kube, log }, { footprint, cached }: DependentsInput) =>
+        footprint !== undefined && haveDependentsChanged(footprint, { resource, kube, log, cached }),
       { examples: { changed: true, unchanged: false } },
     ),
   };

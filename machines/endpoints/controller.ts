@@ -10,39 +10,48 @@ import {
   type Resource,
   Service,
 } from "kubactor";
-import type { Facts } from "./facts.ts";
-import { createMachine, type PlanOf } from "./machine.ts";
+import type { EndpointsContext } from "./context.ts";
+import { createMachine, type GetPlan } from "./machine.ts";
 import { copiedMetadata } from "./objects/service.ts";
-import { canonical, indexRanges } from "./plan/address.ts";
-import { createClusterReader, podRangesOf, type ServiceRangeSource, serviceRangesOf } from "./plan/cluster-ranges.ts";
+import { canonicalize, indexRanges } from "./plan/address.ts";
+import {
+  createClusterReader,
+  readPodRanges,
+  type ServiceRangeSource,
+  readServiceRanges,
+} from "./plan/cluster-ranges.ts";
 import { createPlanner } from "./plan/plan.ts";
-import type { Policy } from "./plan/policy.ts";
+import type { AddressPolicy } from "./plan/policy.ts";
 import type { Prober } from "./probing/prober.ts";
 import { ClusterEndpoint } from "./resource.ts";
-import { projection, statusOf } from "./status.ts";
+import { projection, buildStatus } from "./status.ts";
 import { createTasks } from "./tasks.ts";
 
 /** Creates the controller that keeps a Service, its Endpoints and its EndpointSlices for each ClusterEndpoint. */
-export function endpointsController(policy: Policy, prober: Prober, services: ServiceRangeSource = {}): Controller {
+export function endpointsController(
+  policy: AddressPolicy,
+  prober: Prober,
+  services: ServiceRangeSource = {},
+): Controller {
   const planner = createPlanner(policy);
   const readCluster = createClusterReader(services);
-  const planOf: PlanOf = ({ resource, dependents }) => planner(resource, readCluster(dependents));
+  const getPlan: GetPlan = ({ resource, dependents }) => planner(resource, readCluster(dependents));
   return defineController({
     resource: ClusterEndpoint,
-    machine: createMachine(planOf, createTasks(prober)),
+    machine: createMachine(getPlan, createTasks(prober)),
     owns: [Service, Endpoints, EndpointSlice],
     watches: [
-      watchRanges(Node, podRangesOf, (node) => ({
+      watchRanges(Node, readPodRanges, (node) => ({
         ...node,
         metadata: { ...node.metadata, annotations: {} },
-        spec: { podCIDRs: podRangesOf(node) },
+        spec: { podCIDRs: readPodRanges(node) },
         status: undefined,
       })),
-      ...(services.kind ? [watchRanges(services.kind, serviceRangesOf)] : []),
+      ...(services.kind ? [watchRanges(services.kind, readServiceRanges)] : []),
     ],
     projection,
-    status: (context: Facts & { resource: ClusterEndpoint; dependents: Dependents }) =>
-      statusOf(planOf(context), context),
+    status: (context: EndpointsContext & { resource: ClusterEndpoint; dependents: Dependents }) =>
+      buildStatus(getPlan(context), context),
     fingerprint: (resource) => [resource.metadata.generation, copiedMetadata(resource)],
     finalizer: { replaces: ["sealos.io/cluster-endpoints.finalizers"] },
   });
@@ -65,7 +74,7 @@ interface RangeWatch<T extends KubeObject> {
  */
 function watchRanges<T extends KubeObject>(
   resource: Resource<T>,
-  rangesOf: (object: T | undefined) => string[],
+  readRanges: (object: T | undefined) => string[],
   trim?: (object: T) => T,
 ): RangeWatch<T> {
   return {
@@ -73,12 +82,12 @@ function watchRanges<T extends KubeObject>(
     trim,
     when: () => false,
     map({ previous, current }, all) {
-      const [before, after] = [rangesOf(previous), rangesOf(current)];
+      const [before, after] = [readRanges(previous), readRanges(current)];
       if (isDeepStrictEqual(before, after)) return [];
-      const prefixLengthOf = indexRanges([...before, ...after]);
+      const findPrefixLength = indexRanges([...before, ...after]);
       const isInRange = (text: string): boolean => {
-        const host = canonical(text);
-        return host !== undefined && prefixLengthOf(host) !== undefined;
+        const host = canonicalize(text);
+        return host !== undefined && findPrefixLength(host) !== undefined;
       };
       return all
         .list()

@@ -22,7 +22,7 @@ export const fromService = defineGenerator({
     if (service.spec?.type === "ExternalName") {
       throw new Error(`Service ${name} is an ExternalName, so it has no hosts.`);
     }
-    const backends = await backendsOf(kube, name);
+    const backends = await readBackends(kube, name);
 
     const ports = (service.spec?.ports ?? []).flatMap(({ name: portName, protocol = "TCP", port, targetPort }) => {
       const found = hostsByPort(backends, portName);
@@ -48,7 +48,7 @@ export const fromService = defineGenerator({
 });
 
 /** Reads the ready addresses from the Service's Endpoints, or from its EndpointSlices if it has no Endpoints. */
-async function backendsOf(kube: GeneratorContext<unknown>["kube"], name: string): Promise<Backends[]> {
+async function readBackends(kube: GeneratorContext<unknown>["kube"], name: string): Promise<Backends[]> {
   const endpoints = await kube.get(Endpoints, name);
   if (endpoints) {
     return (endpoints.subsets ?? []).map(({ addresses = [], ports = [] }) => ({

@@ -1,31 +1,38 @@
 import { type Dependents, messageOf } from "kubactor";
 import { type AnyStateMachine, assign, setup, stateIn } from "xstate";
-import { alignedWith, type Facts, hasSyncError, isUndecided, retryDelay, troubles } from "./facts.ts";
-import type { Plan } from "./plan/plan.ts";
+import {
+  alignHealthWithPlan,
+  type EndpointsContext,
+  hasSyncError,
+  hasPendingTargets,
+  retryDelay,
+  listProblems,
+} from "./context.ts";
+import type { EndpointsPlan } from "./plan/plan.ts";
 import { ClusterEndpoint } from "./resource.ts";
-import type { Probed, Tasks } from "./tasks.ts";
+import type { HostsProbedEvent, EndpointsTasks } from "./tasks.ts";
 
-export type PlanOf = (context: { resource: ClusterEndpoint; dependents: Dependents }) => Plan;
+export type GetPlan = (context: { resource: ClusterEndpoint; dependents: Dependents }) => EndpointsPlan;
 
 /** Creates the chart of a ClusterEndpoint. It probes the hosts, and syncs the Service and Endpoints at each change. */
-export function createMachine(planOf: PlanOf, tasks: Tasks): AnyStateMachine {
+export function createMachine(getPlan: GetPlan, tasks: EndpointsTasks): AnyStateMachine {
   return setup({
-    types: ClusterEndpoint.types<Facts, Probed>(),
+    types: ClusterEndpoint.types<EndpointsContext, HostsProbedEvent>(),
     actors: { ...tasks },
     guards: {
       syncFailed: ({ context }) => hasSyncError(context),
-      anyTrouble: ({ context }) => troubles(planOf(context), context.health).length > 0,
-      anyUndecided: ({ context }) => isUndecided(planOf(context), context.health),
-      deniedHostsChanged: ({ context }) => planOf(context).denied !== context.denied,
+      hasProblems: ({ context }) => listProblems(getPlan(context), context.health).length > 0,
+      hasPendingTargets: ({ context }) => hasPendingTargets(getPlan(context), context.health),
+      deniedHostsChanged: ({ context }) => getPlan(context).denied !== context.denied,
       outdated: stateIn("#Outdated"),
     },
     actions: {
-      noteVerdicts: assign({
-        health: ({ context, event }) => ({ ...context.health, ...("verdicts" in event && event.verdicts) }),
+      recordHealth: assign({
+        health: ({ context, event }) => ({ ...context.health, ...("changes" in event && event.changes) }),
       }),
-      alignHosts: assign({ health: ({ context }) => alignedWith(planOf(context), context.health) }),
-      noteDeniedHosts: assign({ denied: ({ context }) => planOf(context).denied }),
-      noteOutcome: assign({
+      alignHosts: assign({ health: ({ context }) => alignHealthWithPlan(getPlan(context), context.health) }),
+      recordDeniedHosts: assign({ denied: ({ context }) => getPlan(context).denied }),
+      recordSyncResult: assign({
         failingSince: ({ context }) => (hasSyncError(context) ? (context.failingSince ?? context.now) : undefined),
       }),
     },
@@ -40,16 +47,16 @@ export function createMachine(planOf: PlanOf, tasks: Tasks): AnyStateMachine {
         tags: "idempotent",
         invoke: {
           src: "readEndpoints",
-          input: ({ context }) => planOf(context),
+          input: ({ context }) => getPlan(context),
           onDone: { target: "Serving", actions: assign({ health: ({ event }) => event.output }) },
         },
       },
 
       Serving: {
-        description: "The probes run throughout, and speak up only when a host's health changes.",
+        description: "The probes run in all child states, and send an event only when a host's health changes.",
         tags: "idempotent",
-        invoke: { src: "probeHosts", input: ({ context }) => ({ plan: planOf(context), health: context.health }) },
-        entry: "noteDeniedHosts",
+        invoke: { src: "probeHosts", input: ({ context }) => ({ plan: getPlan(context), health: context.health }) },
+        entry: "recordDeniedHosts",
         on: { "resource.changed": { target: "Serving", reenter: true } },
         always: { guard: "deniedHostsChanged", target: "Serving", reenter: true },
         initial: "Syncing",
@@ -57,13 +64,13 @@ export function createMachine(planOf: PlanOf, tasks: Tasks): AnyStateMachine {
           Syncing: {
             id: "Syncing",
             entry: "alignHosts",
-            on: { "hosts.probed": { actions: "noteVerdicts" } },
+            on: { "hosts.probed": { actions: "recordHealth" } },
             initial: "Service",
             states: {
               Service: {
                 invoke: {
                   src: "syncService",
-                  input: ({ context }) => planOf(context),
+                  input: ({ context }) => getPlan(context),
                   onDone: { target: "Endpoints", actions: assign({ serviceError: undefined }) },
                   onError: {
                     target: "Endpoints",
@@ -72,10 +79,11 @@ export function createMachine(planOf: PlanOf, tasks: Tasks): AnyStateMachine {
                 },
               },
               Endpoints: {
-                description: "A write is never cut short by a new verdict, or a stream of them would let none finish.",
+                description:
+                  "A change of health does not interrupt the write, or frequent changes would let no write finish.",
                 invoke: {
                   src: "syncEndpoints",
-                  input: ({ context }) => ({ plan: planOf(context), health: context.health }),
+                  input: ({ context }) => ({ plan: getPlan(context), health: context.health }),
                   onDone: [
                     { guard: "outdated", target: "Endpoints", reenter: true },
                     { target: "Done", actions: assign({ endpointsError: undefined }) },
@@ -87,22 +95,22 @@ export function createMachine(planOf: PlanOf, tasks: Tasks): AnyStateMachine {
                 },
                 initial: "Current",
                 states: {
-                  Current: { on: { "hosts.probed": { target: "Outdated", actions: "noteVerdicts" } } },
+                  Current: { on: { "hosts.probed": { target: "Outdated", actions: "recordHealth" } } },
                   Outdated: { id: "Outdated" },
                 },
               },
-              Done: { type: "final", entry: "noteOutcome" },
+              Done: { type: "final", entry: "recordSyncResult" },
             },
             onDone: [
               { guard: "syncFailed", target: "Settled.Retrying" },
-              { guard: "anyTrouble", target: "Settled.UnHealthy" },
-              { guard: "anyUndecided", target: "Settled.Pending" },
+              { guard: "hasProblems", target: "Settled.UnHealthy" },
+              { guard: "hasPendingTargets", target: "Settled.Pending" },
               { target: "Settled.Healthy" },
             ],
           },
 
           Settled: {
-            on: { "hosts.probed": { target: "Syncing", actions: "noteVerdicts" }, "dependents.changed": "Syncing" },
+            on: { "hosts.probed": { target: "Syncing", actions: "recordHealth" }, "dependents.changed": "Syncing" },
             initial: "Pending",
             states: {
               Pending: {},

@@ -3,7 +3,7 @@ import type { SchedulerLike } from "rxjs";
 import { z } from "zod";
 import { endpointsController } from "./controller.ts";
 import { fromService } from "./from-service.ts";
-import { rangeOf } from "./plan/address.ts";
+import { parseRange } from "./plan/address.ts";
 import { type ServiceRangeSource, serviceCidrKind } from "./plan/cluster-ranges.ts";
 import { createPolicy } from "./plan/policy.ts";
 import type { Transport } from "./probes/send.ts";
@@ -11,7 +11,7 @@ import { MONOTONIC_CLOCK } from "./probing/clock.ts";
 import { Prober } from "./probing/prober.ts";
 
 const ranges = z
-  .array(z.string().refine(rangeOf, "must be an address, or a range such as 10.0.0.0/8 or fd00::/8"))
+  .array(z.string().refine(parseRange, "must be an address, or a range such as 10.0.0.0/8 or fd00::/8"))
   .default([]);
 
 const options = z.object({
@@ -19,7 +19,11 @@ const options = z.object({
   deny: ranges.describe(
     "A range that hosts may not be in, beside the cluster's own, metadata services, loopback, link-local and multicast.",
   ),
-  maxConcurrentProbes: z.int().min(2).default(4096).describe("Half of them are kept for hosts that answer."),
+  maxConcurrentProbes: z
+    .int()
+    .min(2)
+    .default(4096)
+    .describe("How many probes may run at once. Half of these slots are reserved for hosts that answer."),
 });
 
 /**
@@ -40,7 +44,8 @@ export function endpointsOperator(
           `This API server has no ServiceCIDRs, and did not name its Service range in a dry run in ${connection.namespace}. Give that range with --deny.`,
         );
       }
-      const onProbe = metrics && (await import("./probing/metrics.ts")).registerMetrics(metrics, () => prober.rosters);
+      const onProbe =
+        metrics && (await import("./probing/metrics.ts")).registerMetrics(metrics, () => prober.resources);
       const prober: Prober = new Prober({ transport, clock, limit: given.maxConcurrentProbes, onProbe });
       return [endpointsController(createPolicy(given), prober, services)];
     },

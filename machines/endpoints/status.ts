@@ -1,6 +1,6 @@
 import type { ConditionPatch, StatusPatch, Summary } from "kubactor";
-import { type Facts, isUndecided, together, troubles } from "./facts.ts";
-import type { Plan } from "./plan/plan.ts";
+import { type EndpointsContext, hasPendingTargets, joinMessages, listProblems } from "./context.ts";
+import type { EndpointsPlan } from "./plan/plan.ts";
 import type { ClusterEndpoint } from "./resource.ts";
 
 type Status = StatusPatch<NonNullable<ClusterEndpoint["status"]>>;
@@ -32,8 +32,8 @@ export function projection({ phase, ready, problem, paused, observedGeneration }
 }
 
 /** Returns the part of status that depends on the context: the hosts' health, and the conditions about syncing. */
-export function statusOf(plan: Plan, facts: Facts): Status {
-  const { health, serviceError } = facts;
+export function buildStatus(plan: EndpointsPlan, context: EndpointsContext): Status {
+  const { health, serviceError } = context;
   return {
     hosts: plan.targets.map(({ id, host, port }) => ({
       host,
@@ -47,16 +47,16 @@ export function statusOf(plan: Plan, facts: Facts): Status {
         serviceError === undefined
           ? met("SyncServiceReady", "sync service successfully")
           : unmet("ServiceSyncError", serviceError),
-      SyncEndpointReady: endpointsCondition(plan, facts),
+      SyncEndpointReady: endpointsCondition(plan, context),
     },
   };
 }
 
-function endpointsCondition(plan: Plan, { health, endpointsError }: Facts): ConditionPatch {
+function endpointsCondition(plan: EndpointsPlan, { health, endpointsError }: EndpointsContext): ConditionPatch {
   if (endpointsError !== undefined) return unmet("EndpointSyncError", endpointsError);
-  const found = troubles(plan, health);
-  if (found.length > 0) return unmet("EndpointSyncPortError", together(found));
-  return isUndecided(plan, health)
+  const found = listProblems(plan, health);
+  if (found.length > 0) return unmet("EndpointSyncPortError", joinMessages(found));
+  return hasPendingTargets(plan, health)
     ? { ...UNKNOWN, message: "waiting for the first probes" }
     : met("SyncEndpointReady", "sync endpoint successfully");
 }

@@ -10,8 +10,8 @@ import { Password, RSAKey, SSHKey } from "./generators/resources.ts";
 import { createTasks as generatorTasks } from "./generators/tasks.ts";
 import { machine as importer } from "./import/machine.ts";
 import { createTasks as importTasks } from "./import/tasks.ts";
-import { createPlaceholders } from "./placeholder/controller.ts";
-import { ALL_SECRETS, namesake, SecretReader, transferable } from "./secrets.ts";
+import { createPlaceholderController } from "./placeholder/controller.ts";
+import { ALL_SECRETS, mapToSameName, SecretReader, pickCopyable } from "./secrets.ts";
 import { SecretExport, SecretImport } from "./sharing/resources.ts";
 import { projection } from "./status.ts";
 import { isPlain } from "./template/expand.ts";
@@ -21,7 +21,7 @@ import { isSecret, createTasks as templateTasks } from "./template/tasks.ts";
 
 /** Labels and annotations count as a change, because they are copied to the Secret but do not raise the generation. */
 function fingerprint({ metadata }: KubeObject): unknown {
-  return [metadata.generation, transferable(metadata.labels), transferable(metadata.annotations)];
+  return [metadata.generation, pickCopyable(metadata.labels), pickCopyable(metadata.annotations)];
 }
 
 /** Creates the controllers of all of secretgen's kinds, and the one that fills placeholder Secrets. */
@@ -30,7 +30,7 @@ export function createControllers({ requireAccountConsent }: { requireAccountCon
   const reader = new SecretReader();
   const { password, rsaKey, sshKey } = generatorTasks(makeKey);
   const owns: [typeof Secret] = [Secret];
-  const ownSecret = { ...ALL_SECRETS, map: namesake };
+  const ownSecret = { ...ALL_SECRETS, map: mapToSameName };
   const exported = ({ metadata, spec }: SecretImport): { name: string; namespace: string }[] =>
     spec.fromNamespace ? [{ name: metadata.name, namespace: spec.fromNamespace }] : [];
 
@@ -84,7 +84,7 @@ export function createControllers({ requireAccountConsent }: { requireAccountCon
       fingerprint,
       projection,
     }),
-    createPlaceholders(reader),
+    createPlaceholderController(reader),
     defineController({
       resource: SecretTemplate,
       machine: template.provide({ actors: templateTasks(requireAccountConsent) }),

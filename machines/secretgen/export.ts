@@ -1,8 +1,8 @@
 import { type Controller, type Dependents, defineController, Secret } from "kubactor";
 import { not, setup } from "xstate";
-import { ALL_SECRETS, namesake } from "./secrets.ts";
+import { ALL_SECRETS, mapToSameName } from "./secrets.ts";
 import { projection } from "./status.ts";
-import { faultsIn, refuse } from "./sharing/offers.ts";
+import { getExportFaults, throwIfInvalid } from "./sharing/offers.ts";
 import { SecretExport } from "./sharing/resources.ts";
 
 function secretOf({ resource, dependents }: { resource: SecretExport; dependents: Dependents }): Secret | undefined {
@@ -11,7 +11,7 @@ function secretOf({ resource, dependents }: { resource: SecretExport; dependents
 
 const machine = setup({
   types: SecretExport.types(),
-  actors: { validate: SecretExport.task(({ resource }): void => refuse(faultsIn(resource))) },
+  actors: { validate: SecretExport.task(({ resource }): void => throwIfInvalid(getExportFaults(resource))) },
   guards: { hasSecret: ({ context }) => secretOf(context) !== undefined },
 }).createMachine({
   context: ({ input }) => input,
@@ -34,10 +34,10 @@ const machine = setup({
 export const exporter: Controller = defineController({
   resource: SecretExport,
   machine,
-  watches: [{ ...ALL_SECRETS, map: namesake }],
+  watches: [{ ...ALL_SECRETS, map: mapToSameName }],
   projection,
   status: (context) => ({
     observedSecretResourceVersion:
-      faultsIn(context.resource).length > 0 ? undefined : secretOf(context)?.metadata.resourceVersion,
+      getExportFaults(context.resource).length > 0 ? undefined : secretOf(context)?.metadata.resourceVersion,
   }),
 });

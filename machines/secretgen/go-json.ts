@@ -22,13 +22,13 @@ export function toInt64(value: unknown): bigint | undefined {
  * Writes JSON as Go does: an object's keys are sorted, and HTML characters are escaped. A `Map` keeps its order, like a
  * Go struct.
  */
-export function goJson(value: unknown): string {
-  if (Array.isArray(value)) return `[${value.map(goJson).join(",")}]`;
+export function stringifyGoJson(value: unknown): string {
+  if (Array.isArray(value)) return `[${value.map(stringifyGoJson).join(",")}]`;
   if (typeof value === "bigint") return String(toInt64(value) ?? Number(value));
   if (!isObject(value)) {
     const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
     return JSON.stringify(value).replace(/[<>&\u2028\u2029]/g, escape);
   }
   const entries = value instanceof Map ? [...value] : Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1));
-  return `{${entries.map(([key, member]) => `${goJson(key)}:${goJson(member)}`).join(",")}}`;
+  return `{${entries.map(([key, member]) => `${stringifyGoJson(key)}:${stringifyGoJson(member)}`).join(",")}}`;
 }

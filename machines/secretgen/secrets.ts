@@ -1,28 +1,34 @@
 import { type Kube, type KubeObject, messageOf, Secret } from "kubactor";
 
-type Strings = Record<string, string>;
+/** A Secret's data, labels or annotations. */
+export type SecretStrings = Record<string, string>;
 
 /** What a resource wants its Secret to hold. Values are in base64. */
-export interface Content {
+export interface SecretContent {
   type: string;
-  data: Strings;
-  labels: Strings;
-  annotations: Strings;
+  data: SecretStrings;
+  labels: SecretStrings;
+  annotations: SecretStrings;
 }
 
 /** The watch on all Secrets, which every controller here shares. It caches only metadata, never other people's data. */
 export const ALL_SECRETS = { resource: Secret, metadataOnly: true } as const;
 
 /** Maps a changed Secret to the resource of the same name, whether or not that resource owns the Secret. */
-export function namesake({ object }: { object: KubeObject }): KubeObject[] {
+export function mapToSameName({ object }: { object: KubeObject }): KubeObject[] {
   return [object];
 }
 
-export function encoded(text: string): string {
+/** Returns the owner reference of the object that controls the Secret, if any. */
+export function findController({ metadata }: Secret): { kind: string; uid: string } | undefined {
+  return metadata.ownerReferences?.find(({ controller }) => controller);
+}
+
+export function encodeBase64(text: string): string {
   return Buffer.from(text).toString("base64");
 }
 
-export function decoded(value: string = ""): string {
+export function decodeBase64(value: string = ""): string {
   return Buffer.from(value, "base64").toString();
 }
 
@@ -34,7 +40,7 @@ export function mapValues<A, B>(
 }
 
 /** Returns the merge patch that removes each key of `present` that `wanted` lacks. */
-export function removals(present: Strings = {}, wanted: Strings): Record<string, null> {
+export function buildRemovalPatch(present: SecretStrings = {}, wanted: SecretStrings): Record<string, null> {
   return Object.fromEntries(Object.keys(present).flatMap((key) => (Object.hasOwn(wanted, key) ? [] : [[key, null]])));
 }
 
@@ -42,14 +48,14 @@ export function removals(present: Strings = {}, wanted: Strings): Record<string,
  * Drops the labels or annotations that must not be copied to another object: kubactor's own, and kubectl's record of
  * the last apply.
  */
-export function transferable(strings: Strings = {}): Strings {
+export function pickCopyable(strings: SecretStrings = {}): SecretStrings {
   const isOwn = (key: string): boolean =>
     key.startsWith("kubactor.dev/") || key === "kubectl.kubernetes.io/last-applied-configuration";
   return Object.fromEntries(Object.entries(strings).filter(([key]) => !isOwn(key)));
 }
 
 /** Creates a rejection handler that rethrows with one of secretgen-controller's prefixes before the message. */
-export function prefixed(prefix: string): (error: unknown) => never {
+export function rethrowWithPrefix(prefix: string): (error: unknown) => never {
   return (error) => {
     throw new Error(`${prefix}: ${messageOf(error)}`);
   };
@@ -59,14 +65,14 @@ export function prefixed(prefix: string): (error: unknown) => never {
 export async function replaceSecret(
   kube: Kube,
   name: string,
-  { type, data, labels, annotations }: Content,
+  { type, data, labels, annotations }: SecretContent,
 ): Promise<void> {
   const stored = await kube.apply(Secret, { metadata: { name, labels, annotations }, type, data }, { recreate: true });
   // An apply keeps the keys that others have added, including those that secretgen-controller wrote.
   const extra = {
-    data: removals(stored.data, data),
-    labels: removals(transferable(stored.metadata.labels), labels),
-    annotations: removals(transferable(stored.metadata.annotations), annotations),
+    data: buildRemovalPatch(stored.data, data),
+    labels: buildRemovalPatch(pickCopyable(stored.metadata.labels), labels),
+    annotations: buildRemovalPatch(pickCopyable(stored.metadata.annotations), annotations),
   };
   if (Object.values(extra).every((keys) => Object.keys(keys).length === 0)) return;
   const { resourceVersion } = stored.metadata;
@@ -86,12 +92,12 @@ export class SecretReader {
   /** Reads the whole Secret for an object from `dependents`. The result is shared, and must not be changed. */
   async read(kube: Kube, cached: KubeObject): Promise<Secret | undefined> {
     const { name, namespace } = cached.metadata;
-    const secret = this.known(cached) ?? (await kube.get(Secret, name, namespace));
+    const secret = this.getIfRead(cached) ?? (await kube.get(Secret, name, namespace));
     if (secret) this.#read.set(cached, secret);
     return secret;
   }
 
-  known(cached: KubeObject): Secret | undefined {
+  getIfRead(cached: KubeObject): Secret | undefined {
     return this.#read.get(cached);
   }
 }

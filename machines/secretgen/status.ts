@@ -18,7 +18,7 @@ export function projection(summary: Summary): StatusPatch<GenericStatus> {
   const { ready, stalled, problem, message, generation, observedGeneration } = summary;
   const failed = stalled || problem !== undefined;
   const [type, description] = failed
-    ? ["ReconcileFailed", shortened(`Reconcile failed: ${message}`)]
+    ? ["ReconcileFailed", shortenDescription(`Reconcile failed: ${message}`)]
     : ready
       ? ["ReconcileSucceeded", "Reconcile succeeded"]
       : ["Reconciling", "Reconciling"];
@@ -35,7 +35,7 @@ export function projection(summary: Summary): StatusPatch<GenericStatus> {
 }
 
 /** Returns the first line, cut to `DESCRIPTION_BYTES` but never inside a character. */
-function shortened(text: string): string {
+function shortenDescription(text: string): string {
   const [line = ""] = text.split("\n");
   const { read } = new TextEncoder().encodeInto(line, new Uint8Array(DESCRIPTION_BYTES));
   return read < text.length ? `${line.slice(0, read)}...` : text;

@@ -4,10 +4,10 @@ import { createServer, type IncomingMessage, type ServerResponse, STATUS_CODES }
 import { addAbortSignal, type Duplex } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { type Connection, messageOf } from "kubactor";
-import { bodyOf, listen } from "../loopback.ts";
-import type { Options } from "../options.ts";
-import { type Guest, Relay } from "./relay.ts";
-import { type Answer, type Headers, refusal } from "./upstream.ts";
+import { readBody, listenOnLoopback } from "../loopback.ts";
+import type { AnsibleOptions } from "../config/options.ts";
+import { type ProxyClient, Relay } from "./relay.ts";
+import { type ProxyResponse, type RequestHeaders, buildErrorResponse } from "./upstream.ts";
 
 /** The limit is well above the 3 MiB that the API server accepts. */
 const BODY_LIMIT = 8 * 1024 * 1024;
@@ -15,39 +15,39 @@ const BODY_LIMIT = 8 * 1024 * 1024;
  * These headers apply to one hop, and are not forwarded. Without `accept-encoding`, responses arrive uncompressed, so
  * that the relay can read them.
  */
-const NOT_PASSED =
+const HOP_HEADERS =
   /^(authorization|host|connection|keep-alive|proxy-.*|te|expect|transfer-encoding|content-length|accept-encoding)$/;
 
 export interface ApiProxy {
   /** Lets a run use the operator's rights until its signal is aborted. Returns the kubeconfig for the run. */
-  admit(guest: Guest): object;
+  admit(client: ProxyClient): object;
 }
 
 /** Starts the proxy that serves the Kubernetes API on loopback, to clients that have the token of a current run. */
 export async function startProxy(
   connection: Connection,
-  options: Pick<Options, "proxyPort" | "injectOwnerRef">,
+  options: Pick<AnsibleOptions, "proxyPort" | "injectOwnerRef">,
   signal: AbortSignal,
 ): Promise<ApiProxy> {
-  const guests = new Map<string, Guest>();
+  const clients = new Map<string, ProxyClient>();
   const relay = new Relay(connection, options.injectOwnerRef);
-  const guestOf = (request: IncomingMessage): Guest | undefined => guests.get(tokenOf(request));
+  const findClient = (request: IncomingMessage): ProxyClient | undefined => clients.get(readToken(request));
   const server = createServer((request, response) => {
-    serve(request, response, guestOf(request), relay).catch(() => response.destroy());
+    serve(request, response, findClient(request), relay).catch(() => response.destroy());
   }).on("upgrade", (request, socket, head) => {
     socket.on("error", () => {}).unshift(head);
-    tunnel(request, socket, guestOf(request), connection).catch(() => socket.destroy());
+    tunnel(request, socket, findClient(request), connection).catch(() => socket.destroy());
   });
-  const port = await listen(server, options.proxyPort, "--proxy-port", signal);
+  const port = await listenOnLoopback(server, options.proxyPort, "--proxy-port", signal);
 
   return {
-    admit(guest) {
-      guest.signal.throwIfAborted();
+    admit(client) {
+      client.signal.throwIfAborted();
       const token = randomBytes(24).toString("hex");
-      guests.set(token, guest);
-      guest.secrets.add(token);
-      setMaxListeners(0, guest.signal);
-      guest.signal.addEventListener("abort", () => guests.delete(token));
+      clients.set(token, client);
+      client.secrets.add(token);
+      setMaxListeners(0, client.signal);
+      client.signal.addEventListener("abort", () => clients.delete(token));
       return {
         apiVersion: "v1",
         kind: "Config",
@@ -55,7 +55,7 @@ export async function startProxy(
         clusters: [{ name: "proxy", cluster: { server: `http://run:${token}@127.0.0.1:${port}` } }],
         users: [{ name: "run", user: { token } }],
         contexts: [
-          { name: "run", context: { cluster: "proxy", user: "run", namespace: guest.owner.metadata.namespace } },
+          { name: "run", context: { cluster: "proxy", user: "run", namespace: client.owner.metadata.namespace } },
         ],
         "current-context": "run",
       };
@@ -63,43 +63,56 @@ export async function startProxy(
   };
 }
 
-function tokenOf({ headers }: IncomingMessage): string {
+function readToken({ headers }: IncomingMessage): string {
   const [scheme = "", value = ""] = headers.authorization?.split(" ") ?? [];
   return scheme.toLowerCase() === "basic" ? Buffer.from(value, "base64").toString().replace(/^run:/, "") : value;
 }
 
-function passed(headers: Answer["headers"]): Answer["headers"] {
-  return Object.fromEntries(Object.entries(headers).filter(([name]) => !NOT_PASSED.test(name)));
+function dropHopHeaders(headers: ProxyResponse["headers"]): ProxyResponse["headers"] {
+  return Object.fromEntries(Object.entries(headers).filter(([name]) => !HOP_HEADERS.test(name)));
 }
 
 async function serve(
   request: IncomingMessage,
   response: ServerResponse,
-  guest: Guest | undefined,
+  client: ProxyClient | undefined,
   relay: Relay,
 ): Promise<void> {
-  const answerTo = async (): Promise<Answer> => {
-    if (!guest) {
-      return refusal(401, "Unauthorized", "The operator's proxy needs the token in a current run's KUBECONFIG.");
+  const respond = async (): Promise<ProxyResponse> => {
+    if (!client) {
+      return buildErrorResponse(
+        401,
+        "Unauthorized",
+        "The operator's proxy needs the token in a current run's KUBECONFIG.",
+      );
     }
     const ended = new AbortController();
     const cut = (): void => void response.destroy();
-    guest.signal.addEventListener("abort", cut);
+    client.signal.addEventListener("abort", cut);
     response.once("close", () => {
-      guest.signal.removeEventListener("abort", cut);
+      client.signal.removeEventListener("abort", cut);
       ended.abort();
     });
-    const body = await bodyOf(request, BODY_LIMIT);
-    if (!body) return refusal(413, "RequestEntityTooLarge", "The operator's proxy takes requests of up to 8 MiB.");
+    const body = await readBody(request, BODY_LIMIT);
+    if (!body) {
+      return buildErrorResponse(413, "RequestEntityTooLarge", "The operator's proxy takes requests of up to 8 MiB.");
+    }
     const { method = "GET", url: path = "/" } = request;
     return relay
-      .pass({ method, path, headers: passed(request.headers) as Headers, body, signal: ended.signal }, guest)
+      .forward(
+        { method, path, headers: dropHopHeaders(request.headers) as RequestHeaders, body, signal: ended.signal },
+        client,
+      )
       .catch((error: unknown) =>
-        refusal(502, "ServiceUnavailable", `The operator's proxy cannot use the API server: ${messageOf(error)}.`),
+        buildErrorResponse(
+          502,
+          "ServiceUnavailable",
+          `The operator's proxy cannot use the API server: ${messageOf(error)}.`,
+        ),
       );
   };
-  const { status, headers, body } = await answerTo();
-  response.writeHead(status, passed(headers));
+  const { status, headers, body } = await respond();
+  response.writeHead(status, dropHopHeaders(headers));
   if (Buffer.isBuffer(body)) return void response.end(body);
   response.flushHeaders();
   await pipeline(body, response);
@@ -109,24 +122,29 @@ async function serve(
 async function tunnel(
   request: IncomingMessage,
   socket: Duplex,
-  guest: Guest | undefined,
+  client: ProxyClient | undefined,
   connection: Connection,
 ): Promise<void> {
-  if (!guest) return void socket.end(headOf(401, { connection: "close" }));
-  const { signal } = guest;
+  if (!client) return void socket.end(formatResponseHead(401, { connection: "close" }));
+  const { signal } = client;
   addAbortSignal(signal, socket);
   const { method = "GET", url: path = "/" } = request;
-  const headers = { ...(passed(request.headers) as Headers), connection: "Upgrade" };
-  const answer = await connection.send({ method, path, headers, signal, longLived: true, encoding: "latin1" });
-  socket.write(headOf(answer.status, { ...passed(answer.headers), connection: answer.socket ? "Upgrade" : "close" }));
-  if (answer.socket) await Promise.all([pipeline(socket, answer.socket), pipeline(answer.socket, socket)]);
+  const headers = { ...(dropHopHeaders(request.headers) as RequestHeaders), connection: "Upgrade" };
+  const upstream = await connection.send({ method, path, headers, signal, longLived: true, encoding: "latin1" });
+  socket.write(
+    formatResponseHead(upstream.status, {
+      ...dropHopHeaders(upstream.headers),
+      connection: upstream.socket ? "Upgrade" : "close",
+    }),
+  );
+  if (upstream.socket) await Promise.all([pipeline(socket, upstream.socket), pipeline(upstream.socket, socket)]);
   else {
-    for await (const chunk of answer.body) socket.write(chunk, "latin1");
+    for await (const chunk of upstream.body) socket.write(chunk, "latin1");
     socket.end();
   }
 }
 
-function headOf(status: number, headers: Answer["headers"]): string {
+function formatResponseHead(status: number, headers: ProxyResponse["headers"]): string {
   const lines = Object.entries(headers).flatMap(([name, values = []]) =>
     [values].flat().map((value) => `${name}: ${value}`),
   );

@@ -1,17 +1,17 @@
 import type { Connection } from "kubactor";
-import { jsonIn } from "../json.ts";
+import { parseJsonObject } from "../json.ts";
 import { get } from "./upstream.ts";
-import type { Scope } from "./witness.ts";
+import type { ObjectScope } from "./observer.ts";
 
 /** The stored objects that a request is about. */
-export interface Target extends Scope {
+export interface RequestTarget extends ObjectScope {
   /** The URL path of their collection. */
   collection: string;
   name: string | undefined;
   subresource: string | undefined;
 }
 
-interface Served {
+interface DiscoveredResource {
   name: string;
   kind: string;
   verbs?: string[];
@@ -22,19 +22,20 @@ const PATH =
   /^(\/api\/v1|\/apis\/[^/]+\/[^/]+)(?:\/namespaces\/([^/]+)(?!\/(?:status|finalize)$))?\/([^/]+)(?:\/([^/]+)(?:\/(.+))?)?\/?$/;
 
 /** Works out from a request's path which objects it is about, using the API server's discovery for their kind. */
-export class Targets {
+export class TargetResolver {
   readonly #connection: Connection;
-  readonly #served: Map<string, Served[]> = new Map();
+  readonly #discovered: Map<string, DiscoveredResource[]> = new Map();
 
   constructor(connection: Connection) {
     this.#connection = connection;
   }
 
   /** Returns undefined for a path that names no stored objects, such as discovery or a TokenReview. */
-  async of(pathname: string, signal: AbortSignal): Promise<Target | undefined> {
+  async resolve(pathname: string, signal: AbortSignal): Promise<RequestTarget | undefined> {
     const [, root, namespace, plural, name, subresource] = PATH.exec(pathname) ?? [];
     if (!root) return undefined;
-    const find = (): Served | undefined => this.#served.get(root)?.find((served) => served.name === plural);
+    const find = (): DiscoveredResource | undefined =>
+      this.#discovered.get(root)?.find((served) => served.name === plural);
     // A playbook may have just installed the kind.
     if (!find()) await this.#discover(root, signal);
     const { kind = "", verbs = [] } = find() ?? {};
@@ -46,8 +47,12 @@ export class Targets {
 
   async #discover(root: string, signal: AbortSignal): Promise<void> {
     const { status, body } = await get(this.#connection, root, signal);
-    if (status === 200) this.#served.set(root, (jsonIn(body)?.resources ?? []) as Served[]);
+    if (status === 200) this.#discovered.set(root, (parseJsonObject(body)?.resources ?? []) as DiscoveredResource[]);
     // Forwarding the request without knowing its kind could create an object with no owner.
     else if (status !== 404) throw new Error(`it answered ${status} to a request for ${root}`);
   }
+}
+
+export function buildObjectPath({ collection, name = "" }: RequestTarget): string {
+  return `${collection}/${encodeURIComponent(name)}`;
 }

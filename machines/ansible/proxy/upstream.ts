@@ -1,48 +1,48 @@
 import type { Connection } from "kubactor";
 
-export type Headers = Record<string, string>;
+export type RequestHeaders = Record<string, string>;
 
 /** A request on its way to the API server. */
-export interface Call {
+export interface ProxyRequest {
   method: string;
   path: string;
-  headers: Headers;
+  headers: RequestHeaders;
   body: Buffer;
   signal: AbortSignal;
 }
 
-export interface Answer {
+export interface ProxyResponse {
   status: number;
   headers: Record<string, string | string[] | undefined>;
   body: Buffer | AsyncIterable<Buffer>;
 }
 
-export type WholeAnswer = Answer & { body: Buffer };
+export type BufferedResponse = ProxyResponse & { body: Buffer };
 
 /** Sends a request with any body, and streams the bytes of the response as they arrive. */
-export async function stream(
+export async function sendStreaming(
   connection: Connection,
-  call: Call,
+  request: ProxyRequest,
   longLived: boolean,
-): Promise<Answer & { body: AsyncIterable<Buffer> }> {
-  const body = call.body.length > 0 ? call.body.toString("latin1") : undefined;
-  const answer = await connection.send({ ...call, body, encoding: "latin1", longLived });
+): Promise<ProxyResponse & { body: AsyncIterable<Buffer> }> {
+  const body = request.body.length > 0 ? request.body.toString("latin1") : undefined;
+  const response = await connection.send({ ...request, body, encoding: "latin1", longLived });
   async function* bytes(): AsyncIterable<Buffer> {
-    for await (const chunk of answer.body) yield Buffer.from(chunk, "latin1");
+    for await (const chunk of response.body) yield Buffer.from(chunk, "latin1");
   }
-  return { status: answer.status, headers: answer.headers, body: bytes() };
+  return { status: response.status, headers: response.headers, body: bytes() };
 }
 
 /** Sends a request, and reads the whole response. */
-export async function exchange(connection: Connection, call: Call): Promise<WholeAnswer> {
-  const answer = await stream(connection, call, false);
+export async function sendBuffered(connection: Connection, request: ProxyRequest): Promise<BufferedResponse> {
+  const response = await sendStreaming(connection, request, false);
   const chunks: Buffer[] = [];
-  for await (const chunk of answer.body) chunks.push(chunk);
-  return { ...answer, body: Buffer.concat(chunks) };
+  for await (const chunk of response.body) chunks.push(chunk);
+  return { ...response, body: Buffer.concat(chunks) };
 }
 
-export function get(connection: Connection, path: string, signal: AbortSignal): Promise<WholeAnswer> {
-  return exchange(connection, {
+export function get(connection: Connection, path: string, signal: AbortSignal): Promise<BufferedResponse> {
+  return sendBuffered(connection, {
     method: "GET",
     path,
     headers: { accept: "application/json" },
@@ -52,7 +52,7 @@ export function get(connection: Connection, path: string, signal: AbortSignal): 
 }
 
 /** Builds an error response of the proxy itself, as a Status, which Kubernetes clients know how to show. */
-export function refusal(code: number, reason: string, message: string): WholeAnswer {
+export function buildErrorResponse(code: number, reason: string, message: string): BufferedResponse {
   const status = { apiVersion: "v1", kind: "Status", status: "Failure", code, reason, message };
   return { status: code, headers: { "content-type": "application/json" }, body: Buffer.from(JSON.stringify(status)) };
 }

@@ -1,10 +1,10 @@
 import type { Logger } from "pino";
-import { calls, failureIn, type JobEvent } from "./job-event.ts";
+import { callsModule, readFailureMessage, type JobEvent } from "./job-event.ts";
 
 /** `output` logs Ansible's own text in place of one line for each task. */
 export type LogStyle = "nothing" | "tasks" | "output" | "everything";
 
-interface Line {
+interface EventLogLine {
   level?: "warn" | "error";
   message: string;
   fields?: object;
@@ -12,29 +12,29 @@ interface Line {
 
 /** Logs a job event, if the style calls for it. */
 export function logEvent(event: JobEvent, style: LogStyle, log: Logger): void {
-  const line = lineFor(event, style);
+  const line = buildLine(event, style);
   if (!line) return;
   const { task: ansibleTask, role } = event.event_data;
   log[line.level ?? "info"]({ jobEvent: event.event, ansibleTask, role, ...line.fields }, line.message);
 }
 
-function lineFor(event: JobEvent, style: LogStyle): Line | undefined {
+function buildLine(event: JobEvent, style: LogStyle): EventLogLine | undefined {
   if (style === "nothing") return undefined;
-  const summary = summaryOf(event);
+  const summary = summarizeEvent(event);
   if (style === "tasks") return summary;
   const output = { level: summary?.level, message: event.stdout.trim() };
   if (style === "output") return output.message ? output : undefined;
   return { ...output, message: output.message || event.event, fields: { data: event.event_data } };
 }
 
-function summaryOf(event: JobEvent): Line | undefined {
+function summarizeEvent(event: JobEvent): EventLogLine | undefined {
   const { task = "", res = {}, ignore_errors: ignored, task_path: path } = event.event_data;
-  const isDebug = calls(event, "ansible.builtin", "debug");
+  const isDebug = callsModule(event, "ansible.builtin", "debug");
   const shown = Object.entries(res).filter(([key]) => !/^(_ansible|ansible_loop|changed$|failed$)/.test(key));
   const debug = { message: `Debug: ${task}`, fields: { result: Object.fromEntries(shown) } };
   switch (event.event) {
     case "playbook_on_task_start":
-      return isDebug || calls(event, "ansible.builtin", "set_fact") ? undefined : { message: `Task: ${task}` };
+      return isDebug || callsModule(event, "ansible.builtin", "set_fact") ? undefined : { message: `Task: ${task}` };
     case "runner_on_ok":
       return isDebug && !res.results ? debug : undefined;
     case "runner_item_on_ok":
@@ -45,7 +45,7 @@ function summaryOf(event: JobEvent): Line | undefined {
     case "runner_on_unreachable":
       return {
         level: "warn",
-        message: `Failed${ignored ? ", and ignored" : ""}: ${task}: ${failureIn(event)}`,
+        message: `Failed${ignored ? ", and ignored" : ""}: ${task}: ${readFailureMessage(event)}`,
         fields: { path },
       };
     default:

@@ -6,27 +6,27 @@ import { snakeCaseKeys } from "./snake-case.ts";
 const DEPTH_LIMIT = 64;
 const JINJA = /\{[{%#]/;
 
-type Rules = Pick<Watch, "snakeCaseParameters" | "markUnsafe">;
+type ExtraVarsRules = Pick<Watch, "snakeCaseParameters" | "markUnsafe">;
 
 /**
  * Builds the extra variables that a playbook gets from its resource, and lists the spec keys that were dropped because
  * Ansible reserves them. Throws if the resource holds something that cannot be passed as plain data.
  */
-export function extraVarsOf(
+export function buildExtraVars(
   resource: UnknownObject,
-  rules: Rules,
+  rules: ExtraVarsRules,
 ): { vars: Record<string, unknown>; dropped: string[] } {
   const { machine: _checkpoint, ...status } = resource.status ?? {};
   const spec = isRecord(resource.spec) ? resource.spec : {};
-  const object = asData({ ...resource, ...(resource.status && { status }) }, rules, []);
-  const converted = asData(rules.snakeCaseParameters ? snakeCaseKeys(spec) : spec, rules, ["spec"]);
+  const object = markAsData({ ...resource, ...(resource.status && { status }) }, rules, []);
+  const converted = markAsData(rules.snakeCaseParameters ? snakeCaseKeys(spec) : spec, rules, ["spec"]);
   const parameters = Object.entries(converted as object);
   const isReserved = ([key]: [string, unknown]): boolean => key.startsWith("ansible_");
 
   const { name, namespace = "" } = resource.metadata;
   // Ansible's unsafe mark spreads to every value derived from a marked one, so a name is marked only if it could be a
   // template.
-  const meta = { name: JINJA.test(name) ? asData(name, rules, []) : name, namespace };
+  const meta = { name: JINJA.test(name) ? markAsData(name, rules, []) : name, namespace };
   const legacyName = `_${groupOf(resource)}_${resource.kind.toLowerCase()}`.replaceAll(".", "_");
   const objectName = legacyName.replaceAll("-", "_");
   return {
@@ -36,26 +36,26 @@ export function extraVarsOf(
       ansible_operator_meta: meta,
       [legacyName]: object,
       [objectName]: object,
-      [`${objectName}_spec`]: asData(spec, rules, ["spec"]),
+      [`${objectName}_spec`]: markAsData(spec, rules, ["spec"]),
     },
     dropped: parameters.filter(isReserved).map(([key]) => key),
   };
 }
 
-function asData(value: unknown, rules: Rules, path: string[]): unknown {
+function markAsData(value: unknown, rules: ExtraVarsRules, path: string[]): unknown {
   if (typeof value === "string") return rules.markUnsafe ? { __ansible_unsafe: value } : value;
   if (typeof value !== "object" || value === null) return value;
   if (path.length >= DEPTH_LIMIT) {
     throw new Error(`${path.slice(0, 3).join(".")} is nested more than ${DEPTH_LIMIT} levels deep.`);
   }
-  if (Array.isArray(value)) return value.map((item, index) => asData(item, rules, [...path, String(index)]));
+  if (Array.isArray(value)) return value.map((item, index) => markAsData(item, rules, [...path, String(index)]));
   return Object.fromEntries(
     Object.entries(value).map(([key, member]) => {
       // Ansible's JSON cannot mark a key as unsafe, and it treats a map with an `__ansible_` key as an instruction.
       if (rules.markUnsafe && (JINJA.test(key) || /^__ansible_(unsafe|vault|type)$/.test(key))) {
         throw new Error(`Ansible would not take the key ${[...path, key].join(".")} as plain text. Rename it.`);
       }
-      return [key, asData(member, rules, [...path, key])];
+      return [key, markAsData(member, rules, [...path, key])];
     }),
   );
 }

@@ -11,17 +11,17 @@ const ANSIBLE_SCRATCH = ["tmp", "cp", "pc"];
  * Returns the HOME for a run. That is the operator's own, if it is writable. On a read-only root it is `substitute`,
  * which is removed with the run, and links to all that the image has installed in the real one, such as collections.
  */
-export async function provideHome(env: NodeJS.ProcessEnv, standIn: string): Promise<string> {
+export async function provideHome(env: NodeJS.ProcessEnv, substitute: string): Promise<string> {
   const home = env.HOME || homedir();
   try {
     await access(home, constants.W_OK);
     return home;
   } catch {
-    await linkEntries(home, standIn, WRITTEN);
+    await linkEntries(home, substitute, WRITTEN);
     for (const name of WRITTEN) {
-      await linkEntries(join(home, name), join(standIn, name), name === ".ansible" ? ANSIBLE_SCRATCH : []);
+      await linkEntries(join(home, name), join(substitute, name), name === ".ansible" ? ANSIBLE_SCRATCH : []);
     }
-    return standIn;
+    return substitute;
   }
 }
 

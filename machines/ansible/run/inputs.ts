@@ -2,12 +2,12 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { basename, delimiter, dirname, join } from "node:path";
 import { stringifyJson } from "kubactor";
 import { packagePath } from "../package-path.ts";
-import type { Content } from "../watches/schema.ts";
+import type { PlaybookOrRole } from "../watches/schema.ts";
 import { provideHome } from "./home.ts";
 import { buildInventory } from "./inventory.ts";
 
-export interface Inputs {
-  content: Content;
+export interface RunnerInputs {
+  content: PlaybookOrRole;
   vars: Record<string, unknown>;
   kubeconfig: object;
   verbosity: number;
@@ -19,7 +19,7 @@ export interface Inputs {
 }
 
 /** The arguments and environment of ansible-runner. */
-export interface Command {
+export interface RunnerCommand {
   args: string[];
   env: NodeJS.ProcessEnv;
 }
@@ -28,7 +28,7 @@ export interface Command {
  * Writes ansible-runner's input files into `data`, the run's private folder, and returns the command to run. Nothing
  * from the resource appears on the command line except its name, as part of a path.
  */
-export async function prepare(data: string, inputs: Inputs): Promise<Command> {
+export async function prepareRunFolder(data: string, inputs: RunnerInputs): Promise<RunnerCommand> {
   const { content, env, verbosity, artifacts } = inputs;
   const temporary = join(data, "tmp");
   // ansible-runner passes on a folder named `inventory` in place of ANSIBLE_INVENTORY.

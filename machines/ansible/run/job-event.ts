@@ -1,6 +1,6 @@
 import { stripVTControlCharacters } from "node:util";
 import { type KubeObject, stringifyJson, type TaskArgs } from "kubactor";
-import { jsonIn, replaceBare } from "../json.ts";
+import { parseJsonObject, replaceOutsideStrings } from "../json.ts";
 import { isRecord } from "../objects.ts";
 
 /** What ansible-runner reports. A line of Ansible's own output is a `verbose` event. */
@@ -32,10 +32,10 @@ export type EventHandler = (
 ) => void | Promise<void>;
 
 /** Parses one line of the output of `ansible-runner --json`. */
-export function eventIn(line: string): JobEvent | undefined {
+export function parseJobEvent(line: string): JobEvent | undefined {
   // Python writes NaN and Infinity as bare words, which JSON does not allow.
   const parsed = line.startsWith('{"')
-    ? (jsonIn(line) ?? jsonIn(replaceBare(line, /NaN|-?Infinity/, () => "null")))
+    ? (parseJsonObject(line) ?? parseJsonObject(replaceOutsideStrings(line, /NaN|-?Infinity/, () => "null")))
     : undefined;
   const given = parsed ?? { event: "verbose", stdout: line };
   if (typeof given.event !== "string") return undefined;
@@ -44,12 +44,12 @@ export function eventIn(line: string): JobEvent | undefined {
 }
 
 /** Whether the event's task calls this module, by its short or its full name. */
-export function calls({ event_data }: JobEvent, collection: string, module: string): boolean {
+export function callsModule({ event_data }: JobEvent, collection: string, module: string): boolean {
   return [module, `${collection}.${module}`].includes(event_data.task_action ?? "");
 }
 
 /** Returns Ansible's message for a failed task. */
-export function failureIn({ event_data: { res } }: JobEvent): string {
+export function readFailureMessage({ event_data: { res } }: JobEvent): string {
   const message = res?.msg ?? res?.censored ?? "";
   return (typeof message === "string" ? message : stringifyJson(message)) || "unknown playbook failure";
 }

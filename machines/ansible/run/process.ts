@@ -4,32 +4,32 @@ import { closeSync, constants, openSync } from "node:fs";
 import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
 import { packagePath } from "../package-path.ts";
-import type { Command } from "./inputs.ts";
-import { type Leash, PATIENCE } from "./leash.ts";
+import type { RunnerCommand } from "./inputs.ts";
+import { type ProcessLock, STOP_GRACE_PERIOD } from "./process-lock.ts";
 
 /** Runs ansible-runner until it ends or `signal` stops it. Resolves to its exit code, or the signal that killed it. */
-export async function execute(
-  { args, env }: Command,
-  leash: Leash,
+export async function executeRunner(
+  { args, env }: RunnerCommand,
+  lock: ProcessLock,
   signal: AbortSignal,
   onLine: (line: string) => Promise<void>,
 ): Promise<number | string> {
   signal.throwIfAborted();
-  const held = openSync(leash.path, constants.O_RDONLY | constants.O_NONBLOCK);
+  const readEnd = openSync(lock.path, constants.O_RDONLY | constants.O_NONBLOCK);
   const child = spawn("/bin/sh", [packagePath("support/bin/supervise"), ...args], {
-    env: { ...env, KUBACTOR_RUN: leash.folder },
-    stdio: ["ignore", "pipe", "ignore", held],
+    env: { ...env, KUBACTOR_RUN: lock.folder },
+    stdio: ["ignore", "pipe", "ignore", readEnd],
     // In its own process group the run does not get Ctrl-C. Only the operator does, and gives it time to finish.
     detached: true,
   });
-  closeSync(held);
+  closeSync(readEnd);
 
-  let impatience: NodeJS.Timeout | undefined;
+  let killTimer: NodeJS.Timeout | undefined;
   const stop = (): void => {
-    leash.drop();
-    impatience = setTimeout(() => {
+    lock.stopProcesses();
+    killTimer = setTimeout(() => {
       if (child.pid && child.exitCode === null && child.signalCode === null) process.kill(-child.pid, "SIGKILL");
-    }, PATIENCE);
+    }, STOP_GRACE_PERIOD);
   };
   const read = async (): Promise<void> => {
     for await (const line of createInterface({ input: child.stdout as Readable, crlfDelay: Infinity })) {
@@ -38,11 +38,11 @@ export async function execute(
   };
   signal.addEventListener("abort", stop, { once: true });
   try {
-    const [[code, killer]] = await Promise.all([once(child, "exit"), read()]);
-    return code ?? killer;
+    const [[code, exitSignal]] = await Promise.all([once(child, "exit"), read()]);
+    return code ?? exitSignal;
   } finally {
     signal.removeEventListener("abort", stop);
-    clearTimeout(impatience);
+    clearTimeout(killTimer);
     child.stdout?.destroy();
   }
 }

@@ -3,36 +3,37 @@ import { once } from "node:events";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { messageOf, type TaskArgs, type UnknownObject } from "kubactor";
-import { countOf } from "../annotations.ts";
-import type { Options } from "../options.ts";
+import { readCountAnnotation } from "../config/annotations.ts";
+import type { AnsibleOptions } from "../config/options.ts";
 import type { ApiProxy } from "../proxy/server.ts";
-import type { Witness } from "../proxy/witness.ts";
-import type { Settings } from "../settings.ts";
-import type { Content } from "../watches/schema.ts";
+import type { ProxyObserver } from "../proxy/observer.ts";
+import type { WatchSettings } from "../config/settings.ts";
+import type { PlaybookOrRole } from "../watches/schema.ts";
 import { type LogStyle, logEvent } from "./event-log.ts";
-import { extraVarsOf } from "./extra-vars.ts";
-import { type Inputs, prepare } from "./inputs.ts";
-import { type EventHandler, eventIn, type JobEvent } from "./job-event.ts";
-import { Leash } from "./leash.ts";
-import { execute } from "./process.ts";
-import { Judge, type Verdict } from "./verdict.ts";
+import { buildExtraVars } from "./extra-vars.ts";
+import { type RunnerInputs, prepareRunFolder } from "./inputs.ts";
+import { type EventHandler, parseJobEvent, type JobEvent } from "./job-event.ts";
+import { ProcessLock } from "./process-lock.ts";
+import { executeRunner } from "./process.ts";
+import { ResultCollector, type PlaybookResult } from "./result.ts";
 
-export interface Order extends Pick<TaskArgs<UnknownObject>, "resource" | "runId" | "log" | "signal" | "secrets"> {
-  settings: Settings;
-  content: Content;
+export interface PlaybookRequest
+  extends Pick<TaskArgs<UnknownObject>, "resource" | "runId" | "log" | "signal" | "secrets"> {
+  settings: WatchSettings;
+  content: PlaybookOrRole;
   /** The `vars` of the watches file, which may contain Jinja. */
   vars: Record<string, unknown>;
-  witness?: Witness | undefined;
+  observer?: ProxyObserver | undefined;
 }
 
 /**
  * Runs a playbook or role once. Every failure is reported in the result. It rejects only if the request's signal is
  * aborted.
  */
-export type Run = (order: Order) => Promise<Verdict>;
+export type RunPlaybook = (request: PlaybookRequest) => Promise<PlaybookResult>;
 
-interface Equipment {
-  options: Options;
+interface RunnerOptions {
+  options: AnsibleOptions;
   env: NodeJS.ProcessEnv;
   proxy: ApiProxy;
   handlers: readonly EventHandler[];
@@ -43,16 +44,16 @@ interface Equipment {
 /**
  * Removes what earlier processes have left behind, and returns the function that runs a playbook with ansible-runner.
  */
-export async function startRunner(equipment: Equipment): Promise<Run> {
+export async function startRunner(runner: RunnerOptions): Promise<RunPlaybook> {
   const root = join(tmpdir(), `kubactor-ansible-${process.getuid?.()}`);
-  await Leash.sweep(root);
-  return async (order) => {
-    const { resource, settings, signal, secrets } = order;
+  await ProcessLock.removeAbandoned(root);
+  return async (request) => {
+    const { resource, settings, signal, secrets } = request;
     const { name, namespace } = resource.metadata;
-    const identity = JSON.stringify([equipment.server, settings.group, settings.kind, namespace, name]);
+    const identity = JSON.stringify([runner.server, settings.group, settings.kind, namespace, name]);
     const folder = join(root, createHash("sha256").update(identity).digest("hex").slice(0, 16));
 
-    const { runTimeout } = equipment.options;
+    const { runTimeout } = runner.options;
     const stop = new AbortController();
     const abort = (): void => stop.abort();
     const overdue = {
@@ -60,33 +61,33 @@ export async function startRunner(equipment: Equipment): Promise<Run> {
     };
     const timer = setTimeout(() => stop.abort(overdue), runTimeout);
     signal.addEventListener("abort", abort);
-    const verdict = await perform(order, equipment, { folder, stop }).catch(
-      (error: unknown): Verdict => ({ failure: `Unable to run reconciliation: ${messageOf(error)}` }),
+    const result = await runInFolder(request, runner, { folder, stop }).catch(
+      (error: unknown): PlaybookResult => ({ failure: `Unable to run reconciliation: ${messageOf(error)}` }),
     );
     clearTimeout(timer);
     signal.removeEventListener("abort", abort);
     signal.throwIfAborted();
-    const { failure, ...rest }: Verdict = stop.signal.reason === overdue ? overdue : verdict;
+    const { failure, ...rest }: PlaybookResult = stop.signal.reason === overdue ? overdue : result;
     return failure === undefined ? rest : { ...rest, failure: messageOf(secrets.redact(failure)) };
   };
 }
 
-async function perform(
-  order: Order,
-  equipment: Equipment,
+async function runInFolder(
+  request: PlaybookRequest,
+  runner: RunnerOptions,
   { folder, stop }: { folder: string; stop: AbortController },
-): Promise<Verdict> {
-  const { resource, runId, log, secrets, witness } = order;
+): Promise<PlaybookResult> {
+  const { resource, runId, log, secrets, observer } = request;
   const { signal } = stop;
-  const { style, ...inputs } = inputsOf(order, equipment);
+  const { style, ...inputs } = buildInputs(request, runner);
   const stopped = once(signal, "abort");
-  const judge = new Judge();
-  const hear = async (event: JobEvent | undefined): Promise<void> => {
+  const collector = new ResultCollector();
+  const handleEvent = async (event: JobEvent | undefined): Promise<void> => {
     if (!event || signal.aborted) return;
-    judge.hear(event);
+    collector.addEvent(event);
     logEvent(event, style, log);
-    if (judge.early) stop.abort();
-    for (const handler of equipment.handlers) {
+    if (collector.earlyResult) stop.abort();
+    for (const handler of runner.handlers) {
       const handling = (async () => handler(event, { resource, runId, log, signal }))().catch((error: unknown) =>
         log.error(`An event handler failed on ${event.event}: ${messageOf(error)}`),
       );
@@ -94,25 +95,28 @@ async function perform(
     }
   };
 
-  const leash = await Leash.take(folder, signal);
+  const lock = await ProcessLock.acquire(folder, signal);
   try {
-    const kubeconfig = equipment.proxy.admit({ owner: resource, secrets, witness, signal });
-    const command = await prepare(join(folder, "data"), { ...inputs, kubeconfig });
-    const exit = await execute(command, leash, signal, (line) => hear(eventIn(line)));
-    return judge.early ?? judge.verdict(exit);
+    const kubeconfig = runner.proxy.admit({ owner: resource, secrets, observer, signal });
+    const command = await prepareRunFolder(join(folder, "data"), { ...inputs, kubeconfig });
+    const exit = await executeRunner(command, lock, signal, (line) => handleEvent(parseJobEvent(line)));
+    return collector.earlyResult ?? collector.buildResult(exit);
   } finally {
     stop.abort();
-    await leash.release();
+    await lock.release();
   }
 }
 
-function inputsOf(order: Order, { options, env }: Equipment): Omit<Inputs, "kubeconfig"> & { style: LogStyle } {
-  const { resource, settings, content, log } = order;
-  const { vars, dropped } = extraVarsOf(resource, settings);
+function buildInputs(
+  request: PlaybookRequest,
+  { options, env }: RunnerOptions,
+): Omit<RunnerInputs, "kubeconfig"> & { style: LogStyle } {
+  const { resource, settings, content, log } = request;
+  const { vars, dropped } = buildExtraVars(resource, settings);
   if (dropped.length > 0) {
     log.warn(`A spec cannot set Ansible's own variables, so these are left out: ${dropped.join(", ")}.`);
   }
-  const verbosity = countOf(order, "verbosity");
+  const verbosity = readCountAnnotation(request, "verbosity");
   const { ansibleLogEvents: level, artifactsDir } = options;
   const isVerbose = level === "tasks" && (verbosity ?? Number(env.ANSIBLE_VERBOSITY)) > 0;
   const isDebugged = level !== "everything" && /^(1|t|true)$/i.test(env.ANSIBLE_DEBUG_LOGS ?? "");
@@ -120,13 +124,13 @@ function inputsOf(order: Order, { options, env }: Equipment): Omit<Inputs, "kube
   return {
     content,
     env,
-    vars: { ...vars, ...order.vars },
+    vars: { ...vars, ...request.vars },
     verbosity: verbosity ?? settings.verbosity,
     arguments: options.ansibleArgs,
     artifacts: artifactsDir
       ? {
           folder: resolve(artifactsDir, settings.group, settings.version, settings.kind, namespace, name),
-          keep: countOf(order, "max-runner-artifacts") ?? settings.maxRunnerArtifacts,
+          keep: readCountAnnotation(request, "max-runner-artifacts") ?? settings.maxRunnerArtifacts,
         }
       : undefined,
     style: isVerbose || isDebugged ? "output" : level,

@@ -8,7 +8,7 @@ const ACRONYMS = ["HTTP", "URL", "IP"];
  */
 export function snakeCase(key: string): string {
   const spaced = key.replace(/([A-Za-z])(\d+)([A-Za-z]\d+)/g, "$1 $2 $3").replace(/^ +|(?<! ) +$/g, "");
-  const words = wordsOf(ACRONYMS.reduce(setApart, spaced));
+  const words = splitWords(ACRONYMS.reduce(separateAcronym, spaced));
   const prefixed = /^[A-Z]/.test(spaced) && !ACRONYMS.some((acronym) => acronym.toLowerCase() === words[0]);
   return (prefixed ? "_" : "") + words.join("_");
 }
@@ -27,14 +27,14 @@ export function snakeCaseKeys(value: unknown): unknown {
   return Object.fromEntries(keys.map(({ key, converted }) => [converted, snakeCaseKeys(value[key])]));
 }
 
-function setApart(text: string, acronym: string): string {
+function separateAcronym(text: string, acronym: string): string {
   return text.replace(new RegExp(`${acronym}s?`), (found, start: number) => {
     const isLast = start + found.length === text.length;
     return `${start > 0 || isLast ? "_" : ""}${found.toUpperCase()}${isLast ? "" : "_"}`;
   });
 }
 
-function wordsOf(text: string): string[] {
+function splitWords(text: string): string[] {
   const words: string[] = [];
   let word = "";
   const end = (next: string = ""): void => {

@@ -1,5 +1,5 @@
 import type { ConditionPatch, StatusPatch, Summary } from "kubactor";
-import type { Memory } from "../memory.ts";
+import type { AnsibleContext } from "../context.ts";
 import { isRecord } from "../objects.ts";
 
 type Conditions = Record<string, ConditionPatch | undefined>;
@@ -8,16 +8,16 @@ const BLANK = { status: "False", reason: "", message: "" } as const;
 const RUNNING = { status: "True", reason: "Running", message: "Running reconciliation" } as const;
 
 /** Builds the conditions `Running`, `Successful` and `Failure`. */
-export function conditionsOf(memory: Memory, stored: unknown): Conditions {
-  const conditions = afterRun(memory);
-  if (memory.run?.active) {
-    const successful = conditions.Successful ?? successfulIn(stored);
+export function buildConditions(context: AnsibleContext, stored: unknown): Conditions {
+  const conditions = buildResultConditions(context);
+  if (context.run?.active) {
+    const successful = conditions.Successful ?? readStoredSuccessful(stored);
     conditions.Running = RUNNING;
     if (successful) conditions.Successful = { ...successful, status: "False" };
   }
   // `observedGeneration` keeps `kubectl wait` from accepting the result of an earlier spec.
-  const observedGeneration = memory.run?.generation;
-  const isStale = (type: string): boolean => type === "Failure" && memory.run?.active === true;
+  const observedGeneration = context.run?.generation;
+  const isStale = (type: string): boolean => type === "Failure" && context.run?.active === true;
   return Object.fromEntries(
     Object.entries(conditions).map(([type, condition]) => [
       type,
@@ -27,11 +27,11 @@ export function conditionsOf(memory: Memory, stored: unknown): Conditions {
 }
 
 /** Shows a problem that the runtime reports, such as a checkpoint that it cannot read, as the `Failure` condition. */
-export function problemIn({ problem }: Summary): StatusPatch {
+export function projectProblem({ problem }: Summary): StatusPatch {
   return problem ? { conditions: { Failure: { status: "True", reason: "Failed", message: problem.message } } } : {};
 }
 
-function afterRun({ result: { phase, reason = "", ...counts }, counted }: Memory): Conditions {
+function buildResultConditions({ result: { phase, reason = "", ...counts }, counted }: AnsibleContext): Conditions {
   const result = counted && { ansibleResult: { ...counts, completion: `${counts.completion}+00:00` } };
   if (phase === "Creating") return {};
   if (phase === "Failed") {
@@ -46,7 +46,7 @@ function afterRun({ result: { phase, reason = "", ...counts }, counted }: Memory
 }
 
 /** Reads the stored `Successful` condition, which operator-sdk may have written, and sets it to False. */
-function successfulIn(stored: unknown): ConditionPatch | undefined {
+function readStoredSuccessful(stored: unknown): ConditionPatch | undefined {
   const found = (Array.isArray(stored) ? stored : []).filter(isRecord).find(({ type }) => type === "Successful");
   const text = (value: unknown): string => (typeof value === "string" ? value : "");
   return found && { status: "False", reason: text(found.reason), message: text(found.message) };

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import type { Counts } from "../run/verdict.ts";
+import type { PlaybookCounts } from "../run/result.ts";
 
 /** The status fields of the original Ansible operator. The phase `Running` means that the last run succeeded. */
-export interface Result extends Counts {
+export interface LegacyResult extends PlaybookCounts {
   phase: "Creating" | "Running" | "Failed";
   reason?: string | undefined;
 }
@@ -24,7 +24,7 @@ const stored = z.object({
 const ourHistory = z.array(z.looseObject({ ok: z.int(), completion: z.string() })).default([]);
 
 /** Reads the last run's result from a status. Fields that are missing or invalid get defaults. */
-export function resultIn(status: object = {}): Result {
+export function readLegacyResult(status: object = {}): LegacyResult {
   const { reason, ...result } = stored.parse(status);
   return result.phase === "Failed" ? { ...result, reason } : result;
 }
@@ -33,10 +33,10 @@ export function resultIn(status: object = {}): Result {
  * Returns the legacy status fields to write. A field whose value the operator did not write belongs to the playbook,
  * and is left alone.
  */
-export function legacyFields(
+export function buildLegacyFields(
   status: Record<string, unknown>,
-  result: Result,
-  previous: Result | undefined,
+  result: LegacyResult,
+  previous: LegacyResult | undefined,
 ): Record<string, unknown> {
   const ours = FIELDS.filter((field) => status[field] === undefined || status[field] === previous?.[field]);
   const fields = Object.fromEntries(ours.map((field) => [field, result[field]]));

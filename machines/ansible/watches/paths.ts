@@ -15,7 +15,7 @@ interface Search {
 }
 
 /** Splits a list such as `ANSIBLE_ROLES_PATH` into absolute paths. */
-export function pathsIn(list: string = ""): string[] {
+export function splitPathList(list: string = ""): string[] {
   return list
     .split(delimiter)
     .filter(Boolean)
@@ -26,18 +26,18 @@ export function pathsIn(list: string = ""): string[] {
 const IMAGE_FOLDER = /^\/(opt\/ansible|app)\//;
 
 /** Lists where a file may be. A path that is written for the project's image is also looked for in the checkout. */
-function candidatesFor(name: string, { projects }: Places): string[] {
+function listCandidates(name: string, { projects }: Places): string[] {
   return [name, name.replace(IMAGE_FOLDER, "./")].flatMap((path) => projects.map((project) => resolve(project, path)));
 }
 
 export function findPlaybook(name: string, places: Places): Search {
-  return search(candidatesFor(name, places), "isFile");
+  return search(listCandidates(name, places), "isFile");
 }
 
 export function findRole(name: string, { projects, env }: Places): Search {
-  if (isAbsolute(name)) return search(candidatesFor(name, { projects, env }), "isDirectory");
+  if (isAbsolute(name)) return search(listCandidates(name, { projects, env }), "isDirectory");
   const [, namespace, collection = "", role = ""] = /^([^./]+)\.([^./]+)\.([^./]+)$/.exec(name) ?? [];
-  const collections = pathsIn(
+  const collections = splitPathList(
     env.ANSIBLE_COLLECTIONS_PATH || `/usr/share/ansible/collections${delimiter}~/.ansible/collections`,
   );
   return search(
@@ -45,7 +45,7 @@ export function findRole(name: string, { projects, env }: Places): Search {
       ...(namespace
         ? collections.map((path) => join(path, "ansible_collections", namespace, collection, "roles", role))
         : []),
-      ...pathsIn(env.ANSIBLE_ROLES_PATH).flatMap((path) => [resolve(path, name), resolve(path, "roles", name)]),
+      ...splitPathList(env.ANSIBLE_ROLES_PATH).flatMap((path) => [resolve(path, name), resolve(path, "roles", name)]),
       ...projects.map((project) => resolve(project, "roles", name)),
     ],
     "isDirectory",

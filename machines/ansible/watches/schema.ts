@@ -1,15 +1,15 @@
 import type { LabelSelector } from "kubactor";
 import { z } from "zod";
-import { duration } from "../duration.ts";
+import { duration } from "../config/duration.ts";
 import { type GroupVersionKind, isRecord } from "../objects.ts";
 import { findPlaybook, findRole, type Places } from "./paths.ts";
 
 /** The playbook or role that a run executes, by its absolute path. */
-export type Content = { playbook: string } | { role: string };
+export type PlaybookOrRole = { playbook: string } | { role: string };
 
 /** One entry of the watches file, with its defaults filled in and its paths resolved. */
 export interface Watch extends GroupVersionKind {
-  content: Content;
+  content: PlaybookOrRole;
   vars: Record<string, unknown>;
   /** The period in milliseconds. With 0, `--reconcile-period` applies. */
   reconcilePeriod: number;
@@ -22,7 +22,7 @@ export interface Watch extends GroupVersionKind {
   maxRunnerArtifacts: number;
   selector?: LabelSelector | undefined;
   blacklist: GroupVersionKind[];
-  finalizer?: { name: string; content: Content; vars: Record<string, unknown> } | undefined;
+  finalizer?: { name: string; content: PlaybookOrRole; vars: Record<string, unknown> } | undefined;
 }
 
 const QUALIFIED_NAME = /^([a-z0-9][-a-z0-9.]*\/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$/;
@@ -43,10 +43,10 @@ const jsonValue: z.ZodType = z.lazy(() =>
 const vars = z.record(z.string(), jsonValue).default({});
 
 type UnknownFields = "refuse" | "ignore";
-type Fields<TShape extends z.ZodRawShape> = z.ZodType<z.output<z.ZodObject<TShape>>>;
+type FieldsSchema<TShape extends z.ZodRawShape> = z.ZodType<z.output<z.ZodObject<TShape>>>;
 
 /** Like operator-sdk, this schema accepts a field's name in any case, and treats an empty value as absent. */
-function fieldsSchema<TShape extends z.ZodRawShape>(shape: TShape, unknownFields: UnknownFields): Fields<TShape> {
+function fieldsSchema<TShape extends z.ZodRawShape>(shape: TShape, unknownFields: UnknownFields): FieldsSchema<TShape> {
   const names = new Map(Object.keys(shape).map((name) => [name.toLowerCase(), name]));
   const tidy = (given: object): object =>
     Object.fromEntries(
@@ -73,7 +73,8 @@ const contentFields = { playbook: z.string().optional(), role: z.string().option
 
 // oxlint-disable-next-line typescript/explicit-function-return-type -- zod infers it from the fields.
 function entrySchema(unknownFields: UnknownFields) {
-  const fields = <TShape extends z.ZodRawShape>(shape: TShape): Fields<TShape> => fieldsSchema(shape, unknownFields);
+  const fields = <TShape extends z.ZodRawShape>(shape: TShape): FieldsSchema<TShape> =>
+    fieldsSchema(shape, unknownFields);
   const selector = fields({
     matchLabels: z.record(labelKey, labelValue).optional(),
     matchExpressions: z
@@ -120,7 +121,10 @@ export function watchIn(places: Places, unknownFields: UnknownFields): z.ZodType
         context.addIssue({ code: "custom", path, message });
         return z.NEVER;
       };
-      const contentOf = (given: { playbook?: string; role?: string }, at: string[]): Content | undefined => {
+      const resolveContent = (
+        given: { playbook?: string; role?: string },
+        at: string[],
+      ): PlaybookOrRole | undefined => {
         const field = given.playbook ? "playbook" : "role";
         const name = given[field];
         if (!name) return undefined;
@@ -129,8 +133,8 @@ export function watchIn(places: Places, unknownFields: UnknownFields): z.ZodType
         return given.playbook ? { playbook: found } : { role: found };
       };
 
-      const content = contentOf({ playbook, role }, []) ?? refuse([], "needs a playbook or a role");
-      const reused = (given: object): Content =>
+      const content = resolveContent({ playbook, role }, []) ?? refuse([], "needs a playbook or a role");
+      const reused = (given: object): PlaybookOrRole =>
         Object.keys(given).length > 0 ? content : refuse(["finalizer"], "needs a playbook, a role or vars");
       return {
         ...rest,
@@ -139,7 +143,7 @@ export function watchIn(places: Places, unknownFields: UnknownFields): z.ZodType
         finalizer: finalizer && {
           name: finalizer.name,
           vars: finalizer.vars,
-          content: contentOf(finalizer, ["finalizer"]) ?? reused(finalizer.vars),
+          content: resolveContent(finalizer, ["finalizer"]) ?? reused(finalizer.vars),
         },
       };
     },

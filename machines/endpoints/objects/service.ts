@@ -1,6 +1,6 @@
 import { type Kube, Service } from "kubactor";
 import { familyOf } from "../plan/address.ts";
-import type { Plan } from "../plan/plan.ts";
+import type { EndpointsPlan } from "../plan/plan.ts";
 import { LABEL, NOT_A_LABEL } from "../plan/ports.ts";
 import type { ClusterEndpoint } from "../resource.ts";
 
@@ -9,17 +9,17 @@ const ADOPT = "kubactor.dev/adopt";
 /** Labels and annotations that describe the ClusterEndpoint itself, and are not copied to its Service. */
 const NOT_COPIED = /^(kubectl\.kubernetes\.io|applyset\.kubernetes\.io|kubactor\.dev)\//;
 
-export function isHandedOver({ metadata }: Service): boolean {
+export function hasAdoptAnnotation({ metadata }: Service): boolean {
   return metadata.annotations?.[ADOPT] === "true";
 }
 
 /** Whether the Service belongs to someone else and may not be adopted. */
-export async function isStrangers(kube: Kube, service: Service): Promise<boolean> {
+export async function isForeignService(kube: Kube, service: Service): Promise<boolean> {
   if (await kube.isOurs(service)) return false;
   const isControlled = service.metadata.ownerReferences?.some(({ controller }) => controller) === true;
   // Turning such a Service into a ClusterIP would release its node ports and the address of its load balancer.
   const isExposed = service.spec?.type === "NodePort" || service.spec?.type === "LoadBalancer";
-  return !isHandedOver(service) || isControlled || isExposed || service.spec?.selector !== undefined;
+  return !hasAdoptAnnotation(service) || isControlled || isExposed || service.spec?.selector !== undefined;
 }
 
 export function copiedMetadata({
@@ -31,11 +31,11 @@ export function copiedMetadata({
 }
 
 /** Makes the Service match the resource. If it cannot, it throws an error whose message is meant for status. */
-export async function syncService(kube: Kube, resource: ClusterEndpoint, plan: Plan): Promise<void> {
+export async function syncService(kube: Kube, resource: ClusterEndpoint, plan: EndpointsPlan): Promise<void> {
   const { name } = resource.metadata;
   if (!LABEL.test(name)) throw new Error(`metadata.name: ${NOT_A_LABEL}, since it also names the Service`);
   const live = await kube.get(Service, name);
-  if (live && (await isStrangers(kube, live))) {
+  if (live && (await isForeignService(kube, live))) {
     throw new Error(
       `Service ${name} is someone else's, so it is left alone. Remove it, or if it has no selector, controller, node port or load balancer, hand it over with the annotation ${ADOPT}=true.`,
     );
@@ -68,7 +68,7 @@ export async function syncService(kube: Kube, resource: ClusterEndpoint, plan: P
  * Whether someone has added a selector or a port to the Service. An apply would keep these, but they change where
  * traffic goes, so they have to be removed.
  */
-function hasAdditions({ spec = {} }: Service, plan: Plan): boolean {
+function hasAdditions({ spec = {} }: Service, plan: EndpointsPlan): boolean {
   const wanted = new Set(plan.ports.map(({ port, protocol }) => `${port}/${protocol}`));
   return (
     spec.selector !== undefined || (spec.ports ?? []).some(({ port, protocol }) => !wanted.has(`${port}/${protocol}`))

@@ -1,7 +1,7 @@
 import { BlockList, isIP, isIPv4 } from "node:net";
 
 /** A range of IP addresses, with a prefix of `bits` bits. */
-export interface Range {
+export interface AddressRange {
   bits: number;
   /** Whether the range contains the address, which must be in canonical form. */
   has(this: void, address: string): boolean;
@@ -10,7 +10,7 @@ export interface Range {
 /**
  * Returns the canonical form of an IP address, or undefined if the text is no address or one that Kubernetes refuses.
  */
-export function canonical(text: string): string | undefined {
+export function canonicalize(text: string): string | undefined {
   const version = isIP(text);
   if (version === 4) return text;
   if (version === 0 || text.includes("%")) return undefined;
@@ -28,26 +28,26 @@ export function withPort(address: string, port: number): string {
 }
 
 /** Parses a range in CIDR notation, or a single address. Returns undefined if the text is neither. */
-export function rangeOf(text: string): Range | undefined {
+export function parseRange(text: string): AddressRange | undefined {
   const [, start = "", length] = /^([^/]+)(?:\/(\d{1,3}))?$/.exec(text) ?? [];
   const [type, most] = isIPv4(start) ? (["ipv4", 32] as const) : (["ipv6", 128] as const);
   const bits = Number(length ?? most);
-  if (!canonical(start) || bits > most) return undefined;
+  if (!canonicalize(start) || bits > most) return undefined;
   const list = new BlockList();
   list.addSubnet(start, bits, type);
   return { bits, has: (address) => familyOf(address) === familyOf(start) && list.check(address, type) };
 }
 
-export function rangesOf(texts: readonly string[]): Range[] {
+export function parseRanges(texts: readonly string[]): AddressRange[] {
   return texts.map((text) => {
-    const range = rangeOf(text);
+    const range = parseRange(text);
     if (!range) throw new Error(`"${text}" is not an address range such as 10.0.0.0/8.`);
     return range;
   });
 }
 
 /** Writes a canonical address as its family and then its bits, so that all addresses of a range share a prefix. */
-function binaryOf(address: string): string {
+function toBinary(address: string): string {
   const digits = (parts: string[], radix: number, width: number): string =>
     parts.map((part) => Number.parseInt(part, radix).toString(2).padStart(width, "0")).join("");
   if (familyOf(address) === "IPv4") return `4${digits(address.split("."), 10, 8)}`;
@@ -64,12 +64,12 @@ export function indexRanges(texts: readonly string[]): (address: string) => numb
   const prefixes = new Set<string>();
   for (const text of texts) {
     const [start = "", length] = text.split("/");
-    const address = canonical(start);
-    if (address) prefixes.add(binaryOf(address).slice(0, Number(length ?? 128) + 1));
+    const address = canonicalize(start);
+    if (address) prefixes.add(toBinary(address).slice(0, Number(length ?? 128) + 1));
   }
   const lengths = [...new Set([...prefixes].map(({ length }) => length))].sort((a, b) => b - a);
   return (address) => {
-    const binary = binaryOf(address);
+    const binary = toBinary(address);
     const found = lengths.find((length) => length <= binary.length && prefixes.has(binary.slice(0, length)));
     return found && found - 1;
   };

@@ -3,7 +3,7 @@ import type { Probe } from "../probes/probe.ts";
 import type { PortSpec } from "../resource.ts";
 
 /** The probe and thresholds for the hosts of one port. Times are in milliseconds. */
-export interface Check {
+export interface HealthCheck {
   /** If there is no probe, every host counts as healthy. */
   probe: Probe | undefined;
   timeout: number;
@@ -12,7 +12,7 @@ export interface Check {
 }
 
 /** Records what is wrong with a field. The text must never quote the value, which may be a credential. */
-export type Complain = (field: string, problem: string) => void;
+export type ReportFault = (field: string, problem: string) => void;
 
 const LONGEST_TIMEOUT = 300;
 /** The highest threshold for a resource with no period, whose probes are sent in quick succession. */
@@ -22,57 +22,63 @@ const LARGEST_REQUEST = 65_536;
 const LONGEST_SERVICE = 1024;
 
 /** Reads the health check of a port entry. Returns undefined if the probe is invalid and so cannot be sent. */
-export function checkOf(entry: PortSpec, isPeriodic: boolean, complain: Complain): Check | undefined {
-  let isSound = true;
-  const probe = probeOf(entry, (field, problem) => {
-    isSound = false;
-    complain(field, problem);
+export function parseHealthCheck(
+  entry: PortSpec,
+  isPeriodic: boolean,
+  reportFault: ReportFault,
+): HealthCheck | undefined {
+  let isValid = true;
+  const probe = parseProbe(entry, (field, problem) => {
+    isValid = false;
+    reportFault(field, problem);
   });
   const most = isPeriodic ? Infinity : MOST_ATTEMPTS;
   const check = {
     probe,
-    timeout: (bounded(entry, "timeoutSeconds", LONGEST_TIMEOUT, complain) || 1) * 1000,
-    successThreshold: bounded(entry, "successThreshold", most, complain) || 1,
-    failureThreshold: bounded(entry, "failureThreshold", most, complain) || 3,
+    timeout: (readBounded(entry, "timeoutSeconds", LONGEST_TIMEOUT, reportFault) || 1) * 1000,
+    successThreshold: readBounded(entry, "successThreshold", most, reportFault) || 1,
+    failureThreshold: readBounded(entry, "failureThreshold", most, reportFault) || 3,
   };
-  return isSound ? check : undefined;
+  return isValid ? check : undefined;
 }
 
 /** Returns the field's value. One outside 0 to `most` is reported, and the nearest allowed value is returned. */
-export function bounded<K extends string>(
+export function readBounded<K extends string>(
   fields: Partial<Record<K, number>>,
   field: K,
   most: number,
-  complain: Complain,
+  reportFault: ReportFault,
 ): number {
   const value = fields[field] ?? 0;
-  if (value < 0) complain(field, "must not be negative");
-  if (value > most) complain(field, `must be at most ${most}`);
+  if (value < 0) reportFault(field, "must not be negative");
+  if (value > most) reportFault(field, `must be at most ${most}`);
   return Math.min(Math.max(value, 0), most);
 }
 
-function probeOf({ httpGet, tcpSocket, udpSocket, grpc }: PortSpec, complain: Complain): Probe | undefined {
-  if (httpGet) return httpProbe(httpGet, complain);
+function parseProbe({ httpGet, tcpSocket, udpSocket, grpc }: PortSpec, reportFault: ReportFault): Probe | undefined {
+  if (httpGet) return parseHttpProbe(httpGet, reportFault);
   if (tcpSocket?.enable) return { kind: "tcp" };
-  if (udpSocket?.enable) return { kind: "udp", data: datagramOf(udpSocket.data ?? [], complain) };
+  if (udpSocket?.enable) return { kind: "udp", data: parseDatagram(udpSocket.data ?? [], reportFault) };
   if (!grpc?.enable) return undefined;
   const service = grpc.service ?? "";
-  if (service.length > LONGEST_SERVICE) complain("grpc.service", `must have at most ${LONGEST_SERVICE} characters`);
+  if (service.length > LONGEST_SERVICE) reportFault("grpc.service", `must have at most ${LONGEST_SERVICE} characters`);
   return { kind: "grpc", service };
 }
 
-function httpProbe(given: NonNullable<PortSpec["httpGet"]>, complain: Complain): Probe {
+function parseHttpProbe(given: NonNullable<PortSpec["httpGet"]>, reportFault: ReportFault): Probe {
   const { path = "", httpHeaders = [] } = given;
   const scheme = given.scheme?.toLowerCase() || "http";
-  if (scheme !== "http" && scheme !== "https") complain("httpGet.scheme", "must be HTTP or HTTPS");
+  if (scheme !== "http" && scheme !== "https") reportFault("httpGet.scheme", "must be HTTP or HTTPS");
   const isTooLarge = JSON.stringify(given).length > LARGEST_REQUEST;
-  if (isTooLarge) complain("httpGet", "must take at most 64 KiB");
+  if (isTooLarge) reportFault("httpGet", "must take at most 64 KiB");
 
   const headers = new Map<string, string[]>();
   for (const [index, { name, value }] of (isTooLarge ? [] : httpHeaders).entries()) {
     const field = `httpGet.httpHeaders[${index}]`;
-    if (fails(() => validateHeaderName(name))) complain(`${field}.name`, "is not a header name");
-    if (fails(() => validateHeaderValue(name, value))) complain(`${field}.value`, "has a character that no header may");
+    if (fails(() => validateHeaderName(name))) reportFault(`${field}.name`, "is not a header name");
+    if (fails(() => validateHeaderValue(name, value))) {
+      reportFault(`${field}.value`, "has a character that no header may");
+    }
     const values = headers.get(name.toLowerCase()) ?? [];
     headers.set(name.toLowerCase(), values);
     values.push(value);
@@ -85,12 +91,12 @@ function httpProbe(given: NonNullable<PortSpec["httpGet"]>, complain: Complain):
   };
 }
 
-function datagramOf(data: unknown, complain: Complain): Buffer {
+function parseDatagram(data: unknown, reportFault: ReportFault): Buffer {
   const isByte = (item: unknown): boolean => typeof item === "number" && item === (item & 0xff);
   const isUsable = typeof data === "string" || (Array.isArray(data) && data.every(isByte));
-  if (!isUsable) complain("udpSocket.data", "must be text, or a list of numbers from 0 to 255");
+  if (!isUsable) reportFault("udpSocket.data", "must be text, or a list of numbers from 0 to 255");
   const bytes = Buffer.from(isUsable ? data : []);
-  if (bytes.length > LARGEST_DATAGRAM) complain("udpSocket.data", `must take at most ${LARGEST_DATAGRAM} bytes`);
+  if (bytes.length > LARGEST_DATAGRAM) reportFault("udpSocket.data", `must take at most ${LARGEST_DATAGRAM} bytes`);
   return bytes;
 }
 

@@ -26,12 +26,12 @@ export function serviceCidrKind(version: string = "v1"): Resource<ServiceCIDR> {
   });
 }
 
-export function podRangesOf(node: Node | undefined): string[] {
+export function readPodRanges(node: Node | undefined): string[] {
   const { podCIDR, podCIDRs } = node?.spec ?? {};
   return podCIDRs ?? (podCIDR ? [podCIDR] : []);
 }
 
-export function serviceRangesOf(object: ServiceCIDR | undefined): string[] {
+export function readServiceRanges(object: ServiceCIDR | undefined): string[] {
   return object?.spec?.cidrs ?? [];
 }
 
@@ -52,8 +52,8 @@ export function createClusterReader(source: ServiceRangeSource): (dependents: De
 
 function readRanges(dependents: Dependents, { kind, fixed = [] }: ServiceRangeSource): ClusterRanges {
   return {
-    pods: dependents.list(Node).flatMap(podRangesOf),
-    services: [...fixed, ...(kind ? dependents.list(kind).flatMap(serviceRangesOf) : [])],
+    pods: dependents.list(Node).flatMap(readPodRanges),
+    services: [...fixed, ...(kind ? dependents.list(kind).flatMap(readServiceRanges) : [])],
   };
 }
 
@@ -61,7 +61,7 @@ function readRanges(dependents: Dependents, { kind, fixed = [] }: ServiceRangeSo
 export async function discoverServiceRanges(connection: Connection): Promise<ServiceRangeSource> {
   for (const version of ["v1", "v1beta1"]) {
     const path = `/apis/${GROUP}/${version}`;
-    const { status, text } = await ask(connection, "GET", path);
+    const { status, text } = await sendRequest(connection, "GET", path);
     if (status !== 200 && status !== 404) {
       throw new Error(
         `The API server answered ${status} to ${path}, so the cluster's Service ranges are not known. Start again once it answers.`,
@@ -75,7 +75,7 @@ export async function discoverServiceRanges(connection: Connection): Promise<Ser
   for (const [family, clusterIP] of Object.entries(OUTSIDE)) {
     const spec = { clusterIP, ipFamilies: [family], ports: [{ port: 80 }] };
     const body = JSON.stringify({ apiVersion: "v1", kind: "Service", metadata: { generateName: "range-" }, spec });
-    const { text } = await ask(
+    const { text } = await sendRequest(
       connection,
       "POST",
       `/api/v1/namespaces/${connection.namespace}/services?dryRun=All`,
@@ -86,7 +86,7 @@ export async function discoverServiceRanges(connection: Connection): Promise<Ser
   return { fixed };
 }
 
-async function ask(
+async function sendRequest(
   connection: Connection,
   method: string,
   path: string,

@@ -1,12 +1,12 @@
 import { createHash } from "node:crypto";
 import type { ClusterEndpoint } from "../resource.ts";
-import { canonical, withPort } from "./address.ts";
-import { bounded, type Check, type Complain, checkOf } from "./check.ts";
-import { type ClusterAddresses, isPublishable, type Policy } from "./policy.ts";
+import { canonicalize, withPort } from "./address.ts";
+import { readBounded, type HealthCheck, type ReportFault, parseHealthCheck } from "./check.ts";
+import { type ClusterAddresses, isPublishable, type AddressPolicy } from "./policy.ts";
 import { admitPort, type ServicePort } from "./ports.ts";
 
 /** One pair of host and port, which is probed and published on its own. */
-export interface Target {
+export interface ProbeTarget {
   /**
    * The id stays the same when the probe or the port's name is edited. It is short, so that a thousand ids fit into the
    * context.
@@ -15,15 +15,15 @@ export interface Target {
   host: string;
   port: ServicePort;
   /** Undefined if the probe is invalid. The target then keeps the health that it had. */
-  check: Check | undefined;
+  check: HealthCheck | undefined;
   publishable: boolean;
 }
 
 /** The valid part of a spec, and the faults in the rest. */
-export interface Plan {
+export interface EndpointsPlan {
   ports: ServicePort[];
   /** The targets are sorted, so that reordering the hosts of a spec causes no write. */
-  targets: Target[];
+  targets: ProbeTarget[];
   /** The milliseconds between probes. With 0, each target is probed only until its health is known. */
   period: number;
   faults: string[];
@@ -31,7 +31,7 @@ export interface Plan {
   denied: string | undefined;
 }
 
-export type Planner = (resource: ClusterEndpoint, cluster?: ClusterAddresses) => Plan;
+export type Planner = (resource: ClusterEndpoint, cluster?: ClusterAddresses) => EndpointsPlan;
 
 const LONGEST_PERIOD = 604_800;
 
@@ -39,18 +39,18 @@ const LONGEST_PERIOD = 604_800;
  * Creates the function that turns a resource into its plan. Guards, tasks and status all ask for the plan, so it is
  * cached for each version of the resource.
  */
-export function createPlanner(policy: Policy): Planner {
-  const plans = new WeakMap<object, { plan: Plan; cluster: ClusterAddresses | undefined }>();
+export function createPlanner(policy: AddressPolicy): Planner {
+  const plans = new WeakMap<object, { plan: EndpointsPlan; cluster: ClusterAddresses | undefined }>();
   return ({ metadata, spec }, cluster) => {
     const known = plans.get(metadata);
     if (known && known.cluster === cluster) return known.plan;
-    const plan = planOf(spec, (address) => policy(address, cluster));
+    const plan = buildPlan(spec, (address) => policy(address, cluster));
     plans.set(metadata, { plan, cluster });
     return plan;
   };
 }
 
-function planOf(spec: ClusterEndpoint["spec"], allows: Policy): Plan {
+function buildPlan(spec: ClusterEndpoint["spec"], allows: AddressPolicy): EndpointsPlan {
   const denied = new Set<string>();
   const policy = (address: string): boolean => {
     const isAllowed = allows(address);
@@ -58,23 +58,23 @@ function planOf(spec: ClusterEndpoint["spec"], allows: Policy): Plan {
     return isAllowed;
   };
   const faults = new Set<string>();
-  const under =
-    (path: string): Complain =>
+  const reportUnder =
+    (path: string): ReportFault =>
     (field, problem) =>
       faults.add(`${path}.${field}: ${problem}`);
-  const period = bounded(spec, "periodSeconds", LONGEST_PERIOD, under("spec")) * 1000;
+  const period = readBounded(spec, "periodSeconds", LONGEST_PERIOD, reportUnder("spec")) * 1000;
   const ports: ServicePort[] = [];
-  const targets = new Map<string, Target>();
+  const targets = new Map<string, ProbeTarget>();
   const uses = new Map<string, number>();
 
   for (const [index, entry] of (spec.ports ?? []).entries()) {
-    const complain = under(`spec.ports[${index}]`);
-    const port = admitPort(ports, entry, complain);
+    const reportFault = reportUnder(`spec.ports[${index}]`);
+    const port = admitPort(ports, entry, reportFault);
     if (!port) continue;
-    const check = checkOf(entry, period > 0, complain);
+    const check = parseHealthCheck(entry, period > 0, reportFault);
     const hosts = entry.hosts?.length
-      ? admitHosts(entry.hosts, policy, complain)
-      : admitHosts(spec.hosts ?? [], policy, under("spec"));
+      ? admitHosts(entry.hosts, policy, reportFault)
+      : admitHosts(spec.hosts ?? [], policy, reportUnder("spec"));
     for (const admitted of hosts) {
       const socket = `${withPort(admitted.host, port.targetPort)}/${port.protocol}`;
       const key = `${port.name} ${socket}`;
@@ -97,18 +97,18 @@ function planOf(spec: ClusterEndpoint["spec"], allows: Policy): Plan {
 
 function admitHosts(
   given: readonly string[],
-  policy: Policy,
-  complain: Complain,
-): Pick<Target, "host" | "publishable">[] {
+  policy: AddressPolicy,
+  reportFault: ReportFault,
+): Pick<ProbeTarget, "host" | "publishable">[] {
   return given.flatMap((text, index) => {
     const field = `hosts[${index}]`;
-    const host = canonical(text);
+    const host = canonicalize(text);
     if (!host || !policy(host)) {
-      complain(field, host ? `${host} is denied by the operator's address policy` : "must be a plain IP address");
+      reportFault(field, host ? `${host} is denied by the operator's address policy` : "must be a plain IP address");
       return [];
     }
     const publishable = isPublishable(host);
-    if (!publishable) complain(field, `${host} is an address that Kubernetes refuses in Endpoints`);
+    if (!publishable) reportFault(field, `${host} is an address that Kubernetes refuses in Endpoints`);
     return { host, publishable };
   });
 }

@@ -1,4 +1,4 @@
-import { familyOf, indexRanges, type Range, rangesOf } from "./address.ts";
+import { familyOf, indexRanges, type AddressRange, parseRanges } from "./address.ts";
 
 export interface ClusterRanges {
   pods: readonly string[];
@@ -12,7 +12,7 @@ export interface ClusterRanges {
 export type ClusterAddresses = (address: string) => number | undefined;
 
 /** Whether the operator may contact, and publish, a canonical address. */
-export type Policy = (address: string, cluster?: ClusterAddresses) => boolean;
+export type AddressPolicy = (address: string, cluster?: ClusterAddresses) => boolean;
 
 const LOCAL = ["127.0.0.0/8", "::1", "169.254.0.0/16", "fe80::/10"];
 /** The clouds' metadata services that are not link-local. They describe a machine and hand out its credentials. */
@@ -33,7 +33,7 @@ const METADATA = [
  */
 const USUAL_POD_RANGE = { IPv4: 16, IPv6: 48 };
 /** The list includes the unspecified addresses, because a connection to one reaches the operator's own machine. */
-const DENIED_BY_DEFAULT = rangesOf([
+const DENIED_BY_DEFAULT = parseRanges([
   ...LOCAL,
   ...METADATA,
   "0.0.0.0/8",
@@ -42,7 +42,7 @@ const DENIED_BY_DEFAULT = rangesOf([
   "ff00::/8",
   "255.255.255.255",
 ]);
-const REFUSED_BY_KUBERNETES = rangesOf([...LOCAL, "0.0.0.0", "::", "224.0.0.0/24", "ff02::/16"]);
+const REFUSED_BY_KUBERNETES = parseRanges([...LOCAL, "0.0.0.0", "::", "224.0.0.0/24", "ff02::/16"]);
 
 /**
  * Creates the address policy from `--allow` and `--deny`.
@@ -51,12 +51,12 @@ const REFUSED_BY_KUBERNETES = rangesOf([...LOCAL, "0.0.0.0", "::", "224.0.0.0/24
  * beats the ranges that are denied by default, which include the cluster's own. An address in no range is allowed only
  * if `allow` is empty.
  */
-export function createPolicy({ allow = [], deny = [] }: { allow?: string[]; deny?: string[] } = {}): Policy {
-  const rules = (ranges: Range[], allows: boolean): (Range & { allows: boolean })[] =>
+export function createPolicy({ allow = [], deny = [] }: { allow?: string[]; deny?: string[] } = {}): AddressPolicy {
+  const rules = (ranges: AddressRange[], allows: boolean): (AddressRange & { allows: boolean })[] =>
     ranges.map((range) => ({ ...range, allows }));
   const ordered = [
-    ...rules(rangesOf(deny), false),
-    ...rules(rangesOf(allow), true),
+    ...rules(parseRanges(deny), false),
+    ...rules(parseRanges(allow), true),
     ...rules(DENIED_BY_DEFAULT, false),
   ].sort((a, b) => b.bits - a.bits);
   return (address, cluster) => {

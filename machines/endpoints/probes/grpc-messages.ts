@@ -7,7 +7,7 @@ const PREFIX = 5;
 const STATUSES = ["UNKNOWN", "SERVING", "NOT_SERVING", "SERVICE_UNKNOWN"];
 
 /** Encodes the request of `grpc.health.v1.Health/Check`. */
-export function checkRequest(service: string): Buffer {
+export function encodeCheckRequest(service: string): Buffer {
   const message = new BinaryWriter().tag(FIELD, WireType.LengthDelimited).string(service).finish();
   const prefix = Buffer.alloc(PREFIX);
   prefix.writeUInt32BE(message.length, 1);
@@ -15,7 +15,7 @@ export function checkRequest(service: string): Buffer {
 }
 
 /** Decodes the status from a response. Returns undefined unless the body is exactly one whole message. */
-export function servingStatusOf(body: Buffer): string | undefined {
+export function decodeServingStatus(body: Buffer): string | undefined {
   if (body.length < PREFIX || body[0] !== 0 || body.readUInt32BE(1) !== body.length - PREFIX) return undefined;
   const reader = new BinaryReader(body.subarray(PREFIX));
   let status = 0;

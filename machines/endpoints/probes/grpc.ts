@@ -1,8 +1,8 @@
 import { connect, type IncomingHttpHeaders } from "node:http2";
 import { connect as connectTcp } from "node:net";
 import { withPort } from "../plan/address.ts";
-import { checkRequest, servingStatusOf } from "./grpc-messages.ts";
-import { type Attempt, type Route, type Socket, Unhealthy } from "./probe.ts";
+import { encodeCheckRequest, decodeServingStatus } from "./grpc-messages.ts";
+import { type Attempt, type SocketRoute, type Socket, Unhealthy } from "./probe.ts";
 
 const LONGEST_READ = 10 * 1024;
 const UNIMPLEMENTED = "12";
@@ -18,9 +18,9 @@ const HEADERS = {
  * Probes the gRPC health service, with a new connection for each call. It uses HTTP/2 directly, because a gRPC channel
  * would pool connections, reconnect, resolve names and use proxies.
  */
-export function probeGrpc(target: Socket, service: string, route: Route): Attempt {
+export function probeGrpc(target: Socket, service: string, route: SocketRoute): Attempt {
   const authority = `http://${withPort(target.host, target.port)}`;
-  const message = checkRequest(service);
+  const message = encodeCheckRequest(service);
 
   return (end) => {
     const fail = (error: Error): void => end(error.cause ?? error);
@@ -29,7 +29,7 @@ export function probeGrpc(target: Socket, service: string, route: Route): Attemp
     const chunks: Buffer[] = [];
     let length = 0;
     const conclude = (headers: IncomingHttpHeaders): void => {
-      const failure = failureOf(String(headers["grpc-status"]), Buffer.concat(chunks));
+      const failure = describeFailure(String(headers["grpc-status"]), Buffer.concat(chunks));
       end(failure && new Unhealthy(failure));
     };
     session
@@ -54,10 +54,10 @@ export function probeGrpc(target: Socket, service: string, route: Route): Attemp
   };
 }
 
-function failureOf(code: string, body: Buffer): string | undefined {
+function describeFailure(code: string, body: Buffer): string | undefined {
   if (code === UNIMPLEMENTED) return "error: this server does not implement the grpc health protocol";
   if (/^[1-9]\d?$/.test(code)) return `error: health rpc probe failed: status ${code}`;
-  const status = code === "0" ? servingStatusOf(body) : undefined;
+  const status = code === "0" ? decodeServingStatus(body) : undefined;
   if (!status) return "error: health rpc probe failed: no gRPC answer";
   return status === "SERVING" ? undefined : `service unhealthy (responded with "${status}")`;
 }

@@ -2,7 +2,7 @@ import { type ClientRequest, type IncomingMessage, type RequestOptions, request 
 import { connect } from "node:net";
 import { connect as connectTls, createSecureContext } from "node:tls";
 import { withPort } from "../plan/address.ts";
-import { type Attempt, type Probe, type Route, type Socket, Unhealthy } from "./probe.ts";
+import { type Attempt, type Probe, type SocketRoute, type Socket, Unhealthy } from "./probe.ts";
 
 type HttpProbe = Extract<Probe, { kind: "http" }>;
 type Hop = { url: URL; options: RequestOptions };
@@ -25,14 +25,14 @@ const LENIENT = { insecureHTTPParser: true, maxHeaderSize: 256 * 1024 };
  * Probes with an HTTP GET. It follows redirects only on the same host, so that a backend cannot send the operator to an
  * address that the policy denies.
  */
-export function probeHttp({ host, port }: Socket, probe: HttpProbe, route: Route): Attempt {
+export function probeHttp({ host, port }: Socket, probe: HttpProbe, route: SocketRoute): Attempt {
   const hopTo = (url: URL): Hop => {
     const isSecure = url.protocol === "https:";
     const to = { host, port: Number(url.port) || (isSecure ? 443 : 80) };
     const options = {
       ...LENIENT,
       path: url.pathname + url.search,
-      headers: headersOf(probe, url),
+      headers: buildHeaders(probe, url),
       createConnection: () => (isSecure ? connectTls({ ...route(to), ...UNVERIFIED }) : connect(route(to))),
     };
     return { url, options };
@@ -54,7 +54,7 @@ export function probeHttp({ host, port }: Socket, probe: HttpProbe, route: Route
       sent.end().on("response", (response) => {
         response.on("error", end);
         try {
-          const next = redirectOf(response, url);
+          const next = findRedirect(response, url);
           if (!next) {
             accepted = response;
             return drain(response, end);
@@ -73,7 +73,7 @@ export function probeHttp({ host, port }: Socket, probe: HttpProbe, route: Route
 }
 
 /** Returns the headers as a flat list of names and values, which is the cheapest form for Node to send. */
-function headersOf({ headers }: HttpProbe, url: URL): string[] {
+function buildHeaders({ headers }: HttpProbe, url: URL): string[] {
   const all = { "user-agent": ["kube-probe/kubactor"], accept: ["*/*"], connection: ["close"], ...headers };
   const rest = Object.entries(all).filter(([name, [first]]) => name !== "host" && (name !== "accept" || first));
   return [
@@ -84,7 +84,7 @@ function headersOf({ headers }: HttpProbe, url: URL): string[] {
 }
 
 /** Returns the URL to follow, if the response is a redirect to follow. Throws if the response is a failure. */
-function redirectOf(response: IncomingMessage, from: URL): URL | undefined {
+function findRedirect(response: IncomingMessage, from: URL): URL | undefined {
   const status = response.statusCode ?? 0;
   if (status < 200 || status >= 400) throw badStatus(response);
   const location = REDIRECTS.includes(status) && response.headers.location;

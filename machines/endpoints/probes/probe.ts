@@ -12,7 +12,7 @@ export interface Socket {
 }
 
 /** Maps a socket to the one that is really contacted. Tests use it to send probes to loopback. */
-export type Route = (socket: Socket) => Socket;
+export type SocketRoute = (socket: Socket) => Socket;
 
 export type Cancel = () => void;
 

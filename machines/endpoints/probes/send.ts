@@ -1,28 +1,28 @@
 import { getSystemErrorMap } from "node:util";
 import { probeGrpc } from "./grpc.ts";
 import { probeHttp } from "./http.ts";
-import { type Attempt, type Cancel, type Probe, type Route, type Socket, Unhealthy } from "./probe.ts";
+import { type Attempt, type Cancel, type Probe, type SocketRoute, type Socket, Unhealthy } from "./probe.ts";
 import { probeTcp } from "./tcp.ts";
 import { probeUdp } from "./udp.ts";
 
-export type Outcome =
+export type ProbeResult =
   | { is: "success" }
   /**
    * `silent` means that the probe timed out. `unsent` means that the operator lacked the resources to send it, which
    * says nothing about the host.
    */
-  | { is: "failure" | "silent" | "void"; failure: string };
+  | { is: "failure" | "silent" | "unsent"; failure: string };
 
 /** Prepares a probe of a socket. The function that it returns is called each time that the probe is sent. */
 export type Transport = (socket: Socket, probe: Probe) => Attempt;
 
 /** Failures are cut to this length, so that those of the largest allowed resource fit into its context. */
 const LONGEST_FAILURE = 72;
-const EXHAUSTION = ["EMFILE", "ENFILE", "ENOBUFS", "ENOMEM"];
+const OUT_OF_RESOURCES = ["EMFILE", "ENFILE", "ENOBUFS", "ENOMEM"];
 const SYSTEM_ERRORS = new Map(getSystemErrorMap().values());
 
 /** Creates the transport that sends real probes over the network. */
-export function network(route: Route = (socket) => socket): Transport {
+export function network(route: SocketRoute = (socket) => socket): Transport {
   return (socket, probe) =>
     probe.kind === "http"
       ? probeHttp(socket, probe, route)
@@ -41,36 +41,38 @@ export function sendProbe(
   attempt: Attempt,
   timeout: number,
   timers: { after(delay: number, action: () => void): Cancel },
-  hear: (outcome: Outcome) => void,
+  onResult: (result: ProbeResult) => void,
 ): Cancel {
   let isOver = false;
   let close: Cancel | undefined;
   const cancel = (): void => {
     if (isOver) return;
     isOver = true;
-    disarm();
+    cancelTimeout();
     close?.();
   };
-  const end = (outcome: Outcome): void => {
+  const end = (result: ProbeResult): void => {
     if (isOver) return;
     cancel();
-    hear(outcome);
+    onResult(result);
   };
-  const disarm = timers.after(timeout, () => end({ is: "silent", failure: `no answer within ${timeout / 1000}s` }));
+  const cancelTimeout = timers.after(timeout, () =>
+    end({ is: "silent", failure: `no answer within ${timeout / 1000}s` }),
+  );
   try {
-    close = attempt((error) => end(error ? outcomeOf(error) : { is: "success" }));
+    close = attempt((error) => end(error ? classifyError(error) : { is: "success" }));
   } catch (error) {
     // This runs in a timer, where an uncaught error would end the process.
-    queueMicrotask(() => end(outcomeOf(error)));
+    queueMicrotask(() => end(classifyError(error)));
   }
   return cancel;
 }
 
 /** Describes an error by its code alone, because Node's messages name local ports and quote the peer. */
-function outcomeOf(error: unknown): Outcome {
+function classifyError(error: unknown): ProbeResult {
   const code = String((error as { code?: string | number }).code ?? "the connection failed");
   const failure = error instanceof Unhealthy ? error.message : describe(code);
-  return { is: EXHAUSTION.includes(code) ? "void" : "failure", failure: failure.slice(0, LONGEST_FAILURE) };
+  return { is: OUT_OF_RESOURCES.includes(code) ? "unsent" : "failure", failure: failure.slice(0, LONGEST_FAILURE) };
 }
 
 function describe(code: string): string {

@@ -1,20 +1,27 @@
 import { Counter, Gauge, Histogram, type Registry } from "prom-client";
 import { withPort } from "../plan/address.ts";
-import type { ProberSettings, Roster } from "./prober.ts";
+import type { ProberSettings, ProbedResource } from "./prober.ts";
 
-type Entry = Roster["entries"][number];
+type ProbedTarget = ProbedResource["entries"][number];
 
-const COUNTERS: [name: string, help: string, valueOf: (entry: Entry) => number | undefined][] = [
-  ["cep_num_checked", "Probes sent.", ({ check, history }) => check.probe && history.succeeded + history.failed],
-  ["cep_num_check_successful", "Probes that succeeded.", ({ history }) => history.succeeded],
-  ["cep_num_check_failed", "Probes that failed.", ({ check, history }) => check.probe && history.failed],
+const COUNTERS: [name: string, help: string, valueOf: (entry: ProbedTarget) => number | undefined][] = [
+  [
+    "cep_num_checked",
+    "Probes sent.",
+    ({ check, counts }) => check.probe && counts.totalSuccesses + counts.totalFailures,
+  ],
+  ["cep_num_check_successful", "Probes that succeeded.", ({ counts }) => counts.totalSuccesses],
+  ["cep_num_check_failed", "Probes that failed.", ({ check, counts }) => check.probe && counts.totalFailures],
 ];
 
 /**
  * Registers the probe metrics, and returns the callback that records a probe's duration. The counters are read from the
  * prober at each scrape, so no series outlives its host or its resource.
  */
-export function registerMetrics(registry: Registry, rosters: () => ReadonlySet<Roster>): ProberSettings["onProbe"] {
+export function registerMetrics(
+  registry: Registry,
+  listResources: () => ReadonlySet<ProbedResource>,
+): ProberSettings["onProbe"] {
   const registers = [registry];
   for (const [name, help, valueOf] of COUNTERS) {
     new Counter({
@@ -24,7 +31,7 @@ export function registerMetrics(registry: Registry, rosters: () => ReadonlySet<R
       registers,
       collect(): void {
         this.reset();
-        for (const { metadata, entries } of rosters()) {
+        for (const { metadata, entries } of listResources()) {
           for (const entry of entries) {
             const instance = withPort(entry.target.host, entry.target.port.targetPort);
             const probe = entry.check.probe?.kind ?? "";
@@ -42,7 +49,7 @@ export function registerMetrics(registry: Registry, rosters: () => ReadonlySet<R
     help: "ClusterEndpoints being served.",
     registers,
     collect(): void {
-      this.set(rosters().size);
+      this.set(listResources().size);
     },
   });
   const durations = new Histogram({

@@ -1,13 +1,13 @@
 import type { TaskArgs } from "kubactor";
 import { auditTime, buffer, connect, map, Observable, type SchedulerLike } from "rxjs";
-import type { Check } from "../plan/check.ts";
-import { type Plan, shortHash, type Target } from "../plan/plan.ts";
+import type { HealthCheck } from "../plan/check.ts";
+import { type EndpointsPlan, shortHash, type ProbeTarget } from "../plan/plan.ts";
 import { sendProbe, type Transport } from "../probes/send.ts";
 import type { ClusterEndpoint } from "../resource.ts";
-import { createLanes, type Lanes } from "./lane.ts";
-import { type Assignment, Monitor } from "./monitor.ts";
-import { type History, newHistory, type Verdict } from "./tally.ts";
-import { Wheel } from "./wheel.ts";
+import { createProbeQueues, type ProbeQueues } from "./probe-queue.ts";
+import { type TargetMonitorOptions, TargetMonitor } from "./monitor.ts";
+import { type ProbeCounts, createProbeCounts, type TargetHealth } from "./thresholds.ts";
+import { BatchedTimers } from "./batched-timers.ts";
 
 type Logger = TaskArgs<ClusterEndpoint>["log"];
 
@@ -21,102 +21,106 @@ export interface ProberSettings {
 }
 
 /** A resource that is being probed. */
-export interface Roster {
+export interface ProbedResource {
   metadata: ClusterEndpoint["metadata"];
-  entries: { target: Target; check: Check; history: History }[];
+  entries: { target: ProbeTarget; check: HealthCheck; counts: ProbeCounts }[];
 }
 
 /** Changes of health within this many milliseconds are emitted together. */
-const BATCH = 20;
+const BATCH_WINDOW = 20;
 /** How long the counts of a resource are kept after its probing stops, since it starts again after an edit. */
-const LINGER = 60_000;
+const KEEP_COUNTS = 60_000;
 const WARNING_INTERVAL = 60_000;
 
 /** Probes the targets of all resources, under one limit on concurrent probes. */
 export class Prober {
-  readonly rosters: Set<Roster> = new Set();
+  readonly resources: Set<ProbedResource> = new Set();
   readonly #settings: ProberSettings;
-  readonly #lanes: Lanes;
-  readonly #wheel: Wheel;
+  readonly #queues: ProbeQueues;
+  readonly #timers: BatchedTimers;
   /** The resources whose probing has stopped recently, by UID and oldest first. */
-  readonly #ended: Map<string, { roster: Roster; at: number }> = new Map();
+  readonly #ended: Map<string, { resource: ProbedResource; at: number }> = new Map();
   #warnedAt: number = -Infinity;
 
   constructor(settings: ProberSettings) {
     this.#settings = settings;
-    this.#lanes = createLanes(settings.limit, settings.clock);
-    this.#wheel = new Wheel(settings.clock);
+    this.#queues = createProbeQueues(settings.limit, settings.clock);
+    this.#timers = new BatchedTimers(settings.clock);
   }
 
   /**
    * Probes the plan's targets while it is subscribed to. Emits their changes of health, by id, starting from `known`.
    */
-  verdicts(
-    metadata: Roster["metadata"],
-    plan: Plan,
-    known: Record<string, Verdict>,
+  watchHealth(
+    metadata: ProbedResource["metadata"],
+    plan: EndpointsPlan,
+    known: Record<string, TargetHealth>,
     log: Logger,
-  ): Observable<Record<string, Verdict>> {
-    const news = new Observable<[string, Verdict]>((subscriber) => {
-      const roster = this.#enrol(metadata, plan);
-      const monitors = roster.entries.map(
-        ({ target, check, history }) =>
-          new Monitor({
+  ): Observable<Record<string, TargetHealth>> {
+    const changes = new Observable<[string, TargetHealth]>((subscriber) => {
+      const resource = this.#register(metadata, plan);
+      const monitors = resource.entries.map(
+        ({ target, check, counts }) =>
+          new TargetMonitor({
             check,
-            history,
+            counts,
             period: plan.period,
             seed: Number.parseInt(shortHash(`${metadata.namespace}/${metadata.name} ${target.id}`), 16),
             known: known[target.id],
-            lanes: this.#lanes,
-            wheel: this.#wheel,
-            send: this.#senderOf(target, check, log),
-            report: (verdict) => subscriber.next([target.id, verdict]),
+            queues: this.#queues,
+            timers: this.#timers,
+            send: this.#createSender(target, check, log),
+            report: (health) => subscriber.next([target.id, health]),
           }),
       );
       return () => {
         for (const monitor of monitors) monitor.stop();
-        this.#dismiss(roster);
+        this.#unregister(resource);
       };
     });
-    return news.pipe(
-      connect((shared) => shared.pipe(buffer(shared.pipe(auditTime(BATCH, this.#settings.clock))))),
+    return changes.pipe(
+      connect((shared) => shared.pipe(buffer(shared.pipe(auditTime(BATCH_WINDOW, this.#settings.clock))))),
       map((batch) => Object.fromEntries(batch)),
     );
   }
 
-  #enrol(metadata: Roster["metadata"], { targets }: Plan): Roster {
+  #register(metadata: ProbedResource["metadata"], { targets }: EndpointsPlan): ProbedResource {
     const earlier = new Map(
-      this.#ended.get(metadata.uid)?.roster.entries.map((entry) => [entry.target.id, entry.history]),
+      this.#ended.get(metadata.uid)?.resource.entries.map((entry) => [entry.target.id, entry.counts]),
     );
     this.#ended.delete(metadata.uid);
     const entries = targets.flatMap((target) =>
-      target.check ? { target, check: target.check, history: earlier.get(target.id) ?? newHistory() } : [],
+      target.check ? { target, check: target.check, counts: earlier.get(target.id) ?? createProbeCounts() } : [],
     );
-    const roster = { metadata, entries };
-    this.rosters.add(roster);
-    return roster;
+    const resource = { metadata, entries };
+    this.resources.add(resource);
+    return resource;
   }
 
-  #dismiss(roster: Roster): void {
+  #unregister(resource: ProbedResource): void {
     const now = this.#settings.clock.now();
-    this.rosters.delete(roster);
+    this.resources.delete(resource);
     for (const [uid, { at }] of this.#ended) {
-      if (now - at < LINGER) break;
+      if (now - at < KEEP_COUNTS) break;
       this.#ended.delete(uid);
     }
-    this.#ended.set(roster.metadata.uid, { roster, at: now });
+    this.#ended.set(resource.metadata.uid, { resource, at: now });
   }
 
-  #senderOf({ host, port }: Target, { probe, timeout }: Check, log: Logger): Assignment["send"] {
-    if (!probe) return (hear) => this.#wheel.after(1, () => hear({ is: "success" }));
+  #createSender(
+    { host, port }: ProbeTarget,
+    { probe, timeout }: HealthCheck,
+    log: Logger,
+  ): TargetMonitorOptions["send"] {
+    if (!probe) return (onResult) => this.#timers.after(1, () => onResult({ is: "success" }));
     const { transport, onProbe } = this.#settings;
     const attempt = transport({ host, port: port.targetPort }, probe);
-    return (hear) => {
+    return (onResult) => {
       const start = performance.now();
-      return sendProbe(attempt, timeout, this.#wheel, (outcome) => {
+      return sendProbe(attempt, timeout, this.#timers, (result) => {
         onProbe?.(probe.kind, (performance.now() - start) / 1000);
-        if (outcome.is === "void") this.#warn(outcome.failure, log);
-        hear(outcome);
+        if (result.is === "unsent") this.#warn(result.failure, log);
+        onResult(result);
       });
     };
   }

@@ -1,24 +1,24 @@
 import { Secret } from "kubactor";
 import { and, assign, not, setup } from "xstate";
-import { damageIn, momentOf, timeLeft } from "../generators/generated.ts";
-import type { CertificateFacts, Finding, Need } from "./examine.ts";
+import { describeLostKeys, secretTaskInput, timeUntilDue } from "../generators/generated-secret.ts";
+import type { CertificateContext, CertificateInspection, CertificateNeed } from "./inspect.ts";
 import { Certificate } from "./resource.ts";
-import { caMissing, type Tasks } from "./tasks.ts";
+import { describeMissingCA, type CertificateTasks } from "./tasks.ts";
 
-const finding = ({ event }: { event: { output: Finding } }): Finding => event.output;
-const found = <TGuard extends string>(type: TGuard): { type: TGuard; params: typeof finding } => ({
+const readInspection = ({ event }: { event: { output: CertificateInspection } }): CertificateInspection => event.output;
+const withInspection = <TGuard extends string>(type: TGuard): { type: TGuard; params: typeof readInspection } => ({
   type,
-  params: finding,
+  params: readInspection,
 });
 const needs =
-  (wanted: Need) =>
-  (_: unknown, { need }: Finding): boolean =>
+  (wanted: CertificateNeed) =>
+  (_: unknown, { need }: CertificateInspection): boolean =>
     need === wanted;
 
 /** The chart of a Certificate. Every change and timer leads to `Inspecting`, which decides what the Secret needs. */
 export const machine = setup({
-  types: Certificate.types<CertificateFacts>(),
-  actors: {} as Tasks,
+  types: Certificate.types<CertificateContext>(),
+  actors: {} as CertificateTasks,
   guards: {
     hasCA: ({ context: { resource, dependents } }) =>
       !resource.spec.caRef?.name || dependents.get(Secret, resource.spec.caRef.name) !== undefined,
@@ -29,8 +29,14 @@ export const machine = setup({
     hasExpired: ({ context }) => context.expired !== undefined,
     mayReplace: ({ context }) => !context.untouchable,
   },
-  actions: { note: assign((_, { facts }: Finding) => ({ lost: undefined, expired: undefined, ...facts })) },
-  delays: { due: ({ context }) => timeLeft(context) },
+  actions: {
+    recordInspection: assign((_, { record }: CertificateInspection) => ({
+      lost: undefined,
+      expired: undefined,
+      ...record,
+    })),
+  },
+  delays: { due: ({ context }) => timeUntilDue(context) },
 }).createMachine({
   context: ({ input }) => input,
   initial: "Inspecting",
@@ -41,12 +47,12 @@ export const machine = setup({
       on: { "resource.changed": { target: "Inspecting", reenter: true } },
       invoke: {
         src: "inspect",
-        input: momentOf,
+        input: secretTaskInput,
         onDone: [
-          { guard: found("noSecret"), target: "Signing.Issuing" },
-          { guard: found("outdated"), target: "Signing.Renewing" },
-          { guard: found("periodOver"), target: "Rotating" },
-          { target: "Issued", actions: found("note") },
+          { guard: withInspection("noSecret"), target: "Signing.Issuing" },
+          { guard: withInspection("outdated"), target: "Signing.Renewing" },
+          { guard: withInspection("periodOver"), target: "Rotating" },
+          { target: "Issued", actions: withInspection("recordInspection") },
         ],
       },
     },
@@ -56,13 +62,13 @@ export const machine = setup({
       always: { guard: not("hasCA"), target: "AwaitingCA" },
       on: { "resource.changed": "Inspecting" },
       states: {
-        Issuing: { invoke: { src: "issue", input: momentOf, onDone: "#inspecting" } },
-        Renewing: { invoke: { src: "renew", input: momentOf, onDone: "#inspecting" } },
+        Issuing: { invoke: { src: "issue", input: secretTaskInput, onDone: "#inspecting" } },
+        Renewing: { invoke: { src: "renew", input: secretTaskInput, onDone: "#inspecting" } },
       },
     },
     AwaitingCA: {
       tags: "stalled",
-      meta: { message: ({ resource }) => caMissing(resource.spec.caRef?.name) },
+      meta: { message: ({ resource }) => describeMissingCA(resource.spec.caRef?.name) },
       always: { guard: "hasCA", target: "Inspecting" },
       on: { "resource.changed": "Inspecting", "dependents.changed": "Inspecting" },
     },
@@ -86,10 +92,10 @@ export const machine = setup({
             { guard: "hasExpired", target: "Expired" },
           ],
         },
-        Damaged: { tags: "stalled", meta: { message: damageIn } },
+        Damaged: { tags: "stalled", meta: { message: describeLostKeys } },
         Expired: { tags: "stalled", meta: { message: ({ expired }) => expired } },
       },
     },
-    Rotating: { invoke: { src: "rotate", input: momentOf, onDone: "Inspecting" } },
+    Rotating: { invoke: { src: "rotate", input: secretTaskInput, onDone: "Inspecting" } },
   },
 });

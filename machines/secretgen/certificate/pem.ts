@@ -1,9 +1,9 @@
 import { createPrivateKey, type KeyObject, X509Certificate } from "node:crypto";
 import { messageOf, type Secret } from "kubactor";
-import { algorithmOf } from "../generators/keys.ts";
-import { decoded } from "../secrets.ts";
+import { detectAlgorithm } from "../generators/keys.ts";
+import { decodeBase64 } from "../secrets.ts";
 
-export interface Identity {
+export interface CertificateAndKey {
   certificate: X509Certificate;
   key: KeyObject;
 }
@@ -12,9 +12,9 @@ export interface Identity {
  * Finds a PEM block in a Secret. The customary keys are searched first, but a template may have put the block under any
  * other key, or inside other text.
  */
-function blockIn({ data = {} }: Secret, customary: readonly string[], label: string): string | undefined {
+function findPemBlock({ data = {} }: Secret, customary: readonly string[], label: string): string | undefined {
   for (const key of new Set([...customary, ...Object.keys(data)])) {
-    const text = decoded(data[key]);
+    const text = decodeBase64(data[key]);
     const begin = new RegExp(`-----BEGIN (${label})-----`).exec(text);
     const end = begin ? text.indexOf(`-----END ${begin[1]}-----`, begin.index) : -1;
     if (begin && end > 0) return `${text.slice(begin.index, end)}-----END ${begin[1]}-----\n`;
@@ -22,8 +22,8 @@ function blockIn({ data = {} }: Secret, customary: readonly string[], label: str
   return undefined;
 }
 
-export function certificateIn(secret: Secret): X509Certificate {
-  const pem = blockIn(secret, ["crt.pem", "tls.crt"], "CERTIFICATE");
+export function readCertificate(secret: Secret): X509Certificate {
+  const pem = findPemBlock(secret, ["crt.pem", "tls.crt"], "CERTIFICATE");
   if (!pem) throw new Error("Certificate did not contain PEM formatted block");
   try {
     return new X509Certificate(pem);
@@ -33,9 +33,9 @@ export function certificateIn(secret: Secret): X509Certificate {
 }
 
 /** Reads a certificate and its private key from a Secret. The messages are secretgen-controller's, where it has one. */
-export function identityIn(secret: Secret): Identity {
-  const certificate = certificateIn(secret);
-  const pem = blockIn(secret, ["key.pem", "tls.key"], "(?:RSA |EC )?PRIVATE KEY");
+export function readCertificateAndKey(secret: Secret): CertificateAndKey {
+  const certificate = readCertificate(secret);
+  const pem = findPemBlock(secret, ["key.pem", "tls.key"], "(?:RSA |EC )?PRIVATE KEY");
   if (!pem) throw new Error("Private key did not contain PEM formatted block");
   let key: KeyObject;
   try {
@@ -43,13 +43,13 @@ export function identityIn(secret: Secret): Identity {
   } catch (error) {
     throw new Error(`Parsing private key: ${messageOf(error)}`);
   }
-  if (!algorithmOf(key)) throw new Error("Parsing private key: it is not an RSA, ECDSA or Ed25519 key");
+  if (!detectAlgorithm(key)) throw new Error("Parsing private key: it is not an RSA, ECDSA or Ed25519 key");
   if (!certificate.checkPrivateKey(key)) throw new Error("The private key is not that of the certificate");
   return { certificate, key };
 }
 
 /** Returns the result of `read`, or undefined if it throws. */
-export function attempt<T>(read: () => T): T | undefined {
+export function tryRead<T>(read: () => T): T | undefined {
   try {
     return read();
   } catch {

@@ -1,6 +1,6 @@
 import { TerminalError } from "kubactor";
-import { goJson } from "../go-json.ts";
-import { type Certificate, lifetimeOf } from "./resource.ts";
+import { stringifyGoJson } from "../go-json.ts";
+import { type Certificate, computeLifetime } from "./resource.ts";
 
 export const INPUTS_ANNOTATION = "secretgen.k14s.io/generate-inputs";
 const USAGES = ["client_auth", "server_auth"] as const;
@@ -8,7 +8,7 @@ const USAGES = ["client_auth", "server_auth"] as const;
 const LONGEST_NAME = 64;
 
 /** The contents that a spec asks for in its certificate. */
-export interface Request {
+export interface CertificateRequest {
   isCA: boolean;
   commonName: string;
   organization: string;
@@ -17,9 +17,9 @@ export interface Request {
   lifetime: number;
 }
 
-export function requestOf({ metadata, spec }: Certificate): Request {
+export function buildRequest({ metadata, spec }: Certificate): CertificateRequest {
   const { isCA = false, caRef, commonName = "", alternativeNames = [], extendedKeyUsage = [] } = spec;
-  const common = { isCA, organization: spec.organization || "secretgen", lifetime: lifetimeOf(spec) };
+  const common = { isCA, organization: spec.organization || "secretgen", lifetime: computeLifetime(spec) };
   // Without a common name, a CA would have the same subject as its leaves, which would then look self-signed.
   if (isCA) {
     return {
@@ -44,9 +44,9 @@ export function requestOf({ metadata, spec }: Certificate): Request {
 }
 
 /** Returns the value of the annotation in which secretgen-controller records the spec of a certificate. */
-export function inputsOf({ spec }: Certificate): string {
+export function formatInputsAnnotation({ spec }: Certificate): string {
   const some = (list: string[] | undefined): string[] | null => (list?.length ? list : null);
-  return goJson(
+  return stringifyGoJson(
     new Map<string, unknown>([
       ["CommonName", spec.commonName ?? ""],
       ["Organization", spec.organization || "secretgen"],
@@ -60,7 +60,7 @@ export function inputsOf({ spec }: Certificate): string {
 }
 
 /** Whether the spec asks for a different subject than the `recorded` annotation does. */
-export function namesAnother(resource: Certificate, recorded: string | undefined): boolean {
-  const subjectIn = (inputs: string): string | undefined => inputs.split(',"AlternativeNames":')[0];
-  return recorded !== undefined && subjectIn(recorded) !== subjectIn(inputsOf(resource));
+export function hasNewSubject(resource: Certificate, recorded: string | undefined): boolean {
+  const readSubject = (inputs: string): string | undefined => inputs.split(',"AlternativeNames":')[0];
+  return recorded !== undefined && readSubject(recorded) !== readSubject(formatInputsAnnotation(resource));
 }

@@ -1,8 +1,8 @@
 import { defineResource, type ObjectOf } from "kubactor";
 import { z } from "zod";
-import { generatorCommands, generatorFields } from "../generators/generated.ts";
+import { generatorCommands, generatorFields } from "../generators/generated-secret.ts";
 import { keyAlgorithm } from "../generators/keys.ts";
-import { millisecondsIn, periodOr } from "../generators/period.ts";
+import { parsePeriod, periodOr } from "../generators/period.ts";
 import { genericStatus, printerColumns } from "../status.ts";
 
 export const DAY = 86_400_000;
@@ -15,7 +15,7 @@ export const NEVER = "never";
 // object's status says why it fails.
 const name = z.string().refine((text) => text.length <= 255, "must be at most 255 characters");
 
-export function lifetimeOf({ duration = 0 }: { duration?: number | undefined }): number {
+export function computeLifetime({ duration = 0 }: { duration?: number | undefined }): number {
   return (duration > 0 ? duration : 365) * DAY;
 }
 
@@ -54,11 +54,11 @@ const spec = z
       .refine((causes) => causes.length <= MOST_CHOICES, `must have at most ${MOST_CHOICES} entries`)
       .optional()
       .describe(
-        "Issues it anew when its CA no longer vouches for it, or when it no longer fits this spec. By default, CAChange.",
+        "When to reissue the certificate: CAChange if its CA can no longer verify it, SpecChange if it no longer matches this spec. By default, CAChange.",
       ),
     ...generatorFields,
   })
-  .refine((all) => all.renewBefore === undefined || millisecondsIn(all.renewBefore) < lifetimeOf(all), {
+  .refine((all) => all.renewBefore === undefined || parsePeriod(all.renewBefore) < computeLifetime(all), {
     path: ["renewBefore"],
     message: "must be shorter than the duration, or it would be renewed without end",
   });

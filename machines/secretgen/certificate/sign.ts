@@ -2,15 +2,15 @@ import "reflect-metadata";
 import { createHash, createPublicKey, type KeyObject, randomBytes, webcrypto, type X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
 import * as x509 from "@peculiar/x509";
-import { algorithmOf } from "../generators/keys.ts";
-import type { Identity } from "./pem.ts";
-import type { Request } from "./request.ts";
+import { detectAlgorithm } from "../generators/keys.ts";
+import type { CertificateAndKey } from "./pem.ts";
+import type { CertificateRequest } from "./request.ts";
 
-export interface Order {
-  request: Request;
+export interface SigningInput {
+  request: CertificateRequest;
   key: KeyObject;
   /** The issuer is undefined for a self-signed certificate. */
-  issuer: Identity | undefined;
+  issuer: CertificateAndKey | undefined;
   /**
    * The certificate being replaced, if its subject and key identifier must be kept because its leaves refer to them.
    */
@@ -22,7 +22,7 @@ const USAGES = { client_auth: x509.ExtendedKeyUsage.clientAuth, server_auth: x50
 const HASHES: Record<string, string> = { "P-256": "SHA-256", "P-384": "SHA-384", "P-521": "SHA-512" };
 
 /** Signs a certificate, and returns it as PEM. This module is slow to load, so it is imported when first needed. */
-export async function sign({ request, key, issuer, predecessor, from }: Order): Promise<string> {
+export async function sign({ request, key, issuer, predecessor, from }: SigningInput): Promise<string> {
   const [parent, former] = [issuer?.certificate, predecessor].map(
     (one) => one && new x509.X509Certificate(new Uint8Array(one.raw)),
   );
@@ -34,16 +34,16 @@ export async function sign({ request, key, issuer, predecessor, from }: Order): 
         .filter(([, value]) => value !== "")
         .map(([type, value]) => ({ [type]: [{ utf8String: value }] })),
     );
-  const keyId = keyIdIn(former) ?? keyIdOf(key);
-  const parentId = parent ? keyIdIn(parent) : keyId;
+  const keyId = readKeyId(former) ?? computeKeyId(key);
+  const parentId = parent ? readKeyId(parent) : keyId;
   const names = request.alternativeNames.map(
     (value): x509.JsonGeneralName => ({ type: isIP(value) ? "ip" : "dns", value }),
   );
   const { keyCertSign, cRLSign, digitalSignature, keyEncipherment } = x509.KeyUsageFlags;
-  const leafUsage = algorithmOf(key) === "RSA" ? digitalSignature | keyEncipherment : digitalSignature;
+  const leafUsage = detectAlgorithm(key) === "RSA" ? digitalSignature | keyEncipherment : digitalSignature;
 
   const signer = issuer?.key ?? key;
-  const algorithm = signingAlgorithmOf(signer);
+  const algorithm = chooseSigningAlgorithm(signer);
   const pkcs8 = signer.export({ type: "pkcs8", format: "der" });
   const certificate = await x509.X509CertificateGenerator.create({
     serialNumber: randomBytes(16).toString("hex"),
@@ -68,20 +68,20 @@ export async function sign({ request, key, issuer, predecessor, from }: Order): 
   return `${certificate.toString("pem").trimEnd()}\n`;
 }
 
-function keyIdIn(certificate: x509.X509Certificate | undefined): string | undefined {
+function readKeyId(certificate: x509.X509Certificate | undefined): string | undefined {
   return certificate?.getExtension(x509.SubjectKeyIdentifierExtension)?.keyId;
 }
 
 /** Computes a key identifier. For RSA it is the SHA-1 of the modulus, as in secretgen-controller. */
-function keyIdOf(key: KeyObject): string {
+function computeKeyId(key: KeyObject): string {
   const { n, x } = key.export({ format: "jwk" });
   return createHash("sha1")
     .update(Buffer.from(n ?? x ?? "", "base64url"))
     .digest("hex");
 }
 
-function signingAlgorithmOf(key: KeyObject): { name: string; hash?: string; namedCurve?: string } {
-  const algorithm = algorithmOf(key);
+function chooseSigningAlgorithm(key: KeyObject): { name: string; hash?: string; namedCurve?: string } {
+  const algorithm = detectAlgorithm(key);
   if (algorithm === "RSA") return { name: "RSASSA-PKCS1-v1_5", hash: "SHA-256" };
   const { crv = "" } = key.export({ format: "jwk" });
   return algorithm === "ECDSA" ? { name: "ECDSA", namedCurve: crv, hash: HASHES[crv] } : { name: "Ed25519" };

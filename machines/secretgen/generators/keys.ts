@@ -34,12 +34,12 @@ export function createKeyMaker(): KeyMaker {
   };
 }
 
-export function algorithmOf({ asymmetricKeyType }: KeyObject): KeyAlgorithm | undefined {
+export function detectAlgorithm({ asymmetricKeyType }: KeyObject): KeyAlgorithm | undefined {
   return ({ rsa: "RSA", ec: "ECDSA", ed25519: "Ed25519" } as Record<string, KeyAlgorithm>)[asymmetricKeyType ?? ""];
 }
 
 /** Exports a private key as PEM, in the format that is customary for its algorithm. */
-export function privatePem(key: KeyObject): string {
-  const type = ({ RSA: "pkcs1", ECDSA: "sec1", Ed25519: "pkcs8" } as const)[algorithmOf(key) ?? "Ed25519"];
+export function exportPrivatePem(key: KeyObject): string {
+  const type = ({ RSA: "pkcs1", ECDSA: "sec1", Ed25519: "pkcs8" } as const)[detectAlgorithm(key) ?? "Ed25519"];
   return key.export({ type, format: "pem" }) as string;
 }

@@ -1,22 +1,28 @@
 import type { Resource } from "kubactor";
 import { assign, setup } from "xstate";
-import { damageIn, type Facts, type Generator, momentOf, timeLeft } from "./generated.ts";
-import type { Tasks } from "./tasks.ts";
+import {
+  describeLostKeys,
+  type GeneratedSecretContext,
+  type GeneratorResource,
+  secretTaskInput,
+  timeUntilDue,
+} from "./generated-secret.ts";
+import type { GeneratorTasks } from "./tasks.ts";
 
-const generator: Pick<Resource<Generator, { type: "Rotate"; data: undefined }>, "types"> = {
+const generator: Pick<Resource<GeneratorResource, { type: "Rotate"; data: undefined }>, "types"> = {
   types: () => ({}) as never,
 };
 
 /** The chart of a Password, an RSAKey and an SSHKey. Each provides its own tasks. */
 export const machine = setup({
-  types: generator.types<Facts>(),
-  actors: {} as Tasks,
+  types: generator.types<GeneratedSecretContext>(),
+  actors: {} as GeneratorTasks,
   guards: {
-    isDue: ({ context }) => timeLeft(context) <= 0,
+    isDue: ({ context }) => timeUntilDue(context) <= 0,
     hasLostKey: ({ context }) => context.lost !== undefined,
     mayReplace: ({ context }) => !context.untouchable,
   },
-  delays: { period: ({ context }) => timeLeft(context) },
+  delays: { period: ({ context }) => timeUntilDue(context) },
 }).createMachine({
   context: ({ input }) => input,
   initial: "Generating",
@@ -46,9 +52,9 @@ export const machine = setup({
       },
       states: {
         Generated: { tags: "ready", always: { guard: "hasLostKey", target: "Damaged" } },
-        Damaged: { tags: "stalled", meta: { message: damageIn } },
+        Damaged: { tags: "stalled", meta: { message: describeLostKeys } },
       },
     },
-    Rotating: { invoke: { src: "rotate", input: momentOf, onDone: "Generating" } },
+    Rotating: { invoke: { src: "rotate", input: secretTaskInput, onDone: "Generating" } },
   },
 });

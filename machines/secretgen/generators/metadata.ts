@@ -1,10 +1,11 @@
 import { type Kube, Secret } from "kubactor";
-import { metadataFor, type Templated } from "./secret-template.ts";
+import { findController } from "../secrets.ts";
+import { buildSecretMetadata, type TemplatedResource } from "./secret-template.ts";
 
 /**
  * The keys of the labels and annotations that were copied from the resource to its Secret. Only these may be removed.
  */
-export interface Copied {
+export interface CopiedMetadataKeys {
   labels?: string[];
   annotations?: string[];
 }
@@ -17,17 +18,16 @@ const OWN_RECORD = /^secretgen\.(kubactor\.dev\/|k14s\.io\/generate-inputs$|carv
  */
 export async function syncMetadata(
   kube: Kube,
-  resource: Templated,
+  resource: TemplatedResource,
   secret: Secret,
-  before: Copied | undefined,
-): Promise<{ secret: Secret; copied: Copied | undefined }> {
-  const { name, resourceVersion, ownerReferences = [] } = secret.metadata;
-  const isOwn = ownerReferences.some(({ controller, uid }) => controller && uid === resource.metadata.uid);
-  if (!isOwn) return { secret, copied: undefined };
+  before: CopiedMetadataKeys | undefined,
+): Promise<{ secret: Secret; copied: CopiedMetadataKeys | undefined }> {
+  const { name, resourceVersion } = secret.metadata;
+  if (findController(secret)?.uid !== resource.metadata.uid) return { secret, copied: undefined };
 
-  const metadata = metadataFor(resource);
-  const copied: Copied = {};
-  const changes: Partial<Record<keyof Copied, Record<string, string | null>>> = {};
+  const metadata = buildSecretMetadata(resource);
+  const copied: CopiedMetadataKeys = {};
+  const changes: Partial<Record<keyof CopiedMetadataKeys, Record<string, string | null>>> = {};
   for (const field of ["labels", "annotations"] as const) {
     const wanted = new Map(Object.entries(metadata[field]).filter(([key]) => !OWN_RECORD.test(key)));
     const present = new Map(Object.entries(secret.metadata[field] ?? {}));

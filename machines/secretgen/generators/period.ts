@@ -1,15 +1,14 @@
 import { parseDuration } from "kubactor";
 import { z } from "zod";
 
-export function millisecondsIn(period: string): number {
+export function parsePeriod(period: string): number {
   return parseDuration(period) ?? 0;
 }
 
 const PERIOD = "([0-9]+[dhm])+";
 
 function periodMatching(pattern: string, word?: string): z.ZodString {
-  const isInRange = (text: string): boolean =>
-    millisecondsIn(text) > 0 && millisecondsIn(text) <= millisecondsIn("36500d");
+  const isInRange = (text: string): boolean => parsePeriod(text) > 0 && parsePeriod(text) <= parsePeriod("36500d");
   return z
     .string()
     .max(24)

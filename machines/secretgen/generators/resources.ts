@@ -1,7 +1,7 @@
 import { defineResource } from "kubactor";
 import { z } from "zod";
 import { genericStatus, printerColumns } from "../status.ts";
-import { generatorCommands, generatorFields } from "./generated.ts";
+import { generatorCommands, generatorFields } from "./generated-secret.ts";
 import { keyAlgorithm } from "./keys.ts";
 
 const LONGEST = 65_536;

@@ -1,7 +1,7 @@
 import { type KubeObject, TerminalError } from "kubactor";
 import { z } from "zod";
 import { strings } from "../limits.ts";
-import { mapValues, transferable } from "../secrets.ts";
+import { mapValues, pickCopyable, type SecretStrings } from "../secrets.ts";
 
 export const secretTemplate = z
   .object({
@@ -18,39 +18,44 @@ type Template = z.output<typeof secretTemplate>;
 /** Kubernetes limits the data of one Secret to this many bytes. */
 const SECRET_LIMIT = 1024 * 1024;
 
-type Strings = Record<string, string>;
-export type Templated = KubeObject & { spec: { secretTemplate?: Template } };
+export type TemplatedResource = KubeObject & { spec: { secretTemplate?: Template } };
 
-export interface Defaults {
+export interface SecretDefaults {
   type: string;
-  stringData: Strings;
+  stringData: SecretStrings;
 }
 
-export function keysOf({ spec: { secretTemplate: { stringData = {} } = {} } }: Templated, defaults: Defaults): Strings {
+export function chooseStringData(
+  { spec: { secretTemplate: { stringData = {} } = {} } }: TemplatedResource,
+  defaults: SecretDefaults,
+): SecretStrings {
   return Object.keys(stringData).length > 0 ? stringData : defaults.stringData;
 }
 
 /** Returns the labels and annotations that a generated Secret takes from its resource. */
-export function metadataFor({ metadata, spec }: Templated): { labels: Strings; annotations: Strings } {
+export function buildSecretMetadata({ metadata, spec }: TemplatedResource): {
+  labels: SecretStrings;
+  annotations: SecretStrings;
+} {
   const { labels, annotations } = spec.secretTemplate?.metadata ?? {};
   return {
-    labels: transferable({ ...metadata.labels, ...labels }),
-    annotations: transferable({ ...metadata.annotations, ...annotations }),
+    labels: pickCopyable({ ...metadata.labels, ...labels }),
+    annotations: pickCopyable({ ...metadata.annotations, ...annotations }),
   };
 }
 
 /** Builds a generated Secret from the resource's template, or its kind's defaults, and the generated values. */
-export function secretFor(
-  resource: Templated,
-  defaults: Defaults,
-  values: Strings,
-): Defaults & { metadata: { name: string; labels: Strings; annotations: Strings } } {
+export function buildSecret(
+  resource: TemplatedResource,
+  defaults: SecretDefaults,
+  values: SecretStrings,
+): SecretDefaults & { metadata: { name: string; labels: SecretStrings; annotations: SecretStrings } } {
   const template = resource.spec.secretTemplate ?? {};
   const budget = { left: SECRET_LIMIT };
   return {
-    metadata: { name: resource.metadata.name, ...metadataFor(resource) },
+    metadata: { name: resource.metadata.name, ...buildSecretMetadata(resource) },
     type: template.type || defaults.type,
-    stringData: mapValues(keysOf(resource, defaults), (text) => expand(text, values, budget)),
+    stringData: mapValues(chooseStringData(resource, defaults), (text) => expandVariables(text, values, budget)),
   };
 }
 
@@ -58,7 +63,7 @@ export function secretFor(
  * Expands `$(name)` and `$$` in a single scan, so that an inserted value is never expanded itself. All other text stays
  * as written.
  */
-export function expand(
+export function expandVariables(
   text: string,
   values: Record<string, string>,
   budget: { left: number } = { left: SECRET_LIMIT },

@@ -1,12 +1,12 @@
 import { not, setup } from "xstate";
 import { SecretImport } from "../sharing/resources.ts";
-import { NO_MATCH, offerFor, type Tasks } from "./tasks.ts";
+import { NO_MATCH, findImportOffer, type SecretImportTasks } from "./tasks.ts";
 
 /** The chart of a SecretImport. It keeps a copy of the Secret for exactly as long as an export offers it. */
 export const machine = setup({
   types: SecretImport.types(),
-  actors: {} as Tasks,
-  guards: { isOffered: ({ context }) => offerFor(context) !== undefined },
+  actors: {} as SecretImportTasks,
+  guards: { isOffered: ({ context }) => findImportOffer(context) !== undefined },
 }).createMachine({
   context: ({ input }) => input,
   initial: "Granted",
@@ -19,7 +19,7 @@ export const machine = setup({
       states: {
         Copying: {
           tags: "idempotent",
-          invoke: { src: "copy", input: ({ context }) => offerFor(context), onDone: "Imported" },
+          invoke: { src: "copy", input: ({ context }) => findImportOffer(context), onDone: "Imported" },
         },
         Imported: { tags: "ready", on: { "dependents.changed": "Copying" } },
       },

@@ -1,10 +1,10 @@
 import { type Dependents, Namespace, Secret } from "kubactor";
 import type { PromiseActorLogic } from "xstate";
-import { prefixed, replaceSecret, type SecretReader, transferable } from "../secrets.ts";
-import { type Offer, offerTo, reaches, refuse } from "../sharing/offers.ts";
+import { rethrowWithPrefix, replaceSecret, type SecretReader, pickCopyable } from "../secrets.ts";
+import { type Offer, findOffer, reaches, throwIfInvalid } from "../sharing/offers.ts";
 import { SecretExport, SecretImport } from "../sharing/resources.ts";
 
-export type Tasks = {
+export type SecretImportTasks = {
   copy: PromiseActorLogic<void, Offer | undefined>;
   withdraw: PromiseActorLogic<void, undefined>;
 };
@@ -12,7 +12,7 @@ export type Tasks = {
 export const NO_MATCH = "No matching export/secret";
 const TOKEN = "kubernetes.io/service-account-token";
 
-export function offerFor({
+export function findImportOffer({
   resource,
   dependents,
 }: {
@@ -21,37 +21,43 @@ export function offerFor({
 }): Offer | undefined {
   const { name, namespace = "" } = resource.metadata;
   const { fromNamespace } = resource.spec;
-  return fromNamespace ? offerTo(namespace, dependents.get(SecretExport, name, fromNamespace), dependents) : undefined;
+  return fromNamespace
+    ? findOffer(namespace, dependents.get(SecretExport, name, fromNamespace), dependents)
+    : undefined;
 }
 
 /** Creates the tasks that copy an exported Secret, and that delete the copy. */
-export function createTasks(reader: SecretReader): Tasks {
+export function createTasks(reader: SecretReader): SecretImportTasks {
   return {
     copy: SecretImport.task(async ({ resource: { metadata }, kube }, offer: Offer | undefined): Promise<void> => {
       const source = offer && (await reader.read(kube, offer.source));
       if (!source) throw new Error(NO_MATCH);
-      const exists = await kube.get(Secret, metadata.name).catch(prefixed("Getting imported secret"));
+      const exists = await kube.get(Secret, metadata.name).catch(rethrowWithPrefix("Getting imported secret"));
       await replaceSecret(kube, metadata.name, {
         // Kubernetes would treat a token Secret as that of a local ServiceAccount, and rewrite or delete it.
         type: source.type === TOKEN ? "Opaque" : (source.type ?? "Opaque"),
         data: source.data ?? {},
-        labels: transferable(metadata.labels),
-        annotations: transferable(metadata.annotations),
-      }).catch(prefixed(exists ? "Updating imported secret" : "Creating imported secret"));
+        labels: pickCopyable(metadata.labels),
+        annotations: pickCopyable(metadata.annotations),
+      }).catch(rethrowWithPrefix(exists ? "Updating imported secret" : "Creating imported secret"));
     }),
 
     withdraw: SecretImport.task(async ({ resource: { metadata, spec }, kube }): Promise<void> => {
       const { name, namespace = "" } = metadata;
       const from = spec.fromNamespace ?? "";
       // These reads come from the caches, unless the controller serves one namespace and so cannot see the export.
-      const by = /^[a-z0-9-]+$/.test(from) ? await kube.get(SecretExport, name, from) : undefined;
-      if (by && reaches(by, namespace, await kube.get(Namespace, namespace)) && (await kube.get(Secret, name, from))) {
+      const secretExport = /^[a-z0-9-]+$/.test(from) ? await kube.get(SecretExport, name, from) : undefined;
+      if (
+        secretExport &&
+        reaches(secretExport, namespace, await kube.get(Namespace, namespace)) &&
+        (await kube.get(Secret, name, from))
+      ) {
         throw new Error(
-          `The export in ${from} is valid, but not yet seen. A controller for one namespace never sees it`,
+          `The SecretExport in ${from} is valid, but the controller's watch has not seen it yet. If the controller serves only one namespace, run it for all namespaces`,
         );
       }
-      await kube.delete(Secret, name).catch(prefixed("Deleting associated secret"));
-      refuse(from ? [] : ["Validating 'spec.fromNamespace': Expected to be non-empty"]);
+      await kube.delete(Secret, name).catch(rethrowWithPrefix("Deleting associated secret"));
+      throwIfInvalid(from ? [] : ["Validating 'spec.fromNamespace': Expected to be non-empty"]);
     }),
   };
 }

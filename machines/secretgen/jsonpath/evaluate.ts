@@ -1,5 +1,5 @@
-import { goJson, isObject, toInt64 } from "../go-json.ts";
-import { LimitError, type Piece, type Step } from "./parse.ts";
+import { stringifyGoJson, isObject, toInt64 } from "../go-json.ts";
+import { LimitError, type TemplateNode, type JsonPathStep } from "./parse.ts";
 
 /** Limits the work and the output of all the templates of one object together. */
 export class Budget {
@@ -22,48 +22,48 @@ export class Budget {
   }
 }
 
-export interface Evaluation {
+export interface EvaluationOptions {
   budget: Budget;
   /** If set, a missing key yields no value instead of an error. */
   lenient?: boolean;
 }
 
 /** Renders a template as kubectl does. No error message shows a value, since that may come from a Secret. */
-export function render(pieces: readonly Piece[], data: unknown, how: Evaluation): string {
-  const texts = pieces.map((piece) => {
-    how.budget.visit(1);
-    if (typeof piece === "string") return how.budget.write(piece);
-    if ("range" in piece) {
-      return walk(piece.range, [data], how)
-        .map((item) => render(piece.body, item, how))
+export function render(nodes: readonly TemplateNode[], data: unknown, options: EvaluationOptions): string {
+  const texts = nodes.map((node) => {
+    options.budget.visit(1);
+    if (typeof node === "string") return options.budget.write(node);
+    if ("range" in node) {
+      return walk(node.range, [data], options)
+        .map((item) => render(node.body, item, options))
         .join("");
     }
-    return walk(piece.print, [data], how)
-      .map((value) => how.budget.write(textOf(value)))
+    return walk(node.print, [data], options)
+      .map((value) => options.budget.write(formatValue(value)))
       .join(" ");
   });
   return texts.join("");
 }
 
-function textOf(value: unknown): string {
-  if (typeof value === "object") return goJson(value);
-  if (goTypeOf(value) !== "float64") return String(value as string);
+function formatValue(value: unknown): string {
+  if (typeof value === "object") return stringifyGoJson(value);
+  if (nameGoType(value) !== "float64") return String(value as string);
   const float = Number(value);
   if (Math.abs(float) >= 2 ** 63) return float.toExponential();
   // Go turns to an exponent sooner, and gives it two digits.
   return Math.abs(float) < 1e-4 ? float.toExponential().replace(/e-(\d)$/, "e-0$1") : String(float);
 }
 
-function walk(steps: readonly Step[], from: unknown[], how: Evaluation): unknown[] {
+function walk(steps: readonly JsonPathStep[], from: unknown[], options: EvaluationOptions): unknown[] {
   return steps.reduce((values, step) => {
-    how.budget.visit(values.length + 1);
-    return take(step, values, how);
+    options.budget.visit(values.length + 1);
+    return applyStep(step, values, options);
   }, from);
 }
 
-function take(step: Step, values: unknown[], how: Evaluation): unknown[] {
+function applyStep(step: JsonPathStep, values: unknown[], options: EvaluationOptions): unknown[] {
   const counted = (found: unknown[]): unknown[] => {
-    how.budget.visit(found.length);
+    options.budget.visit(found.length);
     return found;
   };
   switch (step.type) {
@@ -73,27 +73,27 @@ function take(step: Step, values: unknown[], how: Evaluation): unknown[] {
       const found = values.flatMap((value) =>
         isObject(value) && Object.hasOwn(value, step.name) ? [value[step.name]] : [],
       );
-      if (found.length === 0 && values.length > 0 && !how.lenient) throw new Error(`${step.name} is not found`);
+      if (found.length === 0 && values.length > 0 && !options.lenient) throw new Error(`${step.name} is not found`);
       return found;
     }
     case "wildcard":
-      return values.flatMap((value) => counted(membersOf(value)));
+      return values.flatMap((value) => counted(listMembers(value)));
     case "descend":
-      return descend(values, how.budget);
+      return descend(values, options.budget);
     case "slice":
       return values.flatMap((value) => (value === null ? [] : counted(slice(value, step))));
     case "union":
-      return step.branches.flatMap((branch) => walk(branch, values, how));
+      return step.branches.flatMap((branch) => walk(branch, values, options));
     case "filter":
       return values.flatMap((value) => {
         if (!Array.isArray(value)) throw new Error("the value is not array or slice and cannot be filtered");
-        return value.filter((item) => passes(item, step, how));
+        return value.filter((item) => matchesFilter(item, step, options));
       });
   }
 }
 
 /** Go visits a map in no fixed order, so any order is correct. Sorting the keys keeps the output stable. */
-function membersOf(value: unknown): unknown[] {
+function listMembers(value: unknown): unknown[] {
   if (Array.isArray(value)) return value;
   if (typeof value === "string") return [...Buffer.from(value)];
   return isObject(value)
@@ -108,7 +108,7 @@ function descend(values: unknown[], budget: Budget): unknown[] {
   const found: unknown[] = [];
   for (const open = values.toReversed(); open.length > 0; ) {
     const value = open.pop();
-    const members = typeof value === "string" ? [] : membersOf(value);
+    const members = typeof value === "string" ? [] : listMembers(value);
     budget.visit(members.length);
     if (members.length > 0 || (typeof value === "string" && value !== "")) found.push(value);
     for (const member of members.toReversed()) open.push(member);
@@ -116,9 +116,9 @@ function descend(values: unknown[], budget: Budget): unknown[] {
   return found;
 }
 
-function slice(value: unknown, step: Extract<Step, { type: "slice" }>): unknown[] {
+function slice(value: unknown, step: Extract<JsonPathStep, { type: "slice" }>): unknown[] {
   if (!Array.isArray(value)) {
-    throw new Error(`${isObject(value) ? "map[string]interface {}" : goTypeOf(value)} is not array or slice`);
+    throw new Error(`${isObject(value) ? "map[string]interface {}" : nameGoType(value)} is not array or slice`);
   }
   const { length } = value;
   const placed = (index: number): number => (index < 0 ? index + length : index);
@@ -133,20 +133,20 @@ function slice(value: unknown, step: Extract<Step, { type: "slice" }>): unknown[
   return value.slice(start, end).filter((_, index) => index % stride === 0);
 }
 
-function passes(
+function matchesFilter(
   item: unknown,
-  { left, operator, right = [] }: Extract<Step, { type: "filter" }>,
-  how: Evaluation,
+  { left, operator, right = [] }: Extract<JsonPathStep, { type: "filter" }>,
+  options: EvaluationOptions,
 ): boolean {
-  if (operator === undefined) return walk(left, [item], { ...how, lenient: true }).length > 0;
+  if (operator === undefined) return walk(left, [item], { ...options, lenient: true }).length > 0;
   const operands: unknown[] = [];
   for (const side of [left, right]) {
-    const values = walk(side, [item], how);
+    const values = walk(side, [item], options);
     if (values.length === 0) return false;
     if (values.length > 1) throw new Error("can only compare one element at a time");
     operands.push(values[0]);
   }
-  const kinds = [left, right].map((side, index) => goTypeOf(operands[index], side.at(-1)));
+  const kinds = [left, right].map((side, index) => nameGoType(operands[index], side.at(-1)));
   const orders = operator !== "==" && operator !== "!=";
   if (kinds.includes("object") || (orders && kinds[0] === "bool")) throw new Error("invalid type for comparison");
   if (kinds[0] !== kinds[1]) throw new Error("incompatible types for comparison");
@@ -166,7 +166,7 @@ function passes(
 }
 
 /** Returns Go's name for the type of a scalar. Go refuses to compare an `int64` with a `float64`. */
-function goTypeOf(value: unknown, source?: Step): string {
+function nameGoType(value: unknown, source?: JsonPathStep): string {
   if (typeof value === "boolean") return "bool";
   if (typeof value !== "number" && typeof value !== "bigint") return typeof value;
   const isFloatLiteral = source?.type === "literal" && typeof source.value === "number";

@@ -1,22 +1,22 @@
 import { toInt64 } from "../go-json.ts";
 
 /** One step of a JSONPath expression, which maps the values selected so far to the next ones. */
-export type Step =
+export type JsonPathStep =
   | { type: "field"; name: string }
   | { type: "wildcard" | "descend" }
   /** A `bigint` is Go's `int64`. A `number` is its `float64`, even if it is whole. */
   | { type: "literal"; value: string | bigint | number | boolean }
   /** A single index, such as `[2]`, has `single` set and no `end`. */
   | { type: "slice"; start: number | undefined; end: number | undefined; stride: number | undefined; single: boolean }
-  | { type: "union"; branches: Step[][] }
+  | { type: "union"; branches: JsonPathStep[][] }
   /** A filter with no operator tests whether `left` exists. */
-  | { type: "filter"; left: Step[]; operator?: string; right?: Step[] };
+  | { type: "filter"; left: JsonPathStep[]; operator?: string; right?: JsonPathStep[] };
 
 /** A part of a parsed template: literal text, an expression to print, or a loop. */
-export type Piece = string | { print: Step[] } | { range: Step[]; body: Piece[] };
+export type TemplateNode = string | { print: JsonPathStep[] } | { range: JsonPathStep[]; body: TemplateNode[] };
 
 /** A part of a template before parsing: literal text, or the source of an expression. */
-export type Cut = string | { expression: string };
+export type TemplateToken = string | { expression: string };
 
 export const LONGEST_EXPRESSION = 4096;
 export const DEEPEST = 16;
@@ -24,43 +24,43 @@ export const DEEPEST = 16;
 export class LimitError extends Error {}
 
 /** Splits a template as kubectl does, where each expression is in braces. */
-export function cutAtBraces(template: string): Cut[] {
-  const cuts: Cut[] = [];
+export function splitAtBraces(template: string): TemplateToken[] {
+  const tokens: TemplateToken[] = [];
   for (let at = 0; at < template.length; ) {
     const open = template.indexOf("{", at);
-    cuts.push(template.slice(at, open < 0 ? undefined : open));
+    tokens.push(template.slice(at, open < 0 ? undefined : open));
     if (open < 0) break;
     // Only the grammar can tell a closing brace from one in quotes.
-    const reader = new Reader(template.slice(open + 1, open + 2 + LONGEST_EXPRESSION), 0);
-    reader.keywordAndSteps();
-    if (!reader.take(/\}/y)) throw new Error("unclosed action");
-    cuts.push({ expression: template.slice(open + 1, open + reader.position) });
-    at = open + 1 + reader.position;
+    const parser = new ExpressionParser(template.slice(open + 1, open + 2 + LONGEST_EXPRESSION), 0);
+    parser.keywordAndSteps();
+    if (!parser.take(/\}/y)) throw new Error("unclosed action");
+    tokens.push({ expression: template.slice(open + 1, open + parser.position) });
+    at = open + 1 + parser.position;
   }
-  return cuts;
+  return tokens;
 }
 
 /** Parses each expression, and nests what lies between `range` and `end`. */
-export function parseTemplate(cuts: readonly Cut[]): Piece[] {
-  const top: Piece[] = [];
+export function parseTemplate(tokens: readonly TemplateToken[]): TemplateNode[] {
+  const top: TemplateNode[] = [];
   const open = [top];
-  for (const cut of cuts) {
-    const pieces = open.at(-1) as Piece[];
-    if (typeof cut === "string") {
-      pieces.push(cut);
+  for (const token of tokens) {
+    const nodes = open.at(-1) as TemplateNode[];
+    if (typeof token === "string") {
+      nodes.push(token);
       continue;
     }
-    if (cut.expression.length > LONGEST_EXPRESSION) {
+    if (token.expression.length > LONGEST_EXPRESSION) {
       throw new LimitError(`an expression is longer than ${LONGEST_EXPRESSION} characters`);
     }
-    const reader = new Reader(cut.expression, 0);
-    const [keyword, steps] = reader.keywordAndSteps();
-    reader.expectEnd();
+    const parser = new ExpressionParser(token.expression, 0);
+    const [keyword, steps] = parser.keywordAndSteps();
+    parser.expectEnd();
     if (keyword === "range") {
-      const body: Piece[] = [];
-      pieces.push({ range: steps, body });
+      const body: TemplateNode[] = [];
+      nodes.push({ range: steps, body });
       if (open.push(body) > DEEPEST + 1) throw new LimitError(`ranges are nested more than ${DEEPEST} deep`);
-    } else if (keyword !== "end") pieces.push({ print: steps });
+    } else if (keyword !== "end") nodes.push({ print: steps });
     else if (open.length > 1) open.pop();
     else throw new Error("not in range, nothing to end");
   }
@@ -73,7 +73,7 @@ const QUOTED = /"((?:\\.|[^"\\\n])*)"|'((?:\\.|[^'\\\n])*)'/y;
 const ESCAPES: Record<string, string> = { a: "\x07", b: "\b", f: "\f", n: "\n", r: "\r", t: "\t", v: "\v" };
 
 /** Parses one JSONPath expression. Its error messages are kubectl's. */
-class Reader {
+class ExpressionParser {
   position: number = 0;
   readonly #text: string;
   readonly #depth: number;
@@ -96,27 +96,27 @@ class Reader {
     if (this.position < this.#text.length) throw this.#unrecognized();
   }
 
-  keywordAndSteps(): [string | undefined, Step[]] {
+  keywordAndSteps(): [string | undefined, JsonPathStep[]] {
     return [this.take(/ *(range|end)(?![^\s.,[\]$@{}])/y)?.[1], this.#steps()];
   }
 
   /** Parses steps up to the end of the text, or up to a closing brace. */
-  #steps(): Step[] {
-    const steps: Step[] = [];
+  #steps(): JsonPathStep[] {
+    const steps: JsonPathStep[] = [];
     while (this.take(/[ @$]*/y) && this.position < this.#text.length && this.#text[this.position] !== "}") {
       steps.push(...this.#next(steps.at(-1)));
     }
     return steps;
   }
 
-  #inner(text: string): Step[] {
-    const reader = new Reader(text, this.#depth + 1);
-    const steps = reader.#steps();
-    reader.expectEnd();
+  #inner(text: string): JsonPathStep[] {
+    const parser = new ExpressionParser(text, this.#depth + 1);
+    const steps = parser.#steps();
+    parser.expectEnd();
     return steps;
   }
 
-  #next(last: Step | undefined): Step[] {
+  #next(last: JsonPathStep | undefined): JsonPathStep[] {
     if (this.#text.startsWith("[?(", this.position)) return [this.#filter()];
     if (this.take(/\.\./y)) {
       if (last?.type === "descend") throw new Error("invalid multiple recursive descent");
@@ -138,12 +138,12 @@ class Reader {
     return [{ type: "literal", value: word === "true" }];
   }
 
-  #field(): Step {
+  #field(): JsonPathStep {
     const [name] = this.take(NAME) as RegExpExecArray;
     return name === "*" ? { type: "wildcard" } : { type: "field", name: name.replaceAll("\\", "") };
   }
 
-  #brackets(): Step[] {
+  #brackets(): JsonPathStep[] {
     const [, text] = this.take(/([^\]\n]*)\]/y) ?? [];
     if (text === undefined) throw new Error("unterminated array");
     if (text.includes(",")) {
@@ -157,7 +157,7 @@ class Reader {
     return [{ type: "slice", start, end, stride, single: !bounds[0].includes(":") }];
   }
 
-  #filter(): Step {
+  #filter(): JsonPathStep {
     const [, text] = this.take(FILTER) ?? [];
     if (text === undefined) throw new Error("unterminated filter");
     if (!this.take(/\]/y)) throw new Error("unclosed array expect ]");
@@ -166,7 +166,7 @@ class Reader {
     return { type: "filter", left: this.#inner(left), operator, right: this.#inner(right) };
   }
 
-  #quoted(): Step {
+  #quoted(): JsonPathStep {
     const match = this.take(QUOTED);
     if (!match) throw new Error("unterminated quoted string");
     const value = (match[1] ?? match[2] ?? "").replace(

@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Controller, type Dependents, defineController, Namespace, Secret } from "kubactor";
 import { ALL_SECRETS, type SecretReader } from "../secrets.ts";
-import { isOpenEnded, listedIn, reaches } from "../sharing/offers.ts";
+import { isOpenEnded, getListedNamespaces, reaches } from "../sharing/offers.ts";
 import { SecretExport } from "../sharing/resources.ts";
 import { DOCKER_TYPE } from "./docker-config.ts";
 import { machine } from "./machine.ts";
-import { createTasks, isMarked } from "./tasks.ts";
+import { createTasks, hasPlaceholderAnnotation } from "./tasks.ts";
 
 /**
  * Whether the Secret is to be filled. A SecretImport or SecretTemplate may copy the annotation to its own Secret, but
@@ -13,30 +13,30 @@ import { createTasks, isMarked } from "./tasks.ts";
  */
 function isPlaceholder(secret: Secret): boolean {
   const { ownerReferences = [] } = secret.metadata;
-  const isKept = ownerReferences.some(
+  const isManaged = ownerReferences.some(
     ({ controller, apiVersion }) => controller && apiVersion === SecretExport.apiVersion,
   );
-  return isMarked(secret) && !isKept;
+  return hasPlaceholderAnnotation(secret) && !isManaged;
 }
 
-function reachedBy(
-  offer: SecretExport,
+function listReachedPlaceholders(
+  secretExport: SecretExport,
   placeholders: { list(namespace?: string): Secret[] },
   watched: Dependents,
 ): Secret[] {
-  const candidates = isOpenEnded(offer)
+  const candidates = isOpenEnded(secretExport)
     ? placeholders.list()
-    : [...listedIn(offer)].flatMap((name) => placeholders.list(name));
+    : [...getListedNamespaces(secretExport)].flatMap((name) => placeholders.list(name));
   return candidates.filter(({ metadata: { namespace = "" } }) =>
-    reaches(offer, namespace, watched.get(Namespace, namespace)),
+    reaches(secretExport, namespace, watched.get(Namespace, namespace)),
   );
 }
 
 /** Creates the controller that fills placeholder Secrets with the registry logins exported to their namespace. */
-export function createPlaceholders(reader: SecretReader): Controller {
+export function createPlaceholderController(reader: SecretReader): Controller {
   /** A Secret's metadata does not include its type, so any Secret may be a docker config until it has been read. */
   const mayBeLogin = (secret: Secret | undefined): boolean =>
-    secret !== undefined && (reader.known(secret)?.type ?? DOCKER_TYPE) === DOCKER_TYPE;
+    secret !== undefined && (reader.getIfRead(secret)?.type ?? DOCKER_TYPE) === DOCKER_TYPE;
 
   return defineController({
     name: "placeholder.secretgen.carvel.dev",
@@ -59,14 +59,16 @@ export function createPlaceholders(reader: SecretReader): Controller {
           // A missing Secret does not skip the change. If the export and the Secret are deleted together, the Secret's
           // watch no longer finds the export, and so cannot tell which placeholders it reached.
           if (isDeepStrictEqual(terms[0], terms[1]) || (source && !mayBeLogin(source))) return [];
-          return [previous, current].flatMap((one) => (one ? reachedBy(one, placeholders, watched) : []));
+          return [previous, current].flatMap((one) => (one ? listReachedPlaceholders(one, placeholders, watched) : []));
         },
       },
       {
         ...ALL_SECRETS,
         map({ previous, object }, placeholders, watched) {
-          const offer = watched.get(SecretExport, object.metadata.name, object.metadata.namespace);
-          return offer && mayBeLogin(previous ?? object) ? reachedBy(offer, placeholders, watched) : [];
+          const secretExport = watched.get(SecretExport, object.metadata.name, object.metadata.namespace);
+          return secretExport && mayBeLogin(previous ?? object)
+            ? listReachedPlaceholders(secretExport, placeholders, watched)
+            : [];
         },
       },
       { resource: Namespace, refs: ({ metadata }) => [metadata.namespace] },

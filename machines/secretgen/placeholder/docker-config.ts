@@ -1,7 +1,7 @@
 import type { Secret } from "kubactor";
-import { goJson, isObject } from "../go-json.ts";
-import { decoded } from "../secrets.ts";
-import { listedIn } from "../sharing/offers.ts";
+import { stringifyGoJson, isObject } from "../go-json.ts";
+import { decodeBase64 } from "../secrets.ts";
+import { getListedNamespaces } from "../sharing/offers.ts";
 import type { SecretExport } from "../sharing/resources.ts";
 
 export const DOCKER_TYPE = "kubernetes.io/dockerconfigjson";
@@ -11,7 +11,7 @@ const WEIGHT = "secretgen.carvel.dev/weight";
 const MOST_BYTES = 1_000_000;
 const LEADING = ["username", "password", "auth"];
 
-export interface Merged {
+export interface MergedDockerConfig {
   config: string;
   /** The Secrets that were merged, as sorted `namespace/name`. */
   used: string[];
@@ -22,35 +22,41 @@ export interface Merged {
  * Merges the registry logins of exported docker configs for one namespace. A config that cannot be parsed, or does not
  * fit, is left out.
  */
-export function merge(namespace: string, sources: readonly { by: SecretExport; secret: Secret }[]): Merged {
-  const ranked = sources.map(({ by, secret }) => ({
+export function mergeDockerConfigs(
+  namespace: string,
+  sources: readonly { secretExport: SecretExport; secret: Secret }[],
+): MergedDockerConfig {
+  const ranked = sources.map(({ secretExport, secret }) => ({
     name: `${secret.metadata.namespace}/${secret.metadata.name}`,
-    weight: Number(by.metadata.annotations?.[WEIGHT]) || 0,
+    weight: Number(secretExport.metadata.annotations?.[WEIGHT]) || 0,
     local: Number(secret.metadata.namespace === namespace),
-    listed: Number(listedIn(by).has(namespace)),
-    registries: registriesIn(secret),
+    listed: Number(getListedNamespaces(secretExport).has(namespace)),
+    registries: readRegistries(secret),
   }));
   // The smallest configs are taken first, so that a huge one does not crowd out the others.
-  const sized = ranked.map((source) => ({ source, bytes: Buffer.byteLength(goJson(source.registries ?? [])) }));
-  let room = MOST_BYTES;
+  const sized = ranked.map((source) => ({
+    source,
+    bytes: Buffer.byteLength(stringifyGoJson(source.registries ?? [])),
+  }));
+  let bytesLeft = MOST_BYTES;
   for (const { source, bytes } of sized.sort((a, b) => a.bytes - b.bytes)) {
-    if ((room -= bytes) < 0) source.registries = undefined;
+    if ((bytesLeft -= bytes) < 0) source.registries = undefined;
   }
   // The source with the highest precedence comes last, so that its logins overwrite the others'.
   ranked.sort((a, b) => a.weight - b.weight || a.local - b.local || a.listed - b.listed || (a.name < b.name ? -1 : 1));
-  const namesOf = (sound: boolean): string[] =>
-    ranked.flatMap(({ name, registries }) => ((registries !== undefined) === sound ? name : [])).sort();
+  const listNames = (isUsed: boolean): string[] =>
+    ranked.flatMap(({ name, registries }) => ((registries !== undefined) === isUsed ? name : [])).sort();
   const auths = Object.fromEntries(ranked.flatMap(({ registries = [] }) => registries));
-  return { config: goJson({ auths }), used: namesOf(true), malformed: namesOf(false) };
+  return { config: stringifyGoJson({ auths }), used: listNames(true), malformed: listNames(false) };
 }
 
 /**
  * Reads the logins of a docker config, or returns undefined if it is malformed. Each login begins with the three fields
  * that secretgen-controller writes, in the same order, and keeps any other text fields.
  */
-function registriesIn({ data }: Secret): [string, Map<string, unknown>][] | undefined {
+function readRegistries({ data }: Secret): [string, Map<string, unknown>][] | undefined {
   try {
-    const config: unknown = JSON.parse(decoded(data?.[DOCKER_KEY]));
+    const config: unknown = JSON.parse(decodeBase64(data?.[DOCKER_KEY]));
     const auths = isObject(config) ? (config.auths ?? {}) : undefined;
     if (!isObject(auths)) return undefined;
     return Object.entries(auths).map(([registry, login]) => {

@@ -1,16 +1,16 @@
 import { Secret } from "kubactor";
 import { setup } from "xstate";
-import { type Outcome, offersFor, type Tasks } from "./tasks.ts";
+import { type FillResult, listPlaceholderOffers, type PlaceholderTasks } from "./tasks.ts";
 
-const outcome = ({ event }: { event: { output: Outcome } }): Outcome => event.output;
+const readResult = ({ event }: { event: { output: FillResult } }): FillResult => event.output;
 
 /** The chart of a placeholder Secret, which is filled again whenever it or an export changes. */
 export const machine = setup({
   types: Secret.types(),
-  actors: {} as Tasks,
+  actors: {} as PlaceholderTasks,
   guards: {
-    wrongType: (_, found: Outcome) => found === "wrongType",
-    malformedSource: (_, found: Outcome) => found === "incomplete",
+    wrongType: (_, result: FillResult) => result === "wrongType",
+    malformedSource: (_, result: FillResult) => result === "incomplete",
   },
 }).createMachine({
   context: ({ input }) => input,
@@ -22,11 +22,11 @@ export const machine = setup({
         src: "fill",
         input: ({ context: { resource, dependents } }) => ({
           self: resource,
-          offers: offersFor(resource, dependents),
+          offers: listPlaceholderOffers(resource, dependents),
         }),
         onDone: [
-          { guard: { type: "wrongType", params: outcome }, target: "Watching.WrongType" },
-          { guard: { type: "malformedSource", params: outcome }, target: "Watching.Incomplete" },
+          { guard: { type: "wrongType", params: readResult }, target: "Watching.WrongType" },
+          { guard: { type: "malformedSource", params: readResult }, target: "Watching.Incomplete" },
           { target: "Watching.Filled" },
         ],
       },
@@ -38,9 +38,12 @@ export const machine = setup({
         Filled: { tags: "ready" },
         Incomplete: {
           tags: "stalled",
-          meta: { message: "An exported Secret is left out. Its status annotation says which." },
+          meta: { message: "An exported Secret is left out. The placeholder's status annotation says which." },
         },
-        WrongType: { tags: "stalled", meta: { message: "Its type is not kubernetes.io/dockerconfigjson." } },
+        WrongType: {
+          tags: "stalled",
+          meta: { message: "The Secret is not filled, because its type is not kubernetes.io/dockerconfigjson." },
+        },
       },
     },
   },

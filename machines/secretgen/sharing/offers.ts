@@ -17,13 +17,13 @@ type Selector = NonNullable<SecretExport["spec"]["dangerousToNamespacesSelector"
 
 /** A Secret that an export makes available to a namespace. */
 export interface Offer {
-  by: SecretExport;
+  secretExport: SecretExport;
   /** The exported Secret's metadata, from the cache. */
   source: KubeObject;
 }
 
 /** An export's validated spec, with its lists as sets, so that a namespace can be checked without scanning them. */
-interface Terms {
+interface ParsedExport {
   faults: readonly string[];
   /** `listed` and `selectors` are empty if there is a fault. */
   listed: ReadonlySet<string>;
@@ -31,15 +31,15 @@ interface Terms {
 }
 
 /** Each version of a spec is validated once, however many namespaces and placeholders ask about it. */
-const TERMS: WeakMap<SecretExport["spec"], Terms> = new WeakMap();
+const PARSED_EXPORTS: WeakMap<SecretExport["spec"], ParsedExport> = new WeakMap();
 
-function termsOf({ spec }: SecretExport): Terms {
-  const terms = TERMS.get(spec) ?? readTerms(spec);
-  TERMS.set(spec, terms);
-  return terms;
+function getParsedExport({ spec }: SecretExport): ParsedExport {
+  const parsed = PARSED_EXPORTS.get(spec) ?? parseExport(spec);
+  PARSED_EXPORTS.set(spec, parsed);
+  return parsed;
 }
 
-function readTerms(spec: SecretExport["spec"]): Terms {
+function parseExport(spec: SecretExport["spec"]): ParsedExport {
   const { toNamespace, toNamespaces = [], dangerousToNamespacesSelector: selectors = [] } = spec;
   const excesses = [
     toNamespaces.length + (toNamespace ? 1 : 0) > MOST_LISTED &&
@@ -56,7 +56,7 @@ function readTerms(spec: SecretExport["spec"]): Terms {
     listed.size + selectors.length === 0 &&
       "Expected to have at least one non-empty to namespace or to namespace annotation",
     listed.has("") && "Expected to namespace to be non-empty",
-    ...selectors.map(faultInSelector),
+    ...selectors.map(checkSelector),
   ].filter((fault) => fault !== false);
   if (faults.length > 0) return { faults, listed: new Set(), selectors: [] };
   return {
@@ -66,7 +66,7 @@ function readTerms(spec: SecretExport["spec"]): Terms {
   };
 }
 
-function faultInSelector({ operator, values = [] }: Selector): string | false {
+function checkSelector({ operator, values = [] }: Selector): string | false {
   if (operator === "In" || operator === "NotIn") {
     return values.length === 0 && "Values must be specified when `operator` is 'In' or 'NotIn'";
   }
@@ -74,21 +74,21 @@ function faultInSelector({ operator, values = [] }: Selector): string | false {
 }
 
 /** Returns the namespaces that the export lists. An invalid export lists none. */
-export function listedIn(offer: SecretExport): ReadonlySet<string> {
-  return termsOf(offer).listed;
+export function getListedNamespaces(secretExport: SecretExport): ReadonlySet<string> {
+  return getParsedExport(secretExport).listed;
 }
 
 /** Whether the export may reach namespaces that it does not list, through `*` or a selector. */
-export function isOpenEnded(offer: SecretExport): boolean {
-  const { listed, selectors } = termsOf(offer);
+export function isOpenEnded(secretExport: SecretExport): boolean {
+  const { listed, selectors } = getParsedExport(secretExport);
   return listed.has("*") || selectors.length > 0;
 }
 
-export function faultsIn(offer: SecretExport): readonly string[] {
-  return termsOf(offer).faults;
+export function getExportFaults(secretExport: SecretExport): readonly string[] {
+  return getParsedExport(secretExport).faults;
 }
 
-export function refuse(faults: readonly string[]): void {
+export function throwIfInvalid(faults: readonly string[]): void {
   if (faults.length > 0) throw new TerminalError(["Validation errors:", ...faults].join("\n- "));
 }
 
@@ -96,27 +96,39 @@ export function refuse(faults: readonly string[]): void {
  * Whether the export offers its Secret to the namespace `name`. `namespace` is undefined if the controller cannot see
  * that object, and then only an export that lists the name reaches it.
  */
-export function reaches(offer: SecretExport, name: string, namespace: Namespace | undefined): boolean {
-  if (offer.metadata.deletionTimestamp) return false;
-  const { listed, selectors } = termsOf(offer);
+export function reaches(secretExport: SecretExport, name: string, namespace: Namespace | undefined): boolean {
+  if (secretExport.metadata.deletionTimestamp) return false;
+  const { listed, selectors } = getParsedExport(secretExport);
   if (listed.has(name)) return true;
   if (!namespace) return false;
   if (listed.has("*") && namespace.metadata.annotations?.[EXCLUDED] === undefined) return true;
   const budget = new Budget(SELECTOR_BUDGET);
-  return selectors.length > 0 && selectors.every((selector) => holds(selector, namespace, budget));
+  return selectors.length > 0 && selectors.every((selector) => matchesSelector(selector, namespace, budget));
 }
 
 /** Returns what an export offers to a namespace, if anything. */
-export function offerTo(namespace: string, by: SecretExport | undefined, dependents: Dependents): Offer | undefined {
-  const source = by && dependents.get(Secret, by.metadata.name, by.metadata.namespace);
-  return by && source && reaches(by, namespace, dependents.get(Namespace, namespace)) ? { by, source } : undefined;
+export function findOffer(
+  namespace: string,
+  secretExport: SecretExport | undefined,
+  dependents: Dependents,
+): Offer | undefined {
+  const source = secretExport && dependents.get(Secret, secretExport.metadata.name, secretExport.metadata.namespace);
+  return secretExport && source && reaches(secretExport, namespace, dependents.get(Namespace, namespace))
+    ? { secretExport, source }
+    : undefined;
 }
 
-export function offersTo(namespace: string, dependents: Dependents): Offer[] {
-  return dependents.list(SecretExport, { namespace: "*" }).flatMap((by) => offerTo(namespace, by, dependents) ?? []);
+export function listOffers(namespace: string, dependents: Dependents): Offer[] {
+  return dependents
+    .list(SecretExport, { namespace: "*" })
+    .flatMap((secretExport) => findOffer(namespace, secretExport, dependents) ?? []);
 }
 
-function holds({ key, operator, values }: Terms["selectors"][number], namespace: Namespace, budget: Budget): boolean {
+function matchesSelector(
+  { key, operator, values }: ParsedExport["selectors"][number],
+  namespace: Namespace,
+  budget: Budget,
+): boolean {
   let text: string;
   try {
     budget.visit(key.length);

@@ -23,7 +23,7 @@ export const SecretExport = defineResource({
       .array(selector)
       .optional()
       .describe(
-        "Also offers it to each namespace for which all of these hold. Whoever may edit a Namespace can make them.",
+        "Also offers the Secret to each namespace that matches all of these. Whoever may edit a Namespace can make it match.",
       ),
   }),
   status: genericStatus.extend({ observedSecretResourceVersion: z.string().optional() }),

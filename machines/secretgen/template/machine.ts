@@ -1,14 +1,14 @@
 import { assign, setup } from "xstate";
 import { SecretTemplate } from "./resource.ts";
-import type { Rendering, Tasks } from "./tasks.ts";
+import type { RenderResult, SecretTemplateTasks } from "./tasks.ts";
 
 const POLL = 30_000;
 
 /** The chart of a SecretTemplate, which is rendered again whenever it or one of its inputs changes. */
 export const machine = setup({
-  types: SecretTemplate.types<Rendering & { rendered?: true }>(),
-  actors: {} as Tasks,
-  guards: { inputMissing: (_, { missing }: Rendering) => missing !== undefined },
+  types: SecretTemplate.types<RenderResult & { rendered?: true }>(),
+  actors: {} as SecretTemplateTasks,
+  guards: { inputMissing: (_, { missing }: RenderResult) => missing !== undefined },
   // Inputs that are read as a ServiceAccount are polled: they may be of kinds that the controller may not watch.
   delays: { poll: ({ context }) => (context.resource.spec.serviceAccountName ? POLL : Infinity) },
 }).createMachine({

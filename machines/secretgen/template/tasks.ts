@@ -12,17 +12,17 @@ import {
 } from "kubactor";
 import type { PromiseActorLogic } from "xstate";
 import { Budget } from "../jsonpath/evaluate.ts";
-import { decoded, mapValues, prefixed, replaceSecret } from "../secrets.ts";
-import { contentOf } from "./content.ts";
-import { expand, isPlain } from "./expand.ts";
+import { decodeBase64, mapValues, rethrowWithPrefix, replaceSecret } from "../secrets.ts";
+import { renderContent } from "./content.ts";
+import { expandExpressions, isPlain } from "./expand.ts";
 import { SecretTemplate } from "./resource.ts";
 
 /** The output of rendering. If an input does not exist, `missing` is the message that says so. */
-export type Rendering = { missing?: string };
-export type Tasks = { render: PromiseActorLogic<Rendering, undefined> };
+export type RenderResult = { missing?: string };
+export type SecretTemplateTasks = { render: PromiseActorLogic<RenderResult, undefined> };
 
-type Reference = SecretTemplate["spec"]["inputResources"][number]["ref"];
-type Read = (reference: Reference, name: string) => Promise<KubeObject>;
+type InputReference = SecretTemplate["spec"]["inputResources"][number]["ref"];
+type ReadInput = (reference: InputReference, name: string) => Promise<KubeObject>;
 
 export const CONSENT = "secretgen.kubactor.dev/allow-templates";
 
@@ -34,9 +34,9 @@ export function isSecret({ apiVersion, kind }: Pick<KubeObject, "apiVersion" | "
  * Creates the task that renders a SecretTemplate. With `needsConsent`, it reads as a ServiceAccount only if that has
  * the consent annotation.
  */
-export function createTasks(needsConsent: boolean): Tasks {
+export function createTasks(needsConsent: boolean): SecretTemplateTasks {
   const render = SecretTemplate.task(
-    async (args): Promise<Rendering> => {
+    async (args): Promise<RenderResult> => {
       try {
         const { missing } = await renderWith(args, needsConsent);
         // The message is stored in the context, and may contain a secret value as part of a computed name.
@@ -57,24 +57,24 @@ export function createTasks(needsConsent: boolean): Tasks {
   return { render };
 }
 
-async function renderWith({ resource, kube }: TaskArgs<SecretTemplate>, needsConsent: boolean): Promise<Rendering> {
+async function renderWith({ resource, kube }: TaskArgs<SecretTemplate>, needsConsent: boolean): Promise<RenderResult> {
   const { inputResources, serviceAccountName, template } = resource.spec;
   if (!template) throw new TerminalError("spec.template: must be given");
   if (!serviceAccountName && !inputResources.every(({ ref }) => isSecret(ref))) {
     throw new TerminalError("unable to load non-secrets without a specified serviceaccount");
   }
   const read = serviceAccountName
-    ? await readerAs(kube, serviceAccountName, needsConsent).catch(
-        prefixed("unable to load client for reading Input Resources"),
+    ? await createAccountInputReader(kube, serviceAccountName, needsConsent).catch(
+        rethrowWithPrefix("unable to load client for reading Input Resources"),
       )
-    : secretReader(kube);
+    : createSecretInputReader(kube);
 
   const inputs: Record<string, KubeObject> = Object.create(null);
   const budget = new Budget();
   for (const { name: alias, ref } of inputResources) {
     let name: string;
     try {
-      name = expand(ref.name, inputs, budget);
+      name = expandExpressions(ref.name, inputs, budget);
     } catch (error) {
       throw new TerminalError(`unable to resolve input resource ${alias}: ${messageOf(error)}`);
     }
@@ -86,14 +86,14 @@ async function renderWith({ resource, kube }: TaskArgs<SecretTemplate>, needsCon
       throw new Error(message);
     }
   }
-  await refuseRing(kube, resource.metadata.name, inputs);
-  await replaceSecret(kube, resource.metadata.name, contentOf(template, inputs, budget)).catch(
-    prefixed("creating/updating secret"),
+  await refuseCycle(kube, resource.metadata.name, inputs);
+  await replaceSecret(kube, resource.metadata.name, renderContent(template, inputs, budget)).catch(
+    rethrowWithPrefix("creating/updating secret"),
   );
   return {};
 }
 
-function secretReader(kube: Kube): Read {
+function createSecretInputReader(kube: Kube): ReadInput {
   return async (reference, name) => {
     // The controller already watches the names that are written plainly in the spec. A computed name needs its own
     // watch.
@@ -106,7 +106,7 @@ function secretReader(kube: Kube): Read {
   };
 }
 
-async function readerAs(kube: Kube, account: string, needsConsent: boolean): Promise<Read> {
+async function createAccountInputReader(kube: Kube, account: string, needsConsent: boolean): Promise<ReadInput> {
   if (needsConsent && (await kube.get(ServiceAccount, account))?.metadata.annotations?.[CONSENT] !== "true") {
     throw new Error(`the ServiceAccount ${account} needs the annotation ${CONSENT}: "true"`);
   }
@@ -126,7 +126,7 @@ function withDecodedData(object: KubeObject): KubeObject {
       enumerable: true,
       get(): string {
         if (!isUtf8(Buffer.from(value, "base64"))) throw new Error(`${key} is not text, so use it through data`);
-        return decoded(value);
+        return decodeBase64(value);
       },
     }),
   );
@@ -134,7 +134,7 @@ function withDecodedData(object: KubeObject): KubeObject {
 }
 
 /** Throws if the inputs lead back to the template's own Secret. Such templates would rewrite each other without end. */
-async function refuseRing(kube: Kube, own: string, inputs: Record<string, KubeObject>): Promise<void> {
+async function refuseCycle(kube: Kube, own: string, inputs: Record<string, KubeObject>): Promise<void> {
   const isRendered = ({ metadata }: KubeObject): boolean =>
     metadata.ownerReferences?.some(({ kind }) => kind === SecretTemplate.kind) === true;
   const names = new Set(
@@ -143,7 +143,10 @@ async function refuseRing(kube: Kube, own: string, inputs: Record<string, KubeOb
       .map(({ metadata }) => metadata.name),
   );
   for (const name of names) {
-    if (name === own) throw new Error("spec.inputResources: they lead back to this template's own Secret");
+    if (name === own)
+      throw new Error(
+        "spec.inputResources: the inputs lead back to this template's own Secret. Remove an input to break the cycle",
+      );
     const references = (await kube.get(SecretTemplate, name))?.spec.inputResources ?? [];
     for (const { ref } of references) if (isSecret(ref) && isName(ref.name)) names.add(ref.name);
   }

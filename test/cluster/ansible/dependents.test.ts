@@ -1,11 +1,11 @@
 import { ConfigMap, Deployment, Redactor } from "kubactor";
 import { expect, onTestFinished, test } from "vitest";
-import { controllerFor } from "../../../machines/ansible/controller.ts";
+import { createAnsibleController } from "../../../machines/ansible/controller.ts";
 import { Relay } from "../../../machines/ansible/proxy/relay.ts";
 import { connect } from "../../../src/kube/transport/connect.ts";
 import { installCrd } from "../../../src/kube/client/install.ts";
 import { kindIn } from "../../fixtures/ansible/kinds.ts";
-import { settingsFor } from "../../simulated/explore/ansible-world.ts";
+import { createSettings } from "../../simulated/explore/ansible-world.ts";
 import { createWorld, unique } from "../../support/world.ts";
 
 type Send = (method: string, path: string, body: object) => Promise<number>;
@@ -20,15 +20,18 @@ async function setUp(playbook: (send: Send, namespace: string) => Promise<unknow
   onTestFinished(() => connection.close());
   const relay = new Relay(connection, true);
   let runs = 0;
-  const controller = controllerFor(settingsFor({ group }), async ({ resource: owner, witness, signal }) => {
-    runs++;
-    await playbook(async (method, path, given) => {
-      const headers = { "content-type": method === "PATCH" ? "application/merge-patch+json" : "application/json" };
-      const call = { method, path, headers, body: Buffer.from(JSON.stringify(given)), signal };
-      return (await relay.pass(call, { owner, witness, signal, secrets: new Redactor() })).status;
-    }, world.namespace);
-    return {};
-  });
+  const controller = createAnsibleController(
+    createSettings({ group }),
+    async ({ resource: owner, observer, signal }) => {
+      runs++;
+      await playbook(async (method, path, given) => {
+        const headers = { "content-type": method === "PATCH" ? "application/merge-patch+json" : "application/json" };
+        const call = { method, path, headers, body: Buffer.from(JSON.stringify(given)), signal };
+        return (await relay.forward(call, { owner, observer, signal, secrets: new Redactor() })).status;
+      }, world.namespace);
+      return {};
+    },
+  );
   await world.launch(controller);
   return { world, Site, runs: () => runs };
 }

@@ -1,10 +1,10 @@
 import { ConfigMap, Role, RoleBinding, ServiceAccount } from "kubactor";
 import { expect, test } from "vitest";
-import { controllerFor } from "../../../machines/ansible/controller.ts";
+import { createAnsibleController } from "../../../machines/ansible/controller.ts";
 import { installCrd } from "../../../src/kube/client/install.ts";
 import { kindIn } from "../../fixtures/ansible/kinds.ts";
 import { createWorld, unique } from "../../support/world.ts";
-import { FINALIZER, settingsFor } from "../../simulated/explore/ansible-world.ts";
+import { FINALIZER, createSettings } from "../../simulated/explore/ansible-world.ts";
 
 test("with no right beyond its own kind, and a CRD with no room, it warns and carries on", async () => {
   const world = await createWorld();
@@ -23,8 +23,8 @@ test("with no right beyond its own kind, and a CRD with no room, it warns and ca
   });
 
   let runs = 0;
-  const controller = controllerFor(settingsFor({ group, finalizer: FINALIZER }), async ({ witness }) => {
-    await witness?.creating({ ...ConfigMap, namespace: world.namespace });
+  const controller = createAnsibleController(createSettings({ group, finalizer: FINALIZER }), async ({ observer }) => {
+    await observer?.beforeCreate({ ...ConfigMap, namespace: world.namespace });
     runs++;
     return {};
   });

@@ -7,7 +7,7 @@ import { MONOTONIC_CLOCK } from "../../../machines/endpoints/probing/clock.ts";
 import { Prober } from "../../../machines/endpoints/probing/prober.ts";
 import { ClusterEndpoint } from "../../../machines/endpoints/resource.ts";
 import { connect } from "../../../src/kube/transport/connect.ts";
-import { addressesIn, portsOf, Script } from "../../unit/endpoints/script.ts";
+import { addressesIn, portsOf, ScriptedHosts } from "../../unit/endpoints/scripted-hosts.ts";
 import { createWorld, unique, type World } from "../../support/world.ts";
 
 // The probes are scripted, so nothing is sent to any of these addresses.
@@ -21,7 +21,7 @@ async function discover(world: World) {
 
 test("hosts in the cluster's Service and Pod ranges are neither probed nor published, as Nodes come and go", async () => {
   const world = await createWorld();
-  const script = new Script();
+  const script = new ScriptedHosts();
   const prober = new Prober({ transport: script.transport(MONOTONIC_CLOCK), clock: MONOTONIC_CLOCK, limit: 16 });
   const policy = createPolicy({ allow: ["0.0.0.0/0", ALLOWED_SERVICE] });
   await world.start(endpointsController(policy, prober, await discover(world)));

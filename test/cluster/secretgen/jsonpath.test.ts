@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { parseJson, stringifyJson } from "kubactor";
 import { expect, inject, test } from "vitest";
 import { Budget, render } from "../../../machines/secretgen/jsonpath/evaluate.ts";
-import { cutAtBraces, parseTemplate } from "../../../machines/secretgen/jsonpath/parse.ts";
+import { splitAtBraces, parseTemplate } from "../../../machines/secretgen/jsonpath/parse.ts";
 
 const object = {
   apiVersion: "example.com/v1",
@@ -113,7 +113,7 @@ const FAULTY = [
   ["{%}", "unrecognized character in action: U+0025 '%'"],
 ] as const;
 
-const ours = (template: string) => render(parseTemplate(cutAtBraces(template)), object, { budget: new Budget() });
+const ours = (template: string) => render(parseTemplate(splitAtBraces(template)), object, { budget: new Budget() });
 
 function kubectl(template: string) {
   const edit = ["patch", "--local", "--filename=-", "--type=merge", "--patch={}"];

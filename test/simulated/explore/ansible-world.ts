@@ -1,10 +1,10 @@
 import { defineOperator, Redactor } from "kubactor";
-import { controllerFor } from "../../../machines/ansible/controller.ts";
-import { options } from "../../../machines/ansible/options.ts";
+import { createAnsibleController } from "../../../machines/ansible/controller.ts";
+import { options } from "../../../machines/ansible/config/options.ts";
 import { Relay } from "../../../machines/ansible/proxy/relay.ts";
-import type { Order } from "../../../machines/ansible/run/runner.ts";
-import type { Verdict } from "../../../machines/ansible/run/verdict.ts";
-import { settingsOf } from "../../../machines/ansible/settings.ts";
+import type { PlaybookRequest } from "../../../machines/ansible/run/runner.ts";
+import type { PlaybookResult } from "../../../machines/ansible/run/result.ts";
+import { resolveSettings } from "../../../machines/ansible/config/settings.ts";
 import { watchIn } from "../../../machines/ansible/watches/schema.ts";
 import { kindIn } from "../../fixtures/ansible/kinds.ts";
 import { ROOT } from "../../support/cli.ts";
@@ -22,34 +22,39 @@ export const counts = (changed = 0, completion = "2030-01-01T00:00:00.5") => ({
 /** Resolves to the answer's status and object. */
 export type Api = (method: string, path: string, body?: object) => Promise<{ status: number; object: any }>;
 /** What it does through `stranger` is done by someone else during the run. */
-export type Playbook = (order: Order, api: Api, stranger: Api) => Verdict | Promise<Verdict>;
+export type Playbook = (request: PlaybookRequest, api: Api, stranger: Api) => PlaybookResult | Promise<PlaybookResult>;
 
-export function settingsFor(entry: object = {}, flags: object = {}) {
+export function createSettings(entry: object = {}, flags: object = {}) {
   const places = { projects: [`${ROOT}test/fixtures/ansible`], env: {} };
   const watch = watchIn(places).parse({ group: "example.com", version: "v1", kind: "Site", role: "site", ...entry });
-  return settingsOf(watch, options.parse({ maxConcurrentReconciles: 2, ...flags }), {});
+  return resolveSettings(watch, options.parse({ maxConcurrentReconciles: 2, ...flags }), {});
 }
 
 /** The real controller and relay, with a function in place of Ansible. */
-export function operatorOf(playbook: Playbook, entry: object = {}, flags: object = {}) {
-  const settings = settingsFor(entry, flags);
+export function createOperator(playbook: Playbook, entry: object = {}, flags: object = {}) {
+  const settings = createSettings(entry, flags);
   return defineOperator({
     controllers({ connection }) {
       const relay = new Relay(connection, true);
       return [
-        controllerFor(settings, async (order) => {
-          const { resource: owner, signal } = order;
-          const apiOf =
-            (witness?: Order["witness"]): Api =>
+        createAnsibleController(settings, async (request) => {
+          const { resource: owner, signal } = request;
+          const createApi =
+            (observer?: PlaybookRequest["observer"]): Api =>
             async (method, path, given) => {
               const headers = {
                 "content-type": method === "PATCH" ? "application/merge-patch+json" : "application/json",
               };
               const call = { method, path, headers, body: Buffer.from(given ? JSON.stringify(given) : ""), signal };
-              const { status, body } = await relay.pass(call, { owner, witness, signal, secrets: new Redactor() });
+              const { status, body } = await relay.forward(call, {
+                owner,
+                observer,
+                signal,
+                secrets: new Redactor(),
+              });
               return { status, object: JSON.parse((body as Buffer).toString()) };
             };
-          return playbook(order, apiOf(order.witness), apiOf());
+          return playbook(request, createApi(request.observer), createApi());
         }),
       ];
     },

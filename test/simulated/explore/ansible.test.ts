@@ -1,10 +1,10 @@
 import { ConfigMap } from "kubactor";
 import { explore } from "kubactor/testing";
 import { expect, test } from "vitest";
-import { counts, ensure, FINALIZER, operatorOf, Site } from "./ansible-world.ts";
+import { counts, ensure, FINALIZER, createOperator, Site } from "./ansible-world.ts";
 
 const operator = ({ outside }: { outside: { servers: Set<string> } }) =>
-  operatorOf(
+  createOperator(
     async ({ resource, vars }, api) => {
       const { text } = resource.spec as { text: string };
       if (vars.leaving) outside.servers.delete(resource.metadata.name);

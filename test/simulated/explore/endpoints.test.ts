@@ -3,10 +3,10 @@ import { explore } from "kubactor/testing";
 import { expect, test } from "vitest";
 import { endpointsOperator } from "../../../machines/endpoints/operator.ts";
 import { ClusterEndpoint } from "../../../machines/endpoints/resource.ts";
-import { A, addressesIn, B, listed, portsOf, Script } from "../../unit/endpoints/script.ts";
+import { A, addressesIn, B, listed, portsOf, ScriptedHosts } from "../../unit/endpoints/scripted-hosts.ts";
 
 test("one host comes and leaves while the other serves on, under every fault", async () => {
-  const { schedules } = await explore<Script>(
+  const { schedules } = await explore<ScriptedHosts>(
     ({ clock, outside }) => endpointsOperator(outside.transport(clock), clock),
     async (cluster, script) => {
       const ports = [...portsOf([A], { tcpSocket: undefined }), ...portsOf([B], { failureThreshold: 1 })];
@@ -22,7 +22,7 @@ test("one host comes and leaves while the other serves on, under every fault", a
       await cluster.until(ClusterEndpoint, "db", "Serving.Settled.UnHealthy");
       expect(await listed(cluster)).toEqual([A]);
     },
-    { outside: () => new Script(), combined: 10, volatile: ["EndpointSlice.metadata.generation"] },
+    { outside: () => new ScriptedHosts(), combined: 10, volatile: ["EndpointSlice.metadata.generation"] },
   );
   expect(schedules).toBeGreaterThan(70);
 });

@@ -20,7 +20,7 @@ const certificateOf = async (cluster: Cluster, name: string) =>
   new X509Certificate((await dataOf(cluster, name))!["crt.pem"]!);
 
 /** What openssl says of a chain, given from its root to its leaf, at the simulation's time. */
-async function verdictOn(cluster: Cluster, ...chain: string[]) {
+async function verifyChain(cluster: Cluster, ...chain: string[]) {
   for (const name of chain) writeFileSync(join(folder, name), (await certificateOf(cluster, name)).toString());
   const between = chain.slice(1, -1).flatMap((name) => ["-untrusted", name]);
   const time = String(Math.ceil(cluster.now() / 1000));
@@ -40,7 +40,7 @@ test("the defaults are secretgen-controller's, but for the country and a CA's na
     expect([leaf.subject, leaf.ca, leaf.keyUsage]).toEqual(["O=secretgen", false, ["1.3.6.1.5.5.7.3.1"]]);
     expect(leaf.subjectAltName).toBe("DNS:web.example, IP Address:192.0.2.1, IP Address:2001:DB8:0:0:0:0:0:1");
     expect([Date.parse(leaf.validFrom), Date.parse(leaf.validTo)]).toEqual([cluster.now(), cluster.now() + 365 * DAY]);
-    expect(await verdictOn(cluster, "root", "leaf")).toBe("leaf: OK");
+    expect(await verifyChain(cluster, "root", "leaf")).toBe("leaf: OK");
 
     const modulus = Buffer.from(root.publicKey.export({ format: "jwk" }).n!, "base64url");
     const keyId = openssl("x509", "-in", "root", "-noout", "-ext", "subjectKeyIdentifier").replaceAll(":", "");
@@ -97,20 +97,20 @@ test("by default a certificate is renewed at two thirds of its life, and a chain
     await cluster.advance(1000);
     expect(Date.parse((await certificateOf(cluster, "leaf")).validTo)).toBe(cluster.now() + 90 * DAY);
     await cluster.advance(600 * DAY);
-    expect([await verdictOn(cluster, "ca", "leaf"), await outcomeOf(cluster, Certificate, "leaf")]).toEqual([
+    expect([await verifyChain(cluster, "ca", "leaf"), await outcomeOf(cluster, Certificate, "leaf")]).toEqual([
       "leaf: OK",
       SUCCEEDED,
     ]);
   }));
 
-test("by default a leaf is reissued when its CA no longer vouches for it, unless the spec says otherwise", () =>
+test("by default a leaf is reissued when its CA can no longer verify it, unless the spec says otherwise", () =>
   play(async (cluster) => {
     await quick(cluster, "ca", { isCA: true });
     await quick(cluster, "leaf", under("ca"));
     await quick(cluster, "pinned", { ...under("ca"), reissueOn: [] });
     const pinned = await dataOf(cluster, "pinned");
     await cluster.send(Certificate, "ca", "Rotate");
-    expect([await verdictOn(cluster, "ca", "leaf"), await dataOf(cluster, "pinned")]).toEqual(["leaf: OK", pinned]);
+    expect([await verifyChain(cluster, "ca", "leaf"), await dataOf(cluster, "pinned")]).toEqual(["leaf: OK", pinned]);
   }));
 
 test("a certificate that is never renewed fails once it expires, and so does its leaf", () =>
@@ -129,7 +129,11 @@ test("a certificate that is never renewed fails once it expires, and so does its
       "The CA in the Secret ca expired at 2030-01-04T00:00:00.000Z. Renew the CA",
     ]);
     await cluster.edit(Certificate, "ca", { spec: { renewBefore: null } });
-    expect([...(await outcomes()), await verdictOn(cluster, "ca", "leaf")]).toEqual([SUCCEEDED, SUCCEEDED, "leaf: OK"]);
+    expect([...(await outcomes()), await verifyChain(cluster, "ca", "leaf")]).toEqual([
+      SUCCEEDED,
+      SUCCEEDED,
+      "leaf: OK",
+    ]);
   }));
 
 test("a certificate that is not ours to replace is left as it is, and fails once it expires", () =>
@@ -156,7 +160,7 @@ test("a certificate that is not ours to replace is left as it is, and fails once
     expect(await outcomeOf(cluster, Certificate, "pasted")).toBe(SUCCEEDED);
   }));
 
-test("renewal comes on a timer that survives a restart, and a renewed CA still vouches for its leaves", () =>
+test("renewal comes on a timer that survives a restart, and a renewed CA still verifies its leaves", () =>
   play(async (cluster) => {
     await quick(cluster, "ca", { isCA: true, duration: 90, renewBefore: "30d" });
     await quick(cluster, "leaf", { ...under("ca"), reissueOn: ["CAChange"] });
@@ -166,7 +170,7 @@ test("renewal comes on a timer that survives a restart, and a renewed CA still v
     await cluster.advance(DAY);
     expect(Date.parse((await certificateOf(cluster, "ca")).validTo) - Date.parse(ca.validTo)).toBe(60 * DAY);
     await cluster.advance(45 * DAY);
-    expect([await dataOf(cluster, "leaf"), await verdictOn(cluster, "ca", "leaf")]).toEqual([leaf, "leaf: OK"]);
+    expect([await dataOf(cluster, "leaf"), await verifyChain(cluster, "ca", "leaf")]).toEqual([leaf, "leaf: OK"]);
   }));
 
 test("a new root reissues the chain below it, and an edit reissues the one certificate, where each asks for that", () =>
@@ -177,7 +181,7 @@ test("a new root reissues the chain below it, and an edit reissues the one certi
     const root = await certificateOf(cluster, "root");
     await cluster.send(Certificate, "root", "Rotate");
     expect((await certificateOf(cluster, "middle")).verify(root.publicKey)).toBe(false);
-    expect(await verdictOn(cluster, "root", "middle", "leaf")).toBe("leaf: OK");
+    expect(await verifyChain(cluster, "root", "middle", "leaf")).toBe("leaf: OK");
 
     await cluster.edit(Certificate, "leaf", { spec: { alternativeNames: ["new.example"] } });
     expect((await certificateOf(cluster, "leaf")).subjectAltName).toBe("DNS:new.example");
@@ -196,11 +200,11 @@ test("an edited CA keeps secretgen-controller's subject unless it is renamed, an
     await quick(cluster, "leaf", { ...under("ca"), commonName: "leaf", reissueOn: ["SpecChange"] });
     await cluster.edit(Certificate, "ca", { spec: { duration: 3650, reissueOn: ["SpecChange"] } });
     expect(Date.parse((await certificateOf(cluster, "ca")).validTo)).toBe(cluster.now() + 3650 * DAY);
-    expect(await verdictOn(cluster, "ca", "leaf")).toBe("leaf: OK");
+    expect(await verifyChain(cluster, "ca", "leaf")).toBe("leaf: OK");
     await cluster.edit(Certificate, "ca", { spec: { commonName: "renamed" } });
     expect((await certificateOf(cluster, "ca")).subject).toBe("O=secretgen\nCN=renamed");
 
     await quick(cluster, "other", { isCA: true });
     await cluster.edit(Certificate, "leaf", { spec: under("other") });
-    expect(await verdictOn(cluster, "other", "leaf")).toBe("leaf: OK");
+    expect(await verifyChain(cluster, "other", "leaf")).toBe("leaf: OK");
   }));

@@ -2,7 +2,7 @@ import { Secret } from "kubactor";
 import type { Cluster } from "kubactor/testing";
 import { expect, test } from "vitest";
 import { Budget } from "../../../machines/secretgen/jsonpath/evaluate.ts";
-import { expand } from "../../../machines/secretgen/template/expand.ts";
+import { expandExpressions } from "../../../machines/secretgen/template/expand.ts";
 import { SecretTemplate } from "../../../machines/secretgen/template/resource.ts";
 import { add, dataOf, outcomeOf, play, SUCCEEDED, writesDuring } from "./support.ts";
 
@@ -25,7 +25,9 @@ test.for([
     { name: "a", port: 1 },
     { name: "b", port: 2 },
   ];
-  expect(expand(text, { x: { name: "web", ports, tricky: "$(.x.name){.x.name}" } }, new Budget())).toBe(result);
+  expect(expandExpressions(text, { x: { name: "web", ports, tricky: "$(.x.name){.x.name}" } }, new Budget())).toBe(
+    result,
+  );
 });
 
 test.for([
@@ -35,7 +37,7 @@ test.for([
   ["$(.x[?(@.id<9007199254740993)].id)", "5 9007199254740992"],
 ] as const)("%s keeps every digit of an integer beyond 2^53", ([text, result]) => {
   const x = [{ id: 5 }, { id: 9007199254740992 }, { id: 9007199254740993n }];
-  expect(expand(text, { x }, new Budget())).toBe(result);
+  expect(expandExpressions(text, { x }, new Budget())).toBe(result);
 });
 
 test.for([
@@ -46,7 +48,7 @@ test.for([
 ] as const)("a template past a limit is refused (%#)", ([text, message]) => {
   const nested = JSON.parse(`${"[".repeat(20)}1${"]".repeat(20)}`);
   const x = text.includes("[0") ? nested : { large: "x".repeat(100_000) };
-  expect(() => expand(text, { x }, new Budget())).toThrow(message);
+  expect(() => expandExpressions(text, { x }, new Budget())).toThrow(message);
 });
 
 test("a template waits for its input, follows it, takes a new type, and keeps its Secret through a failure", () =>

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { generatePassword } from "../../../machines/secretgen/generators/password.ts";
-import { expand } from "../../../machines/secretgen/generators/secret-template.ts";
+import { expandVariables } from "../../../machines/secretgen/generators/secret-template.ts";
 import { projection } from "../../../machines/secretgen/status.ts";
 
 const NONE = { length: 0, digits: 0, symbols: 0, uppercaseLetters: 0, lowercaseLetters: 0, symbolCharSet: "!é🔑" };
@@ -48,11 +48,11 @@ test.for([
   ["$(value $$", "$(value $"],
   ["$value $ ${value}$", "$value $ ${value}$"],
 ] as const)("the template %s gives %s", ([template, result]) => {
-  expect(expand(template, { value: "$(value)$$" })).toBe(result);
+  expect(expandVariables(template, { value: "$(value)$$" })).toBe(result);
 });
 
 test("a template that would outgrow a Secret is refused for good", () => {
-  expect(() => expand("$(value)".repeat(100_000), { value: "x".repeat(65_536) })).toThrow(
+  expect(() => expandVariables("$(value)".repeat(100_000), { value: "x".repeat(65_536) })).toThrow(
     expect.objectContaining({ name: "TerminalError" }),
   );
 });

@@ -2,8 +2,8 @@ import { Redactor } from "kubactor";
 import { pino } from "pino";
 import { describe, expect, test } from "vitest";
 import { type LogStyle, logEvent } from "../../../machines/ansible/run/event-log.ts";
-import { eventIn } from "../../../machines/ansible/run/job-event.ts";
-import { Judge } from "../../../machines/ansible/run/verdict.ts";
+import { parseJobEvent } from "../../../machines/ansible/run/job-event.ts";
+import { ResultCollector } from "../../../machines/ansible/run/result.ts";
 import { redactLines } from "../../../src/runtime/observability/redacting-logger.ts";
 
 const line = (event: string, data: object = {}, stdout = "") =>
@@ -16,57 +16,57 @@ const line = (event: string, data: object = {}, stdout = "") =>
 const failed = (msg: unknown, more = {}) => line("runner_on_failed", { task: "T", res: { msg }, ...more });
 const stats = (data: object = {}) => line("playbook_on_stats", { ok: { localhost: 2 }, ...data });
 
-function judged(...lines: string[]) {
-  const judge = new Judge();
-  for (const one of lines) judge.hear(eventIn(one)!);
-  return judge;
+function collect(...lines: string[]) {
+  const collector = new ResultCollector();
+  for (const one of lines) collector.addEvent(parseJobEvent(one)!);
+  return collector;
 }
 
 describe("a run", () => {
   test("succeeds if its failures were rescued or ignored", () => {
-    expect(judged(failed("rescued"), failed("ignored", { ignore_errors: true }), stats()).verdict(0)).toEqual({
+    expect(collect(failed("rescued"), failed("ignored", { ignore_errors: true }), stats()).buildResult(0)).toEqual({
       counts: { ok: 2, changed: 0, skipped: 0, failures: 0, completion: "2030-01-01T10:00:00.12" },
     });
   });
 
   test("fails with the messages that count, of every host", () => {
-    const judge = judged(
+    const collector = collect(
       failed("rescued"),
       failed(["a", "list"]),
       failed(undefined, { host: "db" }),
       stats({ failures: { localhost: 1, db: 1 } }),
     );
-    expect(judge.verdict(2).failure).toBe('["a","list"]\nunknown playbook failure');
+    expect(collector.buildResult(2).failure).toBe('["a","list"]\nunknown playbook failure');
   });
 
   test.for([4, 0])("fails if a host is unreachable, with exit code %i", (exit) => {
-    const judge = judged(
+    const collector = collect(
       line("runner_on_unreachable", { host: "db", res: { msg: "No route" } }),
       stats({ dark: { db: 1 } }),
     );
-    expect(judge.verdict(exit).failure).toBe("No route");
+    expect(collector.buildResult(exit).failure).toBe("No route");
   });
 
   test("fails by its exit code alone, and without stats whatever that is", () => {
-    expect(judged(stats()).verdict(250).failure).toBe("ansible-runner ended with exit code 250.");
-    expect(judged("noise", "\u001b[31mERROR! Bad\u001b[0m\r", "", "at line 3").verdict(0)).toEqual({
+    expect(collect(stats()).buildResult(250).failure).toBe("ansible-runner ended with exit code 250.");
+    expect(collect("noise", "\u001b[31mERROR! Bad\u001b[0m\r", "", "at line 3").buildResult(0)).toEqual({
       failure: "ansible-runner ended with exit code 0 before the playbook had finished.\nERROR! Bad\nat line 3",
     });
-    expect(judged().verdict("SIGKILL").failure).toContain("ended with SIGKILL");
+    expect(collect().buildResult("SIGKILL").failure).toContain("ended with SIGKILL");
   });
 
   test("ends at requeue_after, and fails if its time is no duration", () => {
     const requeue = (period: string) =>
       line("runner_on_ok", { task_action: "operator_sdk.util.requeue_after", res: { period } });
-    expect(judged(line("runner_on_ok", { res: { changed: true } }), requeue("2m")).early).toMatchObject({
+    expect(collect(line("runner_on_ok", { res: { changed: true } }), requeue("2m")).earlyResult).toMatchObject({
       requeueAfter: 120_000,
       counts: { ok: 2, changed: 1 },
     });
-    expect(judged(requeue("2")).early?.failure).toContain('requeue_after: "2" is not a duration');
+    expect(collect(requeue("2")).earlyResult?.failure).toContain('requeue_after: "2" is not a duration');
   });
 
-  test("is heard even if a result holds a number that JSON lacks", () => {
-    expect(eventIn('{"event": "a", "event_data": {"res": {"x": NaN, "y": "\\" NaN"}}}')?.event_data.res).toEqual({
+  test("is parsed even if a result holds a number that JSON lacks", () => {
+    expect(parseJobEvent('{"event": "a", "event_data": {"res": {"x": NaN, "y": "\\" NaN"}}}')?.event_data.res).toEqual({
       x: null,
       y: '" NaN',
     });
@@ -100,7 +100,7 @@ describe("the log", () => {
     const secrets = new Redactor();
     secrets.addSecret({ items: [{ stringData: { key: 'a"b\nc-d\n' } }] });
     const log = redactLines(pino({}, { write: (text) => lines.push(text) }), secrets);
-    for (const one of run) logEvent(eventIn(one)!, style, log);
+    for (const one of run) logEvent(parseJobEvent(one)!, style, log);
     expect(lines.map((text) => JSON.parse(text).msg)).toEqual(expected);
     expect(lines.join()).not.toMatch(/c-d|YSJi/);
   });
@@ -109,7 +109,7 @@ describe("the log", () => {
     const lines: string[] = [];
     const log = pino({}, { write: (text) => lines.push(text) });
     const event = '{"event": "runner_on_ok", "event_data": {"task_action": "debug", "res": {"id": 9007199254740993}}}';
-    logEvent(eventIn(event)!, style, log);
+    logEvent(parseJobEvent(event)!, style, log);
     expect(lines.join()).toContain("9007199254740993");
   });
 });

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { goDuration } from "../../../machines/ansible/duration.ts";
-import { extraVarsOf } from "../../../machines/ansible/run/extra-vars.ts";
+import { parseGoDuration } from "../../../machines/ansible/config/duration.ts";
+import { buildExtraVars } from "../../../machines/ansible/run/extra-vars.ts";
 import { snakeCase, snakeCaseKeys } from "../../../machines/ansible/run/snake-case.ts";
 
 const resource = (spec?: unknown) => ({
@@ -11,7 +11,7 @@ const resource = (spec?: unknown) => ({
   spec,
 });
 const varsOf = (spec: unknown, rules = {}) =>
-  extraVarsOf(resource(spec), { markUnsafe: true, snakeCaseParameters: true, ...rules });
+  buildExtraVars(resource(spec), { markUnsafe: true, snakeCaseParameters: true, ...rules });
 
 test.for(
   Object.entries({
@@ -78,7 +78,7 @@ test("no string of a resource reaches Ansible unmarked", () => {
   fc.assert(
     fc.property(spec, (given) => {
       const object = { ...resource(given), status: { given }, metadata: { ...resource().metadata, name: "{{ x }}" } };
-      const json = JSON.stringify(extraVarsOf(object, { markUnsafe: true, snakeCaseParameters: true }).vars);
+      const json = JSON.stringify(buildExtraVars(object, { markUnsafe: true, snakeCaseParameters: true }).vars);
       expect(json.replaceAll('{"__ansible_unsafe":"{{ x }}"}', "")).not.toContain("{{ x }}");
     }),
     { seed: 1 },
@@ -115,8 +115,8 @@ test("durations are Go's", () => {
     "1h2m3s4ms": 3_723_004,
     "2000µs": 2,
   };
-  expect(Object.keys(good).map(goDuration)).toEqual(Object.values(good));
+  expect(Object.keys(good).map(parseGoDuration)).toEqual(Object.values(good));
   for (const bad of ["", "-", "5", "1d", "1 s", " 1s", "1s ", ".s", "1e3s", "1S", "1h-1m", "2562048h"]) {
-    expect(goDuration(bad), bad).toBeUndefined();
+    expect(parseGoDuration(bad), bad).toBeUndefined();
   }
 });

@@ -1,18 +1,18 @@
 import { ClusterRole, ConfigMap, Namespace, Secret, Service } from "kubactor";
 import { type Simulation, simulate } from "kubactor/testing";
 import { describe, expect, test } from "vitest";
-import { controllerFor } from "../../../machines/ansible/controller.ts";
-import type { Order } from "../../../machines/ansible/run/runner.ts";
+import { createAnsibleController } from "../../../machines/ansible/controller.ts";
+import type { PlaybookRequest } from "../../../machines/ansible/run/runner.ts";
 import { findingLines } from "../../../src/cli/verify.ts";
 import { kindIn } from "../../fixtures/ansible/kinds.ts";
 import {
   counts,
   ensure,
   FINALIZER,
-  operatorOf,
+  createOperator,
   type Playbook,
   Site,
-  settingsFor,
+  createSettings,
 } from "../../simulated/explore/ansible-world.ts";
 
 const [MINUTE, HOUR] = [60_000, 3_600_000];
@@ -25,10 +25,10 @@ const publishes: Playbook = async (_, api) => ({ counts: counts(Number(await ens
 
 async function play(
   { playbook = succeeds, entry = {}, flags = {}, crd = Site.crd },
-  scenario: (cluster: Simulation, runs: Order[], status: () => Promise<any>) => Promise<void>,
+  scenario: (cluster: Simulation, runs: PlaybookRequest[], status: () => Promise<any>) => Promise<void>,
 ) {
-  const runs: Order[] = [];
-  const operator = operatorOf((order, ...apis) => (runs.push(order), playbook(order, ...apis)), entry, flags);
+  const runs: PlaybookRequest[] = [];
+  const operator = createOperator((request, ...apis) => (runs.push(request), playbook(request, ...apis)), entry, flags);
   const simulation = await simulate(operator, { crds: [crd] });
   await simulation.play((cluster) => scenario(cluster, runs, async () => (await cluster.get(Site, "web"))?.status));
 }
@@ -41,7 +41,7 @@ const annotate = (cluster: Simulation, key: string, value: string) =>
   cluster.edit(Site, "web", { metadata: { annotations: { [key]: value } } });
 
 test.for([[{}], [{ finalizer: FINALIZER }]])("the chart for %j passes verify", ([entry]) => {
-  expect(findingLines([controllerFor(settingsFor(entry), async () => ({}))])).toEqual([]);
+  expect(findingLines([createAnsibleController(createSettings(entry), async () => ({}))])).toEqual([]);
 });
 
 describe("status", () => {
@@ -89,9 +89,9 @@ describe("status", () => {
   test("leaves what a playbook writes, even under our names, and that starts no run", () => {
     const theirs = { phase: "Upgrading", history: ["v1"], url: "http://web" };
     const foreign = { type: "Served", status: "True", observedGeneration: 7, extra: "kept" };
-    const playbook: Playbook = async (order, api, stranger) => {
+    const playbook: Playbook = async (request, api, stranger) => {
       await api("PATCH", STATUS, { status: { ...theirs, conditions: [foreign] } });
-      return followsSpec(order, api, stranger);
+      return followsSpec(request, api, stranger);
     };
     return play({ playbook }, async (cluster, runs, status) => {
       await cluster.create(Site, web);

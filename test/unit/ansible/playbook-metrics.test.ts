@@ -1,6 +1,6 @@
 import { Gauge, Registry } from "prom-client";
 import { expect, onTestFinished, test } from "vitest";
-import { servePlaybookMetrics } from "../../../machines/ansible/playbook-metrics.ts";
+import { servePlaybookMetrics } from "../../../machines/ansible/metrics/playbook-metrics.ts";
 
 async function serve() {
   const [registry, stop] = [new Registry(), new AbortController()];
@@ -40,7 +40,7 @@ test("bad input gets 400 with the cause", async () => {
   new Gauge({ name: "own", help: "The operator's.", registers: [registry] }).set(1);
   await post({ name: "runs", counter: {} });
   expect(await post("{")).toMatch(/^400 .*JSON/);
-  expect(await post("x".repeat(20_000))).toBe("400 A metric may take 16 KiB.");
+  expect(await post("x".repeat(20_000))).toBe("400 A metric may take at most 16 KiB.");
   expect(await post({ name: "a b", gauge: {} })).toMatch(/^400 .*name of a metric/);
   expect(await post({ name: "a", gauge: {}, counter: {} })).toMatch(/^400 Give exactly one/);
   expect(await post({ name: "runs", gauge: {} })).toBe("400 runs is a metric of another type.");

@@ -2,8 +2,8 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
-import { options } from "../../../machines/ansible/options.ts";
-import { settingsOf } from "../../../machines/ansible/settings.ts";
+import { options } from "../../../machines/ansible/config/options.ts";
+import { resolveSettings } from "../../../machines/ansible/config/settings.ts";
 import { readWatches } from "../../../machines/ansible/watches/read.ts";
 
 const project = mkdtempSync(join(tmpdir(), "kubactor-test-"));
@@ -171,7 +171,7 @@ test.for([
 test("a kind's own variables beat the flags, and a wrong one is named", async () => {
   const [watch] = await read(FULL);
   const given = options.parse({ maxConcurrentReconciles: 9 });
-  const of = (env: object) => settingsOf(watch!, given, { ...env });
+  const of = (env: object) => resolveSettings(watch!, given, { ...env });
   expect(of({})).toMatchObject({ concurrency: 9, verbosity: 2 });
   expect(of({ WORKER_SHOP_SHOP_EXAMPLE_COM: "3", ANSIBLE_VERBOSITY_SHOP_SHOP_EXAMPLE_COM: "0" })).toMatchObject({
     concurrency: 3,

@@ -1,7 +1,7 @@
 import { Readable } from "node:stream";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { canonical, indexRanges, rangeOf } from "../../../machines/endpoints/plan/address.ts";
+import { canonicalize, indexRanges, parseRange } from "../../../machines/endpoints/plan/address.ts";
 import { discoverServiceRanges } from "../../../machines/endpoints/plan/cluster-ranges.ts";
 import { createPolicy, indexCluster } from "../../../machines/endpoints/plan/policy.ts";
 
@@ -32,9 +32,9 @@ test("a default is lifted only by a range that is as narrow", () => {
 test("no other spelling of an address gets past the policy", () => {
   const spellings = "::ffff:127.0.0.1 ::FFFF:7f00:1 0:0:0:0:0:ffff:7f00:1 127.1 0x7f.0.0.1 0177.0.0.1 2130706433";
   for (const text of [...spellings.split(" "), "localhost", " 127.0.0.1", "[::1]", "fe80::1%lo", ""]) {
-    expect([text, canonical(text)]).toEqual([text, undefined]);
+    expect([text, canonicalize(text)]).toEqual([text, undefined]);
   }
-  expect(["0:0:0:0:0:0:0:1", "2001:DB8:0::01"].map(canonical)).toEqual(["::1", "2001:db8::1"]);
+  expect(["0:0:0:0:0:0:0:1", "2001:DB8:0::01"].map(canonicalize)).toEqual(["::1", "2001:db8::1"]);
 });
 
 test("a range holds just the addresses that share its prefix", () => {
@@ -43,7 +43,7 @@ test("a range holds just the addresses that share its prefix", () => {
     fc.property(fc.nat(2 ** 32 - 1), fc.nat(32), fc.nat(31), (start, bits, flipped) => {
       const isInside = 31 - flipped >= bits;
       expect(createPolicy({ allow: [text(start ^ (1 << flipped))] })(text(start))).toBe(false);
-      expect(rangeOf(`${text(start)}/${bits}`)?.has(text(start ^ (1 << flipped)))).toBe(isInside);
+      expect(parseRange(`${text(start)}/${bits}`)?.has(text(start ^ (1 << flipped)))).toBe(isInside);
     }),
     { seed: 1 },
   );
@@ -73,25 +73,25 @@ test("the cluster's own ranges are denied until a range names them", () => {
     "fd00:10:96::a",
     "10.20.0.1",
   ];
-  const judged = (flags: object) =>
+  const allowedWith = (flags: object) =>
     [pod, pod6, service, service6, outside].filter((one) => createPolicy(flags)(one, cluster));
-  expect(judged({})).toEqual([outside]);
-  expect(judged({ allow: ["10.0.0.0/8", "fd00::/8"] })).toEqual([outside]);
-  expect(judged({ allow: ["10.244.0.0/16", "fd00:10:244::/56"] })).toEqual([pod, pod6]);
-  expect(judged({ allow: ["10.96.0.0/12", service6] })).toEqual([service, service6]);
-  expect(judged({ allow: ["10.244.0.0/16"], deny: [pod] })).toEqual([]);
+  expect(allowedWith({})).toEqual([outside]);
+  expect(allowedWith({ allow: ["10.0.0.0/8", "fd00::/8"] })).toEqual([outside]);
+  expect(allowedWith({ allow: ["10.244.0.0/16", "fd00:10:244::/56"] })).toEqual([pod, pod6]);
+  expect(allowedWith({ allow: ["10.96.0.0/12", service6] })).toEqual([service, service6]);
+  expect(allowedWith({ allow: ["10.244.0.0/16"], deny: [pod] })).toEqual([]);
 });
 
 test("the index of many ranges agrees with Node's own test of one", () => {
   const addresses = fc
     .oneof(fc.ipV4(), fc.ipV6())
-    .map(canonical)
+    .map(canonicalize)
     .filter((address) => address !== undefined);
   fc.assert(
     fc.property(addresses, addresses, fc.nat(128), (start, other, length) => {
       const bits = start.includes(":") ? length : length % 33;
       for (const address of [start, other]) {
-        const expected = rangeOf(`${start}/${bits}`)!.has(address) ? bits : undefined;
+        const expected = parseRange(`${start}/${bits}`)!.has(address) ? bits : undefined;
         expect(indexRanges([`${start}/${bits}`, "no range"])(address)).toBe(expected);
       }
     }),

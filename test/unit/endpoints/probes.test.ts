@@ -6,23 +6,23 @@ import net from "node:net";
 import { networkInterfaces } from "node:os";
 import { Worker } from "node:worker_threads";
 import { describe, expect, test } from "vitest";
-import { checkOf } from "../../../machines/endpoints/plan/check.ts";
-import type { Route, Socket } from "../../../machines/endpoints/probes/probe.ts";
+import { parseHealthCheck } from "../../../machines/endpoints/plan/check.ts";
+import type { SocketRoute, Socket } from "../../../machines/endpoints/probes/probe.ts";
 import { network, sendProbe } from "../../../machines/endpoints/probes/send.ts";
 import { MONOTONIC_CLOCK } from "../../../machines/endpoints/probing/clock.ts";
-import { Wheel } from "../../../machines/endpoints/probing/wheel.ts";
+import { BatchedTimers } from "../../../machines/endpoints/probing/batched-timers.ts";
 import { grpcServer, listen, udpServer } from "./servers.ts";
 
-const wheel = new Wheel(MONOTONIC_CLOCK);
+const timers = new BatchedTimers(MONOTONIC_CLOCK);
 const SUCCESS = { is: "success" };
 const SILENT = { is: "silent", failure: "no answer within 0.1s" };
 const failure = (text: unknown) => ({ is: "failure", failure: text });
 
-function send({ host, port }: Socket, fields: object, timeout = 30_000, route?: Route) {
-  const check = checkOf({ protocol: "TCP", port: 1, targetPort: port, ...fields }, true, (...fault) => {
+function send({ host, port }: Socket, fields: object, timeout = 30_000, route?: SocketRoute) {
+  const check = parseHealthCheck({ protocol: "TCP", port: 1, targetPort: port, ...fields }, true, (...fault) => {
     throw new Error(fault.join(": "));
   });
-  return new Promise((hear) => sendProbe(network(route)({ host, port }, check!.probe!), timeout, wheel, hear));
+  return new Promise((resolve) => sendProbe(network(route)({ host, port }, check!.probe!), timeout, timers, resolve));
 }
 
 const web = (handler: http.RequestListener, host?: string) => listen(http.createServer(handler), host);
@@ -185,10 +185,10 @@ describe("UDP", () => {
   const udp = (data?: unknown) => ({ udpSocket: { enable: true, data } });
 
   test("a reply is healthy, whether the data is bytes, text or absent", async () => {
-    const heard: string[] = [];
-    const server = await udpServer((data) => (heard.push(data.toString("hex")), "pong"));
+    const received: string[] = [];
+    const server = await udpServer((data) => (received.push(data.toString("hex")), "pong"));
     for (const data of [[0, 255], "hé", undefined]) expect(await send(server, udp(data))).toEqual(SUCCESS);
-    expect(heard).toEqual(["00ff", "68c3a9", ""]);
+    expect(received).toEqual(["00ff", "68c3a9", ""]);
   });
 
   test("an empty reply and a closed port fail", async () => {
@@ -260,7 +260,7 @@ test("a probe that is given up at once leaves no error behind", async () => {
     transport(server, { kind: "grpc", service: "" }),
     transport(udp, { kind: "udp", data: Buffer.alloc(1) }),
   ]) {
-    sendProbe(attempt, 10, wheel, (outcome) => outcomes.push(outcome))();
+    sendProbe(attempt, 10, timers, (outcome) => outcomes.push(outcome))();
   }
   expect(await send(server, { httpGet: {} }, 100)).toEqual(SILENT);
   expect(outcomes).toEqual([]);
@@ -270,8 +270,8 @@ test("running out of sockets is not the host's failure", async () => {
   const exhausted = () => {
     throw Object.assign(new Error("connect EMFILE"), { code: "EMFILE" });
   };
-  expect(await new Promise((hear) => sendProbe(exhausted, 1000, wheel, hear))).toEqual({
-    is: "void",
+  expect(await new Promise((resolve) => sendProbe(exhausted, 1000, timers, resolve))).toEqual({
+    is: "unsent",
     failure: "too many open files",
   });
 });

@@ -6,11 +6,11 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { createPlanner } from "../../../machines/endpoints/plan/plan.ts";
 import { createPolicy } from "../../../machines/endpoints/plan/policy.ts";
 import { MONOTONIC_CLOCK } from "../../../machines/endpoints/probing/clock.ts";
-import { Lane } from "../../../machines/endpoints/probing/lane.ts";
+import { ProbeQueue } from "../../../machines/endpoints/probing/probe-queue.ts";
 import { registerMetrics } from "../../../machines/endpoints/probing/metrics.ts";
 import { Prober } from "../../../machines/endpoints/probing/prober.ts";
 import { ClusterEndpoint } from "../../../machines/endpoints/resource.ts";
-import { A, addressesIn, B, C, hostsFrom, listed, portsOf, Script, start } from "./script.ts";
+import { A, addressesIn, B, C, hostsFrom, listed, portsOf, ScriptedHosts, start } from "./scripted-hosts.ts";
 
 test("thresholds count across periods, and a success in between starts the count again", async () => {
   const { cluster, script, create, status } = await start();
@@ -42,7 +42,7 @@ test("thresholds count across periods, and a success in between starts the count
   ]);
 });
 
-test("with no period, thresholds count within one pass, and each change makes another", async () => {
+test("with no period, thresholds count within one round of probes, and each change starts another", async () => {
   const { cluster, script, create } = await start();
   script.set(A, "refused", "refused", "up");
   script.set(B, "refused");
@@ -57,7 +57,7 @@ test("with no period, thresholds count within one pass, and each change makes an
   expect(await listed(cluster)).toEqual([A, B, C]);
 });
 
-test.for([0, 1])("a new host that alternates gets a verdict, with a period of %i", async (period) => {
+test.for([0, 1])("a new host that alternates does not stay pending, with a period of %i", async (period) => {
   const { cluster, script, create, status } = await start();
   script.set(A, "up", "refused");
   await create([A], { successThreshold: 2 }, period);
@@ -119,7 +119,7 @@ test.for([-3_600_300, 3_600_300])("probes keep their period when the wall clock 
   const plan = createPlanner(createPolicy())(resource);
   const known = { [plan.targets[0]!.id]: { healthy: true } };
   const prober = new Prober({ transport, clock: MONOTONIC_CLOCK, limit: 100 });
-  const probing = prober.verdicts(resource.metadata, plan, known, pino({ enabled: false })).subscribe();
+  const probing = prober.watchHealth(resource.metadata, plan, known, pino({ enabled: false })).subscribe();
 
   vi.advanceTimersByTime(3000);
   vi.setSystemTime(Date.now() + step);
@@ -224,9 +224,9 @@ test("an edit has a host that is out probed at once", async () => {
 
 test("a burst of probes lets other work in between", () => {
   const clock = new VirtualTimeScheduler();
-  const lane = new Lane(1000, clock);
+  const queue = new ProbeQueue(1000, clock);
   let started = 0;
-  for (let count = 0; count < 200; count++) lane.join(() => started++);
+  for (let count = 0; count < 200; count++) queue.enqueue(() => started++);
   expect(started).toBe(64);
   clock.flush();
   expect(started).toBe(200);
@@ -244,7 +244,7 @@ test("frequent edits do not keep a dead host in", async () => {
   expect(await listed(cluster)).toEqual([]);
 });
 
-test("a verdict that comes during a write is published after it, and a failed write repeats no probe", async () => {
+test("a change of health that comes during a write is published after it, and a failed write repeats no probe", async () => {
   const { cluster, script, create, condition } = await start();
   await create([A, B], { failureThreshold: 1 }, 10);
   await cluster.advance(10_000);
@@ -291,8 +291,8 @@ test("the most hosts, all with the longest failure, fit; one more is refused and
 });
 
 test("the metrics count each probe, and go with their resource", async () => {
-  const [registry, script, clock] = [new Registry(), new Script(), new VirtualTimeScheduler(undefined, 3240)];
-  const onProbe = registerMetrics(registry, () => prober.rosters);
+  const [registry, script, clock] = [new Registry(), new ScriptedHosts(), new VirtualTimeScheduler(undefined, 3240)];
+  const onProbe = registerMetrics(registry, () => prober.resources);
   const prober: Prober = new Prober({ transport: script.transport(clock), clock, limit: 100, onProbe });
   const ports = [...portsOf([A, B]), ...portsOf([C], { tcpSocket: undefined })];
   const resource: any = {
@@ -301,7 +301,7 @@ test("the metrics count each probe, and go with their resource", async () => {
   };
   script.set(B, "refused");
   const plan = createPlanner(createPolicy())(resource);
-  const probing = prober.verdicts(resource.metadata, plan, {}, pino({ enabled: false })).subscribe();
+  const probing = prober.watchHealth(resource.metadata, plan, {}, pino({ enabled: false })).subscribe();
   clock.flush();
 
   const lines = async () => (await registry.metrics()).split("\n").filter((line) => line.startsWith("cep_num"));

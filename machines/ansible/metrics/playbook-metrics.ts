@@ -2,7 +2,7 @@ import { createServer, type IncomingMessage } from "node:http";
 import { messageOf } from "kubactor";
 import { Counter, Gauge, Histogram, type Registry, Summary } from "prom-client";
 import { z } from "zod";
-import { bodyOf, listen } from "./loopback.ts";
+import { readBody, listenOnLoopback } from "../loopback.ts";
 
 const BODY_LIMIT = 16 * 1024;
 const METRIC_LIMIT = 1000;
@@ -29,9 +29,9 @@ type Metric = Counter | Gauge | Histogram | Summary;
  */
 export function servePlaybookMetrics(registry: Registry, port: number, signal: AbortSignal): Promise<number> {
   const metrics = new Map<string, Metric>();
-  const take = async (request: IncomingMessage): Promise<void> => {
-    const body = await bodyOf(request, BODY_LIMIT);
-    if (!body) throw new Error("A metric may take 16 KiB.");
+  const recordMetric = async (request: IncomingMessage): Promise<void> => {
+    const body = await readBody(request, BODY_LIMIT);
+    if (!body) throw new Error("A metric may take at most 16 KiB.");
     const { data, error } = posted.safeParse(JSON.parse(body.toString()));
     if (error) throw new Error(z.prettifyError(error));
     const [type, another] = (Object.keys(TYPES) as (keyof typeof TYPES)[]).filter((name) => data[name]);
@@ -39,7 +39,7 @@ export function servePlaybookMetrics(registry: Registry, port: number, signal: A
 
     const { name } = data;
     if (!metrics.has(name) && metrics.size >= METRIC_LIMIT) {
-      throw new Error(`Playbooks may have ${METRIC_LIMIT} metrics.`);
+      throw new Error(`Playbooks may have at most ${METRIC_LIMIT} metrics, so ${name} is refused.`);
     }
     // The registry throws if the name belongs to one of the operator's own metrics.
     const metric =
@@ -51,12 +51,12 @@ export function servePlaybookMetrics(registry: Registry, port: number, signal: A
   const server = createServer((request, response) => {
     if (request.url !== "/metrics") return void response.writeHead(404).end();
     if (request.method !== "POST") return void response.writeHead(405).end();
-    take(request).then(
+    recordMetric(request).then(
       () => response.end(),
       (error: unknown) => response.writeHead(400, { "content-type": "text/plain" }).end(messageOf(error)),
     );
   });
-  return listen(server, port, "--playbook-metrics-port", signal);
+  return listenOnLoopback(server, port, "--playbook-metrics-port", signal);
 }
 
 function update(metric: Metric, { counter, gauge, histogram, summary }: z.output<typeof posted>): void {

@@ -35,4 +35,4 @@ export const options = z.object({
   playbookMetricsPort: port.default(5050).describe("Where playbooks post metrics on 127.0.0.1, if metrics are served."),
 });
 
-export type Options = z.output<typeof options>;
+export type AnsibleOptions = z.output<typeof options>;

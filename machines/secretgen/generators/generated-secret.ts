@@ -1,9 +1,9 @@
 import { type KubeObject, Secret, type TaskArgs, TerminalError } from "kubactor";
 import { z } from "zod";
-import { encoded, mapValues } from "../secrets.ts";
-import type { Copied } from "./metadata.ts";
-import { millisecondsIn, period } from "./period.ts";
-import { type Defaults, keysOf, secretFor, secretTemplate } from "./secret-template.ts";
+import { encodeBase64, findController, mapValues } from "../secrets.ts";
+import type { CopiedMetadataKeys } from "./metadata.ts";
+import { parsePeriod, period } from "./period.ts";
+import { type SecretDefaults, chooseStringData, buildSecret, secretTemplate } from "./secret-template.ts";
 
 // This module manages the Secret of a Password, a key or a Certificate. Its values are generated once, and replaced
 // only on request.
@@ -24,10 +24,10 @@ export const generatorCommands = {
   Rotate: z.undefined().describe("Replaces the Secret's values with new ones. The old ones cannot be brought back."),
 };
 
-export type Generator = KubeObject & { spec: z.output<z.ZodObject<typeof generatorFields>> };
+export type GeneratorResource = KubeObject & { spec: z.output<z.ZodObject<typeof generatorFields>> };
 
 /** What a machine's context records about its Secret. It is stored in status, so it has names of keys but no values. */
-export interface Facts {
+export interface GeneratedSecretContext {
   /** The keys that the resource's templates have produced. A rotation may remove only these. */
   keys?: string[];
   /** Those of `keys` that have lost their value. */
@@ -36,20 +36,20 @@ export interface Facts {
   untouchable?: true;
   /** When the Secret's values are next due to be replaced. */
   dueAt?: string;
-  copied?: Copied;
+  copied?: CopiedMetadataKeys;
 }
 
 /** The input of the tasks that inspect or write the Secret. */
-export interface Moment extends Pick<Facts, "keys" | "copied"> {
+export interface SecretTaskInput extends Pick<GeneratedSecretContext, "keys" | "copied"> {
   now: number;
 }
 
-export function momentOf({ context: { keys, copied, now } }: { context: Moment }): Moment {
+export function secretTaskInput({ context: { keys, copied, now } }: { context: SecretTaskInput }): SecretTaskInput {
   return { keys, copied, now };
 }
 
 /** The values of a template's variables, and any annotations to go with them. */
-export interface Made {
+export interface GeneratedValues {
   values: Record<string, string>;
   annotations?: Record<string, string>;
 }
@@ -58,25 +58,25 @@ export interface Made {
  * Gets the Secret of the resource's name, whoever created it. One that secretgen-controller created for the resource is
  * adopted.
  */
-export async function findSecret({ resource, kube }: TaskArgs<Generator>): Promise<Secret | undefined> {
+export async function findSecret({ resource, kube }: TaskArgs<GeneratorResource>): Promise<Secret | undefined> {
   const { name, uid } = resource.metadata;
   const secret = await kube.get(Secret, name);
-  const owner = secret && controllerOf(secret);
-  const unmarked =
+  const owner = secret && findController(secret);
+  const needsAdoption =
     owner?.kind === resource.kind && (owner.uid !== uid || !secret?.metadata.labels?.["kubactor.dev/controller"]);
   // `create` adopts a Secret that exists. If the Secret has just been deleted, it is recreated with the same values.
-  return secret && unmarked
+  return secret && needsAdoption
     ? kube.create(Secret, { metadata: { name }, type: secret.type, data: secret.data })
     : secret;
 }
 
 /** Creates the Secret. It never overwrites, so a Secret that has appeared meanwhile keeps its values. */
 export async function createSecret(
-  { kube, resource }: TaskArgs<Generator>,
-  { defaults, keys }: Facts & { defaults: Defaults },
-  made: Made,
+  { kube, resource }: TaskArgs<GeneratorResource>,
+  { defaults, keys }: GeneratedSecretContext & { defaults: SecretDefaults },
+  made: GeneratedValues,
 ): Promise<Secret> {
-  const draft = secretFor(resource, defaults, made.values);
+  const draft = buildSecret(resource, defaults, made.values);
   Object.assign(draft.metadata.annotations, made.annotations);
   const secret = await kube.create(Secret, draft);
   if (keys) {
@@ -94,15 +94,15 @@ export async function createSecret(
  * if the Secret may not be changed.
  */
 export async function replaceValues(
-  { resource, kube, runId }: TaskArgs<Generator>,
+  { resource, kube, runId }: TaskArgs<GeneratorResource>,
   secret: Secret | undefined,
-  { defaults, now, keys = [] }: Moment & { defaults: Defaults },
-  make: () => Promise<Made>,
+  { defaults, now, keys = [] }: SecretTaskInput & { defaults: SecretDefaults },
+  make: () => Promise<GeneratedValues>,
 ): Promise<void> {
-  if (!secret || obstacleIn(resource, secret) || secret.metadata.annotations?.[ROTATED_BY] === runId) return;
+  if (!secret || explainUnreplaceable(resource, secret) || secret.metadata.annotations?.[ROTATED_BY] === runId) return;
   const made = await make();
-  const { metadata, stringData } = secretFor(resource, defaults, made.values);
-  const data = mapValues(stringData, encoded);
+  const { metadata, stringData } = buildSecret(resource, defaults, made.values);
+  const data = mapValues(stringData, encodeBase64);
   const record = { [ROTATED_AT]: new Date(now).toISOString(), [ROTATED_BY]: runId };
   await kube.patch(Secret, metadata.name, {
     metadata: {
@@ -116,11 +116,16 @@ export async function replaceValues(
 }
 
 /** Compares the Secret with the resource and with what was recorded `before`, and returns what to record now. */
-export function factsOf(resource: Generator, secret: Secret, defaults: Defaults, before: Facts): Facts {
+export function inspectSecret(
+  resource: GeneratorResource,
+  secret: Secret,
+  defaults: SecretDefaults,
+  before: GeneratedSecretContext,
+): GeneratedSecretContext {
   const { rotateEvery } = resource.spec;
-  if (rotateEvery) requireTouchable(resource, secret, "rotateEvery");
+  if (rotateEvery) requireReplaceable(resource, secret, "rotateEvery");
   const values = new Map(Object.entries(secret.data ?? {}));
-  const wanted = new Map(Object.entries(keysOf(resource, defaults)));
+  const wanted = new Map(Object.entries(chooseStringData(resource, defaults)));
   const seen = new Set(before.keys);
   // A key that an edit has added to the template does not count as lost, because edits never change the Secret's data.
   const lost = [...wanted].flatMap(([key, text]) =>
@@ -132,16 +137,16 @@ export function factsOf(resource: Generator, secret: Secret, defaults: Defaults,
   return {
     keys: keys.sort(),
     lost: lost.length > 0 ? lost : undefined,
-    untouchable: obstacleIn(resource, secret) ? true : undefined,
-    dueAt: rotateEvery && new Date(madeAt + millisecondsIn(rotateEvery)).toISOString(),
+    untouchable: explainUnreplaceable(resource, secret) ? true : undefined,
+    dueAt: rotateEvery && new Date(madeAt + parsePeriod(rotateEvery)).toISOString(),
   };
 }
 
 /**
  * Throws if the Secret's values cannot be replaced, so that a `field` that asks for new ones is not silently ignored.
  */
-export function requireTouchable(resource: Generator, secret: Secret, field: string): void {
-  const obstacle = obstacleIn(resource, secret);
+export function requireReplaceable(resource: GeneratorResource, secret: Secret, field: string): void {
+  const obstacle = explainUnreplaceable(resource, secret);
   if (obstacle) {
     throw new TerminalError(
       `spec.${field}: the Secret ${obstacle}, so its values cannot be replaced. Delete it, or remove the field`,
@@ -149,20 +154,19 @@ export function requireTouchable(resource: Generator, secret: Secret, field: str
   }
 }
 
-export function damageIn({ lost = [], resource }: Facts & { resource: Generator }): string {
+export function describeLostKeys({
+  lost = [],
+  resource,
+}: GeneratedSecretContext & { resource: GeneratorResource }): string {
   return `The Secret ${resource.metadata.name} has no value for ${lost.join(", ")}. Put one there, or get new values by sending Rotate or deleting the Secret`;
 }
 
-export function timeLeft({ dueAt, now }: Facts & { now: number }): number {
+export function timeUntilDue({ dueAt, now }: GeneratedSecretContext & { now: number }): number {
   return dueAt === undefined ? Infinity : Date.parse(dueAt) - now;
 }
 
 /** Returns why the Secret's values cannot be replaced, if so, as words that follow "the Secret". */
-export function obstacleIn(resource: Generator, secret: Secret): string | undefined {
-  if (controllerOf(secret)?.uid !== resource.metadata.uid) return `was not made for this ${resource.kind}`;
+export function explainUnreplaceable(resource: GeneratorResource, secret: Secret): string | undefined {
+  if (findController(secret)?.uid !== resource.metadata.uid) return `was not made for this ${resource.kind}`;
   return secret.immutable ? "is immutable" : undefined;
-}
-
-function controllerOf({ metadata }: Secret): { kind: string; uid: string } | undefined {
-  return metadata.ownerReferences?.find(({ controller }) => controller);
 }

@@ -9,7 +9,7 @@ const SLACK = 5;
  * Timers that are rounded to multiples of 25 ms, where all that are due together share one real timer. With thousands
  * of probes a second, a timer and a wake-up for each would cost as much as their sockets.
  */
-export class Wheel {
+export class BatchedTimers {
   readonly #clock: SchedulerLike;
   readonly #slots: Map<number, { actions: Set<() => void>; timer: Subscription }> = new Map();
 

@@ -13,7 +13,7 @@ export const [A, B, C] = ["192.0.2.1", "192.0.2.2", "192.0.2.3"];
 type Answer = string | Error;
 
 /** Hosts that answer as told, on a simulation's clock and with no network. They are up unless told otherwise. */
-export class Script {
+export class ScriptedHosts {
   readonly #answers = new Map<string, Answer[]>();
   readonly #probes: { host: string; at: number }[] = [];
   #open = 0;
@@ -63,7 +63,7 @@ export const addressesIn = (endpoints: Endpoints | undefined) =>
 export const listed = async (cluster: Cluster, name = "db") => addressesIn(await cluster.get(Endpoints, name));
 
 export async function start(options?: Record<string, unknown>) {
-  const script = new Script();
+  const script = new ScriptedHosts();
   const cluster = await simulate(({ clock }) => endpointsOperator(script.transport(clock), clock), { options });
   onTestFinished(() => cluster.stop());
   const status = async (name = "db") => (await cluster.get(ClusterEndpoint, name))!.status!;

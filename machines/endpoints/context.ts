@@ -1,13 +1,13 @@
 import { withPort } from "./plan/address.ts";
-import type { Plan, Target } from "./plan/plan.ts";
-import type { Verdict } from "./probing/tally.ts";
+import type { EndpointsPlan, ProbeTarget } from "./plan/plan.ts";
+import type { TargetHealth } from "./probing/thresholds.ts";
 
 /** The health of each target, by the target's id. A target with no entry is still pending. */
-export type Health = Record<string, Verdict>;
+export type HealthByTarget = Record<string, TargetHealth>;
 
 /** The machine's context, which is stored in the checkpoint. */
-export interface Facts {
-  health: Health;
+export interface EndpointsContext {
+  health: HealthByTarget;
   /** The value that the plan's `denied` had when the probes were started. */
   denied?: string | undefined;
   serviceError?: string | undefined;
@@ -18,32 +18,32 @@ export interface Facts {
 
 const SHORTEST_RETRY = 500;
 const LONGEST_RETRY = 30_000;
-const LISTED = 10;
+const MOST_LISTED = 10;
 
 /**
  * Drops the health of targets that are no longer in the plan. A target with no probe is recorded as healthy, so that it
  * keeps serving if a probe is added later.
  */
-export function alignedWith({ targets }: Plan, health: Health): Health {
+export function alignHealthWithPlan({ targets }: EndpointsPlan, health: HealthByTarget): HealthByTarget {
   return Object.fromEntries(
     targets.flatMap(({ id, check }) => {
-      const verdict = check && !check.probe ? { healthy: true } : health[id];
-      return verdict ? [[id, verdict]] : [];
+      const known = check && !check.probe ? { healthy: true } : health[id];
+      return known ? [[id, known]] : [];
     }),
   );
 }
 
 /** Returns the targets that belong in the Endpoints. */
-export function serving({ targets }: Plan, health: Health): Target[] {
+export function listServingTargets({ targets }: EndpointsPlan, health: HealthByTarget): ProbeTarget[] {
   return targets.filter(({ id, publishable }) => publishable && health[id]?.healthy);
 }
 
-export function isUndecided({ targets }: Plan, health: Health): boolean {
+export function hasPendingTargets({ targets }: EndpointsPlan, health: HealthByTarget): boolean {
   return targets.some(({ id }) => !health[id]);
 }
 
 /** Returns a message for each fault in the spec and for each unhealthy target. */
-export function troubles({ targets, faults }: Plan, health: Health): string[] {
+export function listProblems({ targets, faults }: EndpointsPlan, health: HealthByTarget): string[] {
   const failures = targets.flatMap(({ id, host, port }) =>
     health[id]?.healthy === false ? `${withPort(host, port.targetPort)}: ${health[id].failure}` : [],
   );
@@ -51,13 +51,13 @@ export function troubles({ targets, faults }: Plan, health: Health): string[] {
 }
 
 /** Returns a single message as it is, and several as a sorted list in brackets. */
-export function together(lines: readonly string[]): string {
+export function joinMessages(lines: readonly string[]): string {
   const sorted = [...new Set(lines)].sort();
-  const rest = sorted.length > LISTED ? [`and ${sorted.length - LISTED} more`] : [];
-  return sorted.length > 1 ? `[${[...sorted.slice(0, LISTED), ...rest].join(", ")}]` : sorted.join();
+  const rest = sorted.length > MOST_LISTED ? [`and ${sorted.length - MOST_LISTED} more`] : [];
+  return sorted.length > 1 ? `[${[...sorted.slice(0, MOST_LISTED), ...rest].join(", ")}]` : sorted.join();
 }
 
-export function hasSyncError({ serviceError, endpointsError }: Facts): boolean {
+export function hasSyncError({ serviceError, endpointsError }: EndpointsContext): boolean {
   return serviceError !== undefined || endpointsError !== undefined;
 }
 
@@ -65,6 +65,6 @@ export function hasSyncError({ serviceError, endpointsError }: Facts): boolean {
  * Returns the delay before a failed sync is retried. It equals the time for which the sync has been failing, so it
  * doubles with each attempt and no counter has to be stored.
  */
-export function retryDelay({ failingSince, now }: Facts & { now: number }): number {
+export function retryDelay({ failingSince, now }: EndpointsContext & { now: number }): number {
   return Math.min(Math.max(now - (failingSince ?? now), SHORTEST_RETRY), LONGEST_RETRY);
 }

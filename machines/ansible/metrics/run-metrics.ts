@@ -1,9 +1,9 @@
 import { createRequire } from "node:module";
 import { Gauge, Histogram, type Registry } from "prom-client";
-import type { Run } from "./run/runner.ts";
+import type { RunPlaybook } from "../run/runner.ts";
 
 /** Registers the metrics that operator-sdk's Ansible operator has, and wraps `run` so that it updates them. */
-export function measured(run: Run, registry: Registry): Run {
+export function withRunMetrics(run: RunPlaybook, registry: Registry): RunPlaybook {
   const registers = [registry];
   const { version } = createRequire(import.meta.url)("kubactor/package.json") as { version: string };
   new Gauge({
@@ -26,13 +26,13 @@ export function measured(run: Run, registry: Registry): Run {
     registers,
   });
 
-  return async (order) => {
-    const { group, version: served, kind } = order.settings;
+  return async (request) => {
+    const { group, version: served, kind } = request.settings;
     const GVK = `${group}/${served}, Kind=${kind}`;
     const stop = durations.startTimer({ GVK });
-    const verdict = await run(order);
+    const result = await run(request);
     stop();
-    results.inc({ GVK, result: verdict.failure === undefined ? "succeeded" : "failed" });
-    return verdict;
+    results.inc({ GVK, result: result.failure === undefined ? "succeeded" : "failed" });
+    return result;
   };
 }

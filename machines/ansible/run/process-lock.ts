@@ -7,7 +7,7 @@ import { promisify } from "node:util";
 
 const POLL = 20;
 /** How long the processes of a run get to end. */
-export const PATIENCE: number = 10_000;
+export const STOP_GRACE_PERIOD: number = 10_000;
 
 /**
  * Locks the folder of one object's run, and ties the run's processes to the operator, by means of a named pipe.
@@ -16,58 +16,59 @@ export const PATIENCE: number = 10_000;
  * closes, which also happens if the operator is killed. The object's next run waits until no process has the pipe open.
  * The scripts in `support/bin` are the other side.
  */
-export class Leash {
+export class ProcessLock {
   readonly folder: string;
   readonly path: string;
   #descriptor: number | undefined;
 
   private constructor(folder: string) {
     this.folder = folder;
-    this.path = pipeIn(folder);
+    this.path = getPipePath(folder);
     this.#descriptor = openSync(this.path, constants.O_RDWR);
   }
 
   /** Waits until no earlier run uses the folder, and then recreates it empty. */
-  static async take(folder: string, signal: AbortSignal): Promise<Leash> {
-    await claim(dirname(folder));
+  static async acquire(folder: string, signal: AbortSignal): Promise<ProcessLock> {
+    await ensureOwnFolder(dirname(folder));
     await untilFree(folder, signal);
     await remove(folder);
     await mkdir(folder, { mode: 0o700 });
-    await promisify(execFile)("mkfifo", [pipeIn(folder)]);
-    return new Leash(folder);
+    await promisify(execFile)("mkfifo", [getPipePath(folder)]);
+    return new ProcessLock(folder);
   }
 
   /** Removes the folders of runs that died together with an earlier operator. */
-  static async sweep(root: string): Promise<void> {
-    await claim(root);
+  static async removeAbandoned(root: string): Promise<void> {
+    await ensureOwnFolder(root);
     for (const name of await readdir(root)) {
       const folder = join(root, name);
-      if (existsSync(pipeIn(folder)) && !isHeld(folder)) await remove(folder);
+      if (existsSync(getPipePath(folder)) && !isHeld(folder)) await remove(folder);
     }
   }
 
   /** Tells the run's processes to stop. */
-  drop(): void {
+  stopProcesses(): void {
     if (this.#descriptor !== undefined) closeSync(this.#descriptor);
     this.#descriptor = undefined;
   }
 
   /** Stops what is left of the run, and removes its files. The pipe is kept if a process still has it open. */
   async release(): Promise<void> {
-    this.drop();
-    await untilFree(this.folder, AbortSignal.timeout(PATIENCE)).catch(() => {});
+    this.stopProcesses();
+    await untilFree(this.folder, AbortSignal.timeout(STOP_GRACE_PERIOD)).catch(() => {});
     await remove(isHeld(this.folder) ? join(this.folder, "data") : this.folder);
   }
 }
 
-async function claim(root: string): Promise<void> {
+async function ensureOwnFolder(root: string): Promise<void> {
   await mkdir(root, { recursive: true, mode: 0o700 });
   if ((await lstat(root)).uid !== process.getuid?.()) {
     throw new Error(`${root} belongs to another user. Set TMPDIR to a folder of the operator's own.`);
   }
 }
 
-function pipeIn(folder: string): string {
+/** The scripts in `support/bin` use this name, and so do the runs that an earlier version has left behind. */
+function getPipePath(folder: string): string {
   return join(folder, "leash");
 }
 
@@ -82,7 +83,7 @@ async function untilFree(folder: string, signal: AbortSignal): Promise<void> {
 /** Whether a process has the pipe open. A non-blocking open for writing fails if the pipe has no reader. */
 function isHeld(folder: string): boolean {
   try {
-    closeSync(openSync(pipeIn(folder), constants.O_WRONLY | constants.O_NONBLOCK));
+    closeSync(openSync(getPipePath(folder), constants.O_WRONLY | constants.O_NONBLOCK));
     return true;
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;

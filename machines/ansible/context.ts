@@ -1,14 +1,14 @@
 import type { UnknownObject } from "kubactor";
-import type { Footprint } from "./dependents.ts";
-import { completionAt, type Verdict } from "./run/verdict.ts";
-import { type Result, resultIn } from "./status/legacy.ts";
+import type { DependentsFootprint } from "./dependents.ts";
+import { formatCompletionTime, type PlaybookResult } from "./run/result.ts";
+import { type LegacyResult, readLegacyResult } from "./status/legacy.ts";
 
 /** The machine's context, which is stored in the checkpoint. */
-export interface Memory {
+export interface AnsibleContext {
   /** The result of the last run. */
-  result: Result;
+  result: LegacyResult;
   /** The result of the run before that. It is kept until status is known to show the newer one. */
-  previous?: Result | undefined;
+  previous?: LegacyResult | undefined;
   /** Whether the last run got far enough to have counts. */
   counted: boolean;
   /**
@@ -21,15 +21,15 @@ export interface Memory {
   requeueAfter?: number | undefined;
   /** The period that the timer was set for, or why the annotation could not be read. */
   period?: number | string;
-  footprint?: Footprint | undefined;
+  footprint?: DependentsFootprint | undefined;
 }
 
 /** The output of a task that runs a playbook. */
-export interface Outcome extends Verdict {
-  footprint?: Footprint | undefined;
+export interface PlaybookTaskOutput extends PlaybookResult {
+  footprint?: DependentsFootprint | undefined;
 }
 
-type Context = Memory & { resource: UnknownObject; now: number };
+type AnsibleStepContext = AnsibleContext & { resource: UnknownObject; now: number };
 
 const FIRST_BACKOFF = 2000;
 const LONGEST_BACKOFF = 1_000_000;
@@ -38,20 +38,29 @@ const LONGEST_BACKOFF = 1_000_000;
  * Creates a new machine's context, and takes the last result from any existing status. Such a status was written by
  * operator-sdk, or by a process that kept its checkpoints in memory.
  */
-export function memoryOf(resource: UnknownObject): Memory {
-  return { result: resultIn(resource.status), counted: true, failuresInARow: 0 };
+export function createInitialContext(resource: UnknownObject): AnsibleContext {
+  return { result: readLegacyResult(resource.status), counted: true, failuresInARow: 0 };
 }
 
-export function begun({ resource, result, previous }: Context): Partial<Memory> {
+export function recordRunStart({ resource, result, previous }: AnsibleStepContext): Partial<AnsibleContext> {
   return {
     run: { generation: resource.metadata.generation, active: true },
     previous: resource.status?.completion === result.completion ? undefined : previous,
   };
 }
 
-export function ended(context: Context, { counts, failure, requeueAfter, footprint }: Outcome): Partial<Memory> {
+export function recordRunEnd(
+  context: AnsibleStepContext,
+  { counts, failure, requeueAfter, footprint }: PlaybookTaskOutput,
+): Partial<AnsibleContext> {
   const { now } = context;
-  const none = { ok: 0, changed: 0, skipped: 0, failures: 0, completion: completionAt(new Date(now).toISOString()) };
+  const none = {
+    ok: 0,
+    changed: 0,
+    skipped: 0,
+    failures: 0,
+    completion: formatCompletionTime(new Date(now).toISOString()),
+  };
   return {
     result: { ...(counts ?? none), phase: failure === undefined ? "Running" : "Failed", reason: failure },
     previous: context.result,
@@ -65,11 +74,11 @@ export function ended(context: Context, { counts, failure, requeueAfter, footpri
 }
 
 /** Returns the delay until the next run. It counts from the end of the last run, even if the period changes later. */
-export function untilNextRun({ requeueAfter, period, endedAt, now }: Context): number {
+export function computeNextRunDelay({ requeueAfter, period, endedAt, now }: AnsibleStepContext): number {
   const wait = requeueAfter ?? (typeof period === "number" && period > 0 ? period : Infinity);
   return (endedAt ?? now) + wait - now;
 }
 
-export function untilRetry({ requeueAfter, failuresInARow }: Context): number {
+export function computeRetryDelay({ requeueAfter, failuresInARow }: AnsibleStepContext): number {
   return requeueAfter ?? Math.min(FIRST_BACKOFF * 2 ** (failuresInARow - 1), LONGEST_BACKOFF);
 }
