@@ -143,10 +143,11 @@ async function refuseCycle(kube: Kube, own: string, inputs: Record<string, KubeO
       .map(({ metadata }) => metadata.name),
   );
   for (const name of names) {
-    if (name === own)
+    if (name === own) {
       throw new Error(
         "spec.inputResources: the inputs lead back to this template's own Secret. Remove an input to break the cycle",
       );
+    }
     const references = (await kube.get(SecretTemplate, name))?.spec.inputResources ?? [];
     for (const { ref } of references) if (isSecret(ref) && isName(ref.name)) names.add(ref.name);
   }
