@@ -13,7 +13,7 @@ interface Backends {
   ports: { name?: string; port?: number }[];
 }
 
-/** A ClusterEndpoint that serves what an existing Service does. */
+/** Implements `kubactor generate`: it prints a ClusterEndpoint with the ports and hosts of an existing Service. */
 export const fromService = defineGenerator({
   options,
   async generate({ options: { serviceName: name, periodSeconds, probe }, namespace, kube }) {
@@ -22,7 +22,7 @@ export const fromService = defineGenerator({
     if (service.spec?.type === "ExternalName") {
       throw new Error(`Service ${name} is an ExternalName, so it has no hosts.`);
     }
-    const backends = await backendsOf(kube, name);
+    const backends = await readBackends(kube, name);
 
     const ports = (service.spec?.ports ?? []).flatMap(({ name: portName, protocol = "TCP", port, targetPort }) => {
       const found = hostsByPort(backends, portName);
@@ -47,8 +47,8 @@ export const fromService = defineGenerator({
   },
 });
 
-/** The ready addresses of the Endpoints, or if there is no such object, of the EndpointSlices. */
-async function backendsOf(kube: GeneratorContext<unknown>["kube"], name: string): Promise<Backends[]> {
+/** Reads the ready addresses from the Service's Endpoints, or from its EndpointSlices if it has no Endpoints. */
+async function readBackends(kube: GeneratorContext<unknown>["kube"], name: string): Promise<Backends[]> {
   const endpoints = await kube.get(Endpoints, name);
   if (endpoints) {
     return (endpoints.subsets ?? []).map(({ addresses = [], ports = [] }) => ({

@@ -2,37 +2,40 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { basename, delimiter, dirname, join } from "node:path";
 import { stringifyJson } from "kubactor";
 import { packagePath } from "../package-path.ts";
-import type { Content } from "../watches/schema.ts";
+import type { PlaybookOrRole } from "../watches/schema.ts";
 import { provideHome } from "./home.ts";
 import { buildInventory } from "./inventory.ts";
 
-export interface Inputs {
-  content: Content;
+export interface RunnerInputs {
+  content: PlaybookOrRole;
   vars: Record<string, unknown>;
   kubeconfig: object;
   verbosity: number;
-  /** For ansible-playbook, split as a shell would. */
+  /** Further arguments for ansible-playbook, which are split as a shell would split them. */
   arguments: string | undefined;
-  /** Without it, the artifacts go when the run's folder does. */
+  /** Where to keep the artifacts. If undefined, they are removed with the run's folder. */
   artifacts: { folder: string; keep: number } | undefined;
   env: NodeJS.ProcessEnv;
 }
 
 /** The arguments and environment of ansible-runner. */
-export interface Command {
+export interface RunnerCommand {
   args: string[];
   env: NodeJS.ProcessEnv;
 }
 
-/** Fills `data`, the run's private folder. Nothing from a resource is on the command line but its name, in a path. */
-export async function prepare(data: string, inputs: Inputs): Promise<Command> {
+/**
+ * Writes ansible-runner's input files into `data`, the run's private folder, and returns the command to run. Nothing
+ * from the resource appears on the command line except its name, as part of a path.
+ */
+export async function prepareRunFolder(data: string, inputs: RunnerInputs): Promise<RunnerCommand> {
   const { content, env, verbosity, artifacts } = inputs;
   const temporary = join(data, "tmp");
   // ansible-runner passes on a folder named `inventory` in place of ANSIBLE_INVENTORY.
   const inventory = env.ANSIBLE_INVENTORY ? "defaults/hosts.json" : "inventory/hosts.json";
   const files = {
     "env/extravars": stringifyJson(inputs.vars),
-    // Set here because a launcher such as pyenv's puts its own folder first on the runner's PATH.
+    // PATH is set here because a launcher such as pyenv's puts its own folder first on the runner's PATH.
     "env/envvars": JSON.stringify({ PATH: [packagePath("support/bin"), env.PATH].join(delimiter) }),
     "env/cmdline": inputs.arguments?.replace(/^'(.*)'$/s, "$1"),
     [inventory]: JSON.stringify(buildInventory(env)),

@@ -1,16 +1,16 @@
 import { stripVTControlCharacters } from "node:util";
 import { type KubeObject, stringifyJson, type TaskArgs } from "kubactor";
-import { jsonIn, replaceBare } from "../json.ts";
+import { parseJsonObject, replaceOutsideStrings } from "../json.ts";
 import { isRecord } from "../objects.ts";
 
 /** What ansible-runner reports. A line of Ansible's own output is a `verbose` event. */
 export interface JobEvent {
-  /** Such as `playbook_on_task_start` or `runner_on_ok`. */
+  /** The event's type, such as `playbook_on_task_start` or `runner_on_ok`. */
   event: string;
   uuid?: string;
   counter?: number;
   created?: string;
-  /** Without colours. */
+  /** Ansible's output for the event, without colours. */
   stdout: string;
   event_data: {
     task?: string;
@@ -22,17 +22,20 @@ export interface JobEvent {
   };
 }
 
-/** It gets each event of a run in order, and the next only once it has settled. What it throws is logged. */
+/**
+ * Is called with each event of a run in order, and with the next only once it has settled. An error that it throws is
+ * logged.
+ */
 export type EventHandler = (
   event: JobEvent,
   run: Pick<TaskArgs<KubeObject>, "resource" | "runId" | "log" | "signal">,
 ) => void | Promise<void>;
 
-/** Reads one line of `ansible-runner --json`. */
-export function eventIn(line: string): JobEvent | undefined {
-  // Python writes these numbers as they are, which JSON does not allow.
+/** Parses one line of the output of `ansible-runner --json`. */
+export function parseJobEvent(line: string): JobEvent | undefined {
+  // Python writes NaN and Infinity as bare words, which JSON does not allow.
   const parsed = line.startsWith('{"')
-    ? (jsonIn(line) ?? jsonIn(replaceBare(line, /NaN|-?Infinity/, () => "null")))
+    ? (parseJsonObject(line) ?? parseJsonObject(replaceOutsideStrings(line, /NaN|-?Infinity/, () => "null")))
     : undefined;
   const given = parsed ?? { event: "verbose", stdout: line };
   if (typeof given.event !== "string") return undefined;
@@ -41,12 +44,12 @@ export function eventIn(line: string): JobEvent | undefined {
 }
 
 /** Whether the event's task calls this module, by its short or its full name. */
-export function calls({ event_data }: JobEvent, collection: string, module: string): boolean {
+export function callsModule({ event_data }: JobEvent, collection: string, module: string): boolean {
   return [module, `${collection}.${module}`].includes(event_data.task_action ?? "");
 }
 
-/** Why a task failed, in Ansible's words. */
-export function failureIn({ event_data: { res } }: JobEvent): string {
+/** Returns Ansible's message for a failed task. */
+export function readFailureMessage({ event_data: { res } }: JobEvent): string {
   const message = res?.msg ?? res?.censored ?? "";
   return (typeof message === "string" ? message : stringifyJson(message)) || "unknown playbook failure";
 }

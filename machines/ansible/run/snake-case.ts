@@ -2,15 +2,21 @@ import { isRecord } from "../objects.ts";
 
 const ACRONYMS = ["HTTP", "URL", "IP"];
 
-/** A spec key as upstream spells it. Roles depend on its oddities, such as `useHTTPS` giving `use_http_s`. */
+/**
+ * Converts a spec key exactly as operator-sdk does. Roles depend on its oddities, such as `useHTTPS` giving
+ * `use_http_s`.
+ */
 export function snakeCase(key: string): string {
   const spaced = key.replace(/([A-Za-z])(\d+)([A-Za-z]\d+)/g, "$1 $2 $3").replace(/^ +|(?<! ) +$/g, "");
-  const words = wordsOf(ACRONYMS.reduce(setApart, spaced));
+  const words = splitWords(ACRONYMS.reduce(separateAcronym, spaced));
   const prefixed = /^[A-Z]/.test(spaced) && !ACRONYMS.some((acronym) => acronym.toLowerCase() === words[0]);
   return (prefixed ? "_" : "") + words.join("_");
 }
 
-/** Converts keys at every depth. Of those that collide, one that needs no conversion wins, or else the last in order. */
+/**
+ * Converts keys at every depth. If several keys convert to the same one, a key that needed no conversion wins, or else
+ * the last in sorted order.
+ */
 export function snakeCaseKeys(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(snakeCaseKeys);
   if (!isRecord(value)) return value;
@@ -21,14 +27,14 @@ export function snakeCaseKeys(value: unknown): unknown {
   return Object.fromEntries(keys.map(({ key, converted }) => [converted, snakeCaseKeys(value[key])]));
 }
 
-function setApart(text: string, acronym: string): string {
+function separateAcronym(text: string, acronym: string): string {
   return text.replace(new RegExp(`${acronym}s?`), (found, start: number) => {
     const isLast = start + found.length === text.length;
     return `${start > 0 || isLast ? "_" : ""}${found.toUpperCase()}${isLast ? "" : "_"}`;
   });
 }
 
-function wordsOf(text: string): string[] {
+function splitWords(text: string): string[] {
   const words: string[] = [];
   let word = "";
   const end = (next: string = ""): void => {

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import type { Counts } from "../run/verdict.ts";
+import type { PlaybookCounts } from "../run/result.ts";
 
-/** The fields of the first operator. `Running` means that the last run succeeded. */
-export interface Result extends Counts {
+/** The status fields of the original Ansible operator. The phase `Running` means that the last run succeeded. */
+export interface LegacyResult extends PlaybookCounts {
   phase: "Creating" | "Running" | "Failed";
   reason?: string | undefined;
 }
@@ -23,17 +23,20 @@ const stored = z.object({
 });
 const ourHistory = z.array(z.looseObject({ ok: z.int(), completion: z.string() })).default([]);
 
-/** What a status says of the last run, if anything. */
-export function resultIn(status: object = {}): Result {
+/** Reads the last run's result from a status. Fields that are missing or invalid get defaults. */
+export function readLegacyResult(status: object = {}): LegacyResult {
   const { reason, ...result } = stored.parse(status);
   return result.phase === "Failed" ? { ...result, reason } : result;
 }
 
-/** The fields to write. One that holds a value which the operator did not put there is the playbook's, and stays. */
-export function legacyFields(
+/**
+ * Returns the legacy status fields to write. A field whose value the operator did not write belongs to the playbook,
+ * and is left alone.
+ */
+export function buildLegacyFields(
   status: Record<string, unknown>,
-  result: Result,
-  previous: Result | undefined,
+  result: LegacyResult,
+  previous: LegacyResult | undefined,
 ): Record<string, unknown> {
   const ours = FIELDS.filter((field) => status[field] === undefined || status[field] === previous?.[field]);
   const fields = Object.fromEntries(ours.map((field) => [field, result[field]]));

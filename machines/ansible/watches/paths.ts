@@ -4,7 +4,7 @@ import { delimiter, isAbsolute, join, resolve } from "node:path";
 
 /** Where relative playbooks and roles are looked for. */
 export interface Places {
-  /** The working directory, and then the watches file's. */
+  /** The project folders: the working directory, and then the folder of the watches file. */
   projects: string[];
   env: NodeJS.ProcessEnv;
 }
@@ -14,30 +14,30 @@ interface Search {
   tried: string[];
 }
 
-/** The absolute paths in a list such as `ANSIBLE_ROLES_PATH`. */
-export function pathsIn(list: string = ""): string[] {
+/** Splits a list such as `ANSIBLE_ROLES_PATH` into absolute paths. */
+export function splitPathList(list: string = ""): string[] {
   return list
     .split(delimiter)
     .filter(Boolean)
     .map((path) => resolve(path.replace(/^~(?=\/|$)/, homedir)));
 }
 
-/** Where images keep a project: operator-sdk's, and the one that kubactor's Dockerfile builds. */
+/** The folders in which operator-sdk's image and kubactor's Dockerfile put a project. */
 const IMAGE_FOLDER = /^\/(opt\/ansible|app)\//;
 
-/** A path that is written for the project's image also stands for the same path in its checkout. */
-function candidatesFor(name: string, { projects }: Places): string[] {
+/** Lists where a file may be. A path that is written for the project's image is also looked for in the checkout. */
+function listCandidates(name: string, { projects }: Places): string[] {
   return [name, name.replace(IMAGE_FOLDER, "./")].flatMap((path) => projects.map((project) => resolve(project, path)));
 }
 
 export function findPlaybook(name: string, places: Places): Search {
-  return search(candidatesFor(name, places), "isFile");
+  return search(listCandidates(name, places), "isFile");
 }
 
 export function findRole(name: string, { projects, env }: Places): Search {
-  if (isAbsolute(name)) return search(candidatesFor(name, { projects, env }), "isDirectory");
+  if (isAbsolute(name)) return search(listCandidates(name, { projects, env }), "isDirectory");
   const [, namespace, collection = "", role = ""] = /^([^./]+)\.([^./]+)\.([^./]+)$/.exec(name) ?? [];
-  const collections = pathsIn(
+  const collections = splitPathList(
     env.ANSIBLE_COLLECTIONS_PATH || `/usr/share/ansible/collections${delimiter}~/.ansible/collections`,
   );
   return search(
@@ -45,7 +45,7 @@ export function findRole(name: string, { projects, env }: Places): Search {
       ...(namespace
         ? collections.map((path) => join(path, "ansible_collections", namespace, collection, "roles", role))
         : []),
-      ...pathsIn(env.ANSIBLE_ROLES_PATH).flatMap((path) => [resolve(path, name), resolve(path, "roles", name)]),
+      ...splitPathList(env.ANSIBLE_ROLES_PATH).flatMap((path) => [resolve(path, name), resolve(path, "roles", name)]),
       ...projects.map((project) => resolve(project, "roles", name)),
     ],
     "isDirectory",

@@ -1,16 +1,17 @@
 import type { LabelSelector } from "kubactor";
 import { z } from "zod";
-import { duration } from "../duration.ts";
+import { duration } from "../config/duration.ts";
 import { type GroupVersionKind, isRecord } from "../objects.ts";
 import { findPlaybook, findRole, type Places } from "./paths.ts";
 
-/** What a run executes, by its absolute path. */
-export type Content = { playbook: string } | { role: string };
+/** The playbook or role that a run executes, by its absolute path. */
+export type PlaybookOrRole = { playbook: string } | { role: string };
 
+/** One entry of the watches file, with its defaults filled in and its paths resolved. */
 export interface Watch extends GroupVersionKind {
-  content: Content;
+  content: PlaybookOrRole;
   vars: Record<string, unknown>;
-  /** In milliseconds. 0 leaves it to the flag. */
+  /** The period in milliseconds. With 0, `--reconcile-period` applies. */
   reconcilePeriod: number;
   manageStatus: boolean;
   watchDependentResources: boolean;
@@ -21,19 +22,31 @@ export interface Watch extends GroupVersionKind {
   maxRunnerArtifacts: number;
   selector?: LabelSelector | undefined;
   blacklist: GroupVersionKind[];
-  finalizer?: { name: string; content: Content; vars: Record<string, unknown> } | undefined;
+  finalizer?: { name: string; content: PlaybookOrRole; vars: Record<string, unknown> } | undefined;
 }
 
 const QUALIFIED_NAME = /^([a-z0-9][-a-z0-9.]*\/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$/;
 const labelKey = z.string().regex(QUALIFIED_NAME, "is not the key of a label");
 const labelValue = z.string().regex(/^[-\w.]*$/, "is not the value of a label");
-const vars = z.record(z.string(), z.json()).default({});
+/** Any JSON value. Unlike `z.json()`, it takes the `bigint` that holds an integer beyond 2^53. */
+const jsonValue: z.ZodType = z.lazy(() =>
+  z.union([
+    z.string(),
+    z.number(),
+    z.bigint(),
+    z.boolean(),
+    z.null(),
+    z.array(jsonValue),
+    z.record(z.string(), jsonValue),
+  ]),
+);
+const vars = z.record(z.string(), jsonValue).default({});
 
 type UnknownFields = "refuse" | "ignore";
-type Fields<TShape extends z.ZodRawShape> = z.ZodType<z.output<z.ZodObject<TShape>>>;
+type FieldsSchema<TShape extends z.ZodRawShape> = z.ZodType<z.output<z.ZodObject<TShape>>>;
 
-/** Upstream's reader takes a field's name in any case, and an empty value as none. */
-function fieldsSchema<TShape extends z.ZodRawShape>(shape: TShape, unknownFields: UnknownFields): Fields<TShape> {
+/** Like operator-sdk, this schema accepts a field's name in any case, and treats an empty value as absent. */
+function fieldsSchema<TShape extends z.ZodRawShape>(shape: TShape, unknownFields: UnknownFields): FieldsSchema<TShape> {
   const names = new Map(Object.keys(shape).map((name) => [name.toLowerCase(), name]));
   const tidy = (given: object): object =>
     Object.fromEntries(
@@ -60,7 +73,8 @@ const contentFields = { playbook: z.string().optional(), role: z.string().option
 
 // oxlint-disable-next-line typescript/explicit-function-return-type -- zod infers it from the fields.
 function entrySchema(unknownFields: UnknownFields) {
-  const fields = <TShape extends z.ZodRawShape>(shape: TShape): Fields<TShape> => fieldsSchema(shape, unknownFields);
+  const fields = <TShape extends z.ZodRawShape>(shape: TShape): FieldsSchema<TShape> =>
+    fieldsSchema(shape, unknownFields);
   const selector = fields({
     matchLabels: z.record(labelKey, labelValue).optional(),
     matchExpressions: z
@@ -99,7 +113,7 @@ function entrySchema(unknownFields: UnknownFields) {
   });
 }
 
-/** One entry of the file. Its playbooks and roles must be found in `places`. */
+/** Creates the schema of one entry. It refuses an entry whose playbook or role is not found in `places`. */
 export function watchIn(places: Places, unknownFields: UnknownFields): z.ZodType<Watch> {
   return entrySchema(unknownFields).transform(
     ({ playbook, role, finalizer, maxRunnerArtifacts, ...rest }, context): Watch => {
@@ -107,7 +121,10 @@ export function watchIn(places: Places, unknownFields: UnknownFields): z.ZodType
         context.addIssue({ code: "custom", path, message });
         return z.NEVER;
       };
-      const contentOf = (given: { playbook?: string; role?: string }, at: string[]): Content | undefined => {
+      const resolveContent = (
+        given: { playbook?: string; role?: string },
+        at: string[],
+      ): PlaybookOrRole | undefined => {
         const field = given.playbook ? "playbook" : "role";
         const name = given[field];
         if (!name) return undefined;
@@ -116,8 +133,8 @@ export function watchIn(places: Places, unknownFields: UnknownFields): z.ZodType
         return given.playbook ? { playbook: found } : { role: found };
       };
 
-      const content = contentOf({ playbook, role }, []) ?? refuse([], "needs a playbook or a role");
-      const reused = (given: object): Content =>
+      const content = resolveContent({ playbook, role }, []) ?? refuse([], "needs a playbook or a role");
+      const reused = (given: object): PlaybookOrRole =>
         Object.keys(given).length > 0 ? content : refuse(["finalizer"], "needs a playbook, a role or vars");
       return {
         ...rest,
@@ -126,7 +143,7 @@ export function watchIn(places: Places, unknownFields: UnknownFields): z.ZodType
         finalizer: finalizer && {
           name: finalizer.name,
           vars: finalizer.vars,
-          content: contentOf(finalizer, ["finalizer"]) ?? reused(finalizer.vars),
+          content: resolveContent(finalizer, ["finalizer"]) ?? reused(finalizer.vars),
         },
       };
     },

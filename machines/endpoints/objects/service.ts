@@ -1,24 +1,25 @@
 import { type Kube, Service } from "kubactor";
 import { familyOf } from "../plan/address.ts";
-import type { Plan } from "../plan/plan.ts";
+import type { EndpointsPlan } from "../plan/plan.ts";
 import { LABEL, NOT_A_LABEL } from "../plan/ports.ts";
 import type { ClusterEndpoint } from "../resource.ts";
 
-/** On the Service, so that only someone who may edit that can give it away. */
+/** Lets the operator adopt a Service. It is on the Service, so only someone who may edit that can hand it over. */
 const ADOPT = "kubactor.dev/adopt";
-/** Labels and annotations that speak of the resource itself. */
+/** Labels and annotations that describe the ClusterEndpoint itself, and are not copied to its Service. */
 const NOT_COPIED = /^(kubectl\.kubernetes\.io|applyset\.kubernetes\.io|kubactor\.dev)\//;
 
-export function isHandedOver({ metadata }: Service): boolean {
+export function hasAdoptAnnotation({ metadata }: Service): boolean {
   return metadata.annotations?.[ADOPT] === "true";
 }
 
-export async function isStrangers(kube: Kube, service: Service): Promise<boolean> {
+/** Whether the Service belongs to someone else and may not be adopted. */
+export async function isForeignService(kube: Kube, service: Service): Promise<boolean> {
   if (await kube.isOurs(service)) return false;
   const isControlled = service.metadata.ownerReferences?.some(({ controller }) => controller) === true;
-  // To become a ClusterIP would cost it its node ports, and the address of its load balancer.
+  // Turning such a Service into a ClusterIP would release its node ports and the address of its load balancer.
   const isExposed = service.spec?.type === "NodePort" || service.spec?.type === "LoadBalancer";
-  return !isHandedOver(service) || isControlled || isExposed || service.spec?.selector !== undefined;
+  return !hasAdoptAnnotation(service) || isControlled || isExposed || service.spec?.selector !== undefined;
 }
 
 export function copiedMetadata({
@@ -29,12 +30,12 @@ export function copiedMetadata({
   return { labels: copy(metadata.labels), annotations: copy(metadata.annotations) };
 }
 
-/** Throws, with a message for status, whatever keeps the Service from matching the resource. */
-export async function syncService(kube: Kube, resource: ClusterEndpoint, plan: Plan): Promise<void> {
+/** Makes the Service match the resource. If it cannot, it throws an error whose message is meant for status. */
+export async function syncService(kube: Kube, resource: ClusterEndpoint, plan: EndpointsPlan): Promise<void> {
   const { name } = resource.metadata;
   if (!LABEL.test(name)) throw new Error(`metadata.name: ${NOT_A_LABEL}, since it also names the Service`);
   const live = await kube.get(Service, name);
-  if (live && (await isStrangers(kube, live))) {
+  if (live && (await isForeignService(kube, live))) {
     throw new Error(
       `Service ${name} is someone else's, so it is left alone. Remove it, or if it has no selector, controller, node port or load balancer, hand it over with the annotation ${ADOPT}=true.`,
     );
@@ -63,8 +64,11 @@ export async function syncService(kube: Kube, resource: ClusterEndpoint, plan: P
   }
 }
 
-/** An apply leaves what others have added, but a selector or another port changes where traffic goes. */
-function hasAdditions({ spec = {} }: Service, plan: Plan): boolean {
+/**
+ * Whether someone has added a selector or a port to the Service. An apply would keep these, but they change where
+ * traffic goes, so they have to be removed.
+ */
+function hasAdditions({ spec = {} }: Service, plan: EndpointsPlan): boolean {
   const wanted = new Set(plan.ports.map(({ port, protocol }) => `${port}/${protocol}`));
   return (
     spec.selector !== undefined || (spec.ports ?? []).some(({ port, protocol }) => !wanted.has(`${port}/${protocol}`))

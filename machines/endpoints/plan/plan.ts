@@ -1,50 +1,56 @@
 import { createHash } from "node:crypto";
 import type { ClusterEndpoint } from "../resource.ts";
-import { canonical, withPort } from "./address.ts";
-import { bounded, type Check, type Complain, checkOf } from "./check.ts";
-import { type ClusterAddresses, isPublishable, type Policy } from "./policy.ts";
+import { canonicalize, withPort } from "./address.ts";
+import { readBounded, type HealthCheck, type ReportFault, parseHealthCheck } from "./check.ts";
+import { type ClusterAddresses, isPublishable, type AddressPolicy } from "./policy.ts";
 import { admitPort, type ServicePort } from "./ports.ts";
 
-/** One host of one port. */
-export interface Target {
-  /** It outlasts edits of the probe and of the port's name, and is short so that a thousand fit into the context. */
+/** One pair of host and port, which is probed and published on its own. */
+export interface ProbeTarget {
+  /**
+   * The id stays the same when the probe or the port's name is edited. It is short, so that a thousand ids fit into the
+   * context.
+   */
   id: string;
   host: string;
   port: ServicePort;
-  /** With none, its probe is wrong: it keeps the health that it had. */
-  check: Check | undefined;
+  /** Undefined if the probe is invalid. The target then keeps the health that it had. */
+  check: HealthCheck | undefined;
   publishable: boolean;
 }
 
-/** The part of a spec that can be served, and what is wrong with the rest. */
-export interface Plan {
+/** The valid part of a spec, and the faults in the rest. */
+export interface EndpointsPlan {
   ports: ServicePort[];
-  /** Sorted, so that the order of a spec's hosts causes no write. */
-  targets: Target[];
-  /** In milliseconds. With 0, there is one pass. */
+  /** The targets are sorted, so that reordering the hosts of a spec causes no write. */
+  targets: ProbeTarget[];
+  /** The milliseconds between probes. With 0, each target is probed only until its health is known. */
   period: number;
   faults: string[];
-  /** Changes when the hosts that the policy denies do. It is absent if it denies none. */
+  /** A hash of the hosts that the policy denies, or undefined if it denies none. */
   denied: string | undefined;
 }
 
-export type Planner = (resource: ClusterEndpoint, cluster?: ClusterAddresses) => Plan;
+export type Planner = (resource: ClusterEndpoint, cluster?: ClusterAddresses) => EndpointsPlan;
 
 const LONGEST_PERIOD = 604_800;
 
-/** Guards, tasks and status all ask for the plan, so it is kept for as long as its version of the resource is. */
-export function createPlanner(policy: Policy): Planner {
-  const plans = new WeakMap<object, { plan: Plan; cluster: ClusterAddresses | undefined }>();
+/**
+ * Creates the function that turns a resource into its plan. Guards, tasks and status all ask for the plan, so it is
+ * cached for each version of the resource.
+ */
+export function createPlanner(policy: AddressPolicy): Planner {
+  const plans = new WeakMap<object, { plan: EndpointsPlan; cluster: ClusterAddresses | undefined }>();
   return ({ metadata, spec }, cluster) => {
     const known = plans.get(metadata);
     if (known && known.cluster === cluster) return known.plan;
-    const plan = planOf(spec, (address) => policy(address, cluster));
+    const plan = buildPlan(spec, (address) => policy(address, cluster));
     plans.set(metadata, { plan, cluster });
     return plan;
   };
 }
 
-function planOf(spec: ClusterEndpoint["spec"], allows: Policy): Plan {
+function buildPlan(spec: ClusterEndpoint["spec"], allows: AddressPolicy): EndpointsPlan {
   const denied = new Set<string>();
   const policy = (address: string): boolean => {
     const isAllowed = allows(address);
@@ -52,23 +58,23 @@ function planOf(spec: ClusterEndpoint["spec"], allows: Policy): Plan {
     return isAllowed;
   };
   const faults = new Set<string>();
-  const under =
-    (path: string): Complain =>
+  const reportUnder =
+    (path: string): ReportFault =>
     (field, problem) =>
       faults.add(`${path}.${field}: ${problem}`);
-  const period = bounded(spec, "periodSeconds", LONGEST_PERIOD, under("spec")) * 1000;
+  const period = readBounded(spec, "periodSeconds", LONGEST_PERIOD, reportUnder("spec")) * 1000;
   const ports: ServicePort[] = [];
-  const targets = new Map<string, Target>();
+  const targets = new Map<string, ProbeTarget>();
   const uses = new Map<string, number>();
 
   for (const [index, entry] of (spec.ports ?? []).entries()) {
-    const complain = under(`spec.ports[${index}]`);
-    const port = admitPort(ports, entry, complain);
+    const reportFault = reportUnder(`spec.ports[${index}]`);
+    const port = admitPort(ports, entry, reportFault);
     if (!port) continue;
-    const check = checkOf(entry, period > 0, complain);
+    const check = parseHealthCheck(entry, period > 0, reportFault);
     const hosts = entry.hosts?.length
-      ? admitHosts(entry.hosts, policy, complain)
-      : admitHosts(spec.hosts ?? [], policy, under("spec"));
+      ? admitHosts(entry.hosts, policy, reportFault)
+      : admitHosts(spec.hosts ?? [], policy, reportUnder("spec"));
     for (const admitted of hosts) {
       const socket = `${withPort(admitted.host, port.targetPort)}/${port.protocol}`;
       const key = `${port.name} ${socket}`;
@@ -91,23 +97,23 @@ function planOf(spec: ClusterEndpoint["spec"], allows: Policy): Plan {
 
 function admitHosts(
   given: readonly string[],
-  policy: Policy,
-  complain: Complain,
-): Pick<Target, "host" | "publishable">[] {
+  policy: AddressPolicy,
+  reportFault: ReportFault,
+): Pick<ProbeTarget, "host" | "publishable">[] {
   return given.flatMap((text, index) => {
     const field = `hosts[${index}]`;
-    const host = canonical(text);
+    const host = canonicalize(text);
     if (!host || !policy(host)) {
-      complain(field, host ? `${host} is denied by the operator's address policy` : "must be a plain IP address");
+      reportFault(field, host ? `${host} is denied by the operator's address policy` : "must be a plain IP address");
       return [];
     }
     const publishable = isPublishable(host);
-    if (!publishable) complain(field, `${host} is an address that Kubernetes refuses in Endpoints`);
+    if (!publishable) reportFault(field, `${host} is an address that Kubernetes refuses in Endpoints`);
     return { host, publishable };
   });
 }
 
-/** Ten hexadecimal digits. */
+/** Returns the first ten hexadecimal digits of the text's SHA-256. */
 export function shortHash(text: string): string {
   return createHash("sha256").update(text).digest("hex").slice(0, 10);
 }

@@ -1,14 +1,14 @@
 import { TerminalError } from "kubactor";
-import { goJson } from "../go-json.ts";
-import { type Certificate, lifetimeOf } from "./resource.ts";
+import { stringifyGoJson } from "../go-json.ts";
+import { type Certificate, computeLifetime } from "./resource.ts";
 
 export const INPUTS_ANNOTATION = "secretgen.k14s.io/generate-inputs";
 const USAGES = ["client_auth", "server_auth"] as const;
-/** The most that X.509 allows a common name. */
+/** X.509 limits a common name to this length. */
 const LONGEST_NAME = 64;
 
-/** What a spec asks a certificate to say. */
-export interface Request {
+/** The contents that a spec asks for in its certificate. */
+export interface CertificateRequest {
   isCA: boolean;
   commonName: string;
   organization: string;
@@ -17,10 +17,10 @@ export interface Request {
   lifetime: number;
 }
 
-export function requestOf({ metadata, spec }: Certificate): Request {
+export function buildRequest({ metadata, spec }: Certificate): CertificateRequest {
   const { isCA = false, caRef, commonName = "", alternativeNames = [], extendedKeyUsage = [] } = spec;
-  const common = { isCA, organization: spec.organization || "secretgen", lifetime: lifetimeOf(spec) };
-  // With no name of its own, a CA would have the subject of its leaves, and they would look self-signed.
+  const common = { isCA, organization: spec.organization || "secretgen", lifetime: computeLifetime(spec) };
+  // Without a common name, a CA would have the same subject as its leaves, which would then look self-signed.
   if (isCA) {
     return {
       ...common,
@@ -43,10 +43,10 @@ export function requestOf({ metadata, spec }: Certificate): Request {
   return { ...common, commonName, alternativeNames, usages: [...new Set(usages)] };
 }
 
-/** The annotation in which secretgen-controller records the spec that a certificate was made from. */
-export function inputsOf({ spec }: Certificate): string {
+/** Returns the value of the annotation in which secretgen-controller records the spec of a certificate. */
+export function formatInputsAnnotation({ spec }: Certificate): string {
   const some = (list: string[] | undefined): string[] | null => (list?.length ? list : null);
-  return goJson(
+  return stringifyGoJson(
     new Map<string, unknown>([
       ["CommonName", spec.commonName ?? ""],
       ["Organization", spec.organization || "secretgen"],
@@ -59,8 +59,8 @@ export function inputsOf({ spec }: Certificate): string {
   );
 }
 
-/** Whether the spec asks for another subject than the one that `recorded` was made from. */
-export function namesAnother(resource: Certificate, recorded: string | undefined): boolean {
-  const subjectIn = (inputs: string): string | undefined => inputs.split(',"AlternativeNames":')[0];
-  return recorded !== undefined && subjectIn(recorded) !== subjectIn(inputsOf(resource));
+/** Whether the spec asks for a different subject than the `recorded` annotation does. */
+export function hasNewSubject(resource: Certificate, recorded: string | undefined): boolean {
+  const readSubject = (inputs: string): string | undefined => inputs.split(',"AlternativeNames":')[0];
+  return recorded !== undefined && readSubject(recorded) !== readSubject(formatInputsAnnotation(resource));
 }

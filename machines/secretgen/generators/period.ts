@@ -1,15 +1,14 @@
 import { parseDuration } from "kubactor";
 import { z } from "zod";
 
-export function millisecondsIn(period: string): number {
+export function parsePeriod(period: string): number {
   return parseDuration(period) ?? 0;
 }
 
 const PERIOD = "([0-9]+[dhm])+";
 
 function periodMatching(pattern: string, word?: string): z.ZodString {
-  const isInRange = (text: string): boolean =>
-    millisecondsIn(text) > 0 && millisecondsIn(text) <= millisecondsIn("36500d");
+  const isInRange = (text: string): boolean => parsePeriod(text) > 0 && parsePeriod(text) <= parsePeriod("36500d");
   return z
     .string()
     .max(24)
@@ -17,10 +16,10 @@ function periodMatching(pattern: string, word?: string): z.ZodString {
     .refine((text) => text === word || isInRange(text), "must be from 1m to 36500d");
 }
 
-/** A length of time such as `30d`, `12h` or `1h30m`. */
+/** The schema of a duration such as `30d`, `12h` or `1h30m`. */
 export const period: z.ZodString = periodMatching(PERIOD);
 
-/** A length of time, or this one word. */
+/** Creates a schema that accepts a duration or the given word. */
 export function periodOr(word: string): z.ZodString {
   return periodMatching(`(${word}|${PERIOD})`, word);
 }

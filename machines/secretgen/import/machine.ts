@@ -1,16 +1,17 @@
 import { not, setup } from "xstate";
 import { SecretImport } from "../sharing/resources.ts";
-import { NO_MATCH, offerFor, type Tasks } from "./tasks.ts";
+import { NO_MATCH, findImportOffer, type SecretImportTasks } from "./tasks.ts";
 
+/** The chart of a SecretImport. It keeps a copy of the Secret for exactly as long as an export offers it. */
 export const machine = setup({
   types: SecretImport.types(),
-  actors: {} as Tasks,
-  guards: { isOffered: ({ context }) => offerFor(context) !== undefined },
+  actors: {} as SecretImportTasks,
+  guards: { isOffered: ({ context }) => findImportOffer(context) !== undefined },
 }).createMachine({
   context: ({ input }) => input,
   initial: "Granted",
   states: {
-    // It is left the moment that the offer ends, even while a copy is under way or failing.
+    // The machine leaves this state as soon as the offer ends, even while a copy is running or failing.
     Granted: {
       initial: "Copying",
       always: { guard: not("isOffered"), target: "Denied" },
@@ -18,7 +19,7 @@ export const machine = setup({
       states: {
         Copying: {
           tags: "idempotent",
-          invoke: { src: "copy", input: ({ context }) => offerFor(context), onDone: "Imported" },
+          invoke: { src: "copy", input: ({ context }) => findImportOffer(context), onDone: "Imported" },
         },
         Imported: { tags: "ready", on: { "dependents.changed": "Copying" } },
       },

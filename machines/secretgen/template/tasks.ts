@@ -12,17 +12,17 @@ import {
 } from "kubactor";
 import type { PromiseActorLogic } from "xstate";
 import { Budget } from "../jsonpath/evaluate.ts";
-import { decoded, mapValues, prefixed, replaceSecret } from "../secrets.ts";
-import { contentOf } from "./content.ts";
-import { expand, isPlain } from "./expand.ts";
+import { decodeBase64, mapValues, rethrowWithPrefix, replaceSecret } from "../secrets.ts";
+import { renderContent } from "./content.ts";
+import { expandExpressions, isPlain } from "./expand.ts";
 import { SecretTemplate } from "./resource.ts";
 
-/** With `missing`, an input does not exist, and that is the message. */
-export type Rendering = { missing?: string };
-export type Tasks = { render: PromiseActorLogic<Rendering, undefined> };
+/** The output of rendering. If an input does not exist, `missing` is the message that says so. */
+export type RenderResult = { missing?: string };
+export type SecretTemplateTasks = { render: PromiseActorLogic<RenderResult, undefined> };
 
-type Reference = SecretTemplate["spec"]["inputResources"][number]["ref"];
-type Read = (reference: Reference, name: string) => Promise<KubeObject>;
+type InputReference = SecretTemplate["spec"]["inputResources"][number]["ref"];
+type ReadInput = (reference: InputReference, name: string) => Promise<KubeObject>;
 
 export const CONSENT = "secretgen.kubactor.dev/allow-templates";
 
@@ -30,16 +30,19 @@ export function isSecret({ apiVersion, kind }: Pick<KubeObject, "apiVersion" | "
   return apiVersion === Secret.apiVersion && kind === Secret.kind;
 }
 
-/** With `needsConsent`, only an account that has the annotation for it can be read as. */
-export function createTasks(needsConsent: boolean): Tasks {
+/**
+ * Creates the task that renders a SecretTemplate. With `needsConsent`, it reads as a ServiceAccount only if that has
+ * the consent annotation.
+ */
+export function createTasks(needsConsent: boolean): SecretTemplateTasks {
   const render = SecretTemplate.task(
-    async (args): Promise<Rendering> => {
+    async (args): Promise<RenderResult> => {
       try {
         const { missing } = await renderWith(args, needsConsent);
-        // A value can get into this message as part of a name, and the message is stored in the context.
+        // The message is stored in the context, and may contain a secret value as part of a computed name.
         return { missing: args.secrets.redact(missing) };
       } catch (error) {
-        // With an account, inputs are not watched, so only another attempt can find them changed.
+        // Inputs that are read as a ServiceAccount are not watched, so only a retry can find that they have changed.
         const isFinal = error instanceof TerminalError && !args.resource.spec.serviceAccountName;
         throw new (isFinal ? TerminalError : Error)(messageOf(args.secrets.redact(error)));
       }
@@ -54,24 +57,24 @@ export function createTasks(needsConsent: boolean): Tasks {
   return { render };
 }
 
-async function renderWith({ resource, kube }: TaskArgs<SecretTemplate>, needsConsent: boolean): Promise<Rendering> {
+async function renderWith({ resource, kube }: TaskArgs<SecretTemplate>, needsConsent: boolean): Promise<RenderResult> {
   const { inputResources, serviceAccountName, template } = resource.spec;
   if (!template) throw new TerminalError("spec.template: must be given");
   if (!serviceAccountName && !inputResources.every(({ ref }) => isSecret(ref))) {
     throw new TerminalError("unable to load non-secrets without a specified serviceaccount");
   }
   const read = serviceAccountName
-    ? await readerAs(kube, serviceAccountName, needsConsent).catch(
-        prefixed("unable to load client for reading Input Resources"),
+    ? await createAccountInputReader(kube, serviceAccountName, needsConsent).catch(
+        rethrowWithPrefix("unable to load client for reading Input Resources"),
       )
-    : secretReader(kube);
+    : createSecretInputReader(kube);
 
   const inputs: Record<string, KubeObject> = Object.create(null);
   const budget = new Budget();
   for (const { name: alias, ref } of inputResources) {
     let name: string;
     try {
-      name = expand(ref.name, inputs, budget);
+      name = expandExpressions(ref.name, inputs, budget);
     } catch (error) {
       throw new TerminalError(`unable to resolve input resource ${alias}: ${messageOf(error)}`);
     }
@@ -83,16 +86,17 @@ async function renderWith({ resource, kube }: TaskArgs<SecretTemplate>, needsCon
       throw new Error(message);
     }
   }
-  await refuseRing(kube, resource.metadata.name, inputs);
-  await replaceSecret(kube, resource.metadata.name, contentOf(template, inputs, budget)).catch(
-    prefixed("creating/updating secret"),
+  await refuseCycle(kube, resource.metadata.name, inputs);
+  await replaceSecret(kube, resource.metadata.name, renderContent(template, inputs, budget)).catch(
+    rethrowWithPrefix("creating/updating secret"),
   );
   return {};
 }
 
-function secretReader(kube: Kube): Read {
+function createSecretInputReader(kube: Kube): ReadInput {
   return async (reference, name) => {
-    // The controller follows the names that it can see in the spec.
+    // The controller already watches the names that are written plainly in the spec. A computed name needs its own
+    // watch.
     if (!isPlain(reference.name) && isName(name)) {
       await kube.watch(Secret, { name, metadataOnly: true });
     }
@@ -102,7 +106,7 @@ function secretReader(kube: Kube): Read {
   };
 }
 
-async function readerAs(kube: Kube, account: string, needsConsent: boolean): Promise<Read> {
+async function createAccountInputReader(kube: Kube, account: string, needsConsent: boolean): Promise<ReadInput> {
   if (needsConsent && (await kube.get(ServiceAccount, account))?.metadata.annotations?.[CONSENT] !== "true") {
     throw new Error(`the ServiceAccount ${account} needs the annotation ${CONSENT}: "true"`);
   }
@@ -110,7 +114,10 @@ async function readerAs(kube: Kube, account: string, needsConsent: boolean): Pro
   return ({ apiVersion, kind }, name) => other.read(externalResource(apiVersion, kind), name);
 }
 
-/** Only an expression that names `stringData` finds it, so one that prints a whole Secret prints what it always did. */
+/**
+ * Adds the decoded data to a Secret as `stringData`. The property is not enumerable, so an expression that prints a
+ * whole Secret prints the same as in secretgen-controller.
+ */
 function withDecodedData(object: KubeObject): KubeObject {
   if (!isSecret(object)) return object;
   const texts = mapValues(
@@ -119,15 +126,15 @@ function withDecodedData(object: KubeObject): KubeObject {
       enumerable: true,
       get(): string {
         if (!isUtf8(Buffer.from(value, "base64"))) throw new Error(`${key} is not text, so use it through data`);
-        return decoded(value);
+        return decodeBase64(value);
       },
     }),
   );
   return Object.defineProperty(object, "stringData", { value: Object.defineProperties({}, texts) });
 }
 
-/** Templates that read one another's Secrets would rewrite them without end. */
-async function refuseRing(kube: Kube, own: string, inputs: Record<string, KubeObject>): Promise<void> {
+/** Throws if the inputs lead back to the template's own Secret. Such templates would rewrite each other without end. */
+async function refuseCycle(kube: Kube, own: string, inputs: Record<string, KubeObject>): Promise<void> {
   const isRendered = ({ metadata }: KubeObject): boolean =>
     metadata.ownerReferences?.some(({ kind }) => kind === SecretTemplate.kind) === true;
   const names = new Set(
@@ -136,7 +143,11 @@ async function refuseRing(kube: Kube, own: string, inputs: Record<string, KubeOb
       .map(({ metadata }) => metadata.name),
   );
   for (const name of names) {
-    if (name === own) throw new Error("spec.inputResources: they lead back to this template's own Secret");
+    if (name === own) {
+      throw new Error(
+        "spec.inputResources: the inputs lead back to this template's own Secret. Remove an input to break the cycle",
+      );
+    }
     const references = (await kube.get(SecretTemplate, name))?.spec.inputResources ?? [];
     for (const { ref } of references) if (isSecret(ref) && isName(ref.name)) names.add(ref.name);
   }

@@ -2,14 +2,15 @@ import { Endpoints, Service } from "kubactor";
 import { pino } from "pino";
 import { Registry } from "prom-client";
 import { VirtualTimeScheduler } from "rxjs";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { createPlanner } from "../../../machines/endpoints/plan/plan.ts";
 import { createPolicy } from "../../../machines/endpoints/plan/policy.ts";
-import { Lane } from "../../../machines/endpoints/probing/lane.ts";
+import { MONOTONIC_CLOCK } from "../../../machines/endpoints/probing/clock.ts";
+import { ProbeQueue } from "../../../machines/endpoints/probing/probe-queue.ts";
 import { registerMetrics } from "../../../machines/endpoints/probing/metrics.ts";
 import { Prober } from "../../../machines/endpoints/probing/prober.ts";
 import { ClusterEndpoint } from "../../../machines/endpoints/resource.ts";
-import { A, addressesIn, B, C, hostsFrom, listed, portsOf, Script, start } from "./script.ts";
+import { A, addressesIn, B, C, hostsFrom, listed, portsOf, ScriptedHosts, start } from "./scripted-hosts.ts";
 
 test("thresholds count across periods, and a success in between starts the count again", async () => {
   const { cluster, script, create, status } = await start();
@@ -41,7 +42,7 @@ test("thresholds count across periods, and a success in between starts the count
   ]);
 });
 
-test("with no period, thresholds count within one pass, and each change makes another", async () => {
+test("with no period, thresholds count within one round of probes, and each change starts another", async () => {
   const { cluster, script, create } = await start();
   script.set(A, "refused", "refused", "up");
   script.set(B, "refused");
@@ -56,7 +57,7 @@ test("with no period, thresholds count within one pass, and each change makes an
   expect(await listed(cluster)).toEqual([A, B, C]);
 });
 
-test.for([0, 1])("a new host that alternates gets a verdict, with a period of %i", async (period) => {
+test.for([0, 1])("a new host that alternates does not stay pending, with a period of %i", async (period) => {
   const { cluster, script, create, status } = await start();
   script.set(A, "up", "refused");
   await create([A], { successThreshold: 2 }, period);
@@ -100,6 +101,33 @@ test("probes are spread over the period, and keep their places across an edit an
   expect(seconds).toHaveLength(100);
   const busiest = Math.max(...seconds.map((second) => seconds.filter((other) => other === second).length));
   expect(busiest).toBeLessThan(20);
+});
+
+test.for([-3_600_300, 3_600_300])("probes keep their period when the wall clock steps by %i ms", (step) => {
+  vi.useFakeTimers({ toFake: ["setInterval", "clearInterval", "Date", "performance"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const times: number[] = [];
+  const transport = () => (end: () => void) => {
+    times.push(performance.now());
+    const reply = MONOTONIC_CLOCK.schedule(() => end(), 1);
+    return () => reply.unsubscribe();
+  };
+  const resource: any = {
+    metadata: { name: "db", namespace: "shop", uid: "1" },
+    spec: ClusterEndpoint.definition!.spec.parse({ periodSeconds: 1, ports: portsOf([A]) }),
+  };
+  const plan = createPlanner(createPolicy())(resource);
+  const known = { [plan.targets[0]!.id]: { healthy: true } };
+  const prober = new Prober({ transport, clock: MONOTONIC_CLOCK, limit: 100 });
+  const probing = prober.watchHealth(resource.metadata, plan, known, pino({ enabled: false })).subscribe();
+
+  vi.advanceTimersByTime(3000);
+  vi.setSystemTime(Date.now() + step);
+  vi.advanceTimersByTime(5000);
+  probing.unsubscribe();
+  const gaps = times.slice(1).map((time, index) => time - times[index]!);
+  expect(gaps.length).toBeGreaterThanOrEqual(6);
+  expect(gaps.filter((gap) => Math.abs(gap - 1000) > 1)).toEqual([]);
 });
 
 test("silent hosts stay under the limit, and delay no host that answers", async () => {
@@ -196,9 +224,9 @@ test("an edit has a host that is out probed at once", async () => {
 
 test("a burst of probes lets other work in between", () => {
   const clock = new VirtualTimeScheduler();
-  const lane = new Lane(1000, clock);
+  const queue = new ProbeQueue(1000, clock);
   let started = 0;
-  for (let count = 0; count < 200; count++) lane.join(() => started++);
+  for (let count = 0; count < 200; count++) queue.enqueue(() => started++);
   expect(started).toBe(64);
   clock.flush();
   expect(started).toBe(200);
@@ -216,7 +244,7 @@ test("frequent edits do not keep a dead host in", async () => {
   expect(await listed(cluster)).toEqual([]);
 });
 
-test("a verdict that comes during a write is published after it, and a failed write repeats no probe", async () => {
+test("a change of health that comes during a write is published after it, and a failed write repeats no probe", async () => {
   const { cluster, script, create, condition } = await start();
   await create([A, B], { failureThreshold: 1 }, 10);
   await cluster.advance(10_000);
@@ -263,8 +291,8 @@ test("the most hosts, all with the longest failure, fit; one more is refused and
 });
 
 test("the metrics count each probe, and go with their resource", async () => {
-  const [registry, script, clock] = [new Registry(), new Script(), new VirtualTimeScheduler(undefined, 3240)];
-  const onProbe = registerMetrics(registry, () => prober.rosters);
+  const [registry, script, clock] = [new Registry(), new ScriptedHosts(), new VirtualTimeScheduler(undefined, 3240)];
+  const onProbe = registerMetrics(registry, () => prober.resources);
   const prober: Prober = new Prober({ transport: script.transport(clock), clock, limit: 100, onProbe });
   const ports = [...portsOf([A, B]), ...portsOf([C], { tcpSocket: undefined })];
   const resource: any = {
@@ -273,7 +301,7 @@ test("the metrics count each probe, and go with their resource", async () => {
   };
   script.set(B, "refused");
   const plan = createPlanner(createPolicy())(resource);
-  const probing = prober.verdicts(resource.metadata, plan, {}, pino({ enabled: false })).subscribe();
+  const probing = prober.watchHealth(resource.metadata, plan, {}, pino({ enabled: false })).subscribe();
   clock.flush();
 
   const lines = async () => (await registry.metrics()).split("\n").filter((line) => line.startsWith("cep_num"));

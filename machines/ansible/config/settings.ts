@@ -1,15 +1,15 @@
-import type { Options } from "./options.ts";
-import type { Watch } from "./watches/schema.ts";
+import type { AnsibleOptions } from "./options.ts";
+import type { Watch } from "../watches/schema.ts";
 
 /** One entry of the watches file, with what the flags and the environment add to it. */
-export interface Settings extends Watch {
+export interface WatchSettings extends Watch {
   concurrency: number;
   verbosity: number;
   legacyStatus: boolean;
 }
 
-/** Throws if a variable for the kind has a wrong value. */
-export function settingsOf(watch: Watch, options: Options, env: NodeJS.ProcessEnv): Settings {
+/** Combines an entry with the flags and the kind's environment variables. Throws if such a variable is invalid. */
+export function resolveSettings(watch: Watch, options: AnsibleOptions, env: NodeJS.ProcessEnv): WatchSettings {
   const variable = (prefix: string, least: number, most: number = Infinity): number | undefined => {
     const name = `${prefix}_${watch.kind}_${watch.group}`.toUpperCase().replaceAll(".", "_");
     const text = env[name];
@@ -21,7 +21,7 @@ export function settingsOf(watch: Watch, options: Options, env: NodeJS.ProcessEn
   };
   return {
     ...watch,
-    // No CRD can have a group without a dot, and the status of such a kind belongs to Kubernetes' own controllers.
+    // A group without a dot cannot be a CRD's, and the status of a built-in kind belongs to Kubernetes' controllers.
     manageStatus: watch.manageStatus && watch.group.includes("."),
     reconcilePeriod: watch.reconcilePeriod || options.reconcilePeriod,
     concurrency: variable("MAX_CONCURRENT_RECONCILES", 1) ?? variable("WORKER", 1) ?? options.maxConcurrentReconciles,
