@@ -2,7 +2,7 @@ import { execFile, spawn } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { distinct, filter, lastValueFrom, mergeMap, type Observable, Subscription, take } from "rxjs";
-import { parseManifests as manifestsIn } from "../src/operands/manifests/documents.ts";
+import { parseManifests } from "../src/operands/manifests/documents.ts";
 import { statusOf } from "../src/core/step/observe.ts";
 import { installCrd } from "../src/kube/client/install.ts";
 import { Client, type Query } from "../src/kube/client/client.ts";
@@ -58,7 +58,7 @@ export class Cluster {
   }
 
   async install(controller: string): Promise<void> {
-    for (const { object: crd } of manifestsIn(Buffer.from(await this.output("crds", controller)), controller)) {
+    for (const { object: crd } of parseManifests(Buffer.from(await this.output("crds", controller)), controller)) {
       if (crd.kind === CRD.kind) await installCrd(this.client, crd as unknown as Crd);
     }
   }

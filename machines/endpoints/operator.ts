@@ -37,11 +37,11 @@ export function endpointsOperator(
 ): Operator {
   return defineOperator({
     options,
-    async controllers({ options: given, metrics, connection, offline, log }) {
+    async controllers({ options: given, metrics, connection, offline }) {
       const services = offline ? { kind: serviceCidrKind() } : await discover?.(connection);
-      if (services?.fixed?.length === 0) {
-        log.warn(
-          `This API server has no ServiceCIDRs, and did not name its Service range in a dry run in ${connection.namespace}. Give that range with --deny.`,
+      if (services?.fixed?.length === 0 && given.allow.length + given.deny.length === 0) {
+        throw new Error(
+          `The cluster's Service range is not known, so one tenant could probe another's Services. This API server has no ServiceCIDRs, and did not name the range in a dry run in ${connection.namespace}. Give the range with --deny, or list the allowed ranges with --allow.`,
         );
       }
       const onProbe =

@@ -1,7 +1,7 @@
 import { ConfigMap, Role, RoleBinding, Secret, ServiceAccount } from "kubactor";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { assign } from "xstate";
-import { buildCrds as crdsOf } from "../../src/cli/commands/crds.ts";
+import { buildCrds } from "../../src/cli/commands/crds.ts";
 import { installCrd } from "../../src/kube/client/install.ts";
 import { startControlPlane } from "../../src/testing/control-plane/control-plane.ts";
 import { isStatusWrite, isWrite, type Seen } from "../support/proxy.ts";
@@ -294,7 +294,7 @@ describe("a CRD with no room for the checkpoint", () => {
       const own = defineWidget();
       let runs = 0;
       const controller = own.looping(() => runs++);
-      const [crd] = structuredClone(crdsOf([controller])) as any[];
+      const [crd] = structuredClone(buildCrds([controller])) as any[];
       damage(crd.spec.versions[0]);
       await installCrd(world.admin, crd);
       await world.launch(controller);
@@ -318,7 +318,7 @@ describe("a CRD with no room for the checkpoint", () => {
     await world.create(own.Widget, "a");
     await world.untilPhase(own.Widget, "a", "Ready");
 
-    const [crd] = structuredClone(crdsOf([controller])) as any[];
+    const [crd] = structuredClone(buildCrds([controller])) as any[];
     faults["prunes status.machine"](crd.spec.versions[0]);
     await installCrd(world.admin, crd);
     await expect.poll(async () => (await world.get(own.Widget, "a")).status.machine).toBeUndefined();

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from "vitest";
-import { buildCrds as crdsOf } from "../../src/cli/commands/crds.ts";
+import { buildCrds } from "../../src/cli/commands/crds.ts";
 import { Client } from "../../src/kube/client/client.ts";
 import { connect } from "../../src/kube/transport/connect.ts";
 import { installCrd } from "../../src/kube/client/install.ts";
@@ -19,6 +19,6 @@ test("an installed kind can be used at once, though discovery lists it later tha
     (request) => request.answer(404),
     3,
   );
-  for (const crd of crdsOf([controllerOf({ initial: "Idle", states: { Idle: {} } })])) await installCrd(client, crd);
+  for (const crd of buildCrds([controllerOf({ initial: "Idle", states: { Idle: {} } })])) await installCrd(client, crd);
   expect(await client.list({ kind: { apiVersion, kind }, namespace: world.namespace })).toEqual([]);
 });

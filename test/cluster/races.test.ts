@@ -1,7 +1,7 @@
 import { ConfigMap, externalResource, Secret } from "kubactor";
 import { of } from "rxjs";
 import { describe, expect, test } from "vitest";
-import { buildCrds as crdsOf } from "../../src/cli/commands/crds.ts";
+import { buildCrds } from "../../src/cli/commands/crds.ts";
 import { installCrd } from "../../src/kube/client/install.ts";
 import { isStatusWrite, isWrite } from "../support/proxy.ts";
 import { defineWidget } from "../support/widget.ts";
@@ -266,7 +266,7 @@ describe("a child in another namespace", () => {
 
   test("stays when the owner's version is no longer served, since the owner lives on", async () => {
     const { world, controller, Owner, elsewhere, child } = await setUp();
-    const [crd] = structuredClone(crdsOf([controller])) as any[];
+    const [crd] = structuredClone(buildCrds([controller])) as any[];
     const [version] = crd.spec.versions;
     crd.spec.versions = [
       { ...version, served: false },

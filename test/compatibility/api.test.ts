@@ -7,7 +7,7 @@ import { Vault } from "../../machines/terraform/vault.ts";
 import { BUILT_IN } from "../../src/cli/built-in.ts";
 import { addFlags } from "../../src/cli/flags/operator.ts";
 import { PACKAGE } from "../../src/cli/package.ts";
-import { buildRoutes as routesOf } from "../../src/cli/run/http-servers.ts";
+import { buildRoutes } from "../../src/cli/run/http-servers.ts";
 import { createProgram } from "../../src/cli/program.ts";
 import { createMetrics } from "../../src/runtime/observability/metrics.ts";
 import { createApp } from "../../visualizations/server/routes.ts";
@@ -95,7 +95,7 @@ test("the commands and flags are as reported", async () => {
 
 test("the routes and metrics are as reported", async () => {
   const metrics = await createMetrics();
-  const { probes, scrapes } = routesOf({}, metrics);
+  const { probes, scrapes } = buildRoutes({}, metrics);
   const visualizer = createApp({} as any, "").routes.filter(({ method }) => method !== "ALL");
   const series = metrics.registry.getMetricsAsArray().filter(({ name }) => !/^(process|nodejs)_/.test(name));
   await report("routes.txt", [

@@ -1,5 +1,5 @@
 import { BUILT_IN } from "../../src/cli/built-in.ts";
-import { compileOffline as compiledOffline } from "../../src/cli/offline.ts";
+import { compileOffline } from "../../src/cli/offline.ts";
 import { findOperatorDefinition, type OperatorDefinition } from "../../src/runtime/operator.ts";
 
 export async function operatorOf(name: string): Promise<OperatorDefinition> {
@@ -10,5 +10,5 @@ export async function operatorOf(name: string): Promise<OperatorDefinition> {
 /** Each controller of each built-in operator, with no flags given. */
 export async function builtInControllers() {
   const modules = BUILT_IN.map(async (name) => ({ name, folder: "", builtIn: true, operator: await operatorOf(name) }));
-  return compiledOffline(await Promise.all(modules), {});
+  return compileOffline(await Promise.all(modules), {});
 }

@@ -8,7 +8,7 @@ import { promisify } from "node:util";
 import { type Controller, externalResource, Namespace } from "kubactor";
 import { pino } from "pino";
 import { expect, inject, onTestFinished, vi } from "vitest";
-import { buildCrds as crdsOf } from "../../src/cli/commands/crds.ts";
+import { buildCrds } from "../../src/cli/commands/crds.ts";
 import { installCrd } from "../../src/kube/client/install.ts";
 import { Client } from "../../src/kube/client/client.ts";
 import { connect } from "../../src/kube/transport/connect.ts";
@@ -158,7 +158,7 @@ export async function createWorld(cluster: Cluster = inject("cluster")) {
       }
     },
     async install(...controllers: Controller[]) {
-      await Promise.all(crdsOf(controllers).map((crd) => installCrd(admin, crd)));
+      await Promise.all(buildCrds(controllers).map((crd) => installCrd(admin, crd)));
     },
     /** Starts controllers in this process, for this namespace unless told otherwise. */
     async launch(

@@ -1,15 +1,15 @@
 import type { AnsibleOptions } from "./options.ts";
-import type { Watch } from "../watches/schema.ts";
+import type { WatchEntry } from "../watches/schema.ts";
 
 /** One entry of the watches file, with what the flags and the environment add to it. */
-export interface WatchSettings extends Watch {
+export interface WatchSettings extends WatchEntry {
   concurrency: number;
   verbosity: number;
   legacyStatus: boolean;
 }
 
 /** Combines an entry with the flags and the kind's environment variables. Throws if such a variable is invalid. */
-export function resolveSettings(watch: Watch, options: AnsibleOptions, env: NodeJS.ProcessEnv): WatchSettings {
+export function resolveSettings(watch: WatchEntry, options: AnsibleOptions, env: NodeJS.ProcessEnv): WatchSettings {
   const variable = (prefix: string, least: number, most: number = Infinity): number | undefined => {
     const name = `${prefix}_${watch.kind}_${watch.group}`.toUpperCase().replaceAll(".", "_");
     const text = env[name];

@@ -1,12 +1,12 @@
 import type { UnknownObject } from "kubactor";
 import { groupOf, isRecord } from "../objects.ts";
-import type { Watch } from "../watches/schema.ts";
+import type { WatchEntry } from "../watches/schema.ts";
 import { snakeCaseKeys } from "./snake-case.ts";
 
 const DEPTH_LIMIT = 64;
 const JINJA = /\{[{%#]/;
 
-type ExtraVarsRules = Pick<Watch, "snakeCaseParameters" | "markUnsafe">;
+type ExtraVarsRules = Pick<WatchEntry, "snakeCaseParameters" | "markUnsafe">;
 
 /**
  * Builds the extra variables that a playbook gets from its resource, and lists the spec keys that were dropped because

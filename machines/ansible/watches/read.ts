@@ -4,7 +4,7 @@ import { parseYaml } from "kubactor/operands";
 import type { z } from "zod";
 import { isRecord } from "../objects.ts";
 import type { Places } from "./paths.ts";
-import { type Watch, watchIn } from "./schema.ts";
+import { type WatchEntry, createWatchSchema } from "./schema.ts";
 
 const SIZE_LIMIT = 1024 * 1024;
 const SHOWN_FAULTS = 5;
@@ -20,19 +20,23 @@ const TYPES: Record<string, string> = {
  * Reads and checks an Ansible operator's `watches.yaml`. It throws one error that names the line, the entry and the
  * cause of each fault. If `warn` is given, an unknown field is only reported there, since operator-sdk ignores it.
  */
-export async function readWatches(file: string, places: Places, warn?: (message: string) => void): Promise<Watch[]> {
+export async function readWatches(
+  file: string,
+  places: Places,
+  warn?: (message: string) => void,
+): Promise<WatchEntry[]> {
   const text = expandVariables(await readText(file), places.env);
   const at = (line: number): string => `${file}, line ${line}`;
   const createError = (problem: string, line: number): Error =>
     new Error(`${at(line)}: this is not valid YAML: ${problem}.`);
-  const [strict, lenient] = [watchIn(places, "refuse"), watchIn(places, "ignore")];
-  const watches: Watch[] = [];
+  const [strict, lenient] = [createWatchSchema(places, "refuse"), createWatchSchema(places, "ignore")];
+  const watches: WatchEntry[] = [];
   const faults: string[] = [];
   const warnings: string[] = [];
   const entryOfKind = new Map<string, number>();
   let number = 0;
 
-  for (const document of parseYaml(text, { createError, allowUnknownTags: true })) {
+  for (const document of parseYaml(text, { createError, allowUnknownTags: true, exactIntegers: true })) {
     if (!Array.isArray(document.value)) {
       throw new Error(`${at(document.findLine([]))}: the file must be a list. Begin each entry with "- ".`);
     }

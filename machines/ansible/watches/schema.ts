@@ -8,7 +8,7 @@ import { findPlaybook, findRole, type Places } from "./paths.ts";
 export type PlaybookOrRole = { playbook: string } | { role: string };
 
 /** One entry of the watches file, with its defaults filled in and its paths resolved. */
-export interface Watch extends GroupVersionKind {
+export interface WatchEntry extends GroupVersionKind {
   content: PlaybookOrRole;
   vars: Record<string, unknown>;
   /** The period in milliseconds. With 0, `--reconcile-period` applies. */
@@ -114,9 +114,9 @@ function entrySchema(unknownFields: UnknownFields) {
 }
 
 /** Creates the schema of one entry. It refuses an entry whose playbook or role is not found in `places`. */
-export function watchIn(places: Places, unknownFields: UnknownFields): z.ZodType<Watch> {
+export function createWatchSchema(places: Places, unknownFields: UnknownFields): z.ZodType<WatchEntry> {
   return entrySchema(unknownFields).transform(
-    ({ playbook, role, finalizer, maxRunnerArtifacts, ...rest }, context): Watch => {
+    ({ playbook, role, finalizer, maxRunnerArtifacts, ...rest }, context): WatchEntry => {
       const refuse = (path: string[], message: string): never => {
         context.addIssue({ code: "custom", path, message });
         return z.NEVER;

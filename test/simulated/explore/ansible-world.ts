@@ -5,7 +5,7 @@ import { Relay } from "../../../machines/ansible/proxy/relay.ts";
 import type { PlaybookRequest } from "../../../machines/ansible/run/runner.ts";
 import type { PlaybookResult } from "../../../machines/ansible/run/result.ts";
 import { resolveSettings } from "../../../machines/ansible/config/settings.ts";
-import { watchIn } from "../../../machines/ansible/watches/schema.ts";
+import { createWatchSchema } from "../../../machines/ansible/watches/schema.ts";
 import { kindIn } from "../../fixtures/ansible/kinds.ts";
 import { ROOT } from "../../support/cli.ts";
 
@@ -26,7 +26,13 @@ export type Playbook = (request: PlaybookRequest, api: Api, stranger: Api) => Pl
 
 export function createSettings(entry: object = {}, flags: object = {}) {
   const places = { projects: [`${ROOT}test/fixtures/ansible`], env: {} };
-  const watch = watchIn(places).parse({ group: "example.com", version: "v1", kind: "Site", role: "site", ...entry });
+  const watch = createWatchSchema(places).parse({
+    group: "example.com",
+    version: "v1",
+    kind: "Site",
+    role: "site",
+    ...entry,
+  });
   return resolveSettings(watch, options.parse({ maxConcurrentReconciles: 2, ...flags }), {});
 }
 
