@@ -41,7 +41,7 @@ const CONTROLLER: OptionNames<ControllerOptions> = {
   concurrency: true,
 };
 
-/** Throws, as the end of a sentence, on options that are unknown or do not go together. */
+/** Throws on options that are unknown or do not go together. The message completes "The controller cannot run: …". */
 export function checkOptions(options: ControllerOptions, name: string, chart: Chart): void {
   const { resource, checkpoint, history = 0, concurrency = 1 } = options;
   const need = (holds: unknown, otherwise: string): void => {

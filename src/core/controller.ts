@@ -17,7 +17,10 @@ import type { StatusPatch, Summary } from "./status/status.ts";
 
 type StatusOf<T> = T extends { status?: infer TStatus } ? NonNullable<TStatus> : object;
 
-/** TypeScript lets a function return more fields than its type has, but the CRD would refuse them. */
+/**
+ * Makes an undeclared status field a type error. TypeScript lets a function return extra fields, but the CRD would
+ * refuse them.
+ */
 type Declared<T, TFields extends PropertyKey> = {
   [K in TFields]?: K extends FieldOf<StatusOf<T>> ? unknown : "not a field of the resource's status";
 };
@@ -28,12 +31,13 @@ type FieldOf<TStatus> = [keyof TStatus] extends [never]
     ? PropertyKey
     : keyof TStatus | "conditions";
 
-/** The objects that a machine was written for. */
+/** The type of the objects that a machine was written for. */
 type ResourceIn<TContext> = TContext extends { resource: infer T extends KubeObject } ? T : KubeObject;
 
-/** A kind of children, alone or with what to cache of it. */
+/** An entry of `owns`: a kind of child, alone or with options for its cache. */
 export type Owned<T extends KubeObject> = Kind<T> | ({ resource: Kind<T> } & DependentOptions<T>);
 
+/** The argument of `defineController`. */
 export interface ControllerOptions<
   T extends KubeObject = KubeObject,
   TMachine extends AnyStateMachine = AnyStateMachine,
@@ -43,18 +47,25 @@ export interface ControllerOptions<
 > extends CacheOptions<NoInfer<T>> {
   resource: Kind<T> & AnyResource & NoInfer<Kind<ResourceIn<ContextFrom<TMachine>>>>;
   machine: TMachine;
-  /** Names the label, the field manager and the finalizer. `kind.group` by default. */
+  /** The name used in the children's label, the field manager and the finalizer. `kind.group` by default. */
   name?: string;
-  /** Like `filter`, narrows the controller's objects. One that stops matching is let go, with no clean-up. */
+  /**
+   * Like `filter`, limits which objects the controller serves. An object that stops matching is released with no
+   * clean-up.
+   */
   selector?: LabelSelector;
   /** With `true`, an object that stops matching `selector` or `filter` is cleaned up as if it were deleted. */
   cleanUpUnmatched?: boolean;
-  /** The kinds of children to cache and to be woken by. Only objects with the controller's label are cached. */
+  /**
+   * The kinds of children to cache. A change of one wakes its owner. Only objects with the controller's label are
+   * cached.
+   */
   owns?: { [K in keyof TOwned]: Owned<TOwned[K]> };
+  /** Objects that the controller depends on without owning them. */
   watches?: {
     [K in keyof TWatched]: Watch<TWatched[K], NoInfer<T>> & ({ name: string } | { refs: unknown } | { map: unknown });
   };
-  /** What else its tasks need to be allowed, for `kubactor manifests`. */
+  /** The further RBAC rights that its tasks need, for `kubactor manifests`. */
   rights?: readonly Right[];
   /** The status fields to write beside the standard ones. */
   status?(
@@ -65,17 +76,22 @@ export interface ControllerOptions<
   projection?(this: void, summary: Summary): StatusPatch<StatusOf<NoInfer<T>>>;
   /** What counts as a change of the resource, in place of its generation. Only a hash of the result is stored. */
   fingerprint?(this: void, resource: NoInfer<T>): unknown;
+  /** Upgrades the checkpoints that an older version of the machine stored. */
   migrate?: Migrate;
   /** Maps another status field onto commands. `clear` returns the status change that removes one. */
   commands?: {
     read(this: void, resource: NoInfer<T>): Command | undefined;
     clear(this: void, resource: NoInfer<T>): StatusPatch<StatusOf<NoInfer<T>>>;
   };
-  /** `name` replaces the derived one. Those in `replaces` were left by a predecessor, and are taken over or removed. */
+  /**
+   * `name` replaces the default finalizer. `replaces` lists the finalizers of an earlier controller, which are taken
+   * over or removed.
+   */
   finalizer?: { name?: string; replaces?: string[] };
   /**
-   * With `"memory"` nothing is stored, and every machine starts afresh after a restart.
-   * `"auto"` is for the CRDs of others: status if there is room, and memory otherwise.
+   * Where checkpoints are kept: in status by default. With `"memory"` nothing is stored, and every machine starts
+   * afresh after a restart. `"auto"` is for someone else's CRD: it uses status if the CRD keeps a checkpoint there, and
+   * memory otherwise.
    */
   checkpoint?: "status" | "memory" | "auto";
   /** With `false`, a restart does not raise `dependents.changed`. */
@@ -86,7 +102,7 @@ export interface ControllerOptions<
   concurrency?: number;
 }
 
-// A registered symbol, so that the mark holds when a module brings its own copy of kubactor.
+// The symbol is registered, so that a controller is recognised even if its module imports another copy of kubactor.
 const COMPILED: unique symbol = Symbol.for("kubactor.controller");
 
 /** What `defineController` returns: a value for a module to export. */
@@ -103,6 +119,7 @@ export interface CompiledController extends CompiledChart {
   commands: Record<string, z.ZodType>;
   migrate: Migrate | undefined;
   finalizer: string;
+  /** False if the options say `checkpoint: "memory"`. */
   durable: boolean;
 }
 
@@ -153,7 +170,10 @@ export function getCompiled(controller: Controller): CompiledController {
   return controller[COMPILED] as CompiledController;
 }
 
-/** It is a label's value, so a long one is cut to 63 characters and kept apart from others by a hash. */
+/**
+ * The default name is `kind.group`. It must fit a label's value, so a long one is cut to 63 characters, ending in a
+ * hash that keeps it unique.
+ */
 function deriveName(resource: Kind): string {
   const name = [resource.kind.toLowerCase(), groupOf(resource)].filter(Boolean).join(".");
   return name.length <= 63

@@ -6,9 +6,9 @@ export class ApiError extends Error {
   override name: string = "ApiError";
   /** The HTTP status, such as 404. */
   readonly status: number;
-  /** Kubernetes' word for it, such as `NotFound`. */
+  /** The reason in the server's `Status`, such as `NotFound`. */
   readonly reason: string;
-  /** The fields that it found fault with. */
+  /** The paths of the fields that the server refused. */
   readonly fields: readonly string[];
   /** @internal The milliseconds that the server asked us to wait before this request is repeated. */
   retryAfter: number = 0;
@@ -26,7 +26,9 @@ export class NoAnswer extends Error {
   override name: string = "NoAnswer";
 }
 
-/** Reads a `Status` object, or makes do with the code when something in between answered instead. */
+/**
+ * Turns an error response into an `ApiError`. If the body is not a `Status`, as from a proxy, only the code is used.
+ */
 export function toApiError(code: number, body: unknown): ApiError {
   const { reason, message, details } = isRecord(body) ? body : {};
   const causes = isRecord(details) && Array.isArray(details.causes) ? details.causes.filter(isRecord) : [];
@@ -51,7 +53,7 @@ export function ifMissing(error: unknown): undefined {
   throw error;
 }
 
-/** A JSON patch whose `test` fails is answered with a 422 that names no cause. To its sender that is a conflict. */
+/** Turns the failed `test` of a JSON patch into a 409 Conflict. The server reports it as a 422 that names no cause. */
 export function asConflict(error: unknown): unknown {
   const hasFailedTest =
     hasStatus(error, 422) && error.fields.length === 0 && /rejected our request/.test(error.message);
@@ -67,7 +69,7 @@ export function isRefusal(error: unknown): error is ApiError {
 
 /** Whether the server refuses a write because it changes an immutable field. */
 export function isAboutImmutable({ message }: ApiError): boolean {
-  // The server quotes the user's text, which must not pass for its own words.
+  // Quoted text is removed first, because it comes from the user and may contain the same words.
   const ownWords = message.replace(/"(\\.|[^"\\])*"/g, "");
   return /immutable|may not change|cannot change|updates to statefulset spec/i.test(ownWords);
 }
@@ -77,7 +79,10 @@ export function findRetryAfter(error: unknown): number {
   return error instanceof ApiError ? error.retryAfter : 0;
 }
 
-/** The authorizer's words. A quota, a webhook or a namespace that is ending also answer 403, but lack no right. */
+/**
+ * Matches the authorizer's message. A quota, a webhook or a terminating namespace also gives a 403, with no right
+ * missing.
+ */
 const MISSING_RIGHT =
   /cannot \w+ (resource "[^"]+" in API group "[^"]*"|path ").*|is attempting to grant RBAC permissions[^]*/;
 

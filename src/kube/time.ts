@@ -9,7 +9,7 @@ export interface Timing {
   watch: number;
   /** The first and the longest delay between attempts at a request or a watch. */
   retry: readonly [number, number];
-  /** The same for a failing task. */
+  /** The first and the longest delay between attempts at a failing task. */
   taskRetry: readonly [number, number];
   /** How long the successor of an aborted task waits for it to settle. */
   settle: number;
@@ -17,9 +17,9 @@ export interface Timing {
   resync: number;
 }
 
-/** The sources of time and chance, passed in so that a test can replace them. */
+/** The clocks and sources of randomness, passed in so that a test can replace them. */
 export interface Environment {
-  /** For timeouts, backoff and renewals. It never steps, but may stand still while the machine is suspended. */
+  /** A monotonic clock for timeouts, backoff and renewals. It may stand still while the host is suspended. */
   clock: SchedulerLike;
   /** The wall clock, for times that are stored or shown. It may step either way. */
   wallTime: () => number;
@@ -38,7 +38,7 @@ export function realEnvironment(timing?: Partial<Timing>): Environment {
     clock: MONOTONIC_CLOCK,
     wallTime: () => Date.now(),
     random: Math.random,
-    // Lower case and digits, so that an id can be part of an object's name.
+    // An id has only lower-case letters and digits, so that it can be part of an object's name.
     newId: () =>
       [6, 7]
         .map((digits) =>
@@ -59,7 +59,10 @@ export function realEnvironment(timing?: Partial<Timing>): Environment {
   };
 }
 
-/** The delay after so many failures in a row: it doubles each time, and is drawn from the upper half of its range. */
+/**
+ * The delay after this many failures in a row. Its limit doubles with each failure, and it is random between half of
+ * the limit and the limit.
+ */
 export function backoff(failures: number, [first, longest]: readonly [number, number], random: () => number): number {
   return Math.min(longest, first * 2 ** (failures - 1)) * (0.5 + random() / 2);
 }
@@ -71,7 +74,7 @@ export function after(clock: SchedulerLike, delay: number, action: () => void): 
   return atTime(clock, () => clock.now(), clock.now() + delay, action);
 }
 
-/** Calls `action` once `now` has reached the deadline. It looks at least hourly, in case `now` has stepped forward. */
+/** Calls `action` once `now` has reached the deadline. It checks at least hourly, in case `now` has jumped forward. */
 export function atTime(clock: SchedulerLike, now: () => number, deadline: number, action: () => void): Subscription {
   return clock.schedule(
     function () {

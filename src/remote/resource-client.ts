@@ -4,12 +4,12 @@ import { hasStatus } from "../kube/errors.ts";
 import { CRD } from "../resource/crd/crd.ts";
 import { groupOf, type Kind, type KubeObject, keyOf } from "../resource/object.ts";
 
-/** A kind whose place on the server is known. */
+/** A kind whose plural and scope are known. */
 export type LocatedKind = Kind & Required<Pick<Kind, "location">>;
 
 const ATTEMPTS = 10;
 
-/** The kind and namespace that a command is aimed at. */
+/** Reads and edits the objects of one kind in one namespace, for the command line and the visualizer. */
 export class ResourceClient {
   readonly client: Client;
   readonly kind: LocatedKind;
@@ -21,6 +21,7 @@ export class ResourceClient {
     this.namespace = kind.location.namespaced ? namespace : undefined;
   }
 
+  /** How a message names an object, such as `Website default/blog`. */
   nameOf(name: string): string {
     return `${this.kind.kind} ${keyOf({ name, namespace: this.namespace })}`;
   }
@@ -74,7 +75,7 @@ export class ResourceClient {
           body,
         });
       } catch (error) {
-        // A path that another writer has removed is a 422, before the version is ever compared.
+        // If another writer has removed a path, the server answers 422 before it compares the version.
         const outdated =
           hasStatus(error, 409) ||
           (hasStatus(error, 422) &&
@@ -85,7 +86,7 @@ export class ResourceClient {
   }
 }
 
-/** The name of its CRD. */
+/** The name of a kind's CRD, such as `websites.example.com`. */
 export function qualifiedName(kind: LocatedKind): string {
   return [kind.location.plural, groupOf(kind)].filter(Boolean).join(".");
 }

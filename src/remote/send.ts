@@ -20,11 +20,14 @@ export interface WaitOptions {
   signal: AbortSignal;
 }
 
+/** What became of a command: it was decided, its object was deleted, or someone else replaced or removed it. */
 type Verdict = Decision | "gone" | "replaced";
 
 /**
- * Writes a command and waits until it is decided. One that is not decided in time is withdrawn, and that throws.
- * It is meant for the object with this `uid` at this `ifGeneration`, or else for the one that is first read.
+ * Writes a command and waits until it is decided. If it is not decided in time, this withdraws it and throws.
+ *
+ * The command applies only to the object with this `uid` at this `ifGeneration`. Both default to those of the object as
+ * it is first read.
  */
 export async function sendCommand(
   scope: ResourceClient,
@@ -46,7 +49,8 @@ export async function sendCommand(
         `${what} has yet to decide the command ${standing.command}. Wait for that, and check that its controller is running.`,
       );
     }
-    // Pinned to the first reading, so that starting over cannot approve what the sender never saw.
+    // These are fixed at the first read, so that a retry after a conflict cannot approve something that the sender
+    // never saw.
     ifGeneration ??= object.metadata.generation;
     uid ??= object.metadata.uid;
     placed = true;
@@ -107,7 +111,10 @@ async function awaitVerdict(
   );
 }
 
-/** A command that nobody waits for must not take effect hours later. Returns the verdict if it came after all. */
+/**
+ * Removes the command, so that it cannot take effect hours after its sender gave up. Returns its result if it has one
+ * after all.
+ */
 async function withdraw(scope: ResourceClient, name: string, id: string): Promise<Verdict | undefined> {
   let verdict: Verdict | undefined;
   const remove = (object: KubeObject): object[] => {

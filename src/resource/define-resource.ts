@@ -9,10 +9,10 @@ interface StandardStatus {
   conditions?: Condition[];
 }
 
-/** The same fields as one object, which is how an error message should show them. */
+/** Flattens an intersection into one object type, which is easier to read in the compiler's messages. */
 type Flat<T> = { [K in keyof T]: T[K] } & {};
 
-/** Status is written and read as it is, so it must fit both sides of its schema. */
+/** Status is never parsed, so its type must fit both the input and the output of its schema. */
 type BothSides<T extends z.ZodType> = [z.output<T>] extends [z.input<T>] ? z.output<T> : z.input<T> & z.output<T>;
 
 export interface CustomObject<TSpec, TStatus> extends KubeObject {

@@ -1,6 +1,6 @@
 import type { ZodError } from "zod";
 
-// A registered symbol, so that the mark holds when a module brings its own copy of kubactor.
+// The symbol is registered, so that the error is recognised even if its module imports another copy of kubactor.
 const TERMINAL: unique symbol = Symbol.for("kubactor.terminal");
 
 /** Thrown by a task when trying again cannot help. The task is retried only after its resource or a dependent changes. */
@@ -43,12 +43,13 @@ export function findThrowSite(error: unknown): string | undefined {
     ?.find((frame) => !frame.startsWith(own) && !frame.includes("/node_modules/"));
 }
 
+/** Cuts a text to `limit` characters, ending it with an ellipsis. */
 export function shorten(text: string, limit: number = MESSAGE_LIMIT): string {
   // A cut can split a surrogate pair, which the server would store differently.
   return (text.length > limit ? `${text.slice(0, limit - 1)}…` : text).toWellFormed();
 }
 
-/** `spec.ports[0].name: …` for each of the first few issues. Values are never shown. */
+/** Describes the first few issues, each as `spec.ports[0].name: …`. Values are never shown. */
 export function describeIssues(root: string, error: ZodError): string {
   const lines = error.issues.slice(0, 5).map(({ path, message }) => {
     const field = path.map((part) => (typeof part === "number" ? `[${part}]` : `.${String(part)}`)).join("");

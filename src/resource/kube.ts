@@ -50,7 +50,10 @@ export interface Primaries<TPrimary> {
   list(namespace?: string): TPrimary[];
 }
 
-/** An object, or its name. One with no namespace is in that of the object at hand, and `undefined` names none. */
+/**
+ * An object, or its name. With no namespace, it is in the namespace of the object that refers to it. `undefined` is
+ * ignored.
+ */
 export type Named = string | ObjectName | KubeObject | undefined;
 
 /** Objects that a controller depends on without owning them. It needs `refs`, `map` or a `name`. */
@@ -123,15 +126,15 @@ export interface Kube {
    */
   watch<T extends KubeObject>(kind: Kind<T>, options?: WatchOptions<NoInfer<T>>): Promise<void>;
   /**
-   * For objects that must outlive the resource. These leave no owner or mark and check for none,
-   * so they write to, and delete, whatever has the name.
+   * Writes objects that must outlive the resource. These methods neither set nor check an owner, so they change or
+   * delete whichever object has the name.
    */
   readonly unowned: {
     apply<T extends KubeObject, D>(kind: Kind<T, D>, draft: NoInfer<D>): Promise<T>;
     create: Kube["create"];
     delete(kind: Kind, name: string, namespace?: string): Promise<boolean>;
   };
-  /** Reads with a ServiceAccount's rights in place of the controller's, by a token that is asked for and kept an hour. */
+  /** Reads with a ServiceAccount's rights in place of the controller's. It requests a token, which lasts an hour. */
   as(serviceAccount: string): Promise<Reader>;
   /** Records a Kubernetes Event in the background. Repeats are counted, and a flood is dropped. */
   event(event: EventDraft): void;

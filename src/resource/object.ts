@@ -72,7 +72,9 @@ export interface Kind<T extends KubeObject = KubeObject, TDraft = unknown> {
   readonly "~types"?: { object: T; draft: TDraft };
 }
 
-/** Set by the client, never by the server, on an object that was too large to parse whole. Its value says why. */
+/**
+ * The client sets this annotation, in memory only, on an object that was too large to parse whole. Its value says why.
+ */
 export const OVERSIZED_ANNOTATION = "kubactor.dev/oversized";
 
 /** Why parts of the object are missing, if they are. */
@@ -101,7 +103,9 @@ export function keyOf({ name, namespace }: ObjectName): string {
   return namespace ? `${namespace}/${name}` : name;
 }
 
-/** Wherever an author names objects, a name, a name with a namespace, and the object itself will all do. */
+/**
+ * Accepts the three ways in which an author may name an object: a name, a name with a namespace, or the object itself.
+ */
 export function toObjectName(given: string | ObjectName | KubeObject): ObjectName {
   if (typeof given === "string") return { name: given };
   return "metadata" in given ? given.metadata : given;

@@ -133,6 +133,7 @@ export interface ResourceDefinition<
   deletionRules?: Required<Pick<ValidationRule, "rule" | "message">>[];
 }
 
+/** Adds the helpers `types`, `task`, `callback` and `observable` to a kind. */
 export function createResource<T extends KubeObject, TCommand extends EventObject, TDraft>(
   kind: AnyResource,
 ): Resource<T, TCommand, TDraft> {
@@ -149,7 +150,7 @@ export function createResource<T extends KubeObject, TCommand extends EventObjec
   return { ...kind, ...tools } as Resource<T, TCommand, TDraft>;
 }
 
-/** Names a kind that someone else defines. Without a `plural`, that and its scope are asked of the server. */
+/** Names a kind that someone else defines. Without `served`, its plural and scope are found by discovery. */
 export function externalResource<T extends object = UnknownObject>(
   apiVersion: string,
   kind: string,

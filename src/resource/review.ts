@@ -58,7 +58,8 @@ export async function storeReview(
   }
   let end = parts;
   while (end < MOST_PARTS && (await kube.get(ConfigMap, partName(configMap, end), namespace))) end++;
-  // The last goes first, so that an interruption leaves no gap behind which parts could hide.
+  // Leftover parts are deleted from the last to the first. An interruption then leaves no gap, at which the search
+  // above would stop.
   while (end-- > parts) await kube.delete(ConfigMap, partName(configMap, end), namespace);
   return { namespace, configMap, parts, bytes: whole.length, sha256: digestOf(whole) };
 }

@@ -1,13 +1,13 @@
 import type { Kind } from "./object.ts";
 
-/** Something that a controller's tasks do, beyond what its resource, `owns` and `watches` imply. */
+/** An RBAC right that a controller's tasks need, beyond those that its resource, `owns` and `watches` imply. */
 export interface Right {
   resource: Kind;
   /** Such as `token`, `scale` or `status`. */
   subresource?: string;
   verbs: readonly ("get" | "list" | "watch" | "create" | "update" | "patch" | "delete" | "bind" | "escalate")[];
-  /** Limits it to the objects of these names. */
+  /** Limits the right to the objects with these names. */
   names?: readonly string[];
-  /** Where it holds: by default in the namespaces that are served. `"*"` means all, whichever are served. */
+  /** Where the right applies: by default, in the namespaces that the controller serves. `"*"` means all namespaces. */
   namespace?: string;
 }

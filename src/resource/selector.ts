@@ -32,7 +32,9 @@ export function matchesSelector(selector: LabelSelector | undefined, labels: Rec
   });
 }
 
-/** The selector as a query parameter. Throws on a key or value that the server would read as more than itself. */
+/**
+ * Formats a selector as a query parameter. It throws on a key or value that the server would parse as selector syntax.
+ */
 export function selectorText(selector: LabelSelector | undefined): string {
   const terms = requirementsOf(selector).map(({ key, operator, values = [] }) => {
     const bad = KEY.test(key) ? values.find((value) => !VALUE.test(value)) : key;

@@ -4,6 +4,7 @@ import type { Kube } from "./kube.ts";
 import type { KubeObject } from "./object.ts";
 import type { Redactor } from "./redaction/redactor.ts";
 
+/** The first argument of a task, a callback or an observable. */
 export interface TaskArgs<T extends KubeObject> {
   /** The latest version of the resource, even while a change is held. Destructuring fixes it at that moment. */
   readonly resource: T;
@@ -69,7 +70,7 @@ export type Work =
 
 const WORK: unique symbol = Symbol.for("kubactor.work");
 
-/** Dresses work as XState actor logic, so that `setup` and `provide` accept it. Only the runtime can run it. */
+/** Wraps work as XState actor logic, so that `setup` and `provide` accept it. Only the runtime can run it. */
 export function asLogic<TLogic>(work: Work): TLogic {
   const placeholder = fromPromise(() => Promise.reject(new Error("A task runs only inside a kubactor controller.")));
   return Object.assign(placeholder, { [WORK]: work }) as TLogic;

@@ -1,19 +1,19 @@
 /** A timer that has yet to fire. */
 export interface Countdown {
   id: string;
-  /** For a timer that repeats quietly this is the last deadline that was stored, and may be long past. */
+  /** The stored deadline. If the timer is `quiet`, this may be long past. */
   at: number;
-  /** The milliseconds that it was set for, if they are on record. */
+  /** The milliseconds that the timer was set for, if the checkpoint records them. */
   delay: number | undefined;
-  /** Its delay, if it repeats. */
+  /** The delay again, if the timer repeats. */
   period: number | undefined;
-  /** Its delay comes from a function, and so may differ each time. */
+  /** Whether the delay comes from a function, and so may differ each time. */
   isComputed?: boolean;
-  /** It repeats in laps, which store no new deadline. */
+  /** Whether the timer repeats through `idempotent` states, in which case its new deadlines are not stored. */
   quiet: boolean;
 }
 
-/** When a timer is next due. One that repeats quietly has gone round unseen since it was stored. */
+/** When a timer is next due. A `quiet` timer may have fired many times since its deadline was stored. */
 export function nextDeadline({ at, period, quiet }: Countdown, now: number): number {
   return quiet && period && at < now ? at + Math.ceil((now - at) / period) * period : at;
 }

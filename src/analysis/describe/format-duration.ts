@@ -6,7 +6,7 @@ const UNITS = [
   ["ms", 1],
 ] as const;
 
-/** A length of time in its largest unit, as kubectl shows ages. */
+/** Formats a duration in its largest unit, as kubectl shows ages. */
 export function formatAge(milliseconds: number): string {
   const seconds = Math.max(0, Math.round(milliseconds / 1000));
   if (seconds < 120) return `${seconds}s`;
@@ -14,13 +14,13 @@ export function formatAge(milliseconds: number): string {
   return seconds < 172_800 ? `${Math.round(seconds / 3600)}h` : `${Math.round(seconds / 86_400)}d`;
 }
 
-/** A timer's period in two units at most, since one that was worked out from a deadline is seldom round. */
+/** Formats a timer's period in two units at most. A period that was computed from a deadline is seldom round. */
 export function formatPeriod(milliseconds: number): string {
   const [, step = 1] = UNITS[UNITS.findIndex(([, length]) => length <= milliseconds) + 1] ?? [];
   return formatExactDuration(milliseconds < 1 ? 0 : Math.round(milliseconds / step) * step);
 }
 
-/** A length of time with nothing rounded off, such as `1h 30m`. */
+/** Formats a duration with nothing rounded off, such as `1h 30m`. */
 export function formatExactDuration(milliseconds: number): string {
   let left = Math.max(0, Math.round(milliseconds));
   const parts = UNITS.flatMap(([unit, length]) => {

@@ -11,6 +11,7 @@ import { statusOf } from "../../core/step/observe.ts";
 import { judgeAcceptance, listActiveStates, findOwningState, type OutlineTree } from "../../core/outline/tree.ts";
 import { WRITE_CONFLICT } from "../../core/status/status.ts";
 
+/** An object's health as tools show it. `unanswered` means that no controller seems to be running. */
 export type DisplayedHealth = ObjectHealth | "unanswered";
 
 /** What an object says about its machine, without its controller's code. Nothing here depends on the time. */
@@ -20,24 +21,31 @@ export interface ObjectSummary {
   unreadable: string | undefined;
   /** The paths of the innermost active states. */
   leaves: string[];
-  /** When the state was entered, or else when the object was made. */
+  /** When the current state was entered, or else when the object was created. */
   since: number;
   health: ObjectHealth;
-  /** The `Stalled` condition, or the tag, in words. */
+  /**
+   * Why the object is stalled, from its `Stalled` condition. If only a state's tag says so, the reason is that state.
+   */
   stall: string | undefined;
-  /** What the state has to say, in the standard conditions. */
+  /** The message of the `Ready` condition. */
   message: string | undefined;
   timers: Countdown[];
-  /** A generation that the machine has yet to take. */
+  /** The object's generation, if the machine has not taken it yet. */
   held: number | undefined;
+  /** The type of the command that is waiting to be decided. */
   command: string | undefined;
   /** The finalizers that keep an object that is being deleted. */
   finalizers: string[] | undefined;
-  /** What a running controller would see to at once, and from when. */
+  /** Something that a running controller would have handled at once, and the time since which it has been pending. */
   owed: { what: string; since: number } | undefined;
 }
 
-/** Never throws, whatever status holds. `live` is a checkpoint that is ahead of the stored one. */
+/**
+ * Reads an object's status. It never throws, whatever that holds.
+ *
+ * `live` is a checkpoint from the controller's memory, which may be ahead of the stored one.
+ */
 export function summarizeObject(object: KubeObject, tree: OutlineTree | undefined, live?: Checkpoint): ObjectSummary {
   const { generation = 0, creationTimestamp = "", deletionTimestamp, finalizers = [], annotations } = object.metadata;
   const { machine, phase, observedGeneration, command } = statusOf(object);
@@ -55,7 +63,8 @@ export function summarizeObject(object: KubeObject, tree: OutlineTree | undefine
     conditions.find((condition) => condition.type === type && condition.status === "True");
   const tasks = Object.values(checkpoint?.tasks ?? {});
   const isRetrying = tasks.some(({ error }) => error !== undefined);
-  // A controller with a projection of its own has no Stalled condition, but by custom one whose type ends so.
+  // A controller with its own projection has no Stalled condition. By convention it has one whose type ends in
+  // "Failed".
   const failed = conditions.find(({ type, status }) => isText(type) && type.endsWith("Failed") && status === "True");
   const stalled = holds("Stalled") ?? (isRetrying || holds("Ready") ? undefined : failed);
   const stall = stalled ? [stalled.reason ?? stalled.type, stalled.message].filter(isText).join(": ") : undefined;
@@ -96,7 +105,7 @@ function isText(value: unknown): value is string {
   return typeof value === "string" && value !== "";
 }
 
-/** A state value may be nested deep enough to overflow the stack. */
+/** Lists no states if the stored value is nested so deeply that it overflows the stack. */
 function leavesIn({ state }: Checkpoint): string[] {
   try {
     return listLeafPaths(state);
@@ -105,7 +114,7 @@ function leavesIn({ state }: Checkpoint): string[] {
   }
 }
 
-/** With checkpoints in memory, the phase is all that shows. */
+/** Infers the state from `status.phase`, which is all that shows of a machine whose checkpoints are kept in memory. */
 function statesOfPhase(tree: OutlineTree | undefined, phase: unknown): string[] {
   if (!tree?.outline.memory || !isText(phase)) return [];
   const meant = [...tree.states.values()].filter((state) => (state.phase ?? state.path) === phase);
@@ -151,7 +160,7 @@ function owedTo(object: KubeObject, standing: ObjectSummary, tree: OutlineTree |
   if (finalizers?.includes(tree?.outline.finalizer ?? "") && !cleaning && surely(RESOURCE_DELETING)) {
     return { what: "its deletion", since };
   }
-  // A spec that stalls the actor is answered by a condition alone.
+  // If a spec stalls the actor, the controller responds only by setting a condition for that generation.
   const answered = conditions.some(({ observedGeneration }) => observedGeneration === held);
   if (held !== undefined && !answered && surely(RESOURCE_CHANGED)) return { what: `generation ${held}`, since };
   const timer = tree && health !== "stalled" ? timers.find(({ quiet }) => !quiet) : undefined;

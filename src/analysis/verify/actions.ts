@@ -1,7 +1,10 @@
 import type { Chart } from "../../core/chart/chart.ts";
 import { listTransitions } from "../../core/chart/state-nodes.ts";
 
-/** What can be read from an action without running it. XState's own carry their type, and `raise` its arguments. */
+/**
+ * What can be read from an action without running it. XState's built-in actions carry their type, and `raise` also
+ * carries its arguments.
+ */
 interface Body {
   type?: string;
   event?: { type: string } | (() => unknown);
@@ -11,10 +14,11 @@ interface Body {
 /** The events that a chart sends to itself. */
 export interface Raised {
   types: ReadonlySet<string>;
-  /** Some action computes what it raises, so any event may be among them. */
+  /** Whether some action computes the event that it raises. Any event may then be raised. */
   computed: boolean;
 }
 
+/** Collects the events that any action of the chart raises. */
 export function raisedIn(chart: Chart): Raised {
   const actions = [...chart.nodes.values()].flatMap((node) => [
     ...node.entry,

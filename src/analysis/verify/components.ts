@@ -1,12 +1,13 @@
+/** A directed graph, given as the function from a vertex to the vertices that it has an edge to. */
 export type Next<T> = (vertex: T) => readonly T[];
 
-/** The strongly connected components of all that the starts lead to, by Tarjan's algorithm. */
+/** Finds the strongly connected components among the vertices that `starts` lead to, by Tarjan's algorithm. */
 export function componentsOf<T>(starts: Iterable<T>, next: Next<T>): T[][] {
   const components: T[][] = [];
   const open: T[] = [];
   /** A vertex's place in `open`, or Infinity once it has a component. */
   const places = new Map<T, number>();
-  // A stack of its own, since a long chain of states would overflow the call stack.
+  // An explicit stack replaces recursion, because a long chain of states would overflow the call stack.
   const trail: { place: number; lowest: number; rest: T[] }[] = [];
   const visit = (vertex: T): void => {
     places.set(vertex, open.length);
@@ -35,7 +36,10 @@ export function componentsOf<T>(starts: Iterable<T>, next: Next<T>): T[][] {
   return components;
 }
 
-/** The components that nothing leads out of. Every vertex leads into one, so they are where a fault has its cause. */
+/**
+ * Finds the traps: the components that no edge leads out of. Every vertex leads into a trap, so a trap is where a
+ * machine that gets stuck ends up.
+ */
 export function trapsOf<T>(starts: Iterable<T>, next: Next<T>): T[][] {
   return componentsOf(starts, next).filter((component) => {
     const members = new Set(component);
@@ -43,14 +47,14 @@ export function trapsOf<T>(starts: Iterable<T>, next: Next<T>): T[][] {
   });
 }
 
-/** The components that can be gone round. */
+/** Finds the components that contain a cycle. */
 export function cyclesOf<T>(starts: Iterable<T>, next: Next<T>): T[][] {
   return componentsOf(starts, next).filter(
     (component) => component.length > 1 || component.some((vertex) => next(vertex).includes(vertex)),
   );
 }
 
-/** The starts and all that they lead to. */
+/** Finds `starts` and every vertex that they lead to. */
 export function closureOf<T>(starts: Iterable<T>, next: Next<T>): Set<T> {
   const found = new Set(starts);
   for (const vertex of found) for (const other of next(vertex)) found.add(other);

@@ -8,35 +8,36 @@ export interface PathStep {
   to: string;
 }
 
+/** A mistake that `kubactor verify` reports, with its fix. */
 export interface Finding {
   rule: RuleName | "bad-waiver";
   /** The state's path. The root's is empty. */
   state: string;
   problem: string;
   fix: string;
-  /** A shortest way from the initial state, if there is any. In a parallel state it follows one region. */
+  /** A shortest path from the initial state, if there is one. Inside a parallel state, it follows one region. */
   route: readonly PathStep[] | undefined;
   /** The reason that the chart gives, if it waives the finding. */
   waived: string | undefined;
 }
 
-/** What a rule has found, before waivers and before those with one cause become one finding. */
+/** What a rule returns. `verifyChart` applies the waivers, and merges violations with one cause into one finding. */
 export interface RuleViolation {
   rule: RuleName;
-  /** The first is the one to name. A waiver on any of them counts. */
+  /** The states concerned. The finding names the first, and a waiver on any of them applies. */
   states: readonly ChartNode[];
-  /** The state around them at which one edit mends this fault and its like. */
+  /** The enclosing state in which one edit would fix this violation and similar ones. */
   cause?: ChartNode | undefined;
   problem: string;
   fix: string;
 }
 
-/** The outermost state around `node` with no exception inside it. */
+/** Finds the outermost ancestor of `node`, or `node` itself, that has no `isException` state inside it. */
 export function widest(node: ChartNode, isException: (node: ChartNode) => boolean): ChartNode | undefined {
   return listAncestorNodes(node).findLast((ancestor) => !listDescendants(ancestor).some(isException));
 }
 
-/** Names for a sentence, cut short if there are many. */
+/** Joins names for a sentence, as in "A, B and C". A long list is cut short. */
 export function listOf(items: readonly (ChartNode | string)[]): string {
   const names = [...new Set(items.map((item) => (typeof item === "string" ? item : pathOf(item) || "the root")))];
   const shown = names.length > 5 ? [...names.slice(0, 4), `${names.length - 4} more`] : names;

@@ -4,10 +4,15 @@ import type { Landing } from "./transition-targets.ts";
 import type { Move } from "./state-transitions.ts";
 import type { Survey } from "./reachable-states.ts";
 
-/** A landing is a vertex of its own, or a handler around n regions that enters n others would take n² edges. */
+/**
+ * A destination is a vertex of its own. Otherwise a handler around n regions that enters n others would need n² edges.
+ */
 type Vertex = ChartNode | Landing;
 
-/** Some innermost states of a survey, joined by some of their moves. Each list that it gives has the nearest first. */
+/**
+ * A graph of chosen innermost states and chosen edges between them, for the rules to search. In each set of states that
+ * it returns, the one nearest to the initial state comes first.
+ */
 export class Graph {
   readonly #survey: Survey;
   readonly #leaves: ReadonlySet<Vertex>;
@@ -30,7 +35,7 @@ export class Graph {
     this.#next = (vertex) => edges.get(vertex) ?? [];
   }
 
-  /** The sets of states that lead to each other and nowhere else. */
+  /** Finds the sets of states that lead to each other and nowhere else. */
   traps(): ChartNode[][] {
     return this.#sorted(trapsOf(this.#leaves, this.#next));
   }

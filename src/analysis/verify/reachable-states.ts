@@ -13,24 +13,26 @@ import { type Landing, leavesEntered } from "./transition-targets.ts";
 import { type Move, movesIn } from "./state-transitions.ts";
 
 /**
- * All that a chart may do if every guard can go either way. It follows one innermost state at a time, and takes other
- * regions to be in any state that they can reach. So it grows with the sum of the regions, not their product, and it
- * errs on one side only: what it finds no way to do cannot happen.
+ * Everything that a chart may do, assuming that every guard can either pass or fail.
+ *
+ * The analysis follows one innermost state at a time, and assumes that the other regions may be in any state that they
+ * can reach. Its cost therefore grows with the sum of the regions' sizes, not their product. It may find a path that
+ * the machine never takes, but if it finds no path, there is none.
  */
 export interface Survey {
   chart: Chart;
   commands: readonly string[];
   /** The states that can be active. */
   reached: ReadonlySet<ChartNode>;
-  /** The innermost of them, each with a shortest way there. */
+  /** The innermost states that can be active, each with a shortest path to it. */
   routes: ReadonlyMap<ChartNode, readonly PathStep[]>;
   /** The innermost states that can be active while the object is not being deleted. */
   living: ReadonlySet<ChartNode>;
-  /** Every move that can be made, once. */
+  /** Every edge that can be taken, listed once. */
   moves: readonly Move[];
-  /** A state's own moves, and those of other regions that end it. */
+  /** Lists a state's own edges, and the edges of other regions that make the machine leave it. */
   movesOf(leaf: ChartNode): readonly Move[];
-  /** The innermost states that a landing may enter. */
+  /** Lists the innermost states that a destination may enter. */
   targetsOf(landing: Landing): readonly ChartNode[];
 }
 
@@ -48,7 +50,8 @@ export function survey(chart: Chart, commands: readonly string[]): Survey {
   }
 
   const routes = new Map<ChartNode, PathStep[]>(leavesEntered(chart.machine.root).map((leaf) => [leaf, []]));
-  // A history state returns only to where the machine has been, so it is used only for what nothing else leads to.
+  // A history state returns only to where the machine has been. So a path uses one only to reach a state that nothing
+  // else leads to.
   const extend = (deleting: boolean): void => {
     for (const recalling of [false, true]) {
       addRoutes(routes, own, ({ trigger, landing }) => {
@@ -70,7 +73,10 @@ export function isBeside(a: ChartNode, b: ChartNode): boolean {
   return !isWithin(a, b) && !isWithin(b, a) && canCoexist(a, b);
 }
 
-/** Completion and history depend on what has been reached, so this goes round until nothing is added. */
+/**
+ * Finds the reachable states and their edges. Whether an `onDone` or a history state can be used depends on what has
+ * been reached, so the search repeats until it adds nothing.
+ */
 function explore(chart: Chart, commands: readonly string[]): { reached: Set<ChartNode>; own: Map<ChartNode, Move[]> } {
   const movesOf = movesIn(chart, commands);
   const reached = new Set<ChartNode>();
@@ -107,7 +113,7 @@ function leavesRegion({ transition, landing }: Move): boolean {
   return landing !== undefined && around.some((node) => node.type === "parallel" && isWithin(node, landing.domain));
 }
 
-/** Breadth first, from states that have a route to those that have none yet. */
+/** Searches breadth first, from the states that have a route to those that have none yet. */
 function addRoutes(
   routes: Map<ChartNode, PathStep[]>,
   own: ReadonlyMap<ChartNode, Move[]>,

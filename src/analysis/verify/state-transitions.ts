@@ -10,20 +10,20 @@ import {
 import { type Landing, landingOf } from "./transition-targets.ts";
 import { ALWAYS, isWildcard, type Trigger, triggersOf } from "./triggers.ts";
 
-/** A transition that can be chosen while one innermost state is active. */
+/** An edge of the chart's graph: a transition that can be chosen while the innermost state `from` is active. */
 export interface Move {
   from: ChartNode;
   trigger: Trigger;
   transition: Transition;
   /** Undefined if no state is left or entered. */
   landing: Landing | undefined;
-  /** Whatever the guards say, this transition or another takes the event. */
+  /** Whether the event is taken however the guards turn out, by this transition or by another. */
   certain: boolean;
-  /** Whatever the guards say, it is this one. */
+  /** Whether this very transition is chosen however the guards turn out. */
   forced: boolean;
 }
 
-/** Returns a function that lists the moves of an innermost state, by its own handlers and those around it. */
+/** Returns a function that lists the edges of an innermost state, from its own handlers and those of its ancestors. */
 export function movesIn(chart: Chart, commands: readonly string[]): (leaf: ChartNode) => Move[] {
   const triggerOf = triggersOf(chart, commands);
   const landings = new Map<Transition, Landing>();
@@ -53,21 +53,21 @@ export function movesIn(chart: Chart, commands: readonly string[]): (leaf: Chart
 
   return (leaf) => {
     const always = movesOn(leaf, ALWAYS);
-    // A state that an `always` passes straight through is offered nothing.
+    // A state that an `always` leaves at once is never offered an event.
     if (leadsAway(always)) return always;
     const types = new Set([...commands, ...listAncestorNodes(leaf).flatMap((node) => [...node.transitions.keys()])]);
     return [...always, ...[...types].flatMap((type) => movesOn(leaf, type))];
   };
 }
 
-/** Whether the moves for one event are sure to take the machine to another state. */
+/** Whether the edges of one event are sure to take the machine to another state. */
 export function leadsAway(moves: readonly Move[]): boolean {
   return (
     moves.length > 0 && moves.every(({ certain, landing, from }) => certain && landing?.leaves.includes(from) === false)
   );
 }
 
-/** The states that are complete, as far as its own regions go, while this one is active. Innermost first. */
+/** Lists the states that this final state completes, innermost first, assuming that other regions are complete too. */
 export function completedBy(leaf: ChartNode): ChartNode[] {
   if (leaf.type !== "final") return [];
   const above = listAncestorNodes(leaf).slice(1);
@@ -91,7 +91,7 @@ function canOccur(chart: Chart, trigger: Trigger, leaf: ChartNode): boolean {
   }
 }
 
-/** One state's transitions for an event, in the order in which XState tries them. */
+/** Lists one state's transitions for an event, in the order in which XState tries them. */
 function candidatesIn(node: ChartNode, type: string, { kind }: Trigger): readonly Transition[] {
   if (type === ALWAYS) return node.always ?? [];
   const closedToWildcards = kind === "change" || kind === "deletion" || kind === "dependents" || kind === "error";
@@ -101,12 +101,15 @@ function candidatesIn(node: ChartNode, type: string, { kind }: Trigger): readonl
   return [type, ...wildcards].flatMap((key) => node.transitions.get(key) ?? []);
 }
 
-/** Whether a transition is chosen once those before it have failed: it has no guard, or the opposite of one of theirs. */
+/**
+ * Whether a transition is sure to be chosen once the earlier ones have failed: it has no guard, or the negation of one
+ * of their guards.
+ */
 function isFallback({ guard }: Transition, earlier: readonly Transition[]): boolean {
   return !guard || earlier.some((other) => negated(other.guard) === guard || negated(guard) === other.guard);
 }
 
-/** XState's `not` is a function of that name that lists its operand. */
+/** Returns the operand of XState's `not`, which is a function of that name with its operand in `guards`. */
 function negated(guard: unknown): unknown {
   return typeof guard === "function" && guard.name === "not"
     ? (guard as { guards?: unknown[] }).guards?.[0]

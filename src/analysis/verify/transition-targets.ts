@@ -10,9 +10,9 @@ import {
 
 /** Where a transition puts the machine. */
 export interface Landing {
-  /** All inside this state is left and entered anew. */
+  /** Everything inside this state is exited and entered again. */
   domain: ChartNode;
-  /** The innermost states that it enters. A history state counts as its default. */
+  /** The innermost states that the transition enters. A history state counts as its default target. */
   leaves: ChartNode[];
   /** What a history state may enter instead, provided that `after` has been active. */
   recalls: { after: ChartNode; leaves: ChartNode[] }[];
@@ -27,7 +27,10 @@ export function landingOf({ source, target = [], reenter }: Transition): Landing
   return { domain, leaves: leavesEntered(domain, target), recalls: target.flatMap(recallsOf) };
 }
 
-/** The innermost states that are active after entering `node` on the way to the targets, or else by default. */
+/**
+ * Lists the innermost states that are active after entering `node` on the way to `targets`. With no target inside it,
+ * `node` is entered through its initial states.
+ */
 export function leavesEntered(node: ChartNode, targets: readonly ChartNode[] = []): ChartNode[] {
   if (isLeaf(node)) return [node];
   const below = targets.flatMap(withoutHistory).filter((target) => target !== node && isWithin(target, node));

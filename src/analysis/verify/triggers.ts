@@ -9,12 +9,12 @@ import {
 import { canCoexist, type ChartNode, pathOf } from "../../core/chart/state-nodes.ts";
 import { raisedIn } from "./actions.ts";
 
-/** What makes a transition fire. Its label is the one that a checkpoint's history uses, where that has one. */
+/** What makes a transition fire. The label is the event's name in a checkpoint's history, if it appears there. */
 export type Trigger = { label: string } & (
   | { kind: "change" | "deletion" | "dependents" | "always" | "command" }
-  /** The chart may send it to itself. */
+  /** The chart may raise the event itself. */
   | { kind: "raised" }
-  /** Only a callback or an observable could send it. */
+  /** Only a callback or an observable could send the event. */
   | { kind: "sent" }
   | { kind: "done" | "error" | "snapshot"; task: Task }
   | { kind: "timer"; timer: Timer }
@@ -57,7 +57,7 @@ export function triggersOf(chart: Chart, commands: readonly string[]): (type: st
   };
 }
 
-/** Whether it fires within the macrostep that enters a state, before any held event is offered there. */
+/** Whether the trigger fires within the macrostep that enters a state, before any held event is offered there. */
 export function isInstant({ kind }: Trigger): boolean {
   return kind === "always" || kind === "raised" || kind === "completed";
 }

@@ -21,13 +21,15 @@ const CHECKS: readonly ((survey: Survey) => RuleViolation[])[] = [
   unknownEvents,
 ];
 
-/** Faults that explain any other fault of their states. */
+/**
+ * A violation of these rules explains any violation of an `OVERRIDDEN` rule in the same state, which is then left out.
+ */
 const OVERRIDING: readonly RuleViolation["rule"][] = ["never-rests", "dead-end", "stuck-after-task"];
 const OVERRIDDEN: readonly RuleViolation["rule"][] = ["never-takes-change", "deletion-can-wait", "deletion-never-ends"];
 
 type Judged = RuleViolation & { waiver: Waiver | undefined };
 
-/** What is wrong with a controller's chart, waived or not. It runs none of the author's code. */
+/** Finds the mistakes in a controller's chart, including the waived ones. It runs none of the author's code. */
 export function verifyChart({ chart, commands }: Pick<CompiledController, "chart" | "commands">): Finding[] {
   const surveyed = survey(chart, Object.keys(commands));
   const waivers = waiversIn(chart);
@@ -65,7 +67,7 @@ function byCause(faults: readonly Judged[]): Judged[][] {
   return [...groups.values()];
 }
 
-/** The nearest fault speaks for its group. */
+/** Turns a group of violations into one finding, in the words of the one nearest to the initial state. */
 function findingFrom(surveyed: Survey, group: readonly Judged[]): Finding {
   const located = group
     .map((fault) => ({

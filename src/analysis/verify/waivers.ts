@@ -21,7 +21,7 @@ export const RULES: readonly string[] = Object.keys({
 export interface Waiver {
   node: ChartNode;
   rule: string;
-  /** Empty if none is given, and the waiver then waives nothing. */
+  /** Empty if the chart gives no reason. Such a waiver waives nothing. */
   reason: string;
 }
 
@@ -36,7 +36,7 @@ export function waiversIn(chart: Chart): Waiver[] {
   });
 }
 
-/** The innermost waiver that covers the fault. */
+/** Finds the innermost waiver that covers the violation. */
 export function waiverFor({ rule, states }: RuleViolation, waivers: readonly Waiver[]): Waiver | undefined {
   const valid = waivers.filter((waiver) => waiver.rule === rule && waiver.reason);
   return states
@@ -45,7 +45,7 @@ export function waiverFor({ rule, states }: RuleViolation, waivers: readonly Wai
     .sort((a, b) => b.node.path.length - a.node.path.length)[0];
 }
 
-/** What is wrong with a waiver that no fault has used. */
+/** Says what is wrong with a waiver that covers no violation. */
 export function complaintAbout({ rule, reason }: Waiver): { problem: string; fix: string } {
   if (!RULES.includes(rule)) {
     return { problem: `It waives "${rule}", which is not a rule.`, fix: `Name one of ${RULES.join(", ")}.` };

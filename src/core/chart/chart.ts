@@ -18,15 +18,16 @@ export const DEPENDENTS_CHANGED = "dependents.changed";
 
 /** An `invoke` of the chart. */
 export interface Task {
-  /** The state's path and the name: stable across versions of XState, unlike the ids that it generates. */
+  /** `State.Path/name`. Unlike the ids that XState generates, this stays the same across versions of XState. */
   id: string;
   name: string;
   node: ChartNode;
   work: Work;
   idempotent: boolean;
   input: unknown;
-  /** XState's id for it, and the types of the events that its handlers listen for. */
+  /** XState's id for the invoked actor. */
   actorId: string;
+  /** The types of the events that its `onDone`, `onError` and `onSnapshot` listen for. */
   events: { done: string; error: string; snapshot: string };
 }
 
@@ -39,24 +40,24 @@ export interface Timer {
   delay: number | ((args: { context: object; event: AnyEventObject }) => number);
 }
 
-/** What the runtime needs to know of a machine, worked out once. */
+/** An index of an XState machine's states, tasks and timers, built once for each controller. */
 export interface Chart {
   machine: AnyStateMachine;
   version: number;
-  /** By path, in document order. */
+  /** All states by path, in document order. */
   nodes: ReadonlyMap<string, ChartNode>;
   tasks: ReadonlyMap<string, Task>;
   timers: ReadonlyMap<string, Timer>;
   /** The states that only `resource.deleting` leads to. */
   cleanUp: ReadonlySet<ChartNode>;
-  /** The states that can be reached without it. */
+  /** The states that can be reached without `resource.deleting`. */
   ordinary: ReadonlySet<ChartNode>;
   handlesDeletion: boolean;
-  /** The active nodes of nested state values. A step asks for them a dozen times, and there may be hundreds. */
+  /** Caches `activeNodes` for nested state values. A step asks a dozen times, and there may be hundreds of nodes. */
   walked: WeakMap<object, ChartNode[]>;
 }
 
-/** Throws on what cannot be indexed; `checkChart` looks for the rest. */
+/** Indexes a machine. It throws only on what cannot be indexed: `checkChart` looks for other mistakes. */
 export function readChart(machine: AnyStateMachine): Chart {
   const nodes = listDescendants(machine.root);
   const ordinary = reachableFrom(machine.root, (transition) => transition.eventType !== RESOURCE_DELETING);
@@ -82,6 +83,7 @@ export function failsOnResume({ work }: Task): boolean {
   return work.type === "promise" && work.options.resume === "fail";
 }
 
+/** The nodes that a state value makes active, in document order, starting with the root. */
 export function activeNodes(chart: Chart, state: StateValue): ChartNode[] {
   if (typeof state !== "object" || state === null) return resolveActiveNodes(chart.machine.root, state);
   const nodes = chart.walked.get(state) ?? resolveActiveNodes(chart.machine.root, state);

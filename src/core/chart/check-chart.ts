@@ -19,7 +19,7 @@ const REFUSED_ACTIONS: Record<string, string> = {
 
 const TASK: OptionNames<TaskOptions> = { timeout: true, resume: true, spec: true, examples: true };
 
-/** Why an action of this type is refused, if it is. */
+/** Returns why an action of this type is not allowed, or undefined if it is allowed. */
 export function findActionRefusal(type: string): string | undefined {
   return Object.hasOwn(REFUSED_ACTIONS, type) ? unsupported(REFUSED_ACTIONS[type] as string) : undefined;
 }
@@ -28,7 +28,7 @@ export function unsupported(feature: string): string {
   return `uses ${feature}, which would not survive a restart. Invoke a task from a state instead`;
 }
 
-/** Throws on the first thing in the chart that the runtime could not keep its guarantees for. */
+/** Throws on the first feature of the chart for which the runtime could not keep its guarantees. */
 export function checkChart(chart: Chart): void {
   for (const node of chart.nodes.values()) checkNode(chart, node);
   for (const task of chart.tasks.values()) checkTask(task);
@@ -64,7 +64,7 @@ function checkNode({ machine }: Chart, node: ChartNode): void {
   }
 }
 
-/** A near miss of a name that the runtime knows would be silently ignored. */
+/** Refuses a misspelt held event or tag, which the runtime would otherwise silently ignore. */
 function checkSpelling(node: ChartNode): void {
   const held = [RESOURCE_CHANGED, RESOURCE_DELETING, DEPENDENTS_CHANGED];
   const event = [...node.transitions.keys()].find(
@@ -101,7 +101,10 @@ function checkTask({ node, name, work, idempotent, events }: Task): void {
   if (spec === "taken") refuse('has spec: "taken", so it needs an onError to receive Superseded');
 }
 
-/** One fingerprint and one finalizer cannot record that one region has taken the event while another has not. */
+/**
+ * Refuses handlers for the event in two parallel regions. An object has one fingerprint and one finalizer, which cannot
+ * record that one region has taken the event while another has not.
+ */
 function checkOneRegion(chart: Chart, event: string): void {
   const handlers = [...chart.nodes.values()].filter((node) => handles(node, event));
   for (const first of handlers) {

@@ -3,8 +3,9 @@ import { isRecord } from "../../resource/object.ts";
 import { listChildStates, type ChartNode } from "./state-nodes.ts";
 
 /**
- * A stored state value, with the regions that each `meta.elastic` state has today. A region that is new, or whose state
- * is gone, begins in its initial state without running its entry actions. Such regions must be flat.
+ * Adapts a stored state value to the regions that each `meta.elastic` state has now. A region that is new, or whose
+ * stored state no longer exists, begins in its initial state without running its entry actions. Such regions must be
+ * flat.
  */
 export function fitElasticRegions(node: ChartNode, value: StateValue): StateValue {
   if (!isRecord(value)) return value;

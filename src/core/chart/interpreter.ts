@@ -13,7 +13,7 @@ import { findActionRefusal, unsupported } from "./check-chart.ts";
 import type { Checkpoint } from "../checkpoint/checkpoint.ts";
 import { type ChartNode, pathOf, takes, toStateValue } from "./state-nodes.ts";
 
-/** Where a machine is. The context includes what the runtime supplies. */
+/** A machine's state, history states and context. The context includes the fields that the runtime supplies. */
 export type MachinePosition = Pick<Checkpoint, "state" | "historyStates"> & { context: Record<string, unknown> };
 
 /** What the context and event were at some point of a macrostep. */
@@ -31,16 +31,20 @@ export type MacrostepEntry =
   | { type: "log"; label: string | undefined; value: unknown }
   | { type: "action"; name: string; run: () => unknown };
 
+/** The result of sending one event: where the machine came to rest, and what happened on the way, in order. */
 export interface Macrostep {
   position: MachinePosition;
   happenings: MacrostepEntry[];
 }
 
-/** Set on `dependents.changed` to close it to some states. */
+/** A `dependents.changed` event carries a test under this key, and only the states that pass it may take the event. */
 export const OPEN_TO: unique symbol = Symbol("open to");
 export type OfferedEvent = AnyEventObject & { [OPEN_TO]?: (node: ChartNode) => boolean };
 
-/** The only place that speaks to XState's transition functions. They all throw what the author's code throws. */
+/**
+ * Computes macrosteps without running any action or task. It is the only caller of XState's transition functions. If
+ * the author's code throws, so does the method.
+ */
 export interface Interpreter {
   start(input: object): Macrostep;
   /** The states whose transitions would take the event. */
@@ -125,7 +129,7 @@ function happeningsOf({ type, params, info, exec }: CollectedEffect): MacrostepE
     case ENTERED:
       return [{ type: "entered", node: given.node, moment: info }];
     case "xstate.raise":
-      // One with no delay has been processed already.
+      // XState has already processed a `raise` with no delay.
       return given.delay === undefined ? [] : [{ type: "raise", id: given.id, event: given.event, delay: given.delay }];
     case "xstate.cancel":
       return [{ type: "cancel", id: given.sendId }];
@@ -139,8 +143,8 @@ function happeningsOf({ type, params, info, exec }: CollectedEffect): MacrostepE
 }
 
 /**
- * The author's machine with `invoke` and `after` reduced to their event handlers, since the runtime runs tasks and
- * timers from the checkpoint. In their place, every state reports being entered.
+ * Copies the author's machine, keeping only the event handlers of `invoke` and `after`, because the runtime runs tasks
+ * and timers from the checkpoint. So that it knows when to start them, each state gets an entry action that reports it.
  */
 function deriveMachine({ machine, tasks, timers }: Chart): AnyStateMachine {
   const derive = (node: ChartNode): ChartConfig => {
@@ -176,6 +180,10 @@ function deriveMachine({ machine, tasks, timers }: Chart): AnyStateMachine {
   return createMachine(config, machine.implementations);
 }
 
+/**
+ * The guard that the runtime adds to a handler, if any. One keeps `dependents.changed` from a region that has already
+ * taken it. The other keeps a wildcard from swallowing held events and the errors of tasks.
+ */
 function gateFor(descriptor: string, node: ChartNode): TransitionGuard | undefined {
   if (descriptor === DEPENDENTS_CHANGED) return ({ event }) => event[OPEN_TO]?.(node) ?? true;
   if (!descriptor.endsWith("*")) return undefined;

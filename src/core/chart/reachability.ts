@@ -8,7 +8,9 @@ import {
   listTransitions,
 } from "./state-nodes.ts";
 
-/** The nodes that can become active if only `allowed` transitions are taken. Every guard is taken to be passable. */
+/**
+ * Finds the nodes that can become active if only `allowed` transitions are taken, assuming that every guard can pass.
+ */
 export function reachableFrom(root: ChartNode, allowed: (transition: Transition) => boolean): Set<ChartNode> {
   const reached = new Set<ChartNode>();
   const entered = new Set<ChartNode>();
@@ -22,7 +24,7 @@ export function reachableFrom(root: ChartNode, allowed: (transition: Transition)
     else if (node.type === "history") enter(historyDefaultOf(node), node.parent as ChartNode);
   };
 
-  /** All inside `domain` is left and entered anew. The regions around it stay where they are. */
+  /** Everything inside `domain` is exited and entered again. The regions outside it stay where they are. */
   const enter = (targets: readonly ChartNode[], domain: ChartNode): void => {
     const spine = new Set(targets.flatMap(listAncestorNodes));
     targets.forEach(enterByDefault);
@@ -34,7 +36,7 @@ export function reachableFrom(root: ChartNode, allowed: (transition: Transition)
   };
 
   enterByDefault(root);
-  // A state's `onDone` opens only once its final states are reached, so go round until nothing is added.
+  // A state's `onDone` can fire only once its final states are reached, so the search repeats until it adds nothing.
   for (let before = 0; before !== reached.size + entered.size; ) {
     before = reached.size + entered.size;
     for (const node of reached) {

@@ -4,7 +4,7 @@ import { isRecord } from "../../resource/object.ts";
 export type ChartNode = AnyStateNode;
 export type Transition = AnyTransitionDefinition;
 
-/** `Running.Network.Up`. The root's path is empty. */
+/** A state's path, such as `Running.Network.Up`. The root's path is empty. */
 export function pathOf(node: ChartNode): string {
   return node.path.join(".");
 }
@@ -14,7 +14,7 @@ export function formatStateName(node: ChartNode): string {
   return node.parent ? `state ${pathOf(node)}` : "the machine's root";
 }
 
-/** The child states that can be active, which history states never are. */
+/** Lists the child states that can be active, which leaves out history states. */
 export function listChildStates(node: ChartNode): ChartNode[] {
   return Object.values(node.states).filter((child) => child.type !== "history");
 }
@@ -48,7 +48,7 @@ export function findRegion(node: ChartNode): ChartNode {
   return !node.parent || node.parent.type === "parallel" ? node : findRegion(node.parent);
 }
 
-/** A tag covers the states inside the one that has it. */
+/** Whether the state, or one of its ancestors, is tagged `idempotent`. */
 export function isIdempotent(node: ChartNode): boolean {
   return node.tags.includes("idempotent") || (node.parent !== undefined && isIdempotent(node.parent));
 }
@@ -57,21 +57,22 @@ export function listTransitions(node: ChartNode): Transition[] {
   return [...[...node.transitions.values()].flat(), ...(node.always ?? [])];
 }
 
-/** A transition with neither target nor actions takes nothing: it only hides the handlers above it. */
+/** Whether a transition takes its event. One with neither target nor actions only hides the handlers of ancestors. */
 export function takes(transition: Transition): boolean {
   return transition.target !== undefined || transition.actions.length > 0;
 }
 
+/** Whether the state itself has a transition that takes the event. */
 export function handles(node: ChartNode, event: string): boolean {
   return node.transitions.get(event)?.some(takes) ?? false;
 }
 
 /**
- * The nodes that a state value makes active, in document order. Throws unless the value names them all,
- * where XState would silently fill in initial states.
+ * Lists the nodes that a state value makes active, in document order. It throws if the value is incomplete, where
+ * XState would silently fill in initial states.
  */
 export function resolveActiveNodes(node: ChartNode, value: unknown): ChartNode[] {
-  // Nearly every value ends in one leaf's name, and a step asks many times.
+  // This is a fast path: nearly every value ends in the name of one leaf, and a step asks many times.
   const leaf = typeof value === "string" && Object.hasOwn(node.states, value) ? node.states[value] : undefined;
   if (leaf && node.type === "compound" && leaf.type === "atomic") return [node, leaf];
   const inner: Record<string, unknown> | undefined =
@@ -87,7 +88,10 @@ export function resolveActiveNodes(node: ChartNode, value: unknown): ChartNode[]
   return [node, ...children.flatMap((child) => resolveActiveNodes(child, inner[child.key]))];
 }
 
-/** The state value of active nodes, with parallel regions in document order, on which XState's choices depend. */
+/**
+ * Builds the state value of active nodes. Parallel regions are in document order, because XState's choice of
+ * transitions depends on their order.
+ */
 export function toStateValue(node: ChartNode, active: readonly ChartNode[]): StateValue {
   const children = listChildStates(node).filter((child) => active.includes(child));
   if (node.type === "compound" && children[0] && isLeaf(children[0])) return children[0].key;
@@ -102,7 +106,9 @@ export function isComplete(node: ChartNode, active: (node: ChartNode) => boolean
     : listChildStates(node).some((child) => child.type === "final" && active(child));
 }
 
-/** The paths of a state value's innermost states. It needs no chart, so it also reads a stranger's checkpoint. */
+/**
+ * Lists the paths of a state value's innermost states. It needs no chart, so it works on any controller's checkpoint.
+ */
 export function listLeafPaths(value: unknown, prefix: string = ""): string[] {
   if (typeof value === "string") return [prefix + value];
   return Object.entries(isRecord(value) ? value : {}).flatMap(([key, inner]) => {

@@ -4,29 +4,38 @@ import { describeIssues } from "../../resource/errors.ts";
 import { isRecord } from "../../resource/object.ts";
 import type { JsonObject } from "./json.ts";
 
+/** The version of the layout of `status.machine`. It is independent of a machine's own version. */
 export const FORMAT = 1;
 
+/** What a checkpoint records about the current run of one task. */
 export interface TaskRecord {
   runId: string;
-  /** A `resume: "fail"` task whose state was stored by a paused or stopping actor: no process can have begun it. */
+  /**
+   * Set on a `resume: "fail"` task whose state was stored by a paused or stopping actor, so no process has begun it.
+   */
   unstarted?: true;
-  /** It has finished, and the machine stayed in its state. */
+  /** The task has finished, and the machine stayed in its state. */
   done?: true;
-  /** The message of its last failure, and when that was recorded. */
+  /** The message of the task's last failure. `failedAt` is when that was recorded. */
   error?: string;
   failedAt?: string;
+  /** The failure is not retried. */
   terminal?: true;
 }
 
+/** What a checkpoint records about one `after` or delayed `raise`. `at` is its deadline. */
 export interface TimerRecord {
   at: string;
-  /** Of an `after`: the milliseconds that it was set for, which is the period of one that repeats. */
+  /** For an `after`, the milliseconds that it was set for. If the timer repeats, this is its period. */
   delay?: number;
-  /** Its place among timers with the same deadline, unless it is the first. The API server keeps no order of keys. */
+  /**
+   * The timer's position among those with the same deadline, omitted for the first. It is needed because the API server
+   * does not keep the order of keys.
+   */
   order?: number;
-  /** Of a delayed `raise`. An `after` finds its event in the chart. */
+  /** The event of a delayed `raise`. The event of an `after` is found in the chart. */
   event?: AnyEventObject;
-  /** It has fired, and the machine stayed in its state. */
+  /** The timer has fired, and the machine stayed in its state. */
   fired?: true;
 }
 
@@ -45,11 +54,11 @@ export interface HistoryEntry {
   to: string;
 }
 
-/** All that is needed to carry on a machine in another process. Never mutated. */
+/** Everything that another process needs to continue a machine. A checkpoint is never mutated. */
 export interface Checkpoint {
   state: StateValue;
   context: JsonObject;
-  /** The fingerprint last taken. */
+  /** The fingerprint of the resource when the machine last took a change. By default that is its generation. */
   observed?: string;
   /** For each history state's path, the paths that it remembers. */
   historyStates: Record<string, string[]>;
@@ -117,7 +126,7 @@ const storedSchema = z.object({
   history: z.array(z.object({ at: time, event: z.string(), from: optionalText, to: z.string() })).default([]),
 });
 
-/** Checks the shape of `status.machine`, but not whether it fits a chart. Throws with the reason. */
+/** Checks the shape of `status.machine`, but not whether it fits a chart. It throws an error that gives the reason. */
 export function parseCheckpoint(stored: unknown): StoredCheckpoint {
   if (isRecord(stored) && typeof stored.format === "number" && stored.format > FORMAT) {
     throw new Error(`it has format ${stored.format}, from a newer kubactor`);

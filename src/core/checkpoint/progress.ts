@@ -12,16 +12,27 @@ import { Stall } from "../step/stall.ts";
 
 /** What an actor carries from one step to the next. A restart keeps only the checkpoint. */
 export interface Progress {
-  /** Where the machine is; absent until it has started. */
+  /** Where the machine is now. Absent until the machine has started. */
   checkpoint?: Checkpoint;
-  /** The last checkpoint that was stored, or that said nothing new. Only during a lap does it differ from `checkpoint`. */
+  /**
+   * The last checkpoint that was stored, or that needed no write. It differs from `checkpoint` only while a write is
+   * deferred.
+   */
   stored?: Checkpoint;
-  /** The lap under way, with the effects that wait for its end and the ids of the timers that it has fired. */
+  /**
+   * Present while a write is deferred: the effects that wait for the write, and the ids of the timers that have fired
+   * meanwhile.
+   */
   lap?: { effects: readonly Effect[]; fired: readonly string[] };
+  /** Present while a `dependents.changed` is held. */
   dependents?: HeldDependentsEvent;
-  /** The state that took `resource.deleting` without leading to clean-up, so that it is not offered there again. */
+  /**
+   * The state that took `resource.deleting` without starting clean-up. The event is not offered in that state again.
+   */
   deletionTakenIn?: string;
-  /** The fingerprint when no command was last waiting. */
+  /**
+   * The fingerprint at the last step that left no command waiting. It shows whether a change arrived with a command.
+   */
   beforeCommand?: string;
 }
 
@@ -35,12 +46,18 @@ export interface Migratable {
   historyStates: Checkpoint["historyStates"];
 }
 
-/** Lifts a checkpoint of any older version to the machine's. It must be pure: it runs at each start until the next write. */
+/**
+ * Upgrades a checkpoint of any older version to the machine's version. It must be pure, because it runs again at each
+ * start of the process until the checkpoint is next written.
+ */
 export type Migrate = (checkpoint: Migratable & { version: number }) => {
   [K in keyof Migratable]?: K extends "state" ? StateValue : Partial<Migratable[K]>;
 };
 
-/** Takes up a stored checkpoint. Throws a `Stall` if it cannot be read. */
+/**
+ * Turns `status.machine` into the progress to continue from, migrating it if need be. It throws a `Stall` if the
+ * checkpoint cannot be read.
+ */
 export function restoreCheckpoint(
   { chart, migrate }: { chart: Chart; migrate?: Migrate | undefined },
   stored: unknown,
@@ -64,7 +81,8 @@ export function restoreCheckpoint(
       activeNodes(chart, fitElasticRegions(chart.machine.root, lifted.state)),
     );
     const restored = uid !== object.uid;
-    // A backup taken during clean-up must not go on to destroy what the restored object stands for.
+    // The object was restored from a backup taken during its clean-up. Continuing would destroy what it manages, so the
+    // machine starts afresh.
     if (restored && !object.deleting && isCleaningUp(chart, { ...lifted, state })) return {};
 
     const observed = restored ? undefined : lifted.observed;
@@ -98,7 +116,10 @@ function migrated(found: Checkpoint, version: number, migrate: Migrate): Checkpo
   }
 }
 
-/** A history state forgets what the machine could no longer return to, and falls back on its default. */
+/**
+ * Drops the history that names states to which the machine can no longer return. Such a history state then uses its
+ * default target.
+ */
 function knownHistory(chart: Chart, { historyStates }: Checkpoint): Checkpoint["historyStates"] {
   const known = Object.entries(historyStates).filter(([path, remembered]) => {
     const history = chart.nodes.get(path);

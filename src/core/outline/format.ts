@@ -7,7 +7,7 @@ import { toJson } from "../checkpoint/json.ts";
 export const CHART_ANNOTATION = "kubactor.dev/chart";
 export const OUTLINE_FORMAT = 1;
 
-// Whoever may edit a CRD chooses what is read here, so all that sets the cost of a drawing is bounded.
+// Anyone who may edit a CRD controls this input, so everything that makes a drawing expensive is limited.
 const LIMITS = { states: 2000, transitions: 5000, depth: 24 } as const;
 
 const flag = z.literal(true).optional();
@@ -16,11 +16,11 @@ const kind = z.object({ apiVersion: z.string(), kind: z.string() });
 const transitionSchema = z.object({
   /** `done`, `error` and `snapshot` are a task's, `after` is a timer's, and `final` is a state's own `onDone`. */
   on: z.enum(["event", "done", "error", "snapshot", "after", "always", "final"]),
-  /** Of the event, task or delay. */
+  /** The name of the event, task or delay. */
   name: z.string().optional(),
   guard: z.string().optional(),
   targets: z.array(z.string()).optional(),
-  /** It takes nothing, and only hides the handlers above it. */
+  /** The transition does not take its event, and only hides the handlers of ancestors. */
   shields: flag,
   refusal: z.string().optional(),
 });
@@ -28,7 +28,7 @@ const transitionSchema = z.object({
 const stateSchema = z.object({
   path: z.string(),
   type: z.enum(["parallel", "final", "history", "deep history"]).optional(),
-  /** The path of the child that it starts in. */
+  /** The path of the state's initial child. */
   initial: z.string().optional(),
   description: z.string().optional(),
   tags: z.array(z.string()).optional(),
@@ -37,7 +37,10 @@ const stateSchema = z.object({
   cleanUp: flag,
   /** A `stream` is a callback or an observable. */
   tasks: z.array(z.object({ name: z.string(), stream: flag })).optional(),
-  /** One that repeats `quietly` does so in laps, so that its stored deadline is not renewed. A `computed` delay is a function. */
+  /**
+   * A timer that repeats `quietly` does so through `idempotent` states, so its stored deadline is not renewed. A
+   * `computed` delay comes from a function.
+   */
   timers: z
     .array(z.object({ name: z.string(), repeats: z.enum(["stored", "quietly"]).optional(), computed: flag }))
     .optional(),
@@ -47,7 +50,7 @@ const stateSchema = z.object({
 const commandSchema = z.object({
   name: z.string(),
   description: z.string().optional(),
-  /** Absent if it takes none. */
+  /** Absent if the command takes no data. */
   data: z.object({ required: z.boolean(), schema: z.record(z.string(), z.unknown()) }).optional(),
 });
 
@@ -57,26 +60,26 @@ const outlineSchema = z.object({
   kind: z.string(),
   version: z.int(),
   finalizer: z.string().optional(),
-  /** Its checkpoints are never stored. */
+  /** The controller keeps its checkpoints in memory. */
   memory: flag,
-  /** A selector or a filter keeps it from some objects of its kind. */
+  /** The controller has a selector or a filter, so it may not serve every object of its kind. */
   narrowed: flag,
-  /** As kubectl's `-l` takes it. */
+  /** The label selector, in the syntax of kubectl's `-l`. */
   selector: z.string().optional(),
   owns: z.array(kind).max(64),
   watches: z.array(kind).max(64),
   commands: z.array(commandSchema).max(256),
-  /** In document order. The first is the root, whose path is empty. */
+  /** All states in document order. The first is the root, whose path is empty. */
   states: z.array(stateSchema).min(1),
 });
 
-/** A chart as data. It travels in the CRD, so that tools need no controller's code. */
+/** A chart as plain data. It is stored in an annotation of the CRD, so that tools do not need the controller's code. */
 export type Outline = z.infer<typeof outlineSchema>;
 export type OutlineState = z.infer<typeof stateSchema>;
 export type OutlineTransition = z.infer<typeof transitionSchema>;
 export type OutlineCommand = z.infer<typeof commandSchema>;
 
-/** Reads the annotation. Throws the reason, as the end of a sentence, if it holds no sound outline. */
+/** Parses the CRD's annotation. If that is not a valid outline, it throws a message that can end a sentence. */
 export function parseOutline(text: string): Outline {
   let value: unknown;
   try {

@@ -15,7 +15,7 @@ import {
 } from "./format.ts";
 import { classifyRepetition } from "./periods.ts";
 
-/** All of an object's annotations may take 256 KiB, and `kubectl apply` repeats this one, escaped, in its own. */
+/** An object's annotations may take 256 KiB in all, and `kubectl apply` adds an escaped copy of this one to its own. */
 const SIZE_LIMIT = 96 * 1024;
 
 /** The controller's CRD, with the outline of its chart. */
@@ -26,6 +26,7 @@ export function buildCrdWithOutline(controller: CompiledController): Crd {
   return toCrd(controller.resource, { [CHART_ANNOTATION]: annotation });
 }
 
+/** Describes a controller's chart as plain data. */
 export function buildOutline({
   name,
   resource,
@@ -58,7 +59,7 @@ export function buildOutline({
   };
 }
 
-/** Leaves out each innermost state that is marked as `retired`, unless something leads to it after all. */
+/** Leaves out each innermost state that is marked as `retired`, unless something still leads to it. */
 function withoutRetired({ nodes }: Chart, states: OutlineState[]): OutlineState[] {
   const entered = new Set(
     states.flatMap(({ initial, transitions = [] }) => [initial, ...transitions.flatMap(({ targets }) => targets)]),
@@ -118,13 +119,16 @@ function stateOf(chart: Chart, node: ChartNode): OutlineState {
   };
 }
 
-/** A guard in words. XState's `and`, `or` and `not` are functions of those names that list their operands. */
+/**
+ * Puts a guard into words. XState's `and`, `or` and `not` are functions of those names, with their operands in
+ * `guards`.
+ */
 function guardOf(guard: unknown, nested: boolean = false): string | undefined {
   if (typeof guard !== "function") {
     return typeof guard === "object" ? (guard as { type: string }).type : (guard as string | undefined);
   }
   const operands = (guard as { guards?: unknown[] }).guards?.map((operand) => guardOf(operand, true));
-  // A function that is written in place is named after its key.
+  // JavaScript names an inline function after its key, which is `guard`.
   if (!operands) return guard.name === "" || guard.name === "guard" ? "its guard" : guard.name;
   if (guard.name === "not") return `not ${operands[0]}`;
   return nested ? `(${operands.join(` ${guard.name} `)})` : operands.join(` ${guard.name} `);

@@ -9,7 +9,10 @@ import {
   listTransitions,
 } from "../chart/state-nodes.ts";
 
-/** Whether a timer's transition can come back to its state with no help from outside, and if so whether in a lap. */
+/**
+ * Tells whether a timer repeats: whether its transition can lead back to its state with no external event. It repeats
+ * `quietly` if the write of that round is deferred and then found needless, and otherwise each round is `stored`.
+ */
 export function classifyRepetition(chart: Chart, timer: Timer): "stored" | "quietly" | undefined {
   const fired = timer.node.transitions.get(timer.event) ?? [];
   const outcomes = new Set([...chart.tasks.values()].flatMap(({ events }) => [events.done, events.error]));
@@ -33,7 +36,7 @@ export function classifyRepetition(chart: Chart, timer: Timer): "stored" | "quie
   return staysInLap && beginsLap ? "quietly" : "stored";
 }
 
-/** A transition within its own source enters that anew only with `reenter`. */
+/** Lists the states that a transition enters. A target inside the transition's source counts only with `reenter`. */
 function enteredBy({ source, target = [], reenter }: Transition): ChartNode[] {
   return target.filter((node) => reenter || !isWithin(node, source)).flatMap(withDefaults);
 }

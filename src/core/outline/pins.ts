@@ -1,25 +1,25 @@
 import { isRecord } from "../../resource/object.ts";
 import type { OutlineCommand } from "./format.ts";
 
-// The visualizer's page uses this too. A schema may come from an annotation, so nothing in it is taken on trust.
+// The visualizer's page imports this file too. A schema may come from an annotation, so every part of it is checked.
 
-/** A field of a command's data that is filled from the object, and not by hand. */
+/** A field of a command's data that tools fill in from the object, such as the hash of the plan that is approved. */
 export interface Pin {
-  /** Where its value goes in the data. Empty if it is all of that. */
+  /** Where the value goes in the command's data. Empty if the value is the whole data. */
   path: string[];
   label: string;
-  /** Where its value is in the object, such as `status.plan.hash`. */
+  /** Where the value is found in the object, such as `status.plan.hash`. */
   place: string;
-  /** The places of the text that the value stands for, the best first. */
+  /** Where the object has the text that the value stands for, in order of preference. */
   reviews: string[];
 }
 
-/** What there is to read about a pinned value. At least one of `stored` and `text` is there. */
+/** The text to read before approving a pinned value. At least one of `stored` and `text` is present. */
 export interface Review {
   label: string;
-  /** A reference to a text that is stored apart from the object, if no text in the object comes before it. */
+  /** A reference to a text that `storeReview` stored. Absent if a text in the object itself is preferred to it. */
   stored: Record<string, unknown> | undefined;
-  /** A text in the object itself. Beside `stored`, it is only an excerpt. */
+  /** A text in the object itself. If `stored` is present too, this is only an excerpt. */
   text: string | undefined;
 }
 
@@ -37,7 +37,7 @@ export function findPins(schema: unknown, path: string[] = []): Pin[] {
   return [{ path, label, place, reviews: [review].flat().filter((one) => typeof one === "string") }];
 }
 
-/** What is at a place such as `status.plans.0.log`. */
+/** The value at a place such as `status.plans.0.log`. */
 export function valueAt({ spec, status }: PinSource, place: string): unknown {
   return valueAtPath({ spec, status }, place.split("."));
 }
@@ -50,7 +50,7 @@ export function valueAtPath(root: unknown, path: readonly string[]): unknown {
   );
 }
 
-/** The texts to read before sending these commands: those of their pinned fields that have a value, each once. */
+/** Lists the texts to read before sending these commands: one for each distinct pinned field that has a value. */
 export function listReviews(commands: readonly OutlineCommand[], object: PinSource): Review[] {
   const pins = commands.flatMap(({ data }) => findPins(data?.schema));
   const distinct = new Map(pins.map((pin) => [JSON.stringify([pin.place, pin.reviews]), pin]));

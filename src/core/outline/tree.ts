@@ -1,8 +1,8 @@
 import type { Outline, OutlineState, OutlineTransition } from "./format.ts";
 
-// Nothing here imports more than types, so that the visualizer's page can use it too.
+// This file imports only types, so that the visualizer's page can use it too.
 
-/** An outline's state, in its place among the others. */
+/** A state of an outline, linked to its parent and its children. */
 export interface OutlineNode extends OutlineState {
   /** The last part of its path. */
   name: string;
@@ -10,11 +10,11 @@ export interface OutlineNode extends OutlineState {
   children: OutlineNode[];
 }
 
-/** An outline made ready for look-ups. */
+/** An outline whose states are indexed and linked. */
 export interface OutlineTree {
   outline: Outline;
   root: OutlineNode;
-  /** By path, in document order. */
+  /** All states by path, in document order. */
   states: ReadonlyMap<string, OutlineNode>;
 }
 
@@ -43,32 +43,38 @@ export function listActiveStates({ states }: OutlineTree, leaves: readonly strin
   return [...active].sort((a, b) => b.path.length - a.path.length);
 }
 
-/** The state and the name that the id of a task or a timer stands for. */
+/** Splits the id of a task or a timer into its state and its name. */
 export function findOwningState(tree: OutlineTree | undefined, id: string): [OutlineNode | undefined, string] {
   const cut = id.lastIndexOf("/");
   return [tree?.states.get(id.slice(0, cut)), id.slice(cut + 1)];
 }
 
-/** Whether the task with this id is a callback or an observable, which count as resting. */
+/** Whether the task with this id is a callback or an observable. A machine that runs only those counts as resting. */
 export function isStream(tree: OutlineTree | undefined, id: string): boolean {
   const [state, name] = findOwningState(tree, id);
   return state?.tasks?.find((task) => task.name === name)?.stream === true;
 }
 
-/** What history calls the event that sets off a transition. */
+/** The name that a checkpoint's history gives to the event of a transition. */
 export function formatEventName({ on, name }: OutlineTransition): string {
   if (on === "after") return `after.${name}`;
   if (on === "always" || on === "final") return on;
   return on === "event" ? (name ?? "") : `${name}.${on}`;
 }
 
-/** How active states take an event: surely, if one of some guards holds, or not, perhaps for a reason that they give. */
+/**
+ * Whether the active states take an event. If `guards` is present, they do so only when one of those passes. `refusal`
+ * is the reason that the chart gives for not taking it.
+ */
 export type Acceptance = { takes: true; guards?: string[] } | { takes: false; refusal?: string | undefined };
 
-/** `event` is the name of a command or a held event. Without one, the question is about `always`. */
+/**
+ * Works out from the outline whether the active states take `event`, which names a command or a held event. With no
+ * `event`, it tells whether they have an `always` transition.
+ */
 export function judgeAcceptance(tree: OutlineTree, leaves: readonly string[], event?: string): Acceptance {
   const isCommand = tree.outline.commands.some(({ name }) => name === event);
-  // In the order in which a state tries them.
+  // A state tries its handler for the command before its wildcard.
   const names = isCommand ? [event, "*"] : [event];
   const cause = event === undefined ? "always" : "event";
   const guards = new Set<string>();

@@ -1,9 +1,9 @@
 import type { TaskRecord } from "../checkpoint/checkpoint.ts";
 import { type OutlineNode, isStream, listAncestorStates, findOwningState, type OutlineTree } from "../outline/tree.ts";
 
-// The one set of rules for health, used by the metrics, `describe` and the visualizer.
+// The metrics, `describe` and the visualizer all judge health by the rules in this file.
 
-/** The most telling first. An object has the first of these that one of its regions has. */
+/** In order of precedence: an object has the first of these that any of its regions has. */
 const ORDER = ["paused", "stalled", "failing", "ready", "working", "waiting"] as const;
 
 export type ObjectHealth = (typeof ORDER)[number];
@@ -15,12 +15,17 @@ export interface HealthFacts {
   /** The paths of the innermost active states. */
   leaves: readonly string[];
   tasks: Record<string, TaskRecord>;
-  /** What holds for the whole object, whatever its states say: a pause, an invalid spec, a status that is refused. */
+  /**
+   * A health that applies to the whole object whatever its states say, as for a pause, an invalid spec or a refused
+   * status write.
+   */
   whole: "paused" | "stalled" | "failing" | undefined;
   isDeleting: boolean;
 }
 
-/** `isReady` is the stored `Ready` condition, for a chart that is not known. */
+/**
+ * Judges the health of an object. `isReady` is its stored `Ready` condition, which counts even if the chart is unknown.
+ */
 export function judgeObject(facts: HealthFacts, tree: OutlineTree | undefined, isReady: boolean): ObjectHealth {
   const active = facts.leaves.flatMap((leaf) => listAncestorStates(tree?.states.get(leaf)));
   const found = new Set([
@@ -30,7 +35,9 @@ export function judgeObject(facts: HealthFacts, tree: OutlineTree | undefined, i
   return ORDER.find((health) => found.has(health)) ?? "waiting";
 }
 
-/** The health of one innermost state. Only that state, those around it and their tasks count, not other regions. */
+/**
+ * Judges the health of one innermost state. Only that state, its ancestors and their tasks count, not other regions.
+ */
 export function judgeState(facts: HealthFacts, tree: OutlineTree, leaf: string): StateHealth {
   const lineage = listAncestorStates(tree.states.get(leaf));
   const tasks = Object.entries(facts.tasks).filter(([id]) =>

@@ -21,7 +21,7 @@ export interface ProjectionInput {
   observed: Observed<KubeObject>;
   checkpoint: Checkpoint | undefined;
   stall: Problem | undefined;
-  /** Trouble that does not stall the machine. A stall or a failing task goes before it. */
+  /** A problem that does not stall the machine. It is shown only if there is no stall and no failing task. */
   warning?: Problem | undefined;
   /** Removes secrets from the messages. */
   secrets?: Redactor;
@@ -32,7 +32,10 @@ export interface Projected {
   summary: Summary;
 }
 
-/** What status should say. Never throws: if the author's `status` or `projection` does, that is what status says. */
+/**
+ * Computes what an object's status should say. It never throws: if the author's `status` or `projection` does, the
+ * status reports that error.
+ */
 export function projectStatus(controller: CompiledController, situation: ProjectionInput): Projected {
   const { view, observed, checkpoint } = situation;
   const context =
@@ -52,7 +55,10 @@ export function projectStatus(controller: CompiledController, situation: Project
   }
 }
 
-/** Status with a problem in place of the controller's own fields. The machine itself carries on. */
+/**
+ * Computes a status that reports a problem and leaves out the controller's own fields. The machine itself keeps
+ * running.
+ */
 export function projectProblem(
   controller: CompiledController,
   situation: ProjectionInput,
@@ -95,7 +101,7 @@ function redactConditions(patch: StatusPatch, secrets: Redactor | undefined): St
   return { ...patch, conditions: Object.fromEntries(conditions) };
 }
 
-/** Throws here, rather than at each attempt to write, on what JSON cannot hold. */
+/** Throws on a patch that JSON cannot hold. Otherwise each attempt to write it would fail. */
 function writable(patch: StatusPatch): StatusPatch {
   stringifyJson(patch);
   return patch;
@@ -108,7 +114,7 @@ function generationTaken(
 ): number {
   if (checkpoint?.observed === fingerprint) return resource.metadata.generation ?? -1;
   if (checkpoint && checkpoint.observed === undefined) return -1;
-  // A hash does not say which generation it was taken at, so status is left as it is.
+  // A custom fingerprint is a hash, which does not tell its generation, so the stored `observedGeneration` is kept.
   const candidates = [
     options.fingerprint ? undefined : Number(checkpoint?.observed),
     statusOf(resource).observedGeneration,

@@ -7,6 +7,7 @@ import { activeNodes, type Chart } from "../chart/chart.ts";
 import type { Checkpoint } from "../checkpoint/checkpoint.ts";
 import type { ChartNode } from "../chart/state-nodes.ts";
 
+/** The reason and message that the conditions show when something is wrong. */
 export interface Problem {
   reason: string;
   message: string;
@@ -15,7 +16,7 @@ export interface Problem {
 /** The reason of the Event about an object whose status or finalizers cannot be written. */
 export const UPDATE_FAILED = "UpdateFailed";
 
-/** The reason of the problem of an object whose writes someone else keeps undoing. */
+/** The reason that is shown when another writer keeps undoing the controller's writes. */
 export const WRITE_CONFLICT = "WriteConflict";
 
 /** Whether a problem is one task's failure, which says nothing about the rest of the object. */
@@ -50,7 +51,7 @@ export type StatusPatch<TStatus = Record<string, unknown>> = {
 
 export interface SummaryInput {
   checkpoint: Checkpoint | undefined;
-  /** The context for `meta.message`, unless the spec is unfit to be shown to the author's code. */
+  /** The context to pass to `meta.message`. Absent if the spec is invalid, and so must not reach the author's code. */
   context: object | undefined;
   stall: Problem | undefined;
   warning?: Problem | undefined;
@@ -60,6 +61,7 @@ export interface SummaryInput {
   observedGeneration: number;
 }
 
+/** Works out the phase, readiness and problem of an actor from its checkpoint. */
 export function summarize(chart: Chart, standing: SummaryInput): Summary {
   const { checkpoint, context, stall, warning, secrets, paused, generation, observedGeneration } = standing;
   const toMessage = (text: string): string => shorten(secrets?.redact(text) ?? text);
@@ -105,7 +107,7 @@ function messageIn(active: readonly ChartNode[], context: object | undefined): s
   }
 }
 
-/** `phase`, `observedGeneration`, and conditions that follow kstatus. */
+/** The default projection: `phase`, `observedGeneration`, and conditions that follow kstatus. */
 export function standardProjection(summary: Summary): StatusPatch {
   const { phase, ready, stalled, paused, problem, reason, message, generation, observedGeneration } = summary;
   const taken = observedGeneration > 0 ? observedGeneration : undefined;
@@ -115,13 +117,14 @@ export function standardProjection(summary: Summary): StatusPatch {
     message,
     observedGeneration: about,
   });
-  // kstatus reads no condition while `observedGeneration` lags, and a stall is the runtime's answer to this generation.
+  // kstatus ignores the conditions while `observedGeneration` lags. So when the runtime stalls an actor, it reports the
+  // current generation as observed.
   const isAnswered = stalled && problem !== undefined && !isTaskProblem(problem);
   return {
     ...(phase !== undefined && { phase }),
     ...(generation !== undefined && { observedGeneration: isAnswered ? generation : observedGeneration }),
     conditions: {
-      // A problem is no reason for being ready. `Reconciling` tells of it.
+      // A ready object's problem appears in `Reconciling`, not as the reason for being ready.
       Ready: {
         ...condition(ready, isAnswered ? generation : taken),
         ...(ready && problem && { reason: toReason(phase), message: "" }),
@@ -141,7 +144,9 @@ export function combinePatches(...patches: StatusPatch[]): StatusPatch {
   return { ...Object.assign({}, ...patches), conditions };
 }
 
-/** The status after a patch. Other writers' fields, and their conditions and the order of those, are left alone. */
+/**
+ * Returns the status with a patch applied. Other writers' fields and conditions are left alone, and keep their order.
+ */
 export function applyPatch(stored: Record<string, unknown>, patch: StatusPatch, now: number): Record<string, unknown> {
   const { conditions = {}, ...fields } = patch;
   const status = { ...stored, ...fields };
@@ -156,6 +161,6 @@ export function applyPatch(stored: Record<string, unknown>, patch: StatusPatch, 
     }
     if (byType.size > 0 || before.length > 0) status.conditions = [...byType.values()];
   }
-  // As it will come back from the server, so that the two can be compared.
+  // The round trip gives the status as the server will return it, so that the two can be compared.
   return parseJson(stringifyJson(status)) as Record<string, unknown>;
 }

@@ -3,10 +3,11 @@ import { isRecord, type KubeObject } from "../../resource/object.ts";
 import { findPins, valueAt, valueAtPath } from "../outline/pins.ts";
 
 /**
- * A pinned field that is `null` says that its sender saw no value there. This throws the reason for a refusal unless
- * there is still none, and returns the data without those fields, unless the schema takes them as they are.
+ * Checks the pinned fields that are `null`, which means that the command's sender saw no value there. If the object has
+ * a value by now, this throws the reason to refuse the command. Otherwise it returns the data, with those fields
+ * removed unless the schema accepts `null`.
  *
- * `unstored` tells that the machine knows more than `resource` shows, so that a value may be about to appear.
+ * `unstored` means that the machine's context is ahead of `resource`, so a value may be about to appear.
  */
 export function checkAbsentPins(schema: z.ZodType, data: unknown, resource: KubeObject, unstored: boolean): unknown {
   if (!holdsNull(data)) return data;
@@ -27,7 +28,9 @@ function holdsNull(value: unknown): boolean {
   return value === null || (isRecord(value) && Object.values(value).some(holdsNull));
 }
 
-/** An optional object that held nothing else goes too, since it was only there to carry the field. */
+/**
+ * Removes the field at a path. An optional object that is left empty is removed too, since it only carried that field.
+ */
 function without(value: unknown, [key, ...path]: string[], schema: unknown): unknown {
   if (key === undefined || !isRecord(value)) return undefined;
   const { [key]: member, ...others } = value;

@@ -13,10 +13,13 @@ import { Stall } from "./stall.ts";
 /** The most bytes of JSON that a context and its delayed events may take. */
 export const CONTEXT_LIMIT: number = 128 * 1024;
 
-/** The event that functions get where none is at hand. Sent to a machine, it only re-evaluates `always`. */
+/**
+ * The event that the author's functions get when there is no real one. Sending it to a machine only re-evaluates
+ * `always`.
+ */
 export const NO_EVENT: AnyEventObject = { type: "xstate.init" };
 
-/** The world as one step sees it. The core has no clock and no randomness of its own. */
+/** What a step needs from outside. The core has no clock and no randomness of its own. */
 export interface StepEnvironment {
   observed: Observed<KubeObject>;
   now: number;
@@ -30,7 +33,7 @@ export function buildContext(checkpoint: Checkpoint, observed: StepEnvironment["
   return { ...cloneJson(checkpoint.context), ...observed };
 }
 
-/** What a task gets as input. The event that led to its state is not stored, so it is never on offer. */
+/** Computes a task's input. The event that led to its state is not stored, so reading `event` throws. */
 export function resolveTaskInput(
   { input }: Task,
   checkpoint: Checkpoint,
@@ -56,7 +59,10 @@ export function isCleaningUp(chart: Chart, checkpoint: Checkpoint): boolean {
   return activeNodes(chart, checkpoint.state).some((node) => chart.cleanUp.has(node));
 }
 
-/** The checkpoint after a macrostep: entered states get new runs and deadlines, and those left lose theirs. */
+/**
+ * Returns the checkpoint after a macrostep. Each state that was entered gets new task runs and timer deadlines, and
+ * each state that was left loses them.
+ */
 export function advance(
   chart: Chart,
   before: Checkpoint,
@@ -118,8 +124,9 @@ export function withoutStaleTimers(chart: Chart, checkpoint: Checkpoint): Checkp
 }
 
 /**
- * Marks the `resume: "fail"` tasks that a `waiting` actor stores but does not start, which spares them `Interrupted`
- * after a restart. Removing the mark is a change like any other, so that is stored before the task starts.
+ * Marks the `resume: "fail"` tasks that a `waiting` (paused, stopping or stalled) actor stores but does not start, so
+ * that they do not get `Interrupted` after a restart. Removing the mark changes the checkpoint, so the removal is
+ * stored before the task starts.
  */
 export function markUnstarted(
   chart: Chart,
@@ -153,14 +160,14 @@ export function withTimers(chart: Chart, checkpoint: Checkpoint, world: StepEnvi
   return { ...checkpoint, timers };
 }
 
-/** The timers to fire: by deadline, and then, as in XState, in the order in which they were armed. */
+/** Lists the timers that are due, by deadline and then, as in XState, in the order in which they were armed. */
 export function dueTimers({ timers }: Checkpoint, now: number): [string, TimerRecord][] {
   return Object.entries(timers)
     .filter(([, { at, fired }]) => !fired && Date.parse(at) <= now)
     .sort(([, a], [, b]) => Date.parse(a.at) - Date.parse(b.at) || (a.order ?? 0) - (b.order ?? 0));
 }
 
-/** Replaces a timer with one that goes after all others of its deadline, or with none. */
+/** Sets a timer, ordered after all others with the same deadline. With no `record`, it removes the timer. */
 function put(timers: Checkpoint["timers"], id: string, record: TimerRecord | undefined): void {
   delete timers[id];
   if (!record) return;
@@ -183,7 +190,9 @@ function deadline(now: number, delay: unknown, name: string): string {
   return at.toISOString();
 }
 
-/** For a `raise` with no id. Its prefix keeps it from being cancelled or replaced through one. */
+/**
+ * Makes up a key for a delayed `raise` that has no id. It has its own prefix, so that no id can cancel or replace it.
+ */
 function unusedId(type: string, timers: Checkpoint["timers"]): string {
   let id = `event:${type}`;
   for (let count = 2; id in timers; count++) id = `event:${type}#${count}`;

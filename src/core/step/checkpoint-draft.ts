@@ -6,7 +6,7 @@ import type { MacrostepEntry, Interpreter, Macrostep, OfferedEvent, MachinePosit
 import { isIdempotent, isLeaf, formatStateValue, type ChartNode, pathOf } from "../chart/state-nodes.ts";
 import { asStall } from "./stall.ts";
 
-/** A chart made ready to run. */
+/** A chart with its interpreter. */
 export interface CompiledChart {
   chart: Chart;
   interpreter: Interpreter;
@@ -14,18 +14,18 @@ export interface CompiledChart {
   historyLength: number;
 }
 
-/** Something to do once the step that caused it has settled. */
+/** Something for the runtime to do after it has committed the step that caused it. */
 export type Effect =
   | Extract<MacrostepEntry, { type: "emit" | "log" | "action" }>
-  /** `entered` has the paths of the innermost states that it entered, and so none of a region that stayed as it was. */
+  /** `entered` lists the innermost states that the transition entered, which leaves out regions that did not move. */
   | { type: "transition"; entry: HistoryEntry; entered: string[] }
   | { type: "command"; outcome: CommandOutcome };
 
 const BLANK: Checkpoint = { state: {}, context: {}, historyStates: {}, tasks: {}, timers: {}, history: [] };
 
 /**
- * A checkpoint in the making, within one step. Each method either does all that it says or throws a `Stall` and
- * changes nothing, so what a draft holds is always fit to store.
+ * The checkpoint that one step is building. Each method either succeeds completely, or throws a `Stall` and changes
+ * nothing. So the draft is always valid to store.
  */
 export class CheckpointDraft {
   checkpoint: Checkpoint;
@@ -48,7 +48,7 @@ export class CheckpointDraft {
     return isFinished(this.#program.chart, this.checkpoint);
   }
 
-  /** Enters the initial state, which takes the fingerprint. */
+  /** Enters the initial state. That counts as taking the resource at this fingerprint. */
   start(fingerprint: string): void {
     const { history, lastCommand } = this.checkpoint;
     this.#move("start", { ...BLANK, history, lastCommand, observed: fingerprint }, () =>
@@ -56,7 +56,10 @@ export class CheckpointDraft {
     );
   }
 
-  /** Arms the timers that a new version of the machine, or a delay that was `Infinity`, has left missing. */
+  /**
+   * Arms the missing timers of the active states. One may be new in this version of the machine, or have had the delay
+   * `Infinity`.
+   */
   armTimers(): void {
     try {
       this.checkpoint = withTimers(this.#program.chart, this.checkpoint, this.#world);
@@ -76,8 +79,8 @@ export class CheckpointDraft {
   }
 
   /**
-   * Runs one macrostep, from the checkpoint as amended by `changes`. History knows the event by `label`.
-   * Returns whether a state was entered.
+   * Applies `changes` to the checkpoint and runs one macrostep. `label` is the event's name in the history. Returns
+   * whether a state was entered.
    */
   send(event: AnyEventObject, label: string, changes?: Partial<Checkpoint>): boolean {
     const from = { ...this.checkpoint, ...changes };

@@ -11,7 +11,7 @@ import { handles, formatStateValue, type ChartNode } from "../chart/state-nodes.
 
 /** What a person asks of a machine. */
 export interface Command {
-  /** A command with the id of the last one decided is a repeat, and is only cleared. */
+  /** A command with the same id as the last one decided is a repeat. It is cleared without being run. */
   id?: string;
   type: string;
   data?: unknown;
@@ -35,17 +35,21 @@ export function identifyCommand(command: unknown): { id: string | undefined; typ
   };
 }
 
-/** What a command is judged by, beside the machine's state. */
+/** What is needed to accept or refuse a command, apart from the machine's state. */
 export interface CommandCheck extends Pick<StepEnvironment, "now" | "newId" | "secrets"> {
   schemas: Record<string, z.ZodType>;
   generation: number | undefined;
+  /** Whether the resource has changed since the last step at which no command was waiting. */
   changedWithCommand: boolean;
   resource: KubeObject;
   /** The context that the resource's status was made from. */
   storedContext: unknown;
 }
 
-/** Gives the command to the machine unless there is a `refusal`, and records the outcome. A repeat is ignored. */
+/**
+ * Accepts or refuses a command, and records the outcome. With a `refusal`, the machine is not asked. A repeat of the
+ * last command is ignored.
+ */
 export function decideCommand(draft: CheckpointDraft, command: unknown, hearing: CommandCheck, refusal?: string): void {
   const { id = hearing.newId(), type } = identifyCommand(command);
   if (id === draft.checkpoint.lastCommand?.id) return;
@@ -58,7 +62,10 @@ export function decideCommand(draft: CheckpointDraft, command: unknown, hearing:
   draft.effects.push({ type: "command", outcome });
 }
 
-/** Why the command must be refused, if it must. One that would stall the machine in `take` is refused instead. */
+/**
+ * Returns why the command must be refused, or else passes its event to `take`. If that would stall the machine, the
+ * command is refused instead.
+ */
 export function findCommandRefusal(
   draft: CheckpointDraft,
   command: unknown,
@@ -76,7 +83,7 @@ export function findCommandRefusal(
   }
 }
 
-/** The event that a command stands for. Throws the reason if it must be refused whatever state the machine is in. */
+/** Turns a command into its event. If no state could accept the command, this throws the reason. */
 function eventOf(command: unknown, hearing: CommandCheck, context: unknown): AnyEventObject {
   const { schemas, generation, changedWithCommand, resource, storedContext } = hearing;
   const parsed = commandSchema.safeParse(command);
@@ -101,7 +108,7 @@ function eventOf(command: unknown, hearing: CommandCheck, context: unknown): Any
   return { type, data: checked.data };
 }
 
-/** Why the active states do not take a command, in the words of the innermost handler's `meta.refusal` if it has one. */
+/** Says why the active states do not take a command, quoting the innermost handler's `meta.refusal` if there is one. */
 function refusalIn(active: readonly ChartNode[], state: string, type: string): string {
   const handlers = active.toReversed().flatMap((node) => node.transitions.get(type) ?? []);
   const why: unknown = handlers.find(({ meta }) => meta?.refusal)?.meta.refusal;

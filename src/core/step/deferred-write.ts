@@ -3,10 +3,12 @@ import { activeNodes, type Chart } from "../chart/chart.ts";
 import type { Checkpoint, TaskRecord } from "../checkpoint/checkpoint.ts";
 import { isIdempotent, isLeaf } from "../chart/state-nodes.ts";
 
-// A lap is the stretch between two checkpoints during which only tasks of `idempotent` states run.
-// `settled` is the checkpoint from before it, and `current` is where the machine has got to in memory.
+// A checkpoint is normally stored before a task starts. A task in a state tagged `idempotent` is safe to repeat, so
+// while only such tasks run, the write is deferred. If the machine then comes back to where it was, nothing is written.
+//
+// In this file, `stored` is the checkpoint from before the deferral, and `current` is where the machine is in memory.
 
-/** Whether an `idempotent` state has a task under way that the settled checkpoint does not know of. */
+/** Whether an `idempotent` state is running a task that the stored checkpoint does not record. */
 export function isWriteDeferred(chart: Chart, settled: Checkpoint | undefined, current: Checkpoint): boolean {
   return Object.entries(current.tasks).some(([id, { runId, done }]) => {
     const task = chart.tasks.get(id);
@@ -27,9 +29,10 @@ export function mustWriteNow(chart: Chart, settled: Checkpoint | undefined, curr
 }
 
 /**
- * If `current` says nothing that `settled` does not, returns the checkpoint to carry on from without a write.
- * After a lap that keeps the deadlines of the timers that it has not `fired`, even those that have passed meanwhile,
- * or frequent laps would put a periodic timer off for ever.
+ * If `current` adds nothing to `stored`, returns the checkpoint to continue from without a write.
+ *
+ * After a deferred write, the timers that have not `fired` keep their earlier deadlines, even if those have passed.
+ * Otherwise frequent trips through `idempotent` states would postpone a periodic timer for ever.
  */
 export function reuseIfUnchanged(
   chart: Chart,
@@ -61,7 +64,7 @@ function outcomeOf({ done, error, terminal }: TaskRecord): unknown {
   return [done, error, terminal];
 }
 
-/** Picks one record for each id. Undefined if the ids differ, or if `pick` finds a pair that does. */
+/** Picks one record for each id. Returns undefined if the two sides have different ids, or if `pick` rejects a pair. */
 function merge<T>(
   before: Record<string, T>,
   after: Record<string, T>,

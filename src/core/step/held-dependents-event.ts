@@ -1,18 +1,21 @@
 import { DEPENDENTS_CHANGED } from "../chart/chart.ts";
 import { listDescendants, handles, isWithin, type ChartNode, findRegion } from "../chart/state-nodes.ts";
 
-/** A held `dependents.changed`: the parallel regions that have taken it so far. */
+/**
+ * A held `dependents.changed`, represented by the parallel regions that have taken it so far. Each region takes it
+ * once.
+ */
 export type HeldDependentsEvent = readonly ChartNode[];
 
 /**
- * Whether a state's handler may still take the event. It may not once its region has, and, as in XState,
- * a handler in an active region hides those of the states around it.
+ * Whether a state's handler may still take the event. It may not if its region has already taken it. As in XState, a
+ * handler in an active region also hides the handlers of that region's ancestors.
  */
 export function isOpenTo(hold: HeldDependentsEvent, active: readonly ChartNode[], node: ChartNode): boolean {
   return !hold.some((region) => isWithin(node, region) || (active.includes(region) && isWithin(region, node)));
 }
 
-/** The hold after these states took the event, or undefined once no active region is still owed it. */
+/** Records that `takers` took the event. Returns undefined once no active region still has to take it. */
 export function afterTaking(
   hold: HeldDependentsEvent,
   active: readonly ChartNode[],

@@ -8,19 +8,23 @@ import { type CompiledController, PAUSED_ANNOTATION } from "../controller.ts";
 import { toJson } from "../checkpoint/json.ts";
 import { Stall } from "./stall.ts";
 
-/** What an object means to its controller. */
+/** A stored object as its controller interprets it. */
 export interface ResourceView {
-  /** With its spec parsed, unless that is `invalid`. */
+  /** The object with its spec parsed, unless that is `invalid`. */
   resource: KubeObject;
+  /**
+   * A change of this raises `resource.changed`. It is the generation, or a hash of what the `fingerprint` option
+   * returns.
+   */
   fingerprint: string;
   invalid: Stall | undefined;
-  /** Why the latest edit cannot be used, if `resource` has the last valid spec in its place. */
+  /** Why the latest edit cannot be used. If this is set, `resource` has the last valid spec instead. */
   refusedEdit?: Stall | undefined;
-  /** Of the stored object, also if `resource` is at an earlier one. */
+  /** The generation of the stored object, even if `resource` is at an earlier one. */
   generation: number | undefined;
-  /** It passes the controller's selector and filter. */
+  /** Whether the object passes the controller's selector and filter. */
   matches: boolean;
-  /** It is being deleted, or does not match a controller that cleans up such objects. */
+  /** Whether the object is being deleted, or has stopped matching a controller that has `cleanUpUnmatched`. */
   deleting: boolean;
   paused: boolean;
   command: unknown;
@@ -33,7 +37,9 @@ export function statusOf(object: KubeObject): Record<string, unknown> {
   return isRecord(status) ? status : {};
 }
 
-/** Never throws: if the author's functions do, the object is `invalid`. */
+/**
+ * Interprets a stored object for its controller. It never throws: if the author's functions do, the view is `invalid`.
+ */
 export function observe(controller: CompiledController, stored: KubeObject): ResourceView {
   const { object: resource, invalid: misfit } = parseObject(controller.resource, stored);
   const sizeFault = findSizeFault(stored);
@@ -59,7 +65,7 @@ export function observe(controller: CompiledController, stored: KubeObject): Res
     }
   };
 
-  // What cannot be judged still matches: the other answer would stop its machine, or set off clean-up.
+  // An invalid object counts as passing the filter. Otherwise a bad edit would stop its machine, or start its clean-up.
   if (filter && !invalid) ask("filter", () => (view.matches &&= Boolean(filter(resource))));
   view.deleting ||= !view.matches && cleanUpUnmatched === true;
   ask("fingerprint", () => {
@@ -73,7 +79,7 @@ export function observe(controller: CompiledController, stored: KubeObject): Res
   return view;
 }
 
-/** The view of an object with an invalid edit, as if the API server had refused that and kept `lastValid`. */
+/** Interprets an object that has an invalid edit as if the API server had refused the edit and kept `lastValid`. */
 export function observeWithoutEdit(
   controller: CompiledController,
   stored: KubeObject,
@@ -89,7 +95,7 @@ export function observeWithoutEdit(
 }
 
 function hashOf(value: unknown): string {
-  // An absent label in a list is as good as null here, though a context would refuse it.
+  // The round trip turns an `undefined` in a list, such as a missing label, into null. `toJson` alone would refuse it.
   const text = JSON.stringify(toJson(JSON.parse(stringifyJson([value])), "the result"));
   return createHash("sha256").update(text).digest("base64url").slice(0, 16);
 }

@@ -2,7 +2,7 @@ import { messageOf } from "../../resource/errors.ts";
 
 export type StallReason = "InvalidSpec" | "TooLarge" | "UnreadableCheckpoint" | "InvalidContext" | "MachineError";
 
-/** Why an actor cannot go on. It starts no task and fires no timer until the cause is gone. */
+/** An error that stops an actor. The actor starts no task and fires no timer until the cause is gone. */
 export class Stall extends Error {
   readonly reason: StallReason;
 

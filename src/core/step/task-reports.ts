@@ -4,18 +4,19 @@ import { failsOnResume, type Task } from "../chart/chart.ts";
 import type { Checkpoint, TaskRecord } from "../checkpoint/checkpoint.ts";
 import type { CheckpointDraft } from "./checkpoint-draft.ts";
 
-/** What a run has to tell its machine. */
+/** What one run of a task reports to its machine. */
 export type TaskOutcome =
   | { type: "done"; output: unknown }
-  /** With `inChart` the fault is the machine's own, which no `onError` should hide. */
+  /** `inChart` marks a mistake in the chart itself, which is not given to `onError`, so that it cannot be hidden. */
   | { type: "failed"; error: unknown; inChart?: true }
-  /** It is still at work and not failing: a task asked to be run again, or a restarted callback has held up. */
+  /** The task is still running and is not failing: it returned `again`, or a restarted callback has kept running. */
   | { type: "alive" }
   | { type: "event"; event: AnyEventObject }
   | { type: "snapshot"; value: unknown };
 
 export type TaskReport = TaskOutcome & { task: Task; runId: string };
 
+/** The stored message of a task that keeps failing changes at most this often, to limit status writes. */
 const MESSAGE_INTERVAL = 60_000;
 
 /** Whether the report comes from a run that the checkpoint still waits for. */
@@ -24,7 +25,9 @@ export function isAwaited({ task, runId }: TaskReport, checkpoint: Checkpoint): 
   return record?.runId === runId && !record.done;
 }
 
-/** Gives an awaited report to the machine. Returns false if its run carries on with nothing to tell the machine. */
+/**
+ * Applies an awaited report. Returns whether the machine got an event. If it did not, only the task's record changed.
+ */
 export function deliverReport(
   draft: CheckpointDraft,
   report: TaskReport,
@@ -56,7 +59,8 @@ export function deliverReport(
         draft.send(event, `${name}.error`, recorded({ done: true }));
         return true;
       }
-      // A message about an earlier spec would mislead, and taking a change costs a write anyway.
+      // The stored message is not reused once a change has been taken: it would be about the old spec, and a write is
+      // needed anyway.
       const last = [draft.checkpoint, settled?.observed === draft.checkpoint.observed ? settled : undefined]
         .map((checkpoint) => checkpoint?.tasks[task.id])
         .find((record) => record?.error !== undefined);
@@ -71,7 +75,7 @@ function failureOf(thrown: unknown, task: Task, last: TaskRecord | undefined, no
   const failedAt = last?.error === error ? last.failedAt : new Date(now).toISOString();
   // No later attempt will correct a terminal message, so it is never held back.
   if (isTerminal(thrown) || failsOnResume(task)) return { error, failedAt, terminal: true };
-  // The wall clock may have stepped back since.
+  // The difference may be negative, because the wall clock can step back.
   const recent = last && !last.terminal && Math.abs(now - Date.parse(last.failedAt ?? "")) < MESSAGE_INTERVAL;
   return recent ? { error: last.error, failedAt: last.failedAt } : { error, failedAt };
 }

@@ -15,7 +15,7 @@ export interface ApplyBody {
   [field: string]: unknown;
 }
 
-/** The same for bodies that differ only in the order of their keys. */
+/** Hashes a body, ignoring the order of its keys. The hash is stored in annotations, so it must never change. */
 export function hashBody(body: unknown): string {
   const sorted = (_key: string, value: unknown): unknown => {
     if (typeof value === "bigint") return String(value);
@@ -24,7 +24,10 @@ export function hashBody(body: unknown): string {
   return createHash("sha256").update(JSON.stringify(body, sorted)).digest("base64url").slice(0, 22);
 }
 
-/** The body with a hash of itself in an annotation. Of a Secret's data only the keys count, or it would confirm guesses. */
+/**
+ * Adds an annotation with a hash of the body. For a Secret, only the keys of its data are hashed, because a hash of the
+ * values would let a reader test guesses.
+ */
 export function withHash(body: ApplyBody): ApplyBody {
   const hash = hashBody(isSecret(body) ? { ...body, data: listData(body).map(([key]) => key) } : body);
   return {
@@ -34,9 +37,11 @@ export function withHash(body: ApplyBody): ApplyBody {
 }
 
 /**
- * Whether applying `body`, from `withHash`, would change nothing. Comparing values cannot tell, since the server
- * defaults and rewrites them. Instead the hash shows that we last applied this very body, and the managed fields show
- * that nobody has touched it since: whoever edits or removes a field takes it from its manager.
+ * Whether applying `body`, which comes from `withHash`, would change nothing.
+ *
+ * Comparing values does not work, because the server defaults and rewrites them. Instead, the hash shows that we last
+ * applied this same body. The managed fields show that nobody has touched it since, because editing or removing a field
+ * takes it from its manager.
  */
 export function isApplied(live: KubeObject, body: ApplyBody, manager: string): boolean {
   if (live.metadata.annotations?.[APPLIED_ANNOTATION] !== body.metadata.annotations?.[APPLIED_ANNOTATION]) return false;
@@ -47,7 +52,7 @@ export function isApplied(live: KubeObject, body: ApplyBody, manager: string): b
   return fields !== undefined && owns(fields as Fields, { ...content, metadata: managed }, live);
 }
 
-/** The key under which `fields` lists an item. A set lists it by value, and any other list by its key fields. */
+/** Finds the key under which `fields` lists an item. A set lists it by value, and any other list by its key fields. */
 export function findItemKey(fields: Fields, item: unknown): string | undefined {
   return Object.keys(fields).find((entry) => isItemKey(entry, item));
 }
@@ -66,19 +71,24 @@ function listData(secret: object): [string, unknown][] {
   return entries.sort(([a], [b]) => (a < b ? -1 : 1));
 }
 
-/** The server rewrites base64 that has line breaks. */
+/**
+ * Whether the live Secret has the body's values. Line breaks are ignored, because the server removes them from base64.
+ */
 function hasData(live: KubeObject, body: ApplyBody): boolean {
   const stored = new Map(listData(live));
   const normalise = (value: unknown): string => (typeof value === "string" ? value.replace(/[\r\n]/g, "") : "");
   return listData(body).every(([key, value]) => normalise(stored.get(key)) === normalise(value));
 }
 
+/** Whether the managed `fields` still include every field of `wanted`. */
 function owns(fields: Fields | undefined, wanted: unknown, live: unknown): boolean {
   if (wanted === undefined) return true;
-  // An empty value is wanted too, as in a NetworkPolicy's `ingress: []`. If it is filled and still ours, the server did that.
+  // An empty value can be meaningful, as in a NetworkPolicy's `ingress: []`. If the live value is not empty and the
+  // field is still ours, the server filled it in.
   if (isEmpty(wanted) && isEmpty(live)) return true;
   if (!fields) return false;
-  // A bare entry is a scalar or an atomic value, but is also what remains of a map whose keys were all taken.
+  // An entry with no children is a scalar or an atomic value. It can also be a map whose keys other managers have all
+  // taken.
   if (Object.keys(fields).length === 0) return !isRecord(wanted) || contains(live, wanted, true);
   if (Array.isArray(wanted)) return wanted.every((item) => ownsItem(fields, item, live));
   return Object.entries((wanted ?? {}) as Fields).every(([key, value]) =>
@@ -95,7 +105,10 @@ function ownsItem(fields: Fields, item: unknown, live: unknown): boolean {
   });
 }
 
-/** With `mayBeFilled`, an empty value also matches one that the server has filled with defaults. */
+/**
+ * Whether `live` has every value of `wanted`. With `mayBeFilled`, an empty value also matches one that the server has
+ * filled with defaults.
+ */
 function contains(live: unknown, wanted: unknown, mayBeFilled: boolean = false): boolean {
   if (wanted === undefined) return true;
   if (wanted === null || (typeof wanted === "object" && Object.keys(wanted).length === 0)) {

@@ -5,11 +5,14 @@ import { ifMissing } from "../errors.ts";
 import { toFieldManager } from "./managed-fields.ts";
 import type { Owner } from "./ownership.ts";
 
-// Once an owner is gone, nothing tells whether it was deleted with `--cascade=orphan`, except what the garbage collector
-// did to its dependents. An owner with children outside its namespace therefore gets one small dependent beside it.
-// If that marker outlives the owner without its owner reference, the deletion was meant to spare the children.
+// A child outside its owner's namespace has no owner reference, so the controller must delete it, unless the owner was
+// deleted with `--cascade=orphan`. Once the owner is gone, the only trace of that flag is what the garbage collector
+// did to its dependents. So such an owner gets one small dependent in its own namespace: the marker. If the marker
+// outlives the owner and has lost its owner reference, the children are to be kept.
 
-/** The marker's kind. No controller acts on a stray ControllerRevision, so the right to write them gives little else. */
+/**
+ * The marker's kind. No controller acts on a stray ControllerRevision, so the right to write them grants little else.
+ */
 export const CONTROLLER_REVISION: Kind = {
   apiVersion: "apps/v1",
   kind: "ControllerRevision",

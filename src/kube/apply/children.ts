@@ -26,20 +26,26 @@ import {
 import { withEncodedData, withoutValues } from "./secrets.ts";
 import type { CachingClient } from "../cache/caching-client.ts";
 
+/** The resource whose children are written. */
 export interface Parent extends Author {
   metadata: Metadata;
-  /** Must have resolved before a child is written that can have no owner reference. */
+  /** Must resolve before any child is written that cannot have an owner reference. */
   ensureCascadeMarker(): Promise<void>;
-  /** The cache of the controller's children of a kind, indexed by their owner's key, if it owns that kind. */
+  /**
+   * The cache of the controller's children of a kind, indexed by their owner's key. Undefined if the kind is not in
+   * `owns`.
+   */
   cacheOf(kind: Kind): CacheReader | undefined;
-  /** The owner has no past, so a child that is not cached most likely does not exist. That saves a read, and only that. */
+  /**
+   * Whether the owner is new, so that a child that is not cached most likely does not exist. This only saves a read.
+   */
   isNew: boolean;
 }
 
-/** How often a write is tried while others keep replacing the object. */
+/** How many times a write is tried while others keep replacing the object. */
 const ATTEMPTS = 4;
 
-/** Makes, changes and removes the children of one owner. */
+/** Creates, applies and deletes the children of one owner. See `Kube` for what each method promises. */
 export class Children {
   readonly #store: CachingClient;
   readonly #writer: ObjectWriter;
@@ -103,7 +109,7 @@ export class Children {
     }
   }
 
-  /** Resolves to whether we have no child of this name any more. */
+  /** Resolves to whether the owner has no child of this name any more. */
   async delete(kind: Kind, name: ObjectName, foreground?: boolean): Promise<boolean> {
     const live = await this.#store.get(kind, name, this.#parent.signal);
     return live && this.#mayRemove(live) ? this.#remove(kind, live, foreground) : true;
@@ -156,7 +162,9 @@ export class Children {
     return withEncodedData({ ...content, apiVersion: kind.apiVersion, kind: kind.kind, metadata });
   }
 
-  /** A new owner's first writes cannot be repairs. */
+  /**
+   * Makes a write through the `RewriteObserver`, unless the owner is new: its first writes cannot be repairs.
+   */
   #observed(
     kind: Kind,
     body: ApplyBody,
@@ -167,7 +175,10 @@ export class Children {
     return isNew ? write() : rewrites.rewrite({ kind, name: body.metadata, previous }, body, write);
   }
 
-  /** A deletion with `--cascade=orphan` spares the children from the owner's own clean-up too. */
+  /**
+   * Whether the child is ours to delete. If the owner is deleted with `--cascade=orphan`, its clean-up must keep the
+   * children too.
+   */
   #mayRemove(child: KubeObject): boolean {
     const { deletionTimestamp, finalizers } = this.#parent.metadata;
     // The garbage collector takes the owner reference off each child, and then the finalizer off the owner.
@@ -184,18 +195,22 @@ export class Children {
   #checkTakeable(live: KubeObject, what: string, adopt: boolean | undefined): void {
     if (isOurs(live, this.#parent)) return;
     const other = describeClaimant(live);
-    // Not terminal: the object is not in our cache, so its removal would wake nobody.
+    // This is not a `TerminalError`: the object is not in our cache, so its removal would not wake the task.
     if (other) throw new Error(`${what} belongs to ${other}, so it is left alone. Choose another name, or remove it.`);
     if (!adopt) {
       throw new Error(`${what} exists and is not ours, so it is left alone. Choose another name, or remove it.`);
     }
   }
 
-  /** Deletes a child, unless the server would refuse what is to replace it. Resolves to whether it is gone. */
+  /**
+   * Deletes a child in order to recreate it, unless a dry run shows that the server would refuse the replacement.
+   * Resolves to whether the child is gone.
+   */
   async #makeWayFor(kind: Kind, body: ApplyBody, live: KubeObject): Promise<boolean> {
     const trial = { method: "POST", query: { dryRun: "All" }, body, signal: this.#parent.signal } as const;
     await this.#store.uncached.request(kind, body.metadata, trial).catch((error: unknown) => {
-      // Its name, its share of a quota, and a Service's address and ports are free once it is gone.
+      // The old child still holds its name, its share of a quota, and a Service's address and ports. Those errors go
+      // away with it.
       const isInTheWay =
         hasStatus(error, 403, 409) || (hasStatus(error, 422) && /already allocated/.test(error.message));
       if (!isInTheWay) throw withoutValues(error, kind, body);
@@ -205,15 +220,19 @@ export class Children {
 
   async #applyTo(kind: Kind, body: ApplyBody, live: KubeObject | undefined): Promise<KubeObject> {
     const controller = live && findControllerRef(live);
-    // References merge by UID, so one to our namesake from before a restore would stay, as a second controller.
+    // Owner references merge by UID. After a restore from backup, the one with the owner's old UID would stay as a
+    // second controller.
     if (live && controller && controller.uid !== this.#parent.metadata.uid) await this.#claim(kind, live);
-    // The server ignores a version when it creates, and no stored object is at version 1.
-    // So neither precondition lets us write to an object that we have not checked.
+    // These preconditions keep us from writing to an object that we have not checked. The UID pins an existing object.
+    // Version 1 allows only a creation: the server ignores the version when it creates, and no stored object has it.
     const precondition = live ? { uid: live.metadata.uid } : { resourceVersion: "1" };
     return this.#writer.apply(kind, { ...body, metadata: { ...body.metadata, ...precondition } });
   }
 
-  /** A predecessor is whoever wrote the owner references of a child that we have never applied. */
+  /**
+   * Takes over the managed fields of the controller that made a child before us. That is the manager of the owner
+   * references, provided that we have never applied the child.
+   */
   async #inherit(kind: Kind, known: KubeObject): Promise<KubeObject> {
     if (known.metadata.managedFields?.some(isOurApply)) return known;
     // A cache keeps no managed fields but our own.
@@ -227,7 +246,10 @@ export class Children {
     return this.#writer.setManagedFields(kind, live, inherited);
   }
 
-  /** Marks a child that a predecessor made, or that remembers another UID, and changes nothing else. */
+  /**
+   * Gives a child our label, annotation and owner reference, and changes nothing else. It is for a child that an
+   * earlier controller made, or that refers to the owner's old UID.
+   */
   #claim(kind: Kind, { metadata }: KubeObject): Promise<KubeObject> {
     const { ownerReferences = [], ...marks } = buildOwnerMarks(this.#parent, metadata);
     const others = (metadata.ownerReferences ?? []).filter((reference) => !refersTo(reference, this.#parent));

@@ -2,12 +2,14 @@ import { isRecord, type KubeObject } from "../../resource/object.ts";
 import { type ApplyBody, findItemKey } from "./applied.ts";
 import { isOurApply, type ManagedFields } from "./managed-fields.ts";
 
-// A field that the server defaulted has no manager, so no apply removes it. It can then contradict a later apply:
-// a StatefulSet keeps its `rollingUpdate`, which `type: OnDelete` forbids. Once it is ours, leaving it out removes it.
+// A field that the server defaulted has no manager, so no apply removes it. It can then contradict a later apply: a
+// StatefulSet keeps its `rollingUpdate`, which `type: OnDelete` forbids. The remedy is to become the field's manager,
+// after which an apply that omits the field removes it.
 
 /**
- * The managed fields of `live`, with those of the `refused` fields added to our apply that `live` has and `body` lacks.
- * Undefined if there is no such field. The paths are as the server names them, such as `spec.ports[0].nodePort`.
+ * Returns the managed fields of `live`, in which `manager` also owns each `refused` field that `live` has and `body`
+ * lacks. Returns undefined if there is no such field. The paths are as the server writes them, such as
+ * `spec.ports[0].nodePort`.
  */
 export function claimDefaultedFields(
   live: KubeObject,

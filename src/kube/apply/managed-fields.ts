@@ -14,6 +14,7 @@ export function isKubactorManager(manager: string | undefined): boolean {
   return manager?.startsWith(MANAGER_PREFIX) === true;
 }
 
+/** Whether an entry records a server-side apply by any kubactor controller. */
 export function isOurApply({ manager, operation, subresource }: ManagedFields[number]): boolean {
   return operation === "Apply" && !subresource && isKubactorManager(manager);
 }
@@ -25,10 +26,12 @@ export function findManagers(entries: ManagedFields = [], ...path: string[]): st
   return entries.flatMap(({ manager, fieldsV1 }) => (manager && owns(fieldsV1) ? manager : []));
 }
 
-/** The manager that wrote the stored checkpoint. Each write has a new `writeId`, and so takes that field for its manager. */
+/**
+ * Finds the manager that wrote the stored checkpoint. Each write changes `writeId`, so the last writer owns that field.
+ */
 export function findCheckpointWriter(entries: ManagedFields | undefined): string | undefined {
   const path = ["f:status", "f:machine"];
-  // A CRD of one's own may not make the checkpoint atomic.
+  // kubactor's CRDs make the checkpoint atomic, with a single manager. Another CRD may track each of its fields.
   return findManagers(entries, ...path, "f:writeId")[0] ?? findManagers(entries, ...path)[0];
 }
 

@@ -8,7 +8,9 @@ import type { Owner } from "./ownership.ts";
 import { withoutValues } from "./secrets.ts";
 import { type CachingClient, satisfies, type Writer } from "../cache/caching-client.ts";
 
-/** Is told of the writes that may be repairs, so that it can notice another writer who keeps undoing them. */
+/**
+ * Sees each write that may be a repair, so that it can detect another writer who keeps undoing the controller's writes.
+ */
 export interface RewriteObserver {
   /** Makes the write. `previous` is the object as it was, if it existed, and `content` is what is asked for. */
   rewrite(
@@ -16,7 +18,7 @@ export interface RewriteObserver {
     content: unknown,
     write: () => Promise<KubeObject>,
   ): Promise<KubeObject>;
-  /** The owner has deleted the child itself, so making it again is no repair. */
+  /** Reports that the owner itself deleted the child, so creating it again is not a repair. */
   deleted(kind: Kind, name: ObjectName): void;
 }
 
@@ -25,7 +27,7 @@ export interface Author extends Owner, Writer {
   rewrites: RewriteObserver;
 }
 
-/** Writes any object for one resource's task, under the controller's field manager. It does not ask whose the object is. */
+/** Writes objects for one resource's task, under the controller's field manager. It does not check who owns them. */
 export class ObjectWriter {
   readonly #store: CachingClient;
   readonly #author: Author;
@@ -35,14 +37,16 @@ export class ObjectWriter {
     this.#author = author;
   }
 
-  /** The name, in the resource's namespace unless it has its own, and in none if the kind is cluster-scoped. */
+  /**
+   * Completes an object's name. The namespace defaults to the resource's own, and is dropped for a cluster-scoped kind.
+   */
   async place(kind: Kind, name: string, namespace?: string): Promise<ObjectName> {
     this.#author.signal?.throwIfAborted();
     const { namespaced } = await this.#store.uncached.locate(kind);
     return { name, namespace: namespaced ? (namespace ?? this.#author.metadata.namespace) : undefined };
   }
 
-  /** A misspelt field is an error, not silently dropped. */
+  /** Sends a write with strict validation, so that a misspelt field is an error instead of being dropped. */
   async write(kind: Kind, name: ObjectName, request: ObjectRequest): Promise<KubeObject> {
     const query = {
       fieldManager: toFieldManager(this.#author.controller),
@@ -56,7 +60,9 @@ export class ObjectWriter {
     }
   }
 
-  /** A merge patch. Its `status` goes through the subresource if the kind has one, or the server would ignore it. */
+  /**
+   * Sends a merge patch. If the kind has a status subresource, `status` is sent there, or the server would ignore it.
+   */
   async patch(kind: Kind, name: ObjectName, body: unknown): Promise<KubeObject> {
     const { status, ...rest } = body as { status?: unknown; metadata?: Partial<Metadata> };
     if (status === undefined || !(await this.#store.uncached.discovery.describe(kind)).hasStatus) {
@@ -73,14 +79,14 @@ export class ObjectWriter {
     return this.write(kind, name, { ...request, body: { metadata: conditions, status } });
   }
 
-  /** A server-side apply that takes fields from other managers, and removes a defaulted field that stands in its way. */
+  /** Sends a forced server-side apply. If a field that the server defaulted makes it invalid, that field is removed. */
   async apply(kind: Kind, body: ApplyBody): Promise<KubeObject> {
     const send = (): Promise<KubeObject> =>
       this.write(kind, body.metadata, { method: "PATCH", patch: "apply", query: { force: "true" }, body });
     try {
       return await send();
     } catch (error) {
-      // With a version, the apply was meant to create the object.
+      // A body with a version is meant to create the object, so there is no defaulted field to remove.
       if (!hasStatus(error, 422) || isAboutImmutable(error) || body.metadata.resourceVersion) throw error;
       const live = await this.#store.uncached.get(kind, body.metadata, this.#author.signal);
       const isSame = live && live.metadata.uid === (body.metadata.uid ?? live.metadata.uid);
@@ -99,7 +105,8 @@ export class ObjectWriter {
   #patchContent(kind: Kind, name: ObjectName, body: { metadata?: Partial<Metadata> }): Promise<KubeObject> {
     const write = (): Promise<KubeObject> => this.write(kind, name, { method: "PATCH", patch: "merge", body });
     const previous = this.#store.peek(kind, name);
-    // A resource that resets a field of its own is answering a request, however often that comes.
+    // A resource that resets one of its own fields is responding to a request. That is not a write conflict, however
+    // often it happens.
     const isOwn = previous?.metadata.uid === this.#author.metadata.uid;
     if (!previous || isOwn || satisfies(previous, body)) return write();
     const content = { ...body, metadata: { ...body.metadata, resourceVersion: undefined } };

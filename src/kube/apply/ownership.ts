@@ -10,17 +10,22 @@ import {
 } from "../../resource/object.ts";
 
 const CONTROLLER_LABEL = "kubactor.dev/controller";
-/** The owner's name, with its namespace only if the child is elsewhere, so that it holds after a restore into another. */
+/**
+ * Names a child's owner. It includes the namespace only if the child is in another one, so that it stays right when
+ * both are restored into a new namespace.
+ */
 const OWNER_ANNOTATION = "kubactor.dev/owner";
 /** A child with this annotation outlives its owner. It gets no owner reference, and loses its marks when the owner goes. */
 export const KEEP_ANNOTATION = "kubactor.dev/keep";
 
+/** A resource that has children. `controller` is the name of its controller. */
 export interface Owner {
   controller: string;
   kind: Kind;
   metadata: Pick<Metadata, "name" | "namespace" | "uid">;
 }
 
+/** The metadata that shows whose child an object is. */
 type Marks = Pick<Metadata, "labels" | "annotations" | "ownerReferences">;
 
 /** The merge patch of metadata that takes the marks off a child. */
@@ -39,7 +44,7 @@ export function isKept({ annotations }: Pick<Metadata, "annotations">): boolean 
   return annotations?.[KEEP_ANNOTATION] !== undefined;
 }
 
-/** The metadata that makes a child the owner's. */
+/** Builds the label, annotation and owner reference that make an object the owner's child. */
 export function buildOwnerMarks(owner: Owner, child: ObjectName & Pick<Metadata, "annotations">): Marks {
   const { name, uid } = owner.metadata;
   const { apiVersion, kind } = owner.kind;
@@ -54,7 +59,7 @@ export function buildOwnerMarks(owner: Owner, child: ObjectName & Pick<Metadata,
   };
 }
 
-/** The owner that a labelled child names. */
+/** Reads the owner's name from a child's annotation. */
 export function ownerNamedBy({ metadata }: KubeObject, ownersAreNamespaced: boolean): ObjectName | undefined {
   const [first, second] = metadata.annotations?.[OWNER_ANNOTATION]?.split("/") ?? [];
   if (!first) return undefined;
@@ -63,7 +68,7 @@ export function ownerNamedBy({ metadata }: KubeObject, ownersAreNamespaced: bool
     : { namespace: ownersAreNamespaced ? metadata.namespace : undefined, name: first };
 }
 
-/** Whether a child's mark alone records its owner, so that the garbage collector will not remove it. */
+/** Whether only an annotation records the child's owner. The garbage collector does not remove such a child. */
 export function isUnreferenced({ metadata }: KubeObject): boolean {
   return metadata.annotations?.[OWNER_ANNOTATION]?.includes("/") === true || isKept(metadata);
 }
@@ -72,7 +77,7 @@ export function findControllerRef({ metadata }: KubeObject): OwnerReference | un
   return metadata.ownerReferences?.find((reference) => reference.controller);
 }
 
-/** Who has a claim on an object, by a reference or by a mark, in words. */
+/** Names whoever owns an object, by its owner reference or else by kubactor's label and annotation. */
 export function describeClaimant(object: KubeObject): string | undefined {
   const reference = findControllerRef(object);
   if (reference) return `${reference.kind} ${reference.name}`;
@@ -93,12 +98,18 @@ export function refersTo(reference: OwnerReference, owner: Owner): boolean {
   );
 }
 
+/**
+ * Whether an object is the owner's child, by its controller reference or, if it has none, by its label and annotation.
+ */
 export function isOurs(child: KubeObject, owner: Owner): boolean {
   const controller = findControllerRef(child);
   return controller ? mayRefer(owner, child.metadata) && refersTo(controller, owner) : hasMarks(child, owner);
 }
 
-/** Whether one of our children has all that it needs to be cached, and to be collected with this very owner. */
+/**
+ * Whether one of our children is fully marked: it has the label that gets it cached, and any owner reference has the
+ * owner's current UID.
+ */
 export function isClaimed(child: KubeObject, owner: Owner): boolean {
   if (isKept(child.metadata)) return hasMarks(child, owner) && !findControllerRef(child);
   return (

@@ -7,7 +7,10 @@ export function isSecret({ apiVersion, kind }: Kind): boolean {
   return apiVersion === "v1" && kind === "Secret";
 }
 
-/** Moves a Secret's `stringData` into `data`. The server never stores the former, so an edit to it would go unnoticed. */
+/**
+ * Moves a Secret's `stringData` into `data`. The server never stores `stringData`, so drift from it could not be
+ * detected.
+ */
 export function withEncodedData(body: ApplyBody): ApplyBody {
   const { stringData, ...rest } = body;
   if (!isSecret(body) || !isRecord(stringData)) return body;
@@ -20,7 +23,10 @@ export function withEncodedData(body: ApplyBody): ApplyBody {
   return { ...rest, data: { ...(rest.data as object), ...Object.fromEntries(encoded) } };
 }
 
-/** The server quotes what it refuses, and a task may catch the error and pass its message on. */
+/**
+ * Removes a Secret's values from an error. The server quotes what it refuses, and a task may catch the error and pass
+ * its message on.
+ */
 export function withoutValues(error: unknown, kind: Kind, sent: unknown): unknown {
   if (!(error instanceof ApiError) || !isSecret(kind)) return error;
   const secrets = new Redactor();

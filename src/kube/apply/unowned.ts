@@ -5,7 +5,10 @@ import type { ObjectWriter } from "./object-writer.ts";
 import { withEncodedData } from "./secrets.ts";
 import type { CachingClient, Writer } from "../cache/caching-client.ts";
 
-/** Writes objects that belong to no resource, under the same field manager and in the same namespace as children. */
+/**
+ * Implements `kube.unowned`: it writes objects that have no owner, with the same field manager and default namespace as
+ * children.
+ */
 export class Unowned {
   readonly #store: CachingClient;
   readonly #objects: ObjectWriter;

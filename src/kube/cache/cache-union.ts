@@ -3,8 +3,10 @@ import type { KubeObject } from "../../resource/object.ts";
 import type { Cache, CacheReader } from "./cache.ts";
 
 /**
- * The caches of one kind in one or several namespaces, read as one. It counts as synced once each has listed or failed,
- * and one has listed. So a namespace that cannot be read keeps no other waiting: `hasListed` tells which those are.
+ * Presents the caches of one kind in several namespaces as one cache.
+ *
+ * It counts as synced once each cache has listed or failed, and at least one has listed. So a namespace that cannot be
+ * read does not block the others. `hasListed` tells which namespaces are known.
  */
 export function combineCaches(first: Cache, ...others: Cache[]): CacheReader {
   const common = { spec: first.spec, keep: (object: KubeObject): KubeObject | undefined => first.keep(object) };
@@ -15,7 +17,7 @@ export function combineCaches(first: Cache, ...others: Cache[]): CacheReader {
   }
 
   const all = [first, ...others];
-  // Should the kind turn out to be cluster-scoped, each cache holds the same, and the first speaks for all.
+  // If the kind turns out to be cluster-scoped, all the caches hold the same objects, and only the first is used.
   const counts = ({ metadata }: KubeObject, index: number): boolean => index === 0 || metadata.namespace !== undefined;
   const gather = (find: (cache: Cache) => readonly KubeObject[]): KubeObject[] =>
     all.flatMap((cache, index) => find(cache).filter((object) => counts(object, index)));

@@ -10,13 +10,17 @@ import type { WatchEvent } from "./list-watch.ts";
 
 /** What a cache holds. Its functions must not throw. */
 export interface CacheSpec extends Query {
-  /** It also gets all the managed fields, most of which are not kept. */
+  /** Objects that fail this are not cached. It also gets all the managed fields, most of which the cache drops. */
   filter?: ((object: KubeObject, managedFields?: ManagedFields) => boolean) | undefined;
   trim?: ((object: KubeObject) => KubeObject) | undefined;
+  /** Gives the key under which `objects.indexed` finds an object. */
   index?: (object: KubeObject) => string | undefined;
-  /** Like `filter`, but what it leaves out is another process's, so each owner's children are still all there. */
+  /**
+   * Like `filter`, but for sharding: the objects that it leaves out are another process's. An owner's children are all
+   * kept, or none.
+   */
   share?: ((object: KubeObject) => boolean) | undefined;
-  /** The functions that `filter` and `trim` wrap. Whether a cache can be shared goes by these. */
+  /** The author's functions that `filter` and `trim` wrap. Two specs can share a cache only if these are the same. */
   given?: Pick<CacheSpec, "filter" | "trim">;
 }
 
@@ -24,20 +28,23 @@ export interface CacheSpec extends Query {
 export interface CacheReader extends Pick<Cache, "spec" | "synced" | "changes" | "keep"> {
   readonly objects: Pick<ObjectSet, "isClusterScoped" | "get" | "list" | "indexed">;
   readonly failures: Observable<unknown>;
-  /** Whether it knows the objects of a namespace, or with none those of all its namespaces. */
+  /**
+   * Whether the objects of a namespace have been listed. With no namespace, whether those of all its namespaces have.
+   */
   hasListed(namespace?: string): boolean;
-  /** Of a cache over several namespaces: emits each namespace once it has been listed. */
+  /** In a cache over several namespaces, emits each namespace once it has been listed. */
   readonly listings: Observable<string | undefined>;
 }
 
 /** This process's writes of one object that the watch has yet to report. */
 interface Ahead {
+  /** The version after the latest of the writes. */
   version: string;
-  /** The versions that they gave. */
+  /** The version after each of the writes. */
   seen: string[];
-  /** The object as it was cached before the first of them. */
+  /** The object as it was cached before the first of the writes. */
   before?: KubeObject | undefined;
-  /** A deletion has no version of its own, so it names the UID that went. */
+  /** The UID of the object, if this process deleted it. A deletion has no version of its own. */
   deleted?: string;
 }
 
@@ -50,22 +57,24 @@ export function isLater(a: string, b: string): boolean {
 }
 
 /**
- * The objects of one watch, and this process's own writes ahead of it. No object ever goes back to an earlier version
- * because an event is late. The objects are frozen, since every actor shares them.
+ * Holds the objects of one watch, like an informer's store. It also takes in this process's own writes before the watch
+ * reports them, and a late event never takes an object back to an earlier version. The objects are frozen, because all
+ * actors share them.
  */
 export class Cache {
   readonly spec: CacheSpec;
   readonly objects: ObjectSet;
   /** Becomes true with the first complete list, and stays so. */
   readonly synced: BehaviorSubject<boolean> = new BehaviorSubject(false);
-  /** The last failure of the watch, and each later one. */
+  /** Replays the last failure of the watch, and then emits each later one. */
   readonly failures: Subject<unknown> = new ReplaySubject(1);
   /** False until the first list, and while the watch is broken. Reads that can ask the server then do so. */
   isCurrent: boolean = false;
   readonly #changes: Subject<Change<KubeObject>> = new Subject();
   readonly #ahead: Map<string, Ahead> = new Map();
-  /** The keys that the list under way has brought. */
+  /** While a list is in progress, the keys that it has returned so far. */
   #listed: Set<string> | undefined;
+  /** The version that the watch has reached. */
   #position: string = "0";
 
   constructor(spec: CacheSpec) {
@@ -73,11 +82,12 @@ export class Cache {
     this.objects = new ObjectSet(spec.index);
   }
 
-  /** True differences only. A new UID under an old name is a deletion and then a creation. */
+  /** Emits only real changes. A new UID under an old name is emitted as a deletion and then a creation. */
   get changes(): Observable<Change<KubeObject>> {
     return this.#changes;
   }
 
+  /** Applies an event of the watch. */
   take(event: WatchEvent): void {
     switch (event.type) {
       case "listing":
@@ -109,7 +119,9 @@ export class Cache {
     }
   }
 
-  /** Takes an object straight from the server's answer to a request. The cache freezes the parts that it keeps. */
+  /**
+   * Stores an object from the server's response to a request, ahead of the watch. It freezes the parts that it keeps.
+   */
   saw(object: KubeObject): void {
     const { metadata } = object;
     const version = metadata.resourceVersion;
@@ -126,7 +138,7 @@ export class Cache {
     this.#put(metadata, selected ? (this.spec.trim ? structuredClone(object) : object) : undefined);
   }
 
-  /** Takes the server's word that an object is gone. */
+  /** Removes an object that a response of the server has shown to be gone, ahead of the watch. */
   sawDeleted(metadata: Metadata): void {
     const cached = this.objects.get(metadata)?.metadata;
     if (cached?.uid !== metadata.uid) return;
@@ -143,7 +155,10 @@ export class Cache {
     this.#put(metadata, deleted ? undefined : object);
   }
 
-  /** Our write overtook someone else's. That is part of the cached object by now, but the writer has yet to be told. */
+  /**
+   * Handles a late event for someone else's write, which came before ours. The cached object already includes that
+   * write, but subscribers have not been told that someone else changed it.
+   */
   #reportOvertaken(metadata: Metadata): void {
     const current = this.objects.get(metadata);
     const { seen, before } = this.#ahead.get(keyOf(metadata)) as Ahead;
@@ -188,7 +203,7 @@ export class Cache {
     const isSameVersion = object && same && previous?.metadata.resourceVersion === metadata.resourceVersion;
     if (isSameVersion && !this.#listed) return;
     const current = object && this.keep(object);
-    // A store that was restored from a backup gives out its versions a second time, so a list compares the content.
+    // After etcd is restored from a backup it reuses versions, so a list compares the content too.
     if (isSameVersion && isDeepStrictEqual(current, previous)) return;
     if (previous && !(current && same)) {
       this.objects.put(metadata, undefined);
@@ -200,7 +215,7 @@ export class Cache {
     this.#changes.next({ previous, current, object: current });
   }
 
-  /** What the cache would keep of an object, if anything. */
+  /** Returns the part of an object that the cache would keep, or undefined if it would leave the object out. */
   keep(whole: KubeObject): KubeObject | undefined {
     const { metadataOnly, filter, trim, share } = this.spec;
     if (share?.(whole) === false) return undefined;
@@ -219,6 +234,7 @@ export class Cache {
   }
 }
 
+/** Freezes a value and everything inside it. */
 export function freeze<T>(value: T): T {
   if (typeof value === "object" && value !== null && !ArrayBuffer.isView(value)) {
     for (const key in Object.freeze(value)) if (!Object.isFrozen(value[key])) freeze(value[key]);

@@ -8,23 +8,23 @@ import type { Client, ObjectRequest, Query } from "../client/client.ts";
 import { hasStatus, ifMissing } from "../errors.ts";
 import { SharedWatches, type HealthListener, sameQuery } from "./shared-watches.ts";
 
-/** Whoever makes a write, and wants to tell its echo from other changes. */
+/** The caller of a write, which may want to tell the watch event for its own write (its echo) from other changes. */
 export interface Writer {
   readonly signal?: AbortSignal;
-  /** Called before the request. The result is called afterwards, once every cache has taken the answer. */
+  /** Called before the request. The function that it returns is called once every cache has stored the response. */
   writing?(kind: Kind, name: ObjectName): (isEcho: (change: Change<KubeObject>) => boolean) => void;
 }
 
-/** A share in a running cache. */
+/** One user's reference to a running cache. */
 export interface CacheHandle {
   cache: Cache;
   release(): void;
 }
 
-/** The cluster as this process knows it: reads come from a cache where they can, and writes go through to all caches. */
+/** A client that reads from a cache where it can, and puts the result of each write into all caches at once. */
 export class CachingClient {
   readonly uncached: Client;
-  /** By the kind, namespace and name that a cache is limited to: tasks can ask for thousands. */
+  /** The running caches, keyed by the kind, namespace and name that each is limited to. Tasks can open thousands. */
   readonly #running: Map<string, Set<{ cache: Cache; users: number; feeding: Subscription }>> = new Map();
   readonly #feeds: SharedWatches;
 
@@ -37,12 +37,14 @@ export class CachingClient {
     return [...this.#running.values()].flatMap((bucket) => [...bucket].map(({ cache }) => cache));
   }
 
-  /** Resolves once the caches have caught up with a restore of the server's store, if there has just been one. */
+  /**
+   * If etcd has just been restored from a backup, returns a promise that resolves once the caches have listed again.
+   */
   whenRelisted(): Promise<void> | undefined {
     return this.#feeds.whenRelisted();
   }
 
-  /** Starts a cache, or shares the one that already holds the same. It runs until the last share is released. */
+  /** Starts a cache, or shares a running one with the same spec. The cache runs until its last handle is released. */
   open(spec: CacheSpec): CacheHandle {
     const key = bucketOf(spec.kind, spec.kind.location?.namespaced ? spec.namespace : "", spec.name);
     const bucket = this.#running.get(key) ?? new Set();
@@ -59,8 +61,11 @@ export class CachingClient {
   }
 
   /**
-   * The whole object if a cache has it, `null` if a cache knows that there is none, and otherwise `undefined`.
-   * Watches run at their own pace, so caches that disagree give no answer: the one that woke the reader may be ahead.
+   * Looks an object up without a request. Returns the whole object if a cache has it, `null` if a cache knows that it
+   * does not exist, and otherwise `undefined`.
+   *
+   * Caches that disagree also give `undefined`: each watch runs at its own pace, and the one that woke the reader may
+   * be ahead.
    */
   peek(kind: Kind, name: ObjectName): KubeObject | null | undefined {
     let whole: KubeObject | undefined;
@@ -135,7 +140,7 @@ export class CachingClient {
       };
       const answer = await this.uncached
         .request(kind, metadata, { method: "DELETE", body, signal: writer.signal })
-        // A conflict means that the name is another object's by now.
+        // A conflict means that another object has the name by now.
         .catch((error: unknown) => (hasStatus(error, 409) ? undefined : ifMissing(error)));
       lingering = answer && lingers(answer) ? answer : undefined;
       gone = !lingering;
@@ -163,7 +168,7 @@ export class CachingClient {
     for (const cache of this.#cachesOf(kind, metadata)) cache.sawDeleted(metadata);
   }
 
-  /** The caches that could hold an object, or without a name a namespace's objects. */
+  /** Lists the caches that could hold an object or, with no name, the objects of a namespace. */
   #cachesOf(kind: Kind, { namespace, name }: Partial<ObjectName>): Cache[] {
     const caches: Cache[] = [];
     for (const scope of namespace ? ["", namespace] : [""]) {
@@ -184,7 +189,10 @@ export async function whenSynced(cache: CacheReader): Promise<void> {
   await firstValueFrom(cache.synced.pipe(filter(Boolean)));
 }
 
-/** For a task, which must not sit on its slot, with nothing in status, while a right or a CRD is missing. */
+/**
+ * Like `whenSynced`, but rejects if the watch fails. A task uses this, so that a missing right or CRD shows in status
+ * instead of silently using up the controller's concurrency.
+ */
 export async function syncedOrFailed({ synced, failures }: CacheReader): Promise<void> {
   await firstValueFrom(
     merge(synced.pipe(filter(Boolean)), failures.pipe(mergeMap((error) => throwError(() => error)))),
@@ -212,7 +220,10 @@ function sameSpec(a: CacheSpec, b: CacheSpec): boolean {
   );
 }
 
-/** A deletion answers with a `Status` or the last version, and only finalizers or a grace period keep that around. */
+/**
+ * Whether an object still exists after a DELETE. The response is a `Status` or the object's last version, and only
+ * finalizers or a grace period keep the object.
+ */
 function lingers({ kind, metadata }: KubeObject): boolean {
   if (kind === "Status" || !metadata.deletionTimestamp) return false;
   return kind === "Namespace" || Boolean(metadata.finalizers?.length || metadata.deletionGracePeriodSeconds);

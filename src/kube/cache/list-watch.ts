@@ -6,11 +6,11 @@ import { ApiError, findRetryAfter, hasStatus, NoAnswer, toApiError } from "../er
 import { backoff, type Environment } from "../time.ts";
 
 export type WatchEvent =
-  /** A list begins. The objects up to `synced` are all that there are. */
+  /** A list begins. The objects that are `listed` before the next `synced` are the complete set. */
   | { type: "listing" }
   | { type: "listed"; objects: KubeObject[] }
   | { type: "synced"; resourceVersion: string }
-  /** The server's store has gone back in time, as by a restore from a backup. A list follows. */
+  /** etcd has gone back in time, as after a restore from a backup. A list follows. */
   | { type: "restored" }
   /** The server has accepted a watch. */
   | { type: "watching" }
@@ -21,11 +21,14 @@ export type WatchEvent =
 /** The requests that a watch is made of. */
 export interface ListerWatcher {
   page(token?: string): Observable<Page<KubeObject>>;
-  /** The version that the server's store has reached. */
+  /** Asks for the version that etcd has reached. */
   version(): Observable<string>;
-  /** The latest version of this kind that the process has had in an answer, which the watch may not have reported yet. */
+  /** The latest version of this kind in any response to this process. The watch may not have reported it yet. */
   lastWritten?(): number | undefined;
-  /** Completes when the server ends it after `seconds`, and fails if it is still open at the `deadline`. */
+  /**
+   * Watches from a version. It completes when the server ends the watch after `seconds`, and fails if the watch is
+   * still open at the `deadline`.
+   */
   follow(resourceVersion: string, seconds: number, deadline: number): Observable<WatchEvent>;
 }
 
@@ -33,9 +36,11 @@ export interface ListerWatcher {
 const HEALTHY_LIFETIME = 1000;
 
 /**
- * Lists, then follows changes from there, for as long as it is subscribed to: it neither completes nor errors.
- * Given a version to start `from`, it skips the first list. It lists again when the server can no longer resume from
- * the last version seen, when its store may have been restored from a backup, and at each resync.
+ * Lists and then watches, like client-go's reflector, for as long as it has a subscriber. It never completes or errors.
+ * Given a version to start `from`, it skips the first list.
+ *
+ * It lists again when the server can no longer resume from the last version seen, when etcd may have been restored from
+ * a backup, and at each resync.
  */
 export function listAndWatch(
   source: ListerWatcher,
@@ -90,7 +95,8 @@ export function listAndWatch(
       catchError((error: unknown) => {
         // 410: the version is too old. 504: it is too new. 404: the kind itself was removed.
         if (hasStatus(error, 410, 504, 404)) mustList = true;
-        // A server that was down may come back restored, and pass our version again before we can ask for its own.
+        // A server that was down may come back restored from a backup, and pass our version again before we can ask for
+        // its own. Only a list is safe then.
         if (acceptedAt === undefined && isOutage(error)) mustList = true;
         retryAfter = findRetryAfter(error);
         return hasStatus(error, 410) ? EMPTY : of<WatchEvent>({ type: "failed", error });
@@ -103,7 +109,8 @@ export function listAndWatch(
           isResumed = true;
           const asked = retryAfter;
           retryAfter = 0;
-          // Jittered even after a good run: when a server restarts, all its clients come back at once.
+          // There is jitter even after a healthy watch, because all the clients of a restarted server come back at
+          // once.
           return timer(asked + backoff(failures, timing.retry, random), clock);
         },
       }),
@@ -122,6 +129,7 @@ interface WireEvent {
 
 const EVENT_TYPES = { ADDED: "changed", MODIFIED: "changed", DELETED: "deleted", BOOKMARK: "bookmark" } as const;
 
+/** Makes the list and watch requests for a query. */
 export function createListerWatcher(client: Client, query: Query): ListerWatcher {
   const eventOf = (event: WireEvent | undefined): WatchEvent => {
     if (!event) return { type: "watching" };

@@ -2,7 +2,7 @@ import type { KubeObject, ObjectName } from "../../resource/object.ts";
 
 type Groups = Map<string, Map<string, KubeObject>>;
 
-/** Objects by namespace and name, and by one more key, so that no look-up has to scan them all. */
+/** Stores objects by namespace and name, and by one optional index, so that no look-up has to scan them all. */
 export class ObjectSet {
   readonly #byNamespace: Groups = new Map();
   readonly #byIndex: Map<string, KubeObject[]> = new Map();
@@ -12,7 +12,7 @@ export class ObjectSet {
     this.#indexOf = indexOf;
   }
 
-  /** Known only once there is an object. */
+  /** Whether the objects have no namespace. It is false while the set is empty. */
   get isClusterScoped(): boolean {
     return this.#byNamespace.has("");
   }
@@ -21,7 +21,7 @@ export class ObjectSet {
     return this.#byNamespace.get(namespace)?.get(name);
   }
 
-  /** Those of one namespace, or all. */
+  /** Lists the objects of one namespace, or of all. */
   list(namespace?: string): KubeObject[] {
     const groups = namespace === undefined ? [...this.#byNamespace.values()] : [this.#byNamespace.get(namespace)];
     return groups.flatMap((group) => [...(group?.values() ?? [])]);
@@ -31,7 +31,7 @@ export class ObjectSet {
     return [...(this.#byIndex.get(key) ?? [])];
   }
 
-  /** Stores the object under the name, or with none removes what is there. */
+  /** Stores an object under a name. With no object, it removes the one that has the name. */
   put({ name, namespace = "" }: ObjectName, object: KubeObject | undefined): void {
     const group = this.#byNamespace.get(namespace) ?? new Map<string, KubeObject>();
     this.#reindex(group.get(name), object);

@@ -17,13 +17,13 @@ export function asOptional<TKind extends Kind>(kind: TKind): TKind {
 }
 
 /**
- * The source for a cache. If its kind is optional and missing, the source lists nothing, and asks again now and then.
- * It asks at once when this process writes an object of the kind, since that shows that the CRD has come.
+ * Wraps the source of a cache whose kind is optional. While the CRD is missing, the source lists nothing and polls for
+ * it. It checks at once when this process writes an object of the kind, which shows that the CRD now exists.
  */
 export function allowMissingKind(source: ListerWatcher, cache: Cache, { clock, timing }: Environment): ListerWatcher {
   if (!(cache.spec.kind as OptionalKind).optional) return source;
   const nextAttempt = (): Observable<unknown> => race(timer(timing.retry[1], clock), cache.changes);
-  // A watch answers 410 by listing again, and reports no failure.
+  // `listAndWatch` responds to a 410 by listing again, without reporting a failure.
   const listAgain = throwError(() => new ApiError(410, "Gone", "The kind has come or gone."));
   const awaitKind = defer(() => (cache.objects.list().length > 0 ? of(0) : nextAttempt())).pipe(
     concatMap(() => source.page()),
@@ -36,7 +36,7 @@ export function allowMissingKind(source: ListerWatcher, cache: Cache, { clock, t
     catchError((error: unknown) => (hasStatus(error, 404) ? instead : throwError(() => error)));
   return {
     ...source,
-    // A missing kind says nothing about the store, and must not be taken for a sign of a restore.
+    // A missing kind has no version. Infinity keeps that from looking like a restore from backup.
     version: () => source.version().pipe(ifMissing(of(String(Infinity)))),
     page: (token) =>
       source.page(token).pipe(ifMissing(of<Page<KubeObject>>({ metadata: { resourceVersion: MISSING }, items: [] }))),

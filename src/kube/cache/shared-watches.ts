@@ -18,7 +18,7 @@ import type { Client, Query } from "../client/client.ts";
 import { allowMissingKind } from "./optional-kind.ts";
 import { createListerWatcher, type WatchEvent, listAndWatch } from "./list-watch.ts";
 
-/** Told of each event of a watch but those about objects, and with none when the watch is closed. */
+/** Called with each event of a watch that is not about a single object, and with no event when the watch is closed. */
 export type HealthListener = (query: Query, event?: WatchEvent) => void;
 
 /** Fills caches from watches. Caches that start together and differ only in what they keep get one watch. */
@@ -27,10 +27,10 @@ export class SharedWatches {
   readonly #onHealth: HealthListener;
   /** The watches that still wait for their first list. */
   readonly #joinable: Map<Query, Observable<WatchEvent>> = new Map();
-  /** By kind, the latest version that the process has had in an answer. */
+  /** For each kind, the latest version in any response to this process. */
   readonly #versions: Map<string, number> = new Map();
   readonly #restores: Subject<"restored"> = new Subject();
-  /** The watches that have yet to list again after a restore, and those who wait for that. */
+  /** The watches that have yet to list again after a restore. `#waiting` has the callers of `whenRelisted`. */
   readonly #relisting: Set<Query> = new Set();
   readonly #waiting: (() => void)[] = [];
 
@@ -49,7 +49,10 @@ export class SharedWatches {
     return events.subscribe((event) => cache.take(event));
   }
 
-  /** The process knows something that the lists under way may lack, so a cache that starts now needs its own. */
+  /**
+   * Records that a response has shown this version. The lists in progress may be older, so a cache that starts from now
+   * on does not join them.
+   */
   outdate({ apiVersion, kind }: Kind, version: number): void {
     this.#joinable.clear();
     const key = `${apiVersion} ${kind}`;
@@ -69,8 +72,8 @@ export class SharedWatches {
       ...createListerWatcher(this.#client, query),
       lastWritten: (): number | undefined => this.#versions.get(key),
     };
-    // A restore takes back every kind, but a watch can tell only if it asks before the versions have caught up.
-    // So the first that can tell makes all of them start over.
+    // A restore affects every kind, but a watch detects it only if it checks before the versions have caught up. So the
+    // first watch that detects it makes all of them list again.
     const events = listAndWatch(allowMissingKind(source, cache, environment), environment).pipe(
       tap(({ type }) => type === "restored" && this.#startOver()),
       filter(({ type }) => type !== "restored"),

@@ -13,7 +13,7 @@ export interface Query {
   namespace?: string | undefined;
   name?: string | undefined;
   selector?: LabelSelector | undefined;
-  /** A field selector, for a query with no `name`. Caches know nothing of it. */
+  /** A field selector, for a query with no `name`. Caches ignore it. */
   fields?: string | undefined;
   metadataOnly?: boolean | undefined;
 }
@@ -28,7 +28,7 @@ export type ObjectRequest = Omit<ApiRequest, "path"> & { subresource?: "status" 
 
 const PAGE_SIZE = 500;
 
-/** Addresses objects by kind and name. It caches nothing but where kinds live. */
+/** Reads and writes objects by kind and name. It caches only the results of discovery. */
 export class Client {
   readonly rest: RestClient;
   readonly discovery: Discovery;
@@ -38,6 +38,7 @@ export class Client {
     this.discovery = new Discovery(this.rest);
   }
 
+  /** Finds a kind's plural and scope, asking the server unless the kind carries them. */
   async locate(kind: Kind): Promise<NonNullable<Kind["location"]>> {
     return kind.location ?? (await this.discovery.describe(kind)).location;
   }
@@ -55,7 +56,10 @@ export class Client {
     return this.request<T>(kind, name, { signal }).catch(ifMissing);
   }
 
-  /** One page of a consistent list: no older than any write that finished before the first page was asked for. */
+  /**
+   * Fetches one page of a consistent list, which reflects every write that finished before the first page was
+   * requested.
+   */
   async page(query: Query, token?: string, signal?: AbortSignal): Promise<Page<KubeObject>> {
     const request = await this.selecting(query, "PartialObjectMetadataList");
     const { metadata, items } = await this.rest.request<Page<KubeObject>>({
@@ -67,7 +71,7 @@ export class Client {
     return { metadata, items: (items ?? []).map((item) => withKind(query.kind, item)) };
   }
 
-  /** The version that the server's store has reached, asked for with no more rights than the query itself needs. */
+  /** Asks for the version that etcd has reached. This needs no more rights than the query itself. */
   async version({ kind, namespace, name }: Query, signal?: AbortSignal): Promise<string> {
     const request = await this.selecting({ kind, namespace, name, metadataOnly: true }, "PartialObjectMetadataList");
     const query = { ...request.query, limit: 1 };
@@ -85,7 +89,10 @@ export class Client {
     return objects;
   }
 
-  /** The request that lists or watches what the query selects. */
+  /**
+   * Builds the request that lists or watches what the query selects. `partial` is the kind to ask for if the query is
+   * for metadata only.
+   */
   async selecting(query: Query, partial: string): Promise<ApiRequest> {
     const { kind, namespace, name, selector, fields, metadataOnly } = query;
     return {
@@ -105,12 +112,18 @@ export class Client {
   }
 }
 
-/** List items of built-in kinds lack their type, and metadata-only objects have another. */
+/**
+ * Sets an object's `apiVersion` and `kind`. List items of built-in kinds lack them, and metadata-only objects have
+ * others.
+ */
 export function withKind({ apiVersion, kind }: Kind, object: KubeObject): KubeObject {
   return Object.assign(object, { apiVersion, kind });
 }
 
-/** The server decodes a path before it routes, so escaping alone would not keep a name from reaching another object. */
+/**
+ * Checks and escapes one segment of a path. The server decodes a path before it routes, so escaping alone would not
+ * keep a name from reaching another object.
+ */
 function segment(text: string, what: string): string {
   if (typeof text !== "string" || /^\.{0,2}$|[/%]/.test(text)) {
     throw new Error(`${JSON.stringify(text)} is not a valid ${what} in Kubernetes.`);

@@ -9,7 +9,7 @@ interface ResourceList {
 /** A kind as the server describes it. */
 export interface ApiResource extends Required<Pick<Kind, "apiVersion" | "kind" | "location">> {
   hasStatus: boolean;
-  /** All that kubectl would accept for it, in lower case. */
+  /** Every name that kubectl would accept for the kind, in lower case. */
   names: string[];
 }
 

@@ -7,6 +7,10 @@ import { sleep } from "../time.ts";
 
 const PATIENCE = 30_000;
 
+/**
+ * Installs or updates an object by a forced server-side apply. The namespace is `default` unless the manifest names
+ * one.
+ */
 export function applyManifest(client: Client, kind: Kind, manifest: Manifest | Crd): Promise<KubeObject> {
   const query = { fieldManager: "kubactor-dev", force: "true", fieldValidation: "Strict" };
   const name = { namespace: "default", ...manifest.metadata };
@@ -32,7 +36,7 @@ async function isDiscovered({ discovery }: Client, { group, names, versions }: S
   }
 }
 
-/** Resolves once the server serves the kind. */
+/** Applies a CRD, and resolves once the server serves its kind. */
 export async function installCrd(client: Client, crd: Crd): Promise<void> {
   const { clock } = client.rest.environment;
   const { name } = crd.metadata;

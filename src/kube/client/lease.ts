@@ -1,13 +1,14 @@
 import { Lease } from "../../resource/built-in.ts";
 import type { Query } from "./client.ts";
 
-// How kubactor's Leases are marked. Processes of different releases read each other's, so this must never change.
+// These are the label and annotations of kubactor's Leases. Processes of different releases read each other's Leases,
+// so they must never change.
 
-/** Its value names the election. All the shards of one have the same. */
+/** The label whose value names the election. All the shards of one election have the same value. */
 export const LEASE_LABEL = "kubactor.dev/lease";
 /** The names of the controllers that run under a Lease, with commas between. */
 export const CONTROLLERS_ANNOTATION = "kubactor.dev/controllers";
-/** Into how many shards its holder divides the objects. */
+/** The number of shards into which the Lease's holder divides the objects. */
 export const SHARDS_ANNOTATION = "kubactor.dev/shards";
 
 export function buildLeaseQuery(election: string, namespace: string): Query {

@@ -7,17 +7,17 @@ const LIFETIME_SECONDS = 3600;
 /** The part of its lifetime for which a token is used. */
 const USED_FOR = 0.8;
 
-/** Reads with the rights of ServiceAccounts. Their tokens stay in here, in memory. */
+/** Reads objects with the rights of ServiceAccounts. Their tokens are kept in memory, and never leave this class. */
 export class ServiceAccountReader {
   readonly #client: Client;
-  /** In the order of their issue, and so of their end. */
+  /** The tokens in the order in which they were issued, which is also the order in which they expire. */
   readonly #tokens: Map<string, { token: string; until: number }> = new Map();
 
   constructor(client: Client) {
     this.#client = client;
   }
 
-  /** Rejects if there is no such account, or we may not have its token. */
+  /** Gets a token for the account. It rejects if there is no such account, or if we may not request its token. */
   async admit(account: ObjectName, signal?: AbortSignal): Promise<void> {
     await this.#tokenOf(account, signal);
   }
@@ -27,7 +27,7 @@ export class ServiceAccountReader {
       this.#client.request(kind, name, { signal, token: await this.#tokenOf(account, signal) });
     return attempt().catch((error: unknown) => {
       if (!hasStatus(error, 401)) throw error;
-      // A token dies with its account, and another may have the name by now.
+      // A token becomes invalid when its account is deleted, and a new account may have the same name by now.
       this.#tokens.delete(keyOf(account));
       return attempt();
     });

@@ -25,7 +25,7 @@ export interface CredentialOptions {
 
 type Plugin = NonNullable<KubeconfigUser["exec"]>;
 
-/** Proof of identity, as a user entry or a plugin gives it. */
+/** The token or certificate that a user entry or a plugin gives. */
 interface Proof {
   authorization?: string;
   cert?: string;
@@ -34,7 +34,7 @@ interface Proof {
 }
 
 const REREAD_MS = 60_000;
-/** How long a failure stands before the next try, and the least time between two plugin runs that a 401 causes. */
+/** The wait after a failed read, and the least time between two plugin runs that a 401 causes. */
 const PAUSE_MS = 10_000;
 
 const pluginOutput = z.object({
@@ -48,7 +48,7 @@ const pluginOutput = z.object({
 
 /**
  * Keeps one user's credentials fresh. It has no timer: a request that finds them a minute old, or expired, reads them
- * again, and concurrent requests share that reading. Its errors have the code `ERR_CREDENTIALS`.
+ * again, and concurrent requests share that read. Its errors have the code `ERR_CREDENTIALS`.
  */
 export class CredentialStore {
   readonly #target: ResolvedKubeconfig;
@@ -73,7 +73,7 @@ export class CredentialStore {
 
   /** The credentials to send after a 401: `refused` itself if there are no others. Rejects if they cannot be read. */
   async renew(refused: Credentials): Promise<Credentials> {
-    // A reading that began before the 401 may have missed the change, so it does not count as the renewal.
+    // A read that began before the 401 may have missed the new credentials, so it does not count as the renewal.
     await this.#reading?.done;
     if (this.#last?.credentials === refused) {
       await this.#refresh(true);
@@ -121,7 +121,7 @@ export class CredentialStore {
       else proof = await runPlugin(plugin, this.#target.cluster, this.#options, signal);
       if (refused) this.#rerunAllowedAt = now() + PAUSE_MS;
     }
-    // A kubeconfig caught half written would otherwise turn the process anonymous.
+    // Otherwise, reading a half-written kubeconfig would make the process anonymous.
     if (isEmpty(proof) && last && !isEmpty(last.proof)) {
       throw new Error("The kubeconfig's user no longer has credentials. Log in to the cluster again.");
     }
@@ -163,7 +163,7 @@ function bearer(text: string, where: string): string {
 }
 
 function toCredentials({ authorization, cert, key }: Proof, user: KubeconfigUser): Credentials {
-  // A rotation replaces two files, and a reading between the two finds a pair that does not match.
+  // A rotation replaces two files, so a read between the two writes finds a pair that does not match.
   if ((cert !== undefined || key !== undefined) && !isKeyPair(cert, key)) {
     throw new Error("The client certificate and key are not a matching pair in PEM. Check that both are set.");
   }
@@ -186,7 +186,10 @@ function isKeyPair(cert: string | undefined, key: string | undefined): boolean {
   }
 }
 
-/** No error repeats the plugin's arguments or output, which may hold secrets. Its stderr goes to ours. */
+/**
+ * Runs a credential plugin. Errors never quote its arguments or output, which may hold secrets. Its stderr goes to
+ * ours.
+ */
 async function runPlugin(
   plugin: Plugin,
   cluster: KubeconfigCluster,

@@ -30,7 +30,7 @@ export interface KubeconfigCluster {
 /** A kubeconfig's user entry. Its paths are absolute. */
 export type KubeconfigUser = z.infer<ReturnType<typeof userSchema>>;
 
-/** The outcome of a search. */
+/** The cluster, namespace and user that `resolveKubeconfig` found. */
 export interface ResolvedKubeconfig {
   cluster: KubeconfigCluster;
   namespace: string;
@@ -75,7 +75,7 @@ export async function readText(file: string, what: string): Promise<string> {
   }
 }
 
-/** The PEM of a `-data` field, else of the file in the field beside it. */
+/** Reads PEM from a `-data` field, or else from the file that the matching path field names. */
 export async function readPem(
   data: string | undefined,
   file: string | undefined,

@@ -4,7 +4,10 @@ import type { KubeconfigCluster } from "./kubeconfig.ts";
 
 const LOOPBACK = ["127.0.0.0/8", "::1"];
 
-/** The proxy that kubectl would use: the cluster's `proxy-url`, else the environment's, which loopback never takes. */
+/**
+ * Finds the proxy that kubectl would use: the cluster's `proxy-url`, or else the one in the environment. The latter is
+ * never used for a loopback address.
+ */
 export function findProxy({ server, proxyUrl }: KubeconfigCluster, env: NodeJS.ProcessEnv): URL | undefined {
   if (proxyUrl) return parseProxy(proxyUrl, "The kubeconfig's proxy-url");
   const url = new URL(server);
@@ -27,14 +30,16 @@ export async function loadProxyAgent(proxy: URL): Promise<(options: AgentOptions
   return (options) => new HttpsProxyAgent(proxy, options);
 }
 
-/** The error leaves the value out, since it may hold a password. */
+/** Parses a proxy's URL. The error does not quote it, since it may hold a password. */
 function parseProxy(text: string, source: string): URL {
   const url = URL.parse(text);
   if (url && /^(https?|socks5h?):$/.test(url.protocol)) return url;
   throw new Error(`${source} is not a valid proxy. Give a URL that starts with http://, https:// or socks5://.`);
 }
 
-/** Go's rules for one NO_PROXY entry: `*`, a CIDR range, or an address or domain with an optional port. */
+/**
+ * Whether one NO_PROXY entry matches, by Go's rules: `*`, a CIDR range, or an address or domain with an optional port.
+ */
 function covers(entry: string, url: URL): boolean {
   if (entry === "*") return true;
   const host = url.hostname.replace(/^\[|\]$/g, "");

@@ -69,7 +69,8 @@ function openConnection(
   const endpoint = endpointOptions(url, cluster);
   const transport = url.protocol === "https:" ? https : http;
   const inFlight = new Set<(reason: unknown) => void>();
-  // The server goes by a client certificate before any token, so another's token never travels on our own connections.
+  // The server prefers a client certificate to any token. So a request with someone else's token must not use a
+  // connection that presents our certificate.
   const pools = new Map<"own" | "others", Pool>();
 
   function poolFor(whose: "own" | "others", { cert, key }: Credentials): Pool {
@@ -101,7 +102,7 @@ function openConnection(
     // Node gives the body of a DELETE no length, and the server then reads it as the next request.
     const body = request.body === undefined ? undefined : Buffer.from(request.body, request.encoding);
     if (body) outgoing.setHeader("Content-Length", body.length);
-    // The agent turns this on only once a connection is idle, which a watch's never is.
+    // The agent turns keep-alive on only when a connection becomes idle, which never happens during a watch.
     outgoing.setSocketKeepAlive(true, TCP_KEEP_ALIVE_MS);
     return outgoing.end(body);
   }
@@ -117,11 +118,13 @@ function openConnection(
         signal?.removeEventListener("abort", onAbort);
       }
 
-      // Rejects by itself: a request that still waits for credentials or a socket reports nothing when destroyed.
+      // This rejects explicitly, because a request that still waits for credentials or a socket reports nothing when
+      // destroyed.
       function fail(reason: unknown): void {
         release();
         reject(reason);
-        // Once there is an answer, that is what to destroy: destroying its request would end the body quietly.
+        // Once there is a response, `stream` is the response. Destroying the request instead would end the body with no
+        // error.
         stream?.destroy(reason as Error);
       }
 
@@ -192,7 +195,7 @@ function answerTo(outgoing: http.ClientRequest): Promise<http.IncomingMessage> {
       socket.unshift(head);
       resolve(answer);
     });
-    // The proxy's refusal would otherwise pass for the API server's own 403 or 404.
+    // The proxy's refusal would otherwise be mistaken for the API server's own 403 or 404.
     outgoing.once("proxyConnect", ({ statusCode }: { statusCode: number }) => {
       if (statusCode === 200) return;
       reject(new Error(`The proxy refused a tunnel with status ${statusCode}. Check proxy-url or HTTPS_PROXY.`));

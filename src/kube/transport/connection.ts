@@ -9,11 +9,14 @@ export interface HttpRequest {
   body?: string;
   /** Ends the request, also while its body is being read. */
   signal?: AbortSignal;
-  /** A watch: it gets a connection of its own, so that it never delays other requests. */
+  /** Set for a watch, which gets a connection of its own so that it never delays other requests. */
   longLived?: boolean;
   /** A bearer token to send in place of all the connection's own credentials. */
   token?: string | undefined;
-  /** Of both bodies. With `latin1` each character is one byte, so any content passes unchanged. */
+  /**
+   * The encoding of the request's and the response's body. With `latin1` each character is one byte, so any content
+   * passes unchanged.
+   */
   encoding?: "utf8" | "latin1";
 }
 
@@ -27,7 +30,10 @@ export interface HttpResponse {
   socket?: Duplex | undefined;
 }
 
-/** An authenticated way to one API server. It has no timeouts, and repeats a request only to renew its credentials. */
+/**
+ * An authenticated connection to one API server. It has no timeouts, and repeats a request only to renew its
+ * credentials.
+ */
 export interface Connection {
   /** The server's URL. */
   readonly server: string;

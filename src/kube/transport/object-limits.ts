@@ -1,8 +1,9 @@
 import { parseJson } from "../../resource/formats/json-text.ts";
 import { isRecord, type KubeObject, OVERSIZED_ANNOTATION } from "../../resource/object.ts";
 
-// The API server stores any object of up to 1.5 MB. As `[{},{},…]` that takes tens of megabytes once it is parsed, and
-// nested thousands deep it overflows the stack. So an object's text is measured first, and such parts are left out.
+// The API server stores any object of up to 1.5 MB. One that consists of `[{},{},…]` takes tens of megabytes once
+// parsed, and one that is nested thousands deep overflows the stack. So an object's text is measured before it is
+// parsed, and such parts are left out.
 
 /** The most JSON values, and levels of nesting, that are parsed of one object. The largest real CRDs have a quarter of that. */
 const LIMITS = { values: 100_000, depth: 256 } as const;
@@ -19,7 +20,8 @@ interface Member {
 /** Parses one object. If it is over a limit, its largest parts are left out, and an annotation says which. */
 export function parseLimitedObject(text: string): unknown {
   if (isSurelySmall(text) || !text.startsWith("{")) return parseJson(text);
-  // The runtime needs the rest of the metadata and of the status to tell of the trouble, so those are taken apart.
+  // The runtime needs the rest of the metadata and the status to report the problem, so their members are judged one by
+  // one.
   const groups = listMembers(text, 0).map((member) => {
     const open = text.indexOf(":", member.start) + 1;
     const isDivided = (member.key === "metadata" || member.key === "status") && text[open] === "{";
@@ -33,7 +35,7 @@ export function parseLimitedObject(text: string): unknown {
     inner ? `"${member.key}":{${inner.flatMap(keptText).join()}}` : keptText(member),
   );
   const object = parseJson(`{${kept.join()}}`) as Partial<KubeObject>;
-  // Without its managed fields, an object still says all that it means.
+  // Dropping the managed fields loses nothing that a controller needs, so it is not reported.
   const worst = [...dropped].findLast(({ key }) => key !== "managedFields");
   if (!worst || !isRecord(object.metadata)) return object;
   const parent = groups.find(({ inner }) => inner?.includes(worst))?.member.key;
@@ -79,7 +81,10 @@ export async function parseList(chunks: AsyncIterable<string>): Promise<unknown>
   return { ...(JSON.parse(envelope) as object), items };
 }
 
-/** A value takes two characters at least, and a level needs a bracket. This spares nearly all objects the measuring. */
+/**
+ * A quick test that spares nearly all objects from being measured. A value takes at least two characters, and each
+ * level of nesting needs a bracket.
+ */
 function isSurelySmall(text: string): boolean {
   if (text.length > 2 * LIMITS.values) return false;
   let brackets = 0;

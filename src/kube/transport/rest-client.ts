@@ -18,7 +18,7 @@ export interface ApiRequest {
   /** The answer is a list of objects. */
   isList?: boolean;
   signal?: AbortSignal | undefined;
-  /** Someone else's, to send in place of our credentials. */
+  /** Someone else's bearer token, to send in place of our credentials. */
   token?: string | undefined;
 }
 
@@ -29,7 +29,7 @@ export interface CompletedRequest {
   /** Absent if there was no answer. */
   status: number | undefined;
   seconds: number;
-  /** Unless it was made with someone else's token. */
+  /** The server's error, unless the request was made with someone else's token. */
   refusal?: ApiError | undefined;
 }
 
@@ -40,13 +40,22 @@ const PATCH_TYPES = {
 } as const;
 
 const ATTEMPTS_WHILE_BUSY = 5;
-/** A request waits out a `Retry-After` of up to this itself. A longer one is left to its caller, who may hold a slot. */
+/**
+ * The longest `Retry-After` that a request waits for by itself. A longer one is left to the caller, which may be
+ * keeping other work waiting.
+ */
 const LONGEST_OWN_WAIT = 2000;
 const LONGEST_RETRY_AFTER = 60_000;
-/** Why a request that nobody listens to any more is aborted. With no reason, each abort would build a stack trace. */
+/**
+ * The abort reason of a request that has no subscriber left. With no reason given, each abort would build a stack
+ * trace.
+ */
 export const UNSUBSCRIBED: Error = new Error("Nothing waits for the answer any more.");
 
-/** JSON requests to the API server. Each ends in its answer, an `ApiError`, a `NoAnswer`, or its signal's reason. */
+/**
+ * Sends JSON requests to the API server. A request ends with its response, an `ApiError`, a `NoAnswer`, or its signal's
+ * reason.
+ */
 export class RestClient {
   readonly environment: Environment;
   readonly #connection: Connection;
@@ -60,7 +69,10 @@ export class RestClient {
     this.#throttle = new Throttle(environment);
   }
 
-  /** Only a 429 is repeated here: after any other failure a write may have been stored, and the caller must look. */
+  /**
+   * Sends one request. Only a 429 is retried here: after any other failure a write may have been stored, and the caller
+   * must check.
+   */
   async request<T>(request: ApiRequest): Promise<T> {
     const { clock, random, timing } = this.environment;
     for (let attempt = 1; ; attempt++) {
@@ -78,7 +90,10 @@ export class RestClient {
     }
   }
 
-  /** Emits `undefined` once the server has accepted, and then each line's JSON. It fails if still open at the deadline. */
+  /**
+   * Opens a watch. It emits `undefined` once the server has accepted, and then each line's JSON. It fails if the watch
+   * is still open at the deadline.
+   */
   stream<T>(request: ApiRequest, deadline: number): Observable<T | undefined> {
     return new Observable((subscriber) => {
       const stop = new AbortController();
@@ -163,7 +178,7 @@ export class RestClient {
 
 function writeBody(body: unknown, patch: ApiRequest["patch"]): string {
   const text = stringifyJson(body);
-  // The `test` of a JSON patch compares texts as they are spelt, and Go spells these as escapes.
+  // The `test` of a JSON patch compares strings in their encoded form, and Go encodes these characters as escapes.
   return patch === "json" ? text.replace(/[<>&]/g, escapeCharacter) : text;
 }
 

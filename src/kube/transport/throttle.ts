@@ -6,12 +6,12 @@ const SLOW_INTERVAL = 100;
 const WHOLE_SERVER = "";
 
 /**
- * Keeps the process from storming a server in trouble, which each caller's own backoff cannot do when there are
- * thousands of callers. One kind that fails, as behind a broken webhook, slows only the requests for that kind.
+ * Slows the whole process down while the API server is failing. Each caller's own backoff is not enough when there are
+ * thousands of callers. If only one kind fails, as behind a broken webhook, only the requests for that kind are slowed.
  */
 export class Throttle {
   readonly #environment: Environment;
-  /** Empty while the server is well. */
+  /** The failures in a row, by kind. It is empty while the server is healthy. */
   readonly #failing: Map<string, { failures: number; notBefore: number }> = new Map();
 
   constructor(environment: Environment) {
@@ -34,7 +34,7 @@ export class Throttle {
     }
   }
 
-  /** Takes note of an answer, or with no `status` of there being none. */
+  /** Records the status of a response. No `status` means that no response came. */
   record(path: string, status?: number): void {
     const hasFailed = status === undefined || status === 429 || status >= 500;
     if (!hasFailed && this.#failing.size === 0) return;

@@ -16,7 +16,7 @@ export interface AdmissionRules {
 /** The admission policy and binding that enforce a resource's `deletionRules`, which a CRD's own rules never see. */
 export function buildDeletionPolicies(resource: AnyResource): Manifest[] {
   const { deletionRules = [] } = resource.definition ?? {};
-  // So that `self` is the object here, as it is in a CRD's rules.
+  // Wrapping the rule in `all` binds `self` to the object, as in a CRD's rules.
   const rules = deletionRules.map(({ rule, message }) => ({ rule: `[oldObject].all(self, ${rule})`, message }));
   return rules.length > 0 ? policyWithBinding("delete", ["DELETE"], { resource, rules }) : [];
 }

@@ -134,7 +134,7 @@ function statusSchema(definition: ResourceDefinition): OpenApiSchema {
   if (taken) throw new Error(`The status of ${definition.kind} cannot have a field "${taken}": the runtime uses it.`);
   return {
     ...own,
-    // Without it, tools that follow kstatus take a new object with no status to be up to date.
+    // Without this default, tools that follow kstatus would consider a new object with no status to be up to date.
     default: { observedGeneration: -1 },
     properties: { ...STANDARD_STATUS, ...properties, ...RUNTIME_STATUS },
   };

@@ -13,7 +13,10 @@ const TERM = /(\d+(?:\.\d*)?|\.\d+)(ns|[uµμm]s|[smhd])/gy;
 /** Go counts nanoseconds in 63 bits. */
 const LONGEST = 2 ** 63 / 1e6;
 
-/** The milliseconds in a duration as Kubernetes writes it, such as `1h30m`, with `d` for days. Undefined if it is none. */
+/**
+ * Parses a duration as Kubernetes writes it, such as `1h30m`, into milliseconds. It also accepts `d` for days. Returns
+ * undefined if the text is not a duration.
+ */
 export function parseDuration(text: string): number | undefined {
   const unsigned = text.replace(/^[-+]/, "");
   if (unsigned === "0") return 0;

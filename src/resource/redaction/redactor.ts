@@ -2,7 +2,10 @@ import { isRecord } from "../object.ts";
 import { listSecretForms, SHORTEST_SECRET } from "./secret-forms.ts";
 
 const HIDDEN = "[hidden]";
-/** The start of a value is hidden too if an ellipsis follows it. Before a quote or the end of a line it must be this long. */
+/**
+ * A value that was cut short is hidden too. If an ellipsis follows it, any length counts. If a quote or the end of a
+ * line follows it, it must have at least this many characters.
+ */
 const SHORTEST_CUT = 10;
 /** How far into an error or a log line's fields the search goes. An error can refer to a socket, and so to everything. */
 const DEEPEST = 32;
@@ -14,18 +17,18 @@ const KEPT = { values: 100, length: 64 * 1024 };
  * A value is found as it is, line by line, in its usual encodings, and also where a message was cut in the middle of it.
  */
 export class Redactor {
-  /** The oldest first, each with the encoding that it was given in. */
+  /** The secret values, oldest first, each with the encoding that it was given in. */
   #values: Map<string, "utf8" | "base64"> | undefined;
   /** Every form of every value, by its first characters. */
   #forms: Map<string, string[]> | undefined;
 
-  /** Names a secret value. One of fewer than four characters is left alone. */
+  /** Registers a secret value. One of fewer than four characters is ignored. */
   add(value: string | Uint8Array): void {
     if (typeof value === "string") this.#note(value, "utf8");
     else this.#note(Buffer.from(value).toString("base64"), "base64");
   }
 
-  /** Names each value in the `data` and `stringData` of a Secret, of a patch of one, or of a list of them. */
+  /** Registers each value in the `data` and `stringData` of a Secret, of a patch of one, or of a list of them. */
   addSecret(secret: unknown): void {
     if (!isRecord(secret)) return;
     const { items, data, stringData } = secret;
@@ -75,7 +78,7 @@ export class Redactor {
       for (const [value, encoding] of this.#values ?? []) indexForms(this.#forms, value, encoding);
     }
     let redacted = "";
-    // All before this index is dealt with. Secrets that overlap or touch become one mark.
+    // The text before this index has been handled. Secrets that overlap or touch become one `[hidden]`.
     let done = -1;
     for (let start = 0; start <= text.length - SHORTEST_SECRET; start++) {
       for (const form of this.#forms.get(text.slice(start, start + SHORTEST_SECRET)) ?? []) {
@@ -125,7 +128,7 @@ function indexForms(index: Map<string, string[]>, value: string, encoding: "utf8
   }
 }
 
-/** How many characters of the text, from `start` on, give away the form. */
+/** Returns how many characters to hide at `start`: the whole form, the part of it before a cut, or none. */
 function measureMatch(text: string, start: number, form: string): number {
   let length = SHORTEST_SECRET;
   while (length < form.length && text[start + length] === form[length]) length++;

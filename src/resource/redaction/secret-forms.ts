@@ -3,11 +3,14 @@ import { escapeCharacter } from "../formats/json-text.ts";
 
 /** A shorter value turns up in any message by chance, so it is left alone. */
 export const SHORTEST_SECRET = 4;
-/** A line or a JSON member of a longer value is more often an ordinary word, such as `data:`. */
+/**
+ * The least length at which a line or a JSON member of a value is hidden by itself. A shorter one is often an ordinary
+ * word, such as `data:`.
+ */
 const SHORTEST_PART = 6;
 const CREDENTIAL_KEY = /pass|pwd|token|secret|auth|credential|[a-z_-]key$/i;
 
-/** The texts by which a secret value can show in a message: whole or in parts, as it is or encoded. */
+/** Lists the forms in which a secret value can appear in a message: whole or in parts, plain or encoded. */
 export function listSecretForms(value: Buffer): string[] {
   if (value.length < SHORTEST_SECRET) return [];
   if (!isUtf8(value)) return encodeBytes(value);
@@ -19,7 +22,10 @@ export function listSecretForms(value: Buffer): string[] {
     .flatMap((one) => [one, ...escapeText(one), ...encodeBytes(Buffer.from(one))]);
 }
 
-/** A task often parses a value, such as a registry login, and uses one member. Other members, such as a host, may show. */
+/**
+ * Lists the members of a JSON value that look like credentials. A task often parses a value, such as a registry login,
+ * and uses one member. Other members, such as a host, are not hidden.
+ */
 function listJsonCredentials(text: string): string[] {
   const strings: string[] = [];
   try {

@@ -6,7 +6,10 @@ import { completedBy, leadsAway, type Move } from "../state-transitions.ts";
 import { isBeside, type Survey } from "../reachable-states.ts";
 import { isInstant } from "../triggers.ts";
 
-/** Where the finalizer of a deleted object stays: for certain, or until something happens that need not. */
+/**
+ * Finds the states in which a deleted object keeps its finalizer: either for ever (`deletion-never-ends`), or until
+ * something happens that may never happen (`deletion-can-wait`).
+ */
 export function deletionFaults(survey: Survey): RuleViolation[] {
   const { chart, reached } = survey;
   if (!chart.handlesDeletion) return [];
@@ -14,11 +17,11 @@ export function deletionFaults(survey: Survey): RuleViolation[] {
   const ends = leaves.filter((leaf) => completedBy(leaf).includes(chart.machine.root));
   const movesOf = (leaf: ChartNode): readonly Move[] => {
     const moves = ends.includes(leaf) ? [] : survey.movesOf(leaf);
-    // Deletion is offered before all else that comes from outside.
+    // `resource.deleting` is offered before every other external event.
     const leavesAtOnce = leadsAway(moves.filter((move) => isDeletion(move) && move.from === leaf));
     return leavesAtOnce ? moves.filter((move) => isDeletion(move) || isInstant(move.trigger)) : moves;
   };
-  // A region that has finished is not to blame for one that cannot.
+  // A region that has finished is not reported because another region cannot finish.
   const awaitsOthers = (leaf: ChartNode): boolean =>
     completedBy(leaf).some((node) => !isComplete(node, (other) => reached.has(other)));
 
@@ -45,8 +48,9 @@ function isDeletion({ trigger }: Move): boolean {
 }
 
 /**
- * Returns whether a move comes by itself, with nobody sending anything and every task failing. The clean-up's own tasks
- * and waits are counted on, since keeping the object until they succeed is what the finalizer is for.
+ * Returns a test of whether an edge is taken even if nobody sends anything and every task fails.
+ *
+ * The clean-up's own tasks and waits are assumed to end, because the finalizer exists to keep the object until they do.
  */
 function boundToHappen(survey: Survey): (move: Move) => boolean {
   const { cleanUp } = survey.chart;

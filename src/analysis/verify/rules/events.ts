@@ -2,6 +2,7 @@ import { canCoexist, handles, formatStateName } from "../../../core/chart/state-
 import type { RuleViolation } from "../finding.ts";
 import type { Survey } from "../reachable-states.ts";
 
+/** Finds the commands that the resource declares and no state takes (`unhandled-command`). */
 export function unhandledCommands({ chart, commands, moves, reached }: Survey): RuleViolation[] {
   const taken = new Set(moves.map(({ trigger }) => trigger.label));
   return commands.flatMap((command): RuleViolation[] => {
@@ -22,7 +23,7 @@ export function unhandledCommands({ chart, commands, moves, reached }: Survey): 
   });
 }
 
-/** Handlers for events that are not declared, not raised, and that no callback is there to send. */
+/** Finds the handlers of events that are not declared, not raised, and not sent by any callback (`unknown-event`). */
 export function unknownEvents({ chart, moves }: Survey): RuleViolation[] {
   const senders = [...chart.tasks.values()].filter(
     ({ work }) => work.type === "callback" || (work.type === "observable" && work.emits === "events"),

@@ -6,7 +6,7 @@ import type { Move } from "../state-transitions.ts";
 import type { Survey } from "../reachable-states.ts";
 import { isInstant } from "../triggers.ts";
 
-/** Cycles that no guard can end, and in which nothing is waited for but tasks. */
+/** Finds the cycles that no guard can end, and that wait for nothing except tasks (`never-rests`). */
 export function restlessCycles(survey: Survey): RuleViolation[] {
   const movesOf = (leaf: ChartNode): Move[] =>
     promptMoves(survey, leaf).filter(({ forced, landing }) => forced && !landing?.recalls.length);
@@ -40,7 +40,10 @@ export function restlessCycles(survey: Survey): RuleViolation[] {
   });
 }
 
-/** The moves that follow from entering the state, with no help from outside and nothing that could come first. */
+/**
+ * Lists the edges that are taken just because the state was entered: they need no external event, and nothing can come
+ * before them.
+ */
 function promptMoves(survey: Survey, leaf: ChartNode): Move[] {
   const { chart } = survey;
   const moves = survey.movesOf(leaf);
@@ -62,7 +65,7 @@ function promptMoves(survey: Survey, leaf: ChartNode): Move[] {
     return follows && only.landing ? instant : [];
   }
 
-  // A task in a `ready` state is taken to be a watch or a poll, which returns only when there is work.
+  // A task in a `ready` state is assumed to be a watch or a poll, which returns only when there is work.
   const rests = listAncestorNodes(leaf).some(({ tags }) => tags.includes("ready"));
   return moves.filter(({ trigger, landing }) => {
     if (!landing) return false;

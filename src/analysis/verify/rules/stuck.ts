@@ -5,7 +5,10 @@ import { Graph } from "../graph.ts";
 import type { Move } from "../state-transitions.ts";
 import { isBeside, type Survey } from "../reachable-states.ts";
 
-/** Where a machine whose object stays can end up for good: with nothing left to do, or deaf to changes. */
+/**
+ * Finds the states in which the machine of an object that is not being deleted can end up for good: with nothing left
+ * to do (`dead-end`), or ignoring every change (`never-takes-change`).
+ */
 export function stuckStates(survey: Survey): RuleViolation[] {
   const movesOf = (leaf: ChartNode): Move[] =>
     survey.movesOf(leaf).filter(({ trigger }) => trigger.kind !== "deletion");

@@ -5,7 +5,10 @@ import type { RuleViolation } from "../finding.ts";
 import type { Move } from "../state-transitions.ts";
 import { isBeside, type Survey } from "../reachable-states.ts";
 
-/** Handlers that use up a change and stay in their state, whose task goes on with what it had read before. */
+/**
+ * Finds the handlers that consume a change without re-entering their state, so that its task continues with what it
+ * read before the change (`task-not-restarted`).
+ */
 export function tasksNotRestarted({ chart, moves }: Survey): RuleViolation[] {
   const changes = moves.filter(({ trigger }) => trigger.kind === "change" || trigger.kind === "dependents");
   return [...new Map(changes.map((move) => [move.transition, move.trigger]))].flatMap(
@@ -15,7 +18,7 @@ export function tasksNotRestarted({ chart, moves }: Survey): RuleViolation[] {
       // With no target, an `assign` may be a note for the task's `onDone` to read.
       const forgets = !target && trigger.kind === "change" && !assigns(chart, actions);
       if (!((toItself && !reenter) || forgets) || mayRaise(chart, actions)) return [];
-      // A callback around other states, or beside a handler that only acts, is meant to live on.
+      // A callback is meant to keep running if its state has child states, or if the handler has no target.
       const task = [...chart.tasks.values()].find(
         ({ node, work }) => node === source && (work.type === "promise" || (toItself && isLeaf(source))),
       );
@@ -32,7 +35,10 @@ export function tasksNotRestarted({ chart, moves }: Survey): RuleViolation[] {
   );
 }
 
-/** States that lack an `onDone`, where the machine would show `Reconciling` for good with its work done. */
+/**
+ * Finds the states that lack an `onDone`, so that the resource stays `Reconciling` after its work is done
+ * (`stuck-after-task`).
+ */
 export function stuckAfterTasks(survey: Survey): RuleViolation[] {
   const { chart, living } = survey;
   const resting = [...chart.nodes.values()].filter(({ tags }) => tags.includes("ready") || tags.includes("stalled"));
@@ -43,7 +49,7 @@ export function stuckAfterTasks(survey: Survey): RuleViolation[] {
     const { node, name, work } = task;
     if (work.type !== "promise" || !living.has(node) || resting.some((other) => canCoexist(other, node))) return [];
     const moves = survey.movesOf(node);
-    // With no move at all it is a dead end.
+    // A state with no edge at all is reported as a dead end instead.
     if (moves.every(({ trigger }) => trigger.kind === "deletion")) return [];
     if (moves.some((move) => goesOn(move, task))) return [];
     if ([...living].some((other) => isBeside(other, node))) return [];
@@ -58,7 +64,7 @@ export function stuckAfterTasks(survey: Survey): RuleViolation[] {
   });
 }
 
-/** Whether the move may follow the task's success, as opposed to starting over. */
+/** Whether the edge may lead onwards after the task has succeeded, as opposed to starting over. */
 function goesOn({ trigger, transition }: Move, task: Task): boolean {
   if (trigger.kind === "change" || trigger.kind === "deletion" || trigger.kind === "error") return false;
   const startsOver = trigger.kind === "dependents" && transition.target?.includes(task.node) === true;

@@ -11,7 +11,7 @@ import { landingOf } from "../transition-targets.ts";
 import type { Survey } from "../reachable-states.ts";
 import { triggersOf } from "../triggers.ts";
 
-/** One fault for each state that nothing leads to, with the states that only it leads to. */
+/** Reports each state that nothing leads to, together with the states that only it leads to (`unreachable`). */
 export function unreachableStates({ chart, commands, reached }: Survey): RuleViolation[] {
   const nodes = [...chart.nodes.values()];
   const lost = nodes.filter(

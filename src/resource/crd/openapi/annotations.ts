@@ -5,6 +5,7 @@ import type { Schema } from "./zod.ts";
 
 const META: Key[] = ["title", "description", "example", "format", ...LIMITS, ...EXTENSIONS];
 
+/** Adds the keywords from a schema's `.meta()` and `.describe()`. */
 export function withMeta(converted: OpenApiSchema, schema: Schema, path: string): OpenApiSchema {
   const meta = z.globalRegistry.get(schema) ?? {};
   const unknown = Object.keys(meta).find((key) => key.startsWith("x-kubernetes-") && !EXTENSIONS.includes(key as Key));
@@ -13,7 +14,10 @@ export function withMeta(converted: OpenApiSchema, schema: Schema, path: string)
   return compact({ ...converted, ...own, [RULES]: distinct(converted[RULES], own[RULES]) });
 }
 
-/** Leaves a default out, for zod alone to apply, where storing it would change what the controller sees. */
+/**
+ * Adds a schema's default. If storing the default would change what the controller sees, it is left out, and only zod
+ * applies it.
+ */
 export function withDefault(inner: OpenApiSchema, def: z.core.$ZodDefaultDef | z.core.$ZodPrefaultDef): OpenApiSchema {
   const value: unknown = def.defaultValue;
   // A default given as a function is called on each read.
@@ -24,7 +28,10 @@ export function withDefault(inner: OpenApiSchema, def: z.core.$ZodDefaultDef | z
   return { ...inner, default: storable && value !== null ? withNestedDefaults(value, inner) : undefined };
 }
 
-/** The API server tests a default against its CEL rules as written, before it applies the defaults inside. */
+/**
+ * Fills in the defaults inside a default. The API server tests a default against its CEL rules as written, before it
+ * applies the inner defaults.
+ */
 function withNestedDefaults(value: unknown, { properties }: OpenApiSchema): unknown {
   if (!properties || typeof value !== "object" || value === null) return value;
   const fields = new Map(Object.entries(value));

@@ -3,6 +3,7 @@ import { anything, distinct, LIMITS, objectFields, type OpenApiSchema, pick, PRE
 import { unite } from "./unite.ts";
 import { type Descend, isRequired, type Schema, zodKeywords } from "./zod.ts";
 
+/** Converts an object's named fields. `catchall` is the schema of any other fields. */
 export function convertObject(shape: z.core.$ZodShape, catchall: Schema | undefined, descend: Descend): OpenApiSchema {
   const fields = Object.entries(shape);
   const rest = catchall && catchall._zod.def.type !== "never" ? descend(catchall, ".*") : undefined;

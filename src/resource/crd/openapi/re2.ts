@@ -11,6 +11,7 @@ export function lackingInRe2(source: string): string | undefined {
   return foreign && `the escape ${foreign}`;
 }
 
+/** Rewrites a JavaScript pattern and its flags in Go's RE2 syntax. */
 export function toRe2(source: string, flags: string): string {
   const modes = flags.replace(/[^ims]/g, "");
   const body = source.replace(/\\u\{\w+\}|\\u\w{4}|\\[pP]\{Script=|\\.|\[\^\]/g, (token) => {

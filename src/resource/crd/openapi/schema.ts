@@ -66,7 +66,10 @@ export function onlyNull(): OpenApiSchema {
   return orNull({ type: "string", enum: [null] });
 }
 
-/** The API server fails null against any `enum`, even one that lists it, but does not test null against `allOf`. */
+/**
+ * Allows null too. An `enum` moves under `allOf`, because the API server fails null against any `enum`, even one that
+ * lists it, but does not test null against `allOf`.
+ */
 export function orNull({ enum: values, ...schema }: OpenApiSchema): OpenApiSchema {
   return compact({ ...schema, nullable: true, allOf: distinct(schema.allOf, values && [{ enum: values }]) });
 }
@@ -79,7 +82,10 @@ export function isEmpty(schema: OpenApiSchema): boolean {
   return Object.keys(schema).length === 0;
 }
 
-/** A CRD cannot give a schema to both named and other fields, so with both it keeps the others unchecked. */
+/**
+ * The keywords for an object's `named` fields and its other fields. A CRD cannot give a schema to both, so if there are
+ * both, the other fields are kept unchecked.
+ */
 export function objectFields(named: [string, OpenApiSchema][], rest: OpenApiSchema | undefined): OpenApiSchema {
   if (named.length > 0) return { properties: Object.fromEntries(named), [PRESERVE]: rest && true };
   return rest && isAnything(rest) ? { [PRESERVE]: true } : { additionalProperties: rest };
@@ -101,7 +107,7 @@ export function compact<T extends object>(object: T): T {
   return Object.fromEntries(Object.entries(object).filter(([, value]) => value !== undefined)) as T;
 }
 
-/** The lists joined, without repeats. Undefined if that leaves nothing, so that the keyword is left out. */
+/** Joins lists without repeats. Returns undefined if that leaves nothing, so that the keyword is left out. */
 export function distinct<T>(...lists: (readonly T[] | undefined)[]): T[] | undefined {
   const all = lists.flatMap((list) => list ?? []);
   const kept = all.filter((item, index) => all.findIndex((other) => isDeepStrictEqual(other, item)) === index);

@@ -69,7 +69,10 @@ function uniteShapes(options: OpenApiSchema[], path: string): OpenApiSchema {
   return only("integer", "string") ? { [INT_OR_STRING]: true } : { [PRESERVE]: true };
 }
 
-/** These need no junctor, and would be void in one: a bound passes every string, and a pattern every integer. */
+/**
+ * The checks of an int-or-string. They need no junctor, and would have no effect in one: every string passes a bound,
+ * and every integer passes a pattern.
+ */
 function intOrStringChecks(options: OpenApiSchema[], path: string): OpenApiSchema {
   if (options.some((option) => option[INT_OR_STRING])) return {};
   const side = (type: string): OpenApiSchema =>
