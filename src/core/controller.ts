@@ -1,106 +1,17 @@
 import { createHash } from "node:crypto";
-import type { AnyStateMachine, ContextFrom } from "xstate";
+import type { AnyStateMachine } from "xstate";
 import type { z } from "zod";
 import { messageOf } from "../resource/errors.ts";
-import type { CacheOptions, DependentOptions, Watch } from "../resource/kube.ts";
-import { groupOf, type Kind, type KubeObject, type LabelSelector } from "../resource/object.ts";
+import { groupOf, type Kind, type KubeObject } from "../resource/object.ts";
 import type { AnyResource } from "../resource/resource.ts";
-import type { Right } from "../resource/right.ts";
 import { readChart } from "./chart/chart.ts";
 import { checkChart } from "./chart/check-chart.ts";
-import { checkOptions } from "./check-options.ts";
-import type { Command } from "./step/command.ts";
-import type { CompiledChart } from "./step/checkpoint-draft.ts";
 import { createInterpreter } from "./chart/interpreter.ts";
 import type { Migrate } from "./checkpoint/progress.ts";
-import type { StatusPatch, Summary } from "./status/status.ts";
+import { checkOptions, type ControllerOptions } from "./controller-options.ts";
+import type { CompiledChart } from "./step/checkpoint-draft.ts";
 
-type StatusOf<T> = T extends { status?: infer TStatus } ? NonNullable<TStatus> : object;
-
-/**
- * Makes an undeclared status field a type error. TypeScript lets a function return extra fields, but the CRD would
- * refuse them.
- */
-type Declared<T, TFields extends PropertyKey> = {
-  [K in TFields]?: K extends FieldOf<StatusOf<T>> ? unknown : "not a field of the resource's status";
-};
-
-type FieldOf<TStatus> = [keyof TStatus] extends [never]
-  ? PropertyKey
-  : string extends keyof TStatus
-    ? PropertyKey
-    : keyof TStatus | "conditions";
-
-/** The type of the objects that a machine was written for. */
-type ResourceIn<TContext> = TContext extends { resource: infer T extends KubeObject } ? T : KubeObject;
-
-/** An entry of `owns`: a kind of child, alone or with options for its cache. */
-export type Owned<T extends KubeObject> = Kind<T> | ({ resource: Kind<T> } & DependentOptions<T>);
-
-/** The argument of `defineController`. */
-export interface ControllerOptions<
-  T extends KubeObject = KubeObject,
-  TMachine extends AnyStateMachine = AnyStateMachine,
-  TOwned extends KubeObject[] = KubeObject[],
-  TWatched extends KubeObject[] = KubeObject[],
-  TFields extends PropertyKey = never,
-> extends CacheOptions<NoInfer<T>> {
-  resource: Kind<T> & AnyResource & NoInfer<Kind<ResourceIn<ContextFrom<TMachine>>>>;
-  machine: TMachine;
-  /** The name used in the children's label, the field manager and the finalizer. `kind.group` by default. */
-  name?: string;
-  /**
-   * Like `filter`, limits which objects the controller serves. An object that stops matching is released with no
-   * clean-up.
-   */
-  selector?: LabelSelector;
-  /** With `true`, an object that stops matching `selector` or `filter` is cleaned up as if it were deleted. */
-  cleanUpUnmatched?: boolean;
-  /**
-   * The kinds of children to cache. A change of one wakes its owner. Only objects with the controller's label are
-   * cached.
-   */
-  owns?: { [K in keyof TOwned]: Owned<TOwned[K]> };
-  /** Objects that the controller depends on without owning them. */
-  watches?: {
-    [K in keyof TWatched]: Watch<TWatched[K], NoInfer<T>> & ({ name: string } | { refs: unknown } | { map: unknown });
-  };
-  /** The further RBAC rights that its tasks need, for `kubactor manifests`. */
-  rights?: readonly Right[];
-  /** The status fields to write beside the standard ones. */
-  status?(
-    this: void,
-    context: ContextFrom<TMachine>,
-  ): StatusPatch<StatusOf<NoInfer<T>>> & Declared<NoInfer<T>, TFields>;
-  /** Replaces the standard `phase`, `observedGeneration` and conditions. */
-  projection?(this: void, summary: Summary): StatusPatch<StatusOf<NoInfer<T>>>;
-  /** What counts as a change of the resource, in place of its generation. Only a hash of the result is stored. */
-  fingerprint?(this: void, resource: NoInfer<T>): unknown;
-  /** Upgrades the checkpoints that an older version of the machine stored. */
-  migrate?: Migrate;
-  /** Maps another status field onto commands. `clear` returns the status change that removes one. */
-  commands?: {
-    read(this: void, resource: NoInfer<T>): Command | undefined;
-    clear(this: void, resource: NoInfer<T>): StatusPatch<StatusOf<NoInfer<T>>>;
-  };
-  /**
-   * `name` replaces the default finalizer. `replaces` lists the finalizers of an earlier controller, which are taken
-   * over or removed.
-   */
-  finalizer?: { name?: string; replaces?: string[] };
-  /**
-   * Where checkpoints are kept: in status by default. With `"memory"` nothing is stored, and every machine starts
-   * afresh after a restart. `"auto"` is for someone else's CRD: it uses status if the CRD keeps a checkpoint there, and
-   * memory otherwise.
-   */
-  checkpoint?: "status" | "memory" | "auto";
-  /** With `false`, a restart does not raise `dependents.changed`. */
-  recheck?: boolean;
-  /** How many transitions a checkpoint lists. 8 by default. */
-  history?: number;
-  /** How many tasks run at once. 16 by default. */
-  concurrency?: number;
-}
+export type { ControllerOptions };
 
 // The symbol is registered, so that a controller is recognised even if its module imports another copy of kubactor.
 const COMPILED: unique symbol = Symbol.for("kubactor.controller");
@@ -120,7 +31,7 @@ export interface CompiledController extends CompiledChart {
   migrate: Migrate | undefined;
   finalizer: string;
   /** False if the options say `checkpoint: "memory"`. */
-  durable: boolean;
+  readonly durable: boolean;
 }
 
 export const DOMAIN = "kubactor.dev";

@@ -67,7 +67,7 @@ export function backoff(failures: number, [first, longest]: readonly [number, nu
   return Math.min(longest, first * 2 ** (failures - 1)) * (0.5 + random() / 2);
 }
 
-const LONGEST_NAP = 3_600_000;
+const LONGEST_TIMEOUT = 3_600_000;
 
 /** Calls `action` after `delay`, which may be any length: Node's own timers overflow at 24.8 days. */
 export function after(clock: SchedulerLike, delay: number, action: () => void): Subscription {
@@ -79,10 +79,10 @@ export function atTime(clock: SchedulerLike, now: () => number, deadline: number
   return clock.schedule(
     function () {
       const left = deadline - now();
-      if (left > 0) return void this.schedule(undefined, Math.min(Math.ceil(left), LONGEST_NAP));
+      if (left > 0) return void this.schedule(undefined, Math.min(Math.ceil(left), LONGEST_TIMEOUT));
       action();
     },
-    Math.min(Math.max(0, Math.ceil(deadline - now())), LONGEST_NAP),
+    Math.min(Math.max(0, Math.ceil(deadline - now())), LONGEST_TIMEOUT),
   );
 }
 

@@ -4,7 +4,7 @@ import { Lease } from "../resource/built-in.ts";
 import type { KubeObject } from "../resource/object.ts";
 
 /** The time that a standby needs to take over. */
-const HANDOVER = 5000;
+const FAILOVER_TIME = 5000;
 
 /** The Leases of kubactor's processes, in whichever namespace. */
 export const LEASES: Query = {
@@ -21,5 +21,5 @@ export function findLeaseExpiry(leases: Iterable<KubeObject>, controller: string
       return (Date.parse(String(spec?.renewTime)) || 0) + lasts;
     });
   const last = Math.max(...ends);
-  return ends.length > 0 && last + HANDOVER < now ? last : undefined;
+  return ends.length > 0 && last + FAILOVER_TIME < now ? last : undefined;
 }

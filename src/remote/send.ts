@@ -21,7 +21,7 @@ export interface WaitOptions {
 }
 
 /** What became of a command: it was decided, its object was deleted, or someone else replaced or removed it. */
-type Verdict = Decision | "gone" | "replaced";
+type CommandResult = Decision | "gone" | "replaced";
 
 /**
  * Writes a command and waits until it is decided. If it is not decided in time, this withdraws it and throws.
@@ -30,23 +30,24 @@ type Verdict = Decision | "gone" | "replaced";
  * it is first read.
  */
 export async function sendCommand(
-  scope: ResourceClient,
+  resources: ResourceClient,
   name: string,
   { type, data, ifGeneration, uid }: Omit<Command, "id"> & { uid?: string },
-  patience: WaitOptions,
+  options: WaitOptions,
 ): Promise<Decision> {
-  const what = scope.nameOf(name);
-  const id = scope.client.rest.environment.newId();
+  const what = resources.nameOf(name);
+  const id = resources.client.rest.environment.newId();
   let placed = false;
   const place = (object: KubeObject): object[] => {
-    const standing = summarizeObject(object, undefined);
-    if (uid !== undefined && uid !== object.metadata.uid) throw new Error(`${what} was deleted and made anew.`);
-    if (!standing.checkpoint) {
-      throw new Error(`${what} cannot take a command yet. ${explainObject(standing, undefined, { now: 0 }).why}`);
+    const summary = summarizeObject(object, undefined);
+    if (uid !== undefined && uid !== object.metadata.uid)
+      throw new Error(`${what} was deleted and recreated, so the command was not sent.`);
+    if (!summary.checkpoint) {
+      throw new Error(`${what} cannot take a command yet. ${explainObject(summary, undefined, { now: 0 }).why}`);
     }
-    if (standing.command !== undefined) {
+    if (summary.command !== undefined) {
       throw new Error(
-        `${what} has yet to decide the command ${standing.command}. Wait for that, and check that its controller is running.`,
+        `${what} has yet to decide the command ${summary.command}. Wait for that, and check that its controller is running.`,
       );
     }
     // These are fixed at the first read, so that a retry after a conflict cannot approve something that the sender
@@ -56,54 +57,54 @@ export async function sendCommand(
     placed = true;
     return [{ op: "add", path: "/status/command", value: { id, type, data, ifGeneration } }];
   };
-  const heard = await scope
+  const awaited = await resources
     .edit(name, place, "status")
-    .then((sent) => awaitVerdict(scope, sent as KubeObject, id, patience))
+    .then((sent) => awaitResult(resources, sent as KubeObject, id, options))
     .catch(async (error: unknown) => {
       // The command may be in place although the write's answer was lost, or the watch is forbidden.
-      if (placed) await withdraw(scope, name, id).catch(() => {});
+      if (placed) await withdraw(resources, name, id).catch(() => {});
       throw error;
     });
-  const verdict = heard ?? (await withdraw(scope, name, id));
-  if (!verdict) {
+  const result = awaited ?? (await withdraw(resources, name, id));
+  if (!result) {
     throw new Error(
       `${what} did not decide ${type} in time, so the command was withdrawn. Check that its controller is running.`,
     );
   }
-  if (verdict === "gone") throw new Error(`${what} was deleted before it decided ${type}.`);
-  if (verdict === "replaced") {
+  if (result === "gone") throw new Error(`${what} was deleted before it decided ${type}.`);
+  if (result === "replaced") {
     throw new Error(
-      `The outcome of ${type} is unknown: someone else replaced or removed the command. See \`kubactor describe ${scope.kind.kind.toLowerCase()}/${name}\`.`,
+      `The outcome of ${type} is unknown: someone else replaced or removed the command. See \`kubactor describe ${resources.kind.kind.toLowerCase()}/${name}\`.`,
     );
   }
-  return verdict;
+  return result;
 }
 
-function verdictIn(object: KubeObject, id: string): Verdict | undefined {
+function findResult(object: KubeObject, id: string): CommandResult | undefined {
   const { checkpoint, leaves } = summarizeObject(object, undefined);
   if (checkpoint?.lastCommand?.id === id) return { ...checkpoint.lastCommand, state: leaves.join(", ") };
   return identifyCommand(statusOf(object).command).id === id ? undefined : "replaced";
 }
 
 /** Watches from our own write on, so that the outcome is seen even if a later command or a deletion follows at once. */
-async function awaitVerdict(
+async function awaitResult(
   { client, kind }: ResourceClient,
   sent: KubeObject,
   id: string,
   { timeout: first, signal }: WaitOptions,
-): Promise<Verdict | undefined> {
+): Promise<CommandResult | undefined> {
   if (signal.aborted) return undefined;
   const { name, namespace, resourceVersion } = sent.metadata;
-  const verdictsIn = (event: WatchEvent): (Verdict | undefined)[] => {
+  const findResults = (event: WatchEvent): (CommandResult | undefined)[] => {
     if (event.type === "failed" && hasStatus(event.error, 403)) throw event.error;
-    if (event.type === "listed") return event.objects.map((object) => verdictIn(object, id));
-    if (event.type === "changed") return [verdictIn(event.object, id)];
+    if (event.type === "listed") return event.objects.map((object) => findResult(object, id));
+    if (event.type === "changed") return [findResult(event.object, id)];
     return event.type === "deleted" ? ["gone"] : [];
   };
   return firstValueFrom(
     listAndWatch(createListerWatcher(client, { kind, name, namespace }), client.rest.environment, resourceVersion).pipe(
-      mergeMap(verdictsIn),
-      filter((verdict) => verdict !== undefined),
+      mergeMap(findResults),
+      filter((result) => result !== undefined),
       timeout({ first, with: () => of(undefined) }),
       takeUntil(fromEvent(signal, "abort")),
     ),
@@ -115,12 +116,12 @@ async function awaitVerdict(
  * Removes the command, so that it cannot take effect hours after its sender gave up. Returns its result if it has one
  * after all.
  */
-async function withdraw(scope: ResourceClient, name: string, id: string): Promise<Verdict | undefined> {
-  let verdict: Verdict | undefined;
+async function withdraw(resources: ResourceClient, name: string, id: string): Promise<CommandResult | undefined> {
+  let result: CommandResult | undefined;
   const remove = (object: KubeObject): object[] => {
-    verdict = verdictIn(object, id);
-    return verdict ? [] : [{ op: "remove", path: "/status/command" }];
+    result = findResult(object, id);
+    return result ? [] : [{ op: "remove", path: "/status/command" }];
   };
-  await scope.edit(name, remove, "status");
-  return verdict;
+  await resources.edit(name, remove, "status");
+  return result;
 }

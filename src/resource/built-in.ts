@@ -13,7 +13,7 @@ type Wire<T> = T extends Date
 
 type BuiltIn<TModel> = KubeObject & Omit<Wire<TModel>, keyof KubeObject>;
 
-function builtIn<T extends KubeObject>(
+function defineBuiltIn<T extends KubeObject>(
   apiVersion: string,
   kind: string,
   plural: string,
@@ -23,33 +23,33 @@ function builtIn<T extends KubeObject>(
 }
 
 export type ConfigMap = BuiltIn<k8s.V1ConfigMap>;
-export const ConfigMap: Resource<ConfigMap> = builtIn("v1", "ConfigMap", "configmaps");
+export const ConfigMap: Resource<ConfigMap> = defineBuiltIn("v1", "ConfigMap", "configmaps");
 export type Secret = BuiltIn<k8s.V1Secret>;
-export const Secret: Resource<Secret> = builtIn("v1", "Secret", "secrets");
+export const Secret: Resource<Secret> = defineBuiltIn("v1", "Secret", "secrets");
 export type Service = BuiltIn<k8s.V1Service>;
-export const Service: Resource<Service> = builtIn("v1", "Service", "services");
+export const Service: Resource<Service> = defineBuiltIn("v1", "Service", "services");
 export type ServiceAccount = BuiltIn<k8s.V1ServiceAccount>;
-export const ServiceAccount: Resource<ServiceAccount> = builtIn("v1", "ServiceAccount", "serviceaccounts");
+export const ServiceAccount: Resource<ServiceAccount> = defineBuiltIn("v1", "ServiceAccount", "serviceaccounts");
 export type Endpoints = BuiltIn<k8s.V1Endpoints>;
-export const Endpoints: Resource<Endpoints> = builtIn("v1", "Endpoints", "endpoints");
+export const Endpoints: Resource<Endpoints> = defineBuiltIn("v1", "Endpoints", "endpoints");
 export type Pod = BuiltIn<k8s.V1Pod>;
-export const Pod: Resource<Pod> = builtIn("v1", "Pod", "pods");
+export const Pod: Resource<Pod> = defineBuiltIn("v1", "Pod", "pods");
 export type PersistentVolumeClaim = BuiltIn<k8s.V1PersistentVolumeClaim>;
-export const PersistentVolumeClaim: Resource<PersistentVolumeClaim> = builtIn(
+export const PersistentVolumeClaim: Resource<PersistentVolumeClaim> = defineBuiltIn(
   "v1",
   "PersistentVolumeClaim",
   "persistentvolumeclaims",
 );
 export type ResourceQuota = BuiltIn<k8s.V1ResourceQuota>;
-export const ResourceQuota: Resource<ResourceQuota> = builtIn("v1", "ResourceQuota", "resourcequotas");
+export const ResourceQuota: Resource<ResourceQuota> = defineBuiltIn("v1", "ResourceQuota", "resourcequotas");
 export type LimitRange = BuiltIn<k8s.V1LimitRange>;
-export const LimitRange: Resource<LimitRange> = builtIn("v1", "LimitRange", "limitranges");
+export const LimitRange: Resource<LimitRange> = defineBuiltIn("v1", "LimitRange", "limitranges");
 export type Namespace = BuiltIn<k8s.V1Namespace>;
-export const Namespace: Resource<Namespace> = builtIn("v1", "Namespace", "namespaces", "Cluster");
+export const Namespace: Resource<Namespace> = defineBuiltIn("v1", "Namespace", "namespaces", "Cluster");
 export type Node = BuiltIn<k8s.V1Node>;
-export const Node: Resource<Node> = builtIn("v1", "Node", "nodes", "Cluster");
+export const Node: Resource<Node> = defineBuiltIn("v1", "Node", "nodes", "Cluster");
 export type PersistentVolume = BuiltIn<k8s.V1PersistentVolume>;
-export const PersistentVolume: Resource<PersistentVolume> = builtIn(
+export const PersistentVolume: Resource<PersistentVolume> = defineBuiltIn(
   "v1",
   "PersistentVolume",
   "persistentvolumes",
@@ -57,46 +57,50 @@ export const PersistentVolume: Resource<PersistentVolume> = builtIn(
 );
 
 export type Deployment = BuiltIn<k8s.V1Deployment>;
-export const Deployment: Resource<Deployment> = builtIn("apps/v1", "Deployment", "deployments");
+export const Deployment: Resource<Deployment> = defineBuiltIn("apps/v1", "Deployment", "deployments");
 export type StatefulSet = BuiltIn<k8s.V1StatefulSet>;
-export const StatefulSet: Resource<StatefulSet> = builtIn("apps/v1", "StatefulSet", "statefulsets");
+export const StatefulSet: Resource<StatefulSet> = defineBuiltIn("apps/v1", "StatefulSet", "statefulsets");
 export type DaemonSet = BuiltIn<k8s.V1DaemonSet>;
-export const DaemonSet: Resource<DaemonSet> = builtIn("apps/v1", "DaemonSet", "daemonsets");
+export const DaemonSet: Resource<DaemonSet> = defineBuiltIn("apps/v1", "DaemonSet", "daemonsets");
 
 export type Job = BuiltIn<k8s.V1Job>;
-export const Job: Resource<Job> = builtIn("batch/v1", "Job", "jobs");
+export const Job: Resource<Job> = defineBuiltIn("batch/v1", "Job", "jobs");
 export type CronJob = BuiltIn<k8s.V1CronJob>;
-export const CronJob: Resource<CronJob> = builtIn("batch/v1", "CronJob", "cronjobs");
+export const CronJob: Resource<CronJob> = defineBuiltIn("batch/v1", "CronJob", "cronjobs");
 
 export type Ingress = BuiltIn<k8s.V1Ingress>;
-export const Ingress: Resource<Ingress> = builtIn("networking.k8s.io/v1", "Ingress", "ingresses");
+export const Ingress: Resource<Ingress> = defineBuiltIn("networking.k8s.io/v1", "Ingress", "ingresses");
 export type NetworkPolicy = BuiltIn<k8s.V1NetworkPolicy>;
-export const NetworkPolicy: Resource<NetworkPolicy> = builtIn(
+export const NetworkPolicy: Resource<NetworkPolicy> = defineBuiltIn(
   "networking.k8s.io/v1",
   "NetworkPolicy",
   "networkpolicies",
 );
 
 export type EndpointSlice = BuiltIn<k8s.V1EndpointSlice>;
-export const EndpointSlice: Resource<EndpointSlice> = builtIn("discovery.k8s.io/v1", "EndpointSlice", "endpointslices");
+export const EndpointSlice: Resource<EndpointSlice> = defineBuiltIn(
+  "discovery.k8s.io/v1",
+  "EndpointSlice",
+  "endpointslices",
+);
 
 export type Role = BuiltIn<k8s.V1Role>;
-export const Role: Resource<Role> = builtIn("rbac.authorization.k8s.io/v1", "Role", "roles");
+export const Role: Resource<Role> = defineBuiltIn("rbac.authorization.k8s.io/v1", "Role", "roles");
 export type RoleBinding = BuiltIn<k8s.V1RoleBinding>;
-export const RoleBinding: Resource<RoleBinding> = builtIn(
+export const RoleBinding: Resource<RoleBinding> = defineBuiltIn(
   "rbac.authorization.k8s.io/v1",
   "RoleBinding",
   "rolebindings",
 );
 export type ClusterRole = BuiltIn<k8s.V1ClusterRole>;
-export const ClusterRole: Resource<ClusterRole> = builtIn(
+export const ClusterRole: Resource<ClusterRole> = defineBuiltIn(
   "rbac.authorization.k8s.io/v1",
   "ClusterRole",
   "clusterroles",
   "Cluster",
 );
 export type ClusterRoleBinding = BuiltIn<k8s.V1ClusterRoleBinding>;
-export const ClusterRoleBinding: Resource<ClusterRoleBinding> = builtIn(
+export const ClusterRoleBinding: Resource<ClusterRoleBinding> = defineBuiltIn(
   "rbac.authorization.k8s.io/v1",
   "ClusterRoleBinding",
   "clusterrolebindings",
@@ -104,18 +108,18 @@ export const ClusterRoleBinding: Resource<ClusterRoleBinding> = builtIn(
 );
 
 export type PodDisruptionBudget = BuiltIn<k8s.V1PodDisruptionBudget>;
-export const PodDisruptionBudget: Resource<PodDisruptionBudget> = builtIn(
+export const PodDisruptionBudget: Resource<PodDisruptionBudget> = defineBuiltIn(
   "policy/v1",
   "PodDisruptionBudget",
   "poddisruptionbudgets",
 );
 
 export type HorizontalPodAutoscaler = BuiltIn<k8s.V2HorizontalPodAutoscaler>;
-export const HorizontalPodAutoscaler: Resource<HorizontalPodAutoscaler> = builtIn(
+export const HorizontalPodAutoscaler: Resource<HorizontalPodAutoscaler> = defineBuiltIn(
   "autoscaling/v2",
   "HorizontalPodAutoscaler",
   "horizontalpodautoscalers",
 );
 
 export type Lease = BuiltIn<k8s.V1Lease>;
-export const Lease: Resource<Lease> = builtIn("coordination.k8s.io/v1", "Lease", "leases");
+export const Lease: Resource<Lease> = defineBuiltIn("coordination.k8s.io/v1", "Lease", "leases");

@@ -49,7 +49,7 @@ export async function storeReview(
   }
   // The digest keeps the name apart from the user's own ConfigMaps, and from those of an earlier object of this name.
   const stem = metadata.name.slice(0, 100).replace(/[.-]+$/, "");
-  const configMap = `${stem}-${name}-${digestOf(metadata.uid).slice(0, 8)}`;
+  const configMap = `${stem}-${name}-${sha256Hex(metadata.uid).slice(0, 8)}`;
   const packed = await promisify(gzip)(whole);
   const parts = Math.ceil(packed.length / PART_SIZE);
   for (let index = 0; index < parts; index++) {
@@ -61,7 +61,7 @@ export async function storeReview(
   // Leftover parts are deleted from the last to the first. An interruption then leaves no gap, at which the search
   // above would stop.
   while (end-- > parts) await kube.delete(ConfigMap, partName(configMap, end), namespace);
-  return { namespace, configMap, parts, bytes: whole.length, sha256: digestOf(whole) };
+  return { namespace, configMap, parts, bytes: whole.length, sha256: sha256Hex(whole) };
 }
 
 /** Reads a stored text. Throws unless it is exactly the one that was stored, since others may write ConfigMaps too. */
@@ -77,7 +77,7 @@ export async function loadReview(
     packed.push(Buffer.from(part.binaryData?.[KEY] ?? "", "base64"));
   }
   const whole = await promisify(gunzip)(Buffer.concat(packed), { maxOutputLength: bytes + 1 }).catch(() => undefined);
-  if (whole && digestOf(whole) === sha256) return whole.toString();
+  if (whole && sha256Hex(whole) === sha256) return whole.toString();
   throw new Error(
     `The ConfigMap ${namespace}/${configMap} holds another text than the one that status names. If a newer text has replaced it, look again. Otherwise have the text made again.`,
   );
@@ -87,6 +87,6 @@ function partName(configMap: string, index: number): string {
   return index === 0 ? configMap : `${configMap}-${index}`;
 }
 
-function digestOf(content: string | Buffer): string {
+function sha256Hex(content: string | Buffer): string {
   return createHash("sha256").update(content).digest("hex");
 }

@@ -1,16 +1,20 @@
 import type { LabelSelector } from "./object.ts";
 
-type Requirement = NonNullable<LabelSelector["matchExpressions"]>[number];
+type LabelRequirement = NonNullable<LabelSelector["matchExpressions"]>[number];
 
 const KEY = /^([a-z0-9][-a-z0-9.]*\/)?[A-Za-z0-9][-\w.]*$/;
 const VALUE = /^[-\w.]*$/;
 
-function requirementsOf({ matchLabels = {}, matchExpressions = [], ...unknown }: LabelSelector = {}): Requirement[] {
+function listRequirements({
+  matchLabels = {},
+  matchExpressions = [],
+  ...unknown
+}: LabelSelector = {}): LabelRequirement[] {
   // Ignoring a misplaced label would select everything.
   const [stray] = Object.keys(unknown);
   if (stray) throw new Error(`A selector has only matchLabels and matchExpressions, not "${stray}".`);
   const equalities = Object.entries(matchLabels).map(
-    ([key, value]): Requirement => ({ key, operator: "In", values: [value] }),
+    ([key, value]): LabelRequirement => ({ key, operator: "In", values: [value] }),
   );
   return [...equalities, ...matchExpressions];
 }
@@ -20,11 +24,11 @@ export function combineSelectors(
   a: LabelSelector | undefined,
   b: LabelSelector | undefined,
 ): LabelSelector | undefined {
-  return a && b ? { matchExpressions: [...requirementsOf(a), ...requirementsOf(b)] } : (a ?? b);
+  return a && b ? { matchExpressions: [...listRequirements(a), ...listRequirements(b)] } : (a ?? b);
 }
 
 export function matchesSelector(selector: LabelSelector | undefined, labels: Record<string, string> = {}): boolean {
-  return requirementsOf(selector).every(({ key, operator, values = [] }) => {
+  return listRequirements(selector).every(({ key, operator, values = [] }) => {
     const value = Object.hasOwn(labels, key) ? labels[key] : undefined;
     const holds =
       value !== undefined && (operator === "Exists" || operator === "DoesNotExist" || values.includes(value));
@@ -36,7 +40,7 @@ export function matchesSelector(selector: LabelSelector | undefined, labels: Rec
  * Formats a selector as a query parameter. It throws on a key or value that the server would parse as selector syntax.
  */
 export function selectorText(selector: LabelSelector | undefined): string {
-  const terms = requirementsOf(selector).map(({ key, operator, values = [] }) => {
+  const terms = listRequirements(selector).map(({ key, operator, values = [] }) => {
     const bad = KEY.test(key) ? values.find((value) => !VALUE.test(value)) : key;
     if (bad !== undefined) {
       throw new Error(`${JSON.stringify(bad)} cannot be part of a label, so no selector can ask for it.`);
@@ -57,7 +61,7 @@ export function selectorText(selector: LabelSelector | undefined): string {
 export function parseSelector(text: string): LabelSelector {
   // A comma inside brackets belongs to its list.
   const terms = (text.match(/(?:\([^()]*\)|[^,])+/g) ?? []).map((term) => term.trim()).filter(Boolean);
-  const matchExpressions = terms.map((term): Requirement => {
+  const matchExpressions = terms.map((term): LabelRequirement => {
     const [, not, key = "", rest = ""] = /^(!?)\s*([^\s=!()]*)\s*(.*)$/s.exec(term) ?? [];
     const [, comparison, value] = /^(==?|!=)(.*)$/s.exec(rest) ?? /^(in|notin)\s*\((.*)\)$/s.exec(rest) ?? [];
     if (key && !rest) return { key, operator: not ? "DoesNotExist" : "Exists" };

@@ -105,7 +105,7 @@ test("timers count down, and one that repeats shows its period, though its round
 
   await textOf(timers).toMatch(/Resting\/period\s*in \ds\s*Every 1s 500ms\. Rounds that change nothing are not stored/);
   await world.command(world.Rig, "one", "Stop");
-  await whyOf(page).toMatch(/^It waits for the timer Cooling\/600000, due in \d+m\.$/);
+  await whyOf(page).toMatch(/^Waiting for the timer Cooling\/600000, due in \d+m\.$/);
   expect(await timers.textContent()).not.toContain("Every");
   const left = async () => {
     const [, minutes, seconds = 0] = /(\d+)m(?: (\d+)s)?/.exec((await page.getByRole("timer").textContent())!)!;
@@ -129,28 +129,33 @@ test("one sentence says why it is waiting, and describe says the same", async ()
   }
 
   await world.rig("flaky", { build: "fails" }, "Building");
-  await expectWhy(
-    "flaky",
-    /^It waits for the task Building\/build, which is being retried after: The crane is busy\.$/,
-  );
+  await expectWhy("flaky", /^The task Building\/build failed and is being retried: The crane is busy\.$/);
   await world.rig("idle");
-  await expectWhy("idle", /^It waits for the command Start, or for a change of the resource\.$/);
+  await expectWhy("idle", /^Waiting for the command Start, or for a change of the resource\.$/);
   await world.rig("held", { build: "hangs" }, "Building");
   await world.patch(Rig, "held", { spec: { note: "later" } });
-  await expectWhy("held", /^It waits for a state that takes generation 2, which Building holds back\.$/);
+  await expectWhy(
+    "held",
+    /^The state Building holds back the latest change \(generation 2\)\. Waiting for a state that takes it\.$/,
+  );
   await world.patch(Rig, "held", { metadata: { annotations: { "kubactor.dev/paused": "true" } } });
-  await expectWhy("held", /^It waits for the annotation kubactor.dev\/paused to be removed\.$/);
+  await expectWhy("held", /^The resource is paused\. Remove the annotation kubactor.dev\/paused to resume it\.$/);
   await world.rig("doomed", {}, "Idle", { finalizers: ["example.com/backup"] });
   await world.delete(Rig, "doomed");
-  await expectWhy("doomed", /^It waits for these finalizers to let its deletion finish: example.com\/backup\.$/);
+  await expectWhy(
+    "doomed",
+    /^The resource is being deleted\. Waiting for these finalizers to be removed: example.com\/backup\.$/,
+  );
 
   await controller.stop();
   await world.patch(Rig, "idle", { spec: { note: "unheard" } });
-  await whyOf(await openPage(url + world.objectHash("idle"))).toBe("It waits for its controller to take generation 2.");
+  await whyOf(await openPage(url + world.objectHash("idle"))).toBe(
+    "Waiting for the controller to take the latest change (generation 2).",
+  );
   const longAgo = "2020-01-01T00:00:00";
   const timers = { "Cooling/600000": { at: `${longAgo}Z` } };
   await world.patchStatus(Rig, "flaky", { machine: { state: "Cooling", tasks: null, timers } });
-  await expectWhy("flaky", /^It waits for a controller, since none has answered the timer Cooling\/600000 in \d+d/);
+  await expectWhy("flaky", /^No controller has responded to the timer Cooling\/600000 for \d+d/);
 
   await world.create(Lease, "leader", {
     metadata: {
@@ -159,7 +164,7 @@ test("one sentence says why it is waiting, and describe says the same", async ()
     },
     spec: { holderIdentity: "pod-1", leaseDurationSeconds: 15, renewTime: `${longAgo}.000000Z` },
   });
-  await expectWhy("idle", /^It waits for a controller, since the Lease of the last one ran out \d+d ago\.$/);
+  await expectWhy("idle", /^The controller's Lease expired \d+d ago\. Check that the controller is running\.$/);
   await page.getByText("Unanswered", { exact: true }).first().waitFor();
   await world.patch(Lease, "leader", {
     spec: { renewTime: new Date().toISOString().replace("Z", "000Z"), leaseDurationSeconds: 3600 },

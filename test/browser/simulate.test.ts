@@ -20,14 +20,14 @@ test("a machine is stepped by hand through task outcomes, dependents, commands, 
 
   await activeOf(page).toEqual(["Building"]);
   await click("Throw");
-  await whyOf(page).toContain("being retried after: A simulated failure.");
+  await whyOf(page).toContain("failed and is being retried: A simulated failure.");
   await page.getByText("A result of your own…").click();
   await page.getByLabel("A result of your own").fill("{oops");
   await click("Finish with this");
   await textOf(page.getByRole("alert")).toContain("is not JSON");
   await page.getByLabel("A result of your own").fill("1234");
   await click("Finish with this");
-  await whyOf(page).toBe("It waits for hasManual to hold.");
+  await whyOf(page).toBe("Waiting for a guard to pass (hasManual).");
   await page.getByText("A ConfigMap…").click();
   await click("Put the ConfigMap");
   await activeOf(page).toEqual(["Idle"]);

@@ -67,7 +67,7 @@ describe("describe", () => {
     await world.create(Entry, "slow", { spec: { wait: 3 * 3_600_000 } });
     await world.untilPhase(Entry, "a", "Working");
     expect((await world.cli("describe", entry("a"))).stdout).toMatch(
-      /Why: +It waits for the task Working\/work \(run \w+\)\.\nCommands: +none/,
+      /Why: +Waiting for the task Working\/work \(run \w+\)\.\nCommands: +none/,
     );
 
     world.allow("work");
@@ -76,7 +76,7 @@ describe("describe", () => {
     expect((await world.cli("describe", `en.${GROUP}/slow`)).stdout).toContain("the timer Waiting/wait, due in 3h");
     const { stdout } = await world.cli("describe", entry("a"));
     expect(stdout).toMatch(
-      /State: +Done, for \d+s\nWhy: +It is ready, and waits for the command Note\.\nCommands: +Note \{text\}\n/,
+      /State: +Done, for \d+s\nWhy: +The resource is ready\. Waiting for the command Note\.\nCommands: +Note \{text\}\n/,
     );
     expect(stdout).toMatch(
       /Timeline: .*Working {2}\(start\)\n.*Working → Waiting {2}\(work\.done\)\n.*\(after\.wait\)\n/,

@@ -1,9 +1,9 @@
-import { createHash } from "node:crypto";
 import { catchError, combineLatest, defer, map, type Observable, of, retry, shareReplay, switchMap } from "rxjs";
 import type { CompiledController } from "../../src/core/controller.ts";
 import { observe } from "../../src/core/step/observe.ts";
 import { CHART_ANNOTATION, type Outline, parseOutline } from "../../src/core/outline/format.ts";
 import { buildOutline } from "../../src/core/outline/outline.ts";
+import { hashJson } from "../../src/resource/formats/json-hash.ts";
 import type { Client } from "../../src/kube/client/client.ts";
 import { CRD } from "../../src/resource/crd/crd.ts";
 import { messageOf } from "../../src/resource/errors.ts";
@@ -39,7 +39,8 @@ export function chartedOf(controller: CompiledController): Charted {
 }
 
 export function revisionOf(charted: Charted): string {
-  return createHash("sha256").update(JSON.stringify(charted)).digest("base64url").slice(0, 12);
+  // The order of keys counts, because it is the order of the fields in a command's form.
+  return hashJson(charted, 12, "as given");
 }
 
 /** The kinds whose CRD carries a chart, and those of the `given` ones for which it carries none that can be read. */

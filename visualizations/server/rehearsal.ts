@@ -193,7 +193,7 @@ export class Rehearsal {
     }
 
     const { checkpoint } = taken.progress;
-    if (taken.result !== "lap") {
+    if (taken.result !== "deferred") {
       const { patch } = projectStatus(controller, { view, observed, checkpoint, stall: taken.stall });
       const status = applyPatch(statusOf(this.object), patch, now);
       if (taken.clearsCommand) delete status.command;

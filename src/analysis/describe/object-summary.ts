@@ -27,7 +27,7 @@ export interface ObjectSummary {
   /**
    * Why the object is stalled, from its `Stalled` condition. If only a state's tag says so, the reason is that state.
    */
-  stall: string | undefined;
+  stall: { reason: string; message: string | undefined } | undefined;
   /** The message of the `Ready` condition. */
   message: string | undefined;
   timers: Countdown[];
@@ -56,7 +56,7 @@ export function summarizeObject(object: KubeObject, tree: OutlineTree | undefine
   } catch (error) {
     unreadable = messageOf(error);
   }
-  const leaves = checkpoint ? leavesIn(checkpoint) : statesOfPhase(tree, phase);
+  const leaves = checkpoint ? listLeaves(checkpoint) : inferStatesFromPhase(tree, phase);
   const tags = tree ? listActiveStates(tree, leaves).flatMap((state) => state.tags ?? []) : [];
   const conditions = conditionsOf(object);
   const holds = (type: string): Record<string, unknown> | undefined =>
@@ -67,7 +67,10 @@ export function summarizeObject(object: KubeObject, tree: OutlineTree | undefine
   // "Failed".
   const failed = conditions.find(({ type, status }) => isText(type) && type.endsWith("Failed") && status === "True");
   const stalled = holds("Stalled") ?? (isRetrying || holds("Ready") ? undefined : failed);
-  const stall = stalled ? [stalled.reason ?? stalled.type, stalled.message].filter(isText).join(": ") : undefined;
+  const stall = stalled && {
+    reason: [stalled.reason, stalled.type].find(isText) ?? "Stalled",
+    message: isText(stalled.message) ? stalled.message : undefined,
+  };
   const message = conditions.find(({ type }) => type === "Ready")?.message;
 
   const whole =
@@ -79,21 +82,21 @@ export function summarizeObject(object: KubeObject, tree: OutlineTree | undefine
     whole: whole ?? (isContested ? "failing" : undefined),
     isDeleting: deletionTimestamp !== undefined,
   };
-  const standing: ObjectSummary = {
+  const summary: ObjectSummary = {
     checkpoint,
     unreadable,
     leaves,
     since: Date.parse(checkpoint?.history.at(-1)?.at ?? creationTimestamp) || 0,
     health: judgeObject(facts, tree, holds("Ready") !== undefined),
-    stall: stall ?? (tags.includes("stalled") ? leaves.join(", ") : undefined),
+    stall: stall ?? (tags.includes("stalled") ? { reason: leaves.join(", "), message: undefined } : undefined),
     message: isText(message) ? message : undefined,
-    timers: countdownsOf(checkpoint, tree),
+    timers: listCountdowns(checkpoint, tree),
     held: typeof observedGeneration === "number" && observedGeneration < generation ? generation : undefined,
     command: command ? identifyCommand(command).type : undefined,
     finalizers: deletionTimestamp ? finalizers : undefined,
     owed: undefined,
   };
-  return { ...standing, owed: live ? undefined : owedTo(object, standing, tree) };
+  return { ...summary, owed: live ? undefined : findUnhandled(object, summary, tree) };
 }
 
 export function conditionsOf(object: KubeObject): Record<string, unknown>[] {
@@ -106,7 +109,7 @@ function isText(value: unknown): value is string {
 }
 
 /** Lists no states if the stored value is nested so deeply that it overflows the stack. */
-function leavesIn({ state }: Checkpoint): string[] {
+function listLeaves({ state }: Checkpoint): string[] {
   try {
     return listLeafPaths(state);
   } catch {
@@ -115,13 +118,13 @@ function leavesIn({ state }: Checkpoint): string[] {
 }
 
 /** Infers the state from `status.phase`, which is all that shows of a machine whose checkpoints are kept in memory. */
-function statesOfPhase(tree: OutlineTree | undefined, phase: unknown): string[] {
+function inferStatesFromPhase(tree: OutlineTree | undefined, phase: unknown): string[] {
   if (!tree?.outline.memory || !isText(phase)) return [];
   const meant = [...tree.states.values()].filter((state) => (state.phase ?? state.path) === phase);
   return meant.length === 1 ? meant.map(({ path }) => path) : [];
 }
 
-function countdownsOf(checkpoint: Checkpoint | undefined, tree: OutlineTree | undefined): Countdown[] {
+function listCountdowns(checkpoint: Checkpoint | undefined, tree: OutlineTree | undefined): Countdown[] {
   return Object.entries(checkpoint?.timers ?? {})
     .filter(([, { fired }]) => !fired)
     .map(([id, { at, delay }]): Countdown => {
@@ -139,30 +142,34 @@ function countdownsOf(checkpoint: Checkpoint | undefined, tree: OutlineTree | un
     .sort((a, b) => a.at - b.at);
 }
 
-function owedTo(object: KubeObject, standing: ObjectSummary, tree: OutlineTree | undefined): ObjectSummary["owed"] {
-  const { checkpoint, leaves, health, held, command, finalizers, timers } = standing;
+function findUnhandled(
+  object: KubeObject,
+  summary: ObjectSummary,
+  tree: OutlineTree | undefined,
+): ObjectSummary["owed"] {
+  const { checkpoint, leaves, health, held, command, finalizers, timers } = summary;
   const { managedFields = [], creationTimestamp, deletionTimestamp } = object.metadata;
   const times = [creationTimestamp, deletionTimestamp, ...managedFields.map(({ time }) => time)];
   const since = Math.max(0, ...times.map((time) => Date.parse(time ?? "") || 0));
-  const surely = (event: string): boolean => {
+  const isSurelyTaken = (event: string): boolean => {
     const taken = tree && judgeAcceptance(tree, leaves, event);
     return taken?.takes === true && !taken.guards;
   };
   const conditions = conditionsOf(object);
 
   if (command !== undefined) return { what: `the command ${command}`, since };
-  if (health === "paused" || standing.unreadable) return undefined;
+  if (health === "paused" || summary.unreadable) return undefined;
   if (!checkpoint) {
     const expected = tree && !tree.outline.memory && !tree.outline.narrowed && !finalizers && conditions.length === 0;
-    return expected ? { what: "its creation", since } : undefined;
+    return expected ? { what: "the new resource", since } : undefined;
   }
   const cleaning = tree && listActiveStates(tree, leaves).some(({ cleanUp }) => cleanUp);
-  if (finalizers?.includes(tree?.outline.finalizer ?? "") && !cleaning && surely(RESOURCE_DELETING)) {
-    return { what: "its deletion", since };
+  if (finalizers?.includes(tree?.outline.finalizer ?? "") && !cleaning && isSurelyTaken(RESOURCE_DELETING)) {
+    return { what: "the deletion", since };
   }
   // If a spec stalls the actor, the controller responds only by setting a condition for that generation.
   const answered = conditions.some(({ observedGeneration }) => observedGeneration === held);
-  if (held !== undefined && !answered && surely(RESOURCE_CHANGED)) return { what: `generation ${held}`, since };
+  if (held !== undefined && !answered && isSurelyTaken(RESOURCE_CHANGED)) return { what: `generation ${held}`, since };
   const timer = tree && health !== "stalled" ? timers.find(({ quiet }) => !quiet) : undefined;
   return timer && { what: `the timer ${timer.id}`, since: timer.at };
 }

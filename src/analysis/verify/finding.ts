@@ -33,12 +33,15 @@ export interface RuleViolation {
 }
 
 /** Finds the outermost ancestor of `node`, or `node` itself, that has no `isException` state inside it. */
-export function widest(node: ChartNode, isException: (node: ChartNode) => boolean): ChartNode | undefined {
+export function findOutermostWithout(
+  node: ChartNode,
+  isException: (node: ChartNode) => boolean,
+): ChartNode | undefined {
   return listAncestorNodes(node).findLast((ancestor) => !listDescendants(ancestor).some(isException));
 }
 
 /** Joins names for a sentence, as in "A, B and C". A long list is cut short. */
-export function listOf(items: readonly (ChartNode | string)[]): string {
+export function formatList(items: readonly (ChartNode | string)[]): string {
   const names = [...new Set(items.map((item) => (typeof item === "string" ? item : pathOf(item) || "the root")))];
   const shown = names.length > 5 ? [...names.slice(0, 4), `${names.length - 4} more`] : names;
   return shown.length > 1 ? `${shown.slice(0, -1).join(", ")} and ${shown.at(-1)}` : shown.join("");

@@ -7,7 +7,7 @@ import {
   type Timer,
 } from "../../core/chart/chart.ts";
 import { canCoexist, type ChartNode, pathOf } from "../../core/chart/state-nodes.ts";
-import { raisedIn } from "./actions.ts";
+import { findRaisedEvents } from "./actions.ts";
 
 /** What makes a transition fire. The label is the event's name in a checkpoint's history, if it appears there. */
 export type Trigger = { label: string } & (
@@ -25,8 +25,11 @@ export type Trigger = { label: string } & (
 export const ALWAYS = "";
 
 /** Returns a function that tells where events of a type come from while a state is active. */
-export function triggersOf(chart: Chart, commands: readonly string[]): (type: string, leaf: ChartNode) => Trigger {
-  const raised = raisedIn(chart);
+export function createTriggerFinder(
+  chart: Chart,
+  commands: readonly string[],
+): (type: string, leaf: ChartNode) => Trigger {
+  const raised = findRaisedEvents(chart);
   const known = new Map<string, Trigger>([
     [ALWAYS, { kind: "always", label: "always" }],
     [RESOURCE_CHANGED, { kind: "change", label: RESOURCE_CHANGED }],
@@ -49,8 +52,8 @@ export function triggersOf(chart: Chart, commands: readonly string[]): (type: st
     known.set(`xstate.done.state.${node.id}`, { kind: "completed", node, label: `${pathOf(node)}.onDone` });
   }
   return (label, leaf) => {
-    const namesakes = outcomes.get(label) ?? [];
-    const outcome = namesakes.find(({ task }) => canCoexist(task.node, leaf)) ?? namesakes[0];
+    const sameId = outcomes.get(label) ?? [];
+    const outcome = sameId.find(({ task }) => canCoexist(task.node, leaf)) ?? sameId[0];
     if (outcome) return outcome;
     const mayBeRaised = raised.computed || raised.types.has(label) || isWildcard(label);
     return known.get(label) ?? { kind: mayBeRaised ? "raised" : "sent", label };

@@ -1,24 +1,24 @@
 import type { CompiledController } from "../../core/controller.ts";
 import { isWithin, type ChartNode, pathOf } from "../../core/chart/state-nodes.ts";
-import { type RuleViolation, type Finding, type PathStep, listOf } from "./finding.ts";
-import { deletionFaults } from "./rules/deletion.ts";
-import { unhandledCommands, unknownEvents } from "./rules/events.ts";
-import { restlessCycles } from "./rules/restless.ts";
-import { stuckStates } from "./rules/stuck.ts";
-import { stuckAfterTasks, tasksNotRestarted } from "./rules/tasks.ts";
-import { unreachableStates } from "./rules/unreachable.ts";
-import { type Survey, survey } from "./reachable-states.ts";
-import { complaintAbout, type Waiver, waiverFor, waiversIn } from "./waivers.ts";
+import { type RuleViolation, type Finding, type PathStep, formatList } from "./finding.ts";
+import { findDeletionProblems } from "./rules/deletion.ts";
+import { findUnhandledCommands, findUnknownEvents } from "./rules/events.ts";
+import { findBusyLoops } from "./rules/busy-loops.ts";
+import { findStuckStates } from "./rules/stuck.ts";
+import { findStuckAfterTasks, findTasksNotRestarted } from "./rules/tasks.ts";
+import { findUnreachableStates } from "./rules/unreachable.ts";
+import { type Reachability, analyzeReachability } from "./reachable-states.ts";
+import { describeUnusedWaiver, type Waiver, findWaiver, listWaivers } from "./waivers.ts";
 
-const CHECKS: readonly ((survey: Survey) => RuleViolation[])[] = [
-  unreachableStates,
-  restlessCycles,
-  stuckStates,
-  stuckAfterTasks,
-  tasksNotRestarted,
-  deletionFaults,
-  unhandledCommands,
-  unknownEvents,
+const CHECKS: readonly ((reachability: Reachability) => RuleViolation[])[] = [
+  findUnreachableStates,
+  findBusyLoops,
+  findStuckStates,
+  findStuckAfterTasks,
+  findTasksNotRestarted,
+  findDeletionProblems,
+  findUnhandledCommands,
+  findUnknownEvents,
 ];
 
 /**
@@ -27,53 +27,55 @@ const CHECKS: readonly ((survey: Survey) => RuleViolation[])[] = [
 const OVERRIDING: readonly RuleViolation["rule"][] = ["never-rests", "dead-end", "stuck-after-task"];
 const OVERRIDDEN: readonly RuleViolation["rule"][] = ["never-takes-change", "deletion-can-wait", "deletion-never-ends"];
 
-type Judged = RuleViolation & { waiver: Waiver | undefined };
+type ViolationWithWaiver = RuleViolation & { waiver: Waiver | undefined };
 
 /** Finds the mistakes in a controller's chart, including the waived ones. It runs none of the author's code. */
 export function verifyChart({ chart, commands }: Pick<CompiledController, "chart" | "commands">): Finding[] {
-  const surveyed = survey(chart, Object.keys(commands));
-  const waivers = waiversIn(chart);
-  const faults = CHECKS.flatMap((check) => check(surveyed)).map(
-    (fault): Judged => ({ ...fault, waiver: waiverFor(fault, waivers) }),
+  const reachability = analyzeReachability(chart, Object.keys(commands));
+  const waivers = listWaivers(chart);
+  const violations = CHECKS.flatMap((check) => check(reachability)).map(
+    (violation): ViolationWithWaiver => ({ ...violation, waiver: findWaiver(violation, waivers) }),
   );
   const explained = new Set(
-    faults.flatMap(({ rule, states, waiver }) => (!waiver && OVERRIDING.includes(rule) ? states : [])),
+    violations.flatMap(({ rule, states, waiver }) => (!waiver && OVERRIDING.includes(rule) ? states : [])),
   );
-  const telling = faults.filter(
+  const reported = violations.filter(
     ({ rule, states }) => !(OVERRIDDEN.includes(rule) && states.some((state) => explained.has(state))),
   );
 
-  const used = new Set(faults.map(({ waiver }) => waiver));
-  const complaints = waivers
+  const used = new Set(violations.map(({ waiver }) => waiver));
+  const unusedWaivers = waivers
     .filter((waiver) => !used.has(waiver))
     .map(
       (waiver): Finding => ({
         rule: "bad-waiver",
         state: pathOf(waiver.node),
-        ...complaintAbout(waiver),
-        route: routeTo(surveyed, waiver.node),
+        ...describeUnusedWaiver(waiver),
+        route: findRoute(reachability, waiver.node),
         waived: undefined,
       }),
     );
-  return [...byCause(telling).map((group) => findingFrom(surveyed, group)), ...complaints];
+  return [...groupByCause(reported).map((group) => toFinding(reachability, group)), ...unusedWaivers];
 }
 
-function byCause(faults: readonly Judged[]): Judged[][] {
-  const groups = new Map<unknown, Judged[]>();
-  for (const fault of faults) {
-    const key = fault.cause ? JSON.stringify([fault.rule, fault.cause.id, fault.waiver?.node.id]) : fault;
-    groups.set(key, [...(groups.get(key) ?? []), fault]);
+function groupByCause(violations: readonly ViolationWithWaiver[]): ViolationWithWaiver[][] {
+  const groups = new Map<unknown, ViolationWithWaiver[]>();
+  for (const violation of violations) {
+    const key = violation.cause
+      ? JSON.stringify([violation.rule, violation.cause.id, violation.waiver?.node.id])
+      : violation;
+    groups.set(key, [...(groups.get(key) ?? []), violation]);
   }
   return [...groups.values()];
 }
 
 /** Turns a group of violations into one finding, in the words of the one nearest to the initial state. */
-function findingFrom(surveyed: Survey, group: readonly Judged[]): Finding {
+function toFinding(reachability: Reachability, group: readonly ViolationWithWaiver[]): Finding {
   const located = group
-    .map((fault) => ({
-      ...fault,
-      state: fault.states[0] as ChartNode,
-      route: routeTo(surveyed, fault.states[0] as ChartNode),
+    .map((violation) => ({
+      ...violation,
+      state: violation.states[0] as ChartNode,
+      route: findRoute(reachability, violation.states[0] as ChartNode),
     }))
     .sort((a, b) => (a.route?.length ?? 0) - (b.route?.length ?? 0) || a.state.order - b.state.order);
   const [{ rule, state, cause, problem, fix, route, waiver }, ...others] = located as [
@@ -82,11 +84,11 @@ function findingFrom(surveyed: Survey, group: readonly Judged[]): Finding {
   ];
   const alone = { rule, state: pathOf(state), problem, fix, route, waived: waiver?.reason };
   if (others.length === 0) return alone;
-  const likewise = `The like holds for ${listOf(others.map((other) => other.state))}.`;
+  const likewise = `The same applies to ${formatList(others.map((other) => other.state))}.`;
   return { ...alone, state: pathOf(cause ?? state), problem: `${problem} ${likewise}` };
 }
 
-function routeTo({ routes }: Survey, node: ChartNode): readonly PathStep[] | undefined {
+function findRoute({ routes }: Reachability, node: ChartNode): readonly PathStep[] | undefined {
   return (
     routes.get(node) ??
     [...routes].flatMap(([leaf, route]) => (isWithin(leaf, node) ? [route] : [])).sort((a, b) => a.length - b.length)[0]

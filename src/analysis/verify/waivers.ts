@@ -25,7 +25,7 @@ export interface Waiver {
   reason: string;
 }
 
-export function waiversIn(chart: Chart): Waiver[] {
+export function listWaivers(chart: Chart): Waiver[] {
   return [...chart.nodes.values()].flatMap((node) => {
     const written: unknown = node.meta?.waive ?? {};
     // A bare name, or a list of names, is a waiver that lacks its reason.
@@ -37,7 +37,7 @@ export function waiversIn(chart: Chart): Waiver[] {
 }
 
 /** Finds the innermost waiver that covers the violation. */
-export function waiverFor({ rule, states }: RuleViolation, waivers: readonly Waiver[]): Waiver | undefined {
+export function findWaiver({ rule, states }: RuleViolation, waivers: readonly Waiver[]): Waiver | undefined {
   const valid = waivers.filter((waiver) => waiver.rule === rule && waiver.reason);
   return states
     .flatMap(listAncestorNodes)
@@ -46,7 +46,7 @@ export function waiverFor({ rule, states }: RuleViolation, waivers: readonly Wai
 }
 
 /** Says what is wrong with a waiver that covers no violation. */
-export function complaintAbout({ rule, reason }: Waiver): { problem: string; fix: string } {
+export function describeUnusedWaiver({ rule, reason }: Waiver): { problem: string; fix: string } {
   if (!RULES.includes(rule)) {
     return { problem: `It waives "${rule}", which is not a rule.`, fix: `Name one of ${RULES.join(", ")}.` };
   }

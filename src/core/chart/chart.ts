@@ -9,7 +9,7 @@ import {
   type ChartNode,
   pathOf,
 } from "./state-nodes.ts";
-import { reachableFrom } from "./reachability.ts";
+import { findReachableNodes } from "./reachability.ts";
 import { toWork } from "./actor-logic.ts";
 
 export const RESOURCE_CHANGED = "resource.changed";
@@ -54,13 +54,13 @@ export interface Chart {
   ordinary: ReadonlySet<ChartNode>;
   handlesDeletion: boolean;
   /** Caches `activeNodes` for nested state values. A step asks a dozen times, and there may be hundreds of nodes. */
-  walked: WeakMap<object, ChartNode[]>;
+  activeNodesCache: WeakMap<object, ChartNode[]>;
 }
 
 /** Indexes a machine. It throws only on what cannot be indexed: `checkChart` looks for other mistakes. */
 export function readChart(machine: AnyStateMachine): Chart {
   const nodes = listDescendants(machine.root);
-  const ordinary = reachableFrom(machine.root, (transition) => transition.eventType !== RESOURCE_DELETING);
+  const ordinary = findReachableNodes(machine.root, (transition) => transition.eventType !== RESOURCE_DELETING);
   const version = Number(machine.version ?? 1);
   if (!Number.isSafeInteger(version) || version < 1) {
     throw new Error(`its version must be a whole number from 1 up, such as "2", not "${machine.version}"`);
@@ -69,12 +69,12 @@ export function readChart(machine: AnyStateMachine): Chart {
     machine,
     version,
     nodes: new Map(nodes.map((node) => [pathOf(node), node])),
-    tasks: new Map(nodes.flatMap(tasksIn).map((task) => [task.id, task])),
-    timers: new Map(nodes.flatMap(timersIn).map((timer) => [timer.id, timer])),
-    cleanUp: new Set([...reachableFrom(machine.root, () => true)].filter((node) => !ordinary.has(node))),
+    tasks: new Map(nodes.flatMap(readTasks).map((task) => [task.id, task])),
+    timers: new Map(nodes.flatMap(readTimers).map((timer) => [timer.id, timer])),
+    cleanUp: new Set([...findReachableNodes(machine.root, () => true)].filter((node) => !ordinary.has(node))),
     ordinary,
     handlesDeletion: nodes.some((node) => handles(node, RESOURCE_DELETING)),
-    walked: new WeakMap(),
+    activeNodesCache: new WeakMap(),
   };
 }
 
@@ -86,12 +86,12 @@ export function failsOnResume({ work }: Task): boolean {
 /** The nodes that a state value makes active, in document order, starting with the root. */
 export function activeNodes(chart: Chart, state: StateValue): ChartNode[] {
   if (typeof state !== "object" || state === null) return resolveActiveNodes(chart.machine.root, state);
-  const nodes = chart.walked.get(state) ?? resolveActiveNodes(chart.machine.root, state);
-  chart.walked.set(state, nodes);
+  const nodes = chart.activeNodesCache.get(state) ?? resolveActiveNodes(chart.machine.root, state);
+  chart.activeNodesCache.set(state, nodes);
   return nodes;
 }
 
-function tasksIn(node: ChartNode): Task[] {
+function readTasks(node: ChartNode): Task[] {
   const written = [node.config.invoke ?? []].flat() as { id?: string; src: string | AnyActorLogic }[];
   const names: string[] = [];
   return node.invoke.map((invoke, index): Task => {
@@ -129,7 +129,7 @@ function tasksIn(node: ChartNode): Task[] {
   });
 }
 
-function timersIn(node: ChartNode): Timer[] {
+function readTimers(node: ChartNode): Timer[] {
   return node.after.map(({ delay: written, eventType }): Timer => {
     const name = String(written);
     const delay = typeof written === "number" ? written : (node.machine.implementations.delays[name] as Timer["delay"]);

@@ -21,10 +21,10 @@ const TASK: OptionNames<TaskOptions> = { timeout: true, resume: true, spec: true
 
 /** Returns why an action of this type is not allowed, or undefined if it is allowed. */
 export function findActionRefusal(type: string): string | undefined {
-  return Object.hasOwn(REFUSED_ACTIONS, type) ? unsupported(REFUSED_ACTIONS[type] as string) : undefined;
+  return Object.hasOwn(REFUSED_ACTIONS, type) ? describeUnsupported(REFUSED_ACTIONS[type] as string) : undefined;
 }
 
-export function unsupported(feature: string): string {
+export function describeUnsupported(feature: string): string {
   return `uses ${feature}, which would not survive a restart. Invoke a task from a state instead`;
 }
 
@@ -51,15 +51,19 @@ function checkNode({ machine }: Chart, node: ChartNode): void {
   const transitions = listTransitions(node);
   const initial = node.type === "compound" ? node.initial.actions : [];
   for (const action of [...node.entry, ...node.exit, ...initial, ...transitions.flatMap(({ actions }) => actions)]) {
-    const body: unknown = typeof action === "function" ? action : machine.implementations.actions[typeOf(action)];
-    const refusal = findActionRefusal(typeOf(body ?? ""));
+    const body: unknown = typeof action === "function" ? action : machine.implementations.actions[readTypeName(action)];
+    const refusal = findActionRefusal(readTypeName(body ?? ""));
     if (refusal) throw new Error(`${formatStateName(node)} ${refusal}`);
     if (!body)
-      throw new Error(`${formatStateName(node)} has the action "${typeOf(action)}", which was not given to setup()`);
+      throw new Error(
+        `${formatStateName(node)} has the action "${readTypeName(action)}", which was not given to setup()`,
+      );
   }
   for (const { guard } of transitions) {
-    if (guard && typeof guard !== "function" && !machine.implementations.guards[typeOf(guard)]) {
-      throw new Error(`${formatStateName(node)} has the guard "${typeOf(guard)}", which was not given to setup()`);
+    if (guard && typeof guard !== "function" && !machine.implementations.guards[readTypeName(guard)]) {
+      throw new Error(
+        `${formatStateName(node)} has the guard "${readTypeName(guard)}", which was not given to setup()`,
+      );
     }
   }
 }
@@ -77,10 +81,12 @@ function checkSpelling(node: ChartNode): void {
   }
   const tag = node.tags.find((name) => /^(ready|stalled|idempotent)$/i.test(name) && name !== name.toLowerCase());
   if (tag)
-    throw new Error(`${formatStateName(node)} has the tag "${tag}", which means nothing. Write "${tag.toLowerCase()}"`);
+    throw new Error(
+      `${formatStateName(node)} has the tag "${tag}", which has no effect because tags are case-sensitive. Write "${tag.toLowerCase()}"`,
+    );
 }
 
-function typeOf(reference: unknown): string {
+function readTypeName(reference: unknown): string {
   return typeof reference === "string" ? reference : ((reference as { type?: string }).type ?? "");
 }
 
@@ -89,7 +95,8 @@ function checkTask({ node, name, work, idempotent, events }: Task): void {
     throw new Error(`the task "${name}" of ${formatStateName(node)} ${why}`);
   };
   const snapshots = work.type === "observable" && work.emits === "snapshots";
-  if (handles(node, events.snapshot) && !snapshots) refuse("has onSnapshot, which only an observable of values feeds");
+  if (handles(node, events.snapshot) && !snapshots)
+    refuse("has onSnapshot, but only an observable of values emits snapshots");
   if (work.type !== "promise") return;
 
   refuseUnknownOptions(work.options, TASK, `the task "${name}"`);

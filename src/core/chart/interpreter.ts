@@ -9,7 +9,7 @@ import {
   transition,
 } from "xstate";
 import { activeNodes, RESOURCE_CHANGED, type Chart, RESOURCE_DELETING, DEPENDENTS_CHANGED } from "./chart.ts";
-import { findActionRefusal, unsupported } from "./check-chart.ts";
+import { findActionRefusal, describeUnsupported } from "./check-chart.ts";
 import type { Checkpoint } from "../checkpoint/checkpoint.ts";
 import { type ChartNode, pathOf, takes, toStateValue } from "./state-nodes.ts";
 
@@ -24,7 +24,7 @@ export interface ContextAndEvent {
 
 /** One thing that happened during a macrostep. */
 export type MacrostepEntry =
-  | { type: "entered"; node: ChartNode; moment: ContextAndEvent }
+  | { type: "entered"; node: ChartNode; contextAndEvent: ContextAndEvent }
   | { type: "raise"; id: string | undefined; event: AnyEventObject; delay: number }
   | { type: "cancel"; id: string }
   | { type: "emit"; event: AnyEventObject }
@@ -34,7 +34,7 @@ export type MacrostepEntry =
 /** The result of sending one event: where the machine came to rest, and what happened on the way, in order. */
 export interface Macrostep {
   position: MachinePosition;
-  happenings: MacrostepEntry[];
+  entries: MacrostepEntry[];
 }
 
 /** A `dependents.changed` event carries a test under this key, and only the states that pass it may take the event. */
@@ -48,7 +48,7 @@ export type OfferedEvent = AnyEventObject & { [OPEN_TO]?: (node: ChartNode) => b
 export interface Interpreter {
   start(input: object): Macrostep;
   /** The states whose transitions would take the event. */
-  takers(position: MachinePosition, event: OfferedEvent): ChartNode[];
+  findTakers(position: MachinePosition, event: OfferedEvent): ChartNode[];
   send(position: MachinePosition, event: OfferedEvent): Macrostep;
 }
 
@@ -79,7 +79,7 @@ export function createInterpreter(chart: Chart): Interpreter {
       machine.root,
     );
 
-  const snapshotOf = ({ state, context, historyStates }: MachinePosition): AnyMachineSnapshot =>
+  const toSnapshot = ({ state, context, historyStates }: MachinePosition): AnyMachineSnapshot =>
     machine.resolveState({
       value: toStateValue(chart.machine.root, activeNodes(chart, state)),
       context,
@@ -88,32 +88,32 @@ export function createInterpreter(chart: Chart): Interpreter {
       ),
     });
 
-  const moveOf = ([snapshot, effects]: [AnyMachineSnapshot, unknown[]]): Macrostep => {
+  const toMacrostep = ([snapshot, effects]: [AnyMachineSnapshot, unknown[]]): Macrostep => {
     if (snapshot.status === "error") throw snapshot.error;
-    const happenings = (effects as CollectedEffect[]).flatMap(happeningsOf);
-    if (Object.keys(snapshot.children).length > 0) throw new Error(`it ${unsupported("spawn")}`);
+    const entries = (effects as CollectedEffect[]).flatMap(toMacrostepEntries);
+    if (Object.keys(snapshot.children).length > 0) throw new Error(`it ${describeUnsupported("spawn")}`);
     const historyStates = Object.entries(snapshot.historyValue as Record<string, ChartNode[]>).map(([id, nodes]) => [
       pathOf(byId.get(id) as ChartNode),
       nodes.map(pathOf).sort(),
     ]);
     return {
       position: { state: snapshot.value, context: snapshot.context, historyStates: Object.fromEntries(historyStates) },
-      happenings,
+      entries: entries,
     };
   };
 
   return {
-    start: (input) => moveOf(initialTransition(logic, input)),
-    takers: (position, event) =>
+    start: (input) => toMacrostep(initialTransition(logic, input)),
+    findTakers: (position, event) =>
       machine
-        .getTransitionData(snapshotOf(position), event)
+        .getTransitionData(toSnapshot(position), event)
         .filter(takes)
         .map(({ source }) => original(source)),
-    send: (position, event) => moveOf(transition(logic, snapshotOf(position), event)),
+    send: (position, event) => toMacrostep(transition(logic, toSnapshot(position), event)),
   };
 }
 
-function happeningsOf({ type, params, info, exec }: CollectedEffect): MacrostepEntry[] {
+function toMacrostepEntries({ type, params, info, exec }: CollectedEffect): MacrostepEntry[] {
   const refusal = findActionRefusal(type);
   if (refusal) throw new Error(`it ${refusal}`);
   const given: {
@@ -127,7 +127,7 @@ function happeningsOf({ type, params, info, exec }: CollectedEffect): MacrostepE
   } = params;
   switch (type) {
     case ENTERED:
-      return [{ type: "entered", node: given.node, moment: info }];
+      return [{ type: "entered", node: given.node, contextAndEvent: info }];
     case "xstate.raise":
       // XState has already processed a `raise` with no delay.
       return given.delay === undefined ? [] : [{ type: "raise", id: given.id, event: given.event, delay: given.delay }];
@@ -151,8 +151,10 @@ function deriveMachine({ machine, tasks, timers }: Chart): AnyStateMachine {
     const { invoke: _invoke, after = {}, on = {}, entry = [], ...rest } = node.config;
     const handlers: ChartConfig = {};
     for (const [descriptor, written] of Object.entries(on)) {
-      const gate = gateFor(descriptor, node);
-      handlers[descriptor] = gate ? listOf(written).map((config) => behind(gate, config)) : written;
+      const runtimeGuard = createRuntimeGuard(descriptor, node);
+      handlers[descriptor] = runtimeGuard
+        ? toTransitionConfigs(written).map((config) => addGuard(runtimeGuard, config))
+        : written;
     }
     for (const { node: owner, actorId, events } of tasks.values()) {
       const invoke = owner === node ? node.invoke.find(({ id }) => id === actorId) : undefined;
@@ -184,7 +186,7 @@ function deriveMachine({ machine, tasks, timers }: Chart): AnyStateMachine {
  * The guard that the runtime adds to a handler, if any. One keeps `dependents.changed` from a region that has already
  * taken it. The other keeps a wildcard from swallowing held events and the errors of tasks.
  */
-function gateFor(descriptor: string, node: ChartNode): TransitionGuard | undefined {
+function createRuntimeGuard(descriptor: string, node: ChartNode): TransitionGuard | undefined {
   if (descriptor === DEPENDENTS_CHANGED) return ({ event }) => event[OPEN_TO]?.(node) ?? true;
   if (!descriptor.endsWith("*")) return undefined;
   return ({ event: { type } }) =>
@@ -194,10 +196,10 @@ function gateFor(descriptor: string, node: ChartNode): TransitionGuard | undefin
     !type.startsWith("xstate.error.actor.");
 }
 
-function listOf(written: unknown): ChartConfig[] {
+function toTransitionConfigs(written: unknown): ChartConfig[] {
   return [written].flat().map((one) => (typeof one === "object" ? (one as ChartConfig) : { target: one }));
 }
 
-function behind(gate: TransitionGuard, config: ChartConfig): ChartConfig {
-  return { ...config, guard: config.guard ? and([gate, config.guard as TransitionGuard]) : gate };
+function addGuard(runtimeGuard: TransitionGuard, config: ChartConfig): ChartConfig {
+  return { ...config, guard: config.guard ? and([runtimeGuard, config.guard as TransitionGuard]) : runtimeGuard };
 }

@@ -1,4 +1,6 @@
 import {
+  findHistoryDefault,
+  findTransitionDomain,
   listChildStates,
   isComplete,
   isWithin,
@@ -11,7 +13,7 @@ import {
 /**
  * Finds the nodes that can become active if only `allowed` transitions are taken, assuming that every guard can pass.
  */
-export function reachableFrom(root: ChartNode, allowed: (transition: Transition) => boolean): Set<ChartNode> {
+export function findReachableNodes(root: ChartNode, allowed: (transition: Transition) => boolean): Set<ChartNode> {
   const reached = new Set<ChartNode>();
   const entered = new Set<ChartNode>();
 
@@ -21,17 +23,17 @@ export function reachableFrom(root: ChartNode, allowed: (transition: Transition)
     reached.add(node);
     if (node.type === "parallel") listChildStates(node).forEach(enterByDefault);
     else if (node.type === "compound") enter(node.initial.target, node);
-    else if (node.type === "history") enter(historyDefaultOf(node), node.parent as ChartNode);
+    else if (node.type === "history") enter([findHistoryDefault(node)], node.parent as ChartNode);
   };
 
   /** Everything inside `domain` is exited and entered again. The regions outside it stay where they are. */
   const enter = (targets: readonly ChartNode[], domain: ChartNode): void => {
-    const spine = new Set(targets.flatMap(listAncestorNodes));
+    const ancestors = new Set(targets.flatMap(listAncestorNodes));
     targets.forEach(enterByDefault);
-    for (const node of spine) {
+    for (const node of ancestors) {
       reached.add(node);
       if (node.type !== "parallel" || !isWithin(node, domain)) continue;
-      for (const region of listChildStates(node)) if (!spine.has(region)) enterByDefault(region);
+      for (const region of listChildStates(node)) if (!ancestors.has(region)) enterByDefault(region);
     }
   };
 
@@ -43,7 +45,8 @@ export function reachableFrom(root: ChartNode, allowed: (transition: Transition)
       const complete = isComplete(node, (other) => reached.has(other));
       for (const transition of listTransitions(node)) {
         const waitsForCompletion = transition.eventType === `xstate.done.state.${node.id}` && !complete;
-        if (allowed(transition) && !waitsForCompletion) enter(transition.target ?? [], domainOf(transition));
+        if (allowed(transition) && !waitsForCompletion)
+          enter(transition.target ?? [], findTransitionDomain(transition));
       }
       // Shallow history returns to any child that has been active, by way of that child's initial state.
       const recalled =
@@ -52,20 +55,4 @@ export function reachableFrom(root: ChartNode, allowed: (transition: Transition)
     }
   }
   return reached;
-}
-
-/** The innermost state that a transition does not leave. */
-function domainOf({ source, target = [], reenter }: Transition): ChartNode {
-  if (!reenter && target.every((node) => isWithin(node, source))) return source;
-  const holdsAll = (ancestor: ChartNode): boolean =>
-    [source, ...target].every((node) => node !== ancestor && isWithin(node, ancestor));
-  return listAncestorNodes(source).find(holdsAll) ?? source.machine.root;
-}
-
-function historyDefaultOf(history: ChartNode): readonly ChartNode[] {
-  const parent = history.parent as ChartNode;
-  const target: unknown = history.config.target;
-  if (typeof target !== "string") return [parent];
-  if (target.startsWith("#")) return [history.machine.getStateNodeById(target)];
-  return [target.split(".").reduce((node, key) => node.states[key] ?? node, parent)];
 }

@@ -62,6 +62,23 @@ export function takes(transition: Transition): boolean {
   return transition.target !== undefined || transition.actions.length > 0;
 }
 
+/** The innermost state that a transition does not exit. */
+export function findTransitionDomain({ source, target = [], reenter }: Transition): ChartNode {
+  if (!reenter && target.every((node) => isWithin(node, source))) return source;
+  const containsAll = (ancestor: ChartNode): boolean =>
+    [source, ...target].every((node) => node !== ancestor && isWithin(node, ancestor));
+  return listAncestorNodes(source).find(containsAll) ?? source.machine.root;
+}
+
+/** The state that a history state enters while it remembers nothing: its `target`, or else its parent. */
+export function findHistoryDefault(history: ChartNode): ChartNode {
+  const parent = history.parent as ChartNode;
+  const target: unknown = history.config.target;
+  if (typeof target !== "string") return parent;
+  if (target.startsWith("#")) return history.machine.getStateNodeById(target);
+  return target.split(".").reduce((node, key) => node.states[key] ?? node, parent);
+}
+
 /** Whether the state itself has a transition that takes the event. */
 export function handles(node: ChartNode, event: string): boolean {
   return node.transitions.get(event)?.some(takes) ?? false;

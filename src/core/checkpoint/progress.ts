@@ -23,7 +23,7 @@ export interface Progress {
    * Present while a write is deferred: the effects that wait for the write, and the ids of the timers that have fired
    * meanwhile.
    */
-  lap?: { effects: readonly Effect[]; fired: readonly string[] };
+  deferredWrite?: { effects: readonly Effect[]; fired: readonly string[] };
   /** Present while a `dependents.changed` is held. */
   dependents?: HeldDependentsEvent;
   /**
@@ -71,25 +71,25 @@ export function restoreCheckpoint(
     if (version > chart.version) {
       throw new Error(`it is of version ${version} of the machine, and this controller has version ${chart.version}`);
     }
-    const lifted = version < chart.version && migrate ? migrated(found, version, migrate) : found;
+    const migrated = version < chart.version && migrate ? runMigration(found, version, migrate) : found;
     if (version === chart.version) remedy = `Raise the machine's version above ${version} and add a migrate`;
     else {
-      remedy = `${migrate ? "Make migrate lift" : "Add a migrate that lifts"} this from version ${version} to ${chart.version}`;
+      remedy = `${migrate ? "Make migrate upgrade" : "Add a migrate that upgrades"} the checkpoint from version ${version} to ${chart.version}`;
     }
     const state = toStateValue(
       chart.machine.root,
-      activeNodes(chart, fitElasticRegions(chart.machine.root, lifted.state)),
+      activeNodes(chart, fitElasticRegions(chart.machine.root, migrated.state)),
     );
     const restored = uid !== object.uid;
     // The object was restored from a backup taken during its clean-up. Continuing would destroy what it manages, so the
     // machine starts afresh.
-    if (restored && !object.deleting && isCleaningUp(chart, { ...lifted, state })) return {};
+    if (restored && !object.deleting && isCleaningUp(chart, { ...migrated, state })) return {};
 
-    const observed = restored ? undefined : lifted.observed;
-    const context = toJson(lifted.context, "context") as JsonObject;
-    const settled = { ...lifted, state, context, observed, historyStates: knownHistory(chart, lifted) };
-    const checkpoint = withoutStaleTimers(chart, withTasks(chart, settled, { newId }));
-    return { stored: settled, checkpoint, beforeCommand: observed };
+    const observed = restored ? undefined : migrated.observed;
+    const context = toJson(migrated.context, "context") as JsonObject;
+    const adapted = { ...migrated, state, context, observed, historyStates: dropUnknownHistory(chart, migrated) };
+    const checkpoint = withoutStaleTimers(chart, withTasks(chart, adapted, { newId }));
+    return { stored: adapted, checkpoint, beforeCommand: observed };
   } catch (error) {
     throw new Stall(
       "UnreadableCheckpoint",
@@ -98,7 +98,7 @@ export function restoreCheckpoint(
   }
 }
 
-function migrated(found: Checkpoint, version: number, migrate: Migrate): Checkpoint {
+function runMigration(found: Checkpoint, version: number, migrate: Migrate): Checkpoint {
   try {
     const { state, context, tasks, timers, historyStates } = structuredClone(found);
     const changes = toJson(
@@ -108,9 +108,9 @@ function migrated(found: Checkpoint, version: number, migrate: Migrate): Checkpo
     const {
       format: _format,
       version: _version,
-      ...lifted
+      ...migrated
     } = parseCheckpoint({ ...found, ...changes, format: FORMAT, version });
-    return lifted;
+    return migrated;
   } catch (error) {
     throw new Error(`migrate failed on version ${version}: ${messageOf(error)}`);
   }
@@ -120,7 +120,7 @@ function migrated(found: Checkpoint, version: number, migrate: Migrate): Checkpo
  * Drops the history that names states to which the machine can no longer return. Such a history state then uses its
  * default target.
  */
-function knownHistory(chart: Chart, { historyStates }: Checkpoint): Checkpoint["historyStates"] {
+function dropUnknownHistory(chart: Chart, { historyStates }: Checkpoint): Checkpoint["historyStates"] {
   const known = Object.entries(historyStates).filter(([path, remembered]) => {
     const history = chart.nodes.get(path);
     const parent = history?.type === "history" ? history.parent : undefined;

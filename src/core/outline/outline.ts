@@ -13,7 +13,7 @@ import {
   type OutlineState,
   type OutlineTransition,
 } from "./format.ts";
-import { classifyRepetition } from "./periods.ts";
+import { classifyRepetition } from "./repeating-timers.ts";
 
 /** An object's annotations may take 256 KiB in all, and `kubectl apply` adds an escaped copy of this one to its own. */
 const SIZE_LIMIT = 96 * 1024;
@@ -36,7 +36,7 @@ export function buildOutline({
   durable,
   options,
 }: CompiledController): Outline {
-  const kindsOf = (entries: readonly (Kind | { resource: Kind })[] = []): Outline["owns"] => {
+  const listKinds = (entries: readonly (Kind | { resource: Kind })[] = []): Outline["owns"] => {
     const kinds = entries.map((entry) => ("resource" in entry ? entry.resource : entry));
     return [...new Map(kinds.map(({ apiVersion, kind }) => [`${apiVersion} ${kind}`, { apiVersion, kind }])).values()];
   };
@@ -49,12 +49,12 @@ export function buildOutline({
     memory: !durable || undefined,
     narrowed: (options.selector ?? options.filter) ? true : undefined,
     selector: selectorText(options.selector) || undefined,
-    owns: kindsOf(options.owns),
-    watches: kindsOf(options.watches),
-    commands: Object.entries(commands).map(([command, schema]) => commandOf(command, schema)),
+    owns: listKinds(options.owns),
+    watches: listKinds(options.watches),
+    commands: Object.entries(commands).map(([command, schema]) => outlineCommand(command, schema)),
     states: withoutRetired(
       chart,
-      [...chart.nodes.values()].map((node) => stateOf(chart, node)),
+      [...chart.nodes.values()].map((node) => outlineState(chart, node)),
     ),
   };
 }
@@ -69,18 +69,18 @@ function withoutRetired({ nodes }: Chart, states: OutlineState[]): OutlineState[
   );
 }
 
-function commandOf(name: string, data: z.ZodType): OutlineCommand {
+function outlineCommand(name: string, data: z.ZodType): OutlineCommand {
   const { $schema: _, description, ...schema } = z.toJSONSchema(data, { io: "input", unrepresentable: "any" });
   const takesData = data.type !== "undefined" && data.type !== "void";
   const required = data._zod.optin !== "optional";
   return { name, description, data: takesData ? { required, schema } : undefined };
 }
 
-function stateOf(chart: Chart, node: ChartNode): OutlineState {
-  const some = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
+function outlineState(chart: Chart, node: ChartNode): OutlineState {
+  const unlessEmpty = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
   const tasks = [...chart.tasks.values()].filter((task) => task.node === node);
   const timers = [...chart.timers.values()].filter((timer) => timer.node === node);
-  const causeOf = ({ eventType }: Transition): Pick<OutlineTransition, "on" | "name"> => {
+  const describeTrigger = ({ eventType }: Transition): Pick<OutlineTransition, "on" | "name"> => {
     for (const { name, events } of tasks) {
       const on = (["done", "error", "snapshot"] as const).find((outcome) => events[outcome] === eventType);
       if (on) return { on, name };
@@ -96,21 +96,21 @@ function stateOf(chart: Chart, node: ChartNode): OutlineState {
     type: type === "atomic" || type === "compound" ? undefined : type,
     initial: node.type === "compound" ? pathOf(node.initial.target[0] as ChartNode) : undefined,
     description: node.description,
-    tags: some(node.tags),
+    tags: unlessEmpty(node.tags),
     phase: node.meta?.phase,
     cleanUp: chart.cleanUp.has(node) || undefined,
-    tasks: some(tasks.map(({ name, work }) => ({ name, stream: work.type !== "promise" || undefined }))),
-    timers: some(
+    tasks: unlessEmpty(tasks.map(({ name, work }) => ({ name, stream: work.type !== "promise" || undefined }))),
+    timers: unlessEmpty(
       timers.map((timer) => ({
         name: timer.name,
         repeats: classifyRepetition(chart, timer),
         computed: typeof timer.delay === "function" || undefined,
       })),
     ),
-    transitions: some(
+    transitions: unlessEmpty(
       listTransitions(node).map((transition) => ({
-        ...causeOf(transition),
-        guard: guardOf(transition.guard),
+        ...describeTrigger(transition),
+        guard: describeGuard(transition.guard),
         targets: transition.target?.map(pathOf),
         shields: takes(transition) ? undefined : true,
         refusal: transition.meta?.refusal,
@@ -123,11 +123,11 @@ function stateOf(chart: Chart, node: ChartNode): OutlineState {
  * Puts a guard into words. XState's `and`, `or` and `not` are functions of those names, with their operands in
  * `guards`.
  */
-function guardOf(guard: unknown, nested: boolean = false): string | undefined {
+function describeGuard(guard: unknown, nested: boolean = false): string | undefined {
   if (typeof guard !== "function") {
     return typeof guard === "object" ? (guard as { type: string }).type : (guard as string | undefined);
   }
-  const operands = (guard as { guards?: unknown[] }).guards?.map((operand) => guardOf(operand, true));
+  const operands = (guard as { guards?: unknown[] }).guards?.map((operand) => describeGuard(operand, true));
   // JavaScript names an inline function after its key, which is `guard`.
   if (!operands) return guard.name === "" || guard.name === "guard" ? "its guard" : guard.name;
   if (guard.name === "not") return `not ${operands[0]}`;

@@ -36,21 +36,21 @@ export interface Projected {
  * Computes what an object's status should say. It never throws: if the author's `status` or `projection` does, the
  * status reports that error.
  */
-export function projectStatus(controller: CompiledController, situation: ProjectionInput): Projected {
-  const { view, observed, checkpoint } = situation;
+export function projectStatus(controller: CompiledController, input: ProjectionInput): Projected {
+  const { view, observed, checkpoint } = input;
   const context =
     checkpoint && (!view.invalid || (view.deleting && view.invalid.reason !== "TooLarge"))
       ? buildContext(checkpoint, observed)
       : undefined;
   try {
-    const { patch, summary } = standing(controller, situation, context);
+    const { patch, summary } = projectSummary(controller, input, context);
     const own = (context && controller.options.status?.(context)) ?? {};
-    const whole = combinePatches(patch, redactConditions(own, situation.secrets));
-    return { patch: writable(whole), summary };
+    const whole = combinePatches(patch, redactConditions(own, input.secrets));
+    return { patch: requireSerializable(whole), summary };
   } catch (error) {
-    return projectProblem(controller, situation, {
+    return projectProblem(controller, input, {
       reason: "StatusFailed",
-      message: `Status cannot be worked out: ${messageOf(error)}`,
+      message: `The controller failed to compute status: ${messageOf(error)}`,
     });
   }
 }
@@ -59,20 +59,20 @@ export function projectStatus(controller: CompiledController, situation: Project
  * Computes a status that reports a problem and leaves out the controller's own fields. The machine itself keeps
  * running.
  */
-export function projectProblem(
-  controller: CompiledController,
-  situation: ProjectionInput,
-  problem: Problem,
-): Projected {
-  const troubled = { ...situation, stall: situation.stall ?? problem };
+export function projectProblem(controller: CompiledController, input: ProjectionInput, problem: Problem): Projected {
+  const stalled = { ...input, stall: input.stall ?? problem };
   try {
-    return standing(controller, troubled, undefined);
+    return projectSummary(controller, stalled, undefined);
   } catch {
-    return standing({ ...controller, options: { ...controller.options, projection: undefined } }, troubled, undefined);
+    return projectSummary(
+      { ...controller, options: { ...controller.options, projection: undefined } },
+      stalled,
+      undefined,
+    );
   }
 }
 
-function standing(
+function projectSummary(
   controller: CompiledController,
   { view, checkpoint, stall, warning, secrets }: ProjectionInput,
   context: object | undefined,
@@ -85,11 +85,11 @@ function standing(
     secrets,
     paused: view.paused,
     generation: view.generation,
-    observedGeneration: generationTaken(controller, view, checkpoint),
+    observedGeneration: findObservedGeneration(controller, view, checkpoint),
   });
   // The status of a built-in kind belongs to Kubernetes' own controllers.
   const projection = controller.options.projection ?? (controller.resource.builtIn ? undefined : standardProjection);
-  return { patch: writable(projection?.(summary) ?? {}), summary };
+  return { patch: requireSerializable(projection?.(summary) ?? {}), summary };
 }
 
 function redactConditions(patch: StatusPatch, secrets: Redactor | undefined): StatusPatch {
@@ -102,12 +102,12 @@ function redactConditions(patch: StatusPatch, secrets: Redactor | undefined): St
 }
 
 /** Throws on a patch that JSON cannot hold. Otherwise each attempt to write it would fail. */
-function writable(patch: StatusPatch): StatusPatch {
+function requireSerializable(patch: StatusPatch): StatusPatch {
   stringifyJson(patch);
   return patch;
 }
 
-function generationTaken(
+function findObservedGeneration(
   { options }: CompiledController,
   { resource, fingerprint }: ResourceView,
   checkpoint: Checkpoint | undefined,

@@ -62,8 +62,8 @@ export interface SummaryInput {
 }
 
 /** Works out the phase, readiness and problem of an actor from its checkpoint. */
-export function summarize(chart: Chart, standing: SummaryInput): Summary {
-  const { checkpoint, context, stall, warning, secrets, paused, generation, observedGeneration } = standing;
+export function summarize(chart: Chart, input: SummaryInput): Summary {
+  const { checkpoint, context, stall, warning, secrets, paused, generation, observedGeneration } = input;
   const toMessage = (text: string): string => shorten(secrets?.redact(text) ?? text);
   const active = checkpoint ? activeNodes(chart, checkpoint.state) : [];
   const tagged = (tag: string): boolean => active.some((node) => node.tags.includes(tag));
@@ -76,15 +76,15 @@ export function summarize(chart: Chart, standing: SummaryInput): Summary {
       ? { reason: failure.terminal ? "TerminalError" : "TaskFailed", message: errors }
       : warning;
   const stalled = stall !== undefined || failure?.terminal === true || tagged("stalled");
-  const phase = metaOf(active, "phase") ?? active[1]?.key;
+  const phase = findMeta(active, "phase") ?? active[1]?.key;
   return {
     phase,
     ready: tagged("ready") && !stalled,
     stalled,
     paused,
     problem,
-    reason: problem?.reason ?? metaOf(active, "reason") ?? toReason(phase),
-    message: problem?.message ?? toMessage(messageIn(active, context)),
+    reason: problem?.reason ?? findMeta(active, "reason") ?? toReason(phase),
+    message: problem?.message ?? toMessage(resolveStateMessage(active, context)),
     generation,
     observedGeneration,
   };
@@ -94,12 +94,12 @@ function toReason(phase: string | undefined): string {
   return phase?.replace(/[^A-Za-z0-9]/g, "") || "Pending";
 }
 
-function metaOf<K extends keyof StateMeta<object>>(active: readonly ChartNode[], key: K): StateMeta<object>[K] {
+function findMeta<K extends keyof StateMeta<object>>(active: readonly ChartNode[], key: K): StateMeta<object>[K] {
   return active.findLast((node) => node.meta?.[key] !== undefined)?.meta[key];
 }
 
-function messageIn(active: readonly ChartNode[], context: object | undefined): string {
-  const message = metaOf(active, "message");
+function resolveStateMessage(active: readonly ChartNode[], context: object | undefined): string {
+  const message = findMeta(active, "message");
   try {
     return String((typeof message === "function" ? context && message(context) : message) ?? "");
   } catch (error) {

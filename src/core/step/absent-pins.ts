@@ -20,7 +20,7 @@ export function checkAbsentPins(schema: z.ZodType, data: unknown, resource: Kube
     }
   }
   if (absent.length === 0 || schema.safeParse(data).success) return data;
-  const rest = absent.reduce((value, { path }) => without(value, path, described), data);
+  const rest = absent.reduce((value, { path }) => removeField(value, path, described), data);
   return isEmpty(rest) && schema.safeParse(undefined).success ? undefined : rest;
 }
 
@@ -31,10 +31,10 @@ function holdsNull(value: unknown): boolean {
 /**
  * Removes the field at a path. An optional object that is left empty is removed too, since it only carried that field.
  */
-function without(value: unknown, [key, ...path]: string[], schema: unknown): unknown {
+function removeField(value: unknown, [key, ...path]: string[], schema: unknown): unknown {
   if (key === undefined || !isRecord(value)) return undefined;
   const { [key]: member, ...others } = value;
-  const rest = without(member, path, valueAtPath(schema, ["properties", key]));
+  const rest = removeField(member, path, valueAtPath(schema, ["properties", key]));
   const isRequired = [valueAtPath(schema, ["required"])].flat().includes(key);
   return rest === undefined || (isEmpty(rest) && !isRequired) ? others : { ...others, [key]: rest };
 }

@@ -66,26 +66,27 @@ export function isCleaningUp(chart: Chart, checkpoint: Checkpoint): boolean {
 export function advance(
   chart: Chart,
   before: Checkpoint,
-  { position, happenings }: Macrostep,
-  world: StepEnvironment,
+  { position, entries: entries }: Macrostep,
+  environment: StepEnvironment,
 ): Checkpoint {
   const entered = new Set<ChartNode>();
   const timers = { ...before.timers };
-  for (const happening of happenings) {
-    if (happening.type === "entered") {
-      entered.add(happening.node);
+  for (const entry of entries) {
+    if (entry.type === "entered") {
+      entered.add(entry.node);
       for (const timer of chart.timers.values()) {
-        if (timer.node === happening.node) put(timers, timer.id, arm(timer, happening.moment, world.now));
+        if (timer.node === entry.node)
+          setTimer(timers, timer.id, armTimer(timer, entry.contextAndEvent, environment.now));
       }
-    } else if (happening.type === "cancel") delete timers[`raise:${happening.id}`];
-    else if (happening.type === "raise" && happening.delay !== Infinity) {
-      const id = happening.id === undefined ? unusedId(happening.event.type, timers) : `raise:${happening.id}`;
-      const event = storable(happening.event, "event") as AnyEventObject;
-      put(timers, id, { at: deadline(world.now, happening.delay, happening.event.type), event });
+    } else if (entry.type === "cancel") delete timers[`raise:${entry.id}`];
+    else if (entry.type === "raise" && entry.delay !== Infinity) {
+      const id = entry.id === undefined ? findUnusedId(entry.event.type, timers) : `raise:${entry.id}`;
+      const event = toStorable(entry.event, "event") as AnyEventObject;
+      setTimer(timers, id, { at: computeDeadline(environment.now, entry.delay, entry.event.type), event });
     }
   }
   const { resource: _resource, dependents: _dependents, now: _now, ...context } = position.context;
-  const moved: Checkpoint = { ...before, ...position, context: storable(context, "context"), timers };
+  const moved: Checkpoint = { ...before, ...position, context: toStorable(context, "context"), timers };
   const size = Buffer.byteLength(JSON.stringify([moved.context, timers]));
   if (size > CONTEXT_LIMIT) {
     throw new Stall(
@@ -93,7 +94,7 @@ export function advance(
       `The context would take ${size} bytes in ${formatStateValue(moved.state)}, over the limit of ${CONTEXT_LIMIT}. Keep large data in a ConfigMap or Secret, and only its name in the context.`,
     );
   }
-  return withTimers(chart, withTasks(chart, moved, world, entered), world);
+  return withTimers(chart, withTasks(chart, moved, environment, entered), environment);
 }
 
 /** Gives each task of the active states a run, and drops all others. */
@@ -146,43 +147,43 @@ export function markUnstarted(
 }
 
 /** Gives each `after` of the active states a deadline, and drops all others. */
-export function withTimers(chart: Chart, checkpoint: Checkpoint, world: StepEnvironment): Checkpoint {
+export function withTimers(chart: Chart, checkpoint: Checkpoint, environment: StepEnvironment): Checkpoint {
   const { timers } = withoutStaleTimers(chart, checkpoint);
   const active = new Set(isFinished(chart, checkpoint) ? [] : activeNodes(chart, checkpoint.state));
   for (const timer of chart.timers.values()) {
     if (!active.has(timer.node) || timers[timer.id]) continue;
-    put(
+    setTimer(
       timers,
       timer.id,
-      arm(timer, { context: buildContext(checkpoint, world.observed), event: NO_EVENT }, world.now),
+      armTimer(timer, { context: buildContext(checkpoint, environment.observed), event: NO_EVENT }, environment.now),
     );
   }
   return { ...checkpoint, timers };
 }
 
 /** Lists the timers that are due, by deadline and then, as in XState, in the order in which they were armed. */
-export function dueTimers({ timers }: Checkpoint, now: number): [string, TimerRecord][] {
+export function listDueTimers({ timers }: Checkpoint, now: number): [string, TimerRecord][] {
   return Object.entries(timers)
     .filter(([, { at, fired }]) => !fired && Date.parse(at) <= now)
     .sort(([, a], [, b]) => Date.parse(a.at) - Date.parse(b.at) || (a.order ?? 0) - (b.order ?? 0));
 }
 
 /** Sets a timer, ordered after all others with the same deadline. With no `record`, it removes the timer. */
-function put(timers: Checkpoint["timers"], id: string, record: TimerRecord | undefined): void {
+function setTimer(timers: Checkpoint["timers"], id: string, record: TimerRecord | undefined): void {
   delete timers[id];
   if (!record) return;
   const taken = Object.values(timers).flatMap(({ at, order = 0 }) => (at === record.at ? order : []));
   timers[id] = taken.length > 0 ? { ...record, order: Math.max(...taken) + 1 } : record;
 }
 
-function arm({ delay, name }: Timer, moment: ContextAndEvent, now: number): TimerRecord | undefined {
-  const milliseconds = typeof delay === "function" ? delay(moment) : delay;
+function armTimer({ delay, name }: Timer, contextAndEvent: ContextAndEvent, now: number): TimerRecord | undefined {
+  const milliseconds = typeof delay === "function" ? delay(contextAndEvent) : delay;
   if (milliseconds === Infinity) return undefined;
-  const at = deadline(now, milliseconds, name);
+  const at = computeDeadline(now, milliseconds, name);
   return { at, delay: Date.parse(at) - now };
 }
 
-function deadline(now: number, delay: unknown, name: string): string {
+function computeDeadline(now: number, delay: unknown, name: string): string {
   const at = new Date(typeof delay === "number" ? now + Math.max(0, Math.ceil(delay)) : Number.NaN);
   if (Number.isNaN(at.getTime())) {
     throw new Error(`the delay of "${name}" is ${String(delay)}. Give a number of milliseconds, or Infinity for never`);
@@ -193,13 +194,13 @@ function deadline(now: number, delay: unknown, name: string): string {
 /**
  * Makes up a key for a delayed `raise` that has no id. It has its own prefix, so that no id can cancel or replace it.
  */
-function unusedId(type: string, timers: Checkpoint["timers"]): string {
+function findUnusedId(type: string, timers: Checkpoint["timers"]): string {
   let id = `event:${type}`;
   for (let count = 2; id in timers; count++) id = `event:${type}#${count}`;
   return id;
 }
 
-function storable(value: object, place: string): JsonObject {
+function toStorable(value: object, place: string): JsonObject {
   try {
     return toJson(value, place) as JsonObject;
   } catch (error) {

@@ -31,28 +31,28 @@ export class CheckpointDraft {
   checkpoint: Checkpoint;
   readonly effects: Effect[] = [];
   enteredIdempotent: boolean = false;
-  readonly #program: CompiledChart;
-  readonly #world: StepEnvironment;
+  readonly #compiled: CompiledChart;
+  readonly #environment: StepEnvironment;
 
-  constructor(program: CompiledChart, world: StepEnvironment, checkpoint: Checkpoint = BLANK) {
-    this.#program = program;
-    this.#world = world;
+  constructor(compiled: CompiledChart, environment: StepEnvironment, checkpoint: Checkpoint = BLANK) {
+    this.#compiled = compiled;
+    this.#environment = environment;
     this.checkpoint = checkpoint;
   }
 
   get active(): ChartNode[] {
-    return activeNodes(this.#program.chart, this.checkpoint.state);
+    return activeNodes(this.#compiled.chart, this.checkpoint.state);
   }
 
   get finished(): boolean {
-    return isFinished(this.#program.chart, this.checkpoint);
+    return isFinished(this.#compiled.chart, this.checkpoint);
   }
 
   /** Enters the initial state. That counts as taking the resource at this fingerprint. */
   start(fingerprint: string): void {
     const { history, lastCommand } = this.checkpoint;
-    this.#move("start", { ...BLANK, history, lastCommand, observed: fingerprint }, () =>
-      this.#program.interpreter.start(this.#world.observed),
+    this.#runMacrostep("start", { ...BLANK, history, lastCommand, observed: fingerprint }, () =>
+      this.#compiled.interpreter.start(this.#environment.observed),
     );
   }
 
@@ -62,19 +62,19 @@ export class CheckpointDraft {
    */
   armTimers(): void {
     try {
-      this.checkpoint = withTimers(this.#program.chart, this.checkpoint, this.#world);
+      this.checkpoint = withTimers(this.#compiled.chart, this.checkpoint, this.#environment);
     } catch (error) {
       throw asStall(error, `in ${formatStateValue(this.checkpoint.state)}`);
     }
   }
 
   /** The states that would take the event. */
-  takers(event: OfferedEvent, label: string = event.type): ChartNode[] {
+  findTakers(event: OfferedEvent, label: string = event.type): ChartNode[] {
     if (this.finished) return [];
     try {
-      return this.#program.interpreter.takers(this.#position(this.checkpoint), event);
+      return this.#compiled.interpreter.findTakers(this.#toPosition(this.checkpoint), event);
     } catch (error) {
-      throw asStall(error, this.#during(label));
+      throw asStall(error, this.#describeMoment(label));
     }
   }
 
@@ -84,7 +84,7 @@ export class CheckpointDraft {
    */
   send(event: AnyEventObject, label: string, changes?: Partial<Checkpoint>): boolean {
     const from = { ...this.checkpoint, ...changes };
-    return this.#move(label, from, () => this.#program.interpreter.send(this.#position(from), event));
+    return this.#runMacrostep(label, from, () => this.#compiled.interpreter.send(this.#toPosition(from), event));
   }
 
   amend(changes: Partial<Checkpoint>): void {
@@ -92,7 +92,7 @@ export class CheckpointDraft {
   }
 
   /** Returns a function that takes the draft back to where it is now. */
-  mark(): () => void {
+  savepoint(): () => void {
     const { checkpoint, enteredIdempotent } = this;
     const { length } = this.effects;
     return () => {
@@ -102,20 +102,20 @@ export class CheckpointDraft {
     };
   }
 
-  #move(label: string, from: Checkpoint, run: () => Macrostep): boolean {
-    const { chart, historyLength } = this.#program;
-    let move: Macrostep;
+  #runMacrostep(label: string, from: Checkpoint, run: () => Macrostep): boolean {
+    const { chart, historyLength } = this.#compiled;
+    let macrostep: Macrostep;
     try {
-      move = run();
-      this.checkpoint = advance(chart, from, move, this.#world);
+      macrostep = run();
+      this.checkpoint = advance(chart, from, macrostep, this.#environment);
     } catch (error) {
-      throw asStall(error, this.#during(label));
+      throw asStall(error, this.#describeMoment(label));
     }
 
-    const entered = move.happenings.flatMap((happening) => (happening.type === "entered" ? [happening.node] : []));
+    const entered = macrostep.entries.flatMap((entry) => (entry.type === "entered" ? [entry.node] : []));
     if (entered.length > 0) {
       this.enteredIdempotent ||= entered.some(isIdempotent);
-      const at = new Date(this.#world.now).toISOString();
+      const at = new Date(this.#environment.now).toISOString();
       const entry = {
         at,
         event: label,
@@ -126,20 +126,20 @@ export class CheckpointDraft {
       const leaves = this.active.filter((node) => isLeaf(node) && entered.includes(node));
       this.effects.push({ type: "transition", entry, entered: [...new Set(leaves.map(pathOf))] });
     }
-    for (const happening of move.happenings) {
-      if (happening.type === "emit" || happening.type === "log" || happening.type === "action") {
-        this.effects.push(happening);
+    for (const entry of macrostep.entries) {
+      if (entry.type === "emit" || entry.type === "log" || entry.type === "action") {
+        this.effects.push(entry);
       }
     }
     return entered.length > 0;
   }
 
-  #position(checkpoint: Checkpoint): MachinePosition {
+  #toPosition(checkpoint: Checkpoint): MachinePosition {
     const { state, historyStates } = checkpoint;
-    return { state, historyStates, context: buildContext(checkpoint, this.#world.observed) };
+    return { state, historyStates, context: buildContext(checkpoint, this.#environment.observed) };
   }
 
-  #during(label: string): string {
+  #describeMoment(label: string): string {
     const state = formatStateValue(this.checkpoint.state);
     return state ? `on ${label} in ${state}` : "as it started";
   }

@@ -50,13 +50,13 @@ export interface CommandCheck extends Pick<StepEnvironment, "now" | "newId" | "s
  * Accepts or refuses a command, and records the outcome. With a `refusal`, the machine is not asked. A repeat of the
  * last command is ignored.
  */
-export function decideCommand(draft: CheckpointDraft, command: unknown, hearing: CommandCheck, refusal?: string): void {
-  const { id = hearing.newId(), type } = identifyCommand(command);
+export function decideCommand(draft: CheckpointDraft, command: unknown, check: CommandCheck, refusal?: string): void {
+  const { id = check.newId(), type } = identifyCommand(command);
   if (id === draft.checkpoint.lastCommand?.id) return;
-  const reason = refusal ?? findCommandRefusal(draft, command, hearing, (event) => draft.send(event, event.type));
-  const at = new Date(hearing.now).toISOString();
+  const reason = refusal ?? findCommandRefusal(draft, command, check, (event) => draft.send(event, event.type));
+  const at = new Date(check.now).toISOString();
   const outcome: CommandOutcome = reason
-    ? { id, type, at, outcome: "refused", reason: hearing.secrets?.redact(reason) ?? reason }
+    ? { id, type, at, outcome: "refused", reason: check.secrets?.redact(reason) ?? reason }
     : { id, type, at, outcome: "accepted" };
   draft.amend({ lastCommand: outcome });
   draft.effects.push({ type: "command", outcome });
@@ -69,13 +69,13 @@ export function decideCommand(draft: CheckpointDraft, command: unknown, hearing:
 export function findCommandRefusal(
   draft: CheckpointDraft,
   command: unknown,
-  hearing: CommandCheck,
+  check: CommandCheck,
   take?: (event: AnyEventObject) => void,
 ): string | undefined {
   try {
-    const event = eventOf(command, hearing, draft.checkpoint.context);
-    if (draft.takers(event).length === 0)
-      return refusalIn(draft.active, formatStateValue(draft.checkpoint.state), event.type);
+    const event = toCommandEvent(command, check, draft.checkpoint.context);
+    if (draft.findTakers(event).length === 0)
+      return describeRefusal(draft.active, formatStateValue(draft.checkpoint.state), event.type);
     take?.(event);
     return undefined;
   } catch (error) {
@@ -84,8 +84,8 @@ export function findCommandRefusal(
 }
 
 /** Turns a command into its event. If no state could accept the command, this throws the reason. */
-function eventOf(command: unknown, hearing: CommandCheck, context: unknown): AnyEventObject {
-  const { schemas, generation, changedWithCommand, resource, storedContext } = hearing;
+function toCommandEvent(command: unknown, check: CommandCheck, context: unknown): AnyEventObject {
+  const { schemas, generation, changedWithCommand, resource, storedContext } = check;
   const parsed = commandSchema.safeParse(command);
   if (!parsed.success) throw new Error(describeIssues("command", parsed.error));
   const { type, data, ifGeneration } = parsed.data;
@@ -109,9 +109,9 @@ function eventOf(command: unknown, hearing: CommandCheck, context: unknown): Any
 }
 
 /** Says why the active states do not take a command, quoting the innermost handler's `meta.refusal` if there is one. */
-function refusalIn(active: readonly ChartNode[], state: string, type: string): string {
+function describeRefusal(active: readonly ChartNode[], state: string, type: string): string {
   const handlers = active.toReversed().flatMap((node) => node.transitions.get(type) ?? []);
   const why: unknown = handlers.find(({ meta }) => meta?.refusal)?.meta.refusal;
   if (typeof why === "string") return `${state} does not accept ${type}: ${why}`;
-  return `${state} does not accept ${type}${active.some((node) => handles(node, type)) ? " as things stand" : ""}.`;
+  return `${state} does not accept ${type}${active.some((node) => handles(node, type)) ? " now: a guard or an inner state blocks it" : ""}.`;
 }

@@ -9,20 +9,20 @@ import { isIdempotent, isLeaf } from "../chart/state-nodes.ts";
 // In this file, `stored` is the checkpoint from before the deferral, and `current` is where the machine is in memory.
 
 /** Whether an `idempotent` state is running a task that the stored checkpoint does not record. */
-export function isWriteDeferred(chart: Chart, settled: Checkpoint | undefined, current: Checkpoint): boolean {
+export function isWriteDeferred(chart: Chart, stored: Checkpoint | undefined, current: Checkpoint): boolean {
   return Object.entries(current.tasks).some(([id, { runId, done }]) => {
     const task = chart.tasks.get(id);
-    return task?.idempotent && task.work.type === "promise" && !done && settled?.tasks[id]?.runId !== runId;
+    return task?.idempotent && task.work.type === "promise" && !done && stored?.tasks[id]?.runId !== runId;
   });
 }
 
 /** Whether something has happened that the `idempotent` tag does not cover, and that must be stored without waiting. */
-export function mustWriteNow(chart: Chart, settled: Checkpoint | undefined, current: Checkpoint): boolean {
-  const before = settled ? activeNodes(chart, settled.state) : [];
+export function mustWriteNow(chart: Chart, stored: Checkpoint | undefined, current: Checkpoint): boolean {
+  const before = stored ? activeNodes(chart, stored.state) : [];
   const entered = activeNodes(chart, current.state).filter((node) => !before.includes(node));
   if (entered.some((node) => isLeaf(node) && !isIdempotent(node))) return true;
   return [...chart.tasks.values()].some(({ id, idempotent, work }) => {
-    const [was, is] = [settled?.tasks[id], current.tasks[id]];
+    const [was, is] = [stored?.tasks[id], current.tasks[id]];
     if (idempotent) return false;
     return work.type === "promise" ? !isDeepStrictEqual(was, is) : is !== undefined && was === undefined;
   });
@@ -36,36 +36,36 @@ export function mustWriteNow(chart: Chart, settled: Checkpoint | undefined, curr
  */
 export function reuseIfUnchanged(
   chart: Chart,
-  settled: Checkpoint,
+  stored: Checkpoint,
   current: Checkpoint,
-  lap: { fired: readonly string[] } | undefined,
+  deferred: { fired: readonly string[] } | undefined,
 ): Checkpoint | undefined {
   const members = ["state", "context", "observed", "historyStates", "lastCommand"] as const;
-  if (!members.every((member) => isDeepStrictEqual(settled[member], current[member]))) return undefined;
-  if (!lap) {
-    const same = isDeepStrictEqual(settled.tasks, current.tasks) && isDeepStrictEqual(settled.timers, current.timers);
-    return same ? settled : undefined;
+  if (!members.every((member) => isDeepStrictEqual(stored[member], current[member]))) return undefined;
+  if (!deferred) {
+    const same = isDeepStrictEqual(stored.tasks, current.tasks) && isDeepStrictEqual(stored.timers, current.timers);
+    return same ? stored : undefined;
   }
 
-  const tasks = merge(settled.tasks, current.tasks, (was, is, id) => {
+  const tasks = mergeRecords(stored.tasks, current.tasks, (was, is, id) => {
     const task = chart.tasks.get(id);
-    if (!isDeepStrictEqual(outcomeOf(was), outcomeOf(is))) return undefined;
+    if (!isDeepStrictEqual(pickOutcome(was), pickOutcome(is))) return undefined;
     if (task?.work.type !== "promise") return was;
     return task.idempotent || was.runId === is.runId ? is : undefined;
   });
-  const timers = merge(settled.timers, current.timers, (was, is, id) => {
+  const timers = mergeRecords(stored.timers, current.timers, (was, is, id) => {
     if (was.fired !== is.fired || !isDeepStrictEqual(was.event, is.event)) return undefined;
-    return !lap.fired.includes(id) && Date.parse(was.at) <= Date.parse(is.at) ? was : is;
+    return !deferred.fired.includes(id) && Date.parse(was.at) <= Date.parse(is.at) ? was : is;
   });
-  return tasks && timers && { ...settled, tasks, timers };
+  return tasks && timers && { ...stored, tasks, timers };
 }
 
-function outcomeOf({ done, error, terminal }: TaskRecord): unknown {
+function pickOutcome({ done, error, terminal }: TaskRecord): unknown {
   return [done, error, terminal];
 }
 
 /** Picks one record for each id. Returns undefined if the two sides have different ids, or if `pick` rejects a pair. */
-function merge<T>(
+function mergeRecords<T>(
   before: Record<string, T>,
   after: Record<string, T>,
   pick: (was: T, is: T, id: string) => T | undefined,

@@ -11,19 +11,19 @@ export type HeldDependentsEvent = readonly ChartNode[];
  * Whether a state's handler may still take the event. It may not if its region has already taken it. As in XState, a
  * handler in an active region also hides the handlers of that region's ancestors.
  */
-export function isOpenTo(hold: HeldDependentsEvent, active: readonly ChartNode[], node: ChartNode): boolean {
-  return !hold.some((region) => isWithin(node, region) || (active.includes(region) && isWithin(region, node)));
+export function isOpenTo(held: HeldDependentsEvent, active: readonly ChartNode[], node: ChartNode): boolean {
+  return !held.some((region) => isWithin(node, region) || (active.includes(region) && isWithin(region, node)));
 }
 
 /** Records that `takers` took the event. Returns undefined once no active region still has to take it. */
-export function afterTaking(
-  hold: HeldDependentsEvent,
+export function recordTakers(
+  held: HeldDependentsEvent,
   active: readonly ChartNode[],
   takers: readonly ChartNode[],
 ): HeldDependentsEvent | undefined {
-  const taken = [...hold, ...takers.map(findRegion)];
-  const owed = active
+  const taken = [...held, ...takers.map(findRegion)];
+  const isStillHeld = active
     .filter((node) => findRegion(node) === node && isOpenTo(taken, active, node))
     .some((region) => listDescendants(region).some((node) => handles(node, DEPENDENTS_CHANGED)));
-  return owed ? taken : undefined;
+  return isStillHeld ? taken : undefined;
 }

@@ -1,5 +1,5 @@
-import { createHash } from "node:crypto";
 import { messageOf } from "../../resource/errors.ts";
+import { hashJson } from "../../resource/formats/json-hash.ts";
 import { stringifyJson } from "../../resource/formats/json-text.ts";
 import { findSizeFault, isRecord, type KubeObject, OVERSIZED_ANNOTATION } from "../../resource/object.ts";
 import { parseObject } from "../../resource/resource.ts";
@@ -41,9 +41,9 @@ export function statusOf(object: KubeObject): Record<string, unknown> {
  * Interprets a stored object for its controller. It never throws: if the author's functions do, the view is `invalid`.
  */
 export function observe(controller: CompiledController, stored: KubeObject): ResourceView {
-  const { object: resource, invalid: misfit } = parseObject(controller.resource, stored);
+  const { object: resource, invalid: specError } = parseObject(controller.resource, stored);
   const sizeFault = findSizeFault(stored);
-  const invalid = sizeFault ?? misfit;
+  const invalid = sizeFault ?? specError;
   const { generation, deletionTimestamp, annotations, labels } = stored.metadata;
   const { selector, filter, fingerprint, commands, cleanUpUnmatched } = controller.options;
   const view: ResourceView = {
@@ -57,7 +57,7 @@ export function observe(controller: CompiledController, stored: KubeObject): Res
     command: controller.durable ? (statusOf(stored).command ?? undefined) : undefined,
     mapped: false,
   };
-  const ask = (name: string, use: () => void): void => {
+  const callOption = (name: string, use: () => void): void => {
     try {
       use();
     } catch (error) {
@@ -66,15 +66,15 @@ export function observe(controller: CompiledController, stored: KubeObject): Res
   };
 
   // An invalid object counts as passing the filter. Otherwise a bad edit would stop its machine, or start its clean-up.
-  if (filter && !invalid) ask("filter", () => (view.matches &&= Boolean(filter(resource))));
+  if (filter && !invalid) callOption("filter", () => (view.matches &&= Boolean(filter(resource))));
   view.deleting ||= !view.matches && cleanUpUnmatched === true;
-  ask("fingerprint", () => {
-    if (fingerprint) view.fingerprint = hashOf(fingerprint(resource));
+  callOption("fingerprint", () => {
+    if (fingerprint) view.fingerprint = hashFingerprint(fingerprint(resource));
     else if (generation === undefined) throw new Error(`it has none, and ${stored.kind} has no generation`);
   });
   if (view.command === undefined && commands) {
     view.mapped = true;
-    ask("commands.read", () => (view.command = commands.read(resource)));
+    callOption("commands.read", () => (view.command = commands.read(resource)));
   }
   return view;
 }
@@ -94,8 +94,7 @@ export function observeWithoutEdit(
   return { ...earlier, generation: view.generation, refusedEdit: earlier.deleting ? undefined : view.invalid };
 }
 
-function hashOf(value: unknown): string {
+function hashFingerprint(value: unknown): string {
   // The round trip turns an `undefined` in a list, such as a missing label, into null. `toJson` alone would refuse it.
-  const text = JSON.stringify(toJson(JSON.parse(stringifyJson([value])), "the result"));
-  return createHash("sha256").update(text).digest("base64url").slice(0, 16);
+  return hashJson(toJson(JSON.parse(stringifyJson([value])), "the result"), 16);
 }

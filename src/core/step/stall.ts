@@ -17,3 +17,14 @@ export function asStall(error: unknown, during: string): Stall {
   if (error instanceof Stall) return error;
   return new Stall("MachineError", `The machine failed ${during}: ${messageOf(error)}`, error);
 }
+
+/** Runs `action`, and returns the stall that it throws, if any. Any other error is thrown on. */
+export function catchStall(action: () => void): Stall | undefined {
+  try {
+    action();
+    return undefined;
+  } catch (error) {
+    if (error instanceof Stall) return error;
+    throw error;
+  }
+}

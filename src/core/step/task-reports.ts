@@ -31,7 +31,7 @@ export function isAwaited({ task, runId }: TaskReport, checkpoint: Checkpoint): 
 export function deliverReport(
   draft: CheckpointDraft,
   report: TaskReport,
-  settled: Checkpoint | undefined,
+  stored: Checkpoint | undefined,
   now: number,
 ): boolean {
   const { task, runId } = report;
@@ -55,22 +55,27 @@ export function deliverReport(
       return false;
     case "failed": {
       const event = { type: events.error, error: report.error, actorId };
-      if (!report.inChart && draft.takers(event, `${name}.error`).length > 0) {
+      if (!report.inChart && draft.findTakers(event, `${name}.error`).length > 0) {
         draft.send(event, `${name}.error`, recorded({ done: true }));
         return true;
       }
       // The stored message is not reused once a change has been taken: it would be about the old spec, and a write is
       // needed anyway.
-      const last = [draft.checkpoint, settled?.observed === draft.checkpoint.observed ? settled : undefined]
+      const last = [draft.checkpoint, stored?.observed === draft.checkpoint.observed ? stored : undefined]
         .map((checkpoint) => checkpoint?.tasks[task.id])
         .find((record) => record?.error !== undefined);
-      draft.amend(recorded(failureOf(report.error, task, last, now)));
+      draft.amend(recorded(recordFailure(report.error, task, last, now)));
       return false;
     }
   }
 }
 
-function failureOf(thrown: unknown, task: Task, last: TaskRecord | undefined, now: number): Omit<TaskRecord, "runId"> {
+function recordFailure(
+  thrown: unknown,
+  task: Task,
+  last: TaskRecord | undefined,
+  now: number,
+): Omit<TaskRecord, "runId"> {
   const error = messageOf(thrown);
   const failedAt = last?.error === error ? last.failedAt : new Date(now).toISOString();
   // No later attempt will correct a terminal message, so it is never held back.

@@ -1,27 +1,16 @@
-import { createHash } from "node:crypto";
-import { isRecord, type KubeObject, type Metadata } from "../../resource/object.ts";
+import { hashJson } from "../../resource/formats/json-hash.ts";
+import { isRecord, type KubeObject } from "../../resource/object.ts";
+import type { ApplyBody } from "./apply-body.ts";
 import { isOurApply } from "./managed-fields.ts";
 import { isSecret } from "./secrets.ts";
 
 const APPLIED_ANNOTATION = "kubactor.dev/applied";
 
-type Fields = Record<string, unknown>;
-
-/** An object as it is sent to the server. */
-export interface ApplyBody {
-  apiVersion: string;
-  kind: string;
-  metadata: Pick<Metadata, "name"> & Partial<Metadata>;
-  [field: string]: unknown;
-}
+type FieldsV1 = Record<string, unknown>;
 
 /** Hashes a body, ignoring the order of its keys. The hash is stored in annotations, so it must never change. */
 export function hashBody(body: unknown): string {
-  const sorted = (_key: string, value: unknown): unknown => {
-    if (typeof value === "bigint") return String(value);
-    return isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
-  };
-  return createHash("sha256").update(JSON.stringify(body, sorted)).digest("base64url").slice(0, 22);
+  return hashJson(body, 22);
 }
 
 /**
@@ -49,11 +38,11 @@ export function isApplied(live: KubeObject, body: ApplyBody, manager: string): b
   const fields = live.metadata.managedFields?.find((entry) => entry.manager === manager && isOurApply(entry))?.fieldsV1;
   const { apiVersion: _apiVersion, kind: _kind, metadata, ...content } = body;
   const { name: _name, namespace: _namespace, ...managed } = metadata;
-  return fields !== undefined && owns(fields as Fields, { ...content, metadata: managed }, live);
+  return fields !== undefined && owns(fields as FieldsV1, { ...content, metadata: managed }, live);
 }
 
 /** Finds the key under which `fields` lists an item. A set lists it by value, and any other list by its key fields. */
-export function findItemKey(fields: Fields, item: unknown): string | undefined {
+export function findItemKey(fields: FieldsV1, item: unknown): string | undefined {
   return Object.keys(fields).find((entry) => isItemKey(entry, item));
 }
 
@@ -81,7 +70,7 @@ function hasData(live: KubeObject, body: ApplyBody): boolean {
 }
 
 /** Whether the managed `fields` still include every field of `wanted`. */
-function owns(fields: Fields | undefined, wanted: unknown, live: unknown): boolean {
+function owns(fields: FieldsV1 | undefined, wanted: unknown, live: unknown): boolean {
   if (wanted === undefined) return true;
   // An empty value can be meaningful, as in a NetworkPolicy's `ingress: []`. If the live value is not empty and the
   // field is still ours, the server filled it in.
@@ -91,17 +80,17 @@ function owns(fields: Fields | undefined, wanted: unknown, live: unknown): boole
   // taken.
   if (Object.keys(fields).length === 0) return !isRecord(wanted) || contains(live, wanted, true);
   if (Array.isArray(wanted)) return wanted.every((item) => ownsItem(fields, item, live));
-  return Object.entries((wanted ?? {}) as Fields).every(([key, value]) =>
-    owns(fields[`f:${key}`] as Fields | undefined, value, isRecord(live) ? live[key] : undefined),
+  return Object.entries((wanted ?? {}) as FieldsV1).every(([key, value]) =>
+    owns(fields[`f:${key}`] as FieldsV1 | undefined, value, isRecord(live) ? live[key] : undefined),
   );
 }
 
-function ownsItem(fields: Fields, item: unknown, live: unknown): boolean {
+function ownsItem(fields: FieldsV1, item: unknown, live: unknown): boolean {
   return Object.entries(fields).some(([entry, inner]) => {
     if (!isItemKey(entry, item)) return false;
     if (!isRecord(item)) return true;
     const key: unknown = JSON.parse(entry.slice(2));
-    return owns(inner as Fields, item, Array.isArray(live) ? live.find((other) => contains(other, key)) : undefined);
+    return owns(inner as FieldsV1, item, Array.isArray(live) ? live.find((other) => contains(other, key)) : undefined);
   });
 }
 
@@ -117,7 +106,7 @@ function contains(live: unknown, wanted: unknown, mayBeFilled: boolean = false):
   // The server leaves out false, zero and empty text.
   if (typeof wanted !== "object") return live === wanted || (live === undefined && !wanted);
   if (typeof live !== "object" || live === null) return isEmpty(wanted);
-  return Object.entries(wanted as Fields).every(([key, value]) => contains((live as Fields)[key], value));
+  return Object.entries(wanted as FieldsV1).every(([key, value]) => contains((live as FieldsV1)[key], value));
 }
 
 function isEmpty(value: unknown): boolean {

@@ -8,7 +8,8 @@ import {
   type ObjectName,
   type UnknownObject,
 } from "../../resource/object.ts";
-import { type ApplyBody, isApplied, withHash } from "./applied.ts";
+import { isApplied, withHash } from "./applied.ts";
+import type { ApplyBody } from "./apply-body.ts";
 import type { CacheReader } from "../cache/cache.ts";
 import { hasStatus, isAboutImmutable } from "../errors.ts";
 import { isOurApply, toFieldManager } from "./managed-fields.ts";
@@ -17,10 +18,10 @@ import {
   childSelector,
   describeClaimant,
   findControllerRef,
-  isClaimed,
+  isFullyMarked,
   isOurs,
   buildOwnerMarks,
-  mayRefer,
+  canHaveOwnerReference,
   refersTo,
 } from "./ownership.ts";
 import { withEncodedData, withoutValues } from "./secrets.ts";
@@ -47,30 +48,30 @@ const ATTEMPTS = 4;
 
 /** Creates, applies and deletes the children of one owner. See `Kube` for what each method promises. */
 export class Children {
-  readonly #store: CachingClient;
+  readonly #client: CachingClient;
   readonly #writer: ObjectWriter;
   readonly #parent: Parent;
 
-  constructor(store: CachingClient, writer: ObjectWriter, parent: Parent) {
-    this.#store = store;
+  constructor(client: CachingClient, writer: ObjectWriter, parent: Parent) {
+    this.#client = client;
     this.#writer = writer;
     this.#parent = parent;
   }
 
   async create(kind: Kind, draft: Draft<UnknownObject>): Promise<KubeObject> {
-    const body = await this.#bodyOf(kind, draft);
+    const body = await this.#buildBody(kind, draft);
     let live = await this.#lookUp(kind, body.metadata);
     for (let attempt = 1; !live; attempt++) {
       try {
-        return await this.#observed(kind, body, undefined, () =>
+        return await this.#writeObserved(kind, body, undefined, () =>
           this.#writer.write(kind, body.metadata, { method: "POST", body }),
         );
       } catch (error) {
         if (!hasStatus(error, 409) || attempt === ATTEMPTS) throw error;
-        live = await this.#store.uncached.get(kind, body.metadata, this.#parent.signal);
+        live = await this.#client.uncached.get(kind, body.metadata, this.#parent.signal);
       }
     }
-    return isOurs(live, this.#parent) && !isClaimed(live, this.#parent) ? this.#claim(kind, live) : live;
+    return isOurs(live, this.#parent) && !isFullyMarked(live, this.#parent) ? this.#claim(kind, live) : live;
   }
 
   async apply(
@@ -78,32 +79,32 @@ export class Children {
     draft: Draft<UnknownObject>,
     options: { adopt?: boolean; recreate?: boolean; inherit?: boolean },
   ): Promise<KubeObject> {
-    const body = withHash(await this.#bodyOf(kind, draft));
+    const body = withHash(await this.#buildBody(kind, draft));
     const what = `${kind.kind} ${keyOf(body.metadata)}`;
     let live = await this.#lookUp(kind, body.metadata);
     for (let attempt = 1; ; attempt++) {
-      if (live) this.#checkTakeable(live, what, options.adopt);
+      if (live) this.#checkOwnership(live, what, options.adopt);
       if (live && isApplied(live, body, toFieldManager(this.#parent.controller))) return live;
       try {
         if (live && options.inherit) live = await this.#inherit(kind, live);
         const previous = live;
-        return await this.#observed(kind, body, previous, () => this.#applyTo(kind, body, previous));
+        return await this.#writeObserved(kind, body, previous, () => this.#applyTo(kind, body, previous));
       } catch (error) {
         const replaced = hasStatus(error, 409) || (hasStatus(error, 422) && error.fields.includes("metadata.uid"));
         if (attempt === ATTEMPTS) throw error;
         if (replaced) {
-          live = await this.#store.uncached.get(kind, body.metadata, this.#parent.signal);
+          live = await this.#client.uncached.get(kind, body.metadata, this.#parent.signal);
         } else if (!live || !hasStatus(error, 422) || !isAboutImmutable(error)) {
           throw error;
         } else if (!options.recreate) {
           const fields = [...new Set(error.fields)].join(", ") || "a field";
           throw new TerminalError(
-            `${what} cannot be changed in place: ${fields} is immutable. Undo the change, or delete it to have it made anew.`,
+            `${what} cannot be changed in place: ${fields} is immutable. Undo the change, or delete it so that it is recreated.`,
           );
-        } else if (await this.#makeWayFor(kind, body, live)) {
+        } else if (await this.#deleteToRecreate(kind, body, live)) {
           live = undefined;
         } else {
-          throw new Error(`${what} is being deleted, and will be made anew once it is gone.`);
+          throw new Error(`${what} is being deleted, and will be recreated once it is gone.`);
         }
       }
     }
@@ -111,7 +112,7 @@ export class Children {
 
   /** Resolves to whether the owner has no child of this name any more. */
   async delete(kind: Kind, name: ObjectName, foreground?: boolean): Promise<boolean> {
-    const live = await this.#store.get(kind, name, this.#parent.signal);
+    const live = await this.#client.get(kind, name, this.#parent.signal);
     return live && this.#mayRemove(live) ? this.#remove(kind, live, foreground) : true;
   }
 
@@ -123,7 +124,7 @@ export class Children {
     const candidates =
       cache && !cache.spec.filter
         ? cache.objects.indexed(keyOf(metadata))
-        : await this.#store.uncached.list(
+        : await this.#client.uncached.list(
             {
               kind,
               selector,
@@ -137,18 +138,18 @@ export class Children {
     }
   }
 
-  async #bodyOf(kind: Kind, draft: Draft<UnknownObject>): Promise<ApplyBody> {
+  async #buildBody(kind: Kind, draft: Draft<UnknownObject>): Promise<ApplyBody> {
     const { status: _status, ...content } = draft as UnknownObject;
     const { labels, annotations, finalizers } = draft.metadata;
     const name = await this.#writer.place(kind, draft.metadata.name, draft.metadata.namespace);
     const cache = this.#parent.cacheOf(kind);
-    if (!mayRefer(this.#parent, name) && (!cache || (cache.spec.namespace && name.namespace))) {
+    if (!canHaveOwnerReference(this.#parent, name) && (!cache || (cache.spec.namespace && name.namespace))) {
       const fix = cache ? "Run the controller for all namespaces" : `Add ${kind.kind} to the controller's owns`;
       throw new TerminalError(
         `${kind.kind} ${keyOf(name)} is outside its owner's namespace, so the controller must find and remove it itself. ${fix}.`,
       );
     }
-    if (!mayRefer(this.#parent, name)) await this.#parent.ensureCascadeMarker();
+    if (!canHaveOwnerReference(this.#parent, name)) await this.#parent.ensureCascadeMarker();
     // Kubernetes fills the rules of an aggregated ClusterRole, and an empty list in the draft would wipe them each time.
     if (kind.kind === "ClusterRole" && content.aggregationRule) delete content.rules;
     const marks = buildOwnerMarks(this.#parent, { ...name, annotations });
@@ -165,7 +166,7 @@ export class Children {
   /**
    * Makes a write through the `RewriteObserver`, unless the owner is new: its first writes cannot be repairs.
    */
-  #observed(
+  #writeObserved(
     kind: Kind,
     body: ApplyBody,
     previous: KubeObject | undefined,
@@ -183,16 +184,17 @@ export class Children {
     const { deletionTimestamp, finalizers } = this.#parent.metadata;
     // The garbage collector takes the owner reference off each child, and then the finalizer off the owner.
     const isOrphan =
-      finalizers?.includes("orphan") || (mayRefer(this.#parent, child.metadata) && !findControllerRef(child));
+      finalizers?.includes("orphan") ||
+      (canHaveOwnerReference(this.#parent, child.metadata) && !findControllerRef(child));
     return isOurs(child, this.#parent) && !(deletionTimestamp && isOrphan);
   }
 
   async #lookUp(kind: Kind, name: ObjectName): Promise<KubeObject | undefined> {
-    if (!this.#parent.isNew) return this.#store.get(kind, name, this.#parent.signal);
-    return this.#store.peek(kind, name) ?? undefined;
+    if (!this.#parent.isNew) return this.#client.get(kind, name, this.#parent.signal);
+    return this.#client.peek(kind, name) ?? undefined;
   }
 
-  #checkTakeable(live: KubeObject, what: string, adopt: boolean | undefined): void {
+  #checkOwnership(live: KubeObject, what: string, adopt: boolean | undefined): void {
     if (isOurs(live, this.#parent)) return;
     const other = describeClaimant(live);
     // This is not a `TerminalError`: the object is not in our cache, so its removal would not wake the task.
@@ -206,16 +208,16 @@ export class Children {
    * Deletes a child in order to recreate it, unless a dry run shows that the server would refuse the replacement.
    * Resolves to whether the child is gone.
    */
-  async #makeWayFor(kind: Kind, body: ApplyBody, live: KubeObject): Promise<boolean> {
+  async #deleteToRecreate(kind: Kind, body: ApplyBody, live: KubeObject): Promise<boolean> {
     const trial = { method: "POST", query: { dryRun: "All" }, body, signal: this.#parent.signal } as const;
-    await this.#store.uncached.request(kind, body.metadata, trial).catch((error: unknown) => {
+    await this.#client.uncached.request(kind, body.metadata, trial).catch((error: unknown) => {
       // The old child still holds its name, its share of a quota, and a Service's address and ports. Those errors go
       // away with it.
       const isInTheWay =
         hasStatus(error, 403, 409) || (hasStatus(error, 422) && /already allocated/.test(error.message));
       if (!isInTheWay) throw withoutValues(error, kind, body);
     });
-    return this.#store.delete(kind, live.metadata, this.#parent);
+    return this.#client.delete(kind, live.metadata, this.#parent);
   }
 
   async #applyTo(kind: Kind, body: ApplyBody, live: KubeObject | undefined): Promise<KubeObject> {
@@ -236,7 +238,7 @@ export class Children {
   async #inherit(kind: Kind, known: KubeObject): Promise<KubeObject> {
     if (known.metadata.managedFields?.some(isOurApply)) return known;
     // A cache keeps no managed fields but our own.
-    const live = await this.#store.uncached.get(kind, known.metadata, this.#parent.signal);
+    const live = await this.#client.uncached.get(kind, known.metadata, this.#parent.signal);
     if (live?.metadata.uid !== known.metadata.uid) return known;
     const { managedFields: entries = [] } = live.metadata;
     const predecessor = entries.find(({ fieldsV1 }) => JSON.stringify(fieldsV1 ?? {}).includes('"f:ownerReferences"'));
@@ -263,6 +265,6 @@ export class Children {
 
   async #remove(kind: Kind, { metadata }: KubeObject, foreground?: boolean): Promise<boolean> {
     this.#parent.rewrites.deleted(kind, metadata);
-    return metadata.deletionTimestamp ? false : this.#store.delete(kind, metadata, this.#parent, foreground);
+    return metadata.deletionTimestamp ? false : this.#client.delete(kind, metadata, this.#parent, foreground);
   }
 }

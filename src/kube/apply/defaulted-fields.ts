@@ -1,5 +1,6 @@
 import { isRecord, type KubeObject } from "../../resource/object.ts";
-import { type ApplyBody, findItemKey } from "./applied.ts";
+import { findItemKey } from "./applied.ts";
+import type { ApplyBody } from "./apply-body.ts";
 import { isOurApply, type ManagedFields } from "./managed-fields.ts";
 
 // A field that the server defaulted has no manager, so no apply removes it. It can then contradict a later apply: a

@@ -1,12 +1,13 @@
 import type { Kind, KubeObject, Metadata, ObjectName } from "../../resource/object.ts";
-import type { ApplyBody } from "./applied.ts";
+import type { ApplyBody } from "./apply-body.ts";
 import type { ObjectRequest } from "../client/client.ts";
 import { claimDefaultedFields } from "./defaulted-fields.ts";
 import { hasStatus, isAboutImmutable } from "../errors.ts";
 import { type ManagedFields, toFieldManager } from "./managed-fields.ts";
+import { isUnchangedByPatch } from "./merge-patch.ts";
 import type { Owner } from "./ownership.ts";
 import { withoutValues } from "./secrets.ts";
-import { type CachingClient, satisfies, type Writer } from "../cache/caching-client.ts";
+import type { CachingClient, Writer } from "../cache/caching-client.ts";
 
 /**
  * Sees each write that may be a repair, so that it can detect another writer who keeps undoing the controller's writes.
@@ -29,11 +30,11 @@ export interface Author extends Owner, Writer {
 
 /** Writes objects for one resource's task, under the controller's field manager. It does not check who owns them. */
 export class ObjectWriter {
-  readonly #store: CachingClient;
+  readonly #client: CachingClient;
   readonly #author: Author;
 
-  constructor(store: CachingClient, author: Author) {
-    this.#store = store;
+  constructor(client: CachingClient, author: Author) {
+    this.#client = client;
     this.#author = author;
   }
 
@@ -42,7 +43,7 @@ export class ObjectWriter {
    */
   async place(kind: Kind, name: string, namespace?: string): Promise<ObjectName> {
     this.#author.signal?.throwIfAborted();
-    const { namespaced } = await this.#store.uncached.locate(kind);
+    const { namespaced } = await this.#client.uncached.locate(kind);
     return { name, namespace: namespaced ? (namespace ?? this.#author.metadata.namespace) : undefined };
   }
 
@@ -54,7 +55,7 @@ export class ObjectWriter {
       ...request.query,
     };
     try {
-      return await this.#store.write(kind, name, { ...request, query }, this.#author);
+      return await this.#client.write(kind, name, { ...request, query }, this.#author);
     } catch (error) {
       throw withoutValues(error, kind, request.body);
     }
@@ -65,7 +66,7 @@ export class ObjectWriter {
    */
   async patch(kind: Kind, name: ObjectName, body: unknown): Promise<KubeObject> {
     const { status, ...rest } = body as { status?: unknown; metadata?: Partial<Metadata> };
-    if (status === undefined || !(await this.#store.uncached.discovery.describe(kind)).hasStatus) {
+    if (status === undefined || !(await this.#client.uncached.discovery.describe(kind)).hasStatus) {
       return this.#patchContent(kind, name, body as typeof rest);
     }
     const { metadata: { uid, resourceVersion, ...metadata } = {}, ...content } = rest;
@@ -88,7 +89,7 @@ export class ObjectWriter {
     } catch (error) {
       // A body with a version is meant to create the object, so there is no defaulted field to remove.
       if (!hasStatus(error, 422) || isAboutImmutable(error) || body.metadata.resourceVersion) throw error;
-      const live = await this.#store.uncached.get(kind, body.metadata, this.#author.signal);
+      const live = await this.#client.uncached.get(kind, body.metadata, this.#author.signal);
       const isSame = live && live.metadata.uid === (body.metadata.uid ?? live.metadata.uid);
       const claimed = isSame && claimDefaultedFields(live, body, error.fields, toFieldManager(this.#author.controller));
       if (!claimed) throw error;
@@ -104,11 +105,11 @@ export class ObjectWriter {
 
   #patchContent(kind: Kind, name: ObjectName, body: { metadata?: Partial<Metadata> }): Promise<KubeObject> {
     const write = (): Promise<KubeObject> => this.write(kind, name, { method: "PATCH", patch: "merge", body });
-    const previous = this.#store.peek(kind, name);
+    const previous = this.#client.peek(kind, name);
     // A resource that resets one of its own fields is responding to a request. That is not a write conflict, however
     // often it happens.
     const isOwn = previous?.metadata.uid === this.#author.metadata.uid;
-    if (!previous || isOwn || satisfies(previous, body)) return write();
+    if (!previous || isOwn || isUnchangedByPatch(previous, body)) return write();
     const content = { ...body, metadata: { ...body.metadata, resourceVersion: undefined } };
     return this.#author.rewrites.rewrite({ kind, name, previous }, content, write);
   }

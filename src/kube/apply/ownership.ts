@@ -26,7 +26,7 @@ export interface Owner {
 }
 
 /** The metadata that shows whose child an object is. */
-type Marks = Pick<Metadata, "labels" | "annotations" | "ownerReferences">;
+type OwnerMarks = Pick<Metadata, "labels" | "annotations" | "ownerReferences">;
 
 /** The merge patch of metadata that takes the marks off a child. */
 export const UNMARKED: object = { labels: { [CONTROLLER_LABEL]: null }, annotations: { [OWNER_ANNOTATION]: null } };
@@ -36,7 +36,7 @@ export function childSelector(controller: string): LabelSelector {
 }
 
 /** Kubernetes allows an owner reference only to a cluster-scoped owner, or within a namespace. */
-export function mayRefer(owner: Owner, child: ObjectName): boolean {
+export function canHaveOwnerReference(owner: Owner, child: ObjectName): boolean {
   return !owner.metadata.namespace || owner.metadata.namespace === child.namespace;
 }
 
@@ -45,10 +45,10 @@ export function isKept({ annotations }: Pick<Metadata, "annotations">): boolean 
 }
 
 /** Builds the label, annotation and owner reference that make an object the owner's child. */
-export function buildOwnerMarks(owner: Owner, child: ObjectName & Pick<Metadata, "annotations">): Marks {
+export function buildOwnerMarks(owner: Owner, child: ObjectName & Pick<Metadata, "annotations">): OwnerMarks {
   const { name, uid } = owner.metadata;
   const { apiVersion, kind } = owner.kind;
-  const referable = mayRefer(owner, child);
+  const referable = canHaveOwnerReference(owner, child);
   return {
     labels: { [CONTROLLER_LABEL]: owner.controller },
     annotations: { [OWNER_ANNOTATION]: referable ? name : keyOf(owner.metadata) },
@@ -103,17 +103,20 @@ export function refersTo(reference: OwnerReference, owner: Owner): boolean {
  */
 export function isOurs(child: KubeObject, owner: Owner): boolean {
   const controller = findControllerRef(child);
-  return controller ? mayRefer(owner, child.metadata) && refersTo(controller, owner) : hasMarks(child, owner);
+  return controller
+    ? canHaveOwnerReference(owner, child.metadata) && refersTo(controller, owner)
+    : hasMarks(child, owner);
 }
 
 /**
  * Whether one of our children is fully marked: it has the label that gets it cached, and any owner reference has the
  * owner's current UID.
  */
-export function isClaimed(child: KubeObject, owner: Owner): boolean {
+export function isFullyMarked(child: KubeObject, owner: Owner): boolean {
   if (isKept(child.metadata)) return hasMarks(child, owner) && !findControllerRef(child);
   return (
-    hasMarks(child, owner) && (!mayRefer(owner, child.metadata) || findControllerRef(child)?.uid === owner.metadata.uid)
+    hasMarks(child, owner) &&
+    (!canHaveOwnerReference(owner, child.metadata) || findControllerRef(child)?.uid === owner.metadata.uid)
   );
 }
 

@@ -1,6 +1,6 @@
 import { isRecord, type Kind } from "../../resource/object.ts";
 import { Redactor } from "../../resource/redaction/redactor.ts";
-import type { ApplyBody } from "./applied.ts";
+import type { ApplyBody } from "./apply-body.ts";
 import { ApiError } from "../errors.ts";
 
 export function isSecret({ apiVersion, kind }: Kind): boolean {

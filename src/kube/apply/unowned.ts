@@ -1,5 +1,5 @@
 import type { Draft, Kind, KubeObject, ObjectName, UnknownObject } from "../../resource/object.ts";
-import type { ApplyBody } from "./applied.ts";
+import type { ApplyBody } from "./apply-body.ts";
 import { hasStatus } from "../errors.ts";
 import type { ObjectWriter } from "./object-writer.ts";
 import { withEncodedData } from "./secrets.ts";
@@ -10,37 +10,37 @@ import type { CachingClient, Writer } from "../cache/caching-client.ts";
  * children.
  */
 export class Unowned {
-  readonly #store: CachingClient;
+  readonly #client: CachingClient;
   readonly #objects: ObjectWriter;
   readonly #writer: Writer;
 
-  constructor(store: CachingClient, objects: ObjectWriter, writer: Writer) {
-    this.#store = store;
+  constructor(client: CachingClient, objects: ObjectWriter, writer: Writer) {
+    this.#client = client;
     this.#objects = objects;
     this.#writer = writer;
   }
 
   async apply(kind: Kind, draft: Draft<UnknownObject>): Promise<KubeObject> {
-    return this.#objects.apply(kind, await this.#bodyOf(kind, draft));
+    return this.#objects.apply(kind, await this.#buildBody(kind, draft));
   }
 
   async create(kind: Kind, draft: Draft<UnknownObject>): Promise<KubeObject> {
-    const body = await this.#bodyOf(kind, draft);
+    const body = await this.#buildBody(kind, draft);
     const { signal } = this.#writer;
-    const existing = await this.#store.get(kind, body.metadata, signal);
+    const existing = await this.#client.get(kind, body.metadata, signal);
     if (existing) return existing;
     return this.#objects.write(kind, body.metadata, { method: "POST", body }).catch((error: unknown) => {
-      if (hasStatus(error, 409)) return this.#store.uncached.request(kind, body.metadata, { signal });
+      if (hasStatus(error, 409)) return this.#client.uncached.request(kind, body.metadata, { signal });
       throw error;
     });
   }
 
   async delete(kind: Kind, name: ObjectName): Promise<boolean> {
-    const live = await this.#store.get(kind, name, this.#writer.signal);
-    return !live || this.#store.delete(kind, live.metadata, this.#writer);
+    const live = await this.#client.get(kind, name, this.#writer.signal);
+    return !live || this.#client.delete(kind, live.metadata, this.#writer);
   }
 
-  async #bodyOf({ apiVersion, kind, location }: Kind, draft: Draft<UnknownObject>): Promise<ApplyBody> {
+  async #buildBody({ apiVersion, kind, location }: Kind, draft: Draft<UnknownObject>): Promise<ApplyBody> {
     const name = await this.#objects.place(
       { apiVersion, kind, location },
       draft.metadata.name,

@@ -21,14 +21,14 @@ export function combineCaches(first: Cache, ...others: Cache[]): CacheReader {
   const counts = ({ metadata }: KubeObject, index: number): boolean => index === 0 || metadata.namespace !== undefined;
   const gather = (find: (cache: Cache) => readonly KubeObject[]): KubeObject[] =>
     all.flatMap((cache, index) => find(cache).filter((object) => counts(object, index)));
-  const listingOf = ({ synced, spec }: Cache): Observable<string | undefined> =>
+  const whenListed = ({ synced, spec }: Cache): Observable<string | undefined> =>
     synced.pipe(
       filter(Boolean),
       map(() => spec.namespace),
     );
 
   const synced = new BehaviorSubject(false);
-  combineLatest(all.map((cache) => merge(listingOf(cache), cache.failures)))
+  combineLatest(all.map((cache) => merge(whenListed(cache), cache.failures)))
     .pipe(
       filter(() => all.some((cache) => cache.synced.value)),
       take(1),
@@ -41,7 +41,7 @@ export function combineCaches(first: Cache, ...others: Cache[]): CacheReader {
     changes: merge(...all.map((cache, index) => cache.changes.pipe(filter(({ object }) => counts(object, index))))),
     hasListed: (namespace) =>
       all.every((cache) => cache.synced.value || (namespace !== undefined && cache.spec.namespace !== namespace)),
-    listings: merge(...all.map(listingOf)),
+    listings: merge(...all.map(whenListed)),
     objects: {
       get isClusterScoped(): boolean {
         return first.objects.isClusterScoped;

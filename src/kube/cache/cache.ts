@@ -37,7 +37,7 @@ export interface CacheReader extends Pick<Cache, "spec" | "synced" | "changes" |
 }
 
 /** This process's writes of one object that the watch has yet to report. */
-interface Ahead {
+interface UnreportedWrites {
   /** The version after the latest of the writes. */
   version: string;
   /** The version after each of the writes. */
@@ -71,7 +71,7 @@ export class Cache {
   /** False until the first list, and while the watch is broken. Reads that can ask the server then do so. */
   isCurrent: boolean = false;
   readonly #changes: Subject<Change<KubeObject>> = new Subject();
-  readonly #ahead: Map<string, Ahead> = new Map();
+  readonly #unreported: Map<string, UnreportedWrites> = new Map();
   /** While a list is in progress, the keys that it has returned so far. */
   #listed: Set<string> | undefined;
   /** The version that the watch has reached. */
@@ -88,17 +88,17 @@ export class Cache {
   }
 
   /** Applies an event of the watch. */
-  take(event: WatchEvent): void {
+  applyEvent(event: WatchEvent): void {
     switch (event.type) {
       case "listing":
         // The list will be no older than any write made so far.
-        this.#ahead.clear();
+        this.#unreported.clear();
         this.#listed = new Set();
         break;
       case "listed":
         for (const object of event.objects) {
           this.#listed?.add(keyOf(object.metadata));
-          this.#report(object, false);
+          this.#applyObject(object, false);
         }
         break;
       case "synced":
@@ -115,14 +115,14 @@ export class Cache {
       case "changed":
       case "deleted":
         this.#position = event.object.metadata.resourceVersion;
-        this.#report(event.object, event.type === "deleted");
+        this.#applyObject(event.object, event.type === "deleted");
     }
   }
 
   /**
    * Stores an object from the server's response to a request, ahead of the watch. It freezes the parts that it keeps.
    */
-  saw(object: KubeObject): void {
+  storeResponse(object: KubeObject): void {
     const { metadata } = object;
     const version = metadata.resourceVersion;
     const cached = this.objects.get(metadata);
@@ -132,26 +132,26 @@ export class Cache {
     const selected = this.#selects(metadata);
     if (!selected && !cached) return;
     const key = keyOf(metadata);
-    const { seen, before } = this.#ahead.get(key) ?? { seen: [], before: cached };
-    this.#ahead.set(key, { version, seen: [...seen, version], before });
+    const { seen, before } = this.#unreported.get(key) ?? { seen: [], before: cached };
+    this.#unreported.set(key, { version, seen: [...seen, version], before });
     // A `trim` may change what it is given.
     this.#put(metadata, selected ? (this.spec.trim ? structuredClone(object) : object) : undefined);
   }
 
   /** Removes an object that a response of the server has shown to be gone, ahead of the watch. */
-  sawDeleted(metadata: Metadata): void {
+  storeDeletion(metadata: Metadata): void {
     const cached = this.objects.get(metadata)?.metadata;
     if (cached?.uid !== metadata.uid) return;
-    this.#ahead.set(keyOf(metadata), { version: cached.resourceVersion, seen: [], deleted: cached.uid });
+    this.#unreported.set(keyOf(metadata), { version: cached.resourceVersion, seen: [], deleted: cached.uid });
     this.#put(metadata, undefined);
   }
 
-  #report(object: KubeObject, deleted: boolean): void {
+  #applyObject(object: KubeObject, deleted: boolean): void {
     const { metadata } = object;
     const key = keyOf(metadata);
-    const awaited = deleted && this.#ahead.get(key)?.deleted === metadata.uid;
-    if (!awaited && this.#isBehind(metadata)) return deleted ? undefined : this.#reportOvertaken(metadata);
-    this.#ahead.delete(key);
+    const awaited = deleted && this.#unreported.get(key)?.deleted === metadata.uid;
+    if (!awaited && this.#isBehind(metadata)) return deleted ? undefined : this.#emitOvertakenWrite(metadata);
+    this.#unreported.delete(key);
     this.#put(metadata, deleted ? undefined : object);
   }
 
@@ -159,9 +159,9 @@ export class Cache {
    * Handles a late event for someone else's write, which came before ours. The cached object already includes that
    * write, but subscribers have not been told that someone else changed it.
    */
-  #reportOvertaken(metadata: Metadata): void {
+  #emitOvertakenWrite(metadata: Metadata): void {
     const current = this.objects.get(metadata);
-    const { seen, before } = this.#ahead.get(keyOf(metadata)) as Ahead;
+    const { seen, before } = this.#unreported.get(keyOf(metadata)) as UnreportedWrites;
     if (current?.metadata.uid !== metadata.uid || this.#listed || seen.includes(metadata.resourceVersion)) return;
     this.#changes.next({
       previous: before?.metadata.uid === metadata.uid ? before : undefined,
@@ -171,19 +171,20 @@ export class Cache {
   }
 
   #isBehind(metadata: Metadata): boolean {
-    const ahead = this.#ahead.get(keyOf(metadata));
-    if (!ahead) return false;
-    return ahead.deleted === metadata.uid || isLater(ahead.version, metadata.resourceVersion);
+    const unreported = this.#unreported.get(keyOf(metadata));
+    if (!unreported) return false;
+    return unreported.deleted === metadata.uid || isLater(unreported.version, metadata.resourceVersion);
   }
 
   #finishList(version: string): void {
     const listed = this.#listed;
-    for (const [key, ahead] of this.#ahead) {
-      if (!isLater(ahead.version, version) && !(ahead.deleted && listed?.has(key))) this.#ahead.delete(key);
+    for (const [key, unreported] of this.#unreported) {
+      if (!isLater(unreported.version, version) && !(unreported.deleted && listed?.has(key)))
+        this.#unreported.delete(key);
     }
     for (const { metadata } of this.objects.list()) {
       const key = keyOf(metadata);
-      if (!listed?.has(key) && !this.#ahead.has(key)) this.#put(metadata, undefined);
+      if (!listed?.has(key) && !this.#unreported.has(key)) this.#put(metadata, undefined);
     }
     this.#listed = undefined;
     this.#position = version;

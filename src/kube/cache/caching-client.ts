@@ -1,8 +1,8 @@
-import { isDeepStrictEqual } from "node:util";
 import { filter, firstValueFrom, merge, mergeMap, type Subscription, throwError } from "rxjs";
 import type { Change } from "../../resource/kube.ts";
-import { isRecord, type Kind, type KubeObject, type Metadata, type ObjectName } from "../../resource/object.ts";
+import type { Kind, KubeObject, Metadata, ObjectName } from "../../resource/object.ts";
 import { matchesSelector, selectorText } from "../../resource/selector.ts";
+import { isUnchangedByPatch } from "../apply/merge-patch.ts";
 import { Cache, type CacheReader, type CacheSpec, isLater } from "./cache.ts";
 import type { Client, ObjectRequest, Query } from "../client/client.ts";
 import { hasStatus, ifMissing } from "../errors.ts";
@@ -25,12 +25,12 @@ export interface CacheHandle {
 export class CachingClient {
   readonly uncached: Client;
   /** The running caches, keyed by the kind, namespace and name that each is limited to. Tasks can open thousands. */
-  readonly #running: Map<string, Set<{ cache: Cache; users: number; feeding: Subscription }>> = new Map();
-  readonly #feeds: SharedWatches;
+  readonly #running: Map<string, Set<{ cache: Cache; users: number; subscription: Subscription }>> = new Map();
+  readonly #watches: SharedWatches;
 
   constructor(client: Client, onHealth: HealthListener = () => {}) {
     this.uncached = client;
-    this.#feeds = new SharedWatches(client, onHealth);
+    this.#watches = new SharedWatches(client, onHealth);
   }
 
   get caches(): Cache[] {
@@ -41,19 +41,19 @@ export class CachingClient {
    * If etcd has just been restored from a backup, returns a promise that resolves once the caches have listed again.
    */
   whenRelisted(): Promise<void> | undefined {
-    return this.#feeds.whenRelisted();
+    return this.#watches.whenRelisted();
   }
 
   /** Starts a cache, or shares a running one with the same spec. The cache runs until its last handle is released. */
   open(spec: CacheSpec): CacheHandle {
-    const key = bucketOf(spec.kind, spec.kind.location?.namespaced ? spec.namespace : "", spec.name);
+    const key = toBucketKey(spec.kind, spec.kind.location?.namespaced ? spec.namespace : "", spec.name);
     const bucket = this.#running.get(key) ?? new Set();
     const entry = [...bucket].find(({ cache }) => sameSpec(cache.spec, spec)) ?? this.#start(spec);
     this.#running.set(key, bucket.add(entry));
     entry.users++;
     const release = (): void => {
       if (--entry.users > 0) return;
-      entry.feeding.unsubscribe();
+      entry.subscription.unsubscribe();
       bucket.delete(entry);
       if (bucket.size === 0) this.#running.delete(key);
     };
@@ -71,7 +71,7 @@ export class CachingClient {
     let whole: KubeObject | undefined;
     let latest: string | undefined;
     let isAbsent = false;
-    for (const { spec, objects, isCurrent } of this.#cachesOf(kind, name)) {
+    for (const { spec, objects, isCurrent } of this.#findCaches(kind, name)) {
       if (!isCurrent) continue;
       const cached = objects.get(name);
       isAbsent ||= !cached && !spec.selector && !spec.filter && !spec.share && covers(spec, name.namespace);
@@ -91,7 +91,7 @@ export class CachingClient {
 
   async list(query: Query, signal?: AbortSignal): Promise<KubeObject[]> {
     const wanted = selectorText(query.selector);
-    const cache = this.#cachesOf(query.kind, { namespace: query.namespace }).find(({ spec, isCurrent }) => {
+    const cache = this.#findCaches(query.kind, { namespace: query.namespace }).find(({ spec, isCurrent }) => {
       const whole = isCurrent && !spec.metadataOnly && !spec.trim && !spec.filter && !spec.share;
       return whole && covers(spec, query.namespace) && ["", wanted].includes(selectorText(spec.selector));
     });
@@ -104,8 +104,8 @@ export class CachingClient {
   /** Asks the server, and brings the caches up to date with the answer. */
   async refresh(kind: Kind, known: Metadata, signal?: AbortSignal): Promise<KubeObject | undefined> {
     const object = await this.uncached.get(kind, known, signal);
-    if (object) this.#saw(kind, object);
-    else this.#sawDeleted(kind, known);
+    if (object) this.#storeResponse(kind, object);
+    else this.#storeDeletion(kind, known);
     return object;
   }
 
@@ -115,7 +115,7 @@ export class CachingClient {
     let stored: KubeObject | undefined;
     try {
       stored = await this.uncached.request<KubeObject>(kind, name, { ...request, signal: writer.signal });
-      this.#saw(kind, stored);
+      this.#storeResponse(kind, stored);
       return stored;
     } finally {
       // A patch that changes nothing is answered with the version of whoever wrote last.
@@ -123,7 +123,7 @@ export class CachingClient {
         ({ previous, current }) =>
           stored !== undefined &&
           current?.metadata.resourceVersion === stored.metadata.resourceVersion &&
-          !(request.patch === "merge" && satisfies(previous, request.body)),
+          !(request.patch === "merge" && isUnchangedByPatch(previous, request.body)),
       );
     }
   }
@@ -132,7 +132,7 @@ export class CachingClient {
   async delete(kind: Kind, metadata: Metadata, writer: Writer, foreground?: boolean): Promise<boolean> {
     const finished = writer.writing?.(kind, metadata);
     let gone = false;
-    let lingering: KubeObject | undefined;
+    let terminating: KubeObject | undefined;
     try {
       const body = {
         preconditions: { uid: metadata.uid },
@@ -142,46 +142,46 @@ export class CachingClient {
         .request(kind, metadata, { method: "DELETE", body, signal: writer.signal })
         // A conflict means that another object has the name by now.
         .catch((error: unknown) => (hasStatus(error, 409) ? undefined : ifMissing(error)));
-      lingering = answer && lingers(answer) ? answer : undefined;
-      gone = !lingering;
-      if (lingering) this.#saw(kind, lingering);
-      else this.#sawDeleted(kind, metadata);
+      terminating = answer && isTerminating(answer) ? answer : undefined;
+      gone = !terminating;
+      if (terminating) this.#storeResponse(kind, terminating);
+      else this.#storeDeletion(kind, metadata);
       return gone;
     } finally {
       finished?.(({ current, object }) =>
         current
-          ? current.metadata.resourceVersion === lingering?.metadata.resourceVersion
+          ? current.metadata.resourceVersion === terminating?.metadata.resourceVersion
           : gone && object.metadata.uid === metadata.uid,
       );
     }
   }
 
-  #saw(kind: Kind, object: KubeObject): void {
-    this.#feeds.outdate(kind, Number(object.metadata.resourceVersion));
+  #storeResponse(kind: Kind, object: KubeObject): void {
+    this.#watches.recordVersion(kind, Number(object.metadata.resourceVersion));
     // The caches share its parts, so whoever wants to change it must make a copy.
     Object.freeze(object);
-    for (const cache of this.#cachesOf(kind, object.metadata)) cache.saw(object);
+    for (const cache of this.#findCaches(kind, object.metadata)) cache.storeResponse(object);
   }
 
-  #sawDeleted(kind: Kind, metadata: Metadata): void {
-    this.#feeds.outdate(kind, Number(metadata.resourceVersion));
-    for (const cache of this.#cachesOf(kind, metadata)) cache.sawDeleted(metadata);
+  #storeDeletion(kind: Kind, metadata: Metadata): void {
+    this.#watches.recordVersion(kind, Number(metadata.resourceVersion));
+    for (const cache of this.#findCaches(kind, metadata)) cache.storeDeletion(metadata);
   }
 
   /** Lists the caches that could hold an object or, with no name, the objects of a namespace. */
-  #cachesOf(kind: Kind, { namespace, name }: Partial<ObjectName>): Cache[] {
+  #findCaches(kind: Kind, { namespace, name }: Partial<ObjectName>): Cache[] {
     const caches: Cache[] = [];
     for (const scope of namespace ? ["", namespace] : [""]) {
       for (const only of name ? ["", name] : [""]) {
-        for (const { cache } of this.#running.get(bucketOf(kind, scope, only)) ?? []) caches.push(cache);
+        for (const { cache } of this.#running.get(toBucketKey(kind, scope, only)) ?? []) caches.push(cache);
       }
     }
     return caches;
   }
 
-  #start(spec: CacheSpec): { cache: Cache; users: number; feeding: Subscription } {
+  #start(spec: CacheSpec): { cache: Cache; users: number; subscription: Subscription } {
     const cache = new Cache(spec);
-    return { cache, users: 0, feeding: this.#feeds.feed(cache) };
+    return { cache, users: 0, subscription: this.#watches.feed(cache) };
   }
 }
 
@@ -199,14 +199,8 @@ export async function syncedOrFailed({ synced, failures }: CacheReader): Promise
   );
 }
 
-function bucketOf({ apiVersion, kind }: Kind, namespace: string = "", name: string = ""): string {
+function toBucketKey({ apiVersion, kind }: Kind, namespace: string = "", name: string = ""): string {
   return `${apiVersion} ${kind} ${namespace} ${name}`;
-}
-
-/** Whether a merge patch would leave `target` as it is. */
-export function satisfies(target: unknown, patch: unknown): boolean {
-  if (!isRecord(patch)) return patch === undefined || isDeepStrictEqual(target ?? null, patch);
-  return isRecord(target) && Object.entries(patch).every(([key, value]) => satisfies(target[key], value));
 }
 
 function covers(spec: CacheSpec, namespace: string | undefined): boolean {
@@ -224,7 +218,7 @@ function sameSpec(a: CacheSpec, b: CacheSpec): boolean {
  * Whether an object still exists after a DELETE. The response is a `Status` or the object's last version, and only
  * finalizers or a grace period keep the object.
  */
-function lingers({ kind, metadata }: KubeObject): boolean {
+function isTerminating({ kind, metadata }: KubeObject): boolean {
   if (kind === "Status" || !metadata.deletionTimestamp) return false;
   return kind === "Namespace" || Boolean(metadata.finalizers?.length || metadata.deletionGracePeriodSeconds);
 }

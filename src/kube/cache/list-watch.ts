@@ -131,7 +131,7 @@ const EVENT_TYPES = { ADDED: "changed", MODIFIED: "changed", DELETED: "deleted",
 
 /** Makes the list and watch requests for a query. */
 export function createListerWatcher(client: Client, query: Query): ListerWatcher {
-  const eventOf = (event: WireEvent | undefined): WatchEvent => {
+  const toWatchEvent = (event: WireEvent | undefined): WatchEvent => {
     if (!event) return { type: "watching" };
     if (event.type === "ERROR") throw toApiError(event.object.code, event.object);
     return { type: EVENT_TYPES[event.type], object: withKind(query.kind, event.object) };
@@ -140,7 +140,7 @@ export function createListerWatcher(client: Client, query: Query): ListerWatcher
     page: (token) => fromRequest((signal) => client.page(query, token, signal)),
     version: () => fromRequest((signal) => client.version(query, signal)),
     follow: (resourceVersion, timeoutSeconds, deadline) =>
-      defer(() => client.selecting(query, "PartialObjectMetadata")).pipe(
+      defer(() => client.buildListRequest(query, "PartialObjectMetadata")).pipe(
         concatMap((request) => {
           const parameters = {
             ...request.query,
@@ -151,7 +151,7 @@ export function createListerWatcher(client: Client, query: Query): ListerWatcher
           };
           return client.rest.stream<WireEvent>({ ...request, query: parameters }, deadline);
         }),
-        map(eventOf),
+        map(toWatchEvent),
       ),
   };
 }

@@ -43,17 +43,17 @@ export class SharedWatches {
     const { spec } = cache;
     // A `trim` may change what it is given.
     const joined = spec.trim ? undefined : [...this.#joinable].find(([query]) => sameQuery(query, spec))?.[1];
-    if (joined) cache.take({ type: "listing" });
+    if (joined) cache.applyEvent({ type: "listing" });
     const events = joined ?? this.#watch(cache);
     if (!spec.trim && !joined) this.#joinable.set(spec, events);
-    return events.subscribe((event) => cache.take(event));
+    return events.subscribe((event) => cache.applyEvent(event));
   }
 
   /**
    * Records that a response has shown this version. The lists in progress may be older, so a cache that starts from now
    * on does not join them.
    */
-  outdate({ apiVersion, kind }: Kind, version: number): void {
+  recordVersion({ apiVersion, kind }: Kind, version: number): void {
     this.#joinable.clear();
     const key = `${apiVersion} ${kind}`;
     this.#versions.set(key, Math.max(version || 0, this.#versions.get(key) ?? 0));

@@ -2,7 +2,7 @@ import type { Kind, KubeObject, LabelSelector, ObjectName } from "../../resource
 import { selectorText } from "../../resource/selector.ts";
 import { RestClient, type ApiRequest, type CompletedRequest } from "../transport/rest-client.ts";
 import type { Connection } from "../transport/connection.ts";
-import { Discovery, rootOf } from "./discovery.ts";
+import { Discovery, toApiPath } from "./discovery.ts";
 import { ifMissing } from "../errors.ts";
 import type { Environment } from "../time.ts";
 
@@ -47,7 +47,7 @@ export class Client {
     const { namespaced } = await this.locate(kind);
     if (namespaced && !namespace) throw new Error(`The ${kind.kind} "${name}" needs a namespace.`);
     const collection = await this.#collection(kind, namespace);
-    const object = [collection, segment(name, "name"), request.subresource].filter(Boolean).join("/");
+    const object = [collection, toPathSegment(name, "name"), request.subresource].filter(Boolean).join("/");
     const creates = request.method === "POST" && !request.subresource;
     return this.rest.request({ ...request, path: creates ? collection : object });
   }
@@ -61,7 +61,7 @@ export class Client {
    * requested.
    */
   async page(query: Query, token?: string, signal?: AbortSignal): Promise<Page<KubeObject>> {
-    const request = await this.selecting(query, "PartialObjectMetadataList");
+    const request = await this.buildListRequest(query, "PartialObjectMetadataList");
     const { metadata, items } = await this.rest.request<Page<KubeObject>>({
       ...request,
       query: { ...request.query, limit: PAGE_SIZE, continue: token },
@@ -73,7 +73,10 @@ export class Client {
 
   /** Asks for the version that etcd has reached. This needs no more rights than the query itself. */
   async version({ kind, namespace, name }: Query, signal?: AbortSignal): Promise<string> {
-    const request = await this.selecting({ kind, namespace, name, metadataOnly: true }, "PartialObjectMetadataList");
+    const request = await this.buildListRequest(
+      { kind, namespace, name, metadataOnly: true },
+      "PartialObjectMetadataList",
+    );
     const query = { ...request.query, limit: 1 };
     return (await this.rest.request<Page<KubeObject>>({ ...request, query, isList: true, signal })).metadata
       .resourceVersion;
@@ -93,7 +96,7 @@ export class Client {
    * Builds the request that lists or watches what the query selects. `partial` is the kind to ask for if the query is
    * for metadata only.
    */
-  async selecting(query: Query, partial: string): Promise<ApiRequest> {
+  async buildListRequest(query: Query, partial: string): Promise<ApiRequest> {
     const { kind, namespace, name, selector, fields, metadataOnly } = query;
     return {
       path: await this.#collection(kind, namespace),
@@ -107,8 +110,8 @@ export class Client {
 
   async #collection(kind: Kind, namespace: string | undefined): Promise<string> {
     const { plural, namespaced } = await this.locate(kind);
-    const scope = namespaced && namespace ? `/namespaces/${segment(namespace, "namespace")}` : "";
-    return `${rootOf(kind.apiVersion)}${scope}/${plural}`;
+    const scope = namespaced && namespace ? `/namespaces/${toPathSegment(namespace, "namespace")}` : "";
+    return `${toApiPath(kind.apiVersion)}${scope}/${plural}`;
   }
 }
 
@@ -124,7 +127,7 @@ export function withKind({ apiVersion, kind }: Kind, object: KubeObject): KubeOb
  * Checks and escapes one segment of a path. The server decodes a path before it routes, so escaping alone would not
  * keep a name from reaching another object.
  */
-function segment(text: string, what: string): string {
+function toPathSegment(text: string, what: string): string {
   if (typeof text !== "string" || /^\.{0,2}$|[/%]/.test(text)) {
     throw new Error(`${JSON.stringify(text)} is not a valid ${what} in Kubernetes.`);
   }

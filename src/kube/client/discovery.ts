@@ -13,17 +13,17 @@ export interface ApiResource extends Required<Pick<Kind, "apiVersion" | "kind" |
   names: string[];
 }
 
-export function rootOf(apiVersion: string): string {
+export function toApiPath(apiVersion: string): string {
   return apiVersion.includes("/") ? `/apis/${apiVersion}` : `/api/${apiVersion}`;
 }
 
 /** Asks the server about kinds. A kind that was found is remembered; a missing one is asked for again. */
 export class Discovery {
-  readonly #api: RestClient;
+  readonly #rest: RestClient;
   readonly #found: Map<string, Promise<ApiResource>> = new Map();
 
-  constructor(api: RestClient) {
-    this.#api = api;
+  constructor(rest: RestClient) {
+    this.#rest = rest;
   }
 
   /** Rejects with a 404 if the server has no such kind. */
@@ -31,7 +31,7 @@ export class Discovery {
     const key = `${apiVersion} ${kind}`;
     const known = this.#found.get(key);
     if (known) return known;
-    const found = this.#kindsOf(apiVersion).then((kinds) => {
+    const found = this.#listKinds(apiVersion).then((kinds) => {
       const served = kinds.find((candidate) => candidate.kind === kind);
       if (!served) throw new ApiError(404, "NotFound", `The cluster has no kind ${kind} in ${apiVersion}`);
       return served;
@@ -44,7 +44,7 @@ export class Discovery {
   /** The kinds that a word such as `website`, `ws` or `websites.example.com` may mean. */
   async search(word: string): Promise<ApiResource[]> {
     const [name = "", ...domain] = word.toLowerCase().split(".");
-    const { groups } = await this.#api.request<{ groups: { name: string; versions: { groupVersion: string }[] }[] }>({
+    const { groups } = await this.#rest.request<{ groups: { name: string; versions: { groupVersion: string }[] }[] }>({
       path: "/apis",
     });
     const candidates = [{ name: "", versions: [{ groupVersion: "v1" }] }, ...groups].filter(
@@ -53,16 +53,16 @@ export class Discovery {
     // An aggregated API that is down must not hide the others.
     const answers = await Promise.allSettled(
       candidates.map(async ({ versions }) => {
-        const kinds = await Promise.all(versions.map(({ groupVersion }) => this.#kindsOf(groupVersion)));
+        const kinds = await Promise.all(versions.map(({ groupVersion }) => this.#listKinds(groupVersion)));
         return kinds.flat().find(({ names }) => names.includes(name));
       }),
     );
     return answers.flatMap((answer) => (answer.status === "fulfilled" && answer.value ? [answer.value] : []));
   }
 
-  async #kindsOf(apiVersion: string): Promise<ApiResource[]> {
-    const { resources } = await this.#api
-      .request<ResourceList>({ path: rootOf(apiVersion) })
+  async #listKinds(apiVersion: string): Promise<ApiResource[]> {
+    const { resources } = await this.#rest
+      .request<ResourceList>({ path: toApiPath(apiVersion) })
       .catch((error: unknown): ResourceList => {
         if (hasStatus(error, 404)) return { resources: [] };
         throw error;

@@ -5,7 +5,7 @@ import type { Client } from "./client.ts";
 import { explainError, hasStatus } from "../errors.ts";
 import { sleep } from "../time.ts";
 
-const PATIENCE = 30_000;
+const ESTABLISH_TIMEOUT = 30_000;
 
 /**
  * Installs or updates an object by a forced server-side apply. The namespace is `default` unless the manifest names
@@ -17,13 +17,13 @@ export function applyManifest(client: Client, kind: Kind, manifest: Manifest | C
   return client.request(kind, name, { method: "PATCH", patch: "apply", query, body: manifest });
 }
 
-interface Stored {
+interface InstalledCrd {
   spec: { group: string; names: { kind: string }; versions: { name: string; served: boolean }[] };
   status?: { conditions?: Condition[] | null };
 }
 
 /** Discovery lists a kind a moment after its CRD is established. */
-async function isDiscovered({ discovery }: Client, { group, names, versions }: Stored["spec"]): Promise<boolean> {
+async function isDiscovered({ discovery }: Client, { group, names, versions }: InstalledCrd["spec"]): Promise<boolean> {
   const found = versions
     .filter(({ served }) => served)
     .map(({ name }) => discovery.describe({ apiVersion: `${group}/${name}`, kind: names.kind }));
@@ -43,8 +43,8 @@ export async function installCrd(client: Client, crd: Crd): Promise<void> {
   let stored = await applyManifest(client, CRD, crd).catch((error: unknown) => {
     throw new Error(`Cannot install the CRD ${name}: ${explainError(error)}`);
   });
-  for (const deadline = clock.now() + PATIENCE; ; stored = await client.request(CRD, { name })) {
-    const { spec, status: reported } = stored as unknown as Stored;
+  for (const deadline = clock.now() + ESTABLISH_TIMEOUT; ; stored = await client.request(CRD, { name })) {
+    const { spec, status: reported } = stored as unknown as InstalledCrd;
     const conditions = reported?.conditions ?? [];
     const established = conditions.some(({ type, status }) => type === "Established" && status === "True");
     if (established && (await isDiscovered(client, spec))) return;

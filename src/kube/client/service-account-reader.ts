@@ -19,12 +19,12 @@ export class ServiceAccountReader {
 
   /** Gets a token for the account. It rejects if there is no such account, or if we may not request its token. */
   async admit(account: ObjectName, signal?: AbortSignal): Promise<void> {
-    await this.#tokenOf(account, signal);
+    await this.#ensureToken(account, signal);
   }
 
   async read(account: ObjectName, kind: Kind, name: ObjectName, signal?: AbortSignal): Promise<KubeObject> {
     const attempt = async (): Promise<KubeObject> =>
-      this.#client.request(kind, name, { signal, token: await this.#tokenOf(account, signal) });
+      this.#client.request(kind, name, { signal, token: await this.#ensureToken(account, signal) });
     return attempt().catch((error: unknown) => {
       if (!hasStatus(error, 401)) throw error;
       // A token becomes invalid when its account is deleted, and a new account may have the same name by now.
@@ -33,7 +33,7 @@ export class ServiceAccountReader {
     });
   }
 
-  async #tokenOf(account: ObjectName, signal: AbortSignal | undefined): Promise<string> {
+  async #ensureToken(account: ObjectName, signal: AbortSignal | undefined): Promise<string> {
     const now = this.#client.rest.environment.clock.now();
     for (const [key, { until }] of this.#tokens) {
       if (until > now) break;

@@ -26,7 +26,7 @@ export interface CredentialOptions {
 type Plugin = NonNullable<KubeconfigUser["exec"]>;
 
 /** The token or certificate that a user entry or a plugin gives. */
-interface Proof {
+interface AuthMaterial {
   authorization?: string;
   cert?: string;
   key?: string;
@@ -53,7 +53,7 @@ const pluginOutput = z.object({
 export class CredentialStore {
   readonly #target: ResolvedKubeconfig;
   readonly #options: CredentialOptions;
-  #last?: { credentials: Credentials; proof: Proof; plugin?: Plugin };
+  #last?: { credentials: Credentials; material: AuthMaterial; plugin?: Plugin };
   #failure?: Error;
   #reading?: { done: Promise<void>; abort: AbortController };
   #readAgainAt = 0;
@@ -88,7 +88,7 @@ export class CredentialStore {
   }
 
   #expired(): boolean {
-    return this.#options.now() >= (this.#last?.proof.expiresAt ?? Infinity);
+    return this.#options.now() >= (this.#last?.material.expiresAt ?? Infinity);
   }
 
   #refresh(refused: boolean): Promise<void> {
@@ -111,33 +111,33 @@ export class CredentialStore {
     const { now } = this.#options;
     const last = this.#last;
     const user = await this.#target.readUser();
-    let proof = await readProof(user);
+    let material = await readAuthMaterial(user);
     // As in kubectl, credentials in the entry itself come before its plugin.
-    const plugin = isEmpty(proof) ? user.exec : undefined;
+    const plugin = isEmpty(material) ? user.exec : undefined;
     if (plugin) {
-      const cached = isDeepStrictEqual(plugin, last?.plugin) ? last?.proof : undefined;
+      const cached = isDeepStrictEqual(plugin, last?.plugin) ? last?.material : undefined;
       if (cached && refused && now() < this.#rerunAllowedAt) return;
-      if (cached && !refused && !this.#expired()) proof = cached;
-      else proof = await runPlugin(plugin, this.#target.cluster, this.#options, signal);
+      if (cached && !refused && !this.#expired()) material = cached;
+      else material = await runPlugin(plugin, this.#target.cluster, this.#options, signal);
       if (refused) this.#rerunAllowedAt = now() + PAUSE_MS;
     }
     // Otherwise, reading a half-written kubeconfig would make the process anonymous.
-    if (isEmpty(proof) && last && !isEmpty(last.proof)) {
+    if (isEmpty(material) && last && !isEmpty(last.material)) {
       throw new Error("The kubeconfig's user no longer has credentials. Log in to the cluster again.");
     }
-    const next = toCredentials(proof, user);
+    const next = toCredentials(material, user);
     const credentials = last && isDeepStrictEqual(next, last.credentials) ? last.credentials : next;
-    this.#last = { credentials, proof, plugin };
+    this.#last = { credentials, material, plugin };
     this.#failure = undefined;
-    this.#readAgainAt = Math.min(now() + REREAD_MS, proof.expiresAt ?? Infinity);
+    this.#readAgainAt = Math.min(now() + REREAD_MS, material.expiresAt ?? Infinity);
   }
 }
 
-function isEmpty({ authorization, cert, key }: Proof): boolean {
+function isEmpty({ authorization, cert, key }: AuthMaterial): boolean {
   return authorization === undefined && cert === undefined && key === undefined;
 }
 
-async function readProof(user: KubeconfigUser): Promise<Proof> {
+async function readAuthMaterial(user: KubeconfigUser): Promise<AuthMaterial> {
   return {
     authorization: await readAuthorization(user),
     cert: await readPem(user["client-certificate-data"], user["client-certificate"], "client certificate"),
@@ -146,23 +146,23 @@ async function readProof(user: KubeconfigUser): Promise<Proof> {
 }
 
 async function readAuthorization(user: KubeconfigUser): Promise<string | undefined> {
-  if (user.tokenFile) return bearer(await readText(user.tokenFile, "token file"), `in ${user.tokenFile}`);
-  if (user.token) return bearer(user.token, "in the kubeconfig");
+  if (user.tokenFile) return toBearerHeader(await readText(user.tokenFile, "token file"), `in ${user.tokenFile}`);
+  if (user.token) return toBearerHeader(user.token, "in the kubeconfig");
   if (user.username) return `Basic ${Buffer.from(`${user.username}:${user.password ?? ""}`).toString("base64")}`;
   const provider = user["auth-provider"];
   if (!provider) return undefined;
   // Refreshing is left to kubectl, which writes the new token to the kubeconfig.
-  if (provider.name === "oidc") return bearer(provider.config?.["id-token"] ?? "", "of the oidc auth-provider");
+  if (provider.name === "oidc") return toBearerHeader(provider.config?.["id-token"] ?? "", "of the oidc auth-provider");
   throw new Error(`The auth-provider "${provider.name}" is not supported. Use that provider's exec plugin instead.`);
 }
 
-function bearer(text: string, where: string): string {
+function toBearerHeader(text: string, where: string): string {
   const token = text.trim();
   if (/^[ -~]+$/.test(token)) return `Bearer ${token}`;
   throw new Error(`The token ${where} is empty, or is not one line of ASCII. Get a new token.`);
 }
 
-function toCredentials({ authorization, cert, key }: Proof, user: KubeconfigUser): Credentials {
+function toCredentials({ authorization, cert, key }: AuthMaterial, user: KubeconfigUser): Credentials {
   // A rotation replaces two files, so a read between the two writes finds a pair that does not match.
   if ((cert !== undefined || key !== undefined) && !isKeyPair(cert, key)) {
     throw new Error("The client certificate and key are not a matching pair in PEM. Check that both are set.");
@@ -195,13 +195,13 @@ async function runPlugin(
   cluster: KubeconfigCluster,
   { env, now, pluginTimeoutMs }: CredentialOptions,
   signal: AbortSignal,
-): Promise<Proof> {
+): Promise<AuthMaterial> {
   const subject = `The credential plugin ${plugin.command}`;
   const run = promisify(execFile)(plugin.command, plugin.args, {
     env: {
       ...env,
       ...Object.fromEntries(plugin.env.map(({ name, value }) => [name, value])),
-      KUBERNETES_EXEC_INFO: execInfo(plugin, cluster),
+      KUBERNETES_EXEC_INFO: buildExecInfo(plugin, cluster),
     },
     timeout: pluginTimeoutMs,
     killSignal: "SIGKILL",
@@ -223,7 +223,7 @@ async function runPlugin(
   }
   const expiresAt = status.expirationTimestamp ?? 0;
   return {
-    authorization: status.token ? bearer(status.token, `from ${plugin.command}`) : undefined,
+    authorization: status.token ? toBearerHeader(status.token, `from ${plugin.command}`) : undefined,
     cert: status.clientCertificateData || undefined,
     key: status.clientKeyData || undefined,
     // An expiry already past (a wrong clock) would rerun the plugin for every request, so a 401 decides instead.
@@ -231,7 +231,7 @@ async function runPlugin(
   };
 }
 
-function execInfo({ apiVersion, provideClusterInfo }: Plugin, cluster: KubeconfigCluster): string {
+function buildExecInfo({ apiVersion, provideClusterInfo }: Plugin, cluster: KubeconfigCluster): string {
   const info = {
     server: cluster.server,
     "certificate-authority-data": cluster.ca && Buffer.from(cluster.ca).toString("base64"),

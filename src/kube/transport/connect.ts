@@ -66,18 +66,18 @@ function openConnection(
 ): Connection {
   const url = new URL(cluster.server);
   const prefix = url.pathname.replace(/\/$/, "");
-  const endpoint = endpointOptions(url, cluster);
+  const endpoint = buildEndpointOptions(url, cluster);
   const transport = url.protocol === "https:" ? https : http;
   const inFlight = new Set<(reason: unknown) => void>();
   // The server prefers a client certificate to any token. So a request with someone else's token must not use a
   // connection that presents our certificate.
   const pools = new Map<"own" | "others", Pool>();
 
-  function poolFor(whose: "own" | "others", { cert, key }: Credentials): Pool {
+  function ensurePool(whose: "own" | "others", { cert, key }: Credentials): Pool {
     const last = pools.get(whose);
     if (last && last.cert === cert) return last;
     // A connection keeps the identity of its handshake, so a new certificate needs new ones.
-    if (last) retire(last);
+    if (last) drainPool(last);
     const pool = {
       cert,
       secureContext: createSecureContext({ ca: cluster.ca, cert, key }),
@@ -89,7 +89,10 @@ function openConnection(
   }
 
   function start(request: HttpRequest, credentials: Credentials): http.ClientRequest {
-    const { secureContext, shared, longLived } = poolFor(request.token === undefined ? "own" : "others", credentials);
+    const { secureContext, shared, longLived } = ensurePool(
+      request.token === undefined ? "own" : "others",
+      credentials,
+    );
     const options = {
       ...endpoint,
       secureContext,
@@ -135,7 +138,7 @@ function openConnection(
       async function attempt(credentials: Credentials): Promise<http.IncomingMessage> {
         if (!inFlight.has(fail)) throw new Error("The request has ended.");
         stream = start(request, credentials);
-        return (stream = await answerTo(stream));
+        return (stream = await awaitResponse(stream));
       }
 
       async function exchange(): Promise<void> {
@@ -171,7 +174,7 @@ function openConnection(
   return { server: cluster.server, trust, namespace, send, close };
 }
 
-function endpointOptions(url: URL, cluster: KubeconfigCluster): https.RequestOptions {
+function buildEndpointOptions(url: URL, cluster: KubeconfigCluster): https.RequestOptions {
   const { protocol, hostname, port } = urlToHttpOptions(url);
   const name = cluster.tlsServerName ?? hostname ?? "";
   return {
@@ -186,7 +189,7 @@ function endpointOptions(url: URL, cluster: KubeconfigCluster): https.RequestOpt
   };
 }
 
-function answerTo(outgoing: http.ClientRequest): Promise<http.IncomingMessage> {
+function awaitResponse(outgoing: http.ClientRequest): Promise<http.IncomingMessage> {
   return new Promise((resolve, reject) => {
     // This listener stays, since a connection cut during the body is also reported here.
     outgoing.on("error", reject);
@@ -204,7 +207,7 @@ function answerTo(outgoing: http.ClientRequest): Promise<http.IncomingMessage> {
 }
 
 /** Closes idle connections now, and each of the others when its request ends. */
-function retire({ shared, longLived }: Pool): void {
+function drainPool({ shared, longLived }: Pool): void {
   for (const agent of [shared, longLived]) {
     agent.maxFreeSockets = 0;
     for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();

@@ -9,7 +9,7 @@ import { isRecord, type KubeObject, OVERSIZED_ANNOTATION } from "../../resource/
 const LIMITS = { values: 100_000, depth: 256 } as const;
 
 /** One `"key": value` in the text of an object. */
-interface Member {
+interface JsonMember {
   key: string;
   start: number;
   end: number;
@@ -30,7 +30,8 @@ export function parseLimitedObject(text: string): unknown {
   const dropped = chooseDropped(groups.flatMap(({ member, inner }) => inner ?? member));
   if (dropped.size === 0) return parseJson(text);
 
-  const keptText = (member: Member): string[] => (dropped.has(member) ? [] : [text.slice(member.start, member.end)]);
+  const keptText = (member: JsonMember): string[] =>
+    dropped.has(member) ? [] : [text.slice(member.start, member.end)];
   const kept = groups.flatMap(({ member, inner }) =>
     inner ? `"${member.key}":{${inner.flatMap(keptText).join()}}` : keptText(member),
   );
@@ -97,9 +98,9 @@ function isSurelySmall(text: string): boolean {
 }
 
 /** Measures the members of the object whose brace is at `open`. */
-function listMembers(text: string, open: number): Member[] {
-  const members: Member[] = [];
-  let member: Member | undefined;
+function listMembers(text: string, open: number): JsonMember[] {
+  const members: JsonMember[] = [];
+  let member: JsonMember | undefined;
   for (let at = open + 1, depth = 0; at < text.length && depth >= 0; at++) {
     const character = text[at];
     if (character === '"') {
@@ -120,10 +121,11 @@ function listMembers(text: string, open: number): Member[] {
 }
 
 /** Keeps the smallest parts that fit. Returns the others, the largest last. */
-function chooseDropped(parts: readonly Member[]): Set<Member> {
-  const dropped = new Set<Member>();
+function chooseDropped(parts: readonly JsonMember[]): Set<JsonMember> {
+  const dropped = new Set<JsonMember>();
   let values = 0;
-  const rank = ({ key, values: size }: Member): number => (key === "managedFields" ? Number.MAX_SAFE_INTEGER : size);
+  const rank = ({ key, values: size }: JsonMember): number =>
+    key === "managedFields" ? Number.MAX_SAFE_INTEGER : size;
   for (const part of parts.toSorted((a, b) => rank(a) - rank(b))) {
     if (part.depth > LIMITS.depth || values + part.values > LIMITS.values) dropped.add(part);
     else values += part.values;
@@ -131,7 +133,7 @@ function chooseDropped(parts: readonly Member[]): Set<Member> {
   return dropped;
 }
 
-function describeFault(field: string, { values, depth }: Member): string {
+function describeFault(field: string, { values, depth }: JsonMember): string {
   const count = (number: number): string => number.toLocaleString("en");
   return depth > LIMITS.depth
     ? `${field} is nested ${count(depth)} levels deep, and the limit is ${LIMITS.depth}. Make it flatter.`

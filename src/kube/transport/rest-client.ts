@@ -78,7 +78,7 @@ export class RestClient {
     for (let attempt = 1; ; attempt++) {
       try {
         const answer = await this.#exchange(request, timing.request, false, async ({ body }) =>
-          request.isList ? parseList(body) : parseLimitedObject(await textOf(body)),
+          request.isList ? parseList(body) : parseLimitedObject(await readBodyText(body)),
         );
         return answer as T;
       } catch (error) {
@@ -122,10 +122,10 @@ export class RestClient {
   ): Promise<T> {
     const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== "");
     const search = new URLSearchParams(given.map(([key, value]): [string, string] => [key, String(value)])).toString();
-    const text = body === undefined ? undefined : writeBody(body, patch);
+    const text = body === undefined ? undefined : encodeBody(body, patch);
     const headers = { accept, ...(text && { "content-type": patch ? PATCH_TYPES[patch] : "application/json" }) };
 
-    await this.#throttle.pass(path, signal);
+    await this.#throttle.wait(path, signal);
     signal?.throwIfAborted();
     const stop = new AbortController();
     const abort = (): void => stop.abort(signal?.reason);
@@ -155,7 +155,7 @@ export class RestClient {
         return await read(response);
       }
       const isJson = String(response.headers["content-type"]).includes("json");
-      const answer = await textOf(response.body);
+      const answer = await readBodyText(response.body);
       const refusal = toApiError(status, isJson ? JSON.parse(answer) : undefined);
       const seconds = Number(response.headers["retry-after"]) || (status === 429 ? 1 : 0);
       refusal.retryAfter = Math.min(Math.max(0, seconds) * 1000, LONGEST_RETRY_AFTER);
@@ -168,7 +168,9 @@ export class RestClient {
       if (status === undefined) tell(undefined);
       if ((error as NodeJS.ErrnoException).code === "ERR_CREDENTIALS") throw error;
       const cause: unknown = stop.signal.reason ?? error;
-      throw new NoAnswer(`No answer from the API server at ${this.#connection.server}: ${causeOf(cause)}`, { cause });
+      throw new NoAnswer(`No answer from the API server at ${this.#connection.server}: ${describeCause(cause)}`, {
+        cause,
+      });
     } finally {
       timer.unsubscribe();
       signal?.removeEventListener("abort", abort);
@@ -176,19 +178,19 @@ export class RestClient {
   }
 }
 
-function writeBody(body: unknown, patch: ApiRequest["patch"]): string {
+function encodeBody(body: unknown, patch: ApiRequest["patch"]): string {
   const text = stringifyJson(body);
   // The `test` of a JSON patch compares strings in their encoded form, and Go encodes these characters as escapes.
   return patch === "json" ? text.replace(/[<>&]/g, escapeCharacter) : text;
 }
 
-async function textOf(body: AsyncIterable<string>): Promise<string> {
+async function readBodyText(body: AsyncIterable<string>): Promise<string> {
   let text = "";
   for await (const chunk of body) text += chunk;
   return text;
 }
 
-function causeOf(error: unknown): string {
+function describeCause(error: unknown): string {
   // A parser's message quotes its input, which may be part of a Secret.
   if (error instanceof SyntaxError) return "what came back is not JSON";
   return messageOf(error instanceof AggregateError ? error.errors[0] : error);

@@ -19,7 +19,7 @@ export class Throttle {
   }
 
   /** Resolves when a request for this path may be sent. */
-  async pass(path: string, signal: AbortSignal | undefined): Promise<void> {
+  async wait(path: string, signal: AbortSignal | undefined): Promise<void> {
     const { clock, random } = this.#environment;
     while (this.#failing.size > 0) {
       const slowed = [WHOLE_SERVER, findResource(path)]

@@ -18,17 +18,17 @@ export function buildDeletionPolicies(resource: AnyResource): Manifest[] {
   const { deletionRules = [] } = resource.definition ?? {};
   // Wrapping the rule in `all` binds `self` to the object, as in a CRD's rules.
   const rules = deletionRules.map(({ rule, message }) => ({ rule: `[oldObject].all(self, ${rule})`, message }));
-  return rules.length > 0 ? policyWithBinding("delete", ["DELETE"], { resource, rules }) : [];
+  return rules.length > 0 ? buildPolicyWithBinding("delete", ["DELETE"], { resource, rules }) : [];
 }
 
 /** The admission policy and binding that enforce an operator's `admission`. A CRD's own rules cannot see the author. */
 export function buildAdmissionPolicies(admission: AdmissionRules): Manifest[] {
   // Whoever only edits labels or finalizers, such as the garbage collector, is not the author of the spec.
   const expression = "oldObject == null || object.?spec != oldObject.?spec";
-  return policyWithBinding("write", ["CREATE", "UPDATE"], admission, [{ name: "writes-spec", expression }]);
+  return buildPolicyWithBinding("write", ["CREATE", "UPDATE"], admission, [{ name: "writes-spec", expression }]);
 }
 
-function policyWithBinding(
+function buildPolicyWithBinding(
   prefix: string,
   operations: string[],
   { resource, variables, rules }: AdmissionRules,

@@ -78,7 +78,7 @@ export function toCrd(resource: AnyResource, annotations?: Record<string, string
   if (!definition || !location) throw new Error(`${resource.kind} is defined elsewhere, so it has no CRD to print.`);
   const { group, version, kind, shortNames, description, rules } = definition;
   const columns = definition.printerColumns ?? DEFAULT_COLUMNS;
-  const spec = objectSchema(definition, "spec");
+  const spec = buildObjectSchema(definition, "spec");
   return {
     apiVersion: "apiextensions.k8s.io/v1",
     kind: "CustomResourceDefinition",
@@ -104,7 +104,7 @@ export function toCrd(resource: AnyResource, annotations?: Record<string, string
                 kind: { type: "string" },
                 metadata: { type: "object" },
                 spec,
-                status: statusSchema(definition),
+                status: buildStatusSchema(definition),
               },
               "x-kubernetes-validations": rules,
             },
@@ -115,7 +115,7 @@ export function toCrd(resource: AnyResource, annotations?: Record<string, string
   };
 }
 
-function objectSchema(definition: ResourceDefinition, part: "spec" | "status"): OpenApiSchema {
+function buildObjectSchema(definition: ResourceDefinition, part: "spec" | "status"): OpenApiSchema {
   const given = definition[part];
   const schema = given ? toOpenApi(given, `${definition.kind} ${part}`) : { type: "object" as const };
   if (
@@ -127,9 +127,9 @@ function objectSchema(definition: ResourceDefinition, part: "spec" | "status"): 
   return schema;
 }
 
-function statusSchema(definition: ResourceDefinition): OpenApiSchema {
+function buildStatusSchema(definition: ResourceDefinition): OpenApiSchema {
   // Nothing is required at the top: status is filled in bit by bit, and a stalled object has only conditions.
-  const { required: _, properties = {}, ...own } = objectSchema(definition, "status");
+  const { required: _, properties = {}, ...own } = buildObjectSchema(definition, "status");
   const taken = Object.keys(RUNTIME_STATUS).find((field) => field in properties);
   if (taken) throw new Error(`The status of ${definition.kind} cannot have a field "${taken}": the runtime uses it.`);
   return {

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { rootOf } from "../../../src/kube/client/discovery.ts";
+import { toApiPath } from "../../../src/kube/client/discovery.ts";
 import { BUILT_IN } from "../../../src/testing/memory-server/kinds/built-in-kinds.ts";
 import { faultyFields, ok, onBothServers, ownersOf, refusal, unique } from "./servers.ts";
 
@@ -12,7 +12,7 @@ const job = { template: template({ restartPolicy: "Never" }) };
 onBothServers((server) => {
   test("discovery agrees on where each built-in kind lives, and whether it has a status", async () => {
     for (const { apiVersion, kind, plural, singular, namespaced, shortNames, hasStatus } of BUILT_IN) {
-      const { resources } = ok(await server.send("GET", rootOf(apiVersion)));
+      const { resources } = ok(await server.send("GET", toApiPath(apiVersion)));
       const named = (name: string) => resources.find((resource: any) => resource.name === name);
       expect(named(plural)).toMatchObject({ kind, namespaced, singularName: singular });
       expect([kind, named(plural).shortNames, Boolean(named(`${plural}/status`))]).toEqual([

@@ -3,7 +3,7 @@ import { describe, expect, it } from "vitest";
 import { createActor, fromPromise, SimulatedClock } from "xstate";
 import { activeNodes } from "../../../src/core/chart/chart.ts";
 import { build, COMMANDS, charts, type Move, moves, type Sketch } from "./generated-charts.ts";
-import { Bench, chart as chartOf, compile, nest, note, started } from "./harness.ts";
+import { StepHarness, chart as chartOf, compile, nest, note, started } from "./harness.ts";
 
 // Set these for a longer or another search.
 const RUNS = Number(process.env.EQUIVALENCE_RUNS ?? 150);
@@ -71,17 +71,17 @@ function core(sketch: Sketch, restarts: boolean): Player {
     ran: (line) => actions.push(line),
     keepFailuresFromWildcards: false,
   });
-  const bench = new Bench(compile(machine));
-  const { chart } = bench.controller;
-  bench.step();
+  const harness = new StepHarness(compile(machine));
+  const { chart } = harness.controller;
+  harness.step();
   return {
-    command: (type, data) => bench.send(type, { data }),
-    tick: (milliseconds) => bench.tick(milliseconds),
-    settle: (name, succeeds, value) => (succeeds ? bench.finish(name, value) : bench.fail(value, name)),
+    command: (type, data) => harness.send(type, { data }),
+    tick: (milliseconds) => harness.tick(milliseconds),
+    settle: (name, succeeds, value) => (succeeds ? harness.finish(name, value) : harness.fail(value, name)),
     view() {
-      expect(bench.last.stall).toBeUndefined();
-      if (restarts) bench.restart();
-      const { state, context, tasks } = bench.checkpoint;
+      expect(harness.last.stall).toBeUndefined();
+      if (restarts) harness.restart();
+      const { state, context, tasks } = harness.checkpoint;
       // Clean-up states are told from others by what is reachable, so nothing may be reached that was not foreseen.
       const unforeseen = activeNodes(chart, state).filter((node) => !chart.ordinary.has(node));
       expect(unforeseen.map(({ id }) => id)).toEqual([]);

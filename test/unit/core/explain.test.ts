@@ -6,18 +6,19 @@ import { indexOutline } from "../../../src/core/outline/tree.ts";
 import { buildCrdWithOutline, buildOutline } from "../../../src/core/outline/outline.ts";
 import { formatPeriod, formatAge } from "../../../src/analysis/describe/format-duration.ts";
 import { summarizeObject } from "../../../src/analysis/describe/object-summary.ts";
+import { Deployment } from "../../../src/resource/built-in.ts";
 import { TerminalError } from "../../../src/resource/errors.ts";
 import { matchesSelector, parseSelector } from "../../../src/resource/selector.ts";
-import { Bench, CHANGED, chart, compile, DELETING, DEPENDENTS, EPOCH, nest, started } from "./harness.ts";
+import { StepHarness, CHANGED, chart, compile, DELETING, DEPENDENTS, EPOCH, nest, started } from "./harness.ts";
 
 const MINUTE = 60_000;
 
 /** `later` is how long after the last write the question is asked. */
-function ask(bench: Bench, later = 0, leaseEnded?: number) {
-  const tree = indexOutline(buildOutline(bench.controller));
-  const metadata = { ...bench.object.metadata, managedFields: [{ time: new Date(bench.now).toISOString() }] };
-  return explainObject(summarizeObject({ ...bench.object, metadata }, tree), tree, {
-    now: bench.now + later,
+function ask(harness: StepHarness, later = 0, leaseEnded?: number) {
+  const tree = indexOutline(buildOutline(harness.controller));
+  const metadata = { ...harness.object.metadata, managedFields: [{ time: new Date(harness.now).toISOString() }] };
+  return explainObject(summarizeObject({ ...harness.object, metadata }, tree), tree, {
+    now: harness.now + later,
     leaseEnded,
   });
 }
@@ -37,22 +38,19 @@ describe("what an object waits for", () => {
     { guards: { expired: () => false } },
   );
   const live = () => {
-    const bench = started(machine);
-    bench.finish();
-    return bench;
+    const harness = started(machine);
+    harness.finish();
+    return harness;
   };
-  const guarded = (bench: Bench) => {
-    bench.doom().object.metadata.finalizers = [bench.controller.finalizer];
-    return bench;
+  const guarded = (harness: StepHarness) => {
+    harness.markDeleted().object.metadata.finalizers = [harness.controller.finalizer];
+    return harness;
   };
 
   test("lists what a resting state waits for and accepts", () => {
     expect(ask(live())).toMatchObject({
-      waitsFor: [
-        "a command (Go or Set)",
-        "the timer Live/300000, due in 5m and then every 5m",
-        "a change of the resource or a dependent",
-      ],
+      why: "Waiting for a command (Go or Set), or for the timer Live/300000, due in 5m and then every 5m, or for a change of the resource or a dependent.",
+      waitsFor: [],
       commands: [
         { name: "Go", takes: true },
         { name: "Stop", takes: false },
@@ -64,52 +62,79 @@ describe("what an object waits for", () => {
   test("says what the object alone shows if there is no chart", () => {
     const { object, now } = live();
     expect(explainObject(summarizeObject(object, undefined), undefined, { now })).toMatchObject({
-      waitsFor: ["the timer Live/300000, due in 5m"],
+      why: "Waiting for the timer Live/300000, due in 5m.",
+      waitsFor: [],
       commands: undefined,
     });
   });
 
   test("names a running task and its failure", () => {
-    const bench = started(machine);
-    bench.fail(new Error("down"));
-    expect(ask(bench).waitsFor).toEqual(["the task Busy/work, which is being retried after: down"]);
-    bench.fail(new TerminalError("hopeless"));
-    expect(ask(bench).waitsFor).toEqual([
-      "a change of the resource or a dependent, since the task Busy/work failed for good: hopeless",
-    ]);
+    const harness = started(machine);
+    harness.fail(new Error("down"));
+    expect(ask(harness)).toMatchObject({ why: "The task Busy/work failed and is being retried: down.", waitsFor: [] });
+    harness.fail(new TerminalError("hopeless"));
+    expect(ask(harness)).toMatchObject({
+      why: "The task Busy/work failed: hopeless. It is not retried until the resource or a dependent changes.",
+      waitsFor: [],
+    });
   });
 
-  test.each<[string, () => Bench]>([
-    ["its first checkpoint", () => new Bench(machine)],
-    ["the annotation kubactor.dev/paused to be removed", () => live().pause()],
-    ["a state that takes generation 2", () => started(machine).edit()],
-    ["its controller to take generation 2", () => live().edit()],
-    ["its controller to decide the command Go", () => live().post("Go")],
-    ["its controller to begin clean-up", () => guarded(live())],
-  ])("puts first that it waits for %s", (line, arrange) => {
-    expect(ask(arrange()).waitsFor[0]).toContain(line);
+  test.each<[string, () => StepHarness]>([
+    ["Waiting for the controller to store the first checkpoint.", () => new StepHarness(machine)],
+    ["The resource is paused. Remove the annotation kubactor.dev/paused to resume it.", () => live().pause()],
+    [
+      "The state Busy holds back the latest change (generation 2). Waiting for a state that takes it.",
+      () => started(machine).edit(),
+    ],
+    ["Waiting for the controller to take the latest change (generation 2).", () => live().edit()],
+    ["Waiting for the controller to accept or refuse the command Go.", () => live().post("Go")],
+    ["Waiting for the controller to begin clean-up.", () => guarded(live())],
+  ])("puts first: %s", (sentence, arrange) => {
+    expect(ask(arrange()).why).toBe(sentence);
+  });
+
+  test("lists a failure that is not the first cause, with its error", () => {
+    const harness = started(machine);
+    harness.fail(new Error("down"));
+    expect(ask(harness.pause()).waitsFor).toEqual(["the task Busy/work, which failed and is being retried: down"]);
   });
 
   test("names the task that holds a deletion back before the finalizers", () => {
-    expect(ask(guarded(started(machine))).waitsFor).toEqual([
-      "the task Busy/work (run id-1)",
-      expect.stringContaining("these finalizers to let its deletion finish"),
-    ]);
+    expect(ask(guarded(started(machine)))).toMatchObject({
+      why: "Waiting for the task Busy/work (run id-1).",
+      waitsFor: [expect.stringContaining("these finalizers to be removed")],
+    });
   });
 
   test("does not say that clean-up has yet to begin once it has", () => {
-    const bench = live().doom();
-    bench.object.metadata.finalizers = ["a"];
-    bench.step();
-    expect(ask(bench).waitsFor).toEqual(["these finalizers to let its deletion finish: a"]);
+    const harness = live().markDeleted();
+    harness.object.metadata.finalizers = ["a"];
+    harness.step();
+    expect(ask(harness)).toMatchObject({
+      why: "The resource is being deleted. Waiting for these finalizers to be removed: a.",
+      waitsFor: [],
+    });
   });
 
   test("says why a checkpoint cannot be read", () => {
-    const bench = live();
-    bench.status.machine.format = 2;
-    expect(ask(bench).waitsFor).toEqual([
-      "a controller that can read its checkpoint (it has format 2, from a newer kubactor)",
-    ]);
+    const harness = live();
+    harness.status.machine.format = 2;
+    expect(ask(harness)).toMatchObject({
+      why: "The checkpoint cannot be read: it has format 2, from a newer kubactor. Run a controller that can read it.",
+      waitsFor: [],
+    });
+  });
+
+  test("prefers the state's message to the names of its guards", () => {
+    const rollingOut = (meta: object) => {
+      const states = { RollingOut: { meta, always: { guard: "isAvailable", target: "Live" } }, Live: {} };
+      return started(chart(states, {}, { guards: { isAvailable: () => false } }), { owns: [Deployment] });
+    };
+    expect(ask(rollingOut({}))).toMatchObject({ why: "Waiting for a guard to pass (isAvailable).", waitsFor: [] });
+    expect(ask(rollingOut({ message: "0 of 1 replicas are ready" }))).toMatchObject({
+      why: "0 of 1 replicas are ready.",
+      waitsFor: ["a guard to pass (isAvailable)"],
+    });
   });
 
   test("lets {} shield a command from a wildcard, in whichever order they are written", () => {
@@ -132,18 +157,21 @@ describe("what an object waits for", () => {
   });
 
   test("takes the cause from a controller's own Failed condition", () => {
-    const bench = live();
-    bench.status.conditions = [{ type: "ReconcileFailed", status: "True", message: "spec.size: is unlucky" }];
-    expect(ask(bench)).toMatchObject({
+    const harness = live();
+    harness.status.conditions = [{ type: "ReconcileFailed", status: "True", message: "spec.size: is unlucky" }];
+    expect(ask(harness)).toMatchObject({
       health: "stalled",
-      why: expect.stringContaining("ReconcileFailed: spec.size: is unlucky"),
+      why: "spec.size: is unlucky. The resource is stalled (ReconcileFailed) until someone fixes the cause.",
     });
   });
 
   test("points out a task with no onDone", () => {
-    const bench = started(chart({ Working: { invoke: { src: "work" } } }));
-    bench.finish();
-    expect(ask(bench).waitsFor).toEqual([expect.stringContaining("no onDone or onError left its state")]);
+    const harness = started(chart({ Working: { invoke: { src: "work" } } }));
+    harness.finish();
+    expect(ask(harness)).toMatchObject({
+      why: "The task Working/work has ended, but no onDone or onError left its state.",
+      waitsFor: [],
+    });
   });
 
   test("spells out combined guards", () => {
@@ -161,17 +189,20 @@ describe("no controller answers", () => {
   });
 
   test.for([
-    ["generation 2", (bench: Bench) => bench.edit()],
-    ["the command Go", (bench: Bench) => bench.post("Go")],
-    ["its deletion", (bench: Bench) => (bench.doom().object.metadata.finalizers = [bench.controller.finalizer])],
-    ["its creation", (bench: Bench) => (bench.object.status = {})],
+    ["generation 2", (harness: StepHarness) => harness.edit()],
+    ["the command Go", (harness: StepHarness) => harness.post("Go")],
+    [
+      "the deletion",
+      (harness: StepHarness) => (harness.markDeleted().object.metadata.finalizers = [harness.controller.finalizer]),
+    ],
+    ["the new resource", (harness: StepHarness) => (harness.object.status = {})],
   ] as const)("when %s has waited long, and not before", ([what, change]) => {
-    const bench = started(machine);
-    change(bench);
-    expect(ask(bench, 5000).health).toBe("waiting");
-    expect(ask(bench, 5 * MINUTE)).toMatchObject({
+    const harness = started(machine);
+    change(harness);
+    expect(ask(harness, 5000).health).toBe("waiting");
+    expect(ask(harness, 5 * MINUTE)).toMatchObject({
       health: "unanswered",
-      why: `It waits for a controller, since none has answered ${what} in 5m.`,
+      why: `No controller has responded to ${what} for 5m. Check that the controller is running.`,
     });
   });
 
@@ -179,17 +210,22 @@ describe("no controller answers", () => {
     const [busy, invalid] = [started(machine), started(machine)];
     busy.send("Go");
     invalid.edit({ size: "large" }).step();
-    const benches = [started(machine), started(machine).edit().pause(), invalid, busy];
-    expect(benches.map((bench) => ask(bench, 60 * MINUTE).health)).toEqual(["waiting", "paused", "stalled", "working"]);
+    const harnesses = [started(machine), started(machine).edit().pause(), invalid, busy];
+    expect(harnesses.map((harness) => ask(harness, 60 * MINUTE).health)).toEqual([
+      "waiting",
+      "paused",
+      "stalled",
+      "working",
+    ]);
     expect(ask(busy.edit(), 60 * MINUTE).why).toBe(
-      "It waits for a state that takes generation 2, which Busy holds back.",
+      "The state Busy holds back the latest change (generation 2). Waiting for a state that takes it.",
     );
   });
 
   test("is said once the Lease has run out, unless a step has been taken since", () => {
-    const bench = started(machine);
-    expect(ask(bench, 10 * MINUTE, EPOCH + MINUTE).why).toContain("the Lease of the last one ran out 9m ago");
-    expect(ask(bench, 10 * MINUTE, EPOCH - MINUTE).health).toBe("waiting");
+    const harness = started(machine);
+    expect(ask(harness, 10 * MINUTE, EPOCH + MINUTE).why).toContain("The controller's Lease expired 9m ago.");
+    expect(ask(harness, 10 * MINUTE, EPOCH - MINUTE).health).toBe("waiting");
   });
 });
 
@@ -215,19 +251,19 @@ describe("a timer", () => {
       },
     ],
   ] as const)("repeats %s in %j, as the core bears out", ([repeats, states]) => {
-    const bench = started(chart(states));
-    expect(buildOutline(bench.controller).states[1]?.timers).toEqual([{ name: "60000", repeats }]);
-    bench.tick(MINUTE);
-    if (Object.keys(bench.checkpoint.tasks).length > 0) bench.finish();
-    const armedAgain = Object.keys(bench.deadlines).length > 0;
-    expect(armedAgain ? { changed: "stored", unchanged: "quietly", lap: "lap" }[bench.last.result] : undefined).toBe(
-      repeats,
-    );
+    const harness = started(chart(states));
+    expect(buildOutline(harness.controller).states[1]?.timers).toEqual([{ name: "60000", repeats }]);
+    harness.tick(MINUTE);
+    if (Object.keys(harness.checkpoint.tasks).length > 0) harness.finish();
+    const armedAgain = Object.keys(harness.deadlines).length > 0;
+    expect(
+      armedAgain ? { changed: "stored", unchanged: "quietly", deferred: "deferred" }[harness.last.result] : undefined,
+    ).toBe(repeats);
   });
 
   test("that repeats quietly is never overdue, and any other is", () => {
     const quiet = started(chart({ Resting: resting, Next: { ...task, tags: "idempotent" } }));
-    expect(ask(quiet, 10.25 * MINUTE).why).toBe("It waits for the timer Resting/60000, due in 45s and then every 1m.");
+    expect(ask(quiet, 10.25 * MINUTE).why).toBe("Waiting for the timer Resting/60000, due in 45s and then every 1m.");
     expect(ask(started(chart({ Resting: resting, Next: task })), 10 * MINUTE).health).toBe("unanswered");
   });
 });
@@ -235,10 +271,10 @@ describe("a timer", () => {
 test("commands are offered as the state would take them", () => {
   const inner = { on: { Go: { meta: { refusal: "not now." } }, Stop: { guard: "isLocked" } } };
   const outer = nest({ Inner: inner }, { on: { Go: "Done", Stop: "Done", Set: { guard: "isOpen", target: "Done" } } });
-  const bench = started(
+  const harness = started(
     chart({ Outer: outer, Done: {} }, {}, { guards: { isLocked: () => true, isOpen: () => true } }),
   );
-  expect(ask(bench).commands).toEqual([
+  expect(ask(harness).commands).toEqual([
     { name: "Go", takes: false, refusal: "not now." },
     { name: "Stop", takes: true, guards: ["not isLocked"] },
     { name: "Set", takes: true, guards: ["isOpen"] },
@@ -286,10 +322,10 @@ test("a computed delay is not taken for a period", () => {
       ),
     );
   expect(ask(nightly([])).why).toBe(
-    "It waits for the timer Resting/night, due in 20h and then after a delay that is computed anew.",
+    "Waiting for the timer Resting/night, due in 20h and then after a newly computed delay.",
   );
-  // A lap stores no new deadline, so once the stored one has passed, the next is not known.
+  // A quiet timer stores no new deadline, so once the stored one has passed, the next is not known.
   expect(ask(nightly(["idempotent"]), 30 * HOUR).why).toBe(
-    "It waits for the timer Resting/night, whose delay is computed anew each time, and was 19h 54m when last stored.",
+    "Waiting for the timer Resting/night, whose delay is computed each time, and was 19h 54m when last stored.",
   );
 });

@@ -9,11 +9,11 @@ const busy = (invoke: object = {}, rest: object = {}) =>
 
 describe("a task that fails", () => {
   it("goes to its onError, with the error", () => {
-    const bench = busy({
+    const harness = busy({
       onError: { target: "Next", actions: assign({ why: ({ event }: any) => event.error.message }) },
     });
-    bench.fail(new Error("down"));
-    expect(bench.checkpoint).toMatchObject({ state: "Next", context: { why: "down" } });
+    harness.fail(new Error("down"));
+    expect(harness.checkpoint).toMatchObject({ state: "Next", context: { why: "down" } });
   });
 
   it.each([
@@ -21,81 +21,84 @@ describe("a task that fails", () => {
     ["has an onError whose guard fails", { onError: { guard: () => false, target: "Next" } }, {}],
     ["has only wildcards", {}, { on: { "*": "Next", "xstate.error.*": "Next" } }],
   ])("keeps its run and records the message if it %s", (_, invoke, rest) => {
-    const bench = busy(invoke, rest);
-    const { runId } = bench.checkpoint.tasks["Busy/work"]!;
-    bench.fail(new Error("down"));
-    expect(bench.status.machine.tasks).toEqual({
+    const harness = busy(invoke, rest);
+    const { runId } = harness.checkpoint.tasks["Busy/work"]!;
+    harness.fail(new Error("down"));
+    expect(harness.status.machine.tasks).toEqual({
       "Busy/work": { runId, error: "down", failedAt: "2030-01-01T00:00:00.000Z" },
     });
   });
 
   it("does not go to onError if the fault is the chart's own", () => {
-    const bench = busy({ onError: "Next" });
-    bench.step({}, [bench.report("work", { type: "failed", error: new TerminalError("input"), inChart: true })]);
-    expect([bench.state, bench.condition("Stalled").message]).toEqual(["Busy", "input"]);
+    const harness = busy({ onError: "Next" });
+    harness.step({}, [harness.report("work", { type: "failed", error: new TerminalError("input"), inChart: true })]);
+    expect([harness.state, harness.condition("Stalled").message]).toEqual(["Busy", "input"]);
   });
 
   it("is recorded as terminal at once, however recent the last message", () => {
-    const bench = busy();
-    bench.fail(new Error("down"));
-    bench.fail(new TerminalError("hopeless"));
-    expect(bench.status.machine.tasks["Busy/work"]).toMatchObject({ error: "hopeless", terminal: true });
-    bench.fail(new Error("down again"));
-    expect(bench.status.machine.tasks["Busy/work"]).not.toHaveProperty("terminal");
+    const harness = busy();
+    harness.fail(new Error("down"));
+    harness.fail(new TerminalError("hopeless"));
+    expect(harness.status.machine.tasks["Busy/work"]).toMatchObject({ error: "hopeless", terminal: true });
+    harness.fail(new Error("down again"));
+    expect(harness.status.machine.tasks["Busy/work"]).not.toHaveProperty("terminal");
   });
 
   it('is terminal if it has resume: "fail" and no onError takes the error', () => {
-    const bench = busy({ src: "once", onError: { guard: () => false, target: "Next" } });
-    bench.fail(new Error("down"), "once");
-    expect(bench.checkpoint.tasks["Busy/once"]?.terminal).toBe(true);
+    const harness = busy({ src: "once", onError: { guard: () => false, target: "Next" } });
+    harness.fail(new Error("down"), "once");
+    expect(harness.checkpoint.tasks["Busy/once"]?.terminal).toBe(true);
   });
 
   it("loses the record when it recovers", () => {
-    const bench = busy();
-    bench.fail(new Error("down"));
-    bench.step({}, [bench.report("work", { type: "alive" })]);
-    expect(Object.keys(bench.status.machine.tasks["Busy/work"])).toEqual(["runId"]);
+    const harness = busy();
+    harness.fail(new Error("down"));
+    harness.step({}, [harness.report("work", { type: "alive" })]);
+    expect(Object.keys(harness.status.machine.tasks["Busy/work"])).toEqual(["runId"]);
   });
 });
 
 describe("Guarantee 4, a task that keeps failing rewrites its message at most once a minute", () => {
   it("holds a new message back for a minute, also across a restart", () => {
-    const bench = busy();
-    bench.fail(new Error("first"));
-    bench.restart().tick(59_999);
-    expect(bench.fail(new Error("second")).result).toBe("unchanged");
-    bench.tick(1);
-    expect([bench.fail(new Error("third")).result, bench.condition("Ready").message]).toEqual(["changed", "third"]);
+    const harness = busy();
+    harness.fail(new Error("first"));
+    harness.restart().tick(59_999);
+    expect(harness.fail(new Error("second")).result).toBe("unchanged");
+    harness.tick(1);
+    expect([harness.fail(new Error("third")).result, harness.condition("Ready").message]).toEqual(["changed", "third"]);
   });
 
   it.each(["down", ""])("never rewrites the same message %j", (message) => {
-    const bench = busy();
-    bench.fail(message);
-    bench.tick(600_000);
-    expect(bench.fail(message).result).toBe("unchanged");
+    const harness = busy();
+    harness.fail(message);
+    harness.tick(600_000);
+    expect(harness.fail(message).result).toBe("unchanged");
   });
 
-  it("stays quiet when a lap begins the task anew and it fails as before", () => {
-    const bench = busy({}, { tags: "idempotent", on: { "dependents.changed": { target: "Busy", reenter: true } } });
-    bench.fail(new Error("first"));
-    expect([bench.poke().result, bench.fail(new Error("second")).result]).toEqual(["lap", "unchanged"]);
+  it("stays quiet when an idempotent task is started again and fails as before", () => {
+    const harness = busy({}, { tags: "idempotent", on: { "dependents.changed": { target: "Busy", reenter: true } } });
+    harness.fail(new Error("first"));
+    expect([harness.changeDependent().result, harness.fail(new Error("second")).result]).toEqual([
+      "deferred",
+      "unchanged",
+    ]);
   });
 });
 
 describe("Guarantee 8, no secrets in status", () => {
   it("stores neither a task's input and output nor the resource", () => {
-    const bench = busy({ input: "secret", onDone: "Next" });
-    expect(JSON.stringify(bench.status)).not.toContain("secret");
-    bench.finish("work", "secret");
-    expect(JSON.stringify(bench.status)).not.toMatch(/secret|metadata/);
+    const harness = busy({ input: "secret", onDone: "Next" });
+    expect(JSON.stringify(harness.status)).not.toContain("secret");
+    harness.finish("work", "secret");
+    expect(JSON.stringify(harness.status)).not.toMatch(/secret|metadata/);
   });
 
   it("shortens messages, and does not show an object that is no error", () => {
-    const bench = busy();
-    bench.fail(new TerminalError("x".repeat(5000)));
-    expect(bench.checkpoint.tasks["Busy/work"]?.error).toHaveLength(1024);
-    bench.fail({ token: "secret" });
-    expect(bench.checkpoint.tasks["Busy/work"]?.error).toBe("an object with no message was thrown");
+    const harness = busy();
+    harness.fail(new TerminalError("x".repeat(5000)));
+    expect(harness.checkpoint.tasks["Busy/work"]?.error).toHaveLength(1024);
+    harness.fail({ token: "secret" });
+    expect(harness.checkpoint.tasks["Busy/work"]?.error).toBe("an object with no message was thrown");
   });
 });
 
@@ -128,8 +131,8 @@ describe("a context that cannot be stored", () => {
     [circular, "is circular"],
     ["é".repeat(CONTEXT_LIMIT / 2), `over the limit of ${CONTEXT_LIMIT}`],
   ])("stalls the machine where it was, naming the fault (%#)", (value, message) => {
-    const bench = keeping();
-    expect(bench.finish("work", value)).toMatchObject({
+    const harness = keeping();
+    expect(harness.finish("work", value)).toMatchObject({
       result: "unchanged",
       stall: { reason: "InvalidContext", message: expect.stringContaining(message) },
       kept: [{ type: "done" }],
@@ -141,14 +144,17 @@ describe("a context that cannot be stored", () => {
   });
 
   it("does not keep the object from being deleted", () => {
-    const bench = keeping();
-    const { kept } = bench.finish("work", 1n);
-    expect([bench.doom().step({}, kept), bench.state]).toMatchObject([{ stall: undefined, kept: [] }, "Cleaning"]);
+    const harness = keeping();
+    const { kept } = harness.finish("work", 1n);
+    expect([harness.markDeleted().step({}, kept), harness.state]).toMatchObject([
+      { stall: undefined, kept: [] },
+      "Cleaning",
+    ]);
   });
 
   it("includes the event of a delayed raise", () => {
-    const bench = started(chart({ Idle: { entry: raise({ type: "due", at: new Date(0) }, { delay: 1 }) } }));
-    expect(bench.last.stall?.message).toContain("event.at is of the class Date");
+    const harness = started(chart({ Idle: { entry: raise({ type: "due", at: new Date(0) }, { delay: 1 }) } }));
+    expect(harness.last.stall?.message).toContain("event.at is of the class Date");
   });
 });
 
@@ -158,38 +164,43 @@ describe("Guarantee 5, a machine's fault stalls its object and throws nothing", 
     ["a guard", { guard: boom, target: "Next" }, "boom"],
     ["an endless loop", { target: "Loop" }, "Infinite loop"],
   ])("in %s, and drops the actions of the failed transition", (_, handler, message) => {
-    const bench = started(
+    const harness = started(
       chart({
         Idle: { exit: () => {}, on: { [CHANGED]: handler } },
         Next: {},
         Loop: { always: { actions: assign({}) } },
       }),
     );
-    const { stall, ...rest } = bench.edit().step();
+    const { stall, ...rest } = harness.edit().step();
     expect(stall?.message).toContain("The machine failed on resource.changed in Idle");
     expect(stall?.message).toContain(message);
     expect(rest).toMatchObject({ result: "unchanged", effects: [] });
   });
 
   it("in the context's factory", () => {
-    const bench = started(chart({ Idle: {} }, { context: boom }));
-    expect([bench.last.stall?.message, bench.checkpoint]).toEqual([
+    const harness = started(chart({ Idle: {} }, { context: boom }));
+    expect([harness.last.stall?.message, harness.checkpoint]).toEqual([
       "The machine failed as it started: boom",
       undefined,
     ]);
   });
 
   it("keeps the later events of a callback, in order, behind one that stalls", () => {
-    const bench = busy({ src: "listen" }, { on: { bad: { actions: assign(boom) }, good: { actions: note("good") } } });
-    const reports = ["good", "bad", "good"].map((type) => bench.report("listen", { type: "event", event: { type } }));
-    expect([bench.step({}, reports).kept, bench.context.notes]).toEqual([reports.slice(1), ["good"]]);
+    const harness = busy(
+      { src: "listen" },
+      { on: { bad: { actions: assign(boom) }, good: { actions: note("good") } } },
+    );
+    const reports = ["good", "bad", "good"].map((type) => harness.report("listen", { type: "event", event: { type } }));
+    expect([harness.step({}, reports).kept, harness.context.notes]).toEqual([reports.slice(1), ["good"]]);
   });
 
   it("keeps the checkpoint from code that mutates the context", () => {
     const guard = ({ context }: any) => context.list.push(1) < 0;
-    const bench = started(chart({ Idle: { on: { [CHANGED]: { guard, target: "Idle" } } } }, { context: { list: [] } }));
-    bench.edit().step();
-    expect(bench.context).toEqual({ list: [] });
+    const harness = started(
+      chart({ Idle: { on: { [CHANGED]: { guard, target: "Idle" } } } }, { context: { list: [] } }),
+    );
+    harness.edit().step();
+    expect(harness.context).toEqual({ list: [] });
   });
 });
 
@@ -208,8 +219,8 @@ describe("Guarantee 9, a feature of XState that only shows at run time is refuse
   });
 
   it("stalls on spawn in the context's factory", () => {
-    const bench = started(chart({ Idle: {} }, { context: ({ spawn }: any) => ({ ref: spawn(child) }) }));
-    expect(bench.last.stall?.message).toContain("uses spawn");
+    const harness = started(chart({ Idle: {} }, { context: ({ spawn }: any) => ({ ref: spawn(child) }) }));
+    expect(harness.last.stall?.message).toContain("uses spawn");
   });
 
   it("runs enqueueActions that keeps to what survives", () => {
@@ -225,9 +236,9 @@ describe("Guarantee 9, a feature of XState that only shows at run time is refuse
 
   it("computes a task's input from the context, and refuses it the event", () => {
     const inputFrom = (input: unknown) => {
-      const bench = busy({ input }, { entry: note("entered") });
-      return resolveTaskInput(bench.report("work", { type: "alive" }).task, bench.checkpoint, {
-        resource: bench.object,
+      const harness = busy({ input }, { entry: note("entered") });
+      return resolveTaskInput(harness.report("work", { type: "alive" }).task, harness.checkpoint, {
+        resource: harness.object,
       } as any);
     };
     expect(inputFrom(({ context }: any) => [context.notes, context.resource.kind])).toEqual([["entered"], "Widget"]);

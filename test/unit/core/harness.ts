@@ -9,7 +9,8 @@ import { restoreCheckpoint, type Progress } from "../../../src/core/checkpoint/p
 import { projectStatus } from "../../../src/core/status/projection.ts";
 import type { TaskOutcome, TaskReport } from "../../../src/core/step/task-reports.ts";
 import { applyPatch } from "../../../src/core/status/status.ts";
-import { type Observation, type Step, step } from "../../../src/core/step/step.ts";
+import type { Observation } from "../../../src/core/step/observation.ts";
+import { type Step, step } from "../../../src/core/step/step.ts";
 import { defineResource } from "../../../src/resource/define-resource.ts";
 
 export const EPOCH = Date.parse("2030-01-01T00:00:00Z");
@@ -69,8 +70,8 @@ export function throughServer(value: unknown): any {
   return JSON.parse(JSON.stringify(value), sorted);
 }
 
-/** One object and its actor, with no I/O. Each verb changes the world and then takes one step. */
-export class Bench {
+/** One object and its actor, with no I/O. Each verb changes the object or the clock and then takes one step. */
+export class StepHarness {
   controller: CompiledController;
   object: any = {
     apiVersion: "example.com/v1",
@@ -125,7 +126,7 @@ export class Bench {
     this.last = step(this.controller, this.progress, seen, reports);
     const { progress, result, stall, clearsCommand, effects } = this.last;
     this.progress = progress;
-    if (result !== "lap") {
+    if (result !== "deferred") {
       const { patch } = projectStatus(this.controller, { view, observed, checkpoint: progress.checkpoint, stall });
       this.object.status = applyPatch(this.status, patch, this.now);
     }
@@ -159,7 +160,7 @@ export class Bench {
   }
 
   /** Marks the object as deleted, without taking a step. */
-  doom(): this {
+  markDeleted(): this {
     this.object.metadata.deletionTimestamp = new Date(this.now).toISOString();
     return this;
   }
@@ -180,7 +181,7 @@ export class Bench {
     return this.post(type, rest).step();
   }
 
-  poke() {
+  changeDependent() {
     return this.step({ dependentsChanged: true });
   }
 
@@ -205,9 +206,9 @@ export class Bench {
   }
 }
 
-/** A bench that has taken its first step. */
-export function started(machine: AnyStateMachine | CompiledController, options?: object): Bench {
-  const bench = new Bench(machine, options);
-  bench.step();
-  return bench;
+/** A harness that has taken its first step. */
+export function started(machine: AnyStateMachine | CompiledController, options?: object): StepHarness {
+  const harness = new StepHarness(machine, options);
+  harness.step();
+  return harness;
 }

@@ -1,101 +1,101 @@
 import { describe, expect, it } from "vitest";
 import { assign } from "xstate";
 import { isFinished } from "../../../src/core/step/advance.ts";
-import { Bench, boom, CHANGED, chart, DELETING, DEPENDENTS, nest, note, started } from "./harness.ts";
+import { StepHarness, boom, CHANGED, chart, DELETING, DEPENDENTS, nest, note, started } from "./harness.ts";
 
 const working = (onDone: string, rest: object = {}) => ({ invoke: { src: "work", onDone }, ...rest });
 const noting = (event: string, word = event) => ({ on: { [event]: { actions: note(word) } } });
 
 describe("Guarantee 1, events come from the difference between the object and its checkpoint", () => {
   it("takes the generation on entering the initial state", () => {
-    const bench = new Bench(chart({ Idle: noting(CHANGED) })).edit().edit();
-    bench.step();
-    expect([bench.status.observedGeneration, bench.context]).toEqual([3, {}]);
+    const harness = new StepHarness(chart({ Idle: noting(CHANGED) })).edit().edit();
+    harness.step();
+    expect([harness.status.observedGeneration, harness.context]).toEqual([3, {}]);
   });
 
   it("holds a change, across a restart, until a state takes it", () => {
-    const bench = started(chart({ Busy: working("Idle"), Idle: noting(CHANGED) }));
-    expect(bench.edit().step().result).toBe("unchanged");
-    expect(bench.status.observedGeneration).toBe(1);
-    bench.restart().finish();
-    expect([bench.status.observedGeneration, bench.context.notes]).toEqual([2, [CHANGED]]);
+    const harness = started(chart({ Busy: working("Idle"), Idle: noting(CHANGED) }));
+    expect(harness.edit().step().result).toBe("unchanged");
+    expect(harness.status.observedGeneration).toBe(1);
+    harness.restart().finish();
+    expect([harness.status.observedGeneration, harness.context.notes]).toEqual([2, [CHANGED]]);
   });
 
   it("takes several missed changes as one", () => {
-    const bench = started(chart({ Idle: noting(CHANGED) }));
-    bench.edit().edit().step();
-    bench.step();
-    expect(bench.context.notes).toEqual([CHANGED]);
+    const harness = started(chart({ Idle: noting(CHANGED) }));
+    harness.edit().edit().step();
+    harness.step();
+    expect(harness.context.notes).toEqual([CHANGED]);
   });
 
   it.each([
-    [CHANGED, (bench: Bench) => bench.edit().step()],
-    [DELETING, (bench: Bench) => bench.doom().step()],
-    [DEPENDENTS, (bench: Bench) => bench.poke()],
+    [CHANGED, (harness: StepHarness) => harness.edit().step()],
+    [DELETING, (harness: StepHarness) => harness.markDeleted().step()],
+    [DEPENDENTS, (harness: StepHarness) => harness.changeDependent()],
   ])("offers %s to a state before its task starts", (event, cause) => {
-    const bench = started(
+    const harness = started(
       chart({ First: working("Second"), Second: { invoke: { src: "other" }, on: { [event]: "Third" } }, Third: {} }),
     );
-    cause(bench);
-    bench.finish();
-    expect([bench.state, bench.checkpoint.tasks]).toEqual(["Third", {}]);
+    cause(harness);
+    harness.finish();
+    expect([harness.state, harness.checkpoint.tasks]).toEqual(["Third", {}]);
   });
 
   it("keeps an event held while its guard fails", () => {
     const guard = ({ context }: any) => context.notes !== undefined;
-    const bench = started(
+    const harness = started(
       chart({ Idle: { on: { [CHANGED]: { guard, target: "Next" }, ...noting("Go").on } }, Next: {} }),
     );
-    bench.edit().step();
-    expect(bench.state).toBe("Idle");
-    bench.send("Go", { ifGeneration: 2 });
-    expect(bench.state).toBe("Next");
+    harness.edit().step();
+    expect(harness.state).toBe("Idle");
+    harness.send("Go", { ifGeneration: 2 });
+    expect(harness.state).toBe("Next");
   });
 
   it("lets {} shield a state from its parent's handler, and keeps the event held", () => {
-    const bench = started(
+    const harness = started(
       chart(
         { Busy: working("Idle", { on: { [DELETING]: {} } }), Idle: {}, Cleaning: {} },
         { on: { [DELETING]: ".Cleaning" } },
       ),
     );
-    bench.doom().step();
-    expect(bench.state).toBe("Busy");
-    bench.finish();
-    expect(bench.state).toBe("Cleaning");
+    harness.markDeleted().step();
+    expect(harness.state).toBe("Busy");
+    harness.finish();
+    expect(harness.state).toBe("Cleaning");
   });
 
   it.each(["*", "resource.*", "dependents.*"])("never gives a held event to the wildcard %s", (wildcard) => {
-    const bench = started(chart({ Idle: { on: { [wildcard]: "Wrong" } }, Wrong: {} }));
-    bench.edit().doom().poke();
-    expect([bench.state, bench.status.observedGeneration]).toEqual(["Idle", 1]);
+    const harness = started(chart({ Idle: { on: { [wildcard]: "Wrong" } }, Wrong: {} }));
+    harness.edit().markDeleted().changeDependent();
+    expect([harness.state, harness.status.observedGeneration]).toEqual(["Idle", 1]);
   });
 
   it("does not let a wildcard hide a parent's handler", () => {
-    const bench = started(chart({ Idle: { on: { "*": {} } } }, noting(CHANGED)));
-    bench.edit().step();
-    expect(bench.context.notes).toEqual([CHANGED]);
+    const harness = started(chart({ Idle: { on: { "*": {} } } }, noting(CHANGED)));
+    harness.edit().step();
+    expect(harness.context.notes).toEqual([CHANGED]);
   });
 
   it("re-evaluates always when the object changes, without taking the change or waking a wildcard", () => {
     const always = { guard: ({ context }: any) => context.resource.spec.size > 1, target: "Large" };
-    const bench = started(chart({ Small: { always, on: { "*": "Wrong" } }, Large: {}, Wrong: {} }));
-    bench.step();
-    expect(bench.state).toBe("Small");
-    bench.edit({ size: 2 }).step();
-    expect([bench.state, bench.status.observedGeneration]).toEqual(["Large", 1]);
+    const harness = started(chart({ Small: { always, on: { "*": "Wrong" } }, Large: {}, Wrong: {} }));
+    harness.step();
+    expect(harness.state).toBe("Small");
+    harness.edit({ size: 2 }).step();
+    expect([harness.state, harness.status.observedGeneration]).toEqual(["Large", 1]);
   });
 
   it("goes by the controller's fingerprint in place of the generation, and stores only its hash", () => {
     const fingerprint = (resource: any) => resource.metadata.labels;
-    const bench = started(chart({ Idle: noting(CHANGED) }), { fingerprint });
-    expect(bench.edit().step().result).toBe("unchanged");
-    bench.object.metadata.labels = { a: "private", b: "2" };
-    bench.step();
-    bench.object.metadata.labels = { b: "2", a: "private" };
-    bench.step();
-    expect(bench.context.notes).toEqual([CHANGED]);
-    expect(JSON.stringify(bench.status)).not.toContain("private");
+    const harness = started(chart({ Idle: noting(CHANGED) }), { fingerprint });
+    expect(harness.edit().step().result).toBe("unchanged");
+    harness.object.metadata.labels = { a: "private", b: "2" };
+    harness.step();
+    harness.object.metadata.labels = { b: "2", a: "private" };
+    harness.step();
+    expect(harness.context.notes).toEqual([CHANGED]);
+    expect(JSON.stringify(harness.status)).not.toContain("private");
   });
 
   it("offers deletion, change, command, timers and dependents in that order", () => {
@@ -104,31 +104,31 @@ describe("Guarantee 1, events come from the difference between the object and it
       Go: { actions: note("command") },
       ...noting(CHANGED, "change").on,
     };
-    const bench = started(chart({ Idle: { after: { 10: { actions: note("timer") } }, on } }));
-    bench.now += 10;
-    bench.edit().post("Go", { ifGeneration: 2 }).poke();
-    expect(bench.context.notes).toEqual(["change", "command", "timer", "dependents"]);
+    const harness = started(chart({ Idle: { after: { 10: { actions: note("timer") } }, on } }));
+    harness.now += 10;
+    harness.edit().post("Go", { ifGeneration: 2 }).changeDependent();
+    expect(harness.context.notes).toEqual(["change", "command", "timer", "dependents"]);
 
     const doomed = started(
       chart({ Idle: { on: { [CHANGED]: "Changed", [DELETING]: "Cleaning" } }, Changed: {}, Cleaning: {} }),
     );
-    doomed.edit().doom().step();
+    doomed.edit().markDeleted().step();
     expect(doomed.state).toBe("Cleaning");
   });
 
   it("stalls on an invalid spec, and takes the corrected one", () => {
-    const bench = started(chart({ Idle: noting(CHANGED) }));
-    const { stall } = bench.edit({ size: "large" }).step();
+    const harness = started(chart({ Idle: noting(CHANGED) }));
+    const { stall } = harness.edit({ size: "large" }).step();
     expect(stall).toMatchObject({ reason: "InvalidSpec", message: expect.stringContaining("spec.size") });
-    expect(bench.edit({ size: 2 }).step().stall).toBeUndefined();
-    expect(bench.context.notes).toEqual([CHANGED]);
+    expect(harness.edit({ size: 2 }).step().stall).toBeUndefined();
+    expect(harness.context.notes).toEqual([CHANGED]);
   });
 
   it("keeps everything held while paused", () => {
-    const bench = started(chart({ Idle: { on: { ...noting(CHANGED).on, ...noting(DEPENDENTS).on } } }));
-    expect(bench.pause().edit().poke().result).toBe("unchanged");
-    bench.pause(false).step();
-    expect(bench.context.notes).toEqual([CHANGED, DEPENDENTS]);
+    const harness = started(chart({ Idle: { on: { ...noting(CHANGED).on, ...noting(DEPENDENTS).on } } }));
+    expect(harness.pause().edit().changeDependent().result).toBe("unchanged");
+    harness.pause(false).step();
+    expect(harness.context.notes).toEqual([CHANGED, DEPENDENTS]);
   });
 });
 
@@ -136,46 +136,46 @@ describe("dependents.changed in parallel regions", () => {
   const regions = (states: object, root: object = {}) => started(chart(states, { type: "parallel", ...root }));
 
   it("is taken once by each region, each in its own time", () => {
-    const bench = regions({
+    const harness = regions({
       Quick: noting(DEPENDENTS, "quick"),
       Slow: nest({ Busy: working("Idle"), Idle: noting(DEPENDENTS, "slow") }),
     });
-    bench.poke();
-    bench.step();
-    expect(bench.context.notes).toEqual(["quick"]);
-    bench.finish();
-    expect([bench.context.notes, bench.progress.dependents]).toEqual([["quick", "slow"], undefined]);
+    harness.changeDependent();
+    harness.step();
+    expect(harness.context.notes).toEqual(["quick"]);
+    harness.finish();
+    expect([harness.context.notes, harness.progress.dependents]).toEqual([["quick", "slow"], undefined]);
   });
 
   it("is offered again to a region that took it, after another change", () => {
-    const bench = regions({
+    const harness = regions({
       Quick: noting(DEPENDENTS, "quick"),
       Slow: nest({ Busy: working("Idle"), Idle: noting(DEPENDENTS) }),
     });
-    bench.poke();
-    bench.poke();
-    expect(bench.context.notes).toEqual(["quick", "quick"]);
+    harness.changeDependent();
+    harness.changeDependent();
+    expect(harness.context.notes).toEqual(["quick", "quick"]);
   });
 
   it("stays held for a region that is busy in a parallel state of its own", () => {
     const Busy = working("Idle", { type: "parallel", states: { Left: {}, Right: {} } });
-    const bench = regions({
+    const harness = regions({
       Quick: noting(DEPENDENTS, "quick"),
       Slow: nest({ Busy, Idle: noting(DEPENDENTS, "slow") }),
     });
-    bench.poke();
-    bench.finish();
-    expect(bench.context.notes).toEqual(["quick", "slow"]);
+    harness.changeDependent();
+    harness.finish();
+    expect(harness.context.notes).toEqual(["quick", "slow"]);
   });
 
   it("does not reach the state around a region that took it", () => {
-    const bench = regions(
+    const harness = regions(
       { Quick: noting(DEPENDENTS, "quick"), Slow: nest({ Busy: working("Idle"), Idle: noting(DEPENDENTS) }) },
       noting(DEPENDENTS, "root"),
     );
-    bench.poke();
-    bench.step();
-    expect(bench.context.notes).toEqual(["quick"]);
+    harness.changeDependent();
+    harness.step();
+    expect(harness.context.notes).toEqual(["quick"]);
   });
 });
 
@@ -189,7 +189,7 @@ describe("clean-up", () => {
     { on: { [DELETING]: { target: ".Cleaning", actions: note("deleting") } } },
   );
   const cleanUpOf = (states: object, root?: object) =>
-    [...new Bench(chart(states, root)).controller.chart.cleanUp].map(({ path }) => path.join(".")).sort();
+    [...new StepHarness(chart(states, root)).controller.chart.cleanUp].map(({ path }) => path.join(".")).sort();
 
   it("consists of the states that only resource.deleting leads to", () => {
     expect(
@@ -219,74 +219,74 @@ describe("clean-up", () => {
   });
 
   it("begins once, also across a restart, and ends in a finished machine", () => {
-    const bench = started(machine);
-    bench.doom().step();
-    expect(bench.restart().step().result).toBe("unchanged");
-    bench.finish();
-    expect(bench.context.notes).toEqual(["deleting"]);
-    expect(isFinished(bench.controller.chart, bench.checkpoint)).toBe(true);
-    expect(bench.step()).toMatchObject({ result: "unchanged", more: false });
+    const harness = started(machine);
+    harness.markDeleted().step();
+    expect(harness.restart().step().result).toBe("unchanged");
+    harness.finish();
+    expect(harness.context.notes).toEqual(["deleting"]);
+    expect(isFinished(harness.controller.chart, harness.checkpoint)).toBe(true);
+    expect(harness.step()).toMatchObject({ result: "unchanged", more: false });
   });
 
   it("takes the current fingerprint, and is still offered later changes and commands", () => {
-    const bench = started(machine);
-    bench.edit().doom().step();
-    expect([bench.status.observedGeneration, bench.context.notes]).toEqual([2, ["deleting"]]);
-    bench.edit().step();
-    bench.send("Go");
-    expect(bench.context.notes).toEqual(["deleting", CHANGED, "Go"]);
+    const harness = started(machine);
+    harness.edit().markDeleted().step();
+    expect([harness.status.observedGeneration, harness.context.notes]).toEqual([2, ["deleting"]]);
+    harness.edit().step();
+    harness.send("Go");
+    expect(harness.context.notes).toEqual(["deleting", CHANGED, "Go"]);
   });
 
   it("begins again if the machine leaves it", () => {
-    const bench = started(machine);
-    bench.doom().step();
-    bench.send("Stop");
-    expect([bench.state, bench.context.notes]).toEqual(["Cleaning", ["deleting", "deleting"]]);
+    const harness = started(machine);
+    harness.markDeleted().step();
+    harness.send("Stop");
+    expect([harness.state, harness.context.notes]).toEqual(["Cleaning", ["deleting", "deleting"]]);
   });
 
   it("runs on an invalid spec, and for an object that lost its status", () => {
-    const bench = new Bench(machine).edit({ size: "large" }).doom();
-    expect([bench.step().stall, bench.state]).toEqual([undefined, "Cleaning"]);
+    const harness = new StepHarness(machine).edit({ size: "large" }).markDeleted();
+    expect([harness.step().stall, harness.state]).toEqual([undefined, "Cleaning"]);
   });
 
   it("rescues a machine that is stalled on a change", () => {
-    const bench = started(
+    const harness = started(
       chart({ Live: { on: { [CHANGED]: { actions: assign(boom) }, [DELETING]: "Cleaning" } }, Cleaning: {} }),
     );
-    expect(bench.edit().step().stall?.reason).toBe("MachineError");
-    expect([bench.doom().step().stall, bench.state]).toEqual([undefined, "Cleaning"]);
+    expect(harness.edit().step().stall?.reason).toBe("MachineError");
+    expect([harness.markDeleted().step().stall, harness.state]).toEqual([undefined, "Cleaning"]);
   });
 
   it.each([
     ["a state", chart({ Live: noting(DELETING) })],
     ["a machine with no states", chart({}, noting(DELETING))],
   ])("is offered once to %s that takes it without moving", (_, stays) => {
-    const bench = started(stays);
-    bench.doom().step();
-    expect([bench.step().stall, bench.context.notes]).toEqual([undefined, [DELETING]]);
+    const harness = started(stays);
+    harness.markDeleted().step();
+    expect([harness.step().stall, harness.context.notes]).toEqual([undefined, [DELETING]]);
   });
 
   it("asks for another step, which starts afresh, if it ends on an object that matches again", () => {
-    const bench = started(machine, { filter: (resource: any) => resource.spec.size === 1, cleanUpUnmatched: true });
-    bench.edit({ size: 2 }).step();
-    expect(bench.state).toBe("Cleaning");
-    expect(bench.edit({ size: 1 }).finish().more).toBe(true);
-    expect([bench.step().more, bench.state, bench.context]).toEqual([false, "Live", {}]);
+    const harness = started(machine, { filter: (resource: any) => resource.spec.size === 1, cleanUpUnmatched: true });
+    harness.edit({ size: 2 }).step();
+    expect(harness.state).toBe("Cleaning");
+    expect(harness.edit({ size: 1 }).finish().more).toBe(true);
+    expect([harness.step().more, harness.state, harness.context]).toEqual([false, "Live", {}]);
   });
 
   it("is not set off by a filter that throws", () => {
-    const bench = started(machine, { filter: (resource: any) => resource.spec.size === 1 || boom() });
-    expect([bench.edit({ size: 2 }).step().stall?.message, bench.state]).toEqual([
+    const harness = started(machine, { filter: (resource: any) => resource.spec.size === 1 || boom() });
+    expect([harness.edit({ size: 2 }).step().stall?.message, harness.state]).toEqual([
       "The controller's filter failed: boom",
       "Live",
     ]);
   });
 
   it("stalls, and writes nothing more, if deletion only sends the machine round in circles", () => {
-    const bench = started(
+    const harness = started(
       chart({ Ping: { on: { [DELETING]: "Pong", Go: "Pong" } }, Pong: { on: { [DELETING]: "Ping" } } }),
     );
-    expect(bench.doom().step().stall?.message).toContain("never rests");
-    expect(bench.step()).toMatchObject({ result: "unchanged", effects: [] });
+    expect(harness.markDeleted().step().stall?.message).toContain("never rests");
+    expect(harness.step()).toMatchObject({ result: "unchanged", effects: [] });
   });
 });

@@ -15,8 +15,8 @@ test("a near miss of a held event or a tag is refused, and other names are not",
 
 test.for([
   [{}, {}, "Raise the machine's version above 1 and add a migrate"],
-  [{ version: "2" }, {}, "Add a migrate that lifts this from version 1 to 2"],
-  [{ version: "2" }, { migrate: () => ({}) }, "Make migrate lift this from version 1 to 2"],
+  [{ version: "2" }, {}, "Add a migrate that upgrades the checkpoint from version 1 to 2"],
+  [{ version: "2" }, { migrate: () => ({}) }, "Make migrate upgrade the checkpoint from version 1 to 2"],
 ] as const)("a renamed state gets the advice that fits (%#)", ([root, options, advice]) => {
   expect(() => started(chart({ Old: {} })).restart(chart({ New: {} }, root), options)).toThrow(advice);
 });

@@ -5,7 +5,7 @@ import { indexOutline } from "../../../src/core/outline/tree.ts";
 import { buildOutline } from "../../../src/core/outline/outline.ts";
 import { summarizeObject } from "../../../src/analysis/describe/object-summary.ts";
 import { Stall } from "../../../src/core/step/stall.ts";
-import { Bench, boom, CHANGED, chart, DELETING, nest, note, started, throughServer } from "./harness.ts";
+import { StepHarness, boom, CHANGED, chart, DELETING, nest, note, started, throughServer } from "./harness.ts";
 
 const machine = chart(
   {
@@ -24,11 +24,11 @@ const machine = chart(
   { version: "2", on: { [DELETING]: ".Cleaning" } },
 );
 
-/** A bench that finds these members in its checkpoint. */
-function finding(members: object, options?: object): Bench {
-  const bench = new Bench(machine, options);
-  bench.status.machine = { format: 1, version: 2, uid: "uid-1", state: "Stopped", observed: "1", ...members };
-  return bench.restart();
+/** A harness that finds these members in its checkpoint. */
+function finding(members: object, options?: object): StepHarness {
+  const harness = new StepHarness(machine, options);
+  harness.status.machine = { format: 1, version: 2, uid: "uid-1", state: "Stopped", observed: "1", ...members };
+  return harness.restart();
 }
 
 describe("the stored format", () => {
@@ -51,9 +51,9 @@ describe("the stored format", () => {
     [2, 2],
     [0, 0],
   ])("with history: %s lists the last %i transitions", (history, length) => {
-    const bench = started(machine, { history });
-    for (let count = 0; count < 10; count++) bench.send(count % 2 ? "Go" : "Stop");
-    expect(bench.checkpoint.history.map(({ event }) => event)).toEqual(
+    const harness = started(machine, { history });
+    for (let count = 0; count < 10; count++) harness.send(count % 2 ? "Go" : "Stop");
+    expect(harness.checkpoint.history.map(({ event }) => event)).toEqual(
       Array(length / 2)
         .fill(["Stop", "Go"])
         .flat(),
@@ -67,20 +67,20 @@ describe("the stored format", () => {
 
 describe("Guarantee 6, status can be lost or arrive late", () => {
   it("starts from the initial state with no checkpoint", () => {
-    const bench = started(machine);
-    bench.send("Stop");
-    bench.object.status = {};
-    bench.restart().step();
-    expect(bench.state).toContain("Running");
+    const harness = started(machine);
+    harness.send("Stop");
+    harness.object.status = {};
+    harness.restart().step();
+    expect(harness.state).toContain("Running");
   });
 
   it("adopts a checkpoint made under another UID, and holds resource.changed even across a write", () => {
-    const bench = finding({ uid: "uid-0" });
-    bench.step();
-    expect([bench.state, bench.status.observedGeneration]).toEqual(["Stopped", -1]);
-    bench.send("Stop", { ifGeneration: 1 });
-    bench.restart().send("Go", { ifGeneration: 1 });
-    expect([bench.context.notes, bench.status.observedGeneration]).toEqual([["changed"], 1]);
+    const harness = finding({ uid: "uid-0" });
+    harness.step();
+    expect([harness.state, harness.status.observedGeneration]).toEqual(["Stopped", -1]);
+    harness.send("Stop", { ifGeneration: 1 });
+    harness.restart().send("Go", { ifGeneration: 1 });
+    expect([harness.context.notes, harness.status.observedGeneration]).toEqual([["changed"], 1]);
   });
 
   it("does not go on with the clean-up of another UID", () => {
@@ -89,29 +89,29 @@ describe("Guarantee 6, status can be lost or arrive late", () => {
   });
 
   it("stores a run for a task that the checkpoint lacks, and drops one that the machine lacks", () => {
-    const bench = finding({ state: "Cleaning", tasks: { "Cleaning/old": { runId: "a" } } });
-    expect([bench.step().result, Object.keys(bench.checkpoint.tasks)]).toEqual(["changed", ["Cleaning/other"]]);
+    const harness = finding({ state: "Cleaning", tasks: { "Cleaning/old": { runId: "a" } } });
+    expect([harness.step().result, Object.keys(harness.checkpoint.tasks)]).toEqual(["changed", ["Cleaning/other"]]);
   });
 });
 
 describe("Guarantee 7, machines evolve", () => {
-  it("lifts an older checkpoint with migrate, keeping a renamed run, and writes nothing for it", () => {
+  it("upgrades an older checkpoint with migrate, keeping a renamed run, and writes nothing for it", () => {
     const migrate = vi.fn(({ context, tasks }) => ({
       state: "Cleaning",
       context: { count: context.n },
       tasks: { "Cleaning/other": tasks["Old/other"] },
     }));
-    const bench = finding(
+    const harness = finding(
       { version: 1, state: "Old", context: { n: 3 }, tasks: { "Old/other": { runId: "a" } } },
       { migrate },
     );
     expect(migrate.mock.calls).toMatchObject([[{ version: 1, state: "Old" }]]);
-    expect(bench.checkpoint).toMatchObject({
+    expect(harness.checkpoint).toMatchObject({
       context: { count: 3 },
       observed: "1",
       tasks: { "Cleaning/other": { runId: "a" } },
     });
-    expect(bench.step().result).toBe("unchanged");
+    expect(harness.step().result).toBe("unchanged");
   });
 
   it("does not migrate the current version, and reads an older one as it is if it fits", () => {
@@ -156,9 +156,9 @@ describe("Guarantee 7, machines evolve", () => {
       ["Running.Network.Up", "Running.Network.Down", "Running.Disk.Full"],
     ],
   ])("lets a history state that remembers %s fall back on its default", (_, remembered) => {
-    const bench = finding({ historyStates: { "Running.Back": remembered, Missing: ["Stopped"] } });
-    bench.send("Go");
-    expect(bench.state).toBe("Running.Network.Down, Running.Disk.Empty");
+    const harness = finding({ historyStates: { "Running.Back": remembered, Missing: ["Stopped"] } });
+    harness.send("Go");
+    expect(harness.state).toBe("Running.Network.Down, Running.Disk.Empty");
   });
 });
 
@@ -192,20 +192,22 @@ describe("Guarantee 5, however malformed a checkpoint is, it only stalls its obj
     const outcomes = { read: 0, refused: 0 };
 
     const property = fc.property(places, fc.oneof(fc.jsonValue(), words), (path, value) => {
-      const bench = new Bench(controller);
+      const harness = new StepHarness(controller);
       const damaged = throughServer(status);
       path.slice(0, -1).reduce((inner, key) => inner[key], damaged)[path.at(-1)!] = value;
-      bench.object.status = throughServer(damaged);
-      expect(explainObject(summarizeObject(bench.object, tree), tree, { now: bench.now }).waitsFor).not.toEqual([]);
+      harness.object.status = throughServer(damaged);
+      expect(explainObject(summarizeObject(harness.object, tree), tree, { now: harness.now }).why).not.toMatch(
+        /^No transition leads out/,
+      );
       try {
-        bench.restart();
+        harness.restart();
       } catch (error) {
         expect(error).toBeInstanceOf(Stall);
         outcomes.refused++;
         return;
       }
       outcomes.read++;
-      expect([bench.tick(5000).stall, bench.send("Stop").stall, bench.send("Go").stall]).toEqual([
+      expect([harness.tick(5000).stall, harness.send("Stop").stall, harness.send("Go").stall]).toEqual([
         undefined,
         undefined,
         undefined,

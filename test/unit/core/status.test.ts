@@ -2,9 +2,9 @@ import { describe, expect, it } from "vitest";
 import { applyPatch } from "../../../src/core/status/status.ts";
 import { Deployment } from "../../../src/resource/built-in.ts";
 import { TerminalError } from "../../../src/resource/errors.ts";
-import { Bench, boom, chart, EPOCH, nest, started } from "./harness.ts";
+import { StepHarness, boom, chart, EPOCH, nest, started } from "./harness.ts";
 
-const conditionsOf = ({ status }: Bench) =>
+const conditionsOf = ({ status }: StepHarness) =>
   status.conditions.map(({ type, status: value, reason }: any) => `${type}=${value} ${reason}`);
 const circular: any = {};
 circular.self = circular;
@@ -21,48 +21,48 @@ describe("the standard projection", () => {
 
   it("names the phase after the top-level state, unless the innermost meta says otherwise", () => {
     const meta = { phase: "Inner", reason: "Because", message: ({ resource }: any) => `size ${resource.spec.size}` };
-    const bench = started(
+    const harness = started(
       chart({
         Outer: nest({ Plain: { on: { Go: "Named" } }, Named: nest({ In: { meta } }, { meta: { phase: "Named" } }) }),
       }),
     );
-    expect(bench.status.phase).toBe("Outer");
-    bench.send("Go");
-    expect([bench.status.phase, bench.condition("Ready")]).toMatchObject([
+    expect(harness.status.phase).toBe("Outer");
+    harness.send("Go");
+    expect([harness.status.phase, harness.condition("Ready")]).toMatchObject([
       "Inner",
       { reason: "Because", message: "size 1" },
     ]);
   });
 
   it("shows a failing task, and a terminal failure as a stall", () => {
-    const bench = started(ready);
-    bench.fail(new Error("down"));
-    expect(conditionsOf(bench)).toEqual(["Ready=True Live", "Reconciling=True TaskFailed"]);
-    bench.fail(new TerminalError("hopeless"));
-    expect(conditionsOf(bench)).toEqual(["Ready=False TerminalError", "Stalled=True TerminalError"]);
+    const harness = started(ready);
+    harness.fail(new Error("down"));
+    expect(conditionsOf(harness)).toEqual(["Ready=True Live", "Reconciling=True TaskFailed"]);
+    harness.fail(new TerminalError("hopeless"));
+    expect(conditionsOf(harness)).toEqual(["Ready=False TerminalError", "Stalled=True TerminalError"]);
   });
 
   it("ties a stall to the latest generation, so that kstatus reads it", () => {
-    const bench = started(ready);
-    bench.edit({ size: "" }).step();
-    const generations = [bench.status, bench.condition("Ready"), bench.condition("Stalled")].map(
+    const harness = started(ready);
+    harness.edit({ size: "" }).step();
+    const generations = [harness.status, harness.condition("Ready"), harness.condition("Stalled")].map(
       (each) => each.observedGeneration,
     );
     expect(generations).toEqual([2, 2, 2]);
   });
 
   it("shows a pause for as long as it lasts", () => {
-    const bench = started(ready);
-    bench.pause().step();
-    expect(conditionsOf(bench)).toEqual(["Ready=True Live", "Paused=True Paused"]);
-    bench.pause(false).step();
-    expect(conditionsOf(bench)).toEqual(["Ready=True Live"]);
+    const harness = started(ready);
+    harness.pause().step();
+    expect(conditionsOf(harness)).toEqual(["Ready=True Live", "Paused=True Paused"]);
+    harness.pause(false).step();
+    expect(conditionsOf(harness)).toEqual(["Ready=True Live"]);
   });
 
   it("shows why a machine never started, without asking the controller's status", () => {
-    const bench = new Bench(ready, { status: boom }).edit({ size: "" });
-    bench.step();
-    expect([bench.status.phase, bench.status.observedGeneration, bench.condition("Stalled").reason]).toEqual([
+    const harness = new StepHarness(ready, { status: boom }).edit({ size: "" });
+    harness.step();
+    expect([harness.status.phase, harness.status.observedGeneration, harness.condition("Stalled").reason]).toEqual([
       undefined,
       2,
       "InvalidSpec",
@@ -77,13 +77,13 @@ describe("the standard projection", () => {
 
 describe("a controller's own status", () => {
   it("adds fields and conditions to the standard ones", () => {
-    const bench = started(ready, {
+    const harness = started(ready, {
       status: ({ resource }: any) => ({
         size: resource.spec.size,
         conditions: { Sized: { status: "True", reason: "Yes" } },
       }),
     });
-    expect([bench.status.size, conditionsOf(bench)]).toEqual([1, ["Ready=True Live", "Sized=True Yes"]]);
+    expect([harness.status.size, conditionsOf(harness)]).toEqual([1, ["Ready=True Live", "Sized=True Yes"]]);
   });
 
   it("may replace the projection", () => {

@@ -12,10 +12,10 @@ const object = (name: string, version: number, uid = name, labels = {}): any => 
 function cacheOf(objects: any[], version: number, spec: Partial<CacheSpec> = {}) {
   const cache = new Cache({ kind: ConfigMap, ...spec });
   const list = (listed: any[], at: number, meanwhile = () => {}) => {
-    cache.take({ type: "listing" });
+    cache.applyEvent({ type: "listing" });
     meanwhile();
-    cache.take({ type: "listed", objects: listed });
-    cache.take({ type: "synced", resourceVersion: String(at) });
+    cache.applyEvent({ type: "listed", objects: listed });
+    cache.applyEvent({ type: "synced", resourceVersion: String(at) });
   };
   list(objects, version);
   const changes: string[] = [];
@@ -43,15 +43,15 @@ test("a metadata-only cache drops kubectl's copy of the object", () => {
 test("a write made during a relist outlives it", () => {
   const { cache, list, changes } = cacheOf([object("edited", 1)], 1);
   list([object("edited", 1)], 5, () => {
-    cache.saw(object("edited", 6));
-    cache.saw(object("made", 7));
+    cache.storeResponse(object("edited", 6));
+    cache.storeResponse(object("made", 7));
   });
   expect(changes).toEqual(["edited@1 → edited@6", "none → made@7"]);
 });
 
 test("a relist wins over all that came before it, even when versions went back", () => {
   const { cache, list, changes } = cacheOf([], 100);
-  cache.saw(object("a", 101));
+  cache.storeResponse(object("a", 101));
   list([object("a", 7)], 7);
   expect(changes).toEqual(["none → a@101", "a@101 → a@7"]);
 });
@@ -60,9 +60,9 @@ test("a write that takes an object out of the selector removes it at once", () =
   const { cache, changes } = cacheOf([object("a", 1, "a", { ours: "yes" })], 1, {
     selector: { matchLabels: { ours: "yes" } },
   });
-  cache.saw(object("a", 3));
-  cache.saw(object("never-ours", 4));
-  cache.take({ type: "changed", object: object("a", 2, "a", { ours: "yes" }) });
+  cache.storeResponse(object("a", 3));
+  cache.storeResponse(object("never-ours", 4));
+  cache.applyEvent({ type: "changed", object: object("a", 2, "a", { ours: "yes" }) });
   expect(changes).toEqual(["a@1 → none"]);
 });
 
@@ -83,13 +83,13 @@ test("however answers and events interleave, versions never go back and the cach
         if (step === "answer" || step === "event") queues[step].shift()?.();
         else if (step === "write" || step === "theirs") {
           const written = (stored = object("a", ++version, stored?.metadata.uid ?? `uid${version}`));
-          queues.event.push(() => cache.take({ type: "changed", object: written }));
-          if (step === "write") queues.answer.push(() => cache.saw(written));
+          queues.event.push(() => cache.applyEvent({ type: "changed", object: written }));
+          if (step === "write") queues.answer.push(() => cache.storeResponse(written));
         } else if (stored) {
           const last = object("a", ++version, stored.metadata.uid);
           stored = undefined;
-          queues.event.push(() => cache.take({ type: "deleted", object: last }));
-          if (step === "delete") queues.answer.push(() => cache.sawDeleted(last.metadata));
+          queues.event.push(() => cache.applyEvent({ type: "deleted", object: last }));
+          if (step === "delete") queues.answer.push(() => cache.storeDeletion(last.metadata));
         }
       }
       for (const deliver of [...queues.answer, ...queues.event]) deliver();

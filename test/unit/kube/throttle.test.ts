@@ -12,7 +12,7 @@ async function passing(status: number | undefined) {
   for (let count = 0; count < 10; count++) throttle.record(SECRET.replace("one", `s${count}`), status);
   const passed = [SECRET, WIDGET].map((path) => {
     const counter = { count: 0 };
-    for (let request = 0; request < 20; request++) void throttle.pass(path, undefined).then(() => counter.count++);
+    for (let request = 0; request < 20; request++) void throttle.wait(path, undefined).then(() => counter.count++);
     return counter;
   });
   await new Promise((resolve) => setImmediate(resolve));

@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
 import { observe } from "../../../src/core/step/observe.ts";
 import { hashBody } from "../../../src/kube/apply/applied.ts";
-import { Bench, chart } from "../core/harness.ts";
+import { hashJson } from "../../../src/resource/formats/json-hash.ts";
+import { StepHarness, chart } from "../core/harness.ts";
 
 // These hashes are stored in annotations and checkpoints. If one changed, an upgrade would apply every child again,
 // or send `resource.changed` to every machine.
@@ -20,7 +21,7 @@ const VALUES: Record<string, unknown> = {
 };
 
 function hashFingerprint(value: unknown): string {
-  const { controller, object } = new Bench(chart({ Idle: {} }), { fingerprint: () => value });
+  const { controller, object } = new StepHarness(chart({ Idle: {} }), { fingerprint: () => value });
   return observe(controller, object).fingerprint;
 }
 
@@ -57,4 +58,10 @@ test("the hash of a fingerprint never changes", () => {
     "undefined members": "Uz9Wue7jbXGRT6x9",
     "unsorted keys": "0liC5Rk2TCdsX5Uh",
   });
+});
+
+test("the order of keys counts only on request", () => {
+  const [sorted, unsorted] = [VALUES["sorted keys"], VALUES["unsorted keys"]];
+  expect(hashJson(sorted, 12, "as given")).toBe(hashJson(unsorted, 12));
+  expect(hashJson(unsorted, 12, "as given")).not.toBe(hashJson(unsorted, 12));
 });

@@ -1,10 +1,10 @@
 import { describe, expect, test } from "vitest";
 import { not, raise, stateIn } from "xstate";
 import { CHANGED, chart, DELETING, DEPENDENTS, nest, note, started } from "../core/harness.ts";
-import { check, cleanUp, found, heedful, live, maybe, task } from "./support.ts";
+import { check, cleanUp, found, takesEveryChange, live, maybe, task } from "./support.ts";
 
 const HOUR = 3_600_000;
-const withStart = (states: object) => chart({ ...states, Live: live, ...cleanUp }, heedful);
+const withStart = (states: object) => chart({ ...states, Live: live, ...cleanUp }, takesEveryChange);
 
 describe("deletion-can-wait", () => {
   test("behind a task that keeps failing", () => {
@@ -12,10 +12,10 @@ describe("deletion-can-wait", () => {
     expect(check(machine)).toMatchObject([
       { rule: "deletion-can-wait", state: "Working", problem: expect.stringContaining('"work" to succeed') },
     ]);
-    const bench = started(machine).doom();
-    bench.fail(new Error("no"));
-    bench.tick(HOUR);
-    expect(bench.state).toBe("Working");
+    const harness = started(machine).markDeleted();
+    harness.fail(new Error("no"));
+    harness.tick(HOUR);
+    expect(harness.state).toBe("Working");
   });
 
   test.for<[string, object]>([
@@ -25,10 +25,10 @@ describe("deletion-can-wait", () => {
   ])("not with %s", ([, Working]) => {
     const machine = withStart({ Working });
     expect(found(machine)).toEqual([]);
-    const bench = started(machine);
-    bench.fail(new Error("no"));
-    bench.doom().tick(HOUR);
-    expect(bench.state).toBe("Closing");
+    const harness = started(machine);
+    harness.fail(new Error("no"));
+    harness.markDeleted().tick(HOUR);
+    expect(harness.state).toBe("Closing");
   });
 
   test.for<[string, object, string]>([
@@ -43,9 +43,9 @@ describe("deletion-can-wait", () => {
     expect(check(machine)).toMatchObject([
       { rule: "deletion-can-wait", state: "Waiting", problem: expect.stringContaining(words) },
     ]);
-    const bench = started(machine).doom();
-    bench.tick(HOUR);
-    expect(bench.state).toBe("Waiting");
+    const harness = started(machine).markDeleted();
+    harness.tick(HOUR);
+    expect(harness.state).toBe("Waiting");
   });
 
   test("not for a guard that has its opposite beside it", () => {
@@ -64,7 +64,7 @@ describe("deletion-can-wait", () => {
     const machine = (on: object) =>
       chart(
         { Busy: nest({ One: task("Two"), Two: task("#root.Live") }, { on }), Live: {}, ...cleanUp },
-        { id: "root", on: { ...heedful.on, [DELETING]: ".Closing" } },
+        { id: "root", on: { ...takesEveryChange.on, [DELETING]: ".Closing" } },
       );
     expect(check(machine({ [DELETING]: {} }))).toMatchObject([
       { state: "Busy", problem: expect.stringContaining("Busy.Two"), fix: expect.stringContaining("handler of Busy") },
@@ -73,7 +73,7 @@ describe("deletion-can-wait", () => {
   });
 
   test("in a clean-up that waits for a person, but not for its own task or a dependent", () => {
-    const machine = (Closing: object) => chart({ Live: live, ...cleanUp, Closing }, heedful);
+    const machine = (Closing: object) => chart({ Live: live, ...cleanUp, Closing }, takesEveryChange);
     expect(found(machine({ on: { Go: "Gone" } }))).toEqual(["deletion-can-wait Closing"]);
     expect(found(machine(task("Gone")))).toEqual([]);
     expect(found(machine({ always: { guard: maybe, target: "Gone" } }))).toEqual([]);
@@ -86,22 +86,22 @@ describe("deletion-can-wait", () => {
       Drained: { on: { Go: "Live", [DELETING]: "Gone" } },
       Gone: { type: "final" },
     };
-    expect(found(chart(states, heedful))).toEqual([]);
+    expect(found(chart(states, takesEveryChange))).toEqual([]);
   });
 
   test("not in a region whose neighbour takes it", () => {
     const states = { Main: nest({ Up: live }), Side: nest({ A: task("B"), B: { on: { Go: "A" } } }) };
-    expect(found(chart({ P: { type: "parallel", states }, ...cleanUp }, heedful))).toEqual([]);
+    expect(found(chart({ P: { type: "parallel", states }, ...cleanUp }, takesEveryChange))).toEqual([]);
   });
 
   test("not in a machine with no finalizer", () => {
-    expect(found(chart({ Working: task("Live"), Live: {} }, heedful))).toEqual([]);
+    expect(found(chart({ Working: task("Live"), Live: {} }, takesEveryChange))).toEqual([]);
   });
 });
 
 describe("deletion-never-ends", () => {
   test("a clean-up with no final state", () => {
-    const machine = chart({ Live: live, Closing: task("Closed"), Closed: {} }, heedful);
+    const machine = chart({ Live: live, Closing: task("Closed"), Closed: {} }, takesEveryChange);
     expect(check(machine)).toMatchObject([
       {
         rule: "deletion-never-ends",
@@ -110,29 +110,31 @@ describe("deletion-never-ends", () => {
         fix: expect.stringContaining('type: "final"'),
       },
     ]);
-    expect(found(chart({ Live: live, ...cleanUp }, heedful))).toEqual([]);
+    expect(found(chart({ Live: live, ...cleanUp }, takesEveryChange))).toEqual([]);
   });
 
   test("a final state that is not at the top level ends nothing", () => {
     const Closing = nest({ Removing: task("Done"), Done: { type: "final" } });
-    expect(found(chart({ Live: live, Closing }, heedful))).toEqual(["deletion-never-ends Closing.Done"]);
-    expect(found(chart({ Live: live, ...cleanUp, Closing: { ...Closing, onDone: "Gone" } }, heedful))).toEqual([]);
+    expect(found(chart({ Live: live, Closing }, takesEveryChange))).toEqual(["deletion-never-ends Closing.Done"]);
+    expect(found(chart({ Live: live, ...cleanUp, Closing: { ...Closing, onDone: "Gone" } }, takesEveryChange))).toEqual(
+      [],
+    );
   });
 
   test("a failed clean-up with no way on", () => {
     const machine = (Failed: object) =>
-      chart({ Live: live, ...cleanUp, Closing: task("Gone", { onError: "Failed" }), Failed }, heedful);
+      chart({ Live: live, ...cleanUp, Closing: task("Gone", { onError: "Failed" }), Failed }, takesEveryChange);
     expect(found(machine({}))).toEqual(["deletion-never-ends Failed"]);
-    const bench = started(machine({})).doom();
-    bench.step();
-    bench.fail(new Error("no"));
-    bench.edit().tick(HOUR);
-    expect(bench.state).toBe("Failed");
+    const harness = started(machine({})).markDeleted();
+    harness.step();
+    harness.fail(new Error("no"));
+    harness.edit().tick(HOUR);
+    expect(harness.state).toBe("Failed");
     expect(found(machine({ after: { 1000: "Closing" } }))).toEqual([]);
   });
 
   test("an ordinary state that leads to no handler", () => {
-    const machine = chart({ Live: { on: { ...live.on, Stop: "Off" } }, Off: {}, ...cleanUp }, heedful);
+    const machine = chart({ Live: { on: { ...live.on, Stop: "Off" } }, Off: {}, ...cleanUp }, takesEveryChange);
     expect(found(machine)).toEqual(["deletion-never-ends Off"]);
   });
 
@@ -149,18 +151,21 @@ describe("deletion-never-ends", () => {
       B: { on: { [DELETING]: "A", Go: "Live" } },
     };
     expect(found(withStart(states))).toEqual(["deletion-never-ends A"]);
-    expect(started(withStart(states)).doom().step().stall?.message).toContain("never rests");
+    expect(started(withStart(states)).markDeleted().step().stall?.message).toContain("never rests");
   });
 
   test("a handler that only acts", () => {
-    const machine = chart({ Live: { on: { [DELETING]: { actions: note("bye") } } } }, heedful);
+    const machine = chart({ Live: { on: { [DELETING]: { actions: note("bye") } } } }, takesEveryChange);
     expect(found(machine)).toEqual(["deletion-never-ends Live"]);
   });
 
   test("a parallel root blames the region that cannot finish", () => {
     const Gone = { id: "gone", type: "final", entry: raise({ type: "gone" }) };
     const machine = (Side: object) =>
-      chart({ Main: nest({ Up: { on: { [DELETING]: "Gone" } }, Gone }), Side }, { ...heedful, type: "parallel" });
+      chart(
+        { Main: nest({ Up: { on: { [DELETING]: "Gone" } }, Gone }), Side },
+        { ...takesEveryChange, type: "parallel" },
+      );
     const following = (On: object) => machine(nest({ On, Off: { type: "final" } }));
     expect(found(machine(nest({ On: {} })))).toEqual(["deletion-never-ends Side.On"]);
     expect(found(following({ on: { gone: "Off" } }))).toEqual([]);

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { activeNodes } from "../../../src/core/chart/chart.ts";
 import { pathOf } from "../../../src/core/chart/state-nodes.ts";
-import { survey } from "../../../src/analysis/verify/reachable-states.ts";
+import { analyzeReachability } from "../../../src/analysis/verify/reachable-states.ts";
 import { verifyChart } from "../../../src/analysis/verify/verify.ts";
 import { build, COMMANDS, charts, moves } from "../core/generated-charts.ts";
 import { CHANGED, chart, compile, DELETING, nest, started, Widget } from "../core/harness.ts";
@@ -20,16 +20,16 @@ test("on generated charts it ends, and every state that the core enters is one t
         expect(controller.chart.nodes.has(state)).toBe(true);
       }
 
-      const { reached, routes } = survey(controller.chart, COMMANDS);
-      const bench = started(controller);
+      const { reached, routes } = analyzeReachability(controller.chart, COMMANDS);
+      const harness = started(controller);
       for (const { type, index } of script) {
-        const running = Object.entries(bench.checkpoint.tasks).filter(([, { done }]) => !done);
+        const running = Object.entries(harness.checkpoint.tasks).filter(([, { done }]) => !done);
         const name = running[index % running.length]?.[0].split("/")[1];
-        if (type === "command") bench.send(COMMANDS[index % 3]!, index % 3 === 2 ? { data: index } : {});
-        else if (type === "tick" || !name) bench.tick(100);
-        else if (type === "resolve") bench.finish(name);
-        else bench.fail("no", name);
-        const missed = activeNodes(controller.chart, bench.checkpoint.state).filter(
+        if (type === "command") harness.send(COMMANDS[index % 3]!, index % 3 === 2 ? { data: index } : {});
+        else if (type === "tick" || !name) harness.tick(100);
+        else if (type === "resolve") harness.finish(name);
+        else harness.fail("no", name);
+        const missed = activeNodes(controller.chart, harness.checkpoint.state).filter(
           (node) => !reached.has(node) || (node.type === "atomic" && !routes.has(node)),
         );
         expect(missed.map(pathOf)).toEqual([]);

@@ -1,37 +1,42 @@
 import { describe, expect, test } from "vitest";
 import { assign, enqueueActions, raise } from "xstate";
 import { CHANGED, chart, DELETING, DEPENDENTS, nest, note, started } from "../core/harness.ts";
-import { check, found, heedful, maybe, task } from "./support.ts";
+import { check, found, takesEveryChange, maybe, task } from "./support.ts";
 
 describe("unreachable", () => {
   test("a state that nothing leads to is one finding, with all that lies in and behind it", () => {
-    const machine = chart({ A: {}, Behind: {}, Lost: nest({ X: {}, Y: {} }, { on: { Go: "Behind" } }) }, heedful);
+    const machine = chart(
+      { A: {}, Behind: {}, Lost: nest({ X: {}, Y: {} }, { on: { Go: "Behind" } }) },
+      takesEveryChange,
+    );
     expect(check(machine)).toMatchObject([
       { rule: "unreachable", state: "Lost", route: undefined, problem: expect.stringContaining("So Behind cannot") },
     ]);
   });
 
   test("states that lead only to each other are one finding", () => {
-    expect(found(chart({ A: {}, B: { on: { Go: "C" } }, C: { on: { Go: "B" } } }, heedful))).toEqual(["unreachable B"]);
+    expect(found(chart({ A: {}, B: { on: { Go: "C" } }, C: { on: { Go: "B" } } }, takesEveryChange))).toEqual([
+      "unreachable B",
+    ]);
   });
 
   test("a transition behind one with no guard leads nowhere, and behind a guard it does", () => {
     const machine = (guard?: unknown) =>
-      chart({ A: { on: { Go: [{ guard, target: "B" }, { target: "C" }] } }, B: {}, C: {} }, heedful);
+      chart({ A: { on: { Go: [{ guard, target: "B" }, { target: "C" }] } }, B: {}, C: {} }, takesEveryChange);
     expect(check(machine())).toMatchObject([{ state: "C", problem: expect.stringContaining("never fires") }]);
     expect(found(machine(maybe))).toEqual([]);
   });
 
   test("a handler that every inner state shields leads nowhere", () => {
     const machine = (Y: object) =>
-      chart({ A: nest({ X: { on: { Go: {}, Stop: "Y" } }, Y }, { on: { Go: "B" } }), B: {} }, heedful);
+      chart({ A: nest({ X: { on: { Go: {}, Stop: "Y" } }, Y }, { on: { Go: "B" } }), B: {} }, takesEveryChange);
     expect(found(machine({ on: { Go: {} } }))).toEqual(["unreachable B"]);
     expect(found(machine({}))).toEqual([]);
   });
 
   test("a state that an always passes through takes no event", () => {
     const machine = (guard?: unknown) =>
-      chart({ A: { always: { guard, target: "B" }, on: { Go: "C" } }, B: {}, C: {} }, heedful);
+      chart({ A: { always: { guard, target: "B" }, on: { Go: "C" } }, B: {}, C: {} }, takesEveryChange);
     expect(found(machine())).toEqual(["unreachable C"]);
     expect(found(machine(maybe))).toEqual([]);
   });
@@ -40,7 +45,7 @@ describe("unreachable", () => {
     const machine = (on: object) => {
       const region = (on: object) => nest({ Busy: { on }, Done: { type: "final" } });
       const states = { L: region({ Go: "Done" }), R: region(on) };
-      return chart({ P: { type: "parallel", states, onDone: "After" }, After: {} }, heedful);
+      return chart({ P: { type: "parallel", states, onDone: "After" }, After: {} }, takesEveryChange);
     };
     expect(found(machine({}))).toEqual(["unreachable P.R.Done"]);
     expect(found(machine({ Stop: "Done" }))).toEqual([]);
@@ -50,12 +55,12 @@ describe("unreachable", () => {
     const machine = (history: string) => {
       const Inner = nest({ First: {}, Second: {} });
       const Work = nest({ Idle: { on: { Go: "Inner.Second" } }, Inner, h: { type: "history", history } });
-      return chart({ Work: { ...Work, on: { Stop: "Away" } }, Away: { on: { Go: "Work.h" } } }, heedful);
+      return chart({ Work: { ...Work, on: { Stop: "Away" } }, Away: { on: { Go: "Work.h" } } }, takesEveryChange);
     };
     expect(found(machine("deep"))).toEqual(["unreachable Work.Inner.First"]);
-    const bench = started(machine("shallow"));
-    for (const command of ["Go", "Stop", "Go"]) bench.send(command);
-    expect(bench.state).toBe("Work.Inner.First");
+    const harness = started(machine("shallow"));
+    for (const command of ["Go", "Stop", "Go"]) harness.send(command);
+    expect(harness.state).toBe("Work.Inner.First");
     expect(found(machine("shallow"))).toEqual([]);
   });
 });
@@ -68,10 +73,10 @@ describe("dead-end", () => {
     expect(check(machine({}))).toMatchObject([
       { rule: "dead-end", state: "Failed", route: [{ from: "Working", event: "work.error", to: "Failed" }] },
     ]);
-    const bench = started(machine({}));
-    bench.fail(new Error("no"));
-    bench.edit().poke();
-    expect([bench.state, bench.status.observedGeneration]).toEqual(["Failed", 1]);
+    const harness = started(machine({}));
+    harness.fail(new Error("no"));
+    harness.edit().changeDependent();
+    expect([harness.state, harness.status.observedGeneration]).toEqual(["Failed", 1]);
   });
 
   test("a timer is a way out", () => {
@@ -110,11 +115,11 @@ describe("never-takes-change", () => {
 
   test("a loop with no handler is one finding, and the change does stay held", () => {
     expect(found(machine({ Go: "On" }))).toEqual(["never-takes-change On"]);
-    const bench = started(machine({ Go: "On" }));
-    bench.send("Go");
-    bench.edit().step();
-    for (const command of ["Stop", "Go"]) bench.send(command);
-    expect([bench.state, bench.status.observedGeneration]).toEqual(["On", 1]);
+    const harness = started(machine({ Go: "On" }));
+    harness.send("Go");
+    harness.edit().step();
+    for (const command of ["Stop", "Go"]) harness.send(command);
+    expect([harness.state, harness.status.observedGeneration]).toEqual(["On", 1]);
   });
 
   test("states that hold the change for a later one are fine", () => {
@@ -124,7 +129,7 @@ describe("never-takes-change", () => {
   test("a wildcard takes no change, and a shield hides the handler above it", () => {
     expect(found(chart({ A: { on: { "*": { actions: note("any") } } } }))).toEqual(["never-takes-change A"]);
     const shielded = { on: { [CHANGED]: {}, Go: { actions: note("go") } } };
-    expect(found(chart({ A: { on: { Go: "B" } }, B: shielded }, heedful))).toEqual(["never-takes-change B"]);
+    expect(found(chart({ A: { on: { Go: "B" } }, B: shielded }, takesEveryChange))).toEqual(["never-takes-change B"]);
   });
 
   test("a handler in a state that an always passes through does not count", () => {
@@ -142,11 +147,11 @@ describe("task-not-restarted", () => {
   const machine = (handler: unknown, event = CHANGED) =>
     chart({ Working: { ...task("Live"), on: { [event]: handler } }, Live: { on: { [CHANGED]: "Working" } } });
   const restarts = (handler: unknown) => {
-    const bench = started(machine(handler));
-    const before = bench.checkpoint.tasks["Working/work"]!.runId;
-    bench.edit().step();
-    expect(bench.status.observedGeneration).toBe(2);
-    return bench.checkpoint.tasks["Working/work"]!.runId !== before;
+    const harness = started(machine(handler));
+    const before = harness.checkpoint.tasks["Working/work"]!.runId;
+    harness.edit().step();
+    expect(harness.status.observedGeneration).toBe(2);
+    return harness.checkpoint.tasks["Working/work"]!.runId !== before;
   };
 
   test.for([
@@ -178,10 +183,10 @@ describe("stuck-after-task", () => {
 
   test("a task with no onDone leaves the resource Reconciling", () => {
     expect(found(machine(task()))).toEqual(["stuck-after-task Working"]);
-    const bench = started(machine(task()));
-    bench.send("Go");
-    bench.finish();
-    expect(bench.condition("Reconciling").status).toBe("True");
+    const harness = started(machine(task()));
+    harness.send("Go");
+    harness.finish();
+    expect(harness.condition("Reconciling").status).toBe("True");
   });
 
   test("not in a state that rests, or that waits for something else", () => {
@@ -203,19 +208,19 @@ describe("never-rests", () => {
     ],
     ["onDone", (guard) => ({ A: nest({ Done }, { onDone: { guard, target: "A", reenter: true } }) }), "A.Done"],
   ])("a cycle of %s stalls the machine, unless a guard may end it", ([, states, state]) => {
-    expect(found(chart(states(), heedful))).toEqual([`never-rests ${state}`]);
-    expect(started(chart(states(), heedful)).last.stall?.reason).toBe("MachineError");
-    expect(found(chart(states(maybe), heedful))).toEqual([]);
+    expect(found(chart(states(), takesEveryChange))).toEqual([`never-rests ${state}`]);
+    expect(started(chart(states(), takesEveryChange)).last.stall?.reason).toBe("MachineError");
+    expect(found(chart(states(maybe), takesEveryChange))).toEqual([]);
   });
 
   test("an always that changes nothing comes to rest", () => {
-    const machine = chart({ A: { always: { actions: () => {} } } }, heedful);
+    const machine = chart({ A: { always: { actions: () => {} } } }, takesEveryChange);
     expect(found(machine)).toEqual([]);
     expect(started(machine).last.stall).toBeUndefined();
   });
 
   test("tasks that start each other, unless there is a delay or a ready state among them", () => {
-    const machine = (B: object) => chart({ A: task("B"), B }, heedful);
+    const machine = (B: object) => chart({ A: task("B"), B }, takesEveryChange);
     expect(found(machine(task("A")))).toEqual(["never-rests A"]);
     expect(found(machine({ after: { 0: "A" } }))).toEqual(["never-rests A"]);
     expect(found(machine({ after: { 1000: "A" } }))).toEqual([]);
@@ -223,26 +228,26 @@ describe("never-rests", () => {
   });
 
   test("an onError that starts the task again skips the backoff", () => {
-    const machine = (onError: unknown) => chart({ A: task("B", { onError }), B: {} }, heedful);
+    const machine = (onError: unknown) => chart({ A: task("B", { onError }), B: {} }, takesEveryChange);
     const retry = { target: "A", reenter: true };
     expect(check(machine(retry))).toMatchObject([{ rule: "never-rests", fix: expect.stringContaining("backoff") }]);
-    const bench = started(machine(retry));
-    const before = bench.checkpoint.tasks["A/work"]!.runId;
-    bench.fail(new Error("no"));
-    expect(bench.checkpoint.tasks["A/work"]).toEqual({ runId: expect.not.stringMatching(before) });
+    const harness = started(machine(retry));
+    const before = harness.checkpoint.tasks["A/work"]!.runId;
+    harness.fail(new Error("no"));
+    expect(harness.checkpoint.tasks["A/work"]).toEqual({ runId: expect.not.stringMatching(before) });
     expect(found(machine({ ...retry, guard: maybe }))).toEqual([]);
   });
 });
 
 describe("unhandled-command", () => {
-  const reported = (states: object) => found(chart(states, heedful), ["Go", "Stop"], "reported");
+  const reported = (states: object) => found(chart(states, takesEveryChange), ["Go", "Stop"], "reported");
 
   test("a command with no handler, or only an empty one, is always refused", () => {
     const states = { A: { on: { Go: { actions: note("go") }, Stop: {} } } };
     expect(reported(states)).toEqual(["unhandled-command"]);
-    const bench = started(chart(states, heedful));
-    bench.send("Stop");
-    expect(bench.checkpoint.lastCommand?.outcome).toBe("refused");
+    const harness = started(chart(states, takesEveryChange));
+    harness.send("Stop");
+    expect(harness.checkpoint.lastCommand?.outcome).toBe("refused");
   });
 
   test("so is one whose handler is always shielded", () => {
@@ -257,7 +262,7 @@ describe("unhandled-command", () => {
 });
 
 describe("unknown-event", () => {
-  const machine = (A: object, B: object = {}) => chart({ A: { ...A, on: { Aprove: "B" } }, B }, heedful);
+  const machine = (A: object, B: object = {}) => chart({ A: { ...A, on: { Aprove: "B" } }, B }, takesEveryChange);
 
   test("an event that nothing sends is the only finding, not its target too", () => {
     expect(found(machine({}))).toEqual(["unknown-event A"]);

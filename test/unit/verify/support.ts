@@ -21,7 +21,7 @@ export const maybe = () => false;
 export const task = (onDone?: unknown, rest: object = {}) => ({ invoke: { src: "work", onDone, ...rest } });
 
 /** A root that takes every change and stays where it is. */
-export const heedful = { id: "root", on: { [CHANGED]: { actions: () => {} } } };
+export const takesEveryChange = { id: "root", on: { [CHANGED]: { actions: () => {} } } };
 
 /** A state that takes deletion, and the clean-up that follows. */
 export const live = { tags: "ready", on: { [DELETING]: "#root.Closing" } };

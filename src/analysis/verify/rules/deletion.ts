@@ -1,49 +1,49 @@
 import { RESOURCE_DELETING } from "../../../core/chart/chart.ts";
 import { isComplete, listAncestorNodes, type ChartNode } from "../../../core/chart/state-nodes.ts";
-import { type RuleViolation, listOf, widest } from "../finding.ts";
-import { Graph } from "../graph.ts";
-import { completedBy, leadsAway, type Move } from "../state-transitions.ts";
-import { isBeside, type Survey } from "../reachable-states.ts";
+import { type RuleViolation, formatList, findOutermostWithout } from "../finding.ts";
+import { StateGraph } from "../state-graph.ts";
+import { listCompletedStates, leadsAway, type Edge } from "../edges.ts";
+import { isBeside, type Reachability } from "../reachable-states.ts";
 import { isInstant } from "../triggers.ts";
 
 /**
  * Finds the states in which a deleted object keeps its finalizer: either for ever (`deletion-never-ends`), or until
  * something happens that may never happen (`deletion-can-wait`).
  */
-export function deletionFaults(survey: Survey): RuleViolation[] {
-  const { chart, reached } = survey;
+export function findDeletionProblems(reachability: Reachability): RuleViolation[] {
+  const { chart, reached } = reachability;
   if (!chart.handlesDeletion) return [];
-  const leaves = [...survey.routes.keys()];
-  const ends = leaves.filter((leaf) => completedBy(leaf).includes(chart.machine.root));
-  const movesOf = (leaf: ChartNode): readonly Move[] => {
-    const moves = ends.includes(leaf) ? [] : survey.movesOf(leaf);
+  const leaves = [...reachability.routes.keys()];
+  const ends = leaves.filter((leaf) => listCompletedStates(leaf).includes(chart.machine.root));
+  const listEdges = (leaf: ChartNode): readonly Edge[] => {
+    const edges = ends.includes(leaf) ? [] : reachability.listEdges(leaf);
     // `resource.deleting` is offered before every other external event.
-    const leavesAtOnce = leadsAway(moves.filter((move) => isDeletion(move) && move.from === leaf));
-    return leavesAtOnce ? moves.filter((move) => isDeletion(move) || isInstant(move.trigger)) : moves;
+    const leavesAtOnce = leadsAway(edges.filter((edge) => isDeletion(edge) && edge.from === leaf));
+    return leavesAtOnce ? edges.filter((edge) => isDeletion(edge) || isInstant(edge.trigger)) : edges;
   };
   // A region that has finished is not reported because another region cannot finish.
   const awaitsOthers = (leaf: ChartNode): boolean =>
-    completedBy(leaf).some((node) => !isComplete(node, (other) => reached.has(other)));
+    listCompletedStates(leaf).some((node) => !isComplete(node, (other) => reached.has(other)));
 
-  const possible = new Graph(survey, leaves, movesOf);
-  const hopeful = possible.leadingTo(ends);
+  const possible = new StateGraph(reachability, leaves, listEdges);
+  const canFinish = possible.findLeadingTo(ends);
   const endless = possible
-    .traps()
-    .filter((states) => !states.some((leaf) => hopeful.has(leaf)) && !states.every(awaitsOthers))
-    .map((states) => neverEnds(survey, states, hopeful));
+    .findTraps()
+    .filter((states) => !states.some((leaf) => canFinish.has(leaf)) && !states.every(awaitsOthers))
+    .map((states) => reportNeverEnds(reachability, states, canFinish));
 
-  const isBound = boundToHappen(survey);
-  const takers = new Set(survey.moves.filter(isDeletion).map(({ from }) => from));
-  const waiting = new Graph(survey, leaves, (leaf) => movesOf(leaf).filter(isBound))
-    .traps()
+  const isBound = createInevitabilityTest(reachability);
+  const takers = new Set(reachability.edges.filter(isDeletion).map(({ from }) => from));
+  const waiting = new StateGraph(reachability, leaves, (leaf) => listEdges(leaf).filter(isBound))
+    .findTraps()
     .filter(
-      (states) => states.every((leaf) => hopeful.has(leaf) && !ends.includes(leaf)) && !states.every(awaitsOthers),
+      (states) => states.every((leaf) => canFinish.has(leaf) && !ends.includes(leaf)) && !states.every(awaitsOthers),
     )
-    .map((states) => canWait(survey, states, takers));
+    .map((states) => reportCanWait(reachability, states, takers));
   return [...endless, ...waiting];
 }
 
-function isDeletion({ trigger }: Move): boolean {
+function isDeletion({ trigger }: Edge): boolean {
   return trigger.kind === "deletion";
 }
 
@@ -52,13 +52,15 @@ function isDeletion({ trigger }: Move): boolean {
  *
  * The clean-up's own tasks and waits are assumed to end, because the finalizer exists to keep the object until they do.
  */
-function boundToHappen(survey: Survey): (move: Move) => boolean {
-  const { cleanUp } = survey.chart;
-  const deletions = [...new Map(survey.moves.filter(isDeletion).map((move) => [move.transition, move])).values()];
-  const entered = new Set(deletions.flatMap(({ landing }) => landing?.leaves ?? []));
+function createInevitabilityTest(reachability: Reachability): (edge: Edge) => boolean {
+  const { cleanUp } = reachability.chart;
+  const deletions = [...new Map(reachability.edges.filter(isDeletion).map((edge) => [edge.transition, edge])).values()];
+  const entered = new Set(deletions.flatMap(({ destination }) => destination?.leaves ?? []));
   const handlers = deletions.map(({ transition }) => transition.source);
   const serving = new Set(
-    [...survey.routes.keys()].filter((leaf) => entered.has(leaf) || handlers.some((node) => isBeside(node, leaf))),
+    [...reachability.routes.keys()].filter(
+      (leaf) => entered.has(leaf) || handlers.some((node) => isBeside(node, leaf)),
+    ),
   );
 
   return ({ from, trigger, transition, certain }) => {
@@ -84,7 +86,11 @@ function boundToHappen(survey: Survey): (move: Move) => boolean {
   };
 }
 
-function neverEnds({ chart, reached }: Survey, states: ChartNode[], hopeful: ReadonlySet<ChartNode>): RuleViolation {
+function reportNeverEnds(
+  { chart, reached }: Reachability,
+  states: ChartNode[],
+  canFinish: ReadonlySet<ChartNode>,
+): RuleViolation {
   const { root } = chart.machine;
   const cleaning = states.some((leaf) => chart.cleanUp.has(leaf));
   const fix = !isComplete(root, (node) => reached.has(node))
@@ -95,37 +101,37 @@ function neverEnds({ chart, reached }: Survey, states: ChartNode[], hopeful: Rea
   return {
     rule: "deletion-never-ends",
     states,
-    cause: widest(states[0] as ChartNode, (node) => hopeful.has(node)),
-    problem: `No way leads from ${listOf(states)} to the machine's end, so a deleted resource keeps its finalizer for ever.`,
+    cause: findOutermostWithout(states[0] as ChartNode, (node) => canFinish.has(node)),
+    problem: `No way leads from ${formatList(states)} to the machine's end, so a deleted resource keeps its finalizer for ever.`,
     fix,
   };
 }
 
-function canWait(survey: Survey, states: ChartNode[], takers: ReadonlySet<ChartNode>): RuleViolation {
+function reportCanWait(reachability: Reachability, states: ChartNode[], takers: ReadonlySet<ChartNode>): RuleViolation {
   const first = states[0] as ChartNode;
-  const exits = states.flatMap((leaf) => survey.movesOf(leaf));
-  const awaited = [...new Set(exits.flatMap(waitOf))];
+  const exits = states.flatMap((leaf) => reachability.listEdges(leaf));
+  const awaited = [...new Set(exits.flatMap(describeAwaited))];
   const until = awaited.length > 0 ? `: it needs ${awaited.slice(0, 3).join(", or ")}` : "";
-  const fault = { rule: "deletion-can-wait", states } as const;
-  if (states.some((leaf) => survey.chart.cleanUp.has(leaf))) {
+  const violation = { rule: "deletion-can-wait", states } as const;
+  if (states.some((leaf) => reachability.chart.cleanUp.has(leaf))) {
     return {
-      ...fault,
-      problem: `The clean-up can wait for ever in ${listOf(states)}${until}.`,
+      ...violation,
+      problem: `The clean-up can wait for ever in ${formatList(states)}${until}.`,
       fix: "Add an after that tries again or gives up.",
     };
   }
   const shield = listAncestorNodes(first).find((node) => node.transitions.has(RESOURCE_DELETING));
   return {
-    ...fault,
-    cause: widest(first, (node) => takers.has(node)),
-    problem: `A deletion can wait for ever in ${listOf(states)}${until}.`,
+    ...violation,
+    cause: findOutermostWithout(first, (node) => takers.has(node)),
+    problem: `A deletion can wait for ever in ${formatList(states)}${until}.`,
     fix: shield
-      ? `Let the "${RESOURCE_DELETING}" handler of ${listOf([shield])} take it with no guard, or bound the wait with an onError or an after.`
+      ? `Let the "${RESOURCE_DELETING}" handler of ${formatList([shield])} take it with no guard, or bound the wait with an onError or an after.`
       : `Handle "${RESOURCE_DELETING}" there or in a state around it, or bound the wait with an onError or an after.`,
   };
 }
 
-function waitOf({ trigger, certain }: Move): string[] {
+function describeAwaited({ trigger, certain }: Edge): string[] {
   switch (trigger.kind) {
     case "done":
       return [`the task "${trigger.task.name}" to succeed`];

@@ -1,10 +1,10 @@
 import { canCoexist, handles, formatStateName } from "../../../core/chart/state-nodes.ts";
 import type { RuleViolation } from "../finding.ts";
-import type { Survey } from "../reachable-states.ts";
+import type { Reachability } from "../reachable-states.ts";
 
 /** Finds the commands that the resource declares and no state takes (`unhandled-command`). */
-export function unhandledCommands({ chart, commands, moves, reached }: Survey): RuleViolation[] {
-  const taken = new Set(moves.map(({ trigger }) => trigger.label));
+export function findUnhandledCommands({ chart, commands, edges, reached }: Reachability): RuleViolation[] {
+  const taken = new Set(edges.map(({ trigger }) => trigger.label));
   return commands.flatMap((command): RuleViolation[] => {
     const handlers = [...chart.nodes.values()].filter((node) => handles(node, command));
     // A handler in a state that is never reached is that state's fault.
@@ -24,12 +24,12 @@ export function unhandledCommands({ chart, commands, moves, reached }: Survey): 
 }
 
 /** Finds the handlers of events that are not declared, not raised, and not sent by any callback (`unknown-event`). */
-export function unknownEvents({ chart, moves }: Survey): RuleViolation[] {
+export function findUnknownEvents({ chart, edges }: Reachability): RuleViolation[] {
   const senders = [...chart.tasks.values()].filter(
     ({ work }) => work.type === "callback" || (work.type === "observable" && work.emits === "events"),
   );
   const handlers = new Map<string, Set<RuleViolation["states"][number]>>();
-  for (const { trigger, transition } of moves) {
+  for (const { trigger, transition } of edges) {
     if (trigger.kind !== "sent" || transition.eventType !== trigger.label) continue;
     handlers.set(trigger.label, (handlers.get(trigger.label) ?? new Set()).add(transition.source));
   }

@@ -2,16 +2,16 @@ import type { Task } from "../../../core/chart/chart.ts";
 import { canCoexist, isLeaf, formatStateName } from "../../../core/chart/state-nodes.ts";
 import { assigns, mayRaise } from "../actions.ts";
 import type { RuleViolation } from "../finding.ts";
-import type { Move } from "../state-transitions.ts";
-import { isBeside, type Survey } from "../reachable-states.ts";
+import type { Edge } from "../edges.ts";
+import { isBeside, type Reachability } from "../reachable-states.ts";
 
 /**
  * Finds the handlers that consume a change without re-entering their state, so that its task continues with what it
  * read before the change (`task-not-restarted`).
  */
-export function tasksNotRestarted({ chart, moves }: Survey): RuleViolation[] {
-  const changes = moves.filter(({ trigger }) => trigger.kind === "change" || trigger.kind === "dependents");
-  return [...new Map(changes.map((move) => [move.transition, move.trigger]))].flatMap(
+export function findTasksNotRestarted({ chart, edges }: Reachability): RuleViolation[] {
+  const changes = edges.filter(({ trigger }) => trigger.kind === "change" || trigger.kind === "dependents");
+  return [...new Map(changes.map((edge) => [edge.transition, edge.trigger]))].flatMap(
     ([transition, trigger]): RuleViolation[] => {
       const { source, target, reenter, actions } = transition;
       const toItself = target?.length === 1 && target[0] === source;
@@ -39,20 +39,21 @@ export function tasksNotRestarted({ chart, moves }: Survey): RuleViolation[] {
  * Finds the states that lack an `onDone`, so that the resource stays `Reconciling` after its work is done
  * (`stuck-after-task`).
  */
-export function stuckAfterTasks(survey: Survey): RuleViolation[] {
-  const { chart, living } = survey;
+export function findStuckAfterTasks(reachability: Reachability): RuleViolation[] {
+  const { chart, beforeDeletion: beforeDeletion } = reachability;
   const resting = [...chart.nodes.values()].filter(({ tags }) => tags.includes("ready") || tags.includes("stalled"));
   // A chart that never says `ready` may well rest in any state.
   if (!resting.some(({ tags }) => tags.includes("ready"))) return [];
 
   return [...chart.tasks.values()].flatMap((task): RuleViolation[] => {
     const { node, name, work } = task;
-    if (work.type !== "promise" || !living.has(node) || resting.some((other) => canCoexist(other, node))) return [];
-    const moves = survey.movesOf(node);
+    if (work.type !== "promise" || !beforeDeletion.has(node) || resting.some((other) => canCoexist(other, node)))
+      return [];
+    const edges = reachability.listEdges(node);
     // A state with no edge at all is reported as a dead end instead.
-    if (moves.every(({ trigger }) => trigger.kind === "deletion")) return [];
-    if (moves.some((move) => goesOn(move, task))) return [];
-    if ([...living].some((other) => isBeside(other, node))) return [];
+    if (edges.every(({ trigger }) => trigger.kind === "deletion")) return [];
+    if (edges.some((edge) => mayFollowSuccess(edge, task))) return [];
+    if ([...beforeDeletion].some((other) => isBeside(other, node))) return [];
     return [
       {
         rule: "stuck-after-task",
@@ -65,7 +66,7 @@ export function stuckAfterTasks(survey: Survey): RuleViolation[] {
 }
 
 /** Whether the edge may lead onwards after the task has succeeded, as opposed to starting over. */
-function goesOn({ trigger, transition }: Move, task: Task): boolean {
+function mayFollowSuccess({ trigger, transition }: Edge, task: Task): boolean {
   if (trigger.kind === "change" || trigger.kind === "deletion" || trigger.kind === "error") return false;
   const startsOver = trigger.kind === "dependents" && transition.target?.includes(task.node) === true;
   return !startsOver;

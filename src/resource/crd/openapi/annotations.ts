@@ -1,15 +1,26 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { compact, distinct, EXTENSIONS, type Key, LIMITS, type OpenApiSchema, pick, refusal, RULES } from "./schema.ts";
-import type { Schema } from "./zod.ts";
+import {
+  compact,
+  distinct,
+  EXTENSIONS,
+  type Key,
+  LIMITS,
+  type OpenApiSchema,
+  pick,
+  unsupportedSchemaError,
+  RULES,
+} from "./schema.ts";
+import type { ZodSchema } from "./zod.ts";
 
 const META: Key[] = ["title", "description", "example", "format", ...LIMITS, ...EXTENSIONS];
 
 /** Adds the keywords from a schema's `.meta()` and `.describe()`. */
-export function withMeta(converted: OpenApiSchema, schema: Schema, path: string): OpenApiSchema {
+export function withMeta(converted: OpenApiSchema, schema: ZodSchema, path: string): OpenApiSchema {
   const meta = z.globalRegistry.get(schema) ?? {};
   const unknown = Object.keys(meta).find((key) => key.startsWith("x-kubernetes-") && !EXTENSIONS.includes(key as Key));
-  if (unknown) throw refusal(path, `has the unknown extension ${unknown}`, `Use one of ${EXTENSIONS.join(", ")}.`);
+  if (unknown)
+    throw unsupportedSchemaError(path, `has the unknown extension ${unknown}`, `Use one of ${EXTENSIONS.join(", ")}.`);
   const own = pick(meta as OpenApiSchema, META);
   return compact({ ...converted, ...own, [RULES]: distinct(converted[RULES], own[RULES]) });
 }

@@ -1,10 +1,23 @@
 import { z } from "zod";
-import { anything, distinct, LIMITS, objectFields, type OpenApiSchema, pick, PRESERVE, refusal } from "./schema.ts";
+import {
+  anything,
+  distinct,
+  LIMITS,
+  objectFields,
+  type OpenApiSchema,
+  pick,
+  PRESERVE,
+  unsupportedSchemaError,
+} from "./schema.ts";
 import { unite } from "./unite.ts";
-import { type Descend, isRequired, type Schema, zodKeywords } from "./zod.ts";
+import { type Descend, isRequired, type ZodSchema, zodKeywords } from "./zod.ts";
 
 /** Converts an object's named fields. `catchall` is the schema of any other fields. */
-export function convertObject(shape: z.core.$ZodShape, catchall: Schema | undefined, descend: Descend): OpenApiSchema {
+export function convertObject(
+  shape: z.core.$ZodShape,
+  catchall: ZodSchema | undefined,
+  descend: Descend,
+): OpenApiSchema {
   const fields = Object.entries(shape);
   const rest = catchall && catchall._zod.def.type !== "never" ? descend(catchall, ".*") : undefined;
   return {
@@ -28,7 +41,7 @@ export function convertRecord(def: z.core.$ZodRecordDef, descend: Descend): Open
 export function convertTuple(def: z.core.$ZodTupleDef, path: string, descend: Descend): OpenApiSchema {
   const items = [...def.items, ...(def.rest ? [def.rest] : [])].map((item, index) => descend(item, `[${index}]`));
   if (new Set(items.map(({ type }) => (type === "integer" ? "number" : type))).size > 1) {
-    throw refusal(path, "is a tuple of mixed types", "Use z.object(), with a name for each item.");
+    throw unsupportedSchemaError(path, "is a tuple of mixed types", "Use z.object(), with a name for each item.");
   }
   return {
     type: "array",

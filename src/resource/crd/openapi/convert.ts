@@ -2,10 +2,10 @@ import { z } from "zod";
 import { withDefault, withMeta } from "./annotations.ts";
 import { convertObject, convertRecord, convertTuple, lengthLimits } from "./containers.ts";
 import { intersect } from "./intersect.ts";
-import { convertNumber, convertString, literal } from "./scalars.ts";
-import { anything, onlyNull, type OpenApiSchema, orNull, refusal } from "./schema.ts";
+import { convertNumber, convertString, convertLiteral } from "./scalars.ts";
+import { anything, onlyNull, type OpenApiSchema, orNull, unsupportedSchemaError } from "./schema.ts";
 import { unite } from "./unite.ts";
-import type { Descend, Schema } from "./zod.ts";
+import type { Descend, ZodSchema } from "./zod.ts";
 
 const FIXES: Partial<Record<string, string>> = {
   date: "Use z.iso.datetime(), which is a string.",
@@ -28,9 +28,9 @@ export function toOpenApi(schema: z.ZodType, where: string): OpenApiSchema {
   return convert(schema, where, []);
 }
 
-function convert(schema: Schema, path: string, parents: Schema[]): OpenApiSchema {
+function convert(schema: ZodSchema, path: string, parents: ZodSchema[]): OpenApiSchema {
   if (parents.includes(schema) || parents.length > MAX_DEPTH) {
-    throw refusal(path, "is recursive", "Unroll it to a fixed depth, or use z.unknown() there.");
+    throw unsupportedSchemaError(path, "is recursive", "Unroll it to a fixed depth, or use z.unknown() there.");
   }
   const descend: Descend = (inner, step = "") => convert(inner, path + step, [...parents, schema]);
   return withMeta(convertType(schema as z.core.$ZodTypes, path, descend), schema, path);
@@ -52,12 +52,13 @@ function convertType(schema: z.core.$ZodTypes, path: string, descend: Descend): 
     case "literal": {
       const values = [...(schema._zod.values ?? [])].filter((value) => value !== undefined);
       return unite(
-        values.map((value) => literal(value, path)),
+        values.map((value) => convertLiteral(value, path)),
         path,
       );
     }
     case "custom":
-      if ("Class" in schema._zod.bag) throw refusal(path, "is an instance of a class", "Describe its JSON instead.");
+      if ("Class" in schema._zod.bag)
+        throw unsupportedSchemaError(path, "is an instance of a class", "Describe its JSON instead.");
       return anything();
     case "any":
     case "unknown":
@@ -94,6 +95,10 @@ function convertType(schema: z.core.$ZodTypes, path: string, descend: Descend): 
       // z.preprocess starts with a bare transform, which says nothing about its input.
       return descend(def.in._zod.def.type === "transform" ? def.out : def.in);
     default:
-      throw refusal(path, `is a z.${def.type}()`, FIXES[def.type] ?? "Remove it, or use a type that JSON has.");
+      throw unsupportedSchemaError(
+        path,
+        `is a z.${def.type}()`,
+        FIXES[def.type] ?? "Remove it, or use a type that JSON has.",
+      );
   }
 }

@@ -12,7 +12,7 @@ import {
   type OpenApiSchema,
   pick,
   PRESERVE,
-  refusal,
+  unsupportedSchemaError,
   RULES,
 } from "./schema.ts";
 
@@ -21,7 +21,11 @@ export function intersect(left: OpenApiSchema, right: OpenApiSchema, path: strin
   const types = new Set([left.type, right.type].filter((type) => type !== undefined));
   if (types.has("integer")) types.delete("number");
   if (types.size > 1) {
-    throw refusal(path, `is an intersection of ${left.type} and ${right.type}`, "Give both sides the same type.");
+    throw unsupportedSchemaError(
+      path,
+      `is an intersection of ${left.type} and ${right.type}`,
+      "Give both sides the same type.",
+    );
   }
   const [type] = types;
   const both = (a: OpenApiSchema | undefined, b: OpenApiSchema | undefined, step: string): OpenApiSchema | undefined =>

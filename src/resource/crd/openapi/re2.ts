@@ -1,5 +1,5 @@
 /** Names the first feature of a JavaScript pattern that Go's regular expressions lack. */
-export function lackingInRe2(source: string): string | undefined {
+export function findUnsupportedInRe2(source: string): string | undefined {
   const escapes = source.match(/\\[pP]\{[^}]*\}|\\./g) ?? [];
   const outline = source.replace(/\\u\{\w+\}|\\.|\[(?:\\.|[^\]\\])*\]/g, "x");
   const repeats = [...outline.matchAll(/\{(\d+),?(\d*)\}/g)].flatMap((match) => match.slice(1).map(Number));

@@ -114,6 +114,6 @@ export function distinct<T>(...lists: (readonly T[] | undefined)[]): T[] | undef
   return kept.length > 0 ? kept : undefined;
 }
 
-export function refusal(path: string, problem: string, fix: string): Error {
+export function unsupportedSchemaError(path: string, problem: string, fix: string): Error {
   return new Error(`${path} ${problem}, which a CRD cannot express. ${fix}`);
 }

@@ -20,7 +20,7 @@ import {
   orNull,
   pick,
   PRESERVE,
-  refusal,
+  unsupportedSchemaError,
 } from "./schema.ts";
 
 /**
@@ -29,7 +29,7 @@ import {
  */
 export function unite(options: OpenApiSchema[], path: string, junctor: "anyOf" | "oneOf" = "anyOf"): OpenApiSchema {
   const [first, ...others] = distinct(options) ?? [];
-  if (!first) throw refusal(path, "allows no value", "Give it at least one option, or remove it.");
+  if (!first) throw unsupportedSchemaError(path, "allows no value", "Give it at least one option, or remove it.");
   if (others.length === 0) return first;
   const notNull = options.filter((option) => !isDeepStrictEqual(option.allOf, onlyNull().allOf));
   if (notNull.length > 0 && notNull.length < options.length) return orNull(unite(notNull, path, junctor));
@@ -37,7 +37,11 @@ export function unite(options: OpenApiSchema[], path: string, junctor: "anyOf" |
   const agreed = (key: Key): boolean => others.every((other) => isDeepStrictEqual(other[key], first[key]));
   const disputed = BEHAVIOURS.find((key) => !agreed(key));
   if (disputed) {
-    throw refusal(path, `has alternatives that differ in ${disputed}`, "Give it to the whole union, or to all alike.");
+    throw unsupportedSchemaError(
+      path,
+      `has alternatives that differ in ${disputed}`,
+      "Give it to the whole union, or to all alike.",
+    );
   }
   const shape = uniteShapes(options, path);
   const united: OpenApiSchema = compact({

@@ -22,26 +22,26 @@ export function classifyRepetition(chart: Chart, timer: Timer): "stored" | "quie
     );
 
   const returns = (passable: (node: ChartNode) => boolean): boolean => {
-    const open = new Set(fired.flatMap(enteredBy));
+    const open = new Set(fired.flatMap(listEnteredStates));
     for (const node of open) {
       if (isWithin(node, timer.node)) return true;
-      if (passable(node)) for (const next of automatic(node).flatMap(enteredBy)) open.add(next);
+      if (passable(node)) for (const next of automatic(node).flatMap(listEnteredStates)) open.add(next);
     }
     return false;
   };
   if (!returns(() => true)) return undefined;
   const passes = (node: ChartNode): boolean => node.invoke.length === 0;
-  const staysInLap = returns((node) => passes(node) || isIdempotent(node));
-  const beginsLap = isIdempotent(timer.node) || !returns((node) => passes(node) && !isIdempotent(node));
-  return staysInLap && beginsLap ? "quietly" : "stored";
+  const staysDeferred = returns((node) => passes(node) || isIdempotent(node));
+  const defersWrite = isIdempotent(timer.node) || !returns((node) => passes(node) && !isIdempotent(node));
+  return staysDeferred && defersWrite ? "quietly" : "stored";
 }
 
 /** Lists the states that a transition enters. A target inside the transition's source counts only with `reenter`. */
-function enteredBy({ source, target = [], reenter }: Transition): ChartNode[] {
-  return target.filter((node) => reenter || !isWithin(node, source)).flatMap(withDefaults);
+function listEnteredStates({ source, target = [], reenter }: Transition): ChartNode[] {
+  return target.filter((node) => reenter || !isWithin(node, source)).flatMap(withInitialStates);
 }
 
-function withDefaults(node: ChartNode): ChartNode[] {
+function withInitialStates(node: ChartNode): ChartNode[] {
   if (isLeaf(node) || node.type === "history") return [node];
-  return [node, ...(node.type === "parallel" ? listChildStates(node) : node.initial.target).flatMap(withDefaults)];
+  return [node, ...(node.type === "parallel" ? listChildStates(node) : node.initial.target).flatMap(withInitialStates)];
 }

@@ -1,8 +1,8 @@
 /** A directed graph, given as the function from a vertex to the vertices that it has an edge to. */
-export type Next<T> = (vertex: T) => readonly T[];
+export type Successors<T> = (vertex: T) => readonly T[];
 
 /** Finds the strongly connected components among the vertices that `starts` lead to, by Tarjan's algorithm. */
-export function componentsOf<T>(starts: Iterable<T>, next: Next<T>): T[][] {
+export function findComponents<T>(starts: Iterable<T>, next: Successors<T>): T[][] {
   const components: T[][] = [];
   const open: T[] = [];
   /** A vertex's place in `open`, or Infinity once it has a component. */
@@ -40,34 +40,34 @@ export function componentsOf<T>(starts: Iterable<T>, next: Next<T>): T[][] {
  * Finds the traps: the components that no edge leads out of. Every vertex leads into a trap, so a trap is where a
  * machine that gets stuck ends up.
  */
-export function trapsOf<T>(starts: Iterable<T>, next: Next<T>): T[][] {
-  return componentsOf(starts, next).filter((component) => {
+export function findTraps<T>(starts: Iterable<T>, next: Successors<T>): T[][] {
+  return findComponents(starts, next).filter((component) => {
     const members = new Set(component);
     return component.every((vertex) => next(vertex).every((other) => members.has(other)));
   });
 }
 
 /** Finds the components that contain a cycle. */
-export function cyclesOf<T>(starts: Iterable<T>, next: Next<T>): T[][] {
-  return componentsOf(starts, next).filter(
+export function findCycles<T>(starts: Iterable<T>, next: Successors<T>): T[][] {
+  return findComponents(starts, next).filter(
     (component) => component.length > 1 || component.some((vertex) => next(vertex).includes(vertex)),
   );
 }
 
 /** Finds `starts` and every vertex that they lead to. */
-export function closureOf<T>(starts: Iterable<T>, next: Next<T>): Set<T> {
+export function findReachable<T>(starts: Iterable<T>, next: Successors<T>): Set<T> {
   const found = new Set(starts);
   for (const vertex of found) for (const other of next(vertex)) found.add(other);
   return found;
 }
 
 /** The vertices from which one of the goals can be reached. */
-export function leadingTo<T>(goals: Iterable<T>, starts: Iterable<T>, next: Next<T>): Set<T> {
+export function findLeadingTo<T>(goals: Iterable<T>, starts: Iterable<T>, next: Successors<T>): Set<T> {
   const before = new Map<T, T[]>();
-  for (const vertex of closureOf(starts, next)) {
+  for (const vertex of findReachable(starts, next)) {
     for (const other of next(vertex)) {
       if (!before.get(other)?.push(vertex)) before.set(other, [vertex]);
     }
   }
-  return closureOf(goals, (vertex) => before.get(vertex) ?? []);
+  return findReachable(goals, (vertex) => before.get(vertex) ?? []);
 }

@@ -7,16 +7,16 @@ import {
   type Transition,
   takes,
 } from "../../core/chart/state-nodes.ts";
-import { type Landing, landingOf } from "./transition-targets.ts";
-import { ALWAYS, isWildcard, type Trigger, triggersOf } from "./triggers.ts";
+import { type Destination, findDestination } from "./transition-targets.ts";
+import { ALWAYS, isWildcard, type Trigger, createTriggerFinder } from "./triggers.ts";
 
 /** An edge of the chart's graph: a transition that can be chosen while the innermost state `from` is active. */
-export interface Move {
+export interface Edge {
   from: ChartNode;
   trigger: Trigger;
   transition: Transition;
   /** Undefined if no state is left or entered. */
-  landing: Landing | undefined;
+  destination: Destination | undefined;
   /** Whether the event is taken however the guards turn out, by this transition or by another. */
   certain: boolean;
   /** Whether this very transition is chosen however the guards turn out. */
@@ -24,20 +24,20 @@ export interface Move {
 }
 
 /** Returns a function that lists the edges of an innermost state, from its own handlers and those of its ancestors. */
-export function movesIn(chart: Chart, commands: readonly string[]): (leaf: ChartNode) => Move[] {
-  const triggerOf = triggersOf(chart, commands);
-  const landings = new Map<Transition, Landing>();
-  const land = (transition: Transition, leaf: ChartNode): Landing | undefined => {
+export function createEdgeLister(chart: Chart, commands: readonly string[]): (leaf: ChartNode) => Edge[] {
+  const findTrigger = createTriggerFinder(chart, commands);
+  const destinations = new Map<Transition, Destination>();
+  const resolveDestination = (transition: Transition, leaf: ChartNode): Destination | undefined => {
     if (!transition.target?.length) return undefined;
-    const landing = landings.get(transition) ?? landingOf(transition);
-    landings.set(transition, landing);
-    return landing.domain === leaf ? undefined : landing;
+    const destination = destinations.get(transition) ?? findDestination(transition);
+    destinations.set(transition, destination);
+    return destination.domain === leaf ? undefined : destination;
   };
 
-  const movesOn = (from: ChartNode, type: string): Move[] => {
-    const trigger = triggerOf(type, from);
+  const listEdgesOn = (from: ChartNode, type: string): Edge[] => {
+    const trigger = findTrigger(type, from);
     if (!canOccur(chart, trigger, from)) return [];
-    const candidates = listAncestorNodes(from).flatMap((node) => candidatesIn(node, type, trigger));
+    const candidates = listAncestorNodes(from).flatMap((node) => listCandidates(node, type, trigger));
     const last = candidates.findIndex((candidate, index) => isFallback(candidate, candidates.slice(0, index)));
     const tried = last < 0 ? candidates : candidates.slice(0, last + 1);
     const certain = last >= 0 && tried.every(takes);
@@ -45,30 +45,31 @@ export function movesIn(chart: Chart, commands: readonly string[]): (leaf: Chart
       from,
       trigger,
       transition,
-      landing: land(transition, from),
+      destination: resolveDestination(transition, from),
       certain,
       forced: last === 0,
     }));
   };
 
   return (leaf) => {
-    const always = movesOn(leaf, ALWAYS);
+    const always = listEdgesOn(leaf, ALWAYS);
     // A state that an `always` leaves at once is never offered an event.
     if (leadsAway(always)) return always;
     const types = new Set([...commands, ...listAncestorNodes(leaf).flatMap((node) => [...node.transitions.keys()])]);
-    return [...always, ...[...types].flatMap((type) => movesOn(leaf, type))];
+    return [...always, ...[...types].flatMap((type) => listEdgesOn(leaf, type))];
   };
 }
 
 /** Whether the edges of one event are sure to take the machine to another state. */
-export function leadsAway(moves: readonly Move[]): boolean {
+export function leadsAway(edges: readonly Edge[]): boolean {
   return (
-    moves.length > 0 && moves.every(({ certain, landing, from }) => certain && landing?.leaves.includes(from) === false)
+    edges.length > 0 &&
+    edges.every(({ certain, destination, from }) => certain && destination?.leaves.includes(from) === false)
   );
 }
 
 /** Lists the states that this final state completes, innermost first, assuming that other regions are complete too. */
-export function completedBy(leaf: ChartNode): ChartNode[] {
+export function listCompletedStates(leaf: ChartNode): ChartNode[] {
   if (leaf.type !== "final") return [];
   const above = listAncestorNodes(leaf).slice(1);
   const end = above.findIndex((node, index) => index > 0 && node.type !== "parallel");
@@ -85,14 +86,14 @@ function canOccur(chart: Chart, trigger: Trigger, leaf: ChartNode): boolean {
     case "error":
       return canCoexist(trigger.task.node, leaf);
     case "completed":
-      return !isWithin(leaf, trigger.node) || completedBy(leaf).includes(trigger.node);
+      return !isWithin(leaf, trigger.node) || listCompletedStates(leaf).includes(trigger.node);
     default:
       return true;
   }
 }
 
 /** Lists one state's transitions for an event, in the order in which XState tries them. */
-function candidatesIn(node: ChartNode, type: string, { kind }: Trigger): readonly Transition[] {
+function listCandidates(node: ChartNode, type: string, { kind }: Trigger): readonly Transition[] {
   if (type === ALWAYS) return node.always ?? [];
   const closedToWildcards = kind === "change" || kind === "deletion" || kind === "dependents" || kind === "error";
   const wildcards = [...node.transitions.keys()]
@@ -106,11 +107,14 @@ function candidatesIn(node: ChartNode, type: string, { kind }: Trigger): readonl
  * of their guards.
  */
 function isFallback({ guard }: Transition, earlier: readonly Transition[]): boolean {
-  return !guard || earlier.some((other) => negated(other.guard) === guard || negated(guard) === other.guard);
+  return (
+    !guard ||
+    earlier.some((other) => findNegatedGuard(other.guard) === guard || findNegatedGuard(guard) === other.guard)
+  );
 }
 
 /** Returns the operand of XState's `not`, which is a function of that name with its operand in `guards`. */
-function negated(guard: unknown): unknown {
+function findNegatedGuard(guard: unknown): unknown {
   return typeof guard === "function" && guard.name === "not"
     ? (guard as { guards?: unknown[] }).guards?.[0]
     : undefined;

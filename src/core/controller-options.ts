@@ -1,0 +1,176 @@
+import type { AnyStateMachine, ContextFrom } from "xstate";
+import type { CacheOptions, DependentOptions, Watch } from "../resource/kube.ts";
+import type { Kind, KubeObject, LabelSelector } from "../resource/object.ts";
+import { type OptionNames, refuseUnknownOptions } from "../resource/options.ts";
+import type { AnyResource } from "../resource/resource.ts";
+import type { Right } from "../resource/right.ts";
+import { selectorText } from "../resource/selector.ts";
+import { type Chart, failsOnResume } from "./chart/chart.ts";
+import type { Migrate } from "./checkpoint/progress.ts";
+import type { StatusPatch, Summary } from "./status/status.ts";
+import type { Command } from "./step/command.ts";
+
+type StatusOf<T> = T extends { status?: infer TStatus } ? NonNullable<TStatus> : object;
+
+/**
+ * Makes an undeclared status field a type error. TypeScript lets a function return extra fields, but the CRD would
+ * refuse them.
+ */
+type Declared<T, TFields extends PropertyKey> = {
+  [K in TFields]?: K extends FieldOf<StatusOf<T>> ? unknown : "not a field of the resource's status";
+};
+
+type FieldOf<TStatus> = [keyof TStatus] extends [never]
+  ? PropertyKey
+  : string extends keyof TStatus
+    ? PropertyKey
+    : keyof TStatus | "conditions";
+
+/** The type of the objects that a machine was written for. */
+type ResourceIn<TContext> = TContext extends { resource: infer T extends KubeObject } ? T : KubeObject;
+
+/** An entry of `owns`: a kind of child, alone or with options for its cache. */
+export type Owned<T extends KubeObject> = Kind<T> | ({ resource: Kind<T> } & DependentOptions<T>);
+
+/** The argument of `defineController`. */
+export interface ControllerOptions<
+  T extends KubeObject = KubeObject,
+  TMachine extends AnyStateMachine = AnyStateMachine,
+  TOwned extends KubeObject[] = KubeObject[],
+  TWatched extends KubeObject[] = KubeObject[],
+  TFields extends PropertyKey = never,
+> extends CacheOptions<NoInfer<T>> {
+  resource: Kind<T> & AnyResource & NoInfer<Kind<ResourceIn<ContextFrom<TMachine>>>>;
+  machine: TMachine;
+  /** The name used in the children's label, the field manager and the finalizer. `kind.group` by default. */
+  name?: string;
+  /**
+   * Like `filter`, limits which objects the controller serves. An object that stops matching is released with no
+   * clean-up.
+   */
+  selector?: LabelSelector;
+  /** With `true`, an object that stops matching `selector` or `filter` is cleaned up as if it were deleted. */
+  cleanUpUnmatched?: boolean;
+  /**
+   * The kinds of children to cache. A change of one wakes its owner. Only objects with the controller's label are
+   * cached.
+   */
+  owns?: { [K in keyof TOwned]: Owned<TOwned[K]> };
+  /** Objects that the controller depends on without owning them. */
+  watches?: {
+    [K in keyof TWatched]: Watch<TWatched[K], NoInfer<T>> & ({ name: string } | { refs: unknown } | { map: unknown });
+  };
+  /** The further RBAC rights that its tasks need, for `kubactor manifests`. */
+  rights?: readonly Right[];
+  /** The status fields to write beside the standard ones. */
+  status?(
+    this: void,
+    context: ContextFrom<TMachine>,
+  ): StatusPatch<StatusOf<NoInfer<T>>> & Declared<NoInfer<T>, TFields>;
+  /** Replaces the standard `phase`, `observedGeneration` and conditions. */
+  projection?(this: void, summary: Summary): StatusPatch<StatusOf<NoInfer<T>>>;
+  /** What counts as a change of the resource, in place of its generation. Only a hash of the result is stored. */
+  fingerprint?(this: void, resource: NoInfer<T>): unknown;
+  /** Upgrades the checkpoints that an older version of the machine stored. */
+  migrate?: Migrate;
+  /** Maps another status field onto commands. `clear` returns the status change that removes one. */
+  commands?: {
+    read(this: void, resource: NoInfer<T>): Command | undefined;
+    clear(this: void, resource: NoInfer<T>): StatusPatch<StatusOf<NoInfer<T>>>;
+  };
+  /**
+   * `name` replaces the default finalizer. `replaces` lists the finalizers of an earlier controller, which are taken
+   * over or removed.
+   */
+  finalizer?: { name?: string; replaces?: string[] };
+  /**
+   * Where checkpoints are kept: in status by default. With `"memory"` nothing is stored, and every machine starts
+   * afresh after a restart. `"auto"` is for someone else's CRD: it uses status if the CRD keeps a checkpoint there, and
+   * memory otherwise.
+   */
+  checkpoint?: "status" | "memory" | "auto";
+  /** With `false`, a restart does not raise `dependents.changed`. */
+  recheck?: boolean;
+  /** How many transitions a checkpoint lists. 8 by default. */
+  history?: number;
+  /** How many tasks run at once. 16 by default. */
+  concurrency?: number;
+}
+
+const CACHE: OptionNames<CacheOptions<KubeObject>> = { metadataOnly: true, filter: true, trim: true };
+const OWNED: OptionNames<DependentOptions<KubeObject> & { resource: unknown }> = {
+  ...CACHE,
+  resource: true,
+  when: true,
+};
+const WATCH: OptionNames<Watch<KubeObject, KubeObject>> = {
+  ...OWNED,
+  namespace: true,
+  name: true,
+  selector: true,
+  refs: true,
+  map: true,
+};
+const CONTROLLER: OptionNames<ControllerOptions> = {
+  ...CACHE,
+  resource: true,
+  machine: true,
+  name: true,
+  selector: true,
+  cleanUpUnmatched: true,
+  owns: true,
+  watches: true,
+  rights: true,
+  status: true,
+  projection: true,
+  fingerprint: true,
+  migrate: true,
+  commands: true,
+  finalizer: true,
+  checkpoint: true,
+  recheck: true,
+  history: true,
+  concurrency: true,
+};
+
+/** Throws on options that are unknown or do not go together. The message completes "The controller cannot run: …". */
+export function checkOptions(options: ControllerOptions, name: string, chart: Chart): void {
+  const { resource, checkpoint, history = 0, concurrency = 1 } = options;
+  const need = (holds: unknown, otherwise: string): void => {
+    if (!holds) throw new Error(otherwise);
+  };
+  refuseUnknownOptions(options, CONTROLLER, "a controller");
+  for (const entry of options.owns ?? [])
+    if ("resource" in entry) refuseUnknownOptions(entry, OWNED, "an entry of owns");
+  for (const watch of options.watches ?? []) refuseUnknownOptions(watch, WATCH, "a watch");
+  need(
+    /^[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?$/.test(name),
+    `its name must be like a host name of up to 63 characters, unlike "${name}"`,
+  );
+  need(Number.isInteger(history) && history >= 0 && history <= 100, "history must be a whole number from 0 to 100");
+  need(Number.isInteger(concurrency) && concurrency > 0, "concurrency must be a whole number from 1 up");
+  for (const selector of [options.selector, ...(options.watches ?? []).map((watch) => watch.selector)]) {
+    selectorText(selector);
+  }
+  const unmapped = options.watches?.find((watch) => !watch.refs && !watch.map && !watch.name);
+  need(
+    !unmapped,
+    `its watch on ${unmapped?.resource.kind} needs refs or map, or a name, to tell which resources a change concerns`,
+  );
+
+  if (checkpoint === "memory" || checkpoint === "auto") {
+    const unresumable = [...chart.tasks.values()].find(failsOnResume);
+    need(
+      !unresumable,
+      `the task "${unresumable?.name}" has resume: "fail", which needs a checkpoint in status, not in memory`,
+    );
+  }
+  if (checkpoint !== "memory") {
+    need(!resource.builtIn, `${resource.kind} has no room in status for a checkpoint. Set checkpoint: "memory"`);
+    need(!options.metadataOnly, 'a metadata-only watch cannot read a checkpoint. Set checkpoint: "memory"');
+  }
+  need(
+    options.fingerprint || resource.apiVersion !== "v1",
+    `${resource.kind} has no generation. Say what counts as a change, as in fingerprint: (resource) => resource.metadata.labels`,
+  );
+}
