@@ -140,8 +140,9 @@ export function checkOptions(options: ControllerOptions, name: string, chart: Ch
     if (!holds) throw new Error(otherwise);
   };
   refuseUnknownOptions(options, CONTROLLER, "a controller");
-  for (const entry of options.owns ?? [])
+  for (const entry of options.owns ?? []) {
     if ("resource" in entry) refuseUnknownOptions(entry, OWNED, "an entry of owns");
+  }
   for (const watch of options.watches ?? []) refuseUnknownOptions(watch, WATCH, "a watch");
   need(
     /^[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?$/.test(name),

@@ -40,8 +40,9 @@ export async function sendCommand(
   let placed = false;
   const place = (object: KubeObject): object[] => {
     const summary = summarizeObject(object, undefined);
-    if (uid !== undefined && uid !== object.metadata.uid)
+    if (uid !== undefined && uid !== object.metadata.uid) {
       throw new Error(`${what} was deleted and recreated, so the command was not sent.`);
+    }
     if (!summary.checkpoint) {
       throw new Error(`${what} cannot take a command yet. ${explainObject(summary, undefined, { now: 0 }).why}`);
     }

@@ -74,8 +74,9 @@ export function listWorkInProgress(summary: ObjectSummary, tree: OutlineTree | u
     }
   }
   for (const [id, { error, runId }] of tasks) {
-    if (error === undefined && !isStream(tree, id))
+    if (error === undefined && !isStream(tree, id)) {
       reasons.push(describeWait(`the task ${shortenId(id)} (run ${runId})`));
+    }
   }
   if (owed?.what === "the deletion") reasons.push(describeWait("the controller to begin clean-up"));
   if (finalizers?.length) {

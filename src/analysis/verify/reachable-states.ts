@@ -71,7 +71,7 @@ export function analyzeReachability(chart: Chart, commands: readonly string[]): 
     commands,
     reached,
     routes,
-    beforeDeletion: beforeDeletion,
+    beforeDeletion,
     edges,
     listEdges,
     listTargets: (to) => resolveTargets(to, reached),

@@ -33,8 +33,9 @@ export class StateGraph {
         edges.map(({ destination }) => destination ?? leaf),
       );
       for (const { destination } of edges) {
-        if (destination && !successors.has(destination))
+        if (destination && !successors.has(destination)) {
           successors.set(destination, this.#keepLeaves(reachability.listTargets(destination)));
+        }
       }
     }
     this.#next = (vertex) => successors.get(vertex) ?? [];

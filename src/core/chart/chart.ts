@@ -103,8 +103,9 @@ function readTasks(node: ChartNode): Task[] {
 
     const logic =
       typeof src === "string" ? (node.machine.implementations.actors[src] as AnyActorLogic | undefined) : src;
-    if (!logic)
+    if (!logic) {
       throw new Error(`${formatStateName(node)} invokes "${name}", which is not among the actors given to setup()`);
+    }
     const work = toWork(logic);
     if (!work) {
       const what = "root" in logic ? "a machine" : "an actor that is not a promise, a callback or an observable";

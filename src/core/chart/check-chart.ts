@@ -54,10 +54,11 @@ function checkNode({ machine }: Chart, node: ChartNode): void {
     const body: unknown = typeof action === "function" ? action : machine.implementations.actions[readTypeName(action)];
     const refusal = findActionRefusal(readTypeName(body ?? ""));
     if (refusal) throw new Error(`${formatStateName(node)} ${refusal}`);
-    if (!body)
+    if (!body) {
       throw new Error(
         `${formatStateName(node)} has the action "${readTypeName(action)}", which was not given to setup()`,
       );
+    }
   }
   for (const { guard } of transitions) {
     if (guard && typeof guard !== "function" && !machine.implementations.guards[readTypeName(guard)]) {
@@ -80,10 +81,11 @@ function checkSpelling(node: ChartNode): void {
     );
   }
   const tag = node.tags.find((name) => /^(ready|stalled|idempotent)$/i.test(name) && name !== name.toLowerCase());
-  if (tag)
+  if (tag) {
     throw new Error(
       `${formatStateName(node)} has the tag "${tag}", which has no effect because tags are case-sensitive. Write "${tag.toLowerCase()}"`,
     );
+  }
 }
 
 function readTypeName(reference: unknown): string {
@@ -95,8 +97,9 @@ function checkTask({ node, name, work, idempotent, events }: Task): void {
     throw new Error(`the task "${name}" of ${formatStateName(node)} ${why}`);
   };
   const snapshots = work.type === "observable" && work.emits === "snapshots";
-  if (handles(node, events.snapshot) && !snapshots)
+  if (handles(node, events.snapshot) && !snapshots) {
     refuse("has onSnapshot, but only an observable of values emits snapshots");
+  }
   if (work.type !== "promise") return;
 
   refuseUnknownOptions(work.options, TASK, `the task "${name}"`);

@@ -45,8 +45,9 @@ export function findReachableNodes(root: ChartNode, allowed: (transition: Transi
       const complete = isComplete(node, (other) => reached.has(other));
       for (const transition of listTransitions(node)) {
         const waitsForCompletion = transition.eventType === `xstate.done.state.${node.id}` && !complete;
-        if (allowed(transition) && !waitsForCompletion)
+        if (allowed(transition) && !waitsForCompletion) {
           enter(transition.target ?? [], findTransitionDomain(transition));
+        }
       }
       // Shallow history returns to any child that has been active, by way of that child's initial state.
       const recalled =

@@ -66,7 +66,7 @@ export function isCleaningUp(chart: Chart, checkpoint: Checkpoint): boolean {
 export function advance(
   chart: Chart,
   before: Checkpoint,
-  { position, entries: entries }: Macrostep,
+  { position, entries }: Macrostep,
   environment: StepEnvironment,
 ): Checkpoint {
   const entered = new Set<ChartNode>();
@@ -75,8 +75,9 @@ export function advance(
     if (entry.type === "entered") {
       entered.add(entry.node);
       for (const timer of chart.timers.values()) {
-        if (timer.node === entry.node)
+        if (timer.node === entry.node) {
           setTimer(timers, timer.id, armTimer(timer, entry.contextAndEvent, environment.now));
+        }
       }
     } else if (entry.type === "cancel") delete timers[`raise:${entry.id}`];
     else if (entry.type === "raise" && entry.delay !== Infinity) {

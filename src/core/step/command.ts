@@ -74,8 +74,9 @@ export function findCommandRefusal(
 ): string | undefined {
   try {
     const event = toCommandEvent(command, check, draft.checkpoint.context);
-    if (draft.findTakers(event).length === 0)
+    if (draft.findTakers(event).length === 0) {
       return describeRefusal(draft.active, formatStateValue(draft.checkpoint.state), event.type);
+    }
     take?.(event);
     return undefined;
   } catch (error) {

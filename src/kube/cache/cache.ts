@@ -179,8 +179,9 @@ export class Cache {
   #finishList(version: string): void {
     const listed = this.#listed;
     for (const [key, unreported] of this.#unreported) {
-      if (!isLater(unreported.version, version) && !(unreported.deleted && listed?.has(key)))
+      if (!isLater(unreported.version, version) && !(unreported.deleted && listed?.has(key))) {
         this.#unreported.delete(key);
+      }
     }
     for (const { metadata } of this.objects.list()) {
       const key = keyOf(metadata);

@@ -40,15 +40,16 @@ export function findTasksNotRestarted({ chart, edges }: Reachability): RuleViola
  * (`stuck-after-task`).
  */
 export function findStuckAfterTasks(reachability: Reachability): RuleViolation[] {
-  const { chart, beforeDeletion: beforeDeletion } = reachability;
+  const { chart, beforeDeletion } = reachability;
   const resting = [...chart.nodes.values()].filter(({ tags }) => tags.includes("ready") || tags.includes("stalled"));
   // A chart that never says `ready` may well rest in any state.
   if (!resting.some(({ tags }) => tags.includes("ready"))) return [];
 
   return [...chart.tasks.values()].flatMap((task): RuleViolation[] => {
     const { node, name, work } = task;
-    if (work.type !== "promise" || !beforeDeletion.has(node) || resting.some((other) => canCoexist(other, node)))
+    if (work.type !== "promise" || !beforeDeletion.has(node) || resting.some((other) => canCoexist(other, node))) {
       return [];
+    }
     const edges = reachability.listEdges(node);
     // A state with no edge at all is reported as a dead end instead.
     if (edges.every(({ trigger }) => trigger.kind === "deletion")) return [];

@@ -19,8 +19,9 @@ const META: Key[] = ["title", "description", "example", "format", ...LIMITS, ...
 export function withMeta(converted: OpenApiSchema, schema: ZodSchema, path: string): OpenApiSchema {
   const meta = z.globalRegistry.get(schema) ?? {};
   const unknown = Object.keys(meta).find((key) => key.startsWith("x-kubernetes-") && !EXTENSIONS.includes(key as Key));
-  if (unknown)
+  if (unknown) {
     throw unsupportedSchemaError(path, `has the unknown extension ${unknown}`, `Use one of ${EXTENSIONS.join(", ")}.`);
+  }
   const own = pick(meta as OpenApiSchema, META);
   return compact({ ...converted, ...own, [RULES]: distinct(converted[RULES], own[RULES]) });
 }

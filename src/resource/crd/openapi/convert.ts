@@ -57,8 +57,9 @@ function convertType(schema: z.core.$ZodTypes, path: string, descend: Descend): 
       );
     }
     case "custom":
-      if ("Class" in schema._zod.bag)
+      if ("Class" in schema._zod.bag) {
         throw unsupportedSchemaError(path, "is an instance of a class", "Describe its JSON instead.");
+      }
       return anything();
     case "any":
     case "unknown":
