@@ -1,92 +1,19 @@
 import { createHash } from "node:crypto";
-import type { AnyStateMachine, ContextFrom } from "xstate";
+import type { AnyStateMachine } from "xstate";
 import type { z } from "zod";
 import { messageOf } from "../resource/errors.ts";
-import type { CacheOptions, DependentOptions, Watch } from "../resource/kube.ts";
-import { groupOf, type Kind, type KubeObject, type LabelSelector } from "../resource/object.ts";
+import { groupOf, type Kind, type KubeObject } from "../resource/object.ts";
 import type { AnyResource } from "../resource/resource.ts";
-import type { Right } from "../resource/right.ts";
 import { readChart } from "./chart/chart.ts";
 import { checkChart } from "./chart/check-chart.ts";
-import { checkOptions } from "./check-options.ts";
-import type { Command } from "./step/command.ts";
-import type { CompiledChart } from "./step/checkpoint-draft.ts";
 import { createInterpreter } from "./chart/interpreter.ts";
 import type { Migrate } from "./checkpoint/progress.ts";
-import type { StatusPatch, Summary } from "./status/status.ts";
+import { checkOptions, type ControllerOptions } from "./controller-options.ts";
+import type { CompiledChart } from "./step/checkpoint-draft.ts";
 
-type StatusOf<T> = T extends { status?: infer TStatus } ? NonNullable<TStatus> : object;
+export type { ControllerOptions };
 
-/** TypeScript lets a function return more fields than its type has, but the CRD would refuse them. */
-type Declared<T, TFields extends PropertyKey> = {
-  [K in TFields]?: K extends FieldOf<StatusOf<T>> ? unknown : "not a field of the resource's status";
-};
-
-type FieldOf<TStatus> = [keyof TStatus] extends [never]
-  ? PropertyKey
-  : string extends keyof TStatus
-    ? PropertyKey
-    : keyof TStatus | "conditions";
-
-/** The objects that a machine was written for. */
-type ResourceIn<TContext> = TContext extends { resource: infer T extends KubeObject } ? T : KubeObject;
-
-/** A kind of children, alone or with what to cache of it. */
-export type Owned<T extends KubeObject> = Kind<T> | ({ resource: Kind<T> } & DependentOptions<T>);
-
-export interface ControllerOptions<
-  T extends KubeObject = KubeObject,
-  TMachine extends AnyStateMachine = AnyStateMachine,
-  TOwned extends KubeObject[] = KubeObject[],
-  TWatched extends KubeObject[] = KubeObject[],
-  TFields extends PropertyKey = never,
-> extends CacheOptions<NoInfer<T>> {
-  resource: Kind<T> & AnyResource & NoInfer<Kind<ResourceIn<ContextFrom<TMachine>>>>;
-  machine: TMachine;
-  /** Names the label, the field manager and the finalizer. `kind.group` by default. */
-  name?: string;
-  /** Like `filter`, narrows the controller's objects. One that stops matching is let go, with no clean-up. */
-  selector?: LabelSelector;
-  /** With `true`, an object that stops matching `selector` or `filter` is cleaned up as if it were deleted. */
-  cleanUpUnmatched?: boolean;
-  /** The kinds of children to cache and to be woken by. Only objects with the controller's label are cached. */
-  owns?: { [K in keyof TOwned]: Owned<TOwned[K]> };
-  watches?: {
-    [K in keyof TWatched]: Watch<TWatched[K], NoInfer<T>> & ({ name: string } | { refs: unknown } | { map: unknown });
-  };
-  /** What else its tasks need to be allowed, for `kubactor manifests`. */
-  rights?: readonly Right[];
-  /** The status fields to write beside the standard ones. */
-  status?(
-    this: void,
-    context: ContextFrom<TMachine>,
-  ): StatusPatch<StatusOf<NoInfer<T>>> & Declared<NoInfer<T>, TFields>;
-  /** Replaces the standard `phase`, `observedGeneration` and conditions. */
-  projection?(this: void, summary: Summary): StatusPatch<StatusOf<NoInfer<T>>>;
-  /** What counts as a change of the resource, in place of its generation. Only a hash of the result is stored. */
-  fingerprint?(this: void, resource: NoInfer<T>): unknown;
-  migrate?: Migrate;
-  /** Maps another status field onto commands. `clear` returns the status change that removes one. */
-  commands?: {
-    read(this: void, resource: NoInfer<T>): Command | undefined;
-    clear(this: void, resource: NoInfer<T>): StatusPatch<StatusOf<NoInfer<T>>>;
-  };
-  /** `name` replaces the derived one. Those in `replaces` were left by a predecessor, and are taken over or removed. */
-  finalizer?: { name?: string; replaces?: string[] };
-  /**
-   * With `"memory"` nothing is stored, and every machine starts afresh after a restart.
-   * `"auto"` is for the CRDs of others: status if there is room, and memory otherwise.
-   */
-  checkpoint?: "status" | "memory" | "auto";
-  /** With `false`, a restart does not raise `dependents.changed`. */
-  recheck?: boolean;
-  /** How many transitions a checkpoint lists. 8 by default. */
-  history?: number;
-  /** How many tasks run at once. 16 by default. */
-  concurrency?: number;
-}
-
-// A registered symbol, so that the mark holds when a module brings its own copy of kubactor.
+// The symbol is registered, so that a controller is recognised even if its module imports another copy of kubactor.
 const COMPILED: unique symbol = Symbol.for("kubactor.controller");
 
 /** What `defineController` returns: a value for a module to export. */
@@ -103,7 +30,8 @@ export interface CompiledController extends CompiledChart {
   commands: Record<string, z.ZodType>;
   migrate: Migrate | undefined;
   finalizer: string;
-  durable: boolean;
+  /** False if the options say `checkpoint: "memory"`. */
+  readonly durable: boolean;
 }
 
 export const DOMAIN = "kubactor.dev";
@@ -153,7 +81,10 @@ export function getCompiled(controller: Controller): CompiledController {
   return controller[COMPILED] as CompiledController;
 }
 
-/** It is a label's value, so a long one is cut to 63 characters and kept apart from others by a hash. */
+/**
+ * The default name is `kind.group`. It must fit a label's value, so a long one is cut to 63 characters, ending in a
+ * hash that keeps it unique.
+ */
 function deriveName(resource: Kind): string {
   const name = [resource.kind.toLowerCase(), groupOf(resource)].filter(Boolean).join(".");
   return name.length <= 63

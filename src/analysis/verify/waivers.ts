@@ -21,11 +21,11 @@ export const RULES: readonly string[] = Object.keys({
 export interface Waiver {
   node: ChartNode;
   rule: string;
-  /** Empty if none is given, and the waiver then waives nothing. */
+  /** Empty if the chart gives no reason. Such a waiver waives nothing. */
   reason: string;
 }
 
-export function waiversIn(chart: Chart): Waiver[] {
+export function listWaivers(chart: Chart): Waiver[] {
   return [...chart.nodes.values()].flatMap((node) => {
     const written: unknown = node.meta?.waive ?? {};
     // A bare name, or a list of names, is a waiver that lacks its reason.
@@ -36,8 +36,8 @@ export function waiversIn(chart: Chart): Waiver[] {
   });
 }
 
-/** The innermost waiver that covers the fault. */
-export function waiverFor({ rule, states }: RuleViolation, waivers: readonly Waiver[]): Waiver | undefined {
+/** Finds the innermost waiver that covers the violation. */
+export function findWaiver({ rule, states }: RuleViolation, waivers: readonly Waiver[]): Waiver | undefined {
   const valid = waivers.filter((waiver) => waiver.rule === rule && waiver.reason);
   return states
     .flatMap(listAncestorNodes)
@@ -45,8 +45,8 @@ export function waiverFor({ rule, states }: RuleViolation, waivers: readonly Wai
     .sort((a, b) => b.node.path.length - a.node.path.length)[0];
 }
 
-/** What is wrong with a waiver that no fault has used. */
-export function complaintAbout({ rule, reason }: Waiver): { problem: string; fix: string } {
+/** Says what is wrong with a waiver that covers no violation. */
+export function describeUnusedWaiver({ rule, reason }: Waiver): { problem: string; fix: string } {
   if (!RULES.includes(rule)) {
     return { problem: `It waives "${rule}", which is not a rule.`, fix: `Name one of ${RULES.join(", ")}.` };
   }

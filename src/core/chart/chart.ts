@@ -9,7 +9,7 @@ import {
   type ChartNode,
   pathOf,
 } from "./state-nodes.ts";
-import { reachableFrom } from "./reachability.ts";
+import { findReachableNodes } from "./reachability.ts";
 import { toWork } from "./actor-logic.ts";
 
 export const RESOURCE_CHANGED = "resource.changed";
@@ -18,15 +18,16 @@ export const DEPENDENTS_CHANGED = "dependents.changed";
 
 /** An `invoke` of the chart. */
 export interface Task {
-  /** The state's path and the name: stable across versions of XState, unlike the ids that it generates. */
+  /** `State.Path/name`. Unlike the ids that XState generates, this stays the same across versions of XState. */
   id: string;
   name: string;
   node: ChartNode;
   work: Work;
   idempotent: boolean;
   input: unknown;
-  /** XState's id for it, and the types of the events that its handlers listen for. */
+  /** XState's id for the invoked actor. */
   actorId: string;
+  /** The types of the events that its `onDone`, `onError` and `onSnapshot` listen for. */
   events: { done: string; error: string; snapshot: string };
 }
 
@@ -39,27 +40,27 @@ export interface Timer {
   delay: number | ((args: { context: object; event: AnyEventObject }) => number);
 }
 
-/** What the runtime needs to know of a machine, worked out once. */
+/** An index of an XState machine's states, tasks and timers, built once for each controller. */
 export interface Chart {
   machine: AnyStateMachine;
   version: number;
-  /** By path, in document order. */
+  /** All states by path, in document order. */
   nodes: ReadonlyMap<string, ChartNode>;
   tasks: ReadonlyMap<string, Task>;
   timers: ReadonlyMap<string, Timer>;
   /** The states that only `resource.deleting` leads to. */
   cleanUp: ReadonlySet<ChartNode>;
-  /** The states that can be reached without it. */
+  /** The states that can be reached without `resource.deleting`. */
   ordinary: ReadonlySet<ChartNode>;
   handlesDeletion: boolean;
-  /** The active nodes of nested state values. A step asks for them a dozen times, and there may be hundreds. */
-  walked: WeakMap<object, ChartNode[]>;
+  /** Caches `activeNodes` for nested state values. A step asks a dozen times, and there may be hundreds of nodes. */
+  activeNodesCache: WeakMap<object, ChartNode[]>;
 }
 
-/** Throws on what cannot be indexed; `checkChart` looks for the rest. */
+/** Indexes a machine. It throws only on what cannot be indexed: `checkChart` looks for other mistakes. */
 export function readChart(machine: AnyStateMachine): Chart {
   const nodes = listDescendants(machine.root);
-  const ordinary = reachableFrom(machine.root, (transition) => transition.eventType !== RESOURCE_DELETING);
+  const ordinary = findReachableNodes(machine.root, (transition) => transition.eventType !== RESOURCE_DELETING);
   const version = Number(machine.version ?? 1);
   if (!Number.isSafeInteger(version) || version < 1) {
     throw new Error(`its version must be a whole number from 1 up, such as "2", not "${machine.version}"`);
@@ -68,12 +69,12 @@ export function readChart(machine: AnyStateMachine): Chart {
     machine,
     version,
     nodes: new Map(nodes.map((node) => [pathOf(node), node])),
-    tasks: new Map(nodes.flatMap(tasksIn).map((task) => [task.id, task])),
-    timers: new Map(nodes.flatMap(timersIn).map((timer) => [timer.id, timer])),
-    cleanUp: new Set([...reachableFrom(machine.root, () => true)].filter((node) => !ordinary.has(node))),
+    tasks: new Map(nodes.flatMap(readTasks).map((task) => [task.id, task])),
+    timers: new Map(nodes.flatMap(readTimers).map((timer) => [timer.id, timer])),
+    cleanUp: new Set([...findReachableNodes(machine.root, () => true)].filter((node) => !ordinary.has(node))),
     ordinary,
     handlesDeletion: nodes.some((node) => handles(node, RESOURCE_DELETING)),
-    walked: new WeakMap(),
+    activeNodesCache: new WeakMap(),
   };
 }
 
@@ -82,14 +83,15 @@ export function failsOnResume({ work }: Task): boolean {
   return work.type === "promise" && work.options.resume === "fail";
 }
 
+/** The nodes that a state value makes active, in document order, starting with the root. */
 export function activeNodes(chart: Chart, state: StateValue): ChartNode[] {
   if (typeof state !== "object" || state === null) return resolveActiveNodes(chart.machine.root, state);
-  const nodes = chart.walked.get(state) ?? resolveActiveNodes(chart.machine.root, state);
-  chart.walked.set(state, nodes);
+  const nodes = chart.activeNodesCache.get(state) ?? resolveActiveNodes(chart.machine.root, state);
+  chart.activeNodesCache.set(state, nodes);
   return nodes;
 }
 
-function tasksIn(node: ChartNode): Task[] {
+function readTasks(node: ChartNode): Task[] {
   const written = [node.config.invoke ?? []].flat() as { id?: string; src: string | AnyActorLogic }[];
   const names: string[] = [];
   return node.invoke.map((invoke, index): Task => {
@@ -101,8 +103,9 @@ function tasksIn(node: ChartNode): Task[] {
 
     const logic =
       typeof src === "string" ? (node.machine.implementations.actors[src] as AnyActorLogic | undefined) : src;
-    if (!logic)
+    if (!logic) {
       throw new Error(`${formatStateName(node)} invokes "${name}", which is not among the actors given to setup()`);
+    }
     const work = toWork(logic);
     if (!work) {
       const what = "root" in logic ? "a machine" : "an actor that is not a promise, a callback or an observable";
@@ -127,7 +130,7 @@ function tasksIn(node: ChartNode): Task[] {
   });
 }
 
-function timersIn(node: ChartNode): Timer[] {
+function readTimers(node: ChartNode): Timer[] {
   return node.after.map(({ delay: written, eventType }): Timer => {
     const name = String(written);
     const delay = typeof written === "number" ? written : (node.machine.implementations.delays[name] as Timer["delay"]);

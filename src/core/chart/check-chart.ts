@@ -19,16 +19,16 @@ const REFUSED_ACTIONS: Record<string, string> = {
 
 const TASK: OptionNames<TaskOptions> = { timeout: true, resume: true, spec: true, examples: true };
 
-/** Why an action of this type is refused, if it is. */
+/** Returns why an action of this type is not allowed, or undefined if it is allowed. */
 export function findActionRefusal(type: string): string | undefined {
-  return Object.hasOwn(REFUSED_ACTIONS, type) ? unsupported(REFUSED_ACTIONS[type] as string) : undefined;
+  return Object.hasOwn(REFUSED_ACTIONS, type) ? describeUnsupported(REFUSED_ACTIONS[type] as string) : undefined;
 }
 
-export function unsupported(feature: string): string {
+export function describeUnsupported(feature: string): string {
   return `uses ${feature}, which would not survive a restart. Invoke a task from a state instead`;
 }
 
-/** Throws on the first thing in the chart that the runtime could not keep its guarantees for. */
+/** Throws on the first feature of the chart for which the runtime could not keep its guarantees. */
 export function checkChart(chart: Chart): void {
   for (const node of chart.nodes.values()) checkNode(chart, node);
   for (const task of chart.tasks.values()) checkTask(task);
@@ -51,20 +51,25 @@ function checkNode({ machine }: Chart, node: ChartNode): void {
   const transitions = listTransitions(node);
   const initial = node.type === "compound" ? node.initial.actions : [];
   for (const action of [...node.entry, ...node.exit, ...initial, ...transitions.flatMap(({ actions }) => actions)]) {
-    const body: unknown = typeof action === "function" ? action : machine.implementations.actions[typeOf(action)];
-    const refusal = findActionRefusal(typeOf(body ?? ""));
+    const body: unknown = typeof action === "function" ? action : machine.implementations.actions[readTypeName(action)];
+    const refusal = findActionRefusal(readTypeName(body ?? ""));
     if (refusal) throw new Error(`${formatStateName(node)} ${refusal}`);
-    if (!body)
-      throw new Error(`${formatStateName(node)} has the action "${typeOf(action)}", which was not given to setup()`);
+    if (!body) {
+      throw new Error(
+        `${formatStateName(node)} has the action "${readTypeName(action)}", which was not given to setup()`,
+      );
+    }
   }
   for (const { guard } of transitions) {
-    if (guard && typeof guard !== "function" && !machine.implementations.guards[typeOf(guard)]) {
-      throw new Error(`${formatStateName(node)} has the guard "${typeOf(guard)}", which was not given to setup()`);
+    if (guard && typeof guard !== "function" && !machine.implementations.guards[readTypeName(guard)]) {
+      throw new Error(
+        `${formatStateName(node)} has the guard "${readTypeName(guard)}", which was not given to setup()`,
+      );
     }
   }
 }
 
-/** A near miss of a name that the runtime knows would be silently ignored. */
+/** Refuses a misspelt held event or tag, which the runtime would otherwise silently ignore. */
 function checkSpelling(node: ChartNode): void {
   const held = [RESOURCE_CHANGED, RESOURCE_DELETING, DEPENDENTS_CHANGED];
   const event = [...node.transitions.keys()].find(
@@ -76,11 +81,14 @@ function checkSpelling(node: ChartNode): void {
     );
   }
   const tag = node.tags.find((name) => /^(ready|stalled|idempotent)$/i.test(name) && name !== name.toLowerCase());
-  if (tag)
-    throw new Error(`${formatStateName(node)} has the tag "${tag}", which means nothing. Write "${tag.toLowerCase()}"`);
+  if (tag) {
+    throw new Error(
+      `${formatStateName(node)} has the tag "${tag}", which has no effect because tags are case-sensitive. Write "${tag.toLowerCase()}"`,
+    );
+  }
 }
 
-function typeOf(reference: unknown): string {
+function readTypeName(reference: unknown): string {
   return typeof reference === "string" ? reference : ((reference as { type?: string }).type ?? "");
 }
 
@@ -89,7 +97,9 @@ function checkTask({ node, name, work, idempotent, events }: Task): void {
     throw new Error(`the task "${name}" of ${formatStateName(node)} ${why}`);
   };
   const snapshots = work.type === "observable" && work.emits === "snapshots";
-  if (handles(node, events.snapshot) && !snapshots) refuse("has onSnapshot, which only an observable of values feeds");
+  if (handles(node, events.snapshot) && !snapshots) {
+    refuse("has onSnapshot, but only an observable of values emits snapshots");
+  }
   if (work.type !== "promise") return;
 
   refuseUnknownOptions(work.options, TASK, `the task "${name}"`);
@@ -101,7 +111,10 @@ function checkTask({ node, name, work, idempotent, events }: Task): void {
   if (spec === "taken") refuse('has spec: "taken", so it needs an onError to receive Superseded');
 }
 
-/** One fingerprint and one finalizer cannot record that one region has taken the event while another has not. */
+/**
+ * Refuses handlers for the event in two parallel regions. An object has one fingerprint and one finalizer, which cannot
+ * record that one region has taken the event while another has not.
+ */
 function checkOneRegion(chart: Chart, event: string): void {
   const handlers = [...chart.nodes.values()].filter((node) => handles(node, event));
   for (const first of handlers) {

@@ -9,11 +9,11 @@ import {
   transition,
 } from "xstate";
 import { activeNodes, RESOURCE_CHANGED, type Chart, RESOURCE_DELETING, DEPENDENTS_CHANGED } from "./chart.ts";
-import { findActionRefusal, unsupported } from "./check-chart.ts";
+import { findActionRefusal, describeUnsupported } from "./check-chart.ts";
 import type { Checkpoint } from "../checkpoint/checkpoint.ts";
 import { type ChartNode, pathOf, takes, toStateValue } from "./state-nodes.ts";
 
-/** Where a machine is. The context includes what the runtime supplies. */
+/** A machine's state, history states and context. The context includes the fields that the runtime supplies. */
 export type MachinePosition = Pick<Checkpoint, "state" | "historyStates"> & { context: Record<string, unknown> };
 
 /** What the context and event were at some point of a macrostep. */
@@ -24,27 +24,31 @@ export interface ContextAndEvent {
 
 /** One thing that happened during a macrostep. */
 export type MacrostepEntry =
-  | { type: "entered"; node: ChartNode; moment: ContextAndEvent }
+  | { type: "entered"; node: ChartNode; contextAndEvent: ContextAndEvent }
   | { type: "raise"; id: string | undefined; event: AnyEventObject; delay: number }
   | { type: "cancel"; id: string }
   | { type: "emit"; event: AnyEventObject }
   | { type: "log"; label: string | undefined; value: unknown }
   | { type: "action"; name: string; run: () => unknown };
 
+/** The result of sending one event: where the machine came to rest, and what happened on the way, in order. */
 export interface Macrostep {
   position: MachinePosition;
-  happenings: MacrostepEntry[];
+  entries: MacrostepEntry[];
 }
 
-/** Set on `dependents.changed` to close it to some states. */
+/** A `dependents.changed` event carries a test under this key, and only the states that pass it may take the event. */
 export const OPEN_TO: unique symbol = Symbol("open to");
 export type OfferedEvent = AnyEventObject & { [OPEN_TO]?: (node: ChartNode) => boolean };
 
-/** The only place that speaks to XState's transition functions. They all throw what the author's code throws. */
+/**
+ * Computes macrosteps without running any action or task. It is the only caller of XState's transition functions. If
+ * the author's code throws, so does the method.
+ */
 export interface Interpreter {
   start(input: object): Macrostep;
   /** The states whose transitions would take the event. */
-  takers(position: MachinePosition, event: OfferedEvent): ChartNode[];
+  findTakers(position: MachinePosition, event: OfferedEvent): ChartNode[];
   send(position: MachinePosition, event: OfferedEvent): Macrostep;
 }
 
@@ -75,7 +79,7 @@ export function createInterpreter(chart: Chart): Interpreter {
       machine.root,
     );
 
-  const snapshotOf = ({ state, context, historyStates }: MachinePosition): AnyMachineSnapshot =>
+  const toSnapshot = ({ state, context, historyStates }: MachinePosition): AnyMachineSnapshot =>
     machine.resolveState({
       value: toStateValue(chart.machine.root, activeNodes(chart, state)),
       context,
@@ -84,32 +88,32 @@ export function createInterpreter(chart: Chart): Interpreter {
       ),
     });
 
-  const moveOf = ([snapshot, effects]: [AnyMachineSnapshot, unknown[]]): Macrostep => {
+  const toMacrostep = ([snapshot, effects]: [AnyMachineSnapshot, unknown[]]): Macrostep => {
     if (snapshot.status === "error") throw snapshot.error;
-    const happenings = (effects as CollectedEffect[]).flatMap(happeningsOf);
-    if (Object.keys(snapshot.children).length > 0) throw new Error(`it ${unsupported("spawn")}`);
+    const entries = (effects as CollectedEffect[]).flatMap(toMacrostepEntries);
+    if (Object.keys(snapshot.children).length > 0) throw new Error(`it ${describeUnsupported("spawn")}`);
     const historyStates = Object.entries(snapshot.historyValue as Record<string, ChartNode[]>).map(([id, nodes]) => [
       pathOf(byId.get(id) as ChartNode),
       nodes.map(pathOf).sort(),
     ]);
     return {
       position: { state: snapshot.value, context: snapshot.context, historyStates: Object.fromEntries(historyStates) },
-      happenings,
+      entries: entries,
     };
   };
 
   return {
-    start: (input) => moveOf(initialTransition(logic, input)),
-    takers: (position, event) =>
+    start: (input) => toMacrostep(initialTransition(logic, input)),
+    findTakers: (position, event) =>
       machine
-        .getTransitionData(snapshotOf(position), event)
+        .getTransitionData(toSnapshot(position), event)
         .filter(takes)
         .map(({ source }) => original(source)),
-    send: (position, event) => moveOf(transition(logic, snapshotOf(position), event)),
+    send: (position, event) => toMacrostep(transition(logic, toSnapshot(position), event)),
   };
 }
 
-function happeningsOf({ type, params, info, exec }: CollectedEffect): MacrostepEntry[] {
+function toMacrostepEntries({ type, params, info, exec }: CollectedEffect): MacrostepEntry[] {
   const refusal = findActionRefusal(type);
   if (refusal) throw new Error(`it ${refusal}`);
   const given: {
@@ -123,9 +127,9 @@ function happeningsOf({ type, params, info, exec }: CollectedEffect): MacrostepE
   } = params;
   switch (type) {
     case ENTERED:
-      return [{ type: "entered", node: given.node, moment: info }];
+      return [{ type: "entered", node: given.node, contextAndEvent: info }];
     case "xstate.raise":
-      // One with no delay has been processed already.
+      // XState has already processed a `raise` with no delay.
       return given.delay === undefined ? [] : [{ type: "raise", id: given.id, event: given.event, delay: given.delay }];
     case "xstate.cancel":
       return [{ type: "cancel", id: given.sendId }];
@@ -139,16 +143,18 @@ function happeningsOf({ type, params, info, exec }: CollectedEffect): MacrostepE
 }
 
 /**
- * The author's machine with `invoke` and `after` reduced to their event handlers, since the runtime runs tasks and
- * timers from the checkpoint. In their place, every state reports being entered.
+ * Copies the author's machine, keeping only the event handlers of `invoke` and `after`, because the runtime runs tasks
+ * and timers from the checkpoint. So that it knows when to start them, each state gets an entry action that reports it.
  */
 function deriveMachine({ machine, tasks, timers }: Chart): AnyStateMachine {
   const derive = (node: ChartNode): ChartConfig => {
     const { invoke: _invoke, after = {}, on = {}, entry = [], ...rest } = node.config;
     const handlers: ChartConfig = {};
     for (const [descriptor, written] of Object.entries(on)) {
-      const gate = gateFor(descriptor, node);
-      handlers[descriptor] = gate ? listOf(written).map((config) => behind(gate, config)) : written;
+      const runtimeGuard = createRuntimeGuard(descriptor, node);
+      handlers[descriptor] = runtimeGuard
+        ? toTransitionConfigs(written).map((config) => addGuard(runtimeGuard, config))
+        : written;
     }
     for (const { node: owner, actorId, events } of tasks.values()) {
       const invoke = owner === node ? node.invoke.find(({ id }) => id === actorId) : undefined;
@@ -176,7 +182,11 @@ function deriveMachine({ machine, tasks, timers }: Chart): AnyStateMachine {
   return createMachine(config, machine.implementations);
 }
 
-function gateFor(descriptor: string, node: ChartNode): TransitionGuard | undefined {
+/**
+ * The guard that the runtime adds to a handler, if any. One keeps `dependents.changed` from a region that has already
+ * taken it. The other keeps a wildcard from swallowing held events and the errors of tasks.
+ */
+function createRuntimeGuard(descriptor: string, node: ChartNode): TransitionGuard | undefined {
   if (descriptor === DEPENDENTS_CHANGED) return ({ event }) => event[OPEN_TO]?.(node) ?? true;
   if (!descriptor.endsWith("*")) return undefined;
   return ({ event: { type } }) =>
@@ -186,10 +196,10 @@ function gateFor(descriptor: string, node: ChartNode): TransitionGuard | undefin
     !type.startsWith("xstate.error.actor.");
 }
 
-function listOf(written: unknown): ChartConfig[] {
+function toTransitionConfigs(written: unknown): ChartConfig[] {
   return [written].flat().map((one) => (typeof one === "object" ? (one as ChartConfig) : { target: one }));
 }
 
-function behind(gate: TransitionGuard, config: ChartConfig): ChartConfig {
-  return { ...config, guard: config.guard ? and([gate, config.guard as TransitionGuard]) : gate };
+function addGuard(runtimeGuard: TransitionGuard, config: ChartConfig): ChartConfig {
+  return { ...config, guard: config.guard ? and([runtimeGuard, config.guard as TransitionGuard]) : runtimeGuard };
 }

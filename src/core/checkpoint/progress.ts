@@ -12,16 +12,27 @@ import { Stall } from "../step/stall.ts";
 
 /** What an actor carries from one step to the next. A restart keeps only the checkpoint. */
 export interface Progress {
-  /** Where the machine is; absent until it has started. */
+  /** Where the machine is now. Absent until the machine has started. */
   checkpoint?: Checkpoint;
-  /** The last checkpoint that was stored, or that said nothing new. Only during a lap does it differ from `checkpoint`. */
+  /**
+   * The last checkpoint that was stored, or that needed no write. It differs from `checkpoint` only while a write is
+   * deferred.
+   */
   stored?: Checkpoint;
-  /** The lap under way, with the effects that wait for its end and the ids of the timers that it has fired. */
-  lap?: { effects: readonly Effect[]; fired: readonly string[] };
+  /**
+   * Present while a write is deferred: the effects that wait for the write, and the ids of the timers that have fired
+   * meanwhile.
+   */
+  deferredWrite?: { effects: readonly Effect[]; fired: readonly string[] };
+  /** Present while a `dependents.changed` is held. */
   dependents?: HeldDependentsEvent;
-  /** The state that took `resource.deleting` without leading to clean-up, so that it is not offered there again. */
+  /**
+   * The state that took `resource.deleting` without starting clean-up. The event is not offered in that state again.
+   */
   deletionTakenIn?: string;
-  /** The fingerprint when no command was last waiting. */
+  /**
+   * The fingerprint at the last step that left no command waiting. It shows whether a change arrived with a command.
+   */
   beforeCommand?: string;
 }
 
@@ -35,12 +46,18 @@ export interface Migratable {
   historyStates: Checkpoint["historyStates"];
 }
 
-/** Lifts a checkpoint of any older version to the machine's. It must be pure: it runs at each start until the next write. */
+/**
+ * Upgrades a checkpoint of any older version to the machine's version. It must be pure, because it runs again at each
+ * start of the process until the checkpoint is next written.
+ */
 export type Migrate = (checkpoint: Migratable & { version: number }) => {
   [K in keyof Migratable]?: K extends "state" ? StateValue : Partial<Migratable[K]>;
 };
 
-/** Takes up a stored checkpoint. Throws a `Stall` if it cannot be read. */
+/**
+ * Turns `status.machine` into the progress to continue from, migrating it if need be. It throws a `Stall` if the
+ * checkpoint cannot be read.
+ */
 export function restoreCheckpoint(
   { chart, migrate }: { chart: Chart; migrate?: Migrate | undefined },
   stored: unknown,
@@ -54,24 +71,25 @@ export function restoreCheckpoint(
     if (version > chart.version) {
       throw new Error(`it is of version ${version} of the machine, and this controller has version ${chart.version}`);
     }
-    const lifted = version < chart.version && migrate ? migrated(found, version, migrate) : found;
+    const migrated = version < chart.version && migrate ? runMigration(found, version, migrate) : found;
     if (version === chart.version) remedy = `Raise the machine's version above ${version} and add a migrate`;
     else {
-      remedy = `${migrate ? "Make migrate lift" : "Add a migrate that lifts"} this from version ${version} to ${chart.version}`;
+      remedy = `${migrate ? "Make migrate upgrade" : "Add a migrate that upgrades"} the checkpoint from version ${version} to ${chart.version}`;
     }
     const state = toStateValue(
       chart.machine.root,
-      activeNodes(chart, fitElasticRegions(chart.machine.root, lifted.state)),
+      activeNodes(chart, fitElasticRegions(chart.machine.root, migrated.state)),
     );
     const restored = uid !== object.uid;
-    // A backup taken during clean-up must not go on to destroy what the restored object stands for.
-    if (restored && !object.deleting && isCleaningUp(chart, { ...lifted, state })) return {};
+    // The object was restored from a backup taken during its clean-up. Continuing would destroy what it manages, so the
+    // machine starts afresh.
+    if (restored && !object.deleting && isCleaningUp(chart, { ...migrated, state })) return {};
 
-    const observed = restored ? undefined : lifted.observed;
-    const context = toJson(lifted.context, "context") as JsonObject;
-    const settled = { ...lifted, state, context, observed, historyStates: knownHistory(chart, lifted) };
-    const checkpoint = withoutStaleTimers(chart, withTasks(chart, settled, { newId }));
-    return { stored: settled, checkpoint, beforeCommand: observed };
+    const observed = restored ? undefined : migrated.observed;
+    const context = toJson(migrated.context, "context") as JsonObject;
+    const adapted = { ...migrated, state, context, observed, historyStates: dropUnknownHistory(chart, migrated) };
+    const checkpoint = withoutStaleTimers(chart, withTasks(chart, adapted, { newId }));
+    return { stored: adapted, checkpoint, beforeCommand: observed };
   } catch (error) {
     throw new Stall(
       "UnreadableCheckpoint",
@@ -80,7 +98,7 @@ export function restoreCheckpoint(
   }
 }
 
-function migrated(found: Checkpoint, version: number, migrate: Migrate): Checkpoint {
+function runMigration(found: Checkpoint, version: number, migrate: Migrate): Checkpoint {
   try {
     const { state, context, tasks, timers, historyStates } = structuredClone(found);
     const changes = toJson(
@@ -90,16 +108,19 @@ function migrated(found: Checkpoint, version: number, migrate: Migrate): Checkpo
     const {
       format: _format,
       version: _version,
-      ...lifted
+      ...migrated
     } = parseCheckpoint({ ...found, ...changes, format: FORMAT, version });
-    return lifted;
+    return migrated;
   } catch (error) {
     throw new Error(`migrate failed on version ${version}: ${messageOf(error)}`);
   }
 }
 
-/** A history state forgets what the machine could no longer return to, and falls back on its default. */
-function knownHistory(chart: Chart, { historyStates }: Checkpoint): Checkpoint["historyStates"] {
+/**
+ * Drops the history that names states to which the machine can no longer return. Such a history state then uses its
+ * default target.
+ */
+function dropUnknownHistory(chart: Chart, { historyStates }: Checkpoint): Checkpoint["historyStates"] {
   const known = Object.entries(historyStates).filter(([path, remembered]) => {
     const history = chart.nodes.get(path);
     const parent = history?.type === "history" ? history.parent : undefined;

@@ -21,7 +21,7 @@ export interface ProjectionInput {
   observed: Observed<KubeObject>;
   checkpoint: Checkpoint | undefined;
   stall: Problem | undefined;
-  /** Trouble that does not stall the machine. A stall or a failing task goes before it. */
+  /** A problem that does not stall the machine. It is shown only if there is no stall and no failing task. */
   warning?: Problem | undefined;
   /** Removes secrets from the messages. */
   secrets?: Redactor;
@@ -32,41 +32,47 @@ export interface Projected {
   summary: Summary;
 }
 
-/** What status should say. Never throws: if the author's `status` or `projection` does, that is what status says. */
-export function projectStatus(controller: CompiledController, situation: ProjectionInput): Projected {
-  const { view, observed, checkpoint } = situation;
+/**
+ * Computes what an object's status should say. It never throws: if the author's `status` or `projection` does, the
+ * status reports that error.
+ */
+export function projectStatus(controller: CompiledController, input: ProjectionInput): Projected {
+  const { view, observed, checkpoint } = input;
   const context =
     checkpoint && (!view.invalid || (view.deleting && view.invalid.reason !== "TooLarge"))
       ? buildContext(checkpoint, observed)
       : undefined;
   try {
-    const { patch, summary } = standing(controller, situation, context);
+    const { patch, summary } = projectSummary(controller, input, context);
     const own = (context && controller.options.status?.(context)) ?? {};
-    const whole = combinePatches(patch, redactConditions(own, situation.secrets));
-    return { patch: writable(whole), summary };
+    const whole = combinePatches(patch, redactConditions(own, input.secrets));
+    return { patch: requireSerializable(whole), summary };
   } catch (error) {
-    return projectProblem(controller, situation, {
+    return projectProblem(controller, input, {
       reason: "StatusFailed",
-      message: `Status cannot be worked out: ${messageOf(error)}`,
+      message: `The controller failed to compute status: ${messageOf(error)}`,
     });
   }
 }
 
-/** Status with a problem in place of the controller's own fields. The machine itself carries on. */
-export function projectProblem(
-  controller: CompiledController,
-  situation: ProjectionInput,
-  problem: Problem,
-): Projected {
-  const troubled = { ...situation, stall: situation.stall ?? problem };
+/**
+ * Computes a status that reports a problem and leaves out the controller's own fields. The machine itself keeps
+ * running.
+ */
+export function projectProblem(controller: CompiledController, input: ProjectionInput, problem: Problem): Projected {
+  const stalled = { ...input, stall: input.stall ?? problem };
   try {
-    return standing(controller, troubled, undefined);
+    return projectSummary(controller, stalled, undefined);
   } catch {
-    return standing({ ...controller, options: { ...controller.options, projection: undefined } }, troubled, undefined);
+    return projectSummary(
+      { ...controller, options: { ...controller.options, projection: undefined } },
+      stalled,
+      undefined,
+    );
   }
 }
 
-function standing(
+function projectSummary(
   controller: CompiledController,
   { view, checkpoint, stall, warning, secrets }: ProjectionInput,
   context: object | undefined,
@@ -79,11 +85,11 @@ function standing(
     secrets,
     paused: view.paused,
     generation: view.generation,
-    observedGeneration: generationTaken(controller, view, checkpoint),
+    observedGeneration: findObservedGeneration(controller, view, checkpoint),
   });
   // The status of a built-in kind belongs to Kubernetes' own controllers.
   const projection = controller.options.projection ?? (controller.resource.builtIn ? undefined : standardProjection);
-  return { patch: writable(projection?.(summary) ?? {}), summary };
+  return { patch: requireSerializable(projection?.(summary) ?? {}), summary };
 }
 
 function redactConditions(patch: StatusPatch, secrets: Redactor | undefined): StatusPatch {
@@ -95,20 +101,20 @@ function redactConditions(patch: StatusPatch, secrets: Redactor | undefined): St
   return { ...patch, conditions: Object.fromEntries(conditions) };
 }
 
-/** Throws here, rather than at each attempt to write, on what JSON cannot hold. */
-function writable(patch: StatusPatch): StatusPatch {
+/** Throws on a patch that JSON cannot hold. Otherwise each attempt to write it would fail. */
+function requireSerializable(patch: StatusPatch): StatusPatch {
   stringifyJson(patch);
   return patch;
 }
 
-function generationTaken(
+function findObservedGeneration(
   { options }: CompiledController,
   { resource, fingerprint }: ResourceView,
   checkpoint: Checkpoint | undefined,
 ): number {
   if (checkpoint?.observed === fingerprint) return resource.metadata.generation ?? -1;
   if (checkpoint && checkpoint.observed === undefined) return -1;
-  // A hash does not say which generation it was taken at, so status is left as it is.
+  // A custom fingerprint is a hash, which does not tell its generation, so the stored `observedGeneration` is kept.
   const candidates = [
     options.fingerprint ? undefined : Number(checkpoint?.observed),
     statusOf(resource).observedGeneration,

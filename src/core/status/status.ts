@@ -7,6 +7,7 @@ import { activeNodes, type Chart } from "../chart/chart.ts";
 import type { Checkpoint } from "../checkpoint/checkpoint.ts";
 import type { ChartNode } from "../chart/state-nodes.ts";
 
+/** The reason and message that the conditions show when something is wrong. */
 export interface Problem {
   reason: string;
   message: string;
@@ -15,7 +16,7 @@ export interface Problem {
 /** The reason of the Event about an object whose status or finalizers cannot be written. */
 export const UPDATE_FAILED = "UpdateFailed";
 
-/** The reason of the problem of an object whose writes someone else keeps undoing. */
+/** The reason that is shown when another writer keeps undoing the controller's writes. */
 export const WRITE_CONFLICT = "WriteConflict";
 
 /** Whether a problem is one task's failure, which says nothing about the rest of the object. */
@@ -50,7 +51,7 @@ export type StatusPatch<TStatus = Record<string, unknown>> = {
 
 export interface SummaryInput {
   checkpoint: Checkpoint | undefined;
-  /** The context for `meta.message`, unless the spec is unfit to be shown to the author's code. */
+  /** The context to pass to `meta.message`. Absent if the spec is invalid, and so must not reach the author's code. */
   context: object | undefined;
   stall: Problem | undefined;
   warning?: Problem | undefined;
@@ -60,8 +61,9 @@ export interface SummaryInput {
   observedGeneration: number;
 }
 
-export function summarize(chart: Chart, standing: SummaryInput): Summary {
-  const { checkpoint, context, stall, warning, secrets, paused, generation, observedGeneration } = standing;
+/** Works out the phase, readiness and problem of an actor from its checkpoint. */
+export function summarize(chart: Chart, input: SummaryInput): Summary {
+  const { checkpoint, context, stall, warning, secrets, paused, generation, observedGeneration } = input;
   const toMessage = (text: string): string => shorten(secrets?.redact(text) ?? text);
   const active = checkpoint ? activeNodes(chart, checkpoint.state) : [];
   const tagged = (tag: string): boolean => active.some((node) => node.tags.includes(tag));
@@ -74,15 +76,15 @@ export function summarize(chart: Chart, standing: SummaryInput): Summary {
       ? { reason: failure.terminal ? "TerminalError" : "TaskFailed", message: errors }
       : warning;
   const stalled = stall !== undefined || failure?.terminal === true || tagged("stalled");
-  const phase = metaOf(active, "phase") ?? active[1]?.key;
+  const phase = findMeta(active, "phase") ?? active[1]?.key;
   return {
     phase,
     ready: tagged("ready") && !stalled,
     stalled,
     paused,
     problem,
-    reason: problem?.reason ?? metaOf(active, "reason") ?? toReason(phase),
-    message: problem?.message ?? toMessage(messageIn(active, context)),
+    reason: problem?.reason ?? findMeta(active, "reason") ?? toReason(phase),
+    message: problem?.message ?? toMessage(resolveStateMessage(active, context)),
     generation,
     observedGeneration,
   };
@@ -92,12 +94,12 @@ function toReason(phase: string | undefined): string {
   return phase?.replace(/[^A-Za-z0-9]/g, "") || "Pending";
 }
 
-function metaOf<K extends keyof StateMeta<object>>(active: readonly ChartNode[], key: K): StateMeta<object>[K] {
+function findMeta<K extends keyof StateMeta<object>>(active: readonly ChartNode[], key: K): StateMeta<object>[K] {
   return active.findLast((node) => node.meta?.[key] !== undefined)?.meta[key];
 }
 
-function messageIn(active: readonly ChartNode[], context: object | undefined): string {
-  const message = metaOf(active, "message");
+function resolveStateMessage(active: readonly ChartNode[], context: object | undefined): string {
+  const message = findMeta(active, "message");
   try {
     return String((typeof message === "function" ? context && message(context) : message) ?? "");
   } catch (error) {
@@ -105,7 +107,7 @@ function messageIn(active: readonly ChartNode[], context: object | undefined): s
   }
 }
 
-/** `phase`, `observedGeneration`, and conditions that follow kstatus. */
+/** The default projection: `phase`, `observedGeneration`, and conditions that follow kstatus. */
 export function standardProjection(summary: Summary): StatusPatch {
   const { phase, ready, stalled, paused, problem, reason, message, generation, observedGeneration } = summary;
   const taken = observedGeneration > 0 ? observedGeneration : undefined;
@@ -115,13 +117,14 @@ export function standardProjection(summary: Summary): StatusPatch {
     message,
     observedGeneration: about,
   });
-  // kstatus reads no condition while `observedGeneration` lags, and a stall is the runtime's answer to this generation.
+  // kstatus ignores the conditions while `observedGeneration` lags. So when the runtime stalls an actor, it reports the
+  // current generation as observed.
   const isAnswered = stalled && problem !== undefined && !isTaskProblem(problem);
   return {
     ...(phase !== undefined && { phase }),
     ...(generation !== undefined && { observedGeneration: isAnswered ? generation : observedGeneration }),
     conditions: {
-      // A problem is no reason for being ready. `Reconciling` tells of it.
+      // A ready object's problem appears in `Reconciling`, not as the reason for being ready.
       Ready: {
         ...condition(ready, isAnswered ? generation : taken),
         ...(ready && problem && { reason: toReason(phase), message: "" }),
@@ -141,7 +144,9 @@ export function combinePatches(...patches: StatusPatch[]): StatusPatch {
   return { ...Object.assign({}, ...patches), conditions };
 }
 
-/** The status after a patch. Other writers' fields, and their conditions and the order of those, are left alone. */
+/**
+ * Returns the status with a patch applied. Other writers' fields and conditions are left alone, and keep their order.
+ */
 export function applyPatch(stored: Record<string, unknown>, patch: StatusPatch, now: number): Record<string, unknown> {
   const { conditions = {}, ...fields } = patch;
   const status = { ...stored, ...fields };
@@ -156,6 +161,6 @@ export function applyPatch(stored: Record<string, unknown>, patch: StatusPatch, 
     }
     if (byType.size > 0 || before.length > 0) status.conditions = [...byType.values()];
   }
-  // As it will come back from the server, so that the two can be compared.
+  // The round trip gives the status as the server will return it, so that the two can be compared.
   return parseJson(stringifyJson(status)) as Record<string, unknown>;
 }

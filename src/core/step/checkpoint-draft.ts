@@ -6,7 +6,7 @@ import type { MacrostepEntry, Interpreter, Macrostep, OfferedEvent, MachinePosit
 import { isIdempotent, isLeaf, formatStateValue, type ChartNode, pathOf } from "../chart/state-nodes.ts";
 import { asStall } from "./stall.ts";
 
-/** A chart made ready to run. */
+/** A chart with its interpreter. */
 export interface CompiledChart {
   chart: Chart;
   interpreter: Interpreter;
@@ -14,74 +14,77 @@ export interface CompiledChart {
   historyLength: number;
 }
 
-/** Something to do once the step that caused it has settled. */
+/** Something for the runtime to do after it has committed the step that caused it. */
 export type Effect =
   | Extract<MacrostepEntry, { type: "emit" | "log" | "action" }>
-  /** `entered` has the paths of the innermost states that it entered, and so none of a region that stayed as it was. */
+  /** `entered` lists the innermost states that the transition entered, which leaves out regions that did not move. */
   | { type: "transition"; entry: HistoryEntry; entered: string[] }
   | { type: "command"; outcome: CommandOutcome };
 
 const BLANK: Checkpoint = { state: {}, context: {}, historyStates: {}, tasks: {}, timers: {}, history: [] };
 
 /**
- * A checkpoint in the making, within one step. Each method either does all that it says or throws a `Stall` and
- * changes nothing, so what a draft holds is always fit to store.
+ * The checkpoint that one step is building. Each method either succeeds completely, or throws a `Stall` and changes
+ * nothing. So the draft is always valid to store.
  */
 export class CheckpointDraft {
   checkpoint: Checkpoint;
   readonly effects: Effect[] = [];
   enteredIdempotent: boolean = false;
-  readonly #program: CompiledChart;
-  readonly #world: StepEnvironment;
+  readonly #compiled: CompiledChart;
+  readonly #environment: StepEnvironment;
 
-  constructor(program: CompiledChart, world: StepEnvironment, checkpoint: Checkpoint = BLANK) {
-    this.#program = program;
-    this.#world = world;
+  constructor(compiled: CompiledChart, environment: StepEnvironment, checkpoint: Checkpoint = BLANK) {
+    this.#compiled = compiled;
+    this.#environment = environment;
     this.checkpoint = checkpoint;
   }
 
   get active(): ChartNode[] {
-    return activeNodes(this.#program.chart, this.checkpoint.state);
+    return activeNodes(this.#compiled.chart, this.checkpoint.state);
   }
 
   get finished(): boolean {
-    return isFinished(this.#program.chart, this.checkpoint);
+    return isFinished(this.#compiled.chart, this.checkpoint);
   }
 
-  /** Enters the initial state, which takes the fingerprint. */
+  /** Enters the initial state. That counts as taking the resource at this fingerprint. */
   start(fingerprint: string): void {
     const { history, lastCommand } = this.checkpoint;
-    this.#move("start", { ...BLANK, history, lastCommand, observed: fingerprint }, () =>
-      this.#program.interpreter.start(this.#world.observed),
+    this.#runMacrostep("start", { ...BLANK, history, lastCommand, observed: fingerprint }, () =>
+      this.#compiled.interpreter.start(this.#environment.observed),
     );
   }
 
-  /** Arms the timers that a new version of the machine, or a delay that was `Infinity`, has left missing. */
+  /**
+   * Arms the missing timers of the active states. One may be new in this version of the machine, or have had the delay
+   * `Infinity`.
+   */
   armTimers(): void {
     try {
-      this.checkpoint = withTimers(this.#program.chart, this.checkpoint, this.#world);
+      this.checkpoint = withTimers(this.#compiled.chart, this.checkpoint, this.#environment);
     } catch (error) {
       throw asStall(error, `in ${formatStateValue(this.checkpoint.state)}`);
     }
   }
 
   /** The states that would take the event. */
-  takers(event: OfferedEvent, label: string = event.type): ChartNode[] {
+  findTakers(event: OfferedEvent, label: string = event.type): ChartNode[] {
     if (this.finished) return [];
     try {
-      return this.#program.interpreter.takers(this.#position(this.checkpoint), event);
+      return this.#compiled.interpreter.findTakers(this.#toPosition(this.checkpoint), event);
     } catch (error) {
-      throw asStall(error, this.#during(label));
+      throw asStall(error, this.#describeMoment(label));
     }
   }
 
   /**
-   * Runs one macrostep, from the checkpoint as amended by `changes`. History knows the event by `label`.
-   * Returns whether a state was entered.
+   * Applies `changes` to the checkpoint and runs one macrostep. `label` is the event's name in the history. Returns
+   * whether a state was entered.
    */
   send(event: AnyEventObject, label: string, changes?: Partial<Checkpoint>): boolean {
     const from = { ...this.checkpoint, ...changes };
-    return this.#move(label, from, () => this.#program.interpreter.send(this.#position(from), event));
+    return this.#runMacrostep(label, from, () => this.#compiled.interpreter.send(this.#toPosition(from), event));
   }
 
   amend(changes: Partial<Checkpoint>): void {
@@ -89,7 +92,7 @@ export class CheckpointDraft {
   }
 
   /** Returns a function that takes the draft back to where it is now. */
-  mark(): () => void {
+  savepoint(): () => void {
     const { checkpoint, enteredIdempotent } = this;
     const { length } = this.effects;
     return () => {
@@ -99,20 +102,20 @@ export class CheckpointDraft {
     };
   }
 
-  #move(label: string, from: Checkpoint, run: () => Macrostep): boolean {
-    const { chart, historyLength } = this.#program;
-    let move: Macrostep;
+  #runMacrostep(label: string, from: Checkpoint, run: () => Macrostep): boolean {
+    const { chart, historyLength } = this.#compiled;
+    let macrostep: Macrostep;
     try {
-      move = run();
-      this.checkpoint = advance(chart, from, move, this.#world);
+      macrostep = run();
+      this.checkpoint = advance(chart, from, macrostep, this.#environment);
     } catch (error) {
-      throw asStall(error, this.#during(label));
+      throw asStall(error, this.#describeMoment(label));
     }
 
-    const entered = move.happenings.flatMap((happening) => (happening.type === "entered" ? [happening.node] : []));
+    const entered = macrostep.entries.flatMap((entry) => (entry.type === "entered" ? [entry.node] : []));
     if (entered.length > 0) {
       this.enteredIdempotent ||= entered.some(isIdempotent);
-      const at = new Date(this.#world.now).toISOString();
+      const at = new Date(this.#environment.now).toISOString();
       const entry = {
         at,
         event: label,
@@ -123,20 +126,20 @@ export class CheckpointDraft {
       const leaves = this.active.filter((node) => isLeaf(node) && entered.includes(node));
       this.effects.push({ type: "transition", entry, entered: [...new Set(leaves.map(pathOf))] });
     }
-    for (const happening of move.happenings) {
-      if (happening.type === "emit" || happening.type === "log" || happening.type === "action") {
-        this.effects.push(happening);
+    for (const entry of macrostep.entries) {
+      if (entry.type === "emit" || entry.type === "log" || entry.type === "action") {
+        this.effects.push(entry);
       }
     }
     return entered.length > 0;
   }
 
-  #position(checkpoint: Checkpoint): MachinePosition {
+  #toPosition(checkpoint: Checkpoint): MachinePosition {
     const { state, historyStates } = checkpoint;
-    return { state, historyStates, context: buildContext(checkpoint, this.#world.observed) };
+    return { state, historyStates, context: buildContext(checkpoint, this.#environment.observed) };
   }
 
-  #during(label: string): string {
+  #describeMoment(label: string): string {
     const state = formatStateValue(this.checkpoint.state);
     return state ? `on ${label} in ${state}` : "as it started";
   }

@@ -1,5 +1,5 @@
-import { createHash } from "node:crypto";
 import { messageOf } from "../../resource/errors.ts";
+import { hashJson } from "../../resource/formats/json-hash.ts";
 import { stringifyJson } from "../../resource/formats/json-text.ts";
 import { findSizeFault, isRecord, type KubeObject, OVERSIZED_ANNOTATION } from "../../resource/object.ts";
 import { parseObject } from "../../resource/resource.ts";
@@ -8,19 +8,23 @@ import { type CompiledController, PAUSED_ANNOTATION } from "../controller.ts";
 import { toJson } from "../checkpoint/json.ts";
 import { Stall } from "./stall.ts";
 
-/** What an object means to its controller. */
+/** A stored object as its controller interprets it. */
 export interface ResourceView {
-  /** With its spec parsed, unless that is `invalid`. */
+  /** The object with its spec parsed, unless that is `invalid`. */
   resource: KubeObject;
+  /**
+   * A change of this raises `resource.changed`. It is the generation, or a hash of what the `fingerprint` option
+   * returns.
+   */
   fingerprint: string;
   invalid: Stall | undefined;
-  /** Why the latest edit cannot be used, if `resource` has the last valid spec in its place. */
+  /** Why the latest edit cannot be used. If this is set, `resource` has the last valid spec instead. */
   refusedEdit?: Stall | undefined;
-  /** Of the stored object, also if `resource` is at an earlier one. */
+  /** The generation of the stored object, even if `resource` is at an earlier one. */
   generation: number | undefined;
-  /** It passes the controller's selector and filter. */
+  /** Whether the object passes the controller's selector and filter. */
   matches: boolean;
-  /** It is being deleted, or does not match a controller that cleans up such objects. */
+  /** Whether the object is being deleted, or has stopped matching a controller that has `cleanUpUnmatched`. */
   deleting: boolean;
   paused: boolean;
   command: unknown;
@@ -33,11 +37,13 @@ export function statusOf(object: KubeObject): Record<string, unknown> {
   return isRecord(status) ? status : {};
 }
 
-/** Never throws: if the author's functions do, the object is `invalid`. */
+/**
+ * Interprets a stored object for its controller. It never throws: if the author's functions do, the view is `invalid`.
+ */
 export function observe(controller: CompiledController, stored: KubeObject): ResourceView {
-  const { object: resource, invalid: misfit } = parseObject(controller.resource, stored);
+  const { object: resource, invalid: specError } = parseObject(controller.resource, stored);
   const sizeFault = findSizeFault(stored);
-  const invalid = sizeFault ?? misfit;
+  const invalid = sizeFault ?? specError;
   const { generation, deletionTimestamp, annotations, labels } = stored.metadata;
   const { selector, filter, fingerprint, commands, cleanUpUnmatched } = controller.options;
   const view: ResourceView = {
@@ -51,7 +57,7 @@ export function observe(controller: CompiledController, stored: KubeObject): Res
     command: controller.durable ? (statusOf(stored).command ?? undefined) : undefined,
     mapped: false,
   };
-  const ask = (name: string, use: () => void): void => {
+  const callOption = (name: string, use: () => void): void => {
     try {
       use();
     } catch (error) {
@@ -59,21 +65,21 @@ export function observe(controller: CompiledController, stored: KubeObject): Res
     }
   };
 
-  // What cannot be judged still matches: the other answer would stop its machine, or set off clean-up.
-  if (filter && !invalid) ask("filter", () => (view.matches &&= Boolean(filter(resource))));
+  // An invalid object counts as passing the filter. Otherwise a bad edit would stop its machine, or start its clean-up.
+  if (filter && !invalid) callOption("filter", () => (view.matches &&= Boolean(filter(resource))));
   view.deleting ||= !view.matches && cleanUpUnmatched === true;
-  ask("fingerprint", () => {
-    if (fingerprint) view.fingerprint = hashOf(fingerprint(resource));
+  callOption("fingerprint", () => {
+    if (fingerprint) view.fingerprint = hashFingerprint(fingerprint(resource));
     else if (generation === undefined) throw new Error(`it has none, and ${stored.kind} has no generation`);
   });
   if (view.command === undefined && commands) {
     view.mapped = true;
-    ask("commands.read", () => (view.command = commands.read(resource)));
+    callOption("commands.read", () => (view.command = commands.read(resource)));
   }
   return view;
 }
 
-/** The view of an object with an invalid edit, as if the API server had refused that and kept `lastValid`. */
+/** Interprets an object that has an invalid edit as if the API server had refused the edit and kept `lastValid`. */
 export function observeWithoutEdit(
   controller: CompiledController,
   stored: KubeObject,
@@ -88,8 +94,7 @@ export function observeWithoutEdit(
   return { ...earlier, generation: view.generation, refusedEdit: earlier.deleting ? undefined : view.invalid };
 }
 
-function hashOf(value: unknown): string {
-  // An absent label in a list is as good as null here, though a context would refuse it.
-  const text = JSON.stringify(toJson(JSON.parse(stringifyJson([value])), "the result"));
-  return createHash("sha256").update(text).digest("base64url").slice(0, 16);
+function hashFingerprint(value: unknown): string {
+  // The round trip turns an `undefined` in a list, such as a missing label, into null. `toJson` alone would refuse it.
+  return hashJson(toJson(JSON.parse(stringifyJson([value])), "the result"), 16);
 }

@@ -2,7 +2,7 @@ import { messageOf } from "../../resource/errors.ts";
 
 export type StallReason = "InvalidSpec" | "TooLarge" | "UnreadableCheckpoint" | "InvalidContext" | "MachineError";
 
-/** Why an actor cannot go on. It starts no task and fires no timer until the cause is gone. */
+/** An error that stops an actor. The actor starts no task and fires no timer until the cause is gone. */
 export class Stall extends Error {
   readonly reason: StallReason;
 
@@ -16,4 +16,15 @@ export class Stall extends Error {
 export function asStall(error: unknown, during: string): Stall {
   if (error instanceof Stall) return error;
   return new Stall("MachineError", `The machine failed ${during}: ${messageOf(error)}`, error);
+}
+
+/** Runs `action`, and returns the stall that it throws, if any. Any other error is thrown on. */
+export function catchStall(action: () => void): Stall | undefined {
+  try {
+    action();
+    return undefined;
+  } catch (error) {
+    if (error instanceof Stall) return error;
+    throw error;
+  }
 }

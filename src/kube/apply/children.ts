@@ -8,7 +8,8 @@ import {
   type ObjectName,
   type UnknownObject,
 } from "../../resource/object.ts";
-import { type ApplyBody, isApplied, withHash } from "./applied.ts";
+import { isApplied, withHash } from "./applied.ts";
+import type { ApplyBody } from "./apply-body.ts";
 import type { CacheReader } from "../cache/cache.ts";
 import { hasStatus, isAboutImmutable } from "../errors.ts";
 import { isOurApply, toFieldManager } from "./managed-fields.ts";
@@ -17,54 +18,60 @@ import {
   childSelector,
   describeClaimant,
   findControllerRef,
-  isClaimed,
+  isFullyMarked,
   isOurs,
   buildOwnerMarks,
-  mayRefer,
+  canHaveOwnerReference,
   refersTo,
 } from "./ownership.ts";
 import { withEncodedData, withoutValues } from "./secrets.ts";
 import type { CachingClient } from "../cache/caching-client.ts";
 
+/** The resource whose children are written. */
 export interface Parent extends Author {
   metadata: Metadata;
-  /** Must have resolved before a child is written that can have no owner reference. */
+  /** Must resolve before any child is written that cannot have an owner reference. */
   ensureCascadeMarker(): Promise<void>;
-  /** The cache of the controller's children of a kind, indexed by their owner's key, if it owns that kind. */
+  /**
+   * The cache of the controller's children of a kind, indexed by their owner's key. Undefined if the kind is not in
+   * `owns`.
+   */
   cacheOf(kind: Kind): CacheReader | undefined;
-  /** The owner has no past, so a child that is not cached most likely does not exist. That saves a read, and only that. */
+  /**
+   * Whether the owner is new, so that a child that is not cached most likely does not exist. This only saves a read.
+   */
   isNew: boolean;
 }
 
-/** How often a write is tried while others keep replacing the object. */
+/** How many times a write is tried while others keep replacing the object. */
 const ATTEMPTS = 4;
 
-/** Makes, changes and removes the children of one owner. */
+/** Creates, applies and deletes the children of one owner. See `Kube` for what each method promises. */
 export class Children {
-  readonly #store: CachingClient;
+  readonly #client: CachingClient;
   readonly #writer: ObjectWriter;
   readonly #parent: Parent;
 
-  constructor(store: CachingClient, writer: ObjectWriter, parent: Parent) {
-    this.#store = store;
+  constructor(client: CachingClient, writer: ObjectWriter, parent: Parent) {
+    this.#client = client;
     this.#writer = writer;
     this.#parent = parent;
   }
 
   async create(kind: Kind, draft: Draft<UnknownObject>): Promise<KubeObject> {
-    const body = await this.#bodyOf(kind, draft);
+    const body = await this.#buildBody(kind, draft);
     let live = await this.#lookUp(kind, body.metadata);
     for (let attempt = 1; !live; attempt++) {
       try {
-        return await this.#observed(kind, body, undefined, () =>
+        return await this.#writeObserved(kind, body, undefined, () =>
           this.#writer.write(kind, body.metadata, { method: "POST", body }),
         );
       } catch (error) {
         if (!hasStatus(error, 409) || attempt === ATTEMPTS) throw error;
-        live = await this.#store.uncached.get(kind, body.metadata, this.#parent.signal);
+        live = await this.#client.uncached.get(kind, body.metadata, this.#parent.signal);
       }
     }
-    return isOurs(live, this.#parent) && !isClaimed(live, this.#parent) ? this.#claim(kind, live) : live;
+    return isOurs(live, this.#parent) && !isFullyMarked(live, this.#parent) ? this.#claim(kind, live) : live;
   }
 
   async apply(
@@ -72,40 +79,40 @@ export class Children {
     draft: Draft<UnknownObject>,
     options: { adopt?: boolean; recreate?: boolean; inherit?: boolean },
   ): Promise<KubeObject> {
-    const body = withHash(await this.#bodyOf(kind, draft));
+    const body = withHash(await this.#buildBody(kind, draft));
     const what = `${kind.kind} ${keyOf(body.metadata)}`;
     let live = await this.#lookUp(kind, body.metadata);
     for (let attempt = 1; ; attempt++) {
-      if (live) this.#checkTakeable(live, what, options.adopt);
+      if (live) this.#checkOwnership(live, what, options.adopt);
       if (live && isApplied(live, body, toFieldManager(this.#parent.controller))) return live;
       try {
         if (live && options.inherit) live = await this.#inherit(kind, live);
         const previous = live;
-        return await this.#observed(kind, body, previous, () => this.#applyTo(kind, body, previous));
+        return await this.#writeObserved(kind, body, previous, () => this.#applyTo(kind, body, previous));
       } catch (error) {
         const replaced = hasStatus(error, 409) || (hasStatus(error, 422) && error.fields.includes("metadata.uid"));
         if (attempt === ATTEMPTS) throw error;
         if (replaced) {
-          live = await this.#store.uncached.get(kind, body.metadata, this.#parent.signal);
+          live = await this.#client.uncached.get(kind, body.metadata, this.#parent.signal);
         } else if (!live || !hasStatus(error, 422) || !isAboutImmutable(error)) {
           throw error;
         } else if (!options.recreate) {
           const fields = [...new Set(error.fields)].join(", ") || "a field";
           throw new TerminalError(
-            `${what} cannot be changed in place: ${fields} is immutable. Undo the change, or delete it to have it made anew.`,
+            `${what} cannot be changed in place: ${fields} is immutable. Undo the change, or delete it so that it is recreated.`,
           );
-        } else if (await this.#makeWayFor(kind, body, live)) {
+        } else if (await this.#deleteToRecreate(kind, body, live)) {
           live = undefined;
         } else {
-          throw new Error(`${what} is being deleted, and will be made anew once it is gone.`);
+          throw new Error(`${what} is being deleted, and will be recreated once it is gone.`);
         }
       }
     }
   }
 
-  /** Resolves to whether we have no child of this name any more. */
+  /** Resolves to whether the owner has no child of this name any more. */
   async delete(kind: Kind, name: ObjectName, foreground?: boolean): Promise<boolean> {
-    const live = await this.#store.get(kind, name, this.#parent.signal);
+    const live = await this.#client.get(kind, name, this.#parent.signal);
     return live && this.#mayRemove(live) ? this.#remove(kind, live, foreground) : true;
   }
 
@@ -117,7 +124,7 @@ export class Children {
     const candidates =
       cache && !cache.spec.filter
         ? cache.objects.indexed(keyOf(metadata))
-        : await this.#store.uncached.list(
+        : await this.#client.uncached.list(
             {
               kind,
               selector,
@@ -131,18 +138,18 @@ export class Children {
     }
   }
 
-  async #bodyOf(kind: Kind, draft: Draft<UnknownObject>): Promise<ApplyBody> {
+  async #buildBody(kind: Kind, draft: Draft<UnknownObject>): Promise<ApplyBody> {
     const { status: _status, ...content } = draft as UnknownObject;
     const { labels, annotations, finalizers } = draft.metadata;
     const name = await this.#writer.place(kind, draft.metadata.name, draft.metadata.namespace);
     const cache = this.#parent.cacheOf(kind);
-    if (!mayRefer(this.#parent, name) && (!cache || (cache.spec.namespace && name.namespace))) {
+    if (!canHaveOwnerReference(this.#parent, name) && (!cache || (cache.spec.namespace && name.namespace))) {
       const fix = cache ? "Run the controller for all namespaces" : `Add ${kind.kind} to the controller's owns`;
       throw new TerminalError(
         `${kind.kind} ${keyOf(name)} is outside its owner's namespace, so the controller must find and remove it itself. ${fix}.`,
       );
     }
-    if (!mayRefer(this.#parent, name)) await this.#parent.ensureCascadeMarker();
+    if (!canHaveOwnerReference(this.#parent, name)) await this.#parent.ensureCascadeMarker();
     // Kubernetes fills the rules of an aggregated ClusterRole, and an empty list in the draft would wipe them each time.
     if (kind.kind === "ClusterRole" && content.aggregationRule) delete content.rules;
     const marks = buildOwnerMarks(this.#parent, { ...name, annotations });
@@ -156,8 +163,10 @@ export class Children {
     return withEncodedData({ ...content, apiVersion: kind.apiVersion, kind: kind.kind, metadata });
   }
 
-  /** A new owner's first writes cannot be repairs. */
-  #observed(
+  /**
+   * Makes a write through the `RewriteObserver`, unless the owner is new: its first writes cannot be repairs.
+   */
+  #writeObserved(
     kind: Kind,
     body: ApplyBody,
     previous: KubeObject | undefined,
@@ -167,57 +176,69 @@ export class Children {
     return isNew ? write() : rewrites.rewrite({ kind, name: body.metadata, previous }, body, write);
   }
 
-  /** A deletion with `--cascade=orphan` spares the children from the owner's own clean-up too. */
+  /**
+   * Whether the child is ours to delete. If the owner is deleted with `--cascade=orphan`, its clean-up must keep the
+   * children too.
+   */
   #mayRemove(child: KubeObject): boolean {
     const { deletionTimestamp, finalizers } = this.#parent.metadata;
     // The garbage collector takes the owner reference off each child, and then the finalizer off the owner.
     const isOrphan =
-      finalizers?.includes("orphan") || (mayRefer(this.#parent, child.metadata) && !findControllerRef(child));
+      finalizers?.includes("orphan") ||
+      (canHaveOwnerReference(this.#parent, child.metadata) && !findControllerRef(child));
     return isOurs(child, this.#parent) && !(deletionTimestamp && isOrphan);
   }
 
   async #lookUp(kind: Kind, name: ObjectName): Promise<KubeObject | undefined> {
-    if (!this.#parent.isNew) return this.#store.get(kind, name, this.#parent.signal);
-    return this.#store.peek(kind, name) ?? undefined;
+    if (!this.#parent.isNew) return this.#client.get(kind, name, this.#parent.signal);
+    return this.#client.peek(kind, name) ?? undefined;
   }
 
-  #checkTakeable(live: KubeObject, what: string, adopt: boolean | undefined): void {
+  #checkOwnership(live: KubeObject, what: string, adopt: boolean | undefined): void {
     if (isOurs(live, this.#parent)) return;
     const other = describeClaimant(live);
-    // Not terminal: the object is not in our cache, so its removal would wake nobody.
+    // This is not a `TerminalError`: the object is not in our cache, so its removal would not wake the task.
     if (other) throw new Error(`${what} belongs to ${other}, so it is left alone. Choose another name, or remove it.`);
     if (!adopt) {
       throw new Error(`${what} exists and is not ours, so it is left alone. Choose another name, or remove it.`);
     }
   }
 
-  /** Deletes a child, unless the server would refuse what is to replace it. Resolves to whether it is gone. */
-  async #makeWayFor(kind: Kind, body: ApplyBody, live: KubeObject): Promise<boolean> {
+  /**
+   * Deletes a child in order to recreate it, unless a dry run shows that the server would refuse the replacement.
+   * Resolves to whether the child is gone.
+   */
+  async #deleteToRecreate(kind: Kind, body: ApplyBody, live: KubeObject): Promise<boolean> {
     const trial = { method: "POST", query: { dryRun: "All" }, body, signal: this.#parent.signal } as const;
-    await this.#store.uncached.request(kind, body.metadata, trial).catch((error: unknown) => {
-      // Its name, its share of a quota, and a Service's address and ports are free once it is gone.
+    await this.#client.uncached.request(kind, body.metadata, trial).catch((error: unknown) => {
+      // The old child still holds its name, its share of a quota, and a Service's address and ports. Those errors go
+      // away with it.
       const isInTheWay =
         hasStatus(error, 403, 409) || (hasStatus(error, 422) && /already allocated/.test(error.message));
       if (!isInTheWay) throw withoutValues(error, kind, body);
     });
-    return this.#store.delete(kind, live.metadata, this.#parent);
+    return this.#client.delete(kind, live.metadata, this.#parent);
   }
 
   async #applyTo(kind: Kind, body: ApplyBody, live: KubeObject | undefined): Promise<KubeObject> {
     const controller = live && findControllerRef(live);
-    // References merge by UID, so one to our namesake from before a restore would stay, as a second controller.
+    // Owner references merge by UID. After a restore from backup, the one with the owner's old UID would stay as a
+    // second controller.
     if (live && controller && controller.uid !== this.#parent.metadata.uid) await this.#claim(kind, live);
-    // The server ignores a version when it creates, and no stored object is at version 1.
-    // So neither precondition lets us write to an object that we have not checked.
+    // These preconditions keep us from writing to an object that we have not checked. The UID pins an existing object.
+    // Version 1 allows only a creation: the server ignores the version when it creates, and no stored object has it.
     const precondition = live ? { uid: live.metadata.uid } : { resourceVersion: "1" };
     return this.#writer.apply(kind, { ...body, metadata: { ...body.metadata, ...precondition } });
   }
 
-  /** A predecessor is whoever wrote the owner references of a child that we have never applied. */
+  /**
+   * Takes over the managed fields of the controller that made a child before us. That is the manager of the owner
+   * references, provided that we have never applied the child.
+   */
   async #inherit(kind: Kind, known: KubeObject): Promise<KubeObject> {
     if (known.metadata.managedFields?.some(isOurApply)) return known;
     // A cache keeps no managed fields but our own.
-    const live = await this.#store.uncached.get(kind, known.metadata, this.#parent.signal);
+    const live = await this.#client.uncached.get(kind, known.metadata, this.#parent.signal);
     if (live?.metadata.uid !== known.metadata.uid) return known;
     const { managedFields: entries = [] } = live.metadata;
     const predecessor = entries.find(({ fieldsV1 }) => JSON.stringify(fieldsV1 ?? {}).includes('"f:ownerReferences"'));
@@ -227,7 +248,10 @@ export class Children {
     return this.#writer.setManagedFields(kind, live, inherited);
   }
 
-  /** Marks a child that a predecessor made, or that remembers another UID, and changes nothing else. */
+  /**
+   * Gives a child our label, annotation and owner reference, and changes nothing else. It is for a child that an
+   * earlier controller made, or that refers to the owner's old UID.
+   */
   #claim(kind: Kind, { metadata }: KubeObject): Promise<KubeObject> {
     const { ownerReferences = [], ...marks } = buildOwnerMarks(this.#parent, metadata);
     const others = (metadata.ownerReferences ?? []).filter((reference) => !refersTo(reference, this.#parent));
@@ -241,6 +265,6 @@ export class Children {
 
   async #remove(kind: Kind, { metadata }: KubeObject, foreground?: boolean): Promise<boolean> {
     this.#parent.rewrites.deleted(kind, metadata);
-    return metadata.deletionTimestamp ? false : this.#store.delete(kind, metadata, this.#parent, foreground);
+    return metadata.deletionTimestamp ? false : this.#client.delete(kind, metadata, this.#parent, foreground);
   }
 }

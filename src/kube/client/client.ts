@@ -2,7 +2,7 @@ import type { Kind, KubeObject, LabelSelector, ObjectName } from "../../resource
 import { selectorText } from "../../resource/selector.ts";
 import { RestClient, type ApiRequest, type CompletedRequest } from "../transport/rest-client.ts";
 import type { Connection } from "../transport/connection.ts";
-import { Discovery, rootOf } from "./discovery.ts";
+import { Discovery, toApiPath } from "./discovery.ts";
 import { ifMissing } from "../errors.ts";
 import type { Environment } from "../time.ts";
 
@@ -13,7 +13,7 @@ export interface Query {
   namespace?: string | undefined;
   name?: string | undefined;
   selector?: LabelSelector | undefined;
-  /** A field selector, for a query with no `name`. Caches know nothing of it. */
+  /** A field selector, for a query with no `name`. Caches ignore it. */
   fields?: string | undefined;
   metadataOnly?: boolean | undefined;
 }
@@ -28,7 +28,7 @@ export type ObjectRequest = Omit<ApiRequest, "path"> & { subresource?: "status" 
 
 const PAGE_SIZE = 500;
 
-/** Addresses objects by kind and name. It caches nothing but where kinds live. */
+/** Reads and writes objects by kind and name. It caches only the results of discovery. */
 export class Client {
   readonly rest: RestClient;
   readonly discovery: Discovery;
@@ -38,6 +38,7 @@ export class Client {
     this.discovery = new Discovery(this.rest);
   }
 
+  /** Finds a kind's plural and scope, asking the server unless the kind carries them. */
   async locate(kind: Kind): Promise<NonNullable<Kind["location"]>> {
     return kind.location ?? (await this.discovery.describe(kind)).location;
   }
@@ -46,7 +47,7 @@ export class Client {
     const { namespaced } = await this.locate(kind);
     if (namespaced && !namespace) throw new Error(`The ${kind.kind} "${name}" needs a namespace.`);
     const collection = await this.#collection(kind, namespace);
-    const object = [collection, segment(name, "name"), request.subresource].filter(Boolean).join("/");
+    const object = [collection, toPathSegment(name, "name"), request.subresource].filter(Boolean).join("/");
     const creates = request.method === "POST" && !request.subresource;
     return this.rest.request({ ...request, path: creates ? collection : object });
   }
@@ -55,9 +56,12 @@ export class Client {
     return this.request<T>(kind, name, { signal }).catch(ifMissing);
   }
 
-  /** One page of a consistent list: no older than any write that finished before the first page was asked for. */
+  /**
+   * Fetches one page of a consistent list, which reflects every write that finished before the first page was
+   * requested.
+   */
   async page(query: Query, token?: string, signal?: AbortSignal): Promise<Page<KubeObject>> {
-    const request = await this.selecting(query, "PartialObjectMetadataList");
+    const request = await this.buildListRequest(query, "PartialObjectMetadataList");
     const { metadata, items } = await this.rest.request<Page<KubeObject>>({
       ...request,
       query: { ...request.query, limit: PAGE_SIZE, continue: token },
@@ -67,9 +71,12 @@ export class Client {
     return { metadata, items: (items ?? []).map((item) => withKind(query.kind, item)) };
   }
 
-  /** The version that the server's store has reached, asked for with no more rights than the query itself needs. */
+  /** Asks for the version that etcd has reached. This needs no more rights than the query itself. */
   async version({ kind, namespace, name }: Query, signal?: AbortSignal): Promise<string> {
-    const request = await this.selecting({ kind, namespace, name, metadataOnly: true }, "PartialObjectMetadataList");
+    const request = await this.buildListRequest(
+      { kind, namespace, name, metadataOnly: true },
+      "PartialObjectMetadataList",
+    );
     const query = { ...request.query, limit: 1 };
     return (await this.rest.request<Page<KubeObject>>({ ...request, query, isList: true, signal })).metadata
       .resourceVersion;
@@ -85,8 +92,11 @@ export class Client {
     return objects;
   }
 
-  /** The request that lists or watches what the query selects. */
-  async selecting(query: Query, partial: string): Promise<ApiRequest> {
+  /**
+   * Builds the request that lists or watches what the query selects. `partial` is the kind to ask for if the query is
+   * for metadata only.
+   */
+  async buildListRequest(query: Query, partial: string): Promise<ApiRequest> {
     const { kind, namespace, name, selector, fields, metadataOnly } = query;
     return {
       path: await this.#collection(kind, namespace),
@@ -100,18 +110,24 @@ export class Client {
 
   async #collection(kind: Kind, namespace: string | undefined): Promise<string> {
     const { plural, namespaced } = await this.locate(kind);
-    const scope = namespaced && namespace ? `/namespaces/${segment(namespace, "namespace")}` : "";
-    return `${rootOf(kind.apiVersion)}${scope}/${plural}`;
+    const scope = namespaced && namespace ? `/namespaces/${toPathSegment(namespace, "namespace")}` : "";
+    return `${toApiPath(kind.apiVersion)}${scope}/${plural}`;
   }
 }
 
-/** List items of built-in kinds lack their type, and metadata-only objects have another. */
+/**
+ * Sets an object's `apiVersion` and `kind`. List items of built-in kinds lack them, and metadata-only objects have
+ * others.
+ */
 export function withKind({ apiVersion, kind }: Kind, object: KubeObject): KubeObject {
   return Object.assign(object, { apiVersion, kind });
 }
 
-/** The server decodes a path before it routes, so escaping alone would not keep a name from reaching another object. */
-function segment(text: string, what: string): string {
+/**
+ * Checks and escapes one segment of a path. The server decodes a path before it routes, so escaping alone would not
+ * keep a name from reaching another object.
+ */
+function toPathSegment(text: string, what: string): string {
   if (typeof text !== "string" || /^\.{0,2}$|[/%]/.test(text)) {
     throw new Error(`${JSON.stringify(text)} is not a valid ${what} in Kubernetes.`);
   }

@@ -1,14 +1,15 @@
 import { parseJson } from "../../resource/formats/json-text.ts";
 import { isRecord, type KubeObject, OVERSIZED_ANNOTATION } from "../../resource/object.ts";
 
-// The API server stores any object of up to 1.5 MB. As `[{},{},…]` that takes tens of megabytes once it is parsed, and
-// nested thousands deep it overflows the stack. So an object's text is measured first, and such parts are left out.
+// The API server stores any object of up to 1.5 MB. One that consists of `[{},{},…]` takes tens of megabytes once
+// parsed, and one that is nested thousands deep overflows the stack. So an object's text is measured before it is
+// parsed, and such parts are left out.
 
 /** The most JSON values, and levels of nesting, that are parsed of one object. The largest real CRDs have a quarter of that. */
 const LIMITS = { values: 100_000, depth: 256 } as const;
 
 /** One `"key": value` in the text of an object. */
-interface Member {
+interface JsonMember {
   key: string;
   start: number;
   end: number;
@@ -19,7 +20,8 @@ interface Member {
 /** Parses one object. If it is over a limit, its largest parts are left out, and an annotation says which. */
 export function parseLimitedObject(text: string): unknown {
   if (isSurelySmall(text) || !text.startsWith("{")) return parseJson(text);
-  // The runtime needs the rest of the metadata and of the status to tell of the trouble, so those are taken apart.
+  // The runtime needs the rest of the metadata and the status to report the problem, so their members are judged one by
+  // one.
   const groups = listMembers(text, 0).map((member) => {
     const open = text.indexOf(":", member.start) + 1;
     const isDivided = (member.key === "metadata" || member.key === "status") && text[open] === "{";
@@ -28,12 +30,13 @@ export function parseLimitedObject(text: string): unknown {
   const dropped = chooseDropped(groups.flatMap(({ member, inner }) => inner ?? member));
   if (dropped.size === 0) return parseJson(text);
 
-  const keptText = (member: Member): string[] => (dropped.has(member) ? [] : [text.slice(member.start, member.end)]);
+  const keptText = (member: JsonMember): string[] =>
+    dropped.has(member) ? [] : [text.slice(member.start, member.end)];
   const kept = groups.flatMap(({ member, inner }) =>
     inner ? `"${member.key}":{${inner.flatMap(keptText).join()}}` : keptText(member),
   );
   const object = parseJson(`{${kept.join()}}`) as Partial<KubeObject>;
-  // Without its managed fields, an object still says all that it means.
+  // Dropping the managed fields loses nothing that a controller needs, so it is not reported.
   const worst = [...dropped].findLast(({ key }) => key !== "managedFields");
   if (!worst || !isRecord(object.metadata)) return object;
   const parent = groups.find(({ inner }) => inner?.includes(worst))?.member.key;
@@ -79,7 +82,10 @@ export async function parseList(chunks: AsyncIterable<string>): Promise<unknown>
   return { ...(JSON.parse(envelope) as object), items };
 }
 
-/** A value takes two characters at least, and a level needs a bracket. This spares nearly all objects the measuring. */
+/**
+ * A quick test that spares nearly all objects from being measured. A value takes at least two characters, and each
+ * level of nesting needs a bracket.
+ */
 function isSurelySmall(text: string): boolean {
   if (text.length > 2 * LIMITS.values) return false;
   let brackets = 0;
@@ -92,9 +98,9 @@ function isSurelySmall(text: string): boolean {
 }
 
 /** Measures the members of the object whose brace is at `open`. */
-function listMembers(text: string, open: number): Member[] {
-  const members: Member[] = [];
-  let member: Member | undefined;
+function listMembers(text: string, open: number): JsonMember[] {
+  const members: JsonMember[] = [];
+  let member: JsonMember | undefined;
   for (let at = open + 1, depth = 0; at < text.length && depth >= 0; at++) {
     const character = text[at];
     if (character === '"') {
@@ -115,10 +121,11 @@ function listMembers(text: string, open: number): Member[] {
 }
 
 /** Keeps the smallest parts that fit. Returns the others, the largest last. */
-function chooseDropped(parts: readonly Member[]): Set<Member> {
-  const dropped = new Set<Member>();
+function chooseDropped(parts: readonly JsonMember[]): Set<JsonMember> {
+  const dropped = new Set<JsonMember>();
   let values = 0;
-  const rank = ({ key, values: size }: Member): number => (key === "managedFields" ? Number.MAX_SAFE_INTEGER : size);
+  const rank = ({ key, values: size }: JsonMember): number =>
+    key === "managedFields" ? Number.MAX_SAFE_INTEGER : size;
   for (const part of parts.toSorted((a, b) => rank(a) - rank(b))) {
     if (part.depth > LIMITS.depth || values + part.values > LIMITS.values) dropped.add(part);
     else values += part.values;
@@ -126,7 +133,7 @@ function chooseDropped(parts: readonly Member[]): Set<Member> {
   return dropped;
 }
 
-function describeFault(field: string, { values, depth }: Member): string {
+function describeFault(field: string, { values, depth }: JsonMember): string {
   const count = (number: number): string => number.toLocaleString("en");
   return depth > LIMITS.depth
     ? `${field} is nested ${count(depth)} levels deep, and the limit is ${LIMITS.depth}. Make it flatter.`

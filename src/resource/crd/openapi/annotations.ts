@@ -1,19 +1,35 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { compact, distinct, EXTENSIONS, type Key, LIMITS, type OpenApiSchema, pick, refusal, RULES } from "./schema.ts";
-import type { Schema } from "./zod.ts";
+import {
+  compact,
+  distinct,
+  EXTENSIONS,
+  type Key,
+  LIMITS,
+  type OpenApiSchema,
+  pick,
+  unsupportedSchemaError,
+  RULES,
+} from "./schema.ts";
+import type { ZodSchema } from "./zod.ts";
 
 const META: Key[] = ["title", "description", "example", "format", ...LIMITS, ...EXTENSIONS];
 
-export function withMeta(converted: OpenApiSchema, schema: Schema, path: string): OpenApiSchema {
+/** Adds the keywords from a schema's `.meta()` and `.describe()`. */
+export function withMeta(converted: OpenApiSchema, schema: ZodSchema, path: string): OpenApiSchema {
   const meta = z.globalRegistry.get(schema) ?? {};
   const unknown = Object.keys(meta).find((key) => key.startsWith("x-kubernetes-") && !EXTENSIONS.includes(key as Key));
-  if (unknown) throw refusal(path, `has the unknown extension ${unknown}`, `Use one of ${EXTENSIONS.join(", ")}.`);
+  if (unknown) {
+    throw unsupportedSchemaError(path, `has the unknown extension ${unknown}`, `Use one of ${EXTENSIONS.join(", ")}.`);
+  }
   const own = pick(meta as OpenApiSchema, META);
   return compact({ ...converted, ...own, [RULES]: distinct(converted[RULES], own[RULES]) });
 }
 
-/** Leaves a default out, for zod alone to apply, where storing it would change what the controller sees. */
+/**
+ * Adds a schema's default. If storing the default would change what the controller sees, it is left out, and only zod
+ * applies it.
+ */
 export function withDefault(inner: OpenApiSchema, def: z.core.$ZodDefaultDef | z.core.$ZodPrefaultDef): OpenApiSchema {
   const value: unknown = def.defaultValue;
   // A default given as a function is called on each read.
@@ -24,7 +40,10 @@ export function withDefault(inner: OpenApiSchema, def: z.core.$ZodDefaultDef | z
   return { ...inner, default: storable && value !== null ? withNestedDefaults(value, inner) : undefined };
 }
 
-/** The API server tests a default against its CEL rules as written, before it applies the defaults inside. */
+/**
+ * Fills in the defaults inside a default. The API server tests a default against its CEL rules as written, before it
+ * applies the inner defaults.
+ */
 function withNestedDefaults(value: unknown, { properties }: OpenApiSchema): unknown {
   if (!properties || typeof value !== "object" || value === null) return value;
   const fields = new Map(Object.entries(value));

@@ -20,7 +20,7 @@ import {
   orNull,
   pick,
   PRESERVE,
-  refusal,
+  unsupportedSchemaError,
 } from "./schema.ts";
 
 /**
@@ -29,7 +29,7 @@ import {
  */
 export function unite(options: OpenApiSchema[], path: string, junctor: "anyOf" | "oneOf" = "anyOf"): OpenApiSchema {
   const [first, ...others] = distinct(options) ?? [];
-  if (!first) throw refusal(path, "allows no value", "Give it at least one option, or remove it.");
+  if (!first) throw unsupportedSchemaError(path, "allows no value", "Give it at least one option, or remove it.");
   if (others.length === 0) return first;
   const notNull = options.filter((option) => !isDeepStrictEqual(option.allOf, onlyNull().allOf));
   if (notNull.length > 0 && notNull.length < options.length) return orNull(unite(notNull, path, junctor));
@@ -37,7 +37,11 @@ export function unite(options: OpenApiSchema[], path: string, junctor: "anyOf" |
   const agreed = (key: Key): boolean => others.every((other) => isDeepStrictEqual(other[key], first[key]));
   const disputed = BEHAVIOURS.find((key) => !agreed(key));
   if (disputed) {
-    throw refusal(path, `has alternatives that differ in ${disputed}`, "Give it to the whole union, or to all alike.");
+    throw unsupportedSchemaError(
+      path,
+      `has alternatives that differ in ${disputed}`,
+      "Give it to the whole union, or to all alike.",
+    );
   }
   const shape = uniteShapes(options, path);
   const united: OpenApiSchema = compact({
@@ -69,7 +73,10 @@ function uniteShapes(options: OpenApiSchema[], path: string): OpenApiSchema {
   return only("integer", "string") ? { [INT_OR_STRING]: true } : { [PRESERVE]: true };
 }
 
-/** These need no junctor, and would be void in one: a bound passes every string, and a pattern every integer. */
+/**
+ * The checks of an int-or-string. They need no junctor, and would have no effect in one: every string passes a bound,
+ * and every integer passes a pattern.
+ */
 function intOrStringChecks(options: OpenApiSchema[], path: string): OpenApiSchema {
   if (options.some((option) => option[INT_OR_STRING])) return {};
   const side = (type: string): OpenApiSchema =>
