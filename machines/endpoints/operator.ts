@@ -37,12 +37,12 @@ export function endpointsOperator(
 ): Operator {
   return defineOperator({
     options,
-    async controllers({ options: given, metrics, connection, offline }) {
+    async controllers({ options: given, metrics, connection, offline, log }) {
       const services = offline ? { kind: serviceCidrKind() } : await discover?.(connection);
-      if (services?.fixed?.length === 0 && given.allow.length + given.deny.length === 0) {
-        throw new Error(
-          `The cluster's Service range is not known, so one tenant could probe another's Services. This API server has no ServiceCIDRs, and did not name the range in a dry run in ${connection.namespace}. Give the range with --deny, or list the allowed ranges with --allow.`,
-        );
+      if (services?.fixed?.length === 0 && given.allow.length === 0) {
+        const cause = `The cluster's Service range is not known: this API server has no ServiceCIDRs, and did not name the range in a dry run in ${connection.namespace}.`;
+        if (given.deny.length === 0) throw new Error(`${cause} Give it with --deny, or use --allow.`);
+        log.warn(`${cause} Make sure that --deny covers it.`);
       }
       const onProbe =
         metrics && (await import("./probing/metrics.ts")).registerMetrics(metrics, () => prober.resources);

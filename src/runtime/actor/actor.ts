@@ -292,7 +292,7 @@ export class Actor implements TaskOwner {
     }
 
     const pending = this.#takeStep(view);
-    const written = pending.step.result === "lap" ? object : await this.#writeStep(object, pending);
+    const written = pending.step.result === "deferred" ? object : await this.#writeStep(object, pending);
     this.#commit(pending);
     const { checkpoint } = pending.step.progress;
     const isCleanedUp = view.deleting && checkpoint && isFinished(chart, checkpoint);

@@ -40,6 +40,10 @@ const FULL = `- group: shop.example.com
   finalizer: { name: example.com/tidy, role: tidy }
 ${ENTRY}`;
 
+test("a long integer in vars keeps its digits", async () => {
+  expect((await read(`${ENTRY}  vars: { id: 9007199254740993 }`))[0]?.vars).toEqual({ id: 9007199254740993n });
+});
+
 test("every field is read, and has its default", async () => {
   const common = { blacklist: [], vars: {}, reconcilePeriod: 0, maxRunnerArtifacts: 20 };
   const flags = (on: boolean) => ({

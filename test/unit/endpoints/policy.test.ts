@@ -3,6 +3,8 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { canonicalize, indexRanges, parseRange } from "../../../machines/endpoints/plan/address.ts";
 import { discoverServiceRanges } from "../../../machines/endpoints/plan/cluster-ranges.ts";
+import { endpointsOperator } from "../../../machines/endpoints/operator.ts";
+import { findOperatorDefinition } from "../../../src/runtime/operator.ts";
 import { createPolicy, indexCluster } from "../../../machines/endpoints/plan/policy.ts";
 
 const allowed = (flags: Parameters<typeof createPolicy>[0], addresses: string[]) =>
@@ -115,4 +117,17 @@ test("a server with no ServiceCIDRs tells its range when it refuses a dry run, a
   });
   expect(await discoverServiceRanges(old)).toEqual({ fixed: ["10.96.0.0/16"] });
   await expect(discoverServiceRanges(serverOf(() => [503, ""]))).rejects.toThrow("Service ranges are not known");
+});
+
+test("while the Service range is unknown, the operator starts only if it is told what to deny or allow", async () => {
+  const operator = endpointsOperator(
+    () => () => () => {},
+    undefined,
+    async () => ({ fixed: [] }),
+  );
+  const { controllers, options } = findOperatorDefinition(operator) as any;
+  const start = (flags: object) =>
+    controllers({ options: options.parse(flags), connection: { namespace: "operators" }, log: { warn() {} } });
+  await expect(start({})).rejects.toThrow("Give it with --deny");
+  for (const flag of ["deny", "allow"]) expect(await start({ [flag]: ["10.96.0.0/16"] })).toHaveLength(1);
 });
