@@ -52,7 +52,7 @@ export async function describe(target: string, flags: ConnectionFlags): Promise<
     Resource: [resources.nameOf(name)],
     State: [leaves.length > 0 ? `${leaves.join(", ")}${since ? `, for ${age(since)}` : ""}` : "unknown"],
     Why: [why],
-    "Also for": waitsFor.filter((line) => !why.includes(line)),
+    "Also for": waitsFor,
     Commands: checkpoint
       ? [offered ? offered.join(", ") || "none in this state" : "unknown: no chart can be read from the CRD"]
       : [],

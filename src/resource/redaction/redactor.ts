@@ -31,10 +31,17 @@ export class Redactor {
   /** Registers each value in the `data` and `stringData` of a Secret, of a patch of one, or of a list of them. */
   addSecret(secret: unknown): void {
     if (!isRecord(secret)) return;
-    const { items, data, stringData } = secret;
+    const { items, metadata, data, stringData } = secret;
     if (Array.isArray(items)) for (const item of items) this.addSecret(item);
-    if (isRecord(data)) for (const value of Object.values(data)) this.#note(value, "base64");
-    if (isRecord(stringData)) for (const value of Object.values(stringData)) this.#note(value, "utf8");
+    // A value that repeats the Secret's own name, such as a database's host, is public. Messages need it to name objects.
+    const name = isRecord(metadata) && typeof metadata.name === "string" ? metadata.name : "";
+    const addValues = (values: unknown, encoding: "utf8" | "base64"): void => {
+      if (!isRecord(values)) return;
+      const ownName = Buffer.from(name).toString(encoding);
+      for (const value of Object.values(values)) if (value !== ownName) this.#note(value, encoding);
+    };
+    addValues(data, "base64");
+    addValues(stringData, "utf8");
   }
 
   /**

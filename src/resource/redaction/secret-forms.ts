@@ -9,6 +9,8 @@ export const SHORTEST_SECRET = 4;
  */
 const SHORTEST_PART = 6;
 const CREDENTIAL_KEY = /pass|pwd|token|secret|auth|credential|[a-z_-]key$/i;
+/** A member such as `secretName` only says where a credential is. */
+const NAME_KEY = /secret[_-]?name$/i;
 
 /** Lists the forms in which a secret value can appear in a message: whole or in parts, plain or encoded. */
 export function listSecretForms(value: Buffer): string[] {
@@ -30,7 +32,8 @@ function listJsonCredentials(text: string): string[] {
   const strings: string[] = [];
   try {
     JSON.parse(text, (key, member: unknown) => {
-      if (typeof member === "string" && CREDENTIAL_KEY.test(key)) strings.push(member.toWellFormed());
+      const isCredential = CREDENTIAL_KEY.test(key) && !NAME_KEY.test(key);
+      if (typeof member === "string" && isCredential) strings.push(member.toWellFormed());
       return member;
     });
   } catch {

@@ -98,3 +98,10 @@ test("a resource at rest keeps its latest values, and drops very large ones", ()
   secrets.forgetOldest();
   expect(secrets.redact(`the-oldest value-0! value-99! ${large}`)).toBe(`the-oldest [hidden] [hidden] ${large}`);
 });
+
+test("the names of objects stay readable: a value that is the Secret's own name, and a member that names a Secret", () => {
+  const secrets = new Redactor();
+  const settings = JSON.stringify({ secretName: "outputs", clientSecret: "hunter22" });
+  secrets.addSecret({ metadata: { name: "diary-db" }, data: { host: btoa("diary-db") }, stringData: { settings } });
+  expect(secrets.redact("diary-db outputs hunter22")).toBe("diary-db outputs [hidden]");
+});
