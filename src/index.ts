@@ -3,6 +3,7 @@ export { type Controller, defineController } from "./core/controller.ts";
 export type { Migrate } from "./core/checkpoint/progress.ts";
 export type { ConditionPatch, StatusPatch, Summary } from "./core/status/status.ts";
 export type { Connection } from "./kube/transport/connection.ts";
+export { connectWithTokenFile } from "./kube/transport/token-file.ts";
 export { ApiError } from "./kube/errors.ts";
 export * from "./resource/built-in.ts";
 export { type CustomObject, defineResource } from "./resource/define-resource.ts";

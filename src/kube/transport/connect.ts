@@ -59,9 +59,9 @@ export async function connect(options: ConnectOptions = {}): Promise<Connection>
   return openConnection(target, store, newAgent);
 }
 
-function openConnection(
-  { cluster, namespace }: ResolvedKubeconfig,
-  store: CredentialStore,
+export function openConnection(
+  { cluster, namespace }: Pick<ResolvedKubeconfig, "cluster" | "namespace">,
+  store: Pick<CredentialStore, "current" | "renew" | "interrupt">,
   newAgent: NewAgent,
 ): Connection {
   const url = new URL(cluster.server);
