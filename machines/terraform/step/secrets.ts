@@ -1,16 +1,15 @@
-import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
-import http from "node:http";
-import https from "node:https";
 import { isIPv6 } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { setTimeout as delay } from "node:timers/promises";
+import { type Connection, connectWithTokenFile } from "kubactor";
 import type { Data } from "./protocol.ts";
 
 /** How long an outage of the API server is waited out. What is to be stored may be the only record of an apply. */
 export const PATIENCE = 600_000;
 const REQUEST_TIMEOUT = 30_000;
+const RETRY_DELAY = 1000;
 
 export interface Stored {
   metadata: { name: string; resourceVersion: string };
@@ -20,29 +19,34 @@ export interface Stored {
 /** The Secrets of one namespace, reached as a Pod's service account. The local runner supplies the same files. */
 export class Secrets {
   readonly namespace: string;
-  readonly #server: string;
+  readonly #connection: Connection;
   readonly #tokenFile: string;
   readonly #caFile: string | undefined;
-  readonly #serverName: string | undefined;
-  readonly #insecure: boolean;
 
   constructor(namespace: string, env: NodeJS.ProcessEnv) {
     const { KUBERNETES_SERVICE_HOST: host = "", KUBERNETES_SERVICE_PORT: port, STEP_ACCOUNT: account = "" } = env;
     this.namespace = namespace;
-    this.#server = env.STEP_SERVER ?? `https://${isIPv6(host) ? `[${host}]` : host}:${port}`;
     this.#tokenFile = join(account, "token");
     this.#caFile = [join(account, "ca.crt")].find((file) => existsSync(file));
-    this.#serverName = env.STEP_SERVER_NAME;
-    this.#insecure = env.STEP_INSECURE === "true";
+    this.#connection = connectWithTokenFile({
+      server: env.STEP_SERVER ?? `https://${isIPv6(host) ? `[${host}]` : host}:${port}`,
+      trust: {
+        ca: this.#caFile && readFileSync(this.#caFile, "utf8"),
+        serverName: env.STEP_SERVER_NAME,
+        insecure: env.STEP_INSECURE === "true",
+      },
+      tokenFile: this.#tokenFile,
+    });
   }
 
   /** The same access, for the `kubernetes` backend. */
   kubeconfig(): string {
+    const { server, trust } = this.#connection;
     const cluster = {
-      server: this.#server,
+      server,
       "certificate-authority": this.#caFile,
-      "tls-server-name": this.#serverName,
-      "insecure-skip-tls-verify": this.#insecure,
+      "tls-server-name": trust.serverName,
+      "insecure-skip-tls-verify": trust.insecure,
     };
     return JSON.stringify({
       apiVersion: "v1",
@@ -84,39 +88,38 @@ export class Secrets {
     await this.#request("DELETE", name, undefined, 404);
   }
 
-  /** Resolves to undefined on the `expected` refusal. */
+  /**
+   * Resolves to undefined if the server answers with the `expected` status. Unlike the operator, a step has nobody to
+   * retry it, so it repeats a request for as long as the server is unavailable, up to `OUTAGE_TIMEOUT`.
+   */
   async #request(method: string, name: string, body?: object, expected?: number): Promise<Stored | undefined> {
-    for (const deadline = Date.now() + PATIENCE; ; await delay(1000)) {
-      const { status, answer } = await this.#send(method, name, body).catch((error: Error) => ({
-        status: 503,
-        answer: error.message,
-      }));
+    const request = `a ${method} of the Secret ${this.namespace}/${name}`;
+    // The wall clock may be set while the step waits, which must neither end the wait nor extend it.
+    const deadline = performance.now() + PATIENCE;
+    for (; ; await delay(RETRY_DELAY)) {
+      const response = await this.#send(method, name, body).catch((error: Error) => error);
+      const isOverdue = performance.now() > deadline;
+      if (response instanceof Error) {
+        if (isOverdue) throw new Error(`The API server did not answer ${request}: ${response.message}`);
+        continue;
+      }
+      const { status, answer } = response;
       if (status < 300) return JSON.parse(answer);
       if (status === expected) return undefined;
-      if ((status < 500 && status !== 429) || Date.now() > deadline) {
-        // The answer is left out, since a refusal may quote the data.
-        throw new Error(`The API server answered ${status} to a ${method} of the Secret ${this.namespace}/${name}.`);
-      }
+      const isTemporary = status >= 500 || status === 429;
+      // The server's own message is left out, since it may quote the Secret's data.
+      if (!isTemporary || isOverdue) throw new Error(`The API server answered ${status} to ${request}.`);
     }
   }
 
   async #send(method: string, name: string, body?: object): Promise<{ status: number; answer: string }> {
-    const url = `${this.#server}/api/v1/namespaces/${this.namespace}/secrets${/^\w/.test(name) ? "/" : ""}${name}`;
-    const request = (url.startsWith("https:") ? https : http).request(url, {
+    const response = await this.#connection.send({
       method,
-      ca: this.#caFile && readFileSync(this.#caFile),
-      servername: this.#serverName,
-      rejectUnauthorized: !this.#insecure,
+      path: `/api/v1/namespaces/${this.namespace}/secrets${/^\w/.test(name) ? "/" : ""}${name}`,
+      headers: { "content-type": method === "PATCH" ? "application/merge-patch+json" : "application/json" },
+      body: body && JSON.stringify(body),
       signal: AbortSignal.timeout(REQUEST_TIMEOUT),
-      headers: {
-        // Read each time, since the kubelet replaces it.
-        authorization: `Bearer ${readFileSync(this.#tokenFile, "utf8").trim()}`,
-        "content-type": method === "PATCH" ? "application/merge-patch+json" : "application/json",
-      },
     });
-    const [response] = (await once(request.on("error", () => {}).end(body && JSON.stringify(body)), "response")) as [
-      http.IncomingMessage,
-    ];
-    return { status: response.statusCode ?? 500, answer: await text(response) };
+    return { status: response.status, answer: await text(response.body) };
   }
 }
