@@ -95,6 +95,17 @@ test("it shows context, spec, conditions, Events and dependents, and a Secret's 
   expect(accepts.filter((accept) => !String(accept).includes("as=PartialObjectMetadata"))).toEqual([]);
 });
 
+test("an integer beyond 2^53 is shown with its exact digits", async () => {
+  const world = await createRigWorld();
+  const controller = await world.run();
+  await world.rig("one");
+  await controller.stop();
+  await world.patchStatus(world.Rig, "one", { machine: { context: { serial: 9_007_199_254_740_993n } } });
+  const page = await openPage((await inspect(world)).url + world.objectHash("one"));
+  await tab(page, "Context");
+  await textOf(page.locator(".panel .scroll")).toBe("serial: 9007199254740993");
+});
+
 test("timers count down, and one that repeats shows its period, though its rounds are not stored", async () => {
   const world = await createRigWorld();
   await world.run();

@@ -64,6 +64,19 @@ test("a machine is stepped by hand through task outcomes, dependents, commands, 
   await textOf(copy.locator("main")).toContain("Move 1 cannot be made: The task Idle/none is not running.");
 });
 
+test("an integer beyond 2^53 keeps its digits in the spec's editor, in the URL and in the answer", async () => {
+  const page = await openPage((await startVisualizer(["inspect", "--simulate", "test/fixtures/rig.ts"])).url);
+  await page.getByText("Its spec…").click();
+  await page.getByLabel("Its spec").fill('{"sizes": [9007199254740993, {}]}');
+  await button(page, "Save the spec").click();
+  await page.getByText("1 move").waitFor();
+  expect(await page.getByLabel("Its spec").inputValue()).toBe('{\n  "sizes": [\n    9007199254740993,\n    {}\n  ]\n}');
+  await button(page, "Change it").click();
+  await page.getByText("2 moves").waitFor();
+  await tab(page, "Spec");
+  await textOf(page.locator(".panel .scroll")).toContain("0: 9007199254740993");
+});
+
 test("Terraform's examples take a simulated claim to Applied", async () => {
   const page = await openPage(
     (await startVisualizer(["inspect", "--simulate", "terraform", "--flow", "plan-first"])).url,

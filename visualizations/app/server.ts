@@ -1,16 +1,17 @@
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { type OutlineTree, indexOutline } from "../../src/core/outline/tree.ts";
+import { parseJson, stringifyJson } from "../../src/resource/formats/json-text.ts";
 import type { ChartAnswer, KindEntry, Messages } from "../protocol.ts";
 import { queryOf } from "./route.ts";
 
 /** With a `body` it is a POST. Throws the server's own words if it refuses. */
 export async function ask<T>(path: string, body?: object): Promise<T> {
-  const post = body && { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
+  const post = body && { method: "POST", headers: { "content-type": "application/json" }, body: stringifyJson(body) };
   const response = await fetch(`api/${path}`, post).catch(() => {
     throw new Error("The visualizer's server does not answer.");
   });
   if (!response.ok) throw new Error(await response.text());
-  return response.json();
+  return parseJson(await response.text()) as T;
 }
 
 export interface Stream extends Partial<Messages> {
@@ -34,7 +35,7 @@ export function useStream(query: string, topic: string): Stream {
     source.addEventListener("error", () => update({ link: source.readyState === source.CLOSED ? "refused" : "lost" }));
     source.addEventListener("catalog", ({ data }) => update({ catalog: JSON.parse(data) }));
     source.addEventListener("failure", ({ data }) => update({ failure: JSON.parse(data) }));
-    source.addEventListener("view", ({ data }) => update({ view: JSON.parse(data), topic }));
+    source.addEventListener("view", ({ data }) => update({ view: parseJson(data) as Messages["view"], topic }));
     return () => source.close();
   }, [query, topic, visible]);
   return stream.topic === topic ? stream : { ...stream, view: undefined };

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
+import { fileURLToPath } from "node:url";
 import { defineConfig } from "vite";
 
 // The list of licences that the build writes covers only scripts.
@@ -9,6 +10,7 @@ export default defineConfig({
   // The page is served under a token.
   base: "./",
   logLevel: "warn",
+  resolve: { alias: { "node:crypto": fileURLToPath(new URL("browser-crypto.ts", import.meta.url)) } },
   plugins: [
     {
       name: "font-licence",

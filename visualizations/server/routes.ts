@@ -7,6 +7,7 @@ import { catchError, distinctUntilChanged, map, merge, type Observable, of } fro
 import { z } from "zod";
 import { explainError } from "../../src/kube/errors.ts";
 import { describeIssues, messageOf } from "../../src/resource/errors.ts";
+import { parseJson, stringifyJson } from "../../src/resource/formats/json-text.ts";
 import { toSvg } from "../chart/svg.tsx";
 import type { Messages } from "../protocol.ts";
 import type { Backend, ViewQuery } from "./backend.ts";
@@ -47,7 +48,7 @@ export function createApp(backend: Backend, token: string): Hono {
     const view = kind === undefined ? undefined : backend.view?.({ ...query, kind });
     return stream(c, merge(messages("catalog", backend.catalog()), view ? messages("view", view) : of()));
   });
-  app.get("/:token/api/chart", async (c) => c.json(await backend.chart(c.req.query("kind") ?? "")));
+  app.get("/:token/api/chart", async (c) => sendJson(c, await backend.chart(c.req.query("kind") ?? "")));
   app.get("/:token/api/chart.svg", async (c) => {
     const { scene, problem } = await backend.chart(c.req.query("kind") ?? "");
     if (!scene) throw new Error(problem);
@@ -55,16 +56,16 @@ export function createApp(backend: Backend, token: string): Hono {
   });
   app.post("/:token/api/review", async (c) => {
     if (!backend.review) return c.text("A simulation stores no texts.", 404);
-    return c.json(await backend.review(await c.req.json()));
+    return sendJson(c, await backend.review(parseJson(await c.req.text())));
   });
   app.post("/:token/api/command", async (c) => {
     if (!backend.command) return c.text("This visualizer is read-only.", 403);
-    return c.json(await backend.command(await bodyOf(c, commandSchema), c.req.raw.signal));
+    return sendJson(c, await backend.command(await bodyOf(c, commandSchema), c.req.raw.signal));
   });
   app.post("/:token/api/simulate", async (c) => {
     if (!backend.simulate) return c.notFound();
     const { kind, moves } = await bodyOf(c, z.object({ kind: z.string(), moves: movesSchema }));
-    return c.json(backend.simulate(kind, moves) as object);
+    return sendJson(c, backend.simulate(kind, moves));
   });
   return app;
 }
@@ -74,8 +75,13 @@ async function file(c: Context, name: string): Promise<Response> {
   return content ? c.body(new Uint8Array(content), 200, { "content-type": getMimeType(name) ?? "" }) : c.notFound();
 }
 
+/** An object may hold a 64-bit integer as a `bigint`, on which Hono's `c.json` would throw. */
+function sendJson(c: Context, value: unknown): Response {
+  return c.body(stringifyJson(value), 200, { "content-type": "application/json" });
+}
+
 async function bodyOf<T>(c: Context, schema: z.ZodType<T>): Promise<T> {
-  const parsed = schema.safeParse(await c.req.json());
+  const parsed = schema.safeParse(parseJson(await c.req.text()));
   if (!parsed.success) throw new Error(describeIssues("request", parsed.error));
   return parsed.data;
 }
@@ -87,7 +93,7 @@ interface Message {
 
 function messages<K extends keyof Messages>(event: K, values: Observable<Messages[K]>): Observable<Message> {
   return values.pipe(
-    map((value) => JSON.stringify(value)),
+    map((value) => stringifyJson(value)),
     distinctUntilChanged(),
     map((data): Message => ({ event, data })),
     catchError((error: unknown) => of<Message>({ event: "failure", data: JSON.stringify(messageOf(error)) })),

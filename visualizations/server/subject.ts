@@ -4,6 +4,7 @@ import { statusOf } from "../../src/core/step/observe.ts";
 import type { OutlineTree } from "../../src/core/outline/tree.ts";
 import { conditionsOf, type ObjectSummary } from "../../src/analysis/describe/object-summary.ts";
 import { isRecord, type KubeObject } from "../../src/resource/object.ts";
+import { stringifyJson } from "../../src/resource/formats/json-text.ts";
 import type { Dependent, Subject, TimelineEntry } from "../protocol.ts";
 import { isSecret } from "./mirror.ts";
 
@@ -64,7 +65,7 @@ export function dependentOf(object: KubeObject): Dependent {
     namespace,
     createdAt: Date.parse(creationTimestamp) || 0,
     summary: deletionTimestamp ? "Being deleted" : summaryOf(object),
-    content: JSON.stringify(content ?? "").length > LARGEST_DEPENDENT ? undefined : content,
+    content: stringifyJson(content ?? "").length > LARGEST_DEPENDENT ? undefined : content,
   };
 }
 

@@ -3,6 +3,7 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { OutlineCommand } from "../../../src/core/outline/format.ts";
 import { listReviews, valueAt } from "../../../src/core/outline/pins.ts";
 import { keyOf } from "../../../src/resource/object.ts";
+import { stringifyJson } from "../../../src/resource/formats/json-text.ts";
 import type { Subject } from "../../protocol.ts";
 import { Banner, Icon } from "../parts.tsx";
 import { dataOf, fieldsOf } from "./fields.ts";
@@ -31,7 +32,7 @@ export function CommandDialog(props: {
   const reviews = useReadings(listReviews([command], seen));
   const offerIn = ({ commands }: Subject): unknown => commands?.find(({ name }) => name === command.name);
   const basisOf = (one: Subject): string =>
-    JSON.stringify([one.uid, one.generation, offerIn(one), fields.map(({ pin }) => pin && valueAt(one, pin))]);
+    stringifyJson([one.uid, one.generation, offerIn(one), fields.map(({ pin }) => pin && valueAt(one, pin))]);
   const outdated = !sending && basisOf(seen) !== basisOf(subject);
   const blocked = sending || outdated || reviews.some(({ whole }) => !whole);
 

@@ -1,6 +1,7 @@
 import type { OutlineCommand } from "../../../src/core/outline/format.ts";
 import { valueAt } from "../../../src/core/outline/pins.ts";
 import { isRecord } from "../../../src/resource/object.ts";
+import { parseJson } from "../../../src/resource/formats/json-text.ts";
 import type { Subject } from "../../protocol.ts";
 
 /** One input of a command's form. The schema comes from an annotation, so nothing in it is taken on trust. */
@@ -81,12 +82,12 @@ export function dataOf(command: OutlineCommand, form: FormData, subject: Subject
 function parsed({ type, label }: Field, typed: string): unknown {
   if (type === "text") return typed;
   if (type === "number" || type === "integer") return Number(typed);
-  return parseJson(typed, label);
+  return parseJsonInput(typed, label);
 }
 
-export function parseJson(text: string, label: string): unknown {
+export function parseJsonInput(text: string, label: string): unknown {
   try {
-    return JSON.parse(text);
+    return parseJson(text);
   } catch (error) {
     throw new Error(`${label} is not JSON: ${(error as Error).message}`);
   }

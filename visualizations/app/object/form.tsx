@@ -1,5 +1,6 @@
 import type { JSX } from "preact";
 import { valueAt } from "../../../src/core/outline/pins.ts";
+import { stringifyJson } from "../../../src/resource/formats/json-text.ts";
 import type { Subject } from "../../protocol.ts";
 import { Icon } from "../parts.tsx";
 import type { Field } from "./fields.ts";
@@ -52,7 +53,7 @@ function Control(props: {
         <select {...common}>
           <option value="">{placeholder ? `(${placeholder})` : ""}</option>
           {choices.map((choice) => (
-            <option value={JSON.stringify(choice)}>{shown(choice)}</option>
+            <option value={stringifyJson(choice)}>{shown(choice)}</option>
           ))}
         </select>
       );
@@ -77,5 +78,5 @@ function Control(props: {
 }
 
 function shown(value: unknown): string {
-  return typeof value === "string" ? value : JSON.stringify(value);
+  return typeof value === "string" ? value : stringifyJson(value);
 }

@@ -1,6 +1,7 @@
 import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import type { Review } from "../../../src/core/outline/pins.ts";
+import { stringifyJson } from "../../../src/resource/formats/json-text.ts";
 import { Banner, numberOf } from "../parts.tsx";
 import { ask } from "../server.ts";
 
@@ -14,7 +15,7 @@ export interface Reading extends Review {
 
 /** Fetches the texts that are stored apart from the object. */
 export function useReadings(reviews: readonly Review[]): Reading[] {
-  const key = JSON.stringify(reviews.map(({ stored }) => stored));
+  const key = stringifyJson(reviews.map(({ stored }) => stored));
   const [fetched, setFetched] = useState<{ key: string; answers: Partial<Reading>[] }>();
   useEffect(() => {
     let wanted = true;

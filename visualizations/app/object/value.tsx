@@ -1,6 +1,7 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { isRecord } from "../../../src/resource/object.ts";
+import { stringifyJson } from "../../../src/resource/formats/json-text.ts";
 import { numberOf } from "../parts.tsx";
 
 const OPEN_LEVELS = 3;
@@ -49,7 +50,7 @@ function Member({ name, value, depth }: { name: string; value: unknown; depth: n
 }
 
 function Scalar({ value }: { value: unknown }): JSX.Element {
-  if (typeof value !== "string" || value === "") return <span class="literal">{JSON.stringify(value)}</span>;
+  if (typeof value !== "string" || value === "") return <span class="literal">{stringifyJson(value)}</span>;
   return value.includes("\n") ? <pre>{value}</pre> : <span>{value}</span>;
 }
 

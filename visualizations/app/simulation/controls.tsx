@@ -3,9 +3,10 @@ import { useState } from "preact/hooks";
 import { nextDeadline } from "../../../src/analysis/describe/countdown.ts";
 import { listActiveStates, type OutlineTree } from "../../../src/core/outline/tree.ts";
 import { formatExactDuration } from "../../../src/analysis/describe/format-duration.ts";
+import { stringifyJson } from "../../../src/resource/formats/json-text.ts";
 import type { IconName } from "../../chart/icons.tsx";
 import type { Move, Simulated } from "../../protocol.ts";
-import { parseJson } from "../object/fields.ts";
+import { parseJsonInput } from "../object/fields.ts";
 import { Section } from "../object/overview.tsx";
 import { Banner, Icon } from "../parts.tsx";
 
@@ -56,7 +57,7 @@ export function Controls(props: {
     </details>
   );
   const json = (label: string, action: string, first: unknown, move: (value: unknown) => Move): JSX.Element => {
-    const text = JSON.stringify(first, undefined, 2);
+    const text = formatJson(first);
     const input = (
       <textarea
         key={text}
@@ -68,7 +69,7 @@ export function Controls(props: {
         defaultValue={text}
       />
     );
-    return editor(`${label}…`, action, (form) => move(parseJson(form.get("json") as string, label)), input);
+    return editor(`${label}…`, action, (form) => move(parseJsonInput(form.get("json") as string, label)), input);
   };
   const paused = subject.health === "paused";
   const outline = tree?.outline;
@@ -191,4 +192,15 @@ export function Controls(props: {
       )}
     </>
   );
+}
+
+/** Writes JSON with one member on each line. `JSON.stringify` could indent too, but it throws on a `bigint`. */
+function formatJson(value: unknown): string {
+  if (typeof value !== "object" || value === null || Object.keys(value).length === 0) return stringifyJson(value);
+  const isList = Array.isArray(value);
+  const members = Object.entries(value).map(
+    ([key, member]) => (isList ? "" : `${stringifyJson(key)}: `) + formatJson(member),
+  );
+  const body = members.join(",\n").replaceAll("\n", "\n  ");
+  return isList ? `[\n  ${body}\n]` : `{\n  ${body}\n}`;
 }

@@ -1,8 +1,9 @@
 import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
+import { stringifyJson } from "../../../src/resource/formats/json-text.ts";
 import type { Move, Simulated } from "../../protocol.ts";
 import type { Send } from "../object/command-dialog.tsx";
-import { parseJson } from "../object/fields.ts";
+import { parseJsonInput } from "../object/fields.ts";
 import { ObjectPage } from "../object/page.tsx";
 import { stepsOf } from "../object/timeline.tsx";
 import { Empty } from "../parts.tsx";
@@ -15,7 +16,7 @@ export function SimulationPage({ chart, route }: { chart: Chart; route: Route })
   const { id: kind } = chart.kind;
   const [outcome, setOutcome] = useState<{ view?: Simulated; moves?: Move[]; problem?: string }>({});
   const movesIn = ({ params }: Route): Move[] =>
-    parseJson(params.moves ?? "[]", "The list of moves in the URL") as Move[];
+    parseJsonInput(params.moves ?? "[]", "The list of moves in the URL") as Move[];
   const simulate = (moves: Move[]): Promise<Simulated> => ask("simulate", { kind, moves });
 
   useEffect(() => {
@@ -40,7 +41,7 @@ export function SimulationPage({ chart, route }: { chart: Chart; route: Route })
   if (!view) return <Empty title="Loading…" />;
 
   const show = (next: Move[]): void => {
-    const params = { moves: next.length > 0 ? JSON.stringify(next) : undefined, step: undefined, command: undefined };
+    const params = { moves: next.length > 0 ? stringifyJson(next) : undefined, step: undefined, command: undefined };
     go(amended(currentRoute(), params));
   };
   /** A move that cannot be made is thrown, and stays out of the URL. */
