@@ -106,7 +106,7 @@ test("an integer beyond 2^53 is shown with its exact digits", async () => {
   await textOf(page.locator(".panel .scroll")).toBe("serial: 9007199254740993");
 });
 
-test("timers count down, and one that repeats shows its period, though its rounds are not stored", async () => {
+test("timers count down, and one that repeats shows a period only if its delay is fixed, though its rounds are not stored", async () => {
   const world = await createRigWorld();
   await world.run();
   await world.rig("one", { period: 1500 });
@@ -114,10 +114,15 @@ test("timers count down, and one that repeats shows its period, though its round
   const page = await openPage((await inspect(world)).url + world.objectHash("one"));
   const timers = page.getByRole("region", { name: "Timers" });
 
+  await textOf(timers).toMatch(
+    /Resting\/period\s*in \ds\s*It repeats after a delay that is computed each time, and was 1s 500ms when last stored\. Rounds/,
+  );
+  expect(await timers.textContent()).not.toContain("Every");
+  await world.annotate(JSON.stringify(await world.chart(), (key, value) => (key === "computed" ? undefined : value)));
   await textOf(timers).toMatch(/Resting\/period\s*in \ds\s*Every 1s 500ms\. Rounds that change nothing are not stored/);
   await world.command(world.Rig, "one", "Stop");
   await whyOf(page).toMatch(/^It waits for the timer Cooling\/600000, due in \d+m\.$/);
-  expect(await timers.textContent()).not.toContain("Every");
+  expect(await timers.textContent()).not.toMatch(/Every|It repeats/);
   const left = async () => {
     const [, minutes, seconds = 0] = /(\d+)m(?: (\d+)s)?/.exec((await page.getByRole("timer").textContent())!)!;
     return Number(minutes) * 60 + Number(seconds);

@@ -125,12 +125,15 @@ function Timer({ timer, now }: { timer: Countdown; now: number }): JSX.Element {
         </span>
       </span>
       {timer.delay !== undefined && <progress max={timer.delay} value={timer.delay - left} aria-hidden="true" />}
-      {timer.period !== undefined && (
-        <span class="muted">
-          Every {formatPeriod(timer.period)}
-          {timer.quiet && timer.at < now && ". Rounds that change nothing are not stored, so this is an estimate"}.
-        </span>
-      )}
+      {timer.period !== undefined && <span class="muted">{describeRepetition(timer, timer.period, now)}</span>}
     </li>
   );
+}
+
+function describeRepetition({ isComputed, quiet, at }: Countdown, period: number, now: number): string {
+  // A computed delay may be the time until the next night, so one value of it is not a period.
+  const repeats = isComputed
+    ? `It repeats after a delay that is computed each time, and was ${formatPeriod(period)} when last stored.`
+    : `Every ${formatPeriod(period)}.`;
+  return quiet && at < now ? `${repeats} Rounds that change nothing are not stored, so this is an estimate.` : repeats;
 }
