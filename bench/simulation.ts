@@ -1,14 +1,14 @@
 import { strictEqual } from "node:assert";
 import { ConfigMap } from "kubactor";
 import { type Cluster, explore, type Scenario, simulate } from "kubactor/testing";
-import type { Facts } from "../machines/terraform/facts.ts";
+import type { ClaimContext } from "../machines/terraform/context.ts";
 import terraform from "../machines/terraform/index.ts";
 import { TFApplyClaim } from "../machines/terraform/resource.ts";
 import website from "../machines/website/index.ts";
 import { Website } from "../machines/website/resource.ts";
 import type { Benchmark, Figures } from "./harness.ts";
 
-const FINDINGS: Record<string, Facts> = {
+const UPDATES: Record<string, ClaimContext> = {
   adopt: {},
   check: {},
   initialize: {},
@@ -23,8 +23,8 @@ const [WARM_UP, LIFECYCLES, EXPLORATIONS] = [30, 100, 10];
 /** From the start of the operator to the claim's deletion. */
 async function lifecycle(): Promise<void> {
   const cluster = await simulate(terraform, { options: { runner: "local" } });
-  for (const [task, facts] of Object.entries(FINDINGS)) {
-    cluster.replace(TFApplyClaim, task, () => ({ outcome: "succeeded", facts }));
+  for (const [task, updates] of Object.entries(UPDATES)) {
+    cluster.replace(TFApplyClaim, task, () => ({ outcome: "succeeded", updates }));
   }
   const spec = { type: "public", url: "https://example.com/code.git", version: "1" } as const;
   await cluster.create(TFApplyClaim, { metadata: { name: "claim" }, spec });

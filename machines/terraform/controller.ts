@@ -1,28 +1,30 @@
 import { ConfigMap, type Controller, defineController, Secret } from "kubactor";
-import { type Flow, machineFor } from "./machine.ts";
-import { migrationFor } from "./migrate.ts";
+import { type Flow, createClaimMachine } from "./machine.ts";
+import { createMigration } from "./migrate.ts";
 import { TFApplyClaim } from "./resource.ts";
-import { commands, statusOf } from "./status.ts";
-import type { Settings } from "./steps.ts";
-import { createTasks } from "./tasks.ts";
-import { VAULT_RIGHTS } from "./vault.ts";
+import { commands, computeStatus } from "./status.ts";
+import type { TerraformSettings } from "./tasks/run-manager.ts";
+import { createTasks } from "./tasks/tasks.ts";
+import { STATE_STORE_RIGHTS } from "./tasks/state-store.ts";
 
-export function claimController(flow: Flow, settings: Settings): Controller {
+/** Builds the controller of TFApplyClaim from its chart, its tasks and the RBAC rights that those need. */
+export function createClaimController(flow: Flow, settings: TerraformSettings): Controller {
   return defineController({
     resource: TFApplyClaim,
-    machine: machineFor(flow).provide({ actors: createTasks(settings) }),
-    migrate: migrationFor(flow),
+    machine: createClaimMachine(flow).provide({ actors: createTasks(settings) }),
+    migrate: createMigration(flow),
     rights: [
       { resource: TFApplyClaim, verbs: ["patch"] },
-      // The text of its plan, and the Secret with its outputs.
+      // ConfigMaps hold the text of a claim's plan, and a Secret holds its outputs.
       { resource: ConfigMap, verbs: ["get", "create", "patch", "delete"] },
       { resource: Secret, verbs: ["list", "watch"] },
-      ...VAULT_RIGHTS,
+      ...STATE_STORE_RIGHTS,
       ...settings.runner.rights,
     ],
-    status: statusOf,
+    status: computeStatus,
     commands,
-    // What an approval is pinned to. Asking for a destroy or a drift check changes nothing that was reviewed.
+    // A change of the fingerprint cancels the approval. Asking for a destroy or a drift check changes nothing that was
+    // reviewed, so those fields are left out.
     fingerprint: ({ spec: { destroy: _destroy, driftCheckSeconds: _period, ...reviewed } }) => reviewed,
     finalizer: { replaces: ["tfapplyclaim.claim.tmax.io/finalizer", "claim.tmax.io/terraform-protection"] },
   });

@@ -24,14 +24,14 @@ export async function dev({ connection, provide }: DevContext): Promise<DevSetUp
   }
   const folder = await mkdtemp(join(tmpdir(), "kubactor-example-"));
   await cp(EXAMPLE, folder, { recursive: true });
-  // Without the user's own settings, which may ask for a signature or run hooks.
+  // Git runs without the user's own settings, which may ask for a signature or run hooks.
   const env = { PATH: process.env.PATH, GIT_CONFIG_NOSYSTEM: "1" };
   const author = ["-c", "user.name=kubactor", "-c", "user.email=kubactor@example.com"];
   for (const command of [["init"], ["add", "."], ["commit", "-m", "Greet"], ["update-server-info"]]) {
     await promisify(execFile)("git", [...author, ...command], { cwd: folder, env });
   }
 
-  // Git can fetch from plain files.
+  // Git's "dumb" HTTP protocol needs nothing but the repository's files.
   const server = createServer((request, response) => {
     const [, path] = /^\/greeting\.git\/(HEAD|info\/refs|objects\/\w+\/\w+)(\?|$)/.exec(request.url ?? "") ?? [];
     const missing = (): void => void response.writeHead(404).end();

@@ -1,8 +1,9 @@
 import { not } from "xstate";
-import { announce, BUSY, FAILED, found, note, parts, refuse, rest, superseded } from "./parts.ts";
-import { because } from "./status.ts";
+import { announce, BUSY, FAILED, withResult, saveResult, claimSetup, refuse, setPhase, superseded } from "./setup.ts";
+import { describeFailure } from "./status.ts";
 
-// The two flows differ in the commands that each state takes, and in the states before the first plan.
+// `--flow` chooses between two variants of the chart in `machine.ts`. They differ in the commands that each state
+// accepts, and in the states before the first plan.
 
 const PLAN = "#claim.Open.Planning";
 const INITIALIZE = { target: "#claim.Open.Initializing", actions: "approve" } as const;
@@ -15,42 +16,46 @@ const UNAPPROVED = { Approve: INITIALIZE, Plan: APPROVE_IT, Apply: APPROVE_IT };
 // With no saved plan there is nothing to apply, so Apply makes one for review.
 const APPROVED = { Plan: PLAN, Apply: PLAN, Approve: refuse("it is approved already. Use Plan to update it.") };
 
+/** The flow in which none of a claim's code runs until an administrator has approved the claim. */
 export const APPROVE_FIRST = {
   whenUnapproved: UNAPPROVED,
   whenApproved: APPROVED,
   whenPlanned: { Apply: APPLY, Plan: PLAN, Approve: refuse("it is approved already. Use Apply to run its plan.") },
   whenFailed: { ...APPROVED, Approve: INITIALIZE },
-  /** Anyone who may edit the spec can ask for a destroy, so its failure must not pass for an approval. */
+  /** Anyone who may edit the spec can ask for a destroy, so a failed destroy must not make the claim approved. */
   toError: [{ guard: "approved", target: "#claim.Open.Error" }, { target: "#claim.Open.UnapprovedError" }],
   states: {
-    Awaiting: parts.createStateConfig({
+    Awaiting: claimSetup.createStateConfig({
       description: "None of the claim's code is fetched until an administrator approves it.",
       meta: { phase: "Awaiting", message: "It waits for Approve." },
-      entry: rest("Awaiting"),
+      entry: setPhase("Awaiting"),
       on: UNAPPROVED,
     }),
-    Initializing: parts.createStateConfig({
+    Initializing: claimSetup.createStateConfig({
       description: "The code is fetched, with its modules and providers.",
       meta: { phase: "Initializing" },
       entry: "clearReason",
       on: BUSY,
       invoke: {
         src: "initialize",
-        onDone: [{ guard: found("succeeded"), target: "Approved", actions: [note, announce("Approved")] }, FAILED],
+        onDone: [
+          { guard: withResult("succeeded"), target: "Approved", actions: [saveResult, announce("Approved")] },
+          FAILED,
+        ],
         onError: { guard: superseded, target: "Checking" },
       },
     }),
-    Approved: parts.createStateConfig({
+    Approved: claimSetup.createStateConfig({
       description: "The claim's code may run. It waits to be planned.",
       meta: { phase: "Approved", message: "It waits for Plan." },
-      entry: rest("Approved"),
+      entry: setPhase("Approved"),
       on: APPROVED,
     }),
-    UnapprovedError: parts.createStateConfig({
+    UnapprovedError: claimSetup.createStateConfig({
       description: "The destroy of a claim with no approval has failed. Ask for it again, or approve the claim.",
       tags: "stalled",
-      meta: { phase: "Error", message: because },
-      entry: rest("Error"),
+      meta: { phase: "Error", message: describeFailure },
+      entry: setPhase("Error"),
       on: UNAPPROVED,
     }),
   },
@@ -58,12 +63,13 @@ export const APPROVE_FIRST = {
 
 const ANY_PLANS = { Approve: PLAN, Plan: PLAN, Apply: PLAN };
 
-/** A claim may rest in a state of the other flow when the operator's `--flow` is changed. It moves on at once. */
+/** Marks a state of the other flow. A claim may be in one when `--flow` is changed, and then leaves it at once. */
 const RETIRED = {
   description: "Only the approve-first flow leads here.",
   meta: { retired: true, waive: { unreachable: "A claim may have been left here by the approve-first flow." } },
 };
 
+/** The flow in which a claim is planned at once, and Approve applies that plan. */
 export const PLAN_FIRST = {
   whenUnapproved: ANY_PLANS,
   whenApproved: ANY_PLANS,
@@ -71,10 +77,10 @@ export const PLAN_FIRST = {
   whenFailed: ANY_PLANS,
   toError: [{ target: "#claim.Open.Error" }],
   states: {
-    Awaiting: parts.createStateConfig({
+    Awaiting: claimSetup.createStateConfig({
       description: "The claim needs no approval to be planned, and moves on at once.",
       meta: { phase: "Awaiting" },
-      entry: rest("Awaiting"),
+      entry: setPhase("Awaiting"),
       always: { guard: not("beingDeleted"), target: "Planning" },
     }),
     Initializing: { ...RETIRED, always: "Awaiting" },

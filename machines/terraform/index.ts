@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { defineOperator, messageOf } from "kubactor";
 import { z } from "zod";
-import { claimController } from "./controller.ts";
+import { createClaimController } from "./controller.ts";
 import { JobRunner } from "./runners/job.ts";
 import { LocalRunner } from "./runners/local.ts";
 
@@ -59,6 +59,7 @@ const options = z
     message: "the job runner needs at least one",
   });
 
+/** The `terraform` operator: its flags, and the controller that they configure. */
 export default defineOperator({
   options,
   async controllers({ options: given, connection, offline }) {
@@ -74,7 +75,7 @@ export default defineOperator({
         Promise.reject(new Error(`--git-ca-file: ${messageOf(error)}`)),
       ));
     return [
-      claimController(given.flow, {
+      createClaimController(given.flow, {
         runner:
           given.runner === "job"
             ? new JobRunner(new Map(pairsOf(given.runnerImage)), pods)
@@ -86,7 +87,7 @@ export default defineOperator({
       }),
     ];
   },
-  // The Dockerfile's `terraform` target is both the operator and the runner of this version.
+  // The image of the Dockerfile's `terraform` target is both the operator and the runner for spec.version 1.11.
   deployed: ({ image }) => ({ runner: "job" as const, runnerImage: [`1.11=${image}`] }),
   dev: async (context) => ({
     ...(await (await import("./dev.ts")).dev(context)),

@@ -1,34 +1,35 @@
 import { and } from "xstate";
-import { factsIn } from "./facts.ts";
+import { readContextFromStatus } from "./context.ts";
 import { APPROVE_FIRST, PLAN_FIRST } from "./flows.ts";
 import {
   announce,
   BUSY,
   deletionWaits,
   FAILED,
-  found,
-  note,
-  parts,
+  withResult,
+  saveResult,
+  claimSetup,
   refuse,
   refuseAll,
-  rest,
+  setPhase,
   superseded,
-} from "./parts.ts";
-import { because, howToGoOn, planSummary } from "./status.ts";
+} from "./setup.ts";
+import { describeFailure, explainProtection, describePlan } from "./status.ts";
 
 export type Flow = "approve-first" | "plan-first";
 
-/** A claim that may own infrastructure obeys these in every state in which it rests. */
+/** The transitions of every waiting state in which a claim may own infrastructure. */
 const ADOPT_OR_DESTROY = [
   { guard: "carriesState", target: "#claim.Adopting" },
   { guard: and(["destroyAsked", "mayOwn"]), target: "#claim.Destroying" },
 ] as const;
+/** Refuses every command, including Reject, for the states whose step must not be interrupted. */
 const UNINTERRUPTED = { ...BUSY, Reject: BUSY.Apply };
 
-/** All that `Applied` and `Adopted` share: they differ only in the commands that lead to a new plan. */
-const applied = parts.createStateConfig({
+/** The definition that `Applied` and `Adopted` share. They differ only in the commands that lead to a new plan. */
+const applied = claimSetup.createStateConfig({
   meta: { phase: "Applied" },
-  entry: rest("Applied"),
+  entry: setPhase("Applied"),
   exit: "forgetDrift",
   always: ADOPT_OR_DESTROY,
   on: {
@@ -41,7 +42,7 @@ const applied = parts.createStateConfig({
     Resting: {
       description: "Nothing runs until the next drift check, if the spec asks for any.",
       tags: "ready",
-      entry: "takePeriod",
+      entry: "saveDriftPeriod",
       always: { guard: "periodChanged", target: "Resting", reenter: true },
       after: { driftCheck: "CheckingDrift" },
       on: { "dependents.changed": { guard: "hasOutputsSecret", target: "WritingOutputs" } },
@@ -49,7 +50,7 @@ const applied = parts.createStateConfig({
     CheckingDrift: {
       description: "The applied commit is planned again, to see whether the infrastructure still matches it.",
       tags: "ready",
-      invoke: { src: "checkDrift", onDone: { target: "Resting", actions: note } },
+      invoke: { src: "checkDrift", onDone: { target: "Resting", actions: saveResult } },
     },
     WritingOutputs: {
       description: "The outputs are copied to the Secret that spec.outputsSecret names.",
@@ -59,14 +60,14 @@ const applied = parts.createStateConfig({
   },
 });
 
-/** The chart of a claim. `flows.ts` has the commands of each state, and the states that differ between the flows. */
+/** Creates a claim's chart. `flows.ts` has the commands of each state, and the states that differ between flows. */
 // oxlint-disable-next-line typescript/explicit-function-return-type -- XState infers a type that cannot be written out.
-export function machineFor(name: Flow) {
+export function createClaimMachine(name: Flow) {
   const flow = name === "plan-first" ? PLAN_FIRST : APPROVE_FIRST;
-  return parts.createMachine({
+  return claimSetup.createMachine({
     id: "claim",
     version: "2",
-    context: ({ input }) => ({ ...input, ...factsIn(input.resource) }),
+    context: ({ input }) => ({ ...input, ...readContextFromStatus(input.resource) }),
     initial: "Adopting",
     states: {
       Adopting: {
@@ -76,10 +77,10 @@ export function machineFor(name: Flow) {
         invoke: {
           src: "adopt",
           onDone: [
-            { guard: found("wasApplied"), target: "Adopted", actions: [note, "voidApproval"] },
-            { guard: found("wasDestroyed"), target: "Open.Destroyed", actions: note },
-            { guard: "wasRejected", target: "Open.Rejected", actions: note },
-            { target: "Open", actions: note },
+            { guard: withResult("wasApplied"), target: "Adopted", actions: [saveResult, "clearApproval"] },
+            { guard: withResult("wasDestroyed"), target: "Open.Destroyed", actions: saveResult },
+            { guard: "wasRejected", target: "Open.Rejected", actions: saveResult },
+            { target: "Open", actions: saveResult },
           ],
         },
       },
@@ -91,28 +92,28 @@ export function machineFor(name: Flow) {
         on: {
           "resource.changed": ".Checking",
           "resource.deleting": [{ guard: "mayOwn", target: "Protected" }, { target: "Forgetting" }],
-          Reject: { target: ".Rejected", actions: ["reject", "voidApproval", "voidPlan", announce("Rejected")] },
+          Reject: { target: ".Rejected", actions: ["reject", "clearApproval", "clearPlan", announce("Rejected")] },
         },
         states: {
           Checking: {
             description: "The spec and its Secrets are checked. Any earlier approval and plan are void.",
             tags: "idempotent",
             meta: { phase: "Checking" },
-            entry: ["voidApproval", "voidPlan"],
+            entry: ["clearApproval", "clearPlan"],
             on: BUSY,
             invoke: {
               src: "check",
               onDone: [
-                { guard: found("succeeded"), target: "Awaiting", actions: "corrected" },
-                { target: "Invalid", actions: note },
+                { guard: withResult("succeeded"), target: "Awaiting", actions: "noteCorrection" },
+                { target: "Invalid", actions: saveResult },
               ],
             },
           },
           Invalid: {
             description: "The spec or one of its Secrets must be corrected.",
             tags: "stalled",
-            meta: { phase: "Error", message: because },
-            entry: rest("Error"),
+            meta: { phase: "Error", message: describeFailure },
+            entry: setPhase("Error"),
             on: refuseAll("its spec or its Secrets must be corrected first."),
             after: { recheck: "Checking" },
           },
@@ -120,40 +121,43 @@ export function machineFor(name: Flow) {
           Planning: {
             description: "The code is fetched and planned, and the plan is saved.",
             meta: { phase: "Planning" },
-            entry: ["clearReason", "voidPlan"],
+            entry: ["clearReason", "clearPlan"],
             on: BUSY,
             invoke: {
               src: "plan",
               input: ({ context }) => ({ cloned: context.approved === true, mayOwn: context.mayOwn === true }),
-              onDone: [{ guard: found("succeeded"), target: "Planned", actions: [note, "announcePlan"] }, FAILED],
+              onDone: [
+                { guard: withResult("succeeded"), target: "Planned", actions: [saveResult, "announcePlan"] },
+                FAILED,
+              ],
               onError: { guard: superseded, target: "Checking" },
             },
           },
           Planned: {
             description: "The saved plan waits to be read and applied.",
-            meta: { phase: "Planned", message: planSummary },
-            entry: rest("Planned"),
+            meta: { phase: "Planned", message: describePlan },
+            entry: setPhase("Planned"),
             on: flow.whenPlanned,
           },
           Error: {
             description: "A step has failed, and status.message says why. The claim can be planned again.",
             tags: "stalled",
-            meta: { phase: "Error", message: because },
-            entry: [rest("Error"), "voidPlan"],
+            meta: { phase: "Error", message: describeFailure },
+            entry: [setPhase("Error"), "clearPlan"],
             on: flow.whenFailed,
           },
           Rejected: {
             description: "An administrator has withdrawn approval and plan.",
             tags: "stalled",
-            meta: { phase: "Rejected", message: because },
-            entry: rest("Rejected"),
+            meta: { phase: "Rejected", message: describeFailure },
+            entry: setPhase("Rejected"),
             invoke: { src: "stopRun" },
             on: flow.whenUnapproved,
           },
           Destroyed: {
             description: "The infrastructure is gone. The claim can be deleted, or begin again.",
             meta: { phase: "Destroyed" },
-            entry: rest("Destroyed"),
+            entry: setPhase("Destroyed"),
             on: flow.whenUnapproved,
           },
           before: { description: "The state that the claim was in before.", type: "history", history: "deep" },
@@ -172,8 +176,8 @@ export function machineFor(name: Flow) {
               src: "verifyPlan",
               input: ({ context }) => context.plan,
               onDone: [
-                { guard: found("succeeded"), target: "Running", actions: note },
-                { guard: found("unplanned"), target: "#claim.Open.Planning" },
+                { guard: withResult("succeeded"), target: "Running", actions: saveResult },
+                { guard: withResult("unplanned"), target: "#claim.Open.Planning" },
                 FAILED,
               ],
               onError: { guard: superseded, target: "#claim.Open" },
@@ -181,18 +185,22 @@ export function machineFor(name: Flow) {
           },
           Running: {
             description: "Terraform changes the infrastructure.",
-            exit: "voidPlan",
+            exit: "clearPlan",
             invoke: {
               src: "apply",
               input: ({ context }) => context.plan,
               onDone: [
                 {
-                  guard: found("succeededWithSecret"),
+                  guard: withResult("succeededWithSecret"),
                   target: "#claim.Applied.WritingOutputs",
-                  actions: [note, announce("Applied")],
+                  actions: [saveResult, announce("Applied")],
                 },
-                { guard: found("succeeded"), target: "#claim.Applied", actions: [note, announce("Applied")] },
-                { guard: found("interrupted"), target: "#claim.Recovering", actions: note },
+                {
+                  guard: withResult("succeeded"),
+                  target: "#claim.Applied",
+                  actions: [saveResult, announce("Applied")],
+                },
+                { guard: withResult("interrupted"), target: "#claim.Recovering", actions: saveResult },
                 FAILED,
               ],
             },
@@ -213,7 +221,7 @@ export function machineFor(name: Flow) {
       Destroying: {
         description: "What the last apply made is destroyed. A change or a deletion waits until that has ended.",
         meta: deletionWaits("The claim must stay until its infrastructure is known to be gone."),
-        entry: ["clearReason", "voidPlan"],
+        entry: ["clearReason", "clearPlan"],
         on: UNINTERRUPTED,
         initial: "ResettingFlag",
         states: {
@@ -227,11 +235,11 @@ export function machineFor(name: Flow) {
               src: "destroy",
               onDone: [
                 {
-                  guard: found("succeeded"),
+                  guard: withResult("succeeded"),
                   target: "#claim.Open.Destroyed",
-                  actions: [note, "disown", "voidApproval", announce("Destroyed")],
+                  actions: [saveResult, "forgetInfrastructure", "clearApproval", announce("Destroyed")],
                 },
-                { guard: found("interrupted"), target: "#claim.Recovering", actions: note },
+                { guard: withResult("interrupted"), target: "#claim.Recovering", actions: saveResult },
                 ...flow.toError.map((way) => ({ ...way, actions: FAILED.actions })),
               ],
             },
@@ -257,7 +265,7 @@ export function machineFor(name: Flow) {
       Protected: {
         description: "The claim is being deleted but may own infrastructure, so only a destroy leads on.",
         tags: "stalled",
-        meta: { phase: "Deleting", reason: "Protected", message: howToGoOn },
+        meta: { phase: "Deleting", reason: "Protected", message: explainProtection },
         always: ADOPT_OR_DESTROY,
         on: { ...refuseAll("it is being deleted."), Reject: refuse("it is being deleted.") },
       },

@@ -2,10 +2,10 @@ import type { Migrate } from "kubactor";
 import type { Flow } from "./machine.ts";
 
 /**
- * Version 1 had `Applied` and `Protected` inside `Open`, and told only by the flag `approved` whether an applied or
- * failed claim might be planned. Runs and deadlines are kept.
+ * Migrates a checkpoint from version 1 of the chart, keeping its running tasks and its timers. Version 1 had `Applied`
+ * and `Protected` inside `Open`, and only the flag `approved` said whether an applied or failed claim might be planned.
  */
-export function migrationFor(flow: Flow): Migrate {
+export function createMigration(flow: Flow): Migrate {
   return ({ state, context, tasks, timers, historyStates }) => {
     const needsApproval = flow === "approve-first" && context.approved !== true;
     const applied = needsApproval ? "Adopted" : "Applied";

@@ -15,7 +15,8 @@ const ofPlan = z
   })
   .optional();
 
-// The values are checked when they are used, so that a wrong one ends in the phase Error, where it can be corrected.
+// The values are checked by a task and not by the schema, so that a wrong one leads to the phase Error, where it can be
+// corrected.
 const spec = z.object({
   type: z.enum(["public", "private"]).describe("Whether Git needs a token or an SSH key."),
   url: z.string().describe("The HTTP, HTTPS or SSH URL of a Git repository with Terraform code."),
@@ -72,6 +73,7 @@ const status = z.object({
   state: text("State that tfc-operator left here. The controller moves it into a Secret."),
 });
 
+/** The custom resource. It has every field of tfc-operator's, so that existing claims keep working. */
 export const TFApplyClaim = defineResource({
   group: "claim.tmax.io",
   version: "v1alpha1",
@@ -105,7 +107,7 @@ export const TFApplyClaim = defineResource({
     {
       rule: "oldSelf.hasValue() || self.spec.type != 'private' || (has(self.spec.secret) && self.spec.secret != '')",
       optionalOldSelf: true,
-      message: "In order to use the private type, need to fill out the secret name in your namespace.",
+      message: "In request to use the private type, need to fill out the secret name in your namespace.",
     },
   ],
   deletionRules: [

@@ -1,32 +1,32 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Command, StatusPatch } from "kubactor";
-import { carriesState, type Facts, summaryOf } from "./facts.ts";
+import { carriesState, type ClaimContext, formatCounts } from "./context.ts";
 import type { Claim, ClaimStatus } from "./resource.ts";
-import { bounded } from "./step/log.ts";
-import type { Counts } from "./step/protocol.ts";
+import { truncate } from "./step/log.ts";
+import type { ChangeCounts } from "./step/protocol.ts";
 
-type Context = Facts & { resource: Claim };
+type ContextWithClaim = ClaimContext & { resource: Claim };
 
 const KEPT_PLANS = 5;
 
-export function because({ reason, message }: Facts): string {
+export function describeFailure({ reason, message }: ClaimContext): string {
   return [reason, message].filter(Boolean).join(": ");
 }
 
-export function planSummary({ plan, lastPlan }: Facts): string {
+export function describePlan({ plan, lastPlan }: ClaimContext): string {
   const isCut = !plan?.review && lastPlan?.log?.includes("\n[…]\n");
   const advice = isCut ? " The middle of its text is missing. Send Plan for one that can be read whole." : "";
-  return `The plan has ${summaryOf(plan?.resource)}. It waits to be applied.${advice}`;
+  return `The plan has ${formatCounts(plan?.resource)}. It waits to be applied.${advice}`;
 }
 
-export function howToGoOn(context: Context): string {
+export function explainProtection(context: ContextWithClaim): string {
   const { name, namespace } = context.resource.metadata;
   const ways = `The claim may own infrastructure, so its deletion waits. Set spec.destroy to true to destroy that, or keep it and its state with \`kubactor release tfc/${name} -n ${namespace}\`. A new claim of this name takes that state over, and can be planned, applied and destroyed.`;
-  return [ways, because(context)].filter(Boolean).join(" Last error: ");
+  return [ways, describeFailure(context)].filter(Boolean).join(" Last error: ");
 }
 
-/** tfc-operator's status fields, and the conditions that are this operator's own. */
-export function statusOf(context: Context): StatusPatch<ClaimStatus> {
+/** Computes status from the machine's context: tfc-operator's fields, and the conditions that this operator adds. */
+export function computeStatus(context: ContextWithClaim): StatusPatch<ClaimStatus> {
   const { prephase, reason, message, plan, apply, destroy, version, applied, counts, drift, mayOwn, resource } =
     context;
   const { outputs, stateNamespace } = context;
@@ -35,16 +35,16 @@ export function statusOf(context: Context): StatusPatch<ClaimStatus> {
     reason,
     message,
     plan,
-    plans: plansOf(context),
+    plans: listPlans(context),
     apply,
     destroy,
     version,
     ...applied,
-    // What the machine does not know stays as it is in status, and so outlives a checkpoint that is dropped.
+    // A field that the context lacks is left as it is in status, so that it outlives a checkpoint that is dropped.
     ...(stateNamespace && { stateNamespace }),
     ...(outputs && { outputs: Object.keys(outputs).length > 0 ? outputs : undefined }),
     ...(counts && { resource: withoutZeros(counts) }),
-    // Removed only once its copy is stored.
+    // `status.state` is removed only once its copy is stored in a Secret.
     ...(!carriesState(context, resource) && { state: undefined }),
     conditions: {
       Protected: mayOwn
@@ -58,17 +58,17 @@ export function statusOf(context: Context): StatusPatch<ClaimStatus> {
   };
 }
 
-/** Earlier plans are kept in status alone, so that their logs are not stored twice. */
-function plansOf({ lastPlan, resource }: Context): ClaimStatus["plans"] {
+/** Lists the last plans, newest first. Earlier ones are not in the context, so that their logs are not stored twice. */
+function listPlans({ lastPlan, resource }: ContextWithClaim): ClaimStatus["plans"] {
   const earlier = (resource.status?.plans ?? []).filter((plan) => !isDeepStrictEqual({ ...plan }, { ...lastPlan }));
   const plans = [
     ...(lastPlan ? [lastPlan] : []),
-    ...earlier.slice(0, KEPT_PLANS).map((plan) => ({ ...plan, log: plan.log && bounded(plan.log) })),
+    ...earlier.slice(0, KEPT_PLANS).map((plan) => ({ ...plan, log: plan.log && truncate(plan.log) })),
   ];
   return plans.length > 0 ? plans.slice(0, KEPT_PLANS) : undefined;
 }
 
-function withoutZeros(counts: Counts): Partial<Counts> {
+function withoutZeros(counts: ChangeCounts): Partial<ChangeCounts> {
   return Object.fromEntries(Object.entries(counts).filter(([, count]) => count > 0));
 }
 

@@ -3,7 +3,7 @@ import { availableParallelism } from "node:os";
 import { Extractor, ExtractorConfig } from "@microsoft/api-extractor";
 import type { Command } from "commander";
 import { expect, onTestFinished, test } from "vitest";
-import { Vault } from "../../machines/terraform/vault.ts";
+import { StateStore } from "../../machines/terraform/tasks/state-store.ts";
 import { BUILT_IN } from "../../src/cli/built-in.ts";
 import { addFlags } from "../../src/cli/operator-flags.ts";
 import { PACKAGE } from "../../src/cli/package.ts";
@@ -111,9 +111,13 @@ test("the names that the built-in controllers leave on objects are as reported",
     ({ name, resource, finalizer }) =>
       `${resource.apiVersion} ${resource.kind}: controller ${name}, finalizer ${finalizer}`,
   );
-  const vault = new Vault({ metadata: { name: "claim", namespace: "tenant" } } as any, undefined as any, "tfstate-");
-  const secrets = Object.entries(vault.names).map(
-    ([what, name]) => `Terraform ${what} of tenant/claim: ${vault.namespace}/${name}`,
+  const store = new StateStore(
+    { metadata: { name: "claim", namespace: "tenant" } } as any,
+    undefined as any,
+    "tfstate-",
+  );
+  const secrets = Object.entries(store.names).map(
+    ([what, name]) => `Terraform ${what} of tenant/claim: ${store.namespace}/${name}`,
   );
   await report("names.txt", [...lines, ...secrets]);
 });

@@ -1,6 +1,6 @@
 import { simulate } from "kubactor/testing";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { failed, succeeded } from "../../machines/terraform/facts.ts";
+import { failed, succeeded } from "../../machines/terraform/context.ts";
 import terraform from "../../machines/terraform/index.ts";
 import { TFApplyClaim } from "../../machines/terraform/resource.ts";
 import { listLeafPaths } from "../../src/core/chart/state-nodes.ts";
@@ -17,7 +17,7 @@ async function startClaim(flow: Flow, status?: object) {
   const cluster = await simulate(terraform, { options: { flow, runner: "local" } });
   onTestFinished(() => cluster.stop());
   const failing = new Set<string>();
-  const facts = {
+  const updates = {
     adopt: { mayOwn: status !== undefined },
     ...(flow === "approve-first" && { initialize: {} }),
     plan: { plan: { hash: "1", commit: "c0ffee", resource: {} } },
@@ -25,7 +25,7 @@ async function startClaim(flow: Flow, status?: object) {
     apply: {},
     destroy: {},
   };
-  for (const [task, found] of Object.entries(facts)) {
+  for (const [task, found] of Object.entries(updates)) {
     cluster.replace(TFApplyClaim, task, () => (failing.has(task) ? failed("Failed", "It failed.") : succeeded(found)));
   }
   await cluster.restart(async () => {

@@ -1,15 +1,15 @@
 import { expect, test } from "vitest";
-import { outlineOf } from "../../machines/terraform/step/hcl.ts";
-import { bounded, Log } from "../../machines/terraform/step/log.ts";
-import { listChanges } from "../../machines/terraform/step/plan-json.ts";
+import { parseHclOutline } from "../../machines/terraform/step/terraform/hcl.ts";
+import { truncate, BoundedLog } from "../../machines/terraform/step/log.ts";
+import { listChanges } from "../../machines/terraform/step/plan/plan-json.ts";
 import { Redaction } from "../../machines/terraform/step/redaction.ts";
-import { Vault } from "../../machines/terraform/vault.ts";
+import { StateStore } from "../../machines/terraform/tasks/state-store.ts";
 
-const vaultOf = (name: string, namespace: string) =>
-  new Vault({ metadata: { name, namespace } } as any, undefined as any, "tfstate-");
+const stateStore = (name: string, namespace: string) =>
+  new StateStore({ metadata: { name, namespace } } as any, undefined as any, "tfstate-");
 
 test("where a claim's state is kept never changes", () => {
-  expect(vaultOf("claim", "team")).toMatchObject({
+  expect(stateStore("claim", "team")).toMatchObject({
     namespace: "tfstate-team",
     names: { state: "tfstate-default-claim-kdd1b3c312cf7" },
   });
@@ -17,31 +17,31 @@ test("where a claim's state is kept never changes", () => {
 
 test("long and similar names get valid places of their own", () => {
   const long = "a".repeat(62);
-  const vaults = [
-    vaultOf("a.b", `${long}1`),
-    vaultOf("a-b", `${long}2`),
-    vaultOf(`${long}.x`, "n"),
-    vaultOf(`${long}.y`, "n-1"),
+  const stores = [
+    stateStore("a.b", `${long}1`),
+    stateStore("a-b", `${long}2`),
+    stateStore(`${long}.x`, "n"),
+    stateStore(`${long}.y`, "n-1"),
   ];
-  const names = vaults.flatMap(({ namespace, key }) => [namespace, key]);
+  const names = stores.flatMap(({ namespace, key }) => [namespace, key]);
   expect(new Set(names).size).toBe(8);
   for (const name of names) expect(name).toMatch(/^[a-z][-a-z0-9]{0,61}[a-z0-9]$/);
 });
 
 test("a log is cut to its limit in bytes, keeps both ends, and loses colours", () => {
-  const text = bounded(`\u001b[1mfirst\r\n${"é🔑".repeat(10_000)}last`, 1000);
+  const text = truncate(`\u001b[1mfirst\r\n${"é🔑".repeat(10_000)}last`, 1000);
   expect(Buffer.byteLength(text)).toBeLessThanOrEqual(1000);
   expect(text).toMatch(/^first\n[^]*\[… \d+ bytes are left out here. They are not kept. …\][^]*last$/);
 });
 
-const redactorOf = (...values: string[]) => {
+const createRedactor = (...values: string[]) => {
   const redaction = new Redaction();
   redaction.add(values);
   return redaction.redact;
 };
 
 test("no cut of a long log leaves part of a secret, and the gap counts all that is missing", () => {
-  const log = new Log(redactorOf("QZQZQZQZQZ"));
+  const log = new BoundedLog(createRedactor("QZQZQZQZQZ"));
   const lines = Array.from({ length: 200_000 }, (_, line) => `${line} QZQZQZQZQZ`);
   for (const line of lines) log.add(line);
   expect(log.text()).toMatch(/^0 \(sensitive value\)\n[^QZ]*199999 \(sensitive value\)$/);
@@ -61,7 +61,7 @@ test.for([
   ['{ key = "inner", port = 12345 }', "key inner 12345", "key (sensitive value) (sensitive value)"],
   ["cost ${x}", '"cost $${x}"', '"(sensitive value)"'],
 ])("the secret %j is hidden in %j", ([secret, text, hidden]) => {
-  expect(redactorOf(secret!)(text!)).toBe(hidden);
+  expect(createRedactor(secret!)(text!)).toBe(hidden);
 });
 
 test("the list of changes has each kind of action, the most harmful first", () => {
@@ -75,7 +75,7 @@ test("the list of changes has each kind of action, the most harmful first", () =
     change("a.swapped", ["create", "delete"]),
     change('module.m["destroy\\"]"].a.gone', ["delete"]),
   ];
-  expect(listChanges({ resource_changes }, redactorOf("destroy", "gone")).split("\n")).toEqual([
+  expect(listChanges({ resource_changes }, createRedactor("destroy", "gone")).split("\n")).toEqual([
     "# Changes: 1 to destroy, 1 to replace, 1 to forget, 1 to update, 1 to create, 1 to import, 1 to move.",
     '  - destroy module.m["(sensitive value)\\"]"].a.gone',
     "-/+ replace a.swapped",
@@ -110,9 +110,11 @@ test("the outline of HCL is not misled by comments, strings, heredocs or Windows
       backend s3 { key = "state" }
     }`;
   for (const text of [code, code.replaceAll("\n", "\r\n")]) {
-    const { blocks } = outlineOf(text);
+    const { blocks } = parseHclOutline(text);
     expect(blocks.map(({ header }) => header)).toEqual([["locals"], ["variable", "zones"], ["terraform"]]);
     expect([blocks[1]!.attributes.get("type"), blocks[2]!.blocks[0]!.header]).toEqual(["list", ["backend", "s3"]]);
   }
-  for (const broken of ['a "', "} } a {", 'a = "${', "a = <<E\n", "/*"]) expect(outlineOf(broken).header).toEqual([]);
+  for (const broken of ['a "', "} } a {", 'a = "${', "a = <<E\n", "/*"]) {
+    expect(parseHclOutline(broken).header).toEqual([]);
+  }
 });

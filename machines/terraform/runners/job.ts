@@ -1,11 +1,11 @@
 import { externalResource, Job, type Kube, Pod, type Right, Secret } from "kubactor";
-import { GRACE } from "../step/workshop.ts";
-import { ACCOUNT, type Launch, type Liveness, type Runner } from "./runner.ts";
+import { GRACE_PERIOD } from "../step/protocol.ts";
+import { SERVICE_ACCOUNT, type Launch, type Liveness, type Runner } from "./runner.ts";
 
 const KEEP_SECONDS = 3600;
 /** A Pod without requests is the first to be evicted, and then has no time to save state. */
 const REQUESTS = { cpu: "250m", memory: "512Mi" };
-/** A container waits for these reasons on every ordinary start. */
+/** Every container waits with these reasons while it starts, so they are no sign of trouble. */
 const STARTING = ["ContainerCreating", "PodInitializing"];
 
 const Event = externalResource<{
@@ -37,24 +37,24 @@ export class JobRunner implements Runner {
     this.#options = options;
   }
 
-  lacks(version: string): string | undefined {
+  explainMissingVersion(version: string): string | undefined {
     if (this.#images.has(version)) return undefined;
     return `The operator has no image for spec.version ${JSON.stringify(version)}. It has: ${[...this.#images.keys()].join(", ")}.`;
   }
 
-  hasRoom(): boolean {
+  hasCapacity(): boolean {
     return true;
   }
 
-  async start({ namespace, order, args }: Launch, kube: Kube): Promise<void> {
-    const labels = { "kubactor.dev/claim": order.key };
+  async start({ namespace, request, args }: Launch, kube: Kube): Promise<void> {
+    const labels = { "kubactor.dev/claim": request.key };
     const { pullSecrets = [], requests, limits = {} } = this.#options;
     const imagePullSecrets = await Promise.all(pullSecrets.map((given) => providePullSecret(given, namespace, kube)));
     // A default request could exceed a limit. Without one, Kubernetes requests the limit.
     const defaults = Object.fromEntries(Object.entries(REQUESTS).filter(([name]) => !(name in limits)));
     const container = {
       name: "step",
-      image: this.#images.get(order.inputs.version),
+      image: this.#images.get(request.inputs.version),
       command: ["node", "/opt/kubactor/step/main.js", ...args],
       env: [
         { name: "STEP_ACCOUNT", value: "/var/run/secrets/kubernetes.io/serviceaccount" },
@@ -70,21 +70,21 @@ export class JobRunner implements Runner {
       },
     };
     await kube.unowned.create(Job, {
-      metadata: { name: order.name, namespace, labels },
+      metadata: { name: request.name, namespace, labels },
       spec: {
-        // Whether a step may be repeated is for the operator to judge.
+        // The operator decides whether a step may be repeated, so Kubernetes must not retry it.
         backoffLimit: 0,
         podReplacementPolicy: "Failed",
         ttlSecondsAfterFinished: KEEP_SECONDS,
-        // The step keeps its own deadline. This one is for a Pod that never starts, with no operator there to notice.
-        activeDeadlineSeconds: Math.ceil((order.deadline - order.startedAt + 2 * GRACE) / 1000),
+        // The step enforces its own deadline. This one ends a Pod that never starts while the operator is down.
+        activeDeadlineSeconds: Math.ceil((request.deadline - request.startedAt + 2 * GRACE_PERIOD) / 1000),
         template: {
           metadata: { labels },
           spec: {
-            serviceAccountName: ACCOUNT,
+            serviceAccountName: SERVICE_ACCOUNT,
             imagePullSecrets,
             restartPolicy: "Never",
-            terminationGracePeriodSeconds: (2 * GRACE) / 1000,
+            terminationGracePeriodSeconds: (2 * GRACE_PERIOD) / 1000,
             securityContext: { runAsNonRoot: true, seccompProfile: { type: "RuntimeDefault" } },
             volumes: [{ name: "work", emptyDir: {} }],
             containers: [container],
@@ -94,23 +94,23 @@ export class JobRunner implements Runner {
     });
   }
 
-  async liveness({ namespace, order }: Launch, kube: Kube): Promise<Liveness> {
-    const job = await kube.get(Job, order.name, namespace);
+  async liveness({ namespace, request }: Launch, kube: Kube): Promise<Liveness> {
+    const job = await kube.get(Job, request.name, namespace);
     const end = job?.status?.conditions?.find(
       ({ type, status }) => (type === "Failed" || type === "Complete") && status === "True",
     );
     if (job && !end) return "running";
     // A Pod can outlast its Job, while it is saving state.
-    const pods = await listPods(namespace, order.name, kube);
+    const pods = await listPods(namespace, request.name, kube);
     if (pods.some(({ status }) => status?.phase !== "Failed" && status?.phase !== "Succeeded")) return "running";
     if (!end) return "absent";
     const container = pods[0]?.status?.containerStatuses?.[0]?.state?.terminated;
     const { reason, message } = pods[0]?.status ?? {};
-    // The step program of another release says only this of our orders.
+    // A step program from another release computes another digest, and so reports the request as altered.
     const advice = container?.message?.includes("order was altered") && "Build the runner's image from this release.";
     return {
       ended: [
-        `The Job ${namespace}/${order.name} ended:`,
+        `The Job ${namespace}/${request.name} ended:`,
         end.reason,
         reason,
         message,
@@ -123,8 +123,8 @@ export class JobRunner implements Runner {
     };
   }
 
-  async findObstacle({ namespace, order }: Launch, kube: Kube): Promise<string | undefined> {
-    const [pod] = await listPods(namespace, order.name, kube);
+  async findObstacle({ namespace, request }: Launch, kube: Kube): Promise<string | undefined> {
+    const [pod] = await listPods(namespace, request.name, kube);
     const waiting = pod?.status?.containerStatuses?.[0]?.state?.waiting;
     const unscheduled = pod?.status?.conditions?.find(
       ({ type, status }) => type === "PodScheduled" && status === "False",
@@ -133,19 +133,19 @@ export class JobRunner implements Runner {
       waiting?.reason && !STARTING.includes(waiting.reason) ? waiting : unscheduled;
     if (!cause && (pod?.status?.phase ?? "Pending") === "Pending") {
       // Only an Event tells of a Pod that a quota refuses, or whose volumes or network cannot be set up.
-      const uid = (pod ?? (await kube.get(Job, order.name, namespace)))?.metadata.uid;
+      const uid = (pod ?? (await kube.get(Job, request.name, namespace)))?.metadata.uid;
       const events = await kube.list(Event, { namespace });
       cause = events.findLast(({ type, involvedObject }) => type === "Warning" && involvedObject.uid === uid);
     }
     const words = cause && [cause.reason, cause.message].filter(Boolean).join(": ");
-    return words && `The Pod of the Job ${namespace}/${order.name} cannot start. ${words}`;
+    return words && `The Pod of the Job ${namespace}/${request.name} cannot start. ${words}`;
   }
 
-  /** The Job controller then ends the Pod, and the kubelet kills it once its grace period is over. */
-  async stop({ namespace, order }: Launch, kube: Kube): Promise<void> {
-    const job = await kube.get(Job, order.name, namespace);
+  /** Shortens the Job's deadline. The Job controller then ends the Pod, which is killed after its grace period. */
+  async stop({ namespace, request }: Launch, kube: Kube): Promise<void> {
+    const job = await kube.get(Job, request.name, namespace);
     if (job && job.spec?.activeDeadlineSeconds !== 1) {
-      await kube.patch(Job, order.name, { spec: { activeDeadlineSeconds: 1 } }, namespace);
+      await kube.patch(Job, request.name, { spec: { activeDeadlineSeconds: 1 } }, namespace);
     }
   }
 }
@@ -154,7 +154,10 @@ function listPods(namespace: string, job: string, kube: Kube): Promise<Pod[]> {
   return kube.list(Pod, { namespace, selector: { matchLabels: { "batch.kubernetes.io/job-name": job } } });
 }
 
-/** A Pod can use only the Secrets of its own namespace. A copy is renewed for each Job, so it follows a rotation. */
+/**
+ * Copies a pull secret into the state namespace, since a Pod can use only Secrets of its own namespace. The copy is
+ * renewed for each Job, so it follows a rotation.
+ */
 async function providePullSecret(given: string, namespace: string, kube: Kube): Promise<{ name: string }> {
   const [from, original] = given.split("/");
   if (original === undefined) return { name: given };

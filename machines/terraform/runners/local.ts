@@ -16,14 +16,12 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { type Connection, type Right, ServiceAccount } from "kubactor";
-import { bounded } from "../step/log.ts";
-import { digestOf } from "../step/protocol.ts";
-import { PATIENCE } from "../step/secrets.ts";
+import { truncate } from "../step/log.ts";
+import { hashStrings, GRACE_PERIOD, OUTAGE_TIMEOUT } from "../step/protocol.ts";
 import { removeWorkFolder } from "../step/work-folder.ts";
-import { GRACE } from "../step/workshop.ts";
-import { ACCOUNT, type Launch, type Liveness, type Runner } from "./runner.ts";
+import { SERVICE_ACCOUNT, type Launch, type Liveness, type Runner } from "./runner.ts";
 
-/** The built program, also when this module runs from its source. */
+/** The path of the built step program, which is used even when this module runs from source. */
 const STEP_PROGRAM = join(
   createRequire(import.meta.url).resolve("kubactor/package.json"),
   "../dist/machines/terraform/step/main.js",
@@ -31,17 +29,19 @@ const STEP_PROGRAM = join(
 const TOKEN_TIMEOUT = 30_000;
 
 /**
- * Runs each step as a process group of its own, with a folder that holds its lifeline: a named pipe whose reading end
- * every process of the run inherits. A later operator can thus tell whether any of them lives, which no process id could.
+ * Runs each step as a process group on the operator's own machine.
+ *
+ * Each run has a folder with a named pipe, `lifeline`, whose reading end every process of the run inherits. A restarted
+ * operator can tell from the pipe whether any of those processes is alive, which a process id could not tell it.
  */
 export class LocalRunner implements Runner {
   readonly rights: Right[] = [
-    { resource: ServiceAccount, subresource: "token", verbs: ["create"], names: [ACCOUNT], namespace: "*" },
+    { resource: ServiceAccount, subresource: "token", verbs: ["create"], names: [SERVICE_ACCOUNT], namespace: "*" },
   ];
   readonly #connection: Connection;
   readonly #root: string;
   readonly #env: NodeJS.ProcessEnv;
-  #room: number;
+  #freeCapacity: number;
 
   /** A run gets PATH and the variables named in `passEnv`, and nothing else of the operator's environment. */
   constructor(
@@ -51,47 +51,47 @@ export class LocalRunner implements Runner {
     this.#connection = connection;
     this.#root = join(
       tmpdir(),
-      `kubactor-terraform-${digestOf(String(process.getuid?.()), connection.server).slice(0, 12)}`,
+      `kubactor-terraform-${hashStrings(String(process.getuid?.()), connection.server).slice(0, 12)}`,
     );
     this.#env = Object.fromEntries(["PATH", ...passEnv].map((name) => [name, process.env[name]]));
-    this.#room = maxRuns;
+    this.#freeCapacity = maxRuns;
   }
 
-  lacks(): undefined {
+  explainMissingVersion(): undefined {
     return undefined;
   }
 
-  hasRoom(): boolean {
-    return this.#room > 0;
+  hasCapacity(): boolean {
+    return this.#freeCapacity > 0;
   }
 
   async start(launch: Launch): Promise<void> {
-    const folder = this.#folderOf(launch);
-    // Claims that start together have all found room. Those that come too late are absent, and so are started again.
-    if (existsSync(folder) || !this.hasRoom()) return;
-    this.#room--;
+    const folder = this.#runFolder(launch);
+    // Several claims may have seen free capacity at once. A run that is skipped here is `absent`, and is started again.
+    if (existsSync(folder) || !this.hasCapacity()) return;
+    this.#freeCapacity--;
     try {
-      await this.#spawn(launch, folder, await this.#tokenFor(launch));
+      await this.#spawn(launch, folder, await this.#requestToken(launch));
     } catch (error) {
-      this.#room++;
+      this.#freeCapacity++;
       rmSync(folder, { recursive: true, force: true });
       throw error;
     }
   }
 
   async liveness(launch: Launch): Promise<Liveness> {
-    const folder = this.#folderOf(launch);
+    const folder = this.#runFolder(launch);
     if (!existsSync(folder)) return "absent";
     if (isAlive(folder)) return "running";
     const log = join(folder, "log");
-    const said = existsSync(log) ? bounded(readFileSync(log, "utf8"), 500).trim() : "";
-    removeWorkFolder(this.#workFolderOf(launch));
+    const said = existsSync(log) ? truncate(readFileSync(log, "utf8"), 500).trim() : "";
+    removeWorkFolder(this.#workFolder(launch));
     rmSync(folder, { recursive: true, force: true });
     return { ended: said || "Its process is gone." };
   }
 
   async stop(launch: Launch, _kube: unknown, force: boolean): Promise<void> {
-    signal(this.#folderOf(launch), force);
+    signal(this.#runFolder(launch), force);
   }
 
   /** Kills every run against this cluster, for when the cluster itself is about to go. */
@@ -100,17 +100,19 @@ export class LocalRunner implements Runner {
     rmSync(this.#root, { recursive: true, force: true, maxRetries: 3 });
   }
 
-  #folderOf({ order }: Launch): string {
-    // The order comes back from a Secret that the tenant's code can write.
-    if (!/^[a-z0-9-]+$/.test(order.name)) {
-      throw new Error("The Secret of the last run has been altered. Delete it to go on.");
+  #runFolder({ namespace, request, args: [, secret] }: Launch): string {
+    // The request is read from a Secret that the tenant's code can write, so its name must not be trusted as a path.
+    if (!/^[a-z0-9-]+$/.test(request.name)) {
+      throw new Error(
+        `The Secret ${namespace}/${secret} has been altered: its run has an invalid name. Delete the Secret to go on.`,
+      );
     }
-    return join(this.#root, order.name);
+    return join(this.#root, request.name);
   }
 
-  /** The same for all steps of a claim. */
-  #workFolderOf({ namespace, order }: Launch): string {
-    return join(this.#root, `work-${digestOf(namespace, order.key).slice(0, 16)}`);
+  /** Returns the folder that the step works in, which is the same for all steps of a claim. */
+  #workFolder({ namespace, request }: Launch): string {
+    return join(this.#root, `work-${hashStrings(namespace, request.key).slice(0, 16)}`);
   }
 
   async #spawn(launch: Launch, folder: string, token: string): Promise<void> {
@@ -133,7 +135,7 @@ export class LocalRunner implements Runner {
       STEP_ACCOUNT: folder,
     };
     const child = spawn(process.execPath, [STEP_PROGRAM, ...launch.args], {
-      env: { ...this.#env, ...access, STEP_FOLDER: this.#workFolderOf(launch), STEP_LIFELINE: "true" },
+      env: { ...this.#env, ...access, STEP_FOLDER: this.#workFolder(launch), STEP_LIFELINE: "true" },
       stdio: ["ignore", log, log, lifeline],
       detached: true,
     });
@@ -142,18 +144,18 @@ export class LocalRunner implements Runner {
     child
       .on("error", () => {})
       .on("close", (code) => {
-        this.#room++;
+        this.#freeCapacity++;
         if (code === 0) rmSync(folder, { recursive: true, force: true });
       });
     child.unref();
   }
 
-  /** The run gets the tenant's service account, as a Job would, and so needs nothing of the operator once it has begun. */
-  async #tokenFor({ namespace, order }: Launch): Promise<string> {
-    const expirationSeconds = Math.ceil((order.deadline - order.startedAt + GRACE + PATIENCE) / 1000);
+  /** Requests a token of the service account that a Job would use, so that the run does not depend on the operator. */
+  async #requestToken({ namespace, request }: Launch): Promise<string> {
+    const expirationSeconds = Math.ceil((request.deadline - request.startedAt + GRACE_PERIOD + OUTAGE_TIMEOUT) / 1000);
     const { status, body } = await this.#connection.send({
       method: "POST",
-      path: `/api/v1/namespaces/${namespace}/serviceaccounts/${ACCOUNT}/token`,
+      path: `/api/v1/namespaces/${namespace}/serviceaccounts/${SERVICE_ACCOUNT}/token`,
       headers: { "content-type": "application/json" },
       body: JSON.stringify({ spec: { expirationSeconds } }),
       signal: AbortSignal.timeout(TOKEN_TIMEOUT),
@@ -161,7 +163,9 @@ export class LocalRunner implements Runner {
     let text = "";
     for await (const chunk of body) text += chunk;
     if (status >= 300) {
-      throw new Error(`Cannot get a token for the service account ${namespace}/${ACCOUNT}: ${bounded(text, 500)}`);
+      throw new Error(
+        `Cannot get a token for the service account ${namespace}/${SERVICE_ACCOUNT}: ${truncate(text, 500)}`,
+      );
     }
     return JSON.parse(text).status.token;
   }
@@ -178,15 +182,15 @@ function isAlive(folder: string): boolean {
   }
 }
 
-/** A gentle stop goes to the step program alone: Terraform takes a second signal as an order to drop its state. */
+/** Without `force`, only the step program is signalled: Terraform exits without saving state on a second signal. */
 function signal(folder: string, force: boolean): void {
   if (!isAlive(folder)) return;
   try {
     const pid = Number(readFileSync(join(folder, "pid"), "utf8"));
     if (pid > 1) process.kill(force ? -pid : pid, force ? "SIGKILL" : "SIGTERM");
   } catch {
-    // It has just ended, or only programs that it started are left.
+    // The step has just ended, or only programs that it started are left.
   }
-  // What has left the process group cannot be killed, and must not be waited for either.
+  // A process that has left the group cannot be killed. Removing the pipe keeps the operator from waiting for it.
   if (force) rmSync(join(folder, "lifeline"), { force: true });
 }

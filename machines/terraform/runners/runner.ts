@@ -1,10 +1,10 @@
 import type { Kube, Right } from "kubactor";
-import type { Order } from "../step/protocol.ts";
+import type { StepRequest } from "../step/protocol.ts";
 
-/** One order, and where it is kept. */
+/** All that a runner needs to start one run, or to find it again. `namespace` is the state namespace. */
 export interface Launch {
   namespace: string;
-  order: Order;
+  request: StepRequest;
   /** The arguments of the step program. */
   args: string[];
 }
@@ -14,19 +14,19 @@ export type Liveness = "running" | "absent" | { ended: string };
 /** Runs the step program somewhere that outlives the operator's process. */
 export interface Runner {
   readonly rights: readonly Right[];
-  /** Why it cannot run this version of Terraform, if it cannot. */
-  lacks(version: string): string | undefined;
+  /** Returns the reason why the runner cannot run this version of Terraform, or undefined if it can. */
+  explainMissingVersion(version: string): string | undefined;
   /** Whether another run may start now. */
-  hasRoom(): boolean;
-  /** Starting one that is already there does nothing. */
+  hasCapacity(): boolean;
+  /** Starts the run. It does nothing if the run exists already. */
   start(launch: Launch, kube: Kube): Promise<void>;
-  /** `running` for as long as anything of it could still act. `ended` says what is known of how. */
+  /** Returns `running` for as long as any process of the run could still act. `ended` says how the run ended. */
   liveness(launch: Launch, kube: Kube): Promise<Liveness>;
-  /** What keeps a run that has been started from beginning, if anything is known to. */
+  /** Returns what keeps a started run from beginning, such as an image that cannot be pulled, if that is known. */
   findObstacle?(launch: Launch, kube: Kube): Promise<string | undefined>;
-  /** Asks it to save state and end, or with `force` kills it. */
+  /** Asks the run to save its state and end, or with `force` kills it. */
   stop(launch: Launch, kube: Kube, force: boolean): Promise<void>;
 }
 
 /** The service account of every run in a tenant's state namespace. */
-export const ACCOUNT = "runner";
+export const SERVICE_ACCOUNT = "runner";

@@ -4,34 +4,34 @@ import { stripVTControlCharacters } from "node:util";
 export const STATUS_LOG_LIMIT: number = 16 * 1024;
 const NOT_KEPT = "They are not kept.";
 
-/** The text without colours, and without the control characters that could drive a terminal. */
-export function plain(text: string): string {
+/** Removes colours, and the control characters that could drive a terminal. */
+export function stripControlCharacters(text: string): string {
   return stripVTControlCharacters(text).replace(/[^\P{Cc}\n\t]/gu, "");
 }
 
 /**
- * At most `limit` bytes: the start, and more of the end, where summaries and errors are. The gap says how much is
- * missing, followed by `rest`, a sentence that says where to find it.
+ * Cuts the middle out of a text so that it takes at most `limit` bytes. More of the end is kept, since summaries and
+ * errors are there. A note in the gap says how much is missing, followed by `rest`, which says where to find it.
  */
-export function bounded(text: string, limit: number = STATUS_LOG_LIMIT, rest: string = NOT_KEPT): string {
-  return cut(Buffer.from(plain(text)), 0, limit, rest);
+export function truncate(text: string, limit: number = STATUS_LOG_LIMIT, rest: string = NOT_KEPT): string {
+  return cut(Buffer.from(stripControlCharacters(text)), 0, limit, rest);
 }
 
 /** `dropped` counts the bytes that are already missing from the middle. */
 function cut(bytes: Buffer, dropped: number, limit: number, rest: string): string {
   if (bytes.length <= limit && dropped === 0) return bytes.toString();
-  const gapOf = (missing: number): string => `\n[… ${missing} bytes are left out here. ${rest} …]\n`;
-  const room = Math.max(0, limit - Buffer.byteLength(gapOf(bytes.length + dropped)));
+  const formatGap = (missing: number): string => `\n[… ${missing} bytes are left out here. ${rest} …]\n`;
+  const room = Math.max(0, limit - Buffer.byteLength(formatGap(bytes.length + dropped)));
   let end = Math.min(Math.floor(limit / 4), room);
   let start = bytes.length - (room - end);
   const continuesCharacter = (index: number): boolean => ((bytes[index] ?? 0) & 0xc0) === 0x80;
   while (continuesCharacter(end)) end--;
   while (continuesCharacter(start)) start++;
-  return bytes.toString("utf8", 0, end) + gapOf(start - end + dropped) + bytes.toString("utf8", start);
+  return bytes.toString("utf8", 0, end) + formatGap(start - end + dropped) + bytes.toString("utf8", start);
 }
 
 /** Collects lines in bounded memory. Credentials are hidden before anything is cut, so no cut can leave half of one. */
-export class Log {
+export class BoundedLog {
   /** The most bytes that `text` can give. */
   static readonly LIMIT: number = 900_000;
   readonly #redact: (text: string) => string;
@@ -43,14 +43,14 @@ export class Log {
   }
 
   add(line: string): void {
-    this.#text += `${plain(this.#redact(line))}\n`;
-    if (this.#text.length <= 4 * Log.LIMIT) return;
-    // Each end that stays is longer than any that `text` will show.
-    this.#dropped += Buffer.byteLength(this.#text.slice(Log.LIMIT, -Log.LIMIT));
-    this.#text = this.#text.slice(0, Log.LIMIT) + this.#text.slice(-Log.LIMIT);
+    this.#text += `${stripControlCharacters(this.#redact(line))}\n`;
+    if (this.#text.length <= 4 * BoundedLog.LIMIT) return;
+    // Both ends that are kept here are longer than anything that `text` can return.
+    this.#dropped += Buffer.byteLength(this.#text.slice(BoundedLog.LIMIT, -BoundedLog.LIMIT));
+    this.#text = this.#text.slice(0, BoundedLog.LIMIT) + this.#text.slice(-BoundedLog.LIMIT);
   }
 
-  text(limit: number = Log.LIMIT, rest: string = NOT_KEPT): string {
+  text(limit: number = BoundedLog.LIMIT, rest: string = NOT_KEPT): string {
     return cut(Buffer.from(this.#text.trim()), this.#dropped, limit, rest);
   }
 }

@@ -1,22 +1,31 @@
 import { createHash } from "node:crypto";
 
-// What the operator and the step program agree on. The step program is bundled to run alone in the runner's image,
-// so this folder imports no package that the bundle would leave out.
+// The data that the operator and the step program exchange through Secrets. It is stored, so its keys must not change.
+// The step program is bundled to run alone in the runner's image, so `step/` may import no package but kubactor.
 
-/** Raised whenever a step program that is older than the operator would misread an order. */
+/** Raise this version whenever a step program that is older than the operator would misread a request. */
 const PROTOCOL = "2";
 
-export interface Source {
+/** How many milliseconds a program has to save its state after it has been interrupted. */
+export const GRACE_PERIOD = 90_000;
+/**
+ * How many milliseconds a step retries a request while the API server is unavailable. It is long, because what the step
+ * is trying to store may be the only record of an apply.
+ */
+export const OUTAGE_TIMEOUT = 600_000;
+
+/** A Git repository, and the credentials for it. */
+export interface GitSource {
   url: string;
   token?: string | undefined;
   ssh?: { privateKey: string; knownHosts: string } | undefined;
 }
 
 /**
- * A claim's spec with its Secrets read. It holds credentials, so it is kept only in Secrets. It outlives upgrades
- * there, so a member that is absent must go on meaning what it did before that member existed.
+ * A claim's spec with the values of its Secrets. It holds credentials, so it is stored only in Secrets. It stays there
+ * across upgrades, so an absent member must keep meaning what it did before that member existed.
  */
-export interface Inputs extends Source {
+export interface ClaimInputs extends GitSource {
   /** A branch, a tag or a commit. */
   branch?: string | undefined;
   submodules?: boolean | undefined;
@@ -24,7 +33,7 @@ export interface Inputs extends Source {
   path?: string | undefined;
   workspace?: string | undefined;
   version: string;
-  /** From `path`. */
+  /** These files, like `backendConfigFiles`, are relative to `path`. */
   varFiles?: string[] | undefined;
   variables: Record<string, string>;
   secretVariables: Record<string, string>;
@@ -37,118 +46,121 @@ export interface Inputs extends Source {
 export const STEPS = ["init", "plan", "drift", "apply", "destroy", "recover"] as const;
 export type StepName = (typeof STEPS)[number];
 
-/** A run that may have left a state lock: any that was taken on this host within these times is that run's. */
-export interface Window {
+/** The host and times of a run that may have left the state locked. A lock taken there and then belongs to that run. */
+export interface LockWindow {
   host: string;
   from: number;
   to: number;
 }
 
-/** What `init` downloaded for a plan. Later runs of that commit must get the same, since nobody has reviewed anything else. */
-export interface Pins {
+/**
+ * What `init` downloaded for a plan. Later runs of that commit must download the same, since only that was reviewed.
+ */
+export interface DependencyPins {
   /** The dependency lock file, in base64. */
   lock?: string | undefined;
   /** A digest of the modules, in base64. */
   modules?: string | undefined;
 }
 
-/** What a destroy or a drift check runs: the last apply that was begun. */
-export interface Applied {
+/** The last apply that was begun. A destroy and a drift check run its commit with its inputs. */
+export interface ApplyRecord {
   commit: string;
-  pins?: Pins;
-  inputs: Inputs;
+  pins?: DependencyPins;
+  inputs: ClaimInputs;
 }
 
-/** What one run is to do. */
-export interface Order {
+/** What one run of the step program is to do. It is stored in the run's Secret, under the key `order`. */
+export interface StepRequest {
   step: StepName;
   runId: string;
-  /** Of the Job or the local folder. */
+  /** The name of the Job, or of the local runner's folder. */
   name: string;
-  /** Names the claim's Secrets. */
+  /** The part of the names of the claim's Secrets that identifies the claim. */
   key: string;
-  /** The claim as `kubactor` takes it, such as `tfc/network -n team`. */
+  /** The arguments that name the claim to `kubactor`, such as `tfc/network -n team`, for use in messages. */
   claim: string;
   startedAt: number;
   deadline: number;
-  inputs: Inputs;
+  inputs: ClaimInputs;
   /** The commit to run, in place of the head of the branch. */
   commit?: string | undefined;
-  pins?: Pins | undefined;
-  /** Its credentials are tried before those in `inputs`, which may have been revoked since. */
-  newSource?: Source | undefined;
+  pins?: DependencyPins | undefined;
+  /** The claim's current credentials. They are tried before those in `inputs`, which may have been revoked since. */
+  newSource?: GitSource | undefined;
   /** The claim's status says that an apply has begun, and that no destroy has succeeded since. */
   mayOwn?: boolean | undefined;
   planHash?: string | undefined;
-  windows: Window[];
+  windows: LockWindow[];
   gitCa?: string | undefined;
   binary?: string | undefined;
 }
 
-export type Stage = "clone" | "checkout" | "tool" | "init" | "state" | "plan" | "apply" | "destroy";
+/** The part of a step in which a failure happened. It chooses the claim's `status.reason`. */
+export type StepStage = "clone" | "checkout" | "tool" | "init" | "state" | "plan" | "apply" | "destroy";
 
-export interface Counts {
+export interface ChangeCounts {
   added: number;
   updated: number;
   deleted: number;
 }
 
-/** What came of a run. Its texts are bounded, and free of the order's credentials. */
-export interface Result {
-  failure?: { stage: Stage; message: string };
+/** The result of a run. Its texts are limited in size, and the request's credentials are redacted from them. */
+export interface StepResult {
+  failure?: { stage: StepStage; message: string };
   log: string;
   commit?: string;
   /** The program that ran, such as `OpenTofu v1.11.5`. */
   version?: string;
-  counts?: Counts;
+  counts?: ChangeCounts;
   planHash?: string;
-  /** The plan's whole text, which is in the Secrets `review`. */
-  review?: Parts;
+  /** Refers to the plan's whole text, which is in the Secrets `review-<key>-<number>`. */
+  review?: SecretParts;
   /** The outputs that status may show. All of them are in the Secret `outputs`, if the inputs ask for that. */
   outputs?: Record<string, unknown>;
 }
 
-/** Data that is spread over the Secrets `<name>-0`, `<name>-1` and so on. */
-export interface Parts {
+/** Describes data that is split over the Secrets `<name>-0`, `<name>-1` and so on. */
+export interface SecretParts {
   count: number;
   sha256: string;
 }
 
 /** The most bytes of a compressed plan with the files made for it, and also of its text. */
 export const PLAN_LIMIT: number = 32 * 1024 * 1024;
-/** A Secret holds 1 MiB. */
+/** The most bytes that are put into one Secret, which holds 1 MiB. */
 export const PART_SIZE = 1_000_000;
 
 export class StageError extends Error {
-  readonly stage: Stage;
+  readonly stage: StepStage;
 
-  constructor(stage: Stage, message: string) {
+  constructor(stage: StepStage, message: string) {
     super(message);
     this.stage = stage;
   }
 }
 
 /** The data of a Secret, in base64. */
-export type Data = Record<string, string>;
+export type EncodedSecretData = Record<string, string>;
 
-type SecretName = "run" | "plan" | "applied" | "unsaved" | "state" | "review" | "outputs" | "log";
+export type ClaimSecretName = "run" | "plan" | "applied" | "unsaved" | "state" | "review" | "outputs" | "log";
 
-/** The Secrets of one claim. `review` and `log` are only the beginnings of names. */
-export function secretsOf(key: string): Record<SecretName, string> {
+/** Returns the names of one claim's Secrets. `review` and `log` are only prefixes of names. */
+export function secretNames(key: string): Record<ClaimSecretName, string> {
   return {
     run: `run-${key}`,
     plan: `plan-${key}`,
     applied: `applied-${key}`,
     unsaved: `unsaved-${key}`,
-    state: stateSecretOf(key),
+    state: stateSecretName(key),
     review: `review-${key}`,
     outputs: `outputs-${key}`,
     log: `log-${key}`,
   };
 }
 
-/** The name that the `kubernetes` backend chooses. */
-export function stateSecretOf(key: string, workspace: string = "default"): string {
+/** Returns the name of the Secret in which the `kubernetes` backend stores a workspace's state. */
+export function stateSecretName(key: string, workspace: string = "default"): string {
   return `tfstate-${workspace}-${key}`;
 }
 
@@ -160,16 +172,27 @@ export function decode<T>(text: string | undefined): T | undefined {
   return text ? JSON.parse(Buffer.from(text, "base64").toString()) : undefined;
 }
 
-export function digestOf(...parts: (string | undefined)[]): string {
+export function hashStrings(...parts: (string | undefined)[]): string {
   return createHash("sha256").update(parts.join("\n")).digest("hex");
 }
 
-/** The step program refuses an order unless it comes to the same digest. */
-export function orderDigestOf(encoded: string | undefined): string {
-  return digestOf(PROTOCOL, encoded);
+/** The step program refuses a request unless it computes the same digest as the operator did. */
+export function hashRequest(encoded: string | undefined): string {
+  return hashStrings(PROTOCOL, encoded);
 }
 
-/** Covers all that an apply takes from a saved plan. It holds either the plan file, or the `archive` that has it. */
-export function planHashOf({ plan, lock, modules, inputs, archive }: Data): string {
-  return digestOf(plan, lock, modules, inputs, ...(archive ? [archive] : []));
+/**
+ * Hashes all that an apply takes from a saved plan's Secret, which holds either the plan file or an `archive` of it.
+ */
+export function hashPlan({ plan, lock, modules, inputs, archive }: EncodedSecretData): string {
+  return hashStrings(plan, lock, modules, inputs, ...(archive ? [archive] : []));
+}
+
+/**
+ * Lists the values that the last apply and earlier ones took from Secrets, given the data of the Secret `applied`.
+ * They may still be deployed, and a plan would then show them as the old value, so they must stay redacted.
+ */
+export function listAppliedSecretValues(data: EncodedSecretData = {}): string[] {
+  const last = decode<ApplyRecord>(data.applied);
+  return [...Object.values(last?.inputs.secretVariables ?? {}), ...(decode<string[]>(data.earlierValues) ?? [])];
 }

@@ -1,16 +1,16 @@
 import { Redactor } from "kubactor";
-import type { Plan } from "./plan-json.ts";
-import type { Order } from "./protocol.ts";
-import type { State } from "./state.ts";
+import type { PlanJson } from "./plan/plan-json.ts";
+import type { StepRequest } from "./protocol.ts";
+import type { TerraformState } from "./state/state.ts";
 
 export const HIDDEN = "(sensitive value)";
-/** A shorter part of a value, such as `1` or `no`, gives nothing away and turns up in any text. */
+/** A part of a value that is shorter than this, such as `1` or `no`, reveals nothing and occurs in any text. */
 export const SHORTEST_PART = 4;
 
-/** Hides secret values in what the tools print, in the words that Terraform uses for those that it hides itself. */
+/** Replaces secret values in the output of Git and Terraform with `(sensitive value)`, as Terraform itself does. */
 export class Redaction {
   readonly #redactor: Redactor = new Redactor();
-  /** `Redactor` leaves these alone, but a short value from a Secret, such as a PIN, is as secret as a long one. */
+  /** `Redactor` ignores short values, but a short value from a Secret, such as a PIN, is as secret as a long one. */
   readonly #short: Set<string> = new Set();
 
   add(values: readonly string[]): void {
@@ -40,8 +40,8 @@ export class Redaction {
   }
 }
 
-/** The values that an order has from Secrets. */
-export function credentialsOf({ inputs, newSource }: Pick<Order, "inputs" | "newSource">): string[] {
+/** Lists the values in a request that came from Secrets. */
+export function listCredentials({ inputs, newSource }: Pick<StepRequest, "inputs" | "newSource">): string[] {
   return [
     ...[inputs, newSource].flatMap((source) => [source?.token, source?.ssh?.privateKey]),
     ...Object.values(inputs.secretVariables),
@@ -49,64 +49,64 @@ export function credentialsOf({ inputs, newSource }: Pick<Order, "inputs" | "new
   ].filter((value) => value !== undefined);
 }
 
-/** A value, and the parts of it that a plan shows one by one if it is JSON, or a list or a map in HCL. */
+/** Returns a value and, if it is JSON or an HCL list or map, the parts of it that a plan prints one by one. */
 function withParts(value: string): string[] {
   try {
-    return [value, ...leavesOf(JSON.parse(value))];
+    return [value, ...listLeafValues(JSON.parse(value))];
   } catch {
     const tokens = /^\s*[[{]/.test(value) ? (value.match(/"[^"\\]*(?:\\.[^"\\]*)*"|(?<![\w-])\d[\d.]*/g) ?? []) : [];
-    return [value, ...leavesOf(tokens.map(unquote))];
+    return [value, ...listLeafValues(tokens.map(unquote))];
   }
 }
 
 /**
- * The values that a state marks as sensitive. Terraform hides each only where it is marked, and would show a copy that
- * a provider has made, such as the `output` of `terraform_data`.
+ * Lists the values that a state marks as sensitive. Terraform hides each only where it is marked, and would show a copy
+ * that a provider has made, such as the `output` of `terraform_data`.
  */
-export function sensitiveInState(state: State | undefined): string[] {
+export function findSensitiveInState(state: TerraformState | undefined): string[] {
   return (state?.resources ?? [])
     .flatMap(({ instances = [] }) => instances)
     .flatMap(({ attributes, sensitive_attributes: paths }) =>
       (paths ?? []).flatMap((path) => {
-        const keys = path.map(({ type, value }) => String(type === "index" ? memberOf(value, "value") : value));
-        return leavesOf(keys.reduce((value, key) => untyped(memberOf(value, key)), attributes as unknown));
+        const keys = path.map(({ type, value }) => String(type === "index" ? getMember(value, "value") : value));
+        return listLeafValues(keys.reduce((value, key) => unwrapTyped(getMember(value, key)), attributes as unknown));
       }),
     );
 }
 
-/** The same for a plan, which also knows the variables that are marked. */
-export function sensitiveInPlan({ variables, configuration, resource_changes: changes = [] }: Plan): string[] {
+/** Lists the values that a plan marks as sensitive, including those of sensitive variables. */
+export function findSensitiveInPlan({ variables, configuration, resource_changes: changes = [] }: PlanJson): string[] {
   const declared = Object.entries(configuration?.root_module?.variables ?? {});
   return [
-    ...declared.flatMap(([name, { sensitive }]) => (sensitive ? leavesOf(variables?.[name]?.value) : [])),
+    ...declared.flatMap(([name, { sensitive }]) => (sensitive ? listLeafValues(variables?.[name]?.value) : [])),
     ...changes.flatMap(({ change }) => [
-      ...markedIn(change.before, change.before_sensitive),
-      ...markedIn(change.after, change.after_sensitive),
+      ...listMarkedValues(change.before, change.before_sensitive),
+      ...listMarkedValues(change.after, change.after_sensitive),
     ]),
   ];
 }
 
 /** `marks` has the shape of `value`, with `true` in place of what is sensitive. */
-function markedIn(value: unknown, marks: unknown): string[] {
-  if (marks === true) return leavesOf(value);
+function listMarkedValues(value: unknown, marks: unknown): string[] {
+  if (marks === true) return listLeafValues(value);
   if (typeof marks !== "object" || marks === null) return [];
-  return Object.entries(marks).flatMap(([key, inner]) => markedIn(memberOf(value, key), inner));
+  return Object.entries(marks).flatMap(([key, inner]) => listMarkedValues(getMember(value, key), inner));
 }
 
-function leavesOf(value: unknown): string[] {
-  if (typeof value === "object" && value !== null) return Object.values(value).flatMap(leavesOf);
+function listLeafValues(value: unknown): string[] {
+  if (typeof value === "object" && value !== null) return Object.values(value).flatMap(listLeafValues);
   const text = typeof value === "string" || typeof value === "number" ? String(value) : "";
   return text.length >= SHORTEST_PART ? [text] : [];
 }
 
-function memberOf(value: unknown, key: string): unknown {
+function getMember(value: unknown, key: string): unknown {
   return typeof value === "object" && value !== null ? Reflect.get(value, key) : undefined;
 }
 
-/** A state keeps an attribute that may have any type as `{ value, type }`. */
-function untyped(value: unknown): unknown {
+/** Unwraps an attribute that may have any type, which a state stores as `{ value, type }`. */
+function unwrapTyped(value: unknown): unknown {
   const isTyped = typeof value === "object" && value !== null && Object.keys(value).join() === "value,type";
-  return isTyped ? memberOf(value, "value") : value;
+  return isTyped ? getMember(value, "value") : value;
 }
 
 function unquote(token: string): unknown {

@@ -6,12 +6,12 @@ import { join } from "node:path";
 /** A provider's socket is `<TMPDIR>/plugin<10 digits>`, and a socket's path may take 103 bytes on macOS. */
 const LONGEST_TMPDIR = 80;
 
-/** Names the link in `/tmp`, for whoever cleans up after a run that was killed. */
+/** The file that holds the path of the link in `/tmp`, so that the link can be removed after a run was killed. */
 const LINK_NOTE = "tmp-link";
 
 /**
- * Makes the work folder, empty, and returns it with a short path into it for `TMPDIR`. All steps of a claim are given
- * the same folder, since a plan may hold paths into it. So only the holder of the claim's current order may call this.
+ * Creates an empty work folder, and returns it with a short path into it for `TMPDIR`. All steps of a claim get the
+ * same folder, since a plan may hold paths into it. So only the holder of the claim's current run may call this.
  */
 export function makeWorkFolder(path: string): { work: string; temporary: string } {
   removeWorkFolder(path);
@@ -37,7 +37,7 @@ export function removeWorkFolder(path: string): void {
   }
 }
 
-/** Undefined if `/tmp` cannot be written. Code that needs no provider runs even then. */
+/** Returns undefined if `/tmp` cannot be written. Code that needs no provider still runs then. */
 function linkTo(folder: string): string | undefined {
   const link = `/tmp/kubactor-${randomBytes(8).toString("hex")}`;
   try {

@@ -10,7 +10,7 @@ import {
 import { conditionOf, gate } from "../../support/world.ts";
 
 const lockOf = async (world: ClaimWorld) =>
-  (await world.get(Lease, `lock-${world.vaultOf().names.state}`, world.vaultOf().namespace)).spec.holderIdentity;
+  (await world.get(Lease, `lock-${world.stateStore().names.state}`, world.stateStore().namespace)).spec.holderIdentity;
 
 /** Holds Git's answers while `start` sets a step going, and `meanwhile` runs once that step has asked. */
 async function whileFetching(world: ClaimWorld, start: () => Promise<unknown>, meanwhile: () => Promise<unknown>) {
@@ -158,7 +158,9 @@ test.for(["local", "job"] as const)(
       await operator.kill("SIGKILL");
     };
     // Adopting, Checking and RefusingDestroy are never stored, so their own requests tell.
-    await killedAt(`/namespaces/${world.vaultOf().namespace}`, () => world.claim({ variableSecrets: ["variables"] }));
+    await killedAt(`/namespaces/${world.stateStore().namespace}`, () =>
+      world.claim({ variableSecrets: ["variables"] }),
+    );
     await killedAt("/secrets/variables");
     await killedAt('"state":{"Open":"Planning"}');
     await carriesOnTo(() => world.reaches("Planned"));
@@ -178,7 +180,7 @@ test.for(["local", "job"] as const)(
 test("someone else's lock is left alone", async () => {
   const world = await createClaimWorld();
   await applied(world, world.thing("a"));
-  const { metadata } = await world.get(Lease, `lock-${world.vaultOf().names.state}`, world.vaultOf().namespace);
+  const { metadata } = await world.get(Lease, `lock-${world.stateStore().names.state}`, world.stateStore().namespace);
   const info = JSON.stringify({ ID: "theirs", Who: "ada@laptop", Created: new Date().toISOString() });
   const body = {
     metadata: { annotations: { "app.terraform.io/lock-info": info } },

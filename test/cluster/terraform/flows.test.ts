@@ -67,7 +67,7 @@ describe.for(["local", "job"] as const)("with the %s runner", (runner) => {
 
     await world.delete(TFApplyClaim, "claim");
     await world.untilGone(TFApplyClaim, "claim");
-    expect(await world.admin.list({ kind: Secret, namespace: world.vaultOf().namespace })).toEqual([]);
+    expect(await world.admin.list({ kind: Secret, namespace: world.stateStore().namespace })).toEqual([]);
     await expect.poll(world.localFolders).toEqual([]);
   });
 

@@ -184,7 +184,7 @@ test("a Job that never starts ends in Error, and one that is left behind is ende
   const world = await createClaimWorld({
     flags: [...PLAN_FIRST, "--runner", "job", "--runner-image", "1.11=example.com/absent"],
   });
-  const jobs = async () => (await world.admin.list({ kind: Job, namespace: world.vaultOf().namespace })) as any[];
+  const jobs = async () => (await world.admin.list({ kind: Job, namespace: world.stateStore().namespace })) as any[];
   world.spawn();
   await world.claim();
   await expect.poll(jobs).toHaveLength(1);
@@ -209,7 +209,7 @@ test("a Job that never starts ends in Error, and one that is left behind is ende
 
 test("a Job's Pod has requests and pull secrets, and the claim tells what keeps it from starting", async () => {
   const world = await createClaimWorld();
-  const { namespace } = world.vaultOf();
+  const { namespace } = world.stateStore();
   const registry = { type: "kubernetes.io/dockerconfigjson", stringData: { ".dockerconfigjson": '{"auths": {}}' } };
   await world.create(Secret, "registry", registry);
   const pods = ["--runner=job", "--runner-image=1.11=example.com/absent", "--runner-limit=memory=256Mi"];

@@ -96,7 +96,7 @@ test("a released claim's state waits for the next claim of its name, and no othe
   world.spawn();
   await world.claim();
   expect(conditionOf({ status: await world.reaches("Awaiting") }, "Protected")).toBeDefined();
-  const { namespace } = world.vaultOf();
+  const { namespace } = world.stateStore();
   const may = (account: string, where: string) =>
     world
       .kubectl("auth", "can-i", "get", "secrets", "-n", where, "--as", `system:serviceaccount:${account}`)
@@ -145,7 +145,7 @@ test("state that the backend would not take is kept, and pushed by the next step
   await world.reaches("Planned");
   await world.act("Approve");
   await world.untilJournal("make a");
-  const role = await world.get(Role, "runner", world.vaultOf().namespace);
+  const role = await world.get(Role, "runner", world.stateStore().namespace);
   const setRules = (rules: object[]) =>
     world.admin.request(Role, role.metadata, { method: "PATCH", patch: "merge", body: { rules } });
   await setRules([{ ...role.rules[0], verbs: ["get", "list", "create", "patch"] }, role.rules[1]]);
@@ -169,7 +169,7 @@ test("state that outgrows a Secret is kept in parts", async () => {
   await world.claim();
   await world.reaches("Planned");
   expect((await world.drive({ Approve: "Error" })).reason).toBe("Failed to Apply Terraform");
-  const { namespace, names } = world.vaultOf();
+  const { namespace, names } = world.stateStore();
   const parts = await Promise.all(
     [names.unsaved, `${names.unsaved}-1`].map((name) => world.get(Secret, name, namespace)),
   );
@@ -181,7 +181,7 @@ test("state that outgrows a Secret is kept in parts", async () => {
 
 test("no state is kept in a namespace that someone else made", async () => {
   const world = await createClaimWorld();
-  await world.create(Namespace, world.vaultOf().namespace);
+  await world.create(Namespace, world.stateStore().namespace);
   world.spawn(...PLAN_FIRST);
   await world.claim();
   await world.untilCondition(TFApplyClaim, "claim", "Reconciling", {
@@ -189,7 +189,7 @@ test("no state is kept in a namespace that someone else made", async () => {
   });
   await world.delete(TFApplyClaim, "claim");
   await world.untilGone(TFApplyClaim, "claim");
-  expect(await world.admin.list({ kind: Secret, namespace: world.vaultOf().namespace })).toEqual([]);
+  expect(await world.admin.list({ kind: Secret, namespace: world.stateStore().namespace })).toEqual([]);
 });
 
 describe("backends", () => {

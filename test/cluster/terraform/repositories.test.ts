@@ -69,7 +69,7 @@ test("envs/prod with a local module, a var file and a tag goes from Awaiting to 
   };
   expect(await world.values("outputs")).toEqual(all);
   expect(JSON.stringify([status, operator.output, await world.events()])).not.toMatch(/hunter[23]/);
-  const { key, namespace } = world.vaultOf();
+  const { key, namespace } = world.stateStore();
   expect(await world.get(Secret, `tfstate-prod-${key}`, namespace)).toBeDefined();
   await world.delete(Secret, "outputs");
   await expect.poll(() => world.values("outputs")).toEqual(all);
@@ -219,7 +219,7 @@ test("a Job applies a plan that is larger than a Secret, and that holds an absol
   world.spawn(...PLAN_FIRST);
   await world.claim();
   await world.reaches("Planned");
-  const { names, namespace } = world.vaultOf();
+  const { names, namespace } = world.stateStore();
   expect(await world.get(Secret, `${names.plan}-1`, namespace)).toBeDefined();
   await world.drive({ Approve: "Applied" });
   expect([await world.owned(), await world.get(Secret, `${names.plan}-0`, namespace)]).toEqual([["a"], undefined]);

@@ -6,7 +6,7 @@ import { applied, createClaimWorld, PLAN_FIRST, TFApplyClaim } from "../../suppo
 test("a claim keeps its state namespace under another prefix, and one that does not remember it is not planned", async () => {
   const world = await createClaimWorld();
   const { operator, status } = await applied(world, world.thing("a"));
-  const { namespace } = world.vaultOf();
+  const { namespace } = world.stateStore();
   expect(status.stateNamespace).toBe(namespace);
   await operator.kill("SIGKILL");
   world.spawn(...PLAN_FIRST, "--state-namespace-prefix", "other-");
@@ -27,7 +27,7 @@ test("a claim keeps its state namespace under another prefix, and one that does 
 test("a state that has been lost is neither planned nor destroyed as if it had been empty", async () => {
   const world = await createClaimWorld();
   await applied(world, world.thing("a"));
-  const { names, namespace } = world.vaultOf();
+  const { names, namespace } = world.stateStore();
   await world.delete(Secret, names.state, namespace);
   await world.edit({ destroy: true });
   await world.untilStatus({ phase: "Error", message: expect.stringContaining("operator's backend is empty") });

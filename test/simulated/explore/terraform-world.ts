@@ -1,11 +1,11 @@
 import { Secret } from "kubactor";
 import type { Simulation } from "kubactor/testing";
 import { expect } from "vitest";
-import type { Facts } from "../../../machines/terraform/facts.ts";
-import { claimController } from "../../../machines/terraform/controller.ts";
+import type { ClaimContext } from "../../../machines/terraform/context.ts";
+import { createClaimController } from "../../../machines/terraform/controller.ts";
 import { TFApplyClaim } from "../../../machines/terraform/resource.ts";
 import type { Runner } from "../../../machines/terraform/runners/runner.ts";
-import { encode, planHashOf, type StepName, secretsOf } from "../../../machines/terraform/step/protocol.ts";
+import { encode, hashPlan, type StepName, secretNames } from "../../../machines/terraform/step/protocol.ts";
 
 export type Flow = "approve-first" | "plan-first";
 
@@ -22,22 +22,23 @@ export class Infrastructure {
 /** A runner whose steps end when they are first looked at. It leaves in the Secrets what the step program would. */
 function runnerOn(infrastructure: Infrastructure): Runner {
   return {
-    lacks: () => undefined,
-    hasRoom: () => true,
-    async start({ order }) {
-      if (!infrastructure.runs.has(order.name)) infrastructure.runs.set(order.name, { step: order.step, done: false });
+    explainMissingVersion: () => undefined,
+    hasCapacity: () => true,
+    async start({ request }) {
+      if (!infrastructure.runs.has(request.name))
+        infrastructure.runs.set(request.name, { step: request.step, done: false });
     },
-    async liveness({ namespace, order }, kube) {
-      const run = infrastructure.runs.get(order.name);
+    async liveness({ namespace, request }, kube) {
+      const run = infrastructure.runs.get(request.name);
       if (!run) return "absent";
-      if (!run.done && order.step === "apply") infrastructure.exists = true;
-      if (!run.done && order.step === "destroy") infrastructure.exists = false;
+      if (!run.done && request.step === "apply") infrastructure.exists = true;
+      if (!run.done && request.step === "destroy") infrastructure.exists = false;
       run.done = true;
 
-      const names = secretsOf(order.key);
-      const plan = order.step === "plan" ? { plan: btoa("plan"), inputs: encode(order.inputs) } : undefined;
+      const names = secretNames(request.key);
+      const plan = request.step === "plan" ? { plan: btoa("plan"), inputs: encode(request.inputs) } : undefined;
       if (plan) await kube.unowned.apply(Secret, { metadata: { name: names.plan, namespace }, data: plan });
-      const result = { log: order.step, commit: "c0ffee", counts: { added: 1 }, planHash: plan && planHashOf(plan) };
+      const result = { log: request.step, commit: "c0ffee", counts: { added: 1 }, planHash: plan && hashPlan(plan) };
       const data = { holder: encode({ host: "runner" }), result: encode(result) };
       await kube.patch(Secret, names.run, { data }, namespace);
       return { ended: "It has finished." };
@@ -50,7 +51,7 @@ function runnerOn(infrastructure: Infrastructure): Runner {
 export function operatorFor(flow: Flow) {
   let current = { rights: [] } as unknown as Runner;
   const runner = new Proxy({} as Runner, { get: (_, member: keyof Runner) => current[member] });
-  const controller = claimController(flow, { runner, namespacePrefix: "tfstate-", timeout: 3_600_000 });
+  const controller = createClaimController(flow, { runner, namespacePrefix: "tfstate-", timeout: 3_600_000 });
   return ({ outside }: { outside: Infrastructure }) => {
     current = runnerOn(outside);
     return controller;
@@ -65,7 +66,7 @@ export function replaceTasks(cluster: Simulation, infrastructure: Infrastructure
     if (!infrastructure.runs.has(runId) && step !== "plan") infrastructure.exists = step === "apply";
     infrastructure.runs.set(runId, { step, done: true });
   };
-  const tasks: Record<string, (runId: string) => Facts | void> = {
+  const tasks: Record<string, (runId: string) => ClaimContext | void> = {
     adopt: () => (mayOwn ? { mayOwn, applied } : {}),
     initialize() {},
     plan: (runId) => (run("plan", runId), { plan: { hash: "1", commit: "c0ffee", resource: { added: 1 } } }),
@@ -76,7 +77,7 @@ export function replaceTasks(cluster: Simulation, infrastructure: Infrastructure
     forget() {},
   };
   for (const [name, task] of Object.entries(tasks)) {
-    cluster.replace(TFApplyClaim, name, ({ runId }) => ({ outcome: "succeeded", facts: task(runId) ?? {} }));
+    cluster.replace(TFApplyClaim, name, ({ runId }) => ({ outcome: "succeeded", updates: task(runId) ?? {} }));
   }
 }
 

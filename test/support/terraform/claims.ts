@@ -4,7 +4,7 @@ import { gunzipSync } from "node:zlib";
 import { Secret } from "kubactor";
 import { expect, inject, onTestFinished } from "vitest";
 import { TFApplyClaim } from "../../../machines/terraform/resource.ts";
-import { Vault } from "../../../machines/terraform/vault.ts";
+import { StateStore } from "../../../machines/terraform/tasks/state-store.ts";
 import { runCli, startCli } from "../cli.ts";
 import { startGitServer } from "./git-server.ts";
 import { startStandInNode } from "../stand-in-node.ts";
@@ -32,9 +32,9 @@ export async function createClaimWorld({ runner = "local", flags = [], git: gitO
     installed = true;
   }
   const git = await startGitServer(world.folder, gitOptions);
-  const vaultOf = (name = "claim") =>
-    new Vault({ metadata: { name, namespace: world.namespace } } as any, undefined as any, "tfstate-");
-  const node = runner === "job" ? startStandInNode(world, vaultOf().namespace) : undefined;
+  const stateStore = (name = "claim") =>
+    new StateStore({ metadata: { name, namespace: world.namespace } } as any, undefined as any, "tfstate-");
+  const node = runner === "job" ? startStandInNode(world, stateStore().namespace) : undefined;
   const file = (name: string) => join(world.folder, name);
   // As long as it is on macOS.
   const temporary = file("tmp").padEnd(48, "-");
@@ -101,7 +101,7 @@ export async function createClaimWorld({ runner = "local", flags = [], git: gitO
     killSteps,
     localRuns,
     localFolders,
-    vaultOf,
+    stateStore,
     act,
     untilStatus: until,
     reaches: (phase: string, name?: string) => until({ phase }, name),
@@ -129,8 +129,8 @@ export async function createClaimWorld({ runner = "local", flags = [], git: gitO
       const data: Record<string, string> | undefined = (await world.get(Secret, name))?.data;
       return data && Object.fromEntries(Object.entries(data).map(([key, value]) => [key, atob(value)]));
     },
-    secret: (which: keyof Vault["names"], name?: string) =>
-      world.get(Secret, vaultOf(name).names[which], vaultOf().namespace),
+    secret: (which: keyof StateStore["names"], name?: string) =>
+      world.get(Secret, stateStore(name).names[which], stateStore().namespace),
     /** The names of the resources in the stored state. */
     async owned(name?: string) {
       const packed = (await claims.secret("state", name))?.data.tfstate;
