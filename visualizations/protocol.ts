@@ -3,37 +3,40 @@ import type { Countdown } from "../src/analysis/describe/countdown.ts";
 import type { Explanation } from "../src/analysis/describe/explain.ts";
 import type { Outline } from "../src/core/outline/format.ts";
 import type { DisplayedHealth } from "../src/analysis/describe/object-summary.ts";
-import type { Scene } from "./chart/scene.ts";
+import type { ChartLayout } from "./chart/shapes.ts";
 
-// What the server and the page tell each other. Both come from one build, so none of this is public.
+// The messages between the visualizer's server and its page. Both come from one build, so none of this is public.
 
-/** How a watch is doing. While it is `reconnecting`, what it last saw is still shown. */
-export type Access = { is: "loading" | "live" } | { is: "forbidden" | "missing" | "reconnecting"; message: string };
+/** The status of a watch. While it is `reconnecting`, the page still shows what the watch last saw. */
+export type WatchStatus =
+  { is: "loading" | "live" } | { is: "forbidden" | "missing" | "reconnecting"; message: string };
 
+/** One kind in the sidebar. */
 export interface KindEntry {
   id: string;
   kind: string;
   group: string;
-  /** Changes with its chart. */
+  /** A hash that changes when the kind's chart does. */
   revision: string;
-  /** Absent until its objects are known. */
+  /** The counts are absent until the kind's objects have been listed. */
   total?: number | undefined;
   troubled?: number | undefined;
 }
 
+/** What the sidebar shows: the cluster, and its kinds that have a chart. */
 export interface Catalog {
   /** The API server's URL, unless this is a simulation. */
   server: string | undefined;
   namespace: string | undefined;
   readOnly: boolean;
-  access: Access;
+  access: WatchStatus;
   kinds: KindEntry[];
 }
 
-/** A chart may be readable, and yet too hard to lay out. */
+/** A kind's chart. It has an outline but no layout if the chart could be read, but was too hard to lay out. */
 export interface ChartAnswer {
   outline?: Outline;
-  scene?: Scene;
+  layout?: ChartLayout;
   problem?: string;
 }
 
@@ -46,7 +49,7 @@ export interface FleetQuery {
   page?: string | undefined;
 }
 
-export interface Row {
+export interface FleetRow {
   name: string;
   namespace: string | undefined;
   leaves: string[];
@@ -55,27 +58,28 @@ export interface Row {
   why: string;
 }
 
+/** The view of a fleet, which is all the objects of one kind: their counts, and one page of them. */
 export interface FleetView {
   view: "fleet";
-  access: Access;
+  access: WatchStatus;
   /** What is wrong with the query. */
   problem?: string | undefined;
-  /** Of the kind, whatever the query. */
+  /** The number of objects of the kind, whatever the query. */
   total: number;
-  /** Of the objects that pass the filters: by the path of each active state, and by health. */
+  /** Counts of the objects that pass the filters: by the path of each active state, and by health. */
   states: [path: string, count: number, troubled: number][];
   healths: Partial<Record<DisplayedHealth, number>>;
-  /** Some of the namespaces, to suggest. */
+  /** Some of the objects' namespaces, for the filter to suggest. */
   namespaces: string[];
-  /** How many are in the chosen state, and one page of them from the `first` on. */
+  /** How many objects are in the chosen state. `rows` is one page of them, from the index `first` on. */
   matching: number;
   first: number;
   pageSize: number;
-  rows: Row[];
+  rows: FleetRow[];
 }
 
 export interface TimelineEntry extends HistoryEntry {
-  /** It happened in a lap or in memory, and is in no checkpoint. */
+  /** The transition is in no stored checkpoint: its write was deferred, or the checkpoint is kept in memory. */
   unstored?: boolean;
 }
 
@@ -87,26 +91,26 @@ export interface EventRow {
   at: number;
 }
 
-export interface Dependent {
+export interface DependentDetails {
   name: string;
   namespace: string | undefined;
   createdAt: number;
   summary: string;
-  /** All of it, unless it is a Secret or very large. */
+  /** The whole object, unless it is a Secret or very large. */
   content: unknown;
 }
 
 export interface DependentGroup {
   kind: string;
-  access: Access;
-  /** Its content never leaves the cluster. */
+  access: WatchStatus;
+  /** The kind is Secret, so the content of its objects is never read from the cluster. */
   secret: boolean;
   total: number;
-  objects: Dependent[];
+  objects: DependentDetails[];
 }
 
 /** One object and its machine. */
-export interface Subject extends Explanation {
+export interface ObjectDetails extends Explanation {
   name: string;
   namespace: string | undefined;
   uid: string;
@@ -121,17 +125,18 @@ export interface Subject extends Explanation {
   timeline: TimelineEntry[];
   conditions: Record<string, unknown>[];
   context: unknown;
-  /** Without the checkpoint and the conditions. */
+  /** The object's status without the checkpoint and the conditions. */
   status: unknown;
   spec: unknown;
 }
 
+/** The view of one object, with its Events and its dependents. */
 export interface ObjectView {
   view: "object";
-  access: Access;
+  access: WatchStatus;
   /** Absent if there is no such object. */
-  subject: Subject | undefined;
-  events: { access: Access; rows: EventRow[] };
+  details: ObjectDetails | undefined;
+  events: { access: WatchStatus; rows: EventRow[] };
   dependents: DependentGroup[];
 }
 
@@ -146,7 +151,7 @@ export interface CommandRequest {
   kind: string;
   name: string;
   namespace?: string | undefined;
-  /** Of the object as its sender saw it. */
+  /** The UID and generation of the object as the sender saw it. */
   uid: string;
   ifGeneration?: number | undefined;
   type: string;
@@ -154,7 +159,7 @@ export interface CommandRequest {
 }
 
 /** One thing that a person does in a simulation. */
-export type Move =
+export type SimulationMove =
   | { do: "finish"; task: string; output?: unknown; example?: string }
   | { do: "fail"; task: string; message: string; as?: "TerminalError" | "Interrupted" | "Superseded" }
   | { do: "emit"; task: string; value: unknown }
@@ -165,13 +170,14 @@ export type Move =
   | { do: "remove"; kind: string; name: string }
   | { do: "poke" | "delete" | "pause" | "resume" | "restart" };
 
-export interface Simulated extends ObjectView {
-  subject: Subject;
+/** The view of a simulated object after all its moves. */
+export interface SimulatedView extends ObjectView {
+  details: ObjectDetails;
   /** The virtual time. */
   now: number;
-  /** It has been deleted, and nothing keeps it. */
+  /** The object has been deleted, and no finalizer keeps it. */
   gone: boolean;
   deleting: boolean;
-  /** The tasks that a move can end or speak for. */
+  /** The tasks that are running. A move can end one, or emit a value from it. */
   running: { id: string; name: string; emits: "events" | "snapshots" | undefined; examples: string[] }[];
 }

@@ -2,14 +2,14 @@ import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
 import { Subject } from "rxjs";
 import type { Charted } from "../../visualizations/server/kinds.ts";
-import type { StepNews } from "../../visualizations/server/unstored.ts";
+import type { ReportedStep } from "../../visualizations/server/cluster/unstored-steps.ts";
 import type { ControlPlane } from "../testing/control-plane/control-plane.ts";
 
 /** Between asking a worker to end and killing it. */
 const WORKER_PATIENCE = 5000;
 
 /** What is heard of a worker. Its first message says that its CRDs are installed. */
-export type News = { type: "installed"; kinds: Charted[] } | { type: "step"; step: StepNews } | { type: "ended" };
+export type News = { type: "installed"; kinds: Charted[] } | { type: "step"; step: ReportedStep } | { type: "ended" };
 
 /** The controllers' process. A reload is thus a real restart, which every machine must survive anyway. */
 export class Worker {

@@ -1,5 +1,5 @@
-import { chartedOf } from "../../visualizations/server/kinds.ts";
-import { newsOf } from "../../visualizations/server/unstored.ts";
+import { describeKind } from "../../visualizations/server/kinds.ts";
+import { toReportedStep } from "../../visualizations/server/cluster/unstored-steps.ts";
 import { getCompiled } from "../core/controller.ts";
 import { installCrd } from "../kube/client/install.ts";
 import { crdsOf, policiesFor } from "./crds.ts";
@@ -21,8 +21,8 @@ export function work(modules: readonly Loaded[], flags: RunFlags): Promise<void>
       await Promise.all(crdsOf(controllers).map((crd) => installCrd(client, crd)));
       await applyAll(client, policiesFor(modules, controllers), "the controllers' admission rules");
       for (const line of findingLines(controllers)) print(line);
-      tell({ type: "installed", kinds: controllers.map(getCompiled).map(chartedOf) });
+      tell({ type: "installed", kinds: controllers.map(getCompiled).map(describeKind) });
     },
-    onStep: (committed) => tell({ type: "step", step: newsOf(committed) }),
+    onStep: (committed) => tell({ type: "step", step: toReportedStep(committed) }),
   });
 }

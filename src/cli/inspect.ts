@@ -1,9 +1,9 @@
 import { of } from "rxjs";
-import { ClusterBackend } from "../../visualizations/server/cluster.ts";
-import { chartedOf } from "../../visualizations/server/kinds.ts";
-import type { Backend } from "../../visualizations/server/backend.ts";
+import { ClusterBackend } from "../../visualizations/server/cluster/cluster-backend.ts";
+import { describeKind } from "../../visualizations/server/kinds.ts";
+import type { VisualizerBackend } from "../../visualizations/server/backend.ts";
 import { serve } from "../../visualizations/server/serve.ts";
-import { SimulationBackend } from "../../visualizations/server/simulation.ts";
+import { SimulationBackend } from "../../visualizations/server/simulation/simulation-backend.ts";
 import { connect } from "../kube/transport/connect.ts";
 import { exampleFolderOf, manifestsFrom } from "./install.ts";
 import type { Loaded } from "./load.ts";
@@ -27,7 +27,7 @@ export async function inspect(modules: readonly Loaded[], flags: InspectFlags): 
   await serving.close();
 }
 
-async function backendFor(modules: readonly Loaded[], flags: InspectFlags): Promise<Backend> {
+async function backendFor(modules: readonly Loaded[], flags: InspectFlags): Promise<VisualizerBackend> {
   const controllers = await compiledOffline(modules, flags);
   if (!flags.simulate) {
     const { namespace, readOnly } = flags;
@@ -35,7 +35,7 @@ async function backendFor(modules: readonly Loaded[], flags: InspectFlags): Prom
       connection: await connect(flags),
       namespace,
       readOnly,
-      given: of(controllers.map(chartedOf)),
+      given: of(controllers.map(describeKind)),
     });
   }
   if (controllers.length === 0) throw new Error("Name the controller to simulate, as in `inspect --simulate website`.");

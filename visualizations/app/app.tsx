@@ -3,28 +3,29 @@ import { useEffect, useErrorBoundary } from "preact/hooks";
 import type { Catalog, KindEntry } from "../protocol.ts";
 import { FleetPage } from "./fleet/page.tsx";
 import { LivePage } from "./object/live.tsx";
-import { Banner, Empty, Unavailable } from "./parts.tsx";
-import { currentRoute, go, queryOf, type Route, useRoute } from "./route.ts";
-import { type Stream, useChart, useStream } from "./server.ts";
+import { Banner, Empty, Unavailable } from "./components.tsx";
+import { currentRoute, navigate, formatQuery, type PageRoute, useRoute } from "./route.ts";
+import { type Stream, useChart, useStream } from "./api.ts";
 import { Sidebar } from "./sidebar.tsx";
 import { SimulationPage } from "./simulation/page.tsx";
 
+/** The whole page: the sidebar, and the view that the URL names. */
 export function App(): JSX.Element {
   const route = useRoute();
   const { kind: id, object, params } = route;
   const { state, health, namespace, name, labels, page } = params;
   const target = { kind: id, object: object?.name, namespace: object?.namespace };
   const stream = useStream(
-    queryOf(object ? target : { kind: id, state, health, namespace, name, labels, page }),
-    queryOf(target),
+    formatQuery(object ? target : { kind: id, state, health, namespace, name, labels, page }),
+    formatQuery(target),
   );
   const { catalog, link, failure } = stream;
   const kind = catalog?.kinds.find((entry) => entry.id === id);
   const first = catalog?.kinds[0]?.id;
 
   useEffect(() => {
-    // An effect runs late, by when a link may have been followed.
-    if (currentRoute().kind === undefined && first !== undefined) go({ kind: first, params: {} }, "replace");
+    // The URL is read again, since the user may have followed a link between the render and this effect.
+    if (currentRoute().kind === undefined && first !== undefined) navigate({ kind: first, params: {} }, "replace");
   }, [id, first]);
   useEffect(() => {
     document.title = [object?.name, kind?.kind, "kubactor"].filter(Boolean).join(" · ");
@@ -41,7 +42,7 @@ export function App(): JSX.Element {
         )}
         {link === "refused" && (
           <Banner tone="bad" icon="unplugged" title="This page is no longer live.">
-            kubactor has been started anew. Open the URL that it printed.
+            kubactor has been restarted. Open the URL that it printed.
           </Banner>
         )}
         {failure && (
@@ -59,7 +60,7 @@ export function App(): JSX.Element {
   );
 }
 
-function KindPage(props: { kind: KindEntry; catalog: Catalog; route: Route; view: Stream["view"] }): JSX.Element {
+function KindPage(props: { kind: KindEntry; catalog: Catalog; route: PageRoute; view: Stream["view"] }): JSX.Element {
   const { kind, catalog, route, view } = props;
   const chart = useChart(kind);
   const [error, recover] = useErrorBoundary();

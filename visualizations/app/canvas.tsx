@@ -1,15 +1,15 @@
 import type { JSX } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { Drawing } from "../chart/drawing.tsx";
-import type { Arrow, Box, Rectangle, Scene } from "../chart/scene.ts";
-import { type Badge, Badges, LargeName } from "./adornments.tsx";
-import { Empty, Icon } from "./parts.tsx";
-import { queryOf } from "./route.ts";
-import type { Chart } from "./server.ts";
+import type { Arrow, Box, Rectangle, ChartLayout } from "../chart/shapes.ts";
+import { type Badge, Badges, LargeName } from "./state-overlays.tsx";
+import { Empty, Icon } from "./components.tsx";
+import { formatQuery } from "./route.ts";
+import type { LoadedChart } from "./api.ts";
 import { Viewport } from "./viewport.ts";
 
 /** How a view shows one state. */
-export interface Mark {
+export interface StateMark {
   class: string;
   /** What a screen reader says after its path. */
   words: string;
@@ -18,22 +18,23 @@ export interface Mark {
 }
 
 interface CanvasProps {
-  chart: Chart;
-  markOf(this: void, path: string): Mark;
-  /** The keys of the transitions to bring out. */
+  chart: LoadedChart;
+  getMark(this: void, path: string): StateMark;
+  /** The keys of the transitions to highlight. */
   taken?: ReadonlySet<string>;
   /** The paths of the states to keep in sight. */
   focus?: readonly string[];
-  /** Changes whenever a mark, or what was taken, does. A large chart is not drawn again for less. */
+  /** It must change whenever a mark or `taken` does. The chart, which may be large, is redrawn only then. */
   version: string;
 }
 
+/** Shows a chart that can be panned and zoomed, with its states marked as the view asks. */
 export function Canvas(props: CanvasProps): JSX.Element {
-  const { scene, problem } = props.chart;
+  const { layout, problem } = props.chart;
   return (
     <section class="canvas" aria-label="Chart">
-      {scene && <Stage {...props} scene={scene} />}
-      {!scene && !problem && <Empty title="Laying out the chart…" />}
+      {layout && <ChartViewer {...props} layout={layout} />}
+      {!layout && !problem && <Empty title="Laying out the chart…" />}
       {problem && (
         <Empty icon="warning" title="The chart cannot be shown">
           {problem}
@@ -45,21 +46,28 @@ export function Canvas(props: CanvasProps): JSX.Element {
 
 const STEP = 80;
 
-function Stage({ chart, scene, markOf, taken, focus = [], version }: CanvasProps & { scene: Scene }): JSX.Element {
+function ChartViewer({
+  chart,
+  layout,
+  getMark,
+  taken,
+  focus = [],
+  version,
+}: CanvasProps & { layout: ChartLayout }): JSX.Element {
   const svg = useRef<SVGSVGElement>(null);
   const content = useRef<SVGGElement>(null);
   const viewport = useRef<Viewport | undefined>(undefined);
   const [pointed, setPointed] = useState<string>();
   const focused = useRef<Rectangle | undefined>(undefined);
-  focused.current = boundsOf(scene.boxes.filter(({ path }) => focus.includes(path)));
+  focused.current = computeBounds(layout.boxes.filter(({ path }) => focus.includes(path)));
 
   useLayoutEffect(() => {
     const view = (viewport.current ??= new Viewport(svg.current as SVGSVGElement, content.current as SVGGElement));
-    view.fit(scene, focused.current);
-    const resizes = new ResizeObserver(() => !view.moved && view.fit(scene, focused.current));
+    view.fit(layout, focused.current);
+    const resizes = new ResizeObserver(() => !view.moved && view.fit(layout, focused.current));
     resizes.observe(svg.current?.parentElement as Element);
     return () => resizes.disconnect();
-  }, [scene]);
+  }, [layout]);
   useLayoutEffect(() => {
     if (focused.current) viewport.current?.reveal(focused.current);
   }, [focus.join()]);
@@ -69,7 +77,7 @@ function Stage({ chart, scene, markOf, taken, focus = [], version }: CanvasProps
     "=": (view) => view.scaleBy(1.3),
     "-": (view) => view.scaleBy(1 / 1.3),
     "0": (view) => {
-      view.fit(scene);
+      view.fit(layout);
       view.moved = true;
     },
     ArrowLeft: (view) => view.panBy(STEP, 0),
@@ -86,7 +94,7 @@ function Stage({ chart, scene, markOf, taken, focus = [], version }: CanvasProps
 
   const drawing = useMemo(() => {
     const state = (box: Box, drawn: JSX.Element): JSX.Element => {
-      const { class: name, words, href } = markOf(box.path);
+      const { class: name, words, href } = getMark(box.path);
       const label = [box.path || box.name, words].filter(Boolean).join(", ");
       const onFocus = (event: FocusEvent): void => {
         if (!(event.currentTarget as Element).matches(":focus-visible")) return;
@@ -123,13 +131,13 @@ function Stage({ chart, scene, markOf, taken, focus = [], version }: CanvasProps
         .join(" ");
     return (
       <>
-        <Drawing scene={scene} overlay={{ state, arrow }} />
-        {scene.boxes.map((box) => (
-          <Badges key={box.path} box={box} badges={markOf(box.path).badges ?? []} />
+        <Drawing layout={layout} overlay={{ state, arrow }} />
+        {layout.boxes.map((box) => (
+          <Badges key={box.path} box={box} badges={getMark(box.path).badges ?? []} />
         ))}
       </>
     );
-  }, [scene, version, pointed]);
+  }, [layout, version, pointed]);
 
   return (
     <>
@@ -138,7 +146,7 @@ function Stage({ chart, scene, markOf, taken, focus = [], version }: CanvasProps
         class="chart"
         role="group"
         tabindex={0}
-        aria-label={`The statechart of ${scene.title}. Arrow keys pan, plus and minus zoom.`}
+        aria-label={`The statechart of ${layout.title}. Arrow keys pan, plus and minus zoom.`}
         onKeyDown={onKeyDown}
       >
         <g ref={content}>{drawing}</g>
@@ -159,7 +167,7 @@ function Stage({ chart, scene, markOf, taken, focus = [], version }: CanvasProps
           <Icon name="fit" />
         </button>
         <a
-          href={`api/chart.svg?${queryOf({ kind: chart.kind.id })}`}
+          href={`api/chart.svg?${formatQuery({ kind: chart.kind.id })}`}
           download={`${chart.kind.id}.svg`}
           aria-label="Save as SVG"
           title="Save as SVG"
@@ -171,7 +179,7 @@ function Stage({ chart, scene, markOf, taken, focus = [], version }: CanvasProps
   );
 }
 
-function boundsOf(boxes: readonly Rectangle[]): Rectangle | undefined {
+function computeBounds(boxes: readonly Rectangle[]): Rectangle | undefined {
   if (boxes.length === 0) return undefined;
   const [x, y] = [Math.min(...boxes.map((box) => box.x)), Math.min(...boxes.map((box) => box.y))];
   const right = Math.max(...boxes.map((box) => box.x + box.width));

@@ -1,6 +1,6 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 
-/** The time, renewed each second. A simulation gives its own. */
+/** Returns the time, and renders the component again each second. A simulation passes its own time as `fixed`. */
 export function useNow(fixed?: number): number {
   const [, setTicks] = useState(0);
   useEffect(() => {
@@ -10,7 +10,7 @@ export function useNow(fixed?: number): number {
   return fixed ?? Date.now();
 }
 
-/** Keys that work anywhere but in a field or a dialog. */
+/** Binds keys that work anywhere but in a field or a dialog. */
 export function useShortcuts(actions: Record<string, () => void>): void {
   const latest = useRef(actions);
   latest.current = actions;

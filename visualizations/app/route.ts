@@ -1,34 +1,34 @@
 import { useEffect, useState } from "preact/hooks";
 
-/** Where the page is: `#/kind`, or `#/kind/namespace/name`, with `-` for no namespace. All else is in `params`. */
-export interface Route {
+/** The view that the URL names: `#/kind`, or `#/kind/namespace/name` with `-` for no namespace, and its `params`. */
+export interface PageRoute {
   kind?: string | undefined;
   object?: { name: string; namespace: string | undefined } | undefined;
   params: Record<string, string | undefined>;
 }
 
-export function hrefOf({ kind, object, params }: Route): string {
+export function formatHref({ kind, object, params }: PageRoute): string {
   const parts = [kind, ...(object ? [object.namespace ?? "-", object.name] : [])];
   const path = parts.map((part) => encodeURIComponent(part ?? "")).join("/");
-  const query = queryOf(params);
+  const query = formatQuery(params);
   return `#/${path}${query && `?${query}`}`;
 }
 
-export function queryOf(params: Route["params"]): string {
+export function formatQuery(params: PageRoute["params"]): string {
   return new URLSearchParams(Object.entries(params).filter(([, value]) => value) as string[][]).toString();
 }
 
-/** The route with some parameters changed. `undefined` removes one. */
-export function amended(route: Route, params: Route["params"]): Route {
+/** Returns the route with some parameters changed. `undefined` removes one. */
+export function withParams(route: PageRoute, params: PageRoute["params"]): PageRoute {
   return { ...route, params: { ...route.params, ...params } };
 }
 
-/** With `replace`, the browser's Back does not return to where the page is now. */
-export function go(route: Route, how: "assign" | "replace" = "assign"): void {
-  location[how](hrefOf(route));
+/** Goes to a route. With `replace`, the browser's Back does not return to the current one. */
+export function navigate(route: PageRoute, how: "assign" | "replace" = "assign"): void {
+  location[how](formatHref(route));
 }
 
-export function useRoute(): Route {
+export function useRoute(): PageRoute {
   const [route, setRoute] = useState(currentRoute);
   useEffect(() => {
     const follow = (): void => setRoute(currentRoute());
@@ -39,9 +39,9 @@ export function useRoute(): Route {
   return route;
 }
 
-export function currentRoute(): Route {
+export function currentRoute(): PageRoute {
   const [, path = "", query] = /^#\/([^?]*)(?:\?(.*))?$/s.exec(location.hash) ?? [];
-  const [kind, namespace, name] = path.split("/").map(decoded);
+  const [kind, namespace, name] = path.split("/").map(decodePathPart);
   return {
     kind: kind || undefined,
     object: name ? { name, namespace: namespace === "-" ? undefined : namespace } : undefined,
@@ -49,7 +49,7 @@ export function currentRoute(): Route {
   };
 }
 
-/** Unlike `decodeURIComponent`, it takes a stray `%`. */
-function decoded(part: string): string {
+/** Decodes a part of the path. Unlike `decodeURIComponent`, it does not throw on a stray `%`. */
+function decodePathPart(part: string): string {
   return new URLSearchParams(`part=${part.replaceAll("&", "%26")}`).get("part") ?? "";
 }

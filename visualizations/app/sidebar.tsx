@@ -1,10 +1,11 @@
 import type { JSX } from "preact";
 import type { Catalog, KindEntry } from "../protocol.ts";
 import logo from "./logo.svg";
-import { numberOf, Tag } from "./parts.tsx";
-import { hrefOf } from "./route.ts";
+import { formatNumber, Tag } from "./components.tsx";
+import { formatHref } from "./route.ts";
 import { ThemeChoice } from "./theme.tsx";
 
+/** Lists the kinds by API group, with their counts. */
 export function Sidebar({
   catalog,
   current,
@@ -56,15 +57,15 @@ function KindLink({
   current: boolean;
 }): JSX.Element {
   return (
-    <a class="kind" href={hrefOf({ kind: id, params: {} })} aria-current={current ? "page" : undefined} title={id}>
+    <a class="kind" href={formatHref({ kind: id, params: {} })} aria-current={current ? "page" : undefined} title={id}>
       <span class="clip">{kind}</span>
       {Boolean(troubled) && (
         <Tag tone="bad" icon="warning">
-          {numberOf(troubled ?? 0)}
+          {formatNumber(troubled ?? 0)}
           <span class="unseen"> in trouble, of</span>
         </Tag>
       )}
-      {total !== undefined && <span class="count">{numberOf(total)}</span>}
+      {total !== undefined && <span class="count">{formatNumber(total)}</span>}
     </a>
   );
 }

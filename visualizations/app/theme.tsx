@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import { Icon } from "./parts.tsx";
+import { Icon } from "./components.tsx";
 
 const THEMES = ["system", "light", "dark"] as const;
 type Theme = (typeof THEMES)[number];
@@ -13,6 +13,7 @@ export function applyTheme(theme: Theme): void {
   document.documentElement.style.colorScheme = theme === "system" ? "light dark" : theme;
 }
 
+/** The buttons that choose a light or dark theme. The browser remembers the choice. */
 export function ThemeChoice(): JSX.Element {
   const [theme, setTheme] = useState(storedTheme);
   const choose = (chosen: Theme): void => {

@@ -1,8 +1,8 @@
 import { select } from "d3-selection";
 import { type ZoomTransform, zoom, zoomIdentity, zoomTransform } from "d3-zoom";
-import type { Rectangle, Scene } from "../chart/scene.ts";
+import type { Rectangle, ChartLayout } from "../chart/shapes.ts";
 
-/** Below this, small print cannot be read, so names and counts are enlarged instead. */
+/** Below this scale small print cannot be read, so names and counts are enlarged instead. */
 const FAR = 0.62;
 const CLOSE_UP = 0.85;
 const LARGEST_FIT = 1.25;
@@ -28,14 +28,14 @@ export class Viewport {
         content.style.transform = `translate(${x}px, ${y}px) scale(${k})`;
         content.style.setProperty("--boost", String(Math.min(2.4, Math.max(1, 0.9 / k)).toFixed(1)));
         content.classList.toggle("far", k < FAR);
-        // The first placing is not a move, so it does not glide.
+        // The animation is switched on only after this frame, so that the first positioning is not animated.
         if (!sourceEvent) requestAnimationFrame(() => content.classList.add("gliding"));
       });
     select(svg).call(this.#zoom);
   }
 
-  /** Shows the whole scene, unless that is too small to read and there is a `focus` to show instead. */
-  fit({ width, height }: Scene, focus?: Rectangle): void {
+  /** Shows the whole chart, unless that is too small to read and there is a `focus` to show instead. */
+  fit({ width, height }: ChartLayout, focus?: Rectangle): void {
     this.moved = false;
     const { clientWidth, clientHeight } = this.#svg;
     const scale = Math.min(LARGEST_FIT, (clientWidth - MARGIN) / width, (clientHeight - MARGIN) / height);
@@ -59,7 +59,7 @@ export class Viewport {
     this.#zoom.scaleBy(select(this.#svg), factor);
   }
 
-  /** In pixels of the screen. */
+  /** Pans by a distance in pixels of the screen. */
   panBy(x: number, y: number): void {
     this.moved = true;
     const { k } = zoomTransform(this.#svg);

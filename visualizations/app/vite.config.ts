@@ -25,7 +25,7 @@ export default defineConfig({
     // The content policy allows no data: URLs and no inline script.
     assetsInlineLimit: 0,
     modulePreload: false,
-    // The first with light-dark().
+    // These are the first versions that support light-dark() in CSS.
     target: ["chrome123", "firefox120", "safari17.5"],
     license: { fileName: "LICENSES.md" },
   },

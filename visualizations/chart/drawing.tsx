@@ -1,7 +1,7 @@
 import type { ComponentChildren, JSX } from "preact";
 import { Glyph } from "./icons.tsx";
-import { HEADING, ICON, LABEL_PADDING, LINE, linesHeight, NOTES, PADDING, textSizeOf } from "./metrics.ts";
-import type { Arrow, Box, Line, Point, Scene } from "./scene.ts";
+import { HEADING, ICON, LABEL_PADDING, LINE, linesHeight, NOTES, PADDING, measureStateText } from "./metrics.ts";
+import type { Arrow, Box, TextLine, Point, ChartLayout } from "./shapes.ts";
 
 /** What the page adds to a drawing. */
 export interface Overlay {
@@ -11,18 +11,18 @@ export interface Overlay {
   arrow?(this: void, arrow: Arrow): string;
 }
 
-/** A scene's shapes, for inside an `svg`. The page and `diagram` both draw with it. */
-export function Drawing({ scene, overlay = {} }: { scene: Scene; overlay?: Overlay }): JSX.Element {
+/** Draws a laid-out chart, as the content of an `svg` element. The page and `kubactor diagram` both use it. */
+export function Drawing({ layout, overlay = {} }: { layout: ChartLayout; overlay?: Overlay }): JSX.Element {
   const { state = (_, drawn) => drawn, arrow: classOf = () => "" } = overlay;
   return (
     <>
-      {scene.boxes.map((box) => state(box, <State box={box} />))}
-      {scene.arrows.map((arrow) => (
+      {layout.boxes.map((box) => state(box, <State box={box} />))}
+      {layout.arrows.map((arrow) => (
         <g class={`arrow ${classOf(arrow)}`.trim()}>
-          <Route arrow={arrow} />
+          <ArrowPath arrow={arrow} />
         </g>
       ))}
-      {scene.arrows.map(
+      {layout.arrows.map(
         (arrow) =>
           arrow.label && (
             <g class={`label ${classOf(arrow)}`.trim()} transform={`translate(${arrow.label.x} ${arrow.label.y})`}>
@@ -56,7 +56,7 @@ function State({ box }: { box: Box }): JSX.Element {
       )}
       {lines.length > 0 && (
         <>
-          <path class="rule" d={`M1 ${rule}H${(shape === "state" ? width : textSizeOf(box).width) - 1}`} />
+          <path class="rule" d={`M1 ${rule}H${(shape === "state" ? width : measureStateText(box).width) - 1}`} />
           <Lines lines={lines} x={PADDING} y={rule + 6} />
         </>
       )}
@@ -64,7 +64,7 @@ function State({ box }: { box: Box }): JSX.Element {
   );
 }
 
-function Lines({ lines, x, y }: { lines: Line[] } & Point): JSX.Element {
+function Lines({ lines, x, y }: { lines: TextLine[] } & Point): JSX.Element {
   return (
     <>
       {lines.map(({ icon, text, guard, below, title }, index) => {
@@ -91,7 +91,7 @@ function Lines({ lines, x, y }: { lines: Line[] } & Point): JSX.Element {
 const CORNER = 8;
 const HEAD = 7;
 
-function Route({ arrow: { points, source } }: { arrow: Arrow }): JSX.Element | null {
+function ArrowPath({ arrow: { points, source } }: { arrow: Arrow }): JSX.Element | null {
   const [first, before, last] = [points[0], points.at(-2), points.at(-1)];
   if (!first || !before || !last) return null;
   const base = towards(last, before, HEAD);
@@ -99,15 +99,15 @@ function Route({ arrow: { points, source } }: { arrow: Arrow }): JSX.Element | n
   const corners = points.slice(1, -1).map((corner, index) => {
     const [from, to] = [points[index] as Point, points[index + 2] as Point];
     const radius = Math.min(CORNER, distance(from, corner) / 2, distance(corner, to) / 2);
-    return `L${pair(towards(corner, from, radius))}Q${pair(corner)} ${pair(towards(corner, to, radius))}`;
+    return `L${formatPoint(towards(corner, from, radius))}Q${formatPoint(corner)} ${formatPoint(towards(corner, to, radius))}`;
   });
-  const wing = (side: number): string => pair({ x: base.x + side * across, y: base.y + side * down });
+  const wing = (side: number): string => formatPoint({ x: base.x + side * across, y: base.y + side * down });
   const start = towards(first, points[1] as Point, -5);
   return (
     <>
       {source === undefined && <circle class="start" cx={start.x} cy={start.y} r={5} />}
-      <path class="route" d={`M${pair(first)}${corners.join("")}L${pair(base)}`} />
-      <path class="head" d={`M${pair(last)}L${wing(1)}L${wing(-1)}z`} />
+      <path class="route" d={`M${formatPoint(first)}${corners.join("")}L${formatPoint(base)}`} />
+      <path class="head" d={`M${formatPoint(last)}L${wing(1)}L${wing(-1)}z`} />
     </>
   );
 }
@@ -121,6 +121,6 @@ function towards(from: Point, to: Point, length: number): Point {
   return { x: from.x + (to.x - from.x) * share, y: from.y + (to.y - from.y) * share };
 }
 
-function pair({ x, y }: Point): string {
+function formatPoint({ x, y }: Point): string {
   return `${Number(x.toFixed(1))} ${Number(y.toFixed(1))}`;
 }

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 
-/** Strokes on a grid of 12 by 12. */
+/** The SVG path of each icon, drawn as strokes on a grid of 12 by 12. */
 const ICONS = {
   task: "M3 1.8v8.4L10 6z",
   stream: "M1 6c1.2-4 2.3-4 3.3 0s2.2 4 3.4 0S9.9 2 11 6",

@@ -2,12 +2,12 @@ import { createRequire } from "node:module";
 import type { ELK, ElkExtendedEdge, ElkNode } from "elkjs";
 import type { Outline } from "../../src/core/outline/format.ts";
 import { type OutlineTree, indexOutline } from "../../src/core/outline/tree.ts";
-import { type Figure, figureOf, type Link, type Part } from "./figure.ts";
-import { backwardLinks, statesEntered } from "./flow.ts";
-import { LABEL_PADDING, linesHeight, linesWidth, textSizeOf } from "./metrics.ts";
-import type { Arrow, Box, Point, Rectangle, Scene } from "./scene.ts";
-import { folded, gridOf, holds, isTiled, moved, type Tile } from "./tiles.ts";
-import { clipped } from "./wording.ts";
+import { type ChartGraph, buildGraph, type GraphEdge, type GraphNode } from "./graph.ts";
+import { findBackwardEdges, listEnteredStates } from "./edge-direction.ts";
+import { LABEL_PADDING, linesHeight, linesWidth, measureStateText } from "./metrics.ts";
+import type { Arrow, Box, Point, Rectangle, ChartLayout } from "./shapes.ts";
+import { foldRegionEdges, arrangeInGrid, containsState, isTiled, moveTile, type Tile } from "./tiles.ts";
+import { clip } from "./labels.ts";
 
 const MARGIN = 20;
 const INSET = 18;
@@ -30,81 +30,86 @@ const LAYERED = {
   "elk.layered.thoroughness": "12",
 };
 
-/** Gives each state and transition its place. The same outline always gives the same scene. */
-export async function layOut(outline: Outline): Promise<Scene> {
-  // Node finds no exports in this bundle but by running it.
+/** Positions each state and transition with ELK. The same outline always gives the same layout. */
+export async function layOut(outline: Outline): Promise<ChartLayout> {
+  // The bundle is loaded with `require`, since Node cannot detect its exports without running it.
   const Elk = createRequire(import.meta.url)("elkjs/lib/elk.bundled.js") as new () => ELK;
   const tree = indexOutline(outline);
-  return { title: clipped(outline.kind), ...(await arrange(new Elk(), tree, figureOf(tree), MARGIN)) };
+  return { title: clip(outline.kind), ...(await arrange(new Elk(), tree, buildGraph(tree), MARGIN)) };
 }
 
 /** Lays out the regions of each tiled state in or below this one. */
-async function gridsIn(elk: ELK, tree: OutlineTree, part: Part, links: readonly Link[]): Promise<[Part, Tile][]> {
-  if (!isTiled(part, links)) {
-    return (await Promise.all(part.parts.map((inner) => gridsIn(elk, tree, inner, links)))).flat();
+async function layOutGrids(
+  elk: ELK,
+  tree: OutlineTree,
+  node: GraphNode,
+  edges: readonly GraphEdge[],
+): Promise<[GraphNode, Tile][]> {
+  if (!isTiled(node, edges)) {
+    return (await Promise.all(node.children.map((inner) => layOutGrids(elk, tree, inner, edges)))).flat();
   }
-  const tiles = part.parts.map((inner) => {
-    const { region, links: own } = folded(inner, links);
-    return arrange(elk, tree, { root: region, links: own, framed: true }, 0);
+  const tiles = node.children.map((inner) => {
+    const { region, edges: own } = foldRegionEdges(inner, edges);
+    return arrange(elk, tree, { root: region, edges: own, framed: true }, 0);
   });
-  return [[part, gridOf(await Promise.all(tiles))]];
+  return [[node, arrangeInGrid(await Promise.all(tiles))]];
 }
 
-async function arrange(elk: ELK, tree: OutlineTree, figure: Figure, margin: number): Promise<Tile> {
-  const { root, framed } = figure;
-  const grids = new Map(await gridsIn(elk, tree, root, figure.links));
-  const tiled = [...grids.keys()].flatMap(({ parts }) => parts);
-  const links = figure.links.filter(({ source }) => !tiled.some((region) => holds(region, source)));
-  const backward = backwardLinks(tree, links);
-  const ends = (link: Link): [string, string] =>
-    backward.has(link) ? [link.target, link.source] : [link.source, link.target];
-  const entered = new Set(links.flatMap((link) => statesEntered(tree, ...ends(link))));
-  const parts = new Map<string, Part>();
-  const drawn = new Map<string, Link | { source: undefined; target: string; lines: [] }>();
-  const edges: ElkExtendedEdge[] = [];
+async function arrange(elk: ELK, tree: OutlineTree, graph: ChartGraph, margin: number): Promise<Tile> {
+  const { root, framed } = graph;
+  const grids = new Map(await layOutGrids(elk, tree, root, graph.edges));
+  const tiled = [...grids.keys()].flatMap(({ children }) => children);
+  const edges = graph.edges.filter(({ source }) => !tiled.some((region) => containsState(region, source)));
+  const backward = findBackwardEdges(tree, edges);
+  const ends = (edge: GraphEdge): [string, string] =>
+    backward.has(edge) ? [edge.target, edge.source] : [edge.source, edge.target];
+  const entered = new Set(edges.flatMap((edge) => listEnteredStates(tree, ...ends(edge))));
+  const nodes = new Map<string, GraphNode>();
+  const drawn = new Map<string, GraphEdge | { source: undefined; target: string; lines: [] }>();
+  const elkEdges: ElkExtendedEdge[] = [];
 
-  const nodeOf = (part: Part): ElkNode => {
-    const id = `state ${part.path}`;
-    parts.set(id, part);
-    const { width, height } = textSizeOf(part);
-    if (part.shape === "history") return { id, width: HISTORY, height: HISTORY };
-    if (part.parts.length === 0) return { id, width: Math.max(NARROWEST, width), height };
-    const grid = grids.get(part);
+  const toElkNode = (node: GraphNode): ElkNode => {
+    const id = `state ${node.path}`;
+    nodes.set(id, node);
+    const { width, height } = measureStateText(node);
+    if (node.shape === "history") return { id, width: HISTORY, height: HISTORY };
+    if (node.children.length === 0) return { id, width: Math.max(NARROWEST, width), height };
+    const grid = grids.get(node);
     if (grid) return { id, width: Math.max(width, grid.width + 2 * INSET), height: height + 4 + grid.height + INSET };
-    const children = part.parts.map(nodeOf);
-    if (part.initial !== undefined) {
-      const start = `start ${part.path}`;
-      children.unshift({ id: start, width: START, height: START });
-      edges.push({ id: `from ${start}`, sources: [start], targets: [`state ${part.initial}`] });
-      drawn.set(`from ${start}`, { source: undefined, target: part.initial, lines: [] });
+    const elkChildren = node.children.map(toElkNode);
+    if (node.initial !== undefined) {
+      const start = `start ${node.path}`;
+      elkChildren.unshift({ id: start, width: START, height: START });
+      elkEdges.push({ id: `from ${start}`, sources: [start], targets: [`state ${node.initial}`] });
+      drawn.set(`from ${start}`, { source: undefined, target: node.initial, lines: [] });
     }
-    const inset = part === root && !framed ? 0 : INSET;
-    // Links come in from above, and would run through a heading there.
-    const [top, left] = entered.has(part.path) ? [INSET + 8, width] : [inset && height + 4, inset];
+    const inset = node === root && !framed ? 0 : INSET;
+    // Edges come in from above and would cross the heading, so the inner states go beside it.
+    const [top, left] = entered.has(node.path) ? [INSET + 8, width] : [inset && height + 4, inset];
     const layoutOptions = {
       ...LAYERED,
       "elk.padding": `[top=${top},left=${left},bottom=${inset},right=${inset}]`,
       "elk.nodeSize.constraints": "MINIMUM_SIZE",
-      // ELK turns a nested graph on its side to lay it out, but not this size with it.
+      // Width and height are swapped, since ELK rotates a nested graph to lay it out, but does not rotate this size.
       "elk.nodeSize.minimum": `(${height + INSET}, ${width})`,
     };
-    return { id, children, layoutOptions };
+    return { id, children: elkChildren, layoutOptions };
   };
 
-  const top = nodeOf(root);
-  for (const [index, link] of links.entries()) {
+  const top = toElkNode(root);
+  for (const [index, edge] of edges.entries()) {
     const id = `link ${index}`;
-    const size = { width: linesWidth(link.lines) + 2 * LABEL_PADDING, height: linesHeight(link.lines) + 6 };
+    const size = { width: linesWidth(edge.lines) + 2 * LABEL_PADDING, height: linesHeight(edge.lines) + 6 };
     const labels = [{ ...size, text: id, layoutOptions: { "elk.edgeLabels.inline": "true" } }];
-    const [from, to] = ends(link);
-    edges.push({ id, sources: [`state ${from}`], targets: [`state ${to}`], labels });
-    drawn.set(id, link);
+    const [from, to] = ends(edge);
+    elkEdges.push({ id, sources: [`state ${from}`], targets: [`state ${to}`], labels });
+    drawn.set(id, edge);
   }
 
-  const graph = await elk.layout<ElkNode>({
+  const laidOut = await elk.layout<ElkNode>({
     id: "chart",
     children: [top],
-    edges,
+    edges: elkEdges,
     layoutOptions: {
       ...LAYERED,
       "elk.padding": `[top=${margin},left=${margin},bottom=${margin},right=${margin}]`,
@@ -114,36 +119,36 @@ async function arrange(elk: ELK, tree: OutlineTree, figure: Figure, margin: numb
   });
 
   const tiledArrows: Arrow[] = [];
-  const boxesIn = (node: ElkNode): Box[] => {
-    const part = parts.get(node.id);
-    const inner = (node.children ?? []).flatMap(boxesIn);
-    if (!part || (part === root && !framed)) return inner;
-    const { path, name, shape, notes, lines } = part;
-    const place = placeOf(node);
-    const grid = grids.get(part);
-    const placed = grid && moved(grid, { x: place.x + INSET, y: place.y + textSizeOf(part).height + 4 });
+  const collectBoxes = (elkNode: ElkNode): Box[] => {
+    const node = nodes.get(elkNode.id);
+    const inner = (elkNode.children ?? []).flatMap(collectBoxes);
+    if (!node || (node === root && !framed)) return inner;
+    const { path, name, shape, notes, lines } = node;
+    const place = roundRectangle(elkNode);
+    const grid = grids.get(node);
+    const placed = grid && moveTile(grid, { x: place.x + INSET, y: place.y + measureStateText(node).height + 4 });
     tiledArrows.push(...(placed?.arrows ?? []));
     return [{ path, name, shape, notes, lines, ...place }, ...(placed?.boxes ?? inner)];
   };
-  const arrows = (graph.edges ?? []).map(({ id, sections: [section] = [], labels: [label] = [] }): Arrow => {
-    const link = drawn.get(id) as Link;
-    const { source, target, lines } = link;
+  const arrows = (laidOut.edges ?? []).map(({ id, sections: [section] = [], labels: [label] = [] }): Arrow => {
+    const edge = drawn.get(id) as GraphEdge;
+    const { source, target, lines } = edge;
     const points = section ? [section.startPoint, ...(section.bendPoints ?? []), section.endPoint] : [];
-    if (backward.has(link)) points.reverse();
+    if (backward.has(edge)) points.reverse();
     return {
       source,
       target,
-      points: straightened(points.map(({ x, y }) => ({ x: Math.round(x), y: Math.round(y) }))),
-      label: label && { ...placeOf(label), lines },
+      points: straighten(points.map(({ x, y }) => ({ x: Math.round(x), y: Math.round(y) }))),
+      label: label && { ...roundRectangle(label), lines },
     };
   });
-  const { width, height } = placeOf(graph);
-  const boxes = boxesIn(graph);
+  const { width, height } = roundRectangle(laidOut);
+  const boxes = collectBoxes(laidOut);
   return { width, height, boxes, arrows: [...arrows, ...tiledArrows] };
 }
 
-/** ELK leaves sidesteps of a few pixels. Next to an end, they go by moving that end along its border. */
-function straightened(points: Point[]): Point[] {
+/** Removes the jogs of a few pixels that ELK leaves next to an end of an edge, by moving that end along its border. */
+function straighten(points: Point[]): Point[] {
   const fromStart = ([end, bend, next, ...rest]: Point[]): Point[] | undefined =>
     end && bend && next && rest.length > 0 && bend.y === next.y && Math.abs(bend.x - next.x) <= SIDESTEP
       ? [{ x: next.x, y: end.y }, ...rest]
@@ -152,6 +157,6 @@ function straightened(points: Point[]): Point[] {
   return fromStart(begun.toReversed())?.reverse() ?? begun;
 }
 
-function placeOf({ x = 0, y = 0, width = 0, height = 0 }: Partial<Rectangle>): Rectangle {
+function roundRectangle({ x = 0, y = 0, width = 0, height = 0 }: Partial<Rectangle>): Rectangle {
   return { x: Math.round(x), y: Math.round(y), width: Math.round(width), height: Math.round(height) };
 }

@@ -1,36 +1,38 @@
 import type { Outline } from "../../src/core/outline/format.ts";
 import { indexOutline } from "../../src/core/outline/tree.ts";
-import { figureOf, type Part } from "./figure.ts";
-import type { Line } from "./scene.ts";
+import { buildGraph, type GraphNode } from "./graph.ts";
+import type { TextLine } from "./shapes.ts";
 
-/** A Mermaid state diagram. No name from the chart is used as an id, and all text is escaped. */
+/** Writes a chart as a Mermaid state diagram. No name from the chart is used as an id, and all text is escaped. */
 export function toMermaid(outline: Outline): string {
-  const { root, links, framed } = figureOf(indexOutline(outline));
+  const { root, edges, framed } = buildGraph(indexOutline(outline));
   const ids = new Map(outline.states.map(({ path }, index) => [path, `s${index}`]));
   const indented = (lines: string[]): string[] => lines.map((line) => `  ${line}`);
 
-  const inside = ({ initial, shape, parts }: Part): string[] => [
+  const inside = ({ initial, shape, children }: GraphNode): string[] => [
     ...(initial === undefined ? [] : [`[*] --> ${ids.get(initial)}`]),
-    ...parts.flatMap((part, index) => [...(shape === "parallel" && index > 0 ? ["--"] : []), ...stateOf(part)]),
+    ...children.flatMap((node, index) => [...(shape === "parallel" && index > 0 ? ["--"] : []), ...formatState(node)]),
   ];
-  const stateOf = (part: Part): string[] => {
-    const id = ids.get(part.path);
-    const text = [escaped(part.name), ...part.lines.map(wordsOf)].join(part.parts.length > 0 ? " · " : "<br>");
+  const formatState = (node: GraphNode): string[] => {
+    const id = ids.get(node.path);
+    const text = [escapeText(node.name), ...node.lines.map(formatLine)].join(node.children.length > 0 ? " · " : "<br>");
     const declared = `state "${text}" as ${id}`;
-    if (part.parts.length > 0) return [`${declared} {`, ...indented(inside(part)), "}"];
-    return part.shape === "final" ? [declared, `${id} --> [*]`] : [declared];
+    if (node.children.length > 0) return [`${declared} {`, ...indented(inside(node)), "}"];
+    return node.shape === "final" ? [declared, `${id} --> [*]`] : [declared];
   };
-  const transitions = links.map(
-    ({ source, target, lines }) => `${ids.get(source)} --> ${ids.get(target)}: ${lines.map(wordsOf).join("<br>")}`,
+  const transitions = edges.map(
+    ({ source, target, lines }) => `${ids.get(source)} --> ${ids.get(target)}: ${lines.map(formatLine).join("<br>")}`,
   );
-  return ["stateDiagram-v2", ...indented([...(framed ? stateOf(root) : inside(root)), ...transitions]), ""].join("\n");
+  return ["stateDiagram-v2", ...indented([...(framed ? formatState(root) : inside(root)), ...transitions]), ""].join(
+    "\n",
+  );
 }
 
-function wordsOf({ icon, text, guard }: Line): string {
-  return escaped([icon === "task" || icon === "stream" ? `do / ${text}` : text, guard].filter(Boolean).join(" "));
+function formatLine({ icon, text, guard }: TextLine): string {
+  return escapeText([icon === "task" || icon === "stream" ? `do / ${text}` : text, guard].filter(Boolean).join(" "));
 }
 
 /** Mermaid reads labels as Markdown and HTML, and finds its own keyword `direction` anywhere in a line. */
-function escaped(text: string): string {
+function escapeText(text: string): string {
   return text.replace(/[^\p{L}\p{N} .,/]|d(?=irection)/giu, (character) => `#${character.codePointAt(0)};`);
 }

@@ -1,4 +1,4 @@
-import type { Box, Line } from "./scene.ts";
+import type { Box, TextLine } from "./shapes.ts";
 
 // Layout needs the size of text where there is no browser to ask. These estimates suit Inter, and leave room to spare
 // for the sans-serif fonts that stand in for it.
@@ -11,7 +11,7 @@ export const LINE = 18;
 export const NOTES = 16;
 export const ICON = 17;
 
-export function widthOf(text: string, size: number): number {
+export function measureText(text: string, size: number): number {
   let ems = 0;
   for (const character of text) {
     if (/[ .,:;'|!ijlI]/.test(character)) ems += 0.3;
@@ -23,23 +23,25 @@ export function widthOf(text: string, size: number): number {
   return Math.ceil(ems * size);
 }
 
-export function linesWidth(lines: readonly Line[]): number {
+export function linesWidth(lines: readonly TextLine[]): number {
   const widths = lines.map(({ text, guard = "", below }) =>
-    below ? Math.max(widthOf(text, FONT.line), widthOf(guard, FONT.line)) : widthOf(`${text} ${guard}`, FONT.line),
+    below
+      ? Math.max(measureText(text, FONT.line), measureText(guard, FONT.line))
+      : measureText(`${text} ${guard}`, FONT.line),
   );
   return ICON + Math.max(0, ...widths);
 }
 
-export function linesHeight(lines: readonly Line[]): number {
+export function linesHeight(lines: readonly TextLine[]): number {
   return lines.reduce((height, { below }) => height + (below ? 2 : 1) * LINE, 0);
 }
 
-/** The room that a state's own text takes. */
-export function textSizeOf({ name, notes, lines }: Pick<Box, "name" | "notes" | "lines">): {
+/** Returns the size of a state's own text: its name, notes and lines. */
+export function measureStateText({ name, notes, lines }: Pick<Box, "name" | "notes" | "lines">): {
   width: number;
   height: number;
 } {
-  const widths = [widthOf(name, FONT.name * 1.06), widthOf(notes.join(" · "), FONT.note), linesWidth(lines)];
+  const widths = [measureText(name, FONT.name * 1.06), measureText(notes.join(" · "), FONT.note), linesWidth(lines)];
   return {
     width: 2 * PADDING + Math.max(...widths),
     height: HEADING + (notes.length > 0 ? NOTES : 0) + (lines.length > 0 ? linesHeight(lines) + 12 : 4),

@@ -3,13 +3,13 @@ import { createRequire } from "node:module";
 import { join } from "node:path";
 import { renderToString } from "preact-render-to-string";
 import { Drawing } from "./drawing.tsx";
-import type { Scene } from "./scene.ts";
+import type { ChartLayout } from "./shapes.ts";
 
 const FOLDER = join(createRequire(import.meta.url).resolve("kubactor/package.json"), "../visualizations/chart");
 
-/** A file that needs nothing else, and follows its viewer's light or dark setting. */
-export async function toSvg(scene: Scene): Promise<string> {
-  const { width, height, title } = scene;
+/** Renders a chart as a self-contained SVG file, which follows its viewer's light or dark setting. */
+export async function toSvg(layout: ChartLayout): Promise<string> {
+  const { width, height, title } = layout;
   const svg = renderToString(
     <svg
       xmlns="http://www.w3.org/2000/svg"
@@ -20,17 +20,17 @@ export async function toSvg(scene: Scene): Promise<string> {
       viewBox={`0 0 ${width} ${height}`}
     >
       <title>{`The statechart of ${title}`}</title>
-      <style dangerouslySetInnerHTML={{ __html: await style() }} />
+      <style dangerouslySetInnerHTML={{ __html: await readStyle() }} />
       <rect class="backdrop" width={width} height={height} rx={12} />
-      <Drawing scene={scene} />
+      <Drawing layout={layout} />
     </svg>,
   );
-  // HTML allows this in text, and XML does not.
+  // HTML allows `]]>` in text, but XML does not.
   return `${svg.replaceAll("]]>", "]]&gt;").replace(/<(g class="(state|arrow|label)|style|rect class="backdrop")/g, "\n$&")}\n`;
 }
 
-/** The page's own rules with their colours written out, since many programs that show SVG know no variables. */
-async function style(): Promise<string> {
+/** Returns the page's CSS rules with their colours written out, since many SVG viewers do not support variables. */
+async function readStyle(): Promise<string> {
   const [palette, rules] = await Promise.all([
     readFile(join(FOLDER, "palette.css"), "utf8"),
     readFile(join(FOLDER, "chart.css"), "utf8"),

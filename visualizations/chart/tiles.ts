@@ -1,30 +1,35 @@
-import type { Link, Part } from "./figure.ts";
-import type { Arrow, Point, Scene } from "./scene.ts";
+import type { GraphEdge, GraphNode } from "./graph.ts";
+import type { Arrow, Point, ChartLayout } from "./shapes.ts";
 
 /** Boxes and arrows that have their places within a rectangle at the origin. */
-export type Tile = Omit<Scene, "title">;
+export type Tile = Omit<ChartLayout, "title">;
 
 const FEWEST = 3;
 const GAP = 14;
-/** The shape that a grid aims at. The states around it add height. */
+/** The ratio of width to height that a grid aims at. It is wide, since the states around the grid add height. */
 const ASPECT = 2.6;
 
 /**
- * Whether a parallel state's regions are laid out one by one, and then put in a grid. ELK would put any number in one
- * row, in an order of its own. It takes regions that no transition leads into or out of.
+ * Whether a parallel state's regions are laid out one by one, and then put in a grid. ELK would put any number of them
+ * in one row, in an order of its own. This is possible only if no transition leads into or out of a region.
  */
-export function isTiled({ shape, parts }: Part, links: readonly Link[]): boolean {
-  if (shape !== "parallel" || parts.length < FEWEST) return false;
-  return links.every(({ source, target }) => parts.every((part) => holds(part, source) === holds(part, target)));
+export function isTiled({ shape, children }: GraphNode, edges: readonly GraphEdge[]): boolean {
+  if (shape !== "parallel" || children.length < FEWEST) return false;
+  return edges.every(({ source, target }) =>
+    children.every((node) => containsState(node, source) === containsState(node, target)),
+  );
 }
 
-export function holds({ path }: Part, other: string): boolean {
+export function containsState({ path }: GraphNode, other: string): boolean {
   return other === path || other.startsWith(`${path}.`);
 }
 
-/** A region with the transitions from itself to its own states as lines of its heading, where they take less room. */
-export function folded(region: Part, links: readonly Link[]): { region: Part; links: Link[] } {
-  const inner = links.filter(({ source }) => holds(region, source));
+/** Turns the transitions from a region to its own states into lines of its heading, where they take less room. */
+export function foldRegionEdges(
+  region: GraphNode,
+  edges: readonly GraphEdge[],
+): { region: GraphNode; edges: GraphEdge[] } {
+  const inner = edges.filter(({ source }) => containsState(region, source));
   const lines = inner
     .filter(({ source }) => source === region.path)
     .flatMap(({ target, lines: own }) => {
@@ -37,12 +42,12 @@ export function folded(region: Part, links: readonly Link[]): { region: Part; li
     });
   return {
     region: { ...region, lines: [...region.lines, ...lines] },
-    links: inner.filter(({ source }) => source !== region.path),
+    edges: inner.filter(({ source }) => source !== region.path),
   };
 }
 
-/** The tiles in reading order, in rows of equal length. */
-export function gridOf(tiles: readonly Tile[]): Tile {
+/** Arranges the tiles in reading order, in rows of equal length. */
+export function arrangeInGrid(tiles: readonly Tile[]): Tile {
   const width = Math.max(...tiles.map((tile) => tile.width));
   const tallest = Math.max(...tiles.map((tile) => tile.height));
   const rows = Math.max(1, Math.round(Math.sqrt((tiles.length * width) / (tallest * ASPECT))));
@@ -51,7 +56,7 @@ export function gridOf(tiles: readonly Tile[]): Tile {
   for (let first = 0; first < tiles.length; first += columns) {
     const place = { x: 0, y: first === 0 ? 0 : grid.height + GAP };
     for (const tile of tiles.slice(first, first + columns)) {
-      const { boxes, arrows } = moved(tile, place);
+      const { boxes, arrows } = moveTile(tile, place);
       grid.boxes.push(...boxes);
       grid.arrows.push(...arrows);
       grid.width = Math.max(grid.width, place.x + tile.width);
@@ -62,7 +67,7 @@ export function gridOf(tiles: readonly Tile[]): Tile {
   return grid;
 }
 
-export function moved(tile: Tile, by: Point): Tile {
+export function moveTile(tile: Tile, by: Point): Tile {
   const shift = <T extends Point>(thing: T): T => ({ ...thing, x: thing.x + by.x, y: thing.y + by.y });
   const arrows = tile.arrows.map(
     (arrow): Arrow => ({ ...arrow, points: arrow.points.map(shift), label: arrow.label && shift(arrow.label) }),

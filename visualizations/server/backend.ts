@@ -1,6 +1,14 @@
 import type { Observable } from "rxjs";
 import type { Decision } from "../../src/remote/send.ts";
-import type { Catalog, ChartAnswer, CommandRequest, FleetQuery, Messages, Move, Simulated } from "../protocol.ts";
+import type {
+  Catalog,
+  ChartAnswer,
+  CommandRequest,
+  FleetQuery,
+  Messages,
+  SimulationMove,
+  SimulatedView,
+} from "../protocol.ts";
 
 export interface ViewQuery extends FleetQuery {
   kind: string;
@@ -8,15 +16,15 @@ export interface ViewQuery extends FleetQuery {
   object?: string | undefined;
 }
 
-/** What the routes serve: a cluster, or a simulation. */
-export interface Backend {
+/** The source of the data that the routes serve: a cluster, or a simulation. */
+export interface VisualizerBackend {
   catalog(): Observable<Catalog>;
   chart(kind: string): Promise<ChartAnswer>;
   view?(query: ViewQuery): Observable<Messages["view"]>;
-  /** The whole text that a reference in status stands for. */
+  /** Reads the whole text of a review, such as a Terraform plan, to which status holds only a reference. */
   review?(reference: unknown): Promise<string>;
   /** Absent if commands may not be sent. */
   command?(request: CommandRequest, signal: AbortSignal): Promise<Decision>;
-  simulate?(kind: string, moves: Move[]): Simulated;
+  simulate?(kind: string, moves: SimulationMove[]): SimulatedView;
   close(): void;
 }

@@ -4,7 +4,7 @@ import type { MiddlewareHandler } from "hono";
 const HEADERS = {
   "content-security-policy":
     "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
-  // The token is in every URL.
+  // The token is in every URL, so no URL may leak as a referrer.
   "referrer-policy": "no-referrer",
   "x-content-type-options": "nosniff",
   "cross-origin-resource-policy": "same-origin",
@@ -13,8 +13,8 @@ const HEADERS = {
 };
 
 /**
- * Lets through only what the visualizer's own page, or its user, asks for. The token is the first part of the path:
- * a cookie would be sent to every other server on this host too.
+ * Refuses every request that does not come from the visualizer's own page or from its user. The token is the first part
+ * of the path and not a cookie, since a cookie would be sent to every other server on this host too.
  */
 export function guard(token: string): MiddlewareHandler {
   const expected = Buffer.from(token);
@@ -24,7 +24,7 @@ export function guard(token: string): MiddlewareHandler {
     const [host = "", origin] = [request.header("host"), request.header("origin")];
     const given = Buffer.from(request.path.split("/")[1] ?? "");
 
-    // Any port, for the sake of tunnels. It is the name that tells a page whose DNS has been pointed here.
+    // Checking the host name stops DNS rebinding. Any port is allowed, so that tunnels work.
     if (!/^(127\.0\.0\.1|localhost)(:\d+)?$/.test(host)) {
       return context.text("The visualizer answers only as 127.0.0.1 or localhost.", 403);
     }

@@ -8,16 +8,16 @@ import type { Client } from "../../src/kube/client/client.ts";
 import { CRD } from "../../src/resource/crd/crd.ts";
 import { messageOf } from "../../src/resource/errors.ts";
 import { groupOf, type Kind, type KubeObject } from "../../src/resource/object.ts";
-import type { Access } from "../protocol.ts";
-import { mirror } from "./mirror.ts";
+import type { WatchStatus } from "../protocol.ts";
+import { watchQuery } from "./watch-query.ts";
 
-/** A kind with a machine. It has an outline, or else the problem with that. */
+/** A kind that has a machine. It has either the outline of its chart, or the reason why that cannot be read. */
 export interface Charted {
   id: string;
   kind: Kind;
   outline?: Outline;
   problem?: string;
-  /** Its controller's filter, if the code is at hand and no checkpoint tells which objects are its own. */
+  /** The controller's filter, if its code is loaded and no stored checkpoint shows which objects it manages. */
   admits?: ((object: KubeObject) => boolean) | undefined;
 }
 
@@ -30,10 +30,11 @@ interface StoredCrd extends KubeObject {
   };
 }
 
-export function chartedOf(controller: CompiledController): Charted {
+/** Describes the kind of a controller whose code is loaded. */
+export function describeKind(controller: CompiledController): Charted {
   const { apiVersion, kind, location } = controller.resource;
-  // A kind has room for one checkpoint, but any number of controllers may keep theirs in memory.
-  const id = controller.durable ? idOf(controller.resource) : controller.name;
+  // A kind's status holds one checkpoint, but any number of controllers may keep theirs in memory.
+  const id = controller.durable ? kindId(controller.resource) : controller.name;
   const admits = controller.durable ? undefined : (object: KubeObject): boolean => observe(controller, object).matches;
   return { id, kind: { apiVersion, kind, location }, outline: buildOutline(controller), admits };
 }
@@ -42,14 +43,14 @@ export function revisionOf(charted: Charted): string {
   return createHash("sha256").update(JSON.stringify(charted)).digest("base64url").slice(0, 12);
 }
 
-/** The kinds whose CRD carries a chart, and those of the `given` ones for which it carries none that can be read. */
+/** Watches the kinds whose CRD carries a chart. A `given` kind is added unless its CRD has a readable chart. */
 export function watchKinds(
   client: Client,
   given: Observable<Charted[]>,
-): Observable<{ access: Access; kinds: Charted[] }> {
-  // CRDs are large and most are other people's, so only those with a chart are read whole.
-  const published = mirror(client, { kind: CRD, metadataOnly: true }, ({ metadata }) =>
-    metadata.annotations?.[CHART_ANNOTATION] === undefined ? undefined : read(client, metadata.name),
+): Observable<{ access: WatchStatus; kinds: Charted[] }> {
+  // CRDs are large and most have no chart, so only their metadata is watched, and those with a chart are read whole.
+  const published = watchQuery(client, { kind: CRD, metadataOnly: true }, ({ metadata }) =>
+    metadata.annotations?.[CHART_ANNOTATION] === undefined ? undefined : readChartedCrd(client, metadata.name),
   ).pipe(
     switchMap(({ access, items }) =>
       (items.size > 0 ? combineLatest([...items.values()]) : of([])).pipe(
@@ -61,30 +62,30 @@ export function watchKinds(
     map(([{ access, kinds }, own]) => {
       const weakestFirst = [...kinds, ...own, ...kinds.filter(({ outline }) => outline)];
       const chosen = [...new Map(weakestFirst.map((charted) => [charted.id, charted])).values()];
-      return { access, kinds: chosen.sort((a, b) => orderOf(a).localeCompare(orderOf(b))) };
+      return { access, kinds: chosen.sort((a, b) => sortKey(a).localeCompare(sortKey(b))) };
     }),
   );
 }
 
-function orderOf({ kind, id }: Charted): string {
+function sortKey({ kind, id }: Charted): string {
   return `${groupOf(kind)} ${kind.kind} ${id}`;
 }
 
-function idOf(kind: Kind): string {
+function kindId(kind: Kind): string {
   return [kind.kind.toLowerCase(), groupOf(kind)].filter(Boolean).join(".");
 }
 
-function read(client: Client, name: string): Observable<Charted | undefined> {
+function readChartedCrd(client: Client, name: string): Observable<Charted | undefined> {
   return defer(() => client.get<StoredCrd>(CRD, { name })).pipe(
     retry({ count: 3, delay: 1000 }),
-    map((crd) => crd && chartedIn(crd)),
+    map((crd) => crd && parseChartedCrd(crd)),
     catchError(() => of(undefined)),
     shareReplay(1),
   );
 }
 
-/** The kind comes from the CRD itself, so that no annotation can point the visualizer at another. */
-function chartedIn({ metadata, spec }: StoredCrd): Charted | undefined {
+/** The kind is taken from the CRD's spec, so that no annotation can point the visualizer at another kind. */
+function parseChartedCrd({ metadata, spec }: StoredCrd): Charted | undefined {
   const served = spec.versions.filter((version) => version.served);
   const version = served.find(({ storage }) => storage) ?? served[0];
   if (!version) return undefined;
@@ -94,9 +95,9 @@ function chartedIn({ metadata, spec }: StoredCrd): Charted | undefined {
     location: { plural: spec.names.plural, namespaced: spec.scope === "Namespaced" },
   };
   try {
-    return { id: idOf(kind), kind, outline: parseOutline(metadata.annotations?.[CHART_ANNOTATION] ?? "") };
+    return { id: kindId(kind), kind, outline: parseOutline(metadata.annotations?.[CHART_ANNOTATION] ?? "") };
   } catch (error) {
     const problem = `The annotation ${CHART_ANNOTATION} of the CRD cannot be used: ${messageOf(error)}. Apply the CRD that \`kubactor crds\` prints, or name the controller: \`kubactor inspect <controller>\`.`;
-    return { id: idOf(kind), kind, problem };
+    return { id: kindId(kind), kind, problem };
   }
 }

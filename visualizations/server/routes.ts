@@ -10,9 +10,9 @@ import { describeIssues, messageOf } from "../../src/resource/errors.ts";
 import { parseJson, stringifyJson } from "../../src/resource/formats/json-text.ts";
 import { toSvg } from "../chart/svg.tsx";
 import type { Messages } from "../protocol.ts";
-import type { Backend, ViewQuery } from "./backend.ts";
+import type { VisualizerBackend, ViewQuery } from "./backend.ts";
 import { guard } from "./guard.ts";
-import { movesSchema } from "./moves.ts";
+import { movesSchema } from "./simulation/moves.ts";
 
 const PAGE = new URL("../../visualizations/page/", import.meta.url);
 const LARGEST_BODY = 256 * 1024;
@@ -27,7 +27,8 @@ const commandSchema = z.strictObject({
   data: z.unknown().optional(),
 });
 
-export function createApp(backend: Backend, token: string): Hono {
+/** Creates the visualizer's HTTP routes: the page's files, and the API that the page calls. All are under `token`. */
+export function createApp(backend: VisualizerBackend, token: string): Hono {
   const app = new Hono();
   app.use(guard(token));
   app.use(
@@ -39,20 +40,20 @@ export function createApp(backend: Backend, token: string): Hono {
   app.onError((error, c) => c.text(explainError(error), 422));
 
   app.get("/:token", (c) => c.redirect(`/${token}/`));
-  app.get("/:token/", (c) => file(c, "index.html"));
-  app.get("/:token/assets/:name{[\\w-]+\\.\\w+}", (c) => file(c, `assets/${c.req.param("name")}`));
+  app.get("/:token/", (c) => sendFile(c, "index.html"));
+  app.get("/:token/assets/:name{[\\w-]+\\.\\w+}", (c) => sendFile(c, `assets/${c.req.param("name")}`));
 
   app.get("/:token/api/stream", (c) => {
     const query = c.req.query() as Partial<ViewQuery>;
     const { kind } = query;
     const view = kind === undefined ? undefined : backend.view?.({ ...query, kind });
-    return stream(c, merge(messages("catalog", backend.catalog()), view ? messages("view", view) : of()));
+    return sendStream(c, merge(toMessages("catalog", backend.catalog()), view ? toMessages("view", view) : of()));
   });
   app.get("/:token/api/chart", async (c) => sendJson(c, await backend.chart(c.req.query("kind") ?? "")));
   app.get("/:token/api/chart.svg", async (c) => {
-    const { scene, problem } = await backend.chart(c.req.query("kind") ?? "");
-    if (!scene) throw new Error(problem);
-    return c.body(await toSvg(scene), 200, { "content-type": "image/svg+xml", "content-disposition": "attachment" });
+    const { layout, problem } = await backend.chart(c.req.query("kind") ?? "");
+    if (!layout) throw new Error(problem);
+    return c.body(await toSvg(layout), 200, { "content-type": "image/svg+xml", "content-disposition": "attachment" });
   });
   app.post("/:token/api/review", async (c) => {
     if (!backend.review) return c.text("A simulation stores no texts.", 404);
@@ -60,17 +61,17 @@ export function createApp(backend: Backend, token: string): Hono {
   });
   app.post("/:token/api/command", async (c) => {
     if (!backend.command) return c.text("This visualizer is read-only.", 403);
-    return sendJson(c, await backend.command(await bodyOf(c, commandSchema), c.req.raw.signal));
+    return sendJson(c, await backend.command(await readBody(c, commandSchema), c.req.raw.signal));
   });
   app.post("/:token/api/simulate", async (c) => {
     if (!backend.simulate) return c.notFound();
-    const { kind, moves } = await bodyOf(c, z.object({ kind: z.string(), moves: movesSchema }));
+    const { kind, moves } = await readBody(c, z.object({ kind: z.string(), moves: movesSchema }));
     return sendJson(c, backend.simulate(kind, moves));
   });
   return app;
 }
 
-async function file(c: Context, name: string): Promise<Response> {
+async function sendFile(c: Context, name: string): Promise<Response> {
   const content = await readFile(new URL(name, PAGE)).catch(() => undefined);
   return content ? c.body(new Uint8Array(content), 200, { "content-type": getMimeType(name) ?? "" }) : c.notFound();
 }
@@ -80,30 +81,30 @@ function sendJson(c: Context, value: unknown): Response {
   return c.body(stringifyJson(value), 200, { "content-type": "application/json" });
 }
 
-async function bodyOf<T>(c: Context, schema: z.ZodType<T>): Promise<T> {
+async function readBody<T>(c: Context, schema: z.ZodType<T>): Promise<T> {
   const parsed = schema.safeParse(parseJson(await c.req.text()));
   if (!parsed.success) throw new Error(describeIssues("request", parsed.error));
   return parsed.data;
 }
 
-interface Message {
+interface StreamMessage {
   event: keyof Messages;
   data: string;
 }
 
-function messages<K extends keyof Messages>(event: K, values: Observable<Messages[K]>): Observable<Message> {
+function toMessages<K extends keyof Messages>(event: K, values: Observable<Messages[K]>): Observable<StreamMessage> {
   return values.pipe(
     map((value) => stringifyJson(value)),
     distinctUntilChanged(),
-    map((data): Message => ({ event, data })),
-    catchError((error: unknown) => of<Message>({ event: "failure", data: JSON.stringify(messageOf(error)) })),
+    map((data): StreamMessage => ({ event, data })),
+    catchError((error: unknown) => of<StreamMessage>({ event: "failure", data: JSON.stringify(messageOf(error)) })),
   );
 }
 
-/** Each message replaces the last of its name, so a reader that is slow is sent only the latest. */
-function stream(c: Context, source: Observable<Message>): Response {
+/** Sends server-sent events. Each message replaces the last of its name, so a slow reader is sent only the latest. */
+function sendStream(c: Context, source: Observable<StreamMessage>): Response {
   return streamSSE(c, async (out) => {
-    const waiting = new Map<string, Message>();
+    const waiting = new Map<string, StreamMessage>();
     let wake = (): void => {};
     const subscription = source.subscribe((message) => {
       waiting.set(message.event, message);

@@ -4,18 +4,18 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import { messageOf } from "../../src/resource/errors.ts";
-import type { Backend } from "./backend.ts";
+import type { VisualizerBackend } from "./backend.ts";
 import { createApp } from "./routes.ts";
 
 export interface Serving {
-  /** With the token, without which nothing is served. */
+  /** The page's URL. It includes the token, without which nothing is served. */
   url: string;
-  /** Also closes the backend. Resolves once the commands under way have been decided or withdrawn. */
+  /** Closes the server and the backend. Resolves once the commands under way have been decided or withdrawn. */
   close(): Promise<void>;
 }
 
 /** Serves the visualizer on loopback. With the port 0, any free one is taken. */
-export async function serve(backend: Backend, port: number): Promise<Serving> {
+export async function serve(backend: VisualizerBackend, port: number): Promise<Serving> {
   const token = randomBytes(18).toString("hex");
   const app = createApp(backend, token);
   const commands = new Set<Promise<unknown>>();

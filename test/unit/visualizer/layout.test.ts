@@ -6,8 +6,8 @@ import { getCompiled } from "../../../src/core/controller.ts";
 import { parseOutline } from "../../../src/core/outline/format.ts";
 import { buildOutline } from "../../../src/core/outline/outline.ts";
 import { layOut } from "../../../visualizations/chart/layout.ts";
-import { textSizeOf } from "../../../visualizations/chart/metrics.ts";
-import type { Box, Point, Rectangle, Scene } from "../../../visualizations/chart/scene.ts";
+import { measureStateText } from "../../../visualizations/chart/metrics.ts";
+import type { Box, Point, Rectangle, ChartLayout } from "../../../visualizations/chart/shapes.ts";
 import { Shop } from "../../fixtures/operands/shop.ts";
 import { runCli } from "../../support/cli.ts";
 import { build, charts } from "../core/generated-charts.ts";
@@ -32,22 +32,22 @@ const between = (a: Point, b: Point) => ({
   height: Math.abs(a.y - b.y),
 });
 
-function faultsIn(scene: Scene) {
-  const { boxes, arrows } = scene;
+function findFaults(layout: ChartLayout) {
+  const { boxes, arrows } = layout;
   const faults: string[] = [];
   const isAbove = (outer: Box, inner: Box) =>
     outer !== inner && (outer.path === "" || inner.path.startsWith(`${outer.path}.`));
   const texts = boxes.map((box) => ({
     name: box.path,
     ...box,
-    ...(boxes.some((other) => isAbove(box, other)) && textSizeOf(box)),
+    ...(boxes.some((other) => isAbove(box, other)) && measureStateText(box)),
   }));
   const labels = arrows.flatMap(({ label, source, target }) =>
     label ? { ...label, name: `${source} → ${target}` } : [],
   );
 
   for (const [index, a] of boxes.entries()) {
-    if (!holds({ ...scene, x: 0, y: 0 }, a)) faults.push(`${a.path} is off the page`);
+    if (!holds({ ...layout, x: 0, y: 0 }, a)) faults.push(`${a.path} is off the page`);
     if (!holds(a, texts[index]!)) faults.push(`${a.path} is too small for its text`);
     for (const b of boxes.slice(index + 1)) {
       if (isAbove(a, b) ? !holds(a, b) : overlap(a, b)) faults.push(`${b.path} is misplaced beside ${a.path}`);
@@ -80,16 +80,16 @@ function faultsIn(scene: Scene) {
 }
 
 test("nothing overlaps in the largest built-in chart", async () => {
-  const scene = await layOut(parseOutline((await runCli(["diagram", "terraform", "--format", "json"])).stdout));
-  expect(scene.boxes.length).toBeGreaterThan(20);
-  expect(faultsIn(scene)).toEqual([]);
+  const layout = await layOut(parseOutline((await runCli(["diagram", "terraform", "--format", "json"])).stdout));
+  expect(layout.boxes.length).toBeGreaterThan(20);
+  expect(findFaults(layout)).toEqual([]);
 });
 
 test("nor among many parallel regions, which are in the chart's order, in rows", async () => {
   const operands = "jihgfedcba".split("").map((name) => ({ name, wanted: () => true }));
-  const scene = await layOut(buildOutline(getCompiled(defineComposite({ resource: Shop, operands }))));
-  expect(faultsIn(scene)).toEqual([]);
-  const regions = scene.boxes.filter(({ shape }) => shape === "region").sort((a, b) => a.y - b.y || a.x - b.x);
+  const layout = await layOut(buildOutline(getCompiled(defineComposite({ resource: Shop, operands }))));
+  expect(findFaults(layout)).toEqual([]);
+  const regions = layout.boxes.filter(({ shape }) => shape === "region").sort((a, b) => a.y - b.y || a.x - b.x);
   expect(regions.map(({ name }) => name).join("")).toBe("jihgfedcba");
   expect(new Set(regions.map(({ y }) => y)).size).toBe(2);
 });
@@ -103,9 +103,9 @@ test("nor in generated ones, whose outlines all read back", async () => {
   };
   const property = fc.asyncProperty(charts, async (sketch) => {
     const outline = parseOutline(JSON.stringify(buildOutline(compile(build(sketch, hooks)))));
-    const scene = await layOut(outline);
-    expect(scene.boxes.filter(({ path }) => path !== "")).toHaveLength(outline.states.length - 1);
-    expect(faultsIn(scene)).toEqual([]);
+    const layout = await layOut(outline);
+    expect(layout.boxes.filter(({ path }) => path !== "")).toHaveLength(outline.states.length - 1);
+    expect(findFaults(layout)).toEqual([]);
   });
   await fc.assert(property, { seed: 4, numRuns: 15, endOnFailure: true });
 });

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 import { useShortcuts } from "../hooks.ts";
-import { amended, currentRoute, go, type Route } from "../route.ts";
+import { withParams, currentRoute, navigate, type PageRoute } from "../route.ts";
 
 const FIELDS = [
   { key: "namespace", label: "Namespace", placeholder: "Namespace" },
@@ -9,11 +9,12 @@ const FIELDS = [
   { key: "labels", label: "Labels", placeholder: "Labels: app=web" },
 ] as const;
 
-export function Filters(props: { route: Route; namespaces: string[]; problem: string | undefined }): JSX.Element {
+/** The fields that filter a fleet. Their values are kept in the URL. */
+export function Filters(props: { route: PageRoute; namespaces: string[]; problem: string | undefined }): JSX.Element {
   const form = useRef<HTMLFormElement>(null);
   const field = (key: string): HTMLInputElement => form.current?.elements.namedItem(key) as HTMLInputElement;
   useShortcuts({ "/": () => field("name").focus() });
-  // The URL follows each keystroke a moment later, so it is the address bar that is read, and not an older route.
+  // The route in `props` lags behind typing and would undo a keystroke, so the address bar itself is read.
   useEffect(() => {
     const { params } = currentRoute();
     for (const { key } of FIELDS) if (field(key).value !== (params[key] ?? "")) field(key).value = params[key] ?? "";
@@ -32,7 +33,7 @@ export function Filters(props: { route: Route; namespaces: string[]; problem: st
           list={key === "namespace" ? "namespaces" : undefined}
           aria-invalid={key === "labels" && props.problem !== undefined}
           onInput={({ currentTarget }) =>
-            go(amended(currentRoute(), { [key]: currentTarget.value, page: undefined }), "replace")
+            navigate(withParams(currentRoute(), { [key]: currentTarget.value, page: undefined }), "replace")
           }
         />
       ))}

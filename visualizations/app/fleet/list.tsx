@@ -1,18 +1,19 @@
 import type { JSX } from "preact";
-import type { FleetView, Row } from "../../protocol.ts";
+import type { FleetView, FleetRow } from "../../protocol.ts";
 import { useNow } from "../hooks.ts";
-import { Age, Empty, HealthTag, Icon, numberOf, Unavailable } from "../parts.tsx";
-import { amended, hrefOf, type Route } from "../route.ts";
-import type { Chart } from "../server.ts";
+import { Age, Empty, HealthTag, Icon, formatNumber, Unavailable } from "../components.tsx";
+import { withParams, formatHref, type PageRoute } from "../route.ts";
+import type { LoadedChart } from "../api.ts";
 import { StateDetails } from "./state-details.tsx";
 
+/** The side panel that lists one page of a fleet's objects. */
 export function ObjectList({
   chart,
   route,
   view,
 }: {
-  chart: Chart;
-  route: Route;
+  chart: LoadedChart;
+  route: PageRoute;
   view: FleetView | undefined;
 }): JSX.Element {
   const now = useNow();
@@ -25,7 +26,7 @@ export function ObjectList({
         {state && (
           <a
             class="button quiet"
-            href={hrefOf(amended(route, { state: undefined, page: undefined }))}
+            href={formatHref(withParams(route, { state: undefined, page: undefined }))}
             aria-label="Show all states"
             title="Show all states (Esc)"
           >
@@ -51,11 +52,11 @@ export function ObjectList({
   );
 }
 
-function ObjectRow({ row, kind, now }: { row: Row; kind: string; now: number }): JSX.Element {
+function ObjectRow({ row, kind, now }: { row: FleetRow; kind: string; now: number }): JSX.Element {
   const { name, namespace, leaves, since, health, why } = row;
   return (
     <li>
-      <a class={`row ${health}`} href={hrefOf({ kind, object: { name, namespace }, params: {} })}>
+      <a class={`row ${health}`} href={formatHref({ kind, object: { name, namespace }, params: {} })}>
         <span class="row-line">
           <span class="row-name clip">{name}</span>
           <HealthTag health={health} />
@@ -75,8 +76,8 @@ function NoRows({
   route,
   view,
 }: {
-  kind: Chart["kind"];
-  route: Route;
+  kind: LoadedChart["kind"];
+  route: PageRoute;
   view: FleetView | undefined;
 }): JSX.Element {
   if (view?.problem) {
@@ -100,17 +101,24 @@ function NoRows({
   const { state, page: _page, ...filters } = route.params;
   return (
     <Empty icon="held" title={Object.values(filters).some(Boolean) ? "Nothing matches" : `Nothing is in ${state}`}>
-      <a href={hrefOf({ kind: kind.id, params: {} })}>Show all {numberOf(view.total)}</a>
+      <a href={formatHref({ kind: kind.id, params: {} })}>Show all {formatNumber(view.total)}</a>
     </Empty>
   );
 }
 
-function Pager({ route, view: { first, pageSize, matching, rows } }: { route: Route; view: FleetView }): JSX.Element {
+function Pager({
+  route,
+  view: { first, pageSize, matching, rows },
+}: {
+  route: PageRoute;
+  view: FleetView;
+}): JSX.Element {
   const page = first / pageSize + 1;
-  const to = (number: number): string => hrefOf(amended(route, { page: number > 1 ? String(number) : undefined }));
+  const to = (number: number): string =>
+    formatHref(withParams(route, { page: number > 1 ? String(number) : undefined }));
   return (
     <nav class="pager" aria-label="Pages">
-      <span class="muted">{`${numberOf(first + 1)}–${numberOf(first + rows.length)} of ${numberOf(matching)}`}</span>
+      <span class="muted">{`${formatNumber(first + 1)}–${formatNumber(first + rows.length)} of ${formatNumber(matching)}`}</span>
       {page > 1 && (
         <a class="button" href={to(page - 1)}>
           <Icon name="left" /> Previous

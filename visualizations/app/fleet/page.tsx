@@ -1,29 +1,30 @@
 import type { JSX } from "preact";
 import type { DisplayedHealth } from "../../../src/analysis/describe/object-summary.ts";
 import type { FleetView } from "../../protocol.ts";
-import { Canvas, type Mark } from "../canvas.tsx";
+import { Canvas, type StateMark } from "../canvas.tsx";
 import { useShortcuts } from "../hooks.ts";
-import { HEALTHS, Icon, numberOf, Stale } from "../parts.tsx";
-import { amended, go, hrefOf, type Route } from "../route.ts";
-import type { Chart } from "../server.ts";
+import { HEALTHS, Icon, formatNumber, Stale } from "../components.tsx";
+import { withParams, navigate, formatHref, type PageRoute } from "../route.ts";
+import type { LoadedChart } from "../api.ts";
 import { Filters } from "./filters.tsx";
 import { ObjectList } from "./list.tsx";
 
+/** Shows all objects of a kind: the chart with a count on each state, and a list of the objects. */
 export function FleetPage({
   chart,
   route,
   view,
 }: {
-  chart: Chart;
-  route: Route;
+  chart: LoadedChart;
+  route: PageRoute;
   view: FleetView | undefined;
 }): JSX.Element {
   const { state: chosen } = route.params;
   const counts = new Map(view?.states.map(([path, ...rest]) => [path, rest]));
-  const to = (params: Route["params"]): Route => amended(route, { ...params, page: undefined });
-  useShortcuts({ Escape: () => chosen && go(to({ state: undefined })) });
+  const to = (params: PageRoute["params"]): PageRoute => withParams(route, { ...params, page: undefined });
+  useShortcuts({ Escape: () => chosen && navigate(to({ state: undefined })) });
 
-  const markOf = (path: string): Mark => {
+  const getMark = (path: string): StateMark => {
     const [count = 0, troubled = 0] = counts.get(path) ?? [];
     const isPlace = path !== "" && !chart.tree?.states.get(path)?.type?.endsWith("history");
     if (!isPlace) return { class: "", words: "" };
@@ -31,11 +32,11 @@ export function FleetPage({
       class: [count > 0 ? "occupied" : "vacant", troubled > 0 && "troubled", path === chosen && "chosen"]
         .filter(Boolean)
         .join(" "),
-      words: `${numberOf(count)} ${count === 1 ? "object" : "objects"}${troubled > 0 ? `, ${numberOf(troubled)} in trouble` : ""}`,
-      href: hrefOf(to({ state: path === chosen ? undefined : path })),
+      words: `${formatNumber(count)} ${count === 1 ? "object" : "objects"}${troubled > 0 ? `, ${formatNumber(troubled)} in trouble` : ""}`,
+      href: formatHref(to({ state: path === chosen ? undefined : path })),
       badges: [
-        ...(count > troubled ? [{ text: numberOf(count), troubled: false }] : []),
-        ...(troubled > 0 ? [{ text: numberOf(troubled), troubled: true }] : []),
+        ...(count > troubled ? [{ text: formatNumber(count), troubled: false }] : []),
+        ...(troubled > 0 ? [{ text: formatNumber(troubled), troubled: true }] : []),
       ],
     };
   };
@@ -51,12 +52,12 @@ export function FleetPage({
         <Healths
           healths={view?.healths ?? {}}
           chosen={route.params.health}
-          hrefFor={(health) => hrefOf(to({ health }))}
+          hrefFor={(health) => formatHref(to({ health }))}
         />
       </header>
       {view && view.total > 0 && <Stale access={view.access} />}
       <div class="split">
-        <Canvas chart={chart} markOf={markOf} version={JSON.stringify([view?.states, route.params])} />
+        <Canvas chart={chart} getMark={getMark} version={JSON.stringify([view?.states, route.params])} />
         <ObjectList chart={chart} route={route} view={view} />
       </div>
     </>
@@ -73,7 +74,7 @@ function Healths(props: {
   return (
     <nav class="chips" aria-label="Health">
       <a class="chip" href={hrefFor(undefined)} aria-current={chosen ? undefined : "true"}>
-        All <b>{numberOf(all)}</b>
+        All <b>{formatNumber(all)}</b>
       </a>
       {(Object.keys(HEALTHS) as DisplayedHealth[]).map((health) => {
         const { label, icon, tone } = HEALTHS[health];
@@ -87,7 +88,7 @@ function Healths(props: {
               aria-current={health === chosen ? "true" : undefined}
             >
               <Icon name={icon} />
-              {label} <b>{numberOf(count)}</b>
+              {label} <b>{formatNumber(count)}</b>
             </a>
           )
         );

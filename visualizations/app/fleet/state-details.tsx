@@ -1,28 +1,28 @@
 import type { JSX } from "preact";
 import { type OutlineNode, listAncestorStates, type OutlineTree } from "../../../src/core/outline/tree.ts";
-import { notesOf, tasksOf, transitionsOf } from "../../chart/wording.ts";
-import { Icon, Tag } from "../parts.tsx";
+import { listNotes, labelTasks, labelTransitions } from "../../chart/labels.ts";
+import { Icon, Tag } from "../components.tsx";
 
-/** What a state does and how it is left, in words: all that its arrows say, for whoever cannot see those. */
+/** Lists a state's tasks and transitions as text, for those who cannot see the arrows of the chart. */
 export function StateDetails({ tree, state }: { tree: OutlineTree; state: OutlineNode }): JSX.Element {
   return (
     <details class="state-details">
       <summary>
         About this state
-        {notesOf(state).map((note) => (
+        {listNotes(state).map((note) => (
           <Tag tone={note === "ready" ? "good" : note === "stalled" ? "bad" : "neutral"}>{note}</Tag>
         ))}
       </summary>
       {state.description && <p>{state.description}</p>}
       <ul>
-        {tasksOf(state).map(({ icon, title }) => (
+        {labelTasks(state).map(({ icon, title }) => (
           <li>
             <Icon name={icon} />
             {title}
           </li>
         ))}
         {listAncestorStates(state).flatMap((source) =>
-          transitionsOf(tree, source).map(({ line, targets }) => (
+          labelTransitions(tree, source).map(({ line, targets }) => (
             <li>
               <Icon name={line.icon} />
               <span>

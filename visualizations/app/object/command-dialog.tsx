@@ -4,36 +4,39 @@ import type { OutlineCommand } from "../../../src/core/outline/format.ts";
 import { listReviews, valueAt } from "../../../src/core/outline/pins.ts";
 import { keyOf } from "../../../src/resource/object.ts";
 import { stringifyJson } from "../../../src/resource/formats/json-text.ts";
-import type { Subject } from "../../protocol.ts";
-import { Banner, Icon } from "../parts.tsx";
-import { dataOf, fieldsOf } from "./fields.ts";
+import type { ObjectDetails } from "../../protocol.ts";
+import { Banner, Icon } from "../components.tsx";
+import { readCommandData, listFields } from "./fields.ts";
 import { Input } from "./form.tsx";
-import { ReviewText, useReadings } from "./review.tsx";
+import { ReviewText, useLoadedReviews } from "./review.tsx";
 
 /** Sends a command for the object as it was `seen`. Throws the reason unless it is accepted. */
-export type Send = (type: string, data: unknown, seen: Subject) => Promise<void>;
+export type SendCommand = (type: string, data: unknown, seen: ObjectDetails) => Promise<void>;
 
-/** Holds the object still while it is read, so that what is confirmed is what was shown. */
+/**
+ * The dialog that confirms a command. It keeps showing the object as it was when the dialog opened, so that the user
+ * confirms what they have read. If the object changes meanwhile, they must look at it again.
+ */
 export function CommandDialog(props: {
   command: OutlineCommand;
   kind: string;
-  subject: Subject;
-  send: Send;
+  details: ObjectDetails;
+  send: SendCommand;
   close(this: void): void;
 }): JSX.Element {
-  const { command, kind, subject, send, close } = props;
+  const { command, kind, details, send, close } = props;
   const dialog = useRef<HTMLDialogElement>(null);
-  const [seen, setSeen] = useState(subject);
+  const [seen, setSeen] = useState(details);
   const [sending, setSending] = useState(false);
   const [problem, setProblem] = useState<string>();
   useLayoutEffect(() => dialog.current?.showModal(), []);
 
-  const fields = fieldsOf(command);
-  const reviews = useReadings(listReviews([command], seen));
-  const offerIn = ({ commands }: Subject): unknown => commands?.find(({ name }) => name === command.name);
-  const basisOf = (one: Subject): string =>
-    stringifyJson([one.uid, one.generation, offerIn(one), fields.map(({ pin }) => pin && valueAt(one, pin))]);
-  const outdated = !sending && basisOf(seen) !== basisOf(subject);
+  const fields = listFields(command);
+  const reviews = useLoadedReviews(listReviews([command], seen));
+  const findOffer = ({ commands }: ObjectDetails): unknown => commands?.find(({ name }) => name === command.name);
+  const fingerprint = (one: ObjectDetails): string =>
+    stringifyJson([one.uid, one.generation, findOffer(one), fields.map(({ pin }) => pin && valueAt(one, pin))]);
+  const outdated = !sending && fingerprint(seen) !== fingerprint(details);
   const blocked = sending || outdated || reviews.some(({ whole }) => !whole);
 
   const submit = async (form: HTMLFormElement): Promise<void> => {
@@ -41,7 +44,7 @@ export function CommandDialog(props: {
     setProblem(undefined);
     setSending(true);
     try {
-      await send(command.name, dataOf(command, new FormData(form), seen), seen);
+      await send(command.name, readCommandData(command, new FormData(form), seen), seen);
       dialog.current?.close();
     } catch (error) {
       setProblem((error as Error).message);
@@ -73,12 +76,12 @@ export function CommandDialog(props: {
         ))}
         <div class="fields">
           {fields.map((field, index) => (
-            <Input field={field} index={index} subject={seen} />
+            <Input field={field} index={index} details={seen} />
           ))}
         </div>
         {outdated && (
           <Banner tone="warn" icon="warning" title="It has changed while you were reading.">
-            <button type="button" class="button" onClick={() => setSeen(subject)}>
+            <button type="button" class="button" onClick={() => setSeen(details)}>
               Show it as it is now
             </button>
           </Banner>

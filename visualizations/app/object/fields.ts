@@ -2,11 +2,11 @@ import type { OutlineCommand } from "../../../src/core/outline/format.ts";
 import { valueAt } from "../../../src/core/outline/pins.ts";
 import { isRecord } from "../../../src/resource/object.ts";
 import { parseJson } from "../../../src/resource/formats/json-text.ts";
-import type { Subject } from "../../protocol.ts";
+import type { ObjectDetails } from "../../protocol.ts";
 
-/** One input of a command's form. The schema comes from an annotation, so nothing in it is taken on trust. */
-export interface Field {
-  /** Where its value goes in the command's data. Empty if it is all of that. */
+/** One input of a command's form. Its schema comes from an annotation, so nothing in that is trusted. */
+export interface CommandField {
+  /** Where the value goes in the command's data. The path is empty if the value is the whole data. */
   path: string[];
   label: string;
   description: string | undefined;
@@ -16,22 +16,22 @@ export interface Field {
   byDefault: unknown;
   min: number | undefined;
   max: number | undefined;
-  /** Filled from this place in the object, and not by hand. */
+  /** The path in the object from which the value is taken, if the user does not type it. */
   pin: string | undefined;
 }
 
 const MOST_FIELDS = 200;
 
-export function fieldsOf({ data }: OutlineCommand): Field[] {
-  return data ? fieldsIn(data.schema, [], data.required).slice(0, MOST_FIELDS) : [];
+export function listFields({ data }: OutlineCommand): CommandField[] {
+  return data ? listSchemaFields(data.schema, [], data.required).slice(0, MOST_FIELDS) : [];
 }
 
-function fieldsIn(given: unknown, path: string[], required: boolean): Field[] {
+function listSchemaFields(given: unknown, path: string[], required: boolean): CommandField[] {
   const schema = isRecord(given) ? given : {};
   if (schema.type === "object" && isRecord(schema.properties)) {
     const needed: unknown[] = Array.isArray(schema.required) ? schema.required : [];
     return Object.entries(schema.properties).flatMap(([key, inner]) =>
-      fieldsIn(inner, [...path, key], required && needed.includes(key)),
+      listSchemaFields(inner, [...path, key], required && needed.includes(key)),
     );
   }
   const text = (key: string): string | undefined => (typeof schema[key] === "string" ? schema[key] : undefined);
@@ -57,11 +57,11 @@ function fieldsIn(given: unknown, path: string[], required: boolean): Field[] {
 }
 
 /**
- * A command's data from its form, whose inputs are named by their index. An empty input is left out.
- * A pinned field with no value is sent as `null`, so that the controller can check that there is still none.
+ * Reads a command's data from its form, whose inputs are named by their index. An empty input is left out. A pinned
+ * field with no value is sent as `null`, so that the controller can check that there is still none.
  */
-export function dataOf(command: OutlineCommand, form: FormData, subject: Subject): unknown {
-  const fields = fieldsOf(command);
+export function readCommandData(command: OutlineCommand, form: FormData, details: ObjectDetails): unknown {
+  const fields = listFields(command);
   const holder: Record<string, unknown> = Object.create(null);
   const put = (path: string[], value: unknown): void => {
     const keys = ["data", ...path];
@@ -73,13 +73,13 @@ export function dataOf(command: OutlineCommand, form: FormData, subject: Subject
   if (command.data?.required && command.data.schema.type === "object") put([], Object.create(null));
   for (const [index, field] of fields.entries()) {
     const typed = form.get(String(index)) as string | null;
-    if (field.pin !== undefined) put(field.path, valueAt(subject, field.pin) ?? null);
-    else if (typed) put(field.path, parsed(field, typed));
+    if (field.pin !== undefined) put(field.path, valueAt(details, field.pin) ?? null);
+    else if (typed) put(field.path, parseField(field, typed));
   }
   return holder.data;
 }
 
-function parsed({ type, label }: Field, typed: string): unknown {
+function parseField({ type, label }: CommandField, typed: string): unknown {
   if (type === "text") return typed;
   if (type === "number" || type === "integer") return Number(typed);
   return parseJsonInput(typed, label);

@@ -1,22 +1,23 @@
 import type { JSX } from "preact";
 import { valueAt } from "../../../src/core/outline/pins.ts";
 import { stringifyJson } from "../../../src/resource/formats/json-text.ts";
-import type { Subject } from "../../protocol.ts";
-import { Icon } from "../parts.tsx";
-import type { Field } from "./fields.ts";
+import type { ObjectDetails } from "../../protocol.ts";
+import { Icon } from "../components.tsx";
+import type { CommandField } from "./fields.ts";
 
+/** One labelled input of a command's form. A pinned field is read-only, and is hidden if it has no value. */
 export function Input({
   field,
   index,
-  subject,
+  details,
 }: {
-  field: Field;
+  field: CommandField;
   index: number;
-  subject: Subject;
+  details: ObjectDetails;
 }): JSX.Element | null {
   const { label, description, required, pin } = field;
   const [id, hint] = [`field-${index}`, `hint-${index}`];
-  const pinned = pin === undefined ? undefined : valueAt(subject, pin);
+  const pinned = pin === undefined ? undefined : valueAt(details, pin);
   if (pin !== undefined && pinned === undefined) return null;
   return (
     <div class="field">
@@ -28,7 +29,7 @@ export function Input({
       {pin === undefined ? (
         <Control field={field} id={id} name={String(index)} required={required} aria-describedby={hint} />
       ) : (
-        <input id={id} class="mono" readOnly value={shown(pinned)} aria-describedby={hint} />
+        <input id={id} class="mono" readOnly value={formatValue(pinned)} aria-describedby={hint} />
       )}
       <p id={hint} class="muted">
         {description}
@@ -38,7 +39,7 @@ export function Input({
 }
 
 function Control(props: {
-  field: Field;
+  field: CommandField;
   id: string;
   name: string;
   required: boolean;
@@ -46,14 +47,14 @@ function Control(props: {
 }): JSX.Element {
   const { field, ...common } = props;
   const { type, choices, byDefault, min, max } = field;
-  const placeholder = byDefault === undefined ? undefined : shown(byDefault);
+  const placeholder = byDefault === undefined ? undefined : formatValue(byDefault);
   switch (type) {
     case "choice":
       return (
         <select {...common}>
           <option value="">{placeholder ? `(${placeholder})` : ""}</option>
           {choices.map((choice) => (
-            <option value={stringifyJson(choice)}>{shown(choice)}</option>
+            <option value={stringifyJson(choice)}>{formatValue(choice)}</option>
           ))}
         </select>
       );
@@ -77,6 +78,6 @@ function Control(props: {
   }
 }
 
-function shown(value: unknown): string {
+function formatValue(value: unknown): string {
   return typeof value === "string" ? value : stringifyJson(value);
 }

@@ -1,11 +1,12 @@
 import type { ComponentChildren, JSX } from "preact";
 import { type Countdown, nextDeadline } from "../../../src/analysis/describe/countdown.ts";
 import { formatPeriod } from "../../../src/analysis/describe/format-duration.ts";
-import type { Subject } from "../../protocol.ts";
-import { Age, Icon, Tag } from "../parts.tsx";
+import type { ObjectDetails } from "../../protocol.ts";
+import { Age, Icon, Tag } from "../components.tsx";
 
-export function Overview({ subject, now }: { subject: Subject; now: number }): JSX.Element {
-  const { tasks, timers, conditions, lastCommand, labels, waitsFor, why } = subject;
+/** The tab that lists an object's tasks, timers, conditions, last command and metadata. */
+export function Overview({ details, now }: { details: ObjectDetails; now: number }): JSX.Element {
+  const { tasks, timers, conditions, lastCommand, labels, waitsFor, why } = details;
   const text = (value: unknown): string => (typeof value === "string" ? value : "");
   return (
     <>
@@ -89,11 +90,11 @@ export function Overview({ subject, now }: { subject: Subject; now: number }): J
       <Section title="Metadata">
         {[
           <li class="card labels">
-            {subject.generation !== undefined && <span class="tag neutral">generation {subject.generation}</span>}
+            {details.generation !== undefined && <span class="tag neutral">generation {details.generation}</span>}
             {Object.entries(labels).map(([key, value]) => (
               <span class="tag neutral mono">{`${key}=${value}`}</span>
             ))}
-            <span class="muted mono">{subject.uid}</span>
+            <span class="muted mono">{details.uid}</span>
           </li>,
         ]}
       </Section>
@@ -101,7 +102,7 @@ export function Overview({ subject, now }: { subject: Subject; now: number }): J
   );
 }
 
-/** Left out if it has no items. */
+/** A titled list, which is left out if it has no items. */
 export function Section({ title, children }: { title: string; children: ComponentChildren[] }): JSX.Element | null {
   if (children.length === 0) return null;
   return (

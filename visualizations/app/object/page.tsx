@@ -1,36 +1,36 @@
 import type { ComponentChildren, JSX } from "preact";
 import type { CommandOffer } from "../../../src/analysis/describe/explain.ts";
 import { listActiveStates } from "../../../src/core/outline/tree.ts";
-import type { ObjectView, Subject } from "../../protocol.ts";
-import { Canvas, type Mark } from "../canvas.tsx";
-import { Age, HEALTHS, HealthTag, Icon, Stale } from "../parts.tsx";
-import { amended, currentRoute, go, type Route } from "../route.ts";
-import type { Chart } from "../server.ts";
-import { CommandDialog, type Send } from "./command-dialog.tsx";
+import type { ObjectView, ObjectDetails } from "../../protocol.ts";
+import { Canvas, type StateMark } from "../canvas.tsx";
+import { Age, HEALTHS, HealthTag, Icon, Stale } from "../components.tsx";
+import { withParams, currentRoute, navigate, type PageRoute } from "../route.ts";
+import type { LoadedChart } from "../api.ts";
+import { CommandDialog, type SendCommand } from "./command-dialog.tsx";
 import { Panel, type Tab } from "./panel.tsx";
-import { leavesIn, transitionsTaken } from "./taken.ts";
-import { type Step, Timeline } from "./timeline.tsx";
+import { splitLeaves, findTakenTransitions } from "./taken-transitions.ts";
+import { type TimelineStep, Timeline } from "./timeline.tsx";
 
 interface ObjectProps {
-  chart: Chart;
-  route: Route;
+  chart: LoadedChart;
+  route: PageRoute;
   view: ObjectView;
-  subject: Subject;
-  steps: Step[];
+  details: ObjectDetails;
+  steps: TimelineStep[];
   now: number;
-  /** What stands before its name. */
+  /** The breadcrumbs before the object's name. */
   crumbs: ComponentChildren;
   /** Absent if no command may be sent. */
-  send: Send | undefined;
+  send: SendCommand | undefined;
   controls?: Tab;
 }
 
-/** One object on its chart, whether it is in a cluster or in a simulation. */
+/** Shows one object on its chart, whether it is in a cluster or in a simulation. */
 export function ObjectPage({
   chart,
   route,
   view,
-  subject,
+  details,
   steps,
   now,
   crumbs,
@@ -38,15 +38,15 @@ export function ObjectPage({
   controls,
 }: ObjectProps): JSX.Element {
   const { tree, outline } = chart;
-  const { name, leaves: present, since, health, why, message, commands = [] } = subject;
+  const { name, leaves: present, since, health, why, message, commands = [] } = details;
   const shown = steps.find(({ id }) => id === route.params.step);
-  const leaves = shown ? leavesIn(shown.to) : present;
-  const last = shown ?? steps.findLast(({ to }) => leavesIn(to).sort().join() === present.toSorted().join());
+  const leaves = shown ? splitLeaves(shown.to) : present;
+  const last = shown ?? steps.findLast(({ to }) => splitLeaves(to).sort().join() === present.toSorted().join());
   const active = new Set(tree && listActiveStates(tree, leaves).map(({ path }) => path));
-  const left = leavesIn(last?.from);
+  const left = splitLeaves(last?.from);
   const troubled = !shown && ["warn", "bad"].includes(HEALTHS[health].tone);
 
-  const markOf = (path: string): Mark => {
+  const getMark = (path: string): StateMark => {
     if (leaves.includes(path)) {
       return {
         class: `active${troubled ? " troubled" : ""}`,
@@ -88,23 +88,23 @@ export function ObjectPage({
         <div class="stack">
           <Canvas
             chart={chart}
-            markOf={markOf}
-            taken={tree && last && transitionsTaken(tree, last)}
+            getMark={getMark}
+            taken={tree && last && findTakenTransitions(tree, last)}
             focus={leaves}
             version={JSON.stringify([leaves, last?.id, health, shown?.id])}
           />
           <Timeline steps={steps} shown={shown} route={route} now={now} />
         </div>
-        <Panel chart={chart} route={route} view={view} subject={subject} now={now} first={controls} />
+        <Panel chart={chart} route={route} view={view} details={details} now={now} first={controls} />
       </div>
       {asked && send && (
         <CommandDialog
           key={asked.name}
           command={asked}
           kind={chart.kind.kind}
-          subject={subject}
+          details={details}
           send={send}
-          close={() => go(amended(currentRoute(), { command: undefined }), "replace")}
+          close={() => navigate(withParams(currentRoute(), { command: undefined }), "replace")}
         />
       )}
     </>
@@ -117,7 +117,7 @@ function CommandButton({
   allowed,
 }: {
   offer: CommandOffer;
-  route: Route;
+  route: PageRoute;
   allowed: boolean;
 }): JSX.Element {
   const refusal = offer.takes ? undefined : `Not accepted in this state${offer.refusal ? `: ${offer.refusal}` : "."}`;
@@ -129,7 +129,7 @@ function CommandButton({
       class="button command"
       aria-disabled={obstacle !== undefined}
       title={obstacle ?? condition}
-      onClick={() => obstacle === undefined && go(amended(route, { command: offer.name }), "replace")}
+      onClick={() => obstacle === undefined && navigate(withParams(route, { command: offer.name }), "replace")}
     >
       <Icon name="command" />
       {offer.name}

@@ -1,10 +1,10 @@
 import type { JSX } from "preact";
 import { listReviews } from "../../../src/core/outline/pins.ts";
 import { isRecord } from "../../../src/resource/object.ts";
-import type { ObjectView, Subject } from "../../protocol.ts";
-import { Empty } from "../parts.tsx";
-import { amended, hrefOf, type Route } from "../route.ts";
-import type { Chart } from "../server.ts";
+import type { ObjectView, ObjectDetails } from "../../protocol.ts";
+import { Empty } from "../components.tsx";
+import { withParams, formatHref, type PageRoute } from "../route.ts";
+import type { LoadedChart } from "../api.ts";
 import { Overview } from "./overview.tsx";
 import { Dependents, Events } from "./related.tsx";
 import { ReviewTab } from "./review.tsx";
@@ -16,17 +16,18 @@ export interface Tab {
   content: JSX.Element;
 }
 
+/** The side panel of an object, with its tabs. */
 export function Panel(props: {
-  chart: Chart;
-  route: Route;
+  chart: LoadedChart;
+  route: PageRoute;
   view: ObjectView;
-  subject: Subject;
+  details: ObjectDetails;
   now: number;
-  /** Shown before the others. */
+  /** An extra tab to show before the others. */
   first?: Tab | undefined;
 }): JSX.Element {
-  const { chart, route, view, subject, now, first } = props;
-  const reviews = listReviews(chart.outline?.commands ?? [], subject);
+  const { chart, route, view, details, now, first } = props;
+  const reviews = listReviews(chart.outline?.commands ?? [], details);
   const data = (name: string, value: unknown): Tab => ({
     name,
     content:
@@ -41,10 +42,10 @@ export function Panel(props: {
   const tabs: Tab[] = [
     ...(first ? [first] : []),
     ...(reviews.length > 0 ? [{ name: "Review", content: <ReviewTab reviews={reviews} /> }] : []),
-    { name: "Overview", content: <Overview subject={subject} now={now} /> },
-    data("Spec", subject.spec),
-    data("Status", subject.status),
-    data("Context", subject.context),
+    { name: "Overview", content: <Overview details={details} now={now} /> },
+    data("Spec", details.spec),
+    data("Status", details.status),
+    data("Context", details.context),
     { name: "Events", count: view.events.rows.length, content: <Events events={view.events} now={now} /> },
     {
       name: "Dependents",
@@ -60,7 +61,7 @@ export function Panel(props: {
         {tabs.map((tab) => (
           <a
             key={tab.name}
-            href={hrefOf(amended(route, { tab: tab.name.toLowerCase() }))}
+            href={formatHref(withParams(route, { tab: tab.name.toLowerCase() }))}
             aria-current={tab === open ? "page" : undefined}
           >
             {tab.name}

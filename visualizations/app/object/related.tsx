@@ -2,7 +2,7 @@ import type { JSX } from "preact";
 import type { Outline } from "../../../src/core/outline/format.ts";
 import { keyOf } from "../../../src/resource/object.ts";
 import type { DependentGroup, ObjectView } from "../../protocol.ts";
-import { Age, Empty, Icon, numberOf, Tag, Unavailable } from "../parts.tsx";
+import { Age, Empty, Icon, formatNumber, Tag, Unavailable } from "../components.tsx";
 import { Value } from "./value.tsx";
 
 export function Events({ events: { access, rows }, now }: { events: ObjectView["events"]; now: number }): JSX.Element {
@@ -20,7 +20,7 @@ export function Events({ events: { access, rows }, now }: { events: ObjectView["
               </Tag>
             )}
             <span class="muted push">
-              {count > 1 && `${numberOf(count)} times, last `}
+              {count > 1 && `${formatNumber(count)} times, last `}
               <Age at={at} now={now} suffix=" ago" />
             </span>
           </span>
@@ -73,7 +73,7 @@ export function Dependents(props: {
               </li>
             ))}
           </ul>
-          {total > objects.length && <p class="muted">And {numberOf(total - objects.length)} more.</p>}
+          {total > objects.length && <p class="muted">And {formatNumber(total - objects.length)} more.</p>}
         </section>
       ))}
       {watched.length > 0 && (

@@ -2,26 +2,26 @@ import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import type { Review } from "../../../src/core/outline/pins.ts";
 import { stringifyJson } from "../../../src/resource/formats/json-text.ts";
-import { Banner, numberOf } from "../parts.tsx";
-import { ask } from "../server.ts";
+import { Banner, formatNumber } from "../components.tsx";
+import { callApi } from "../api.ts";
 
 const MOST_COLOURED = 20_000;
 
-/** A review as far as it has been read. Until it is `whole`, its text is at best an excerpt. */
-export interface Reading extends Review {
+/** A review as far as it has been fetched. Until it is `whole`, its text is at best an excerpt. */
+export interface LoadedReview extends Review {
   whole: boolean;
   problem?: string | undefined;
 }
 
 /** Fetches the texts that are stored apart from the object. */
-export function useReadings(reviews: readonly Review[]): Reading[] {
+export function useLoadedReviews(reviews: readonly Review[]): LoadedReview[] {
   const key = stringifyJson(reviews.map(({ stored }) => stored));
-  const [fetched, setFetched] = useState<{ key: string; answers: Partial<Reading>[] }>();
+  const [fetched, setFetched] = useState<{ key: string; answers: Partial<LoadedReview>[] }>();
   useEffect(() => {
     let wanted = true;
-    const answers = reviews.map(async ({ stored }): Promise<Partial<Reading>> => {
+    const answers = reviews.map(async ({ stored }): Promise<Partial<LoadedReview>> => {
       try {
-        return stored ? { text: await ask<string>("review", stored), whole: true } : {};
+        return stored ? { text: await callApi<string>("review", stored), whole: true } : {};
       } catch (error) {
         return { problem: (error as Error).message };
       }
@@ -38,18 +38,18 @@ export function useReadings(reviews: readonly Review[]): Reading[] {
 export function ReviewTab({ reviews }: { reviews: readonly Review[] }): JSX.Element {
   return (
     <>
-      {useReadings(reviews).map((reading) => (
-        <ReviewText {...reading} />
+      {useLoadedReviews(reviews).map((review) => (
+        <ReviewText {...review} />
       ))}
     </>
   );
 }
 
-/** A text to read before deciding. Lines that begin as those of a diff or a plan do are coloured to match their sign. */
-export function ReviewText({ label, text = "", stored, whole, problem }: Reading): JSX.Element {
+/** Shows a text to read before sending a command. Lines that begin with the sign of a diff or a plan are coloured. */
+export function ReviewText({ label, text = "", stored, whole, problem }: LoadedReview): JSX.Element {
   const shown = whole || problem ? text : "Loading…";
   const lines = shown.replace(/^\n+|\n$/g, "").split("\n");
-  const size = typeof stored?.bytes === "number" ? ` of ${numberOf(stored.bytes)} bytes` : "";
+  const size = typeof stored?.bytes === "number" ? ` of ${formatNumber(stored.bytes)} bytes` : "";
   return (
     <>
       {problem && (
@@ -59,7 +59,7 @@ export function ReviewText({ label, text = "", stored, whole, problem }: Reading
       )}
       <pre class="review" tabindex={0} role="region" aria-label={label} aria-busy={!whole && !problem}>
         {lines.slice(0, MOST_COLOURED).map((line) => (
-          <span class={classOf(line.trimStart())}>{`${line}\n`}</span>
+          <span class={classifyLine(line.trimStart())}>{`${line}\n`}</span>
         ))}
         {lines.length > MOST_COLOURED && <span class="plain">{lines.slice(MOST_COLOURED).join("\n")}</span>}
       </pre>
@@ -67,7 +67,7 @@ export function ReviewText({ label, text = "", stored, whole, problem }: Reading
   );
 }
 
-function classOf(line: string): string {
+function classifyLine(line: string): string {
   if (/^(-\/\+|\+\/-|~)\s/.test(line)) return "changed";
   if (/^\+\s/.test(line)) return "added";
   if (/^-\s/.test(line)) return "removed";

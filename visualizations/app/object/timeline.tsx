@@ -2,18 +2,18 @@ import type { JSX } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { TimelineEntry } from "../../protocol.ts";
 import { useShortcuts } from "../hooks.ts";
-import { Age, Icon } from "../parts.tsx";
-import { amended, go, hrefOf, type Route } from "../route.ts";
-import { leavesIn } from "./taken.ts";
+import { Age, Icon } from "../components.tsx";
+import { withParams, navigate, formatHref, type PageRoute } from "../route.ts";
+import { splitLeaves } from "./taken-transitions.ts";
 
-export interface Step extends TimelineEntry {
-  /** Names it in a URL. */
+export interface TimelineStep extends TimelineEntry {
+  /** Identifies the step in a URL. */
   id: string;
 }
 
 const MOST_STEPS = 500;
 
-export function stepsOf(entries: readonly TimelineEntry[]): Step[] {
+export function toSteps(entries: readonly TimelineEntry[]): TimelineStep[] {
   const repeats = new Map<string, number>();
   return entries.map((entry) => {
     const name = `${Date.parse(entry.at)}-${entry.event}`;
@@ -24,21 +24,27 @@ export function stepsOf(entries: readonly TimelineEntry[]): Step[] {
 }
 
 /** A checkpoint lists only its last few transitions, so those that the page has seen before are kept. */
-export function merged(earlier: readonly Step[], latest: readonly Step[]): Step[] {
+export function mergeSteps(earlier: readonly TimelineStep[], latest: readonly TimelineStep[]): TimelineStep[] {
   const ids = new Set(latest.map(({ id }) => id));
   return [...earlier.filter(({ id }) => !ids.has(id)), ...latest]
     .sort((a, b) => Date.parse(a.at) - Date.parse(b.at))
     .slice(-MOST_STEPS);
 }
 
-export function Timeline(props: { steps: Step[]; shown: Step | undefined; route: Route; now: number }): JSX.Element {
+/** Lists an object's transitions, and lets the user show the chart as it was after any of them. */
+export function Timeline(props: {
+  steps: TimelineStep[];
+  shown: TimelineStep | undefined;
+  route: PageRoute;
+  now: number;
+}): JSX.Element {
   const { steps, shown, route, now } = props;
   const list = useRef<HTMLOListElement>(null);
   const index = shown ? steps.indexOf(shown) : steps.length - 1;
-  const to = (step: Step | undefined): Route => amended(route, { step: step?.id });
-  const earlier = (): void => (index > 0 ? go(to(steps[index - 1]), "replace") : undefined);
-  const later = (): void => go(to(index < steps.length - 2 ? steps[index + 1] : undefined), "replace");
-  const live = (): void => go(to(undefined), "replace");
+  const to = (step: TimelineStep | undefined): PageRoute => withParams(route, { step: step?.id });
+  const earlier = (): void => (index > 0 ? navigate(to(steps[index - 1]), "replace") : undefined);
+  const later = (): void => navigate(to(index < steps.length - 2 ? steps[index + 1] : undefined), "replace");
+  const live = (): void => navigate(to(undefined), "replace");
   useShortcuts({ "[": earlier, "]": later, Escape: live });
   useLayoutEffect(() => {
     // On a narrow screen the page scrolls too, and must stay where the reader has put it.
@@ -85,13 +91,13 @@ export function Timeline(props: { steps: Step[]; shown: Step | undefined; route:
         {steps.map((step, position) => (
           <li key={step.id}>
             <a
-              href={hrefOf(to(step))}
+              href={formatHref(to(step))}
               class={step.unstored ? "unstored" : ""}
               aria-current={position === index ? "step" : undefined}
               title={step.to}
             >
               <span class="step-event clip">{step.event}</span>
-              <b class="clip">{newIn(step)}</b>
+              <b class="clip">{formatEnteredStates(step)}</b>
               <span class="muted">
                 <Age at={Date.parse(step.at)} now={now} suffix=" ago" />
                 {step.unstored && " · not stored"}
@@ -104,9 +110,9 @@ export function Timeline(props: { steps: Step[]; shown: Step | undefined; route:
   );
 }
 
-/** Of several regions, only those that moved. */
-function newIn({ from, to }: Step): string {
-  const before = new Set(leavesIn(from));
-  const moved = leavesIn(to).filter((leaf) => !before.has(leaf));
+/** Names the states that a step entered. Of parallel regions, only those that changed state are named. */
+function formatEnteredStates({ from, to }: TimelineStep): string {
+  const before = new Set(splitLeaves(from));
+  const moved = splitLeaves(to).filter((leaf) => !before.has(leaf));
   return moved.length > 1 ? moved.map((leaf) => leaf.split(".").slice(-2).join(".")).join(", ") : (moved[0] ?? to);
 }

@@ -2,15 +2,15 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { isRecord } from "../../../src/resource/object.ts";
 import { stringifyJson } from "../../../src/resource/formats/json-text.ts";
-import { numberOf } from "../parts.tsx";
+import { formatNumber } from "../components.tsx";
 
 const OPEN_LEVELS = 3;
 const AT_ONCE = 100;
 
-/** JSON, laid out like YAML. What is deep or long is drawn only when asked for. */
+/** Shows a JSON value in the style of YAML. Deep or long parts are drawn only when the user opens them. */
 export function Value({ value, depth = 0 }: { value: unknown; depth?: number }): JSX.Element {
   const [limit, setLimit] = useState(AT_ONCE);
-  const members = membersOf(value);
+  const members = listMembers(value);
   if (members.length === 0) return <Scalar value={value} />;
   return (
     <ul class="value">
@@ -20,7 +20,7 @@ export function Value({ value, depth = 0 }: { value: unknown; depth?: number }):
       {members.length > limit && (
         <li>
           <button type="button" class="button" onClick={() => setLimit(limit * 4)}>
-            {numberOf(members.length - limit)} more
+            {formatNumber(members.length - limit)} more
           </button>
         </li>
       )}
@@ -31,7 +31,7 @@ export function Value({ value, depth = 0 }: { value: unknown; depth?: number }):
 function Member({ name, value, depth }: { name: string; value: unknown; depth: number }): JSX.Element {
   const [open, setOpen] = useState(depth < OPEN_LEVELS);
   const key = <span class="key">{name}: </span>;
-  if (membersOf(value).length === 0) {
+  if (listMembers(value).length === 0) {
     return (
       <li>
         {key}
@@ -54,6 +54,6 @@ function Scalar({ value }: { value: unknown }): JSX.Element {
   return value.includes("\n") ? <pre>{value}</pre> : <span>{value}</span>;
 }
 
-function membersOf(value: unknown): [string, unknown][] {
+function listMembers(value: unknown): [string, unknown][] {
   return Array.isArray(value) || isRecord(value) ? Object.entries(value) : [];
 }

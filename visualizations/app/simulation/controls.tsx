@@ -5,29 +5,30 @@ import { listActiveStates, type OutlineTree } from "../../../src/core/outline/tr
 import { formatExactDuration } from "../../../src/analysis/describe/format-duration.ts";
 import { stringifyJson } from "../../../src/resource/formats/json-text.ts";
 import type { IconName } from "../../chart/icons.tsx";
-import type { Move, Simulated } from "../../protocol.ts";
+import type { SimulationMove, SimulatedView } from "../../protocol.ts";
 import { parseJsonInput } from "../object/fields.ts";
 import { Section } from "../object/overview.tsx";
-import { Banner, Icon } from "../parts.tsx";
+import { Banner, Icon } from "../components.tsx";
 
 const SPANS = [1000, 60_000, 3_600_000, 86_400_000];
 const FAILURES = ["Error", "TerminalError", "Interrupted", "Superseded"] as const;
 
+/** The panel of a simulation, with a button or a form for each move that is possible now. */
 export function Controls(props: {
-  view: Simulated;
+  view: SimulatedView;
   tree: OutlineTree | undefined;
-  moves: Move[];
-  make(this: void, move: Move): Promise<void>;
-  show(this: void, moves: Move[]): void;
+  moves: SimulationMove[];
+  make(this: void, move: SimulationMove): Promise<void>;
+  show(this: void, moves: SimulationMove[]): void;
 }): JSX.Element {
   const { view, tree, moves, make, show } = props;
-  const { subject, running, now, gone, deleting } = view;
+  const { details, running, now, gone, deleting } = view;
   const [problem, setProblem] = useState<string>();
-  const attempt = (move: () => Move): void => {
+  const attempt = (move: () => SimulationMove): void => {
     setProblem(undefined);
     (async () => make(move()))().catch((error: Error) => setProblem(error.message));
   };
-  const button = (label: string, move: Move, icon?: IconName): JSX.Element => (
+  const button = (label: string, move: SimulationMove, icon?: IconName): JSX.Element => (
     <button type="button" class="button" onClick={() => attempt(() => move)}>
       {icon && <Icon name={icon} />}
       {label}
@@ -36,7 +37,7 @@ export function Controls(props: {
   const editor = (
     title: string,
     action: string,
-    move: (form: FormData) => Move,
+    move: (form: FormData) => SimulationMove,
     inputs: ComponentChildren,
   ): JSX.Element => (
     <details>
@@ -56,7 +57,12 @@ export function Controls(props: {
       </form>
     </details>
   );
-  const json = (label: string, action: string, first: unknown, move: (value: unknown) => Move): JSX.Element => {
+  const json = (
+    label: string,
+    action: string,
+    first: unknown,
+    move: (value: unknown) => SimulationMove,
+  ): JSX.Element => {
     const text = formatJson(first);
     const input = (
       <textarea
@@ -71,9 +77,9 @@ export function Controls(props: {
     );
     return editor(`${label}…`, action, (form) => move(parseJsonInput(form.get("json") as string, label)), input);
   };
-  const paused = subject.health === "paused";
+  const paused = details.health === "paused";
   const outline = tree?.outline;
-  const handled = (tree ? listActiveStates(tree, subject.leaves) : []).flatMap(({ transitions = [] }) =>
+  const handled = (tree ? listActiveStates(tree, details.leaves) : []).flatMap(({ transitions = [] }) =>
     transitions.flatMap(({ on, name = "" }) =>
       on === "event" && !/^(resource|dependents)\.|\*$/.test(name) ? name : [],
     ),
@@ -141,7 +147,7 @@ export function Controls(props: {
           <Section title="Time">
             {[
               <li class="card buttons">
-                {subject.timers.map((timer) => {
+                {details.timers.map((timer) => {
                   const milliseconds = Math.max(0, nextDeadline(timer, now) - now);
                   return button(
                     `Until ${timer.id}, in ${formatExactDuration(milliseconds)}`,
@@ -159,12 +165,12 @@ export function Controls(props: {
             {[
               <li class="card">
                 <div class="buttons">
-                  {button("Change it", { do: "edit", spec: subject.spec }, "held")}
+                  {button("Change it", { do: "edit", spec: details.spec }, "held")}
                   {!deleting && button("Delete it", { do: "delete" }, "held")}
                   {button(paused ? "Unpause" : "Pause", { do: paused ? "resume" : "pause" }, paused ? "task" : "pause")}
                   {button("Restart the controller", { do: "restart" }, "again")}
                 </div>
-                {json("Its spec", "Save the spec", subject.spec, (spec) => ({ do: "edit", spec }))}
+                {json("Its spec", "Save the spec", details.spec, (spec) => ({ do: "edit", spec }))}
               </li>,
             ]}
           </Section>
@@ -181,7 +187,7 @@ export function Controls(props: {
                   json(
                     `A ${kind.kind}`,
                     `Put the ${kind.kind}`,
-                    { ...kind, metadata: { name: subject.name } },
+                    { ...kind, metadata: { name: details.name } },
                     (object) => ({ do: "put", object }),
                   ),
                 )}

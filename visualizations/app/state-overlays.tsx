@@ -1,14 +1,14 @@
 import type { JSX } from "preact";
 import { Glyph } from "../chart/icons.tsx";
-import { FONT, PADDING, widthOf } from "../chart/metrics.ts";
-import type { Box } from "../chart/scene.ts";
+import { FONT, PADDING, measureText } from "../chart/metrics.ts";
+import type { Box } from "../chart/shapes.ts";
 
 export interface Badge {
   text: string;
   troubled: boolean;
 }
 
-/** Drawn leftwards from the upper right corner of a state. */
+/** Draws a state's badges, leftwards from its upper right corner. */
 export function Badges({ box, badges }: { box: Box; badges: readonly Badge[] }): JSX.Element | null {
   if (badges.length === 0) return null;
   let left = 13;
@@ -34,10 +34,10 @@ export function Badges({ box, badges }: { box: Box; badges: readonly Badge[] }):
   );
 }
 
-/** Shown from afar, in place of a state's text. */
+/** A state's name in large type, which replaces its text when the chart is zoomed out. */
 export function LargeName({ box: { x, y, width, height, name, shape } }: { box: Box }): JSX.Element | null {
   if (shape === "history") return null;
-  const size = Math.min(24, ((width - PADDING) / widthOf(name, FONT.name)) * FONT.name);
+  const size = Math.min(24, ((width - PADDING) / measureText(name, FONT.name)) * FONT.name);
   const simple = shape === "state" || shape === "final";
   return (
     <text

@@ -1,26 +1,26 @@
-import { isFinished } from "../../src/core/step/advance.ts";
-import { failsOnResume, type Task } from "../../src/core/chart/chart.ts";
-import { toStored } from "../../src/core/checkpoint/checkpoint.ts";
-import { type CompiledController, PAUSED_ANNOTATION } from "../../src/core/controller.ts";
-import { observe, statusOf } from "../../src/core/step/observe.ts";
-import { restoreCheckpoint, type Progress } from "../../src/core/checkpoint/progress.ts";
-import { projectStatus } from "../../src/core/status/projection.ts";
-import type { TaskOutcome, TaskReport } from "../../src/core/step/task-reports.ts";
-import { applyPatch } from "../../src/core/status/status.ts";
-import { step, listNewTransitions } from "../../src/core/step/step.ts";
-import { Interrupted, Superseded, TerminalError } from "../../src/resource/errors.ts";
-import type { Dependents } from "../../src/resource/kube.ts";
-import { isRecord, type KubeObject, type UnknownObject } from "../../src/resource/object.ts";
-import { parseObject } from "../../src/resource/resource.ts";
-import { matchesSelector } from "../../src/resource/selector.ts";
-import type { EventRow, Move, TimelineEntry } from "../protocol.ts";
+import { isFinished } from "../../../src/core/step/advance.ts";
+import { failsOnResume, type Task } from "../../../src/core/chart/chart.ts";
+import { toStored } from "../../../src/core/checkpoint/checkpoint.ts";
+import { type CompiledController, PAUSED_ANNOTATION } from "../../../src/core/controller.ts";
+import { observe, statusOf } from "../../../src/core/step/observe.ts";
+import { restoreCheckpoint, type Progress } from "../../../src/core/checkpoint/progress.ts";
+import { projectStatus } from "../../../src/core/status/projection.ts";
+import type { TaskOutcome, TaskReport } from "../../../src/core/step/task-reports.ts";
+import { applyPatch } from "../../../src/core/status/status.ts";
+import { step, listNewTransitions } from "../../../src/core/step/step.ts";
+import { Interrupted, Superseded, TerminalError } from "../../../src/resource/errors.ts";
+import type { Dependents } from "../../../src/resource/kube.ts";
+import { isRecord, type KubeObject, type UnknownObject } from "../../../src/resource/object.ts";
+import { parseObject } from "../../../src/resource/resource.ts";
+import { matchesSelector } from "../../../src/resource/selector.ts";
+import type { EventRow, SimulationMove, TimelineEntry } from "../../protocol.ts";
 
 const ERRORS = { TerminalError, Interrupted, Superseded };
-/** The most steps that one move may set off. A timer of a second, left for a day, would otherwise take minutes. */
+/** The most steps that one move may cause. Simulating a day of a one-second timer would otherwise take minutes. */
 const MOST_STEPS = 500;
 
-/** One object's machine, stepped by hand through the real core. No task or custom action is ever run. */
-export class Rehearsal {
+/** Runs one object's machine in the real core, driven by a person's moves. It never runs a task or a custom action. */
+export class MachineSimulator {
   object: UnknownObject;
   now: number;
   progress: Progress = {};
@@ -36,7 +36,7 @@ export class Rehearsal {
     this.#controller = controller;
     this.object = object;
     this.now = now;
-    this.#settle();
+    this.#reconcile();
   }
 
   get gone(): boolean {
@@ -52,8 +52,8 @@ export class Rehearsal {
     return records.flatMap(([id, { done }]) => (done ? [] : (this.#controller.chart.tasks.get(id) ?? [])));
   }
 
-  /** Throws if the move makes no sense where the machine is. */
-  make(move: Move): void {
+  /** Applies one move. Throws if the move is not possible in the machine's current state. */
+  applyMove(move: SimulationMove): void {
     if (this.gone) throw new Error("The resource is gone");
     this.#steps = 0;
     const { metadata } = this.object;
@@ -61,7 +61,7 @@ export class Rehearsal {
       case "finish":
       case "fail":
       case "emit":
-        return this.#settle([this.#reportOf(move)]);
+        return this.#reconcile([this.#toTaskReport(move)]);
       case "wait":
         return this.#wait(this.now + move.milliseconds);
       case "restart":
@@ -69,9 +69,9 @@ export class Rehearsal {
       case "put":
       case "remove":
         this.#replaceDependent(move);
-        return this.#settle([], true);
+        return this.#reconcile([], true);
       case "poke":
-        return this.#settle([], true);
+        return this.#reconcile([], true);
       case "command":
         this.object.status = {
           ...this.object.status,
@@ -92,7 +92,7 @@ export class Rehearsal {
       default:
         metadata.annotations = { ...metadata.annotations, [PAUSED_ANNOTATION]: String(move.do === "pause") };
     }
-    this.#settle();
+    this.#reconcile();
   }
 
   #newId(): string {
@@ -103,7 +103,7 @@ export class Rehearsal {
     return { ...outcome, task, runId: this.progress.checkpoint?.tasks[task.id]?.runId ?? "" };
   }
 
-  #reportOf(move: Extract<Move, { task: string }>): TaskReport {
+  #toTaskReport(move: Extract<SimulationMove, { task: string }>): TaskReport {
     const task = this.running.find(({ id }) => id === move.task);
     if (!task) throw new Error(`The task ${move.task} is not running`);
     const { work } = task;
@@ -125,7 +125,7 @@ export class Rehearsal {
     return this.#report(task, { type: "event", event: { ...value, type: value.type } });
   }
 
-  #replaceDependent(move: Extract<Move, { do: "put" | "remove" }>): void {
+  #replaceDependent(move: Extract<SimulationMove, { do: "put" | "remove" }>): void {
     const given = move.do === "put" && isRecord(move.object) ? move.object : {};
     const { kind, name } =
       move.do === "remove" ? move : ({ ...(given.metadata as object), kind: given.kind } as Record<string, unknown>);
@@ -144,7 +144,7 @@ export class Rehearsal {
       last = this.now;
       const deadlines = timers.flatMap(({ at, fired }) => (!fired && Date.parse(at) > last ? Date.parse(at) : []));
       this.now = Math.min(until, ...deadlines);
-      this.#settle();
+      this.#reconcile();
     }
   }
 
@@ -163,17 +163,18 @@ export class Rehearsal {
       .map((task) =>
         this.#report(task, { type: "failed", error: new Interrupted(`The task ${task.name} was interrupted.`) }),
       );
-    this.#settle(interrupted, stored !== undefined && this.#controller.options.recheck !== false);
+    this.#reconcile(interrupted, stored !== undefined && this.#controller.options.recheck !== false);
   }
 
-  /** What an actor's pass does, with status for a cluster. */
-  #settle(reports: readonly TaskReport[] = [], dependentsChanged: boolean = false): void {
+  /** Does what an actor's reconcile does, but writes status to `object` instead of a cluster. */
+  #reconcile(reports: readonly TaskReport[] = [], dependentsChanged: boolean = false): void {
     if (this.gone) return;
-    if (++this.#steps > MOST_STEPS) throw new Error(`It sets off over ${MOST_STEPS} steps. Let less time pass at once`);
+    if (++this.#steps > MOST_STEPS)
+      throw new Error(`It causes more than ${MOST_STEPS} steps of the machine. Let less time pass at once`);
     const controller = this.#controller;
     const { now } = this;
     const view = observe(controller, this.object);
-    const observed = { resource: view.resource, dependents: dependentsAmong(this.dependents), now };
+    const observed = { resource: view.resource, dependents: createDependents(this.dependents), now };
     const suspended = view.paused ? ("paused" as const) : undefined;
     const seen = { ...view, observed, suspended, dependentsChanged, now, newId: () => this.#newId() };
     const taken = step(controller, this.progress, seen, [...this.#kept, ...reports]);
@@ -201,11 +202,11 @@ export class Rehearsal {
       if (checkpoint && controller.durable && taken.result === "changed") status.machine = toStored(checkpoint, stamp);
       this.object = { ...this.object, status };
     }
-    if (taken.more) this.#settle();
+    if (taken.more) this.#reconcile();
   }
 }
 
-function dependentsAmong(objects: readonly KubeObject[]): Dependents {
+function createDependents(objects: readonly KubeObject[]): Dependents {
   const list: Dependents["list"] = (kind, { selector } = {}) =>
     objects
       .filter((object) => object.kind === kind.kind && matchesSelector(selector, object.metadata.labels))

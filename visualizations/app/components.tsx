@@ -2,11 +2,11 @@ import type { ComponentChildren, JSX } from "preact";
 import { formatAge } from "../../src/analysis/describe/format-duration.ts";
 import type { DisplayedHealth } from "../../src/analysis/describe/object-summary.ts";
 import { Glyph, type IconName } from "../chart/icons.tsx";
-import type { Access } from "../protocol.ts";
+import type { WatchStatus } from "../protocol.ts";
 
 export type Tone = "good" | "warn" | "bad" | "neutral" | "accent";
 
-/** Worst first. Each has a shape and a word, so that its colour is never all there is to go by. */
+/** How each health is shown, worst first. Each has an icon and a word, so that nobody has to go by colour alone. */
 export const HEALTHS: Record<DisplayedHealth, { label: string; icon: IconName; tone: Tone }> = {
   unanswered: { label: "Unanswered", icon: "unplugged", tone: "bad" },
   stalled: { label: "Stalled", icon: "stop", tone: "bad" },
@@ -55,7 +55,7 @@ export function Age({ at, now, suffix = "" }: { at: number; now: number; suffix?
   return <time title={new Date(at).toLocaleString()}>{`${formatAge(now - at)}${suffix}`}</time>;
 }
 
-export function numberOf(count: number): string {
+export function formatNumber(count: number): string {
   return count.toLocaleString("en");
 }
 
@@ -92,8 +92,8 @@ const TROUBLES = {
   reconnecting: { icon: "again", title: "Reconnecting to the cluster" },
 } as const;
 
-/** Stands in for what a watch has yet to bring. */
-export function Unavailable({ access, hint }: { access: Access; hint?: string }): JSX.Element {
+/** Takes the place of data that a watch has not delivered yet, and says why. */
+export function Unavailable({ access, hint }: { access: WatchStatus; hint?: string }): JSX.Element {
   if (!("message" in access)) return <Empty title="Loading…" />;
   return (
     <Empty {...TROUBLES[access.is]}>
@@ -103,7 +103,7 @@ export function Unavailable({ access, hint }: { access: Access; hint?: string })
 }
 
 /** Says that what is shown may be out of date. */
-export function Stale({ access }: { access: Access }): JSX.Element | null {
+export function Stale({ access }: { access: WatchStatus }): JSX.Element | null {
   if (!("message" in access)) return null;
   const { icon, title } = TROUBLES[access.is];
   return (

@@ -5,21 +5,22 @@ import type { OutlineTree } from "../../src/core/outline/tree.ts";
 import { conditionsOf, type ObjectSummary } from "../../src/analysis/describe/object-summary.ts";
 import { isRecord, type KubeObject } from "../../src/resource/object.ts";
 import { stringifyJson } from "../../src/resource/formats/json-text.ts";
-import type { Dependent, Subject, TimelineEntry } from "../protocol.ts";
-import { isSecret } from "./mirror.ts";
+import type { DependentDetails, ObjectDetails, TimelineEntry } from "../protocol.ts";
+import { isSecret } from "./watch-query.ts";
 
 const DEEPEST = 64;
 const LARGEST_DEPENDENT = 64 * 1024;
 
-export function subjectOf(
+/** Collects all that the page shows of one object and its machine. */
+export function buildObjectDetails(
   object: KubeObject,
-  standing: ObjectSummary,
+  summary: ObjectSummary,
   tree: OutlineTree | undefined,
-  moment: ExplainOptions,
+  explainOptions: ExplainOptions,
   timeline: TimelineEntry[],
-): Subject {
+): ObjectDetails {
   const { name, namespace, uid, generation, labels = {} } = object.metadata;
-  const { checkpoint, leaves, since, message, timers } = standing;
+  const { checkpoint, leaves, since, message, timers } = summary;
   const { machine: _machine, conditions: _conditions, ...status } = statusOf(object);
   const {
     apiVersion: _version,
@@ -29,7 +30,7 @@ export function subjectOf(
     ...rest
   } = object as never as Record<string, unknown>;
   return {
-    ...explainObject(standing, tree, moment),
+    ...explainObject(summary, tree, explainOptions),
     name,
     namespace,
     uid,
@@ -42,44 +43,44 @@ export function subjectOf(
     timers,
     lastCommand: checkpoint?.lastCommand,
     timeline,
-    conditions: shallow(conditionsOf(object)) as Subject["conditions"],
-    context: shallow(checkpoint?.context),
-    status: shallow(status),
+    conditions: limitDepth(conditionsOf(object)) as ObjectDetails["conditions"],
+    context: limitDepth(checkpoint?.context),
+    status: limitDepth(status),
     // Some kinds, such as a ConfigMap, keep their content beside the metadata.
-    spec: shallow(rest.spec ?? rest),
+    spec: limitDepth(rest.spec ?? rest),
   };
 }
 
-/** The stored transitions and the unstored ones, in the order of time. */
-export function timelineOf(stored: readonly HistoryEntry[], unstored: readonly HistoryEntry[]): TimelineEntry[] {
+/** Merges the stored transitions and the unstored ones, oldest first. */
+export function mergeTimeline(stored: readonly HistoryEntry[], unstored: readonly HistoryEntry[]): TimelineEntry[] {
   const others = unstored.map((entry) => ({ ...entry, unstored: true }));
   return [...stored, ...others].sort((a, b) => Date.parse(a.at) - Date.parse(b.at));
 }
 
-export function dependentOf(object: KubeObject): Dependent {
+export function buildDependentDetails(object: KubeObject): DependentDetails {
   const { managedFields: _fields, annotations: _annotations, ...metadata } = object.metadata;
   const { name, namespace, creationTimestamp = "", deletionTimestamp } = metadata;
-  const content = isSecret(object) ? undefined : shallow({ ...object, metadata });
+  const content = isSecret(object) ? undefined : limitDepth({ ...object, metadata });
   return {
     name,
     namespace,
     createdAt: Date.parse(creationTimestamp) || 0,
-    summary: deletionTimestamp ? "Being deleted" : summaryOf(object),
+    summary: deletionTimestamp ? "Being deleted" : summarizeDependent(object),
     content: stringifyJson(content ?? "").length > LARGEST_DEPENDENT ? undefined : content,
   };
 }
 
-function summaryOf(object: KubeObject): string {
+function summarizeDependent(object: KubeObject): string {
   const { phase, replicas, readyReplicas = 0 } = statusOf(object);
   if (typeof replicas === "number") return `${Number(readyReplicas)} of ${replicas} ready`;
   const holding = conditionsOf(object).filter(({ status, type }) => status === "True" && typeof type === "string");
   return typeof phase === "string" ? phase : holding.map(({ type }) => type).join(", ");
 }
 
-/** The API server takes values that are nested too deep to be turned into JSON again. */
-function shallow(value: unknown, depth: number = 0): unknown {
+/** Cuts off deep nesting. The API server accepts values that are nested too deep for JavaScript to write as JSON. */
+function limitDepth(value: unknown, depth: number = 0): unknown {
   if (typeof value !== "object" || value === null) return value;
   if (depth === DEEPEST) return "… (nested too deep to show)";
-  if (!isRecord(value)) return (value as unknown[]).map((item) => shallow(item, depth + 1));
-  return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, shallow(member, depth + 1)]));
+  if (!isRecord(value)) return (value as unknown[]).map((item) => limitDepth(item, depth + 1));
+  return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, limitDepth(member, depth + 1)]));
 }

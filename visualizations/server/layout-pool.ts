@@ -4,37 +4,43 @@ import { messageOf } from "../../src/resource/errors.ts";
 import type { ChartAnswer } from "../protocol.ts";
 
 const THREAD = new URL("../../visualizations/server/layout-thread.js", import.meta.url);
-const PATIENCE = 30_000;
+const LAYOUT_TIMEOUT = 30_000;
 const MEMORY_MEGABYTES = 1024;
 
 /** The most states and transitions of a chart that is laid out in a second or two. */
 const ORDINARY = 200;
 
-/** Lays charts out on other threads, so that none can hold up the server, and a huge one holds up no ordinary one. */
-export class Layouts {
-  readonly #lanes: Record<"ordinary" | "huge", Lane> = { ordinary: new Lane(), huge: new Lane() };
+/**
+ * Lays charts out on worker threads, so that no chart blocks the server. Huge charts have a thread of their own, so
+ * that they do not delay ordinary ones.
+ */
+export class LayoutPool {
+  readonly #workers: Record<"ordinary" | "huge", LayoutWorker> = {
+    ordinary: new LayoutWorker(),
+    huge: new LayoutWorker(),
+  };
 
-  /** Never rejects. */
-  draw(outline: Outline): Promise<ChartAnswer> {
+  /** It never rejects: a failure is returned as the answer's `problem`. */
+  layOut(outline: Outline): Promise<ChartAnswer> {
     const size = outline.states.reduce((sum, { transitions = [] }) => sum + 1 + transitions.length, 0);
-    return this.#lanes[size <= ORDINARY ? "ordinary" : "huge"].draw(outline);
+    return this.#workers[size <= ORDINARY ? "ordinary" : "huge"].layOut(outline);
   }
 }
 
-/** One thread, which lives while there is work. */
-class Lane {
+/** Lays out one chart at a time on a thread that exists only while there is work. */
+class LayoutWorker {
   #worker: Worker | undefined;
   #queue: Promise<unknown> = Promise.resolve();
   #waiting: number = 0;
 
-  draw(outline: Outline): Promise<ChartAnswer> {
+  layOut(outline: Outline): Promise<ChartAnswer> {
     this.#waiting++;
-    const answer = this.#queue.then(() => this.#ask(outline));
+    const answer = this.#queue.then(() => this.#runOnThread(outline));
     this.#queue = answer;
     return answer;
   }
 
-  async #ask(outline: Outline): Promise<ChartAnswer> {
+  async #runOnThread(outline: Outline): Promise<ChartAnswer> {
     const worker = (this.#worker ??= new Worker(THREAD, {
       // Flags that preload code are meant for the main thread.
       execArgv: [],
@@ -43,14 +49,14 @@ class Lane {
     let timer: NodeJS.Timeout | undefined;
     const answer = await new Promise<ChartAnswer>((resolve) => {
       const fail = (why: string): void => resolve({ outline, problem: `The chart cannot be laid out: ${why}.` });
-      timer = setTimeout(() => fail(`that takes over ${PATIENCE / 1000} s`), PATIENCE).unref();
-      worker.on("message", (scene: ChartAnswer["scene"]) => resolve({ outline, scene }));
+      timer = setTimeout(() => fail(`that takes over ${LAYOUT_TIMEOUT / 1000} s`), LAYOUT_TIMEOUT).unref();
+      worker.on("message", (layout: ChartAnswer["layout"]) => resolve({ outline, layout }));
       worker.on("error", (error) => fail(messageOf(error)));
       worker.postMessage(outline);
     });
     clearTimeout(timer);
     worker.removeAllListeners("message").removeAllListeners("error");
-    if (--this.#waiting === 0 || !answer.scene) {
+    if (--this.#waiting === 0 || !answer.layout) {
       this.#worker = undefined;
       void worker.on("error", () => {}).terminate();
     }

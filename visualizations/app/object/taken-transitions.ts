@@ -6,21 +6,22 @@ import {
   listAncestorStates,
   type OutlineTree,
 } from "../../../src/core/outline/tree.ts";
-import { keyOf } from "../../chart/scene.ts";
+import { transitionKey } from "../../chart/shapes.ts";
 
 /** The most transitions that are looked for between an event and the state that it ended in. */
 const LONGEST_CHAIN = 4;
 
-export function leavesIn(label: string | undefined): string[] {
+/** Splits the `from` or `to` of a history entry into the paths of its states. */
+export function splitLeaves(label: string | undefined): string[] {
   return label ? label.split(", ") : [];
 }
 
 /**
- * The keys of the transitions that an entry of history stands for: the event's own, and those that followed at once.
- * History does not say which guards held, so this is the shortest chain that leads where the machine went.
+ * Finds the keys of the transitions behind a history entry: the event's own, and those that followed at once. History
+ * does not say which guards held, so this is the shortest chain that leads where the machine went.
  */
-export function transitionsTaken(tree: OutlineTree, { event, from, to }: HistoryEntry): Set<string> {
-  const reached = listActiveStates(tree, leavesIn(to));
+export function findTakenTransitions(tree: OutlineTree, { event, from, to }: HistoryEntry): Set<string> {
+  const reached = listActiveStates(tree, splitLeaves(to));
   const entered = (target: OutlineNode): OutlineNode[] => {
     const next = target.children.filter(({ path }) => target.type === "parallel" || path === target.initial);
     return next.length > 0 ? next.flatMap(entered) : [target];
@@ -30,14 +31,14 @@ export function transitionsTaken(tree: OutlineTree, { event, from, to }: History
       ? reached.includes(target.parent as OutlineNode)
       : entered(target).every((leaf) => reached.includes(leaf));
 
-  let chains = [{ keys: [] as string[], sources: listActiveStates(tree, leavesIn(from)) }];
+  let chains = [{ keys: [] as string[], sources: listActiveStates(tree, splitLeaves(from)) }];
   const seen = new Set<string>();
   for (let length = 0; length < LONGEST_CHAIN; length++) {
     const longer: typeof chains = [];
     for (const { keys, sources } of chains) {
       for (const { path, transitions = [] } of sources) {
         for (const [index, transition] of transitions.entries()) {
-          const key = keyOf(path, index);
+          const key = transitionKey(path, index);
           const fits =
             length === 0
               ? formatEventName(transition) === event

@@ -1,6 +1,6 @@
 import type { IconName } from "./icons.tsx";
 
-// A chart as it is drawn. Coordinates are absolute, in pixels.
+// The shapes of a chart that has been laid out. Coordinates are absolute, in pixels.
 
 export interface Point {
   x: number;
@@ -13,15 +13,15 @@ export interface Rectangle extends Point {
 }
 
 /** A task or a transition, in words. */
-export interface Line {
+export interface TextLine {
   icon: IconName;
   text: string;
-  /** In brackets, beside the text or, if that would be too wide, `below` it. */
+  /** The guard in brackets. It is drawn beside the text or, if that would be too wide, `below` it. */
   guard?: string | undefined;
   below?: boolean;
-  /** All of it, since the text and the guard may be cut short. */
+  /** The full text for a tooltip, since `text` and `guard` may be cut short. */
   title: string;
-  /** Of a transition: see `keyOf`. */
+  /** Identifies the transition, if the line is one. See `transitionKey`. */
   key?: string;
 }
 
@@ -29,10 +29,10 @@ export interface Box extends Rectangle {
   path: string;
   name: string;
   shape: "state" | "final" | "history" | "group" | "parallel" | "region";
-  /** Its tags, and the like. */
+  /** The state's tags, and notes such as `final` and `clean-up`. */
   notes: string[];
-  /** Its tasks, and the transitions that lead nowhere else. */
-  lines: Line[];
+  /** The state's tasks, and its transitions that lead to no other state. */
+  lines: TextLine[];
 }
 
 export interface Arrow {
@@ -40,19 +40,19 @@ export interface Arrow {
   /** The paths of its ends. An arrow to an initial state has no source. */
   source: string | undefined;
   target: string;
-  label?: (Rectangle & { lines: Line[] }) | undefined;
+  label?: (Rectangle & { lines: TextLine[] }) | undefined;
 }
 
-export interface Scene {
+export interface ChartLayout {
   title: string;
   width: number;
   height: number;
-  /** Outer ones first. */
+  /** Each box comes before the boxes inside it. */
   boxes: Box[];
   arrows: Arrow[];
 }
 
 /** Names the transition at `index` among those of a state. */
-export function keyOf(path: string, index: number): string {
+export function transitionKey(path: string, index: number): string {
   return `${index}:${path}`;
 }

@@ -4,12 +4,12 @@ import { explainError, hasStatus } from "../../src/kube/errors.ts";
 import { createListerWatcher, type WatchEvent, listAndWatch } from "../../src/kube/cache/list-watch.ts";
 import { messageOf } from "../../src/resource/errors.ts";
 import { type Kind, type KubeObject, keyOf } from "../../src/resource/object.ts";
-import type { Access } from "../protocol.ts";
+import type { WatchStatus } from "../protocol.ts";
 
-/** What a watch has seen. Each one that a mirror emits shares its `items`, so that a change copies nothing. */
-export interface Mirrored<T> {
-  access: Access;
-  /** By namespace and name. */
+/** The objects that a watch has seen. All values from one watch share one `items`, so that a change copies nothing. */
+export interface WatchedObjects<T> {
+  access: WatchStatus;
+  /** The key is the object's namespace and name. */
   items: Map<string, T>;
 }
 
@@ -18,18 +18,18 @@ export function isSecret({ apiVersion, kind }: Kind): boolean {
 }
 
 /**
- * Follows a query for as long as it is subscribed to, and keeps what `keep` makes of each object.
- * Of a Secret only the metadata is asked for, and its annotations are dropped, since `kubectl apply` copies the data there.
+ * Lists and watches a query while it is subscribed to, and keeps what `keep` returns for each object. Of a Secret only
+ * the metadata is requested, and others' annotations are dropped, since `kubectl apply` copies the data into one.
  */
-export function mirror<T>(
+export function watchQuery<T>(
   client: Client,
   { admits, ...query }: Query & { admits?: ((object: KubeObject) => boolean) | undefined },
   keep: (object: KubeObject) => T | undefined,
-): Observable<Mirrored<T>> {
+): Observable<WatchedObjects<T>> {
   const secret = isSecret(query.kind);
   const source = createListerWatcher(client, { ...query, metadataOnly: secret || query.metadataOnly });
 
-  return new Observable<Mirrored<T>>((subscriber) => {
+  return new Observable<WatchedObjects<T>>((subscriber) => {
     const items = new Map<string, T>();
     let unlisted: Set<string> | undefined;
     const put = (object: KubeObject): void => {
@@ -39,18 +39,18 @@ export function mirror<T>(
       if (kept === undefined) items.delete(key);
       else items.set(key, kept);
     };
-    const take = ({ access }: Mirrored<T>, event: WatchEvent): Mirrored<T> => {
+    const take = ({ access }: WatchedObjects<T>, event: WatchEvent): WatchedObjects<T> => {
       if (event.type === "listing") unlisted = new Set(items.keys());
       if (event.type === "listed") event.objects.forEach(put);
       if (event.type === "changed") put(event.object);
       if (event.type === "deleted") items.delete(keyOf(event.object.metadata));
       if (event.type === "synced") for (const key of unlisted ?? []) items.delete(key);
-      if (event.type === "failed") return { access: accessAfter(event.error, query.kind), items };
+      if (event.type === "failed") return { access: describeWatchError(event.error, query.kind), items };
       // With the right to list but not to watch, each list would otherwise look like a recovery.
       const works = event.type === "watching" || (event.type === "synced" && access.is === "loading");
       return { access: works ? { is: "live" } : access, items };
     };
-    const first: Mirrored<T> = { access: { is: "loading" }, items };
+    const first: WatchedObjects<T> = { access: { is: "loading" }, items };
     return listAndWatch(source, client.rest.environment)
       .pipe(scan(take, first), startWith(first))
       .subscribe(subscriber);
@@ -62,7 +62,7 @@ function withOwnAnnotations({ apiVersion, kind, metadata }: KubeObject): KubeObj
   return { apiVersion, kind, metadata: { ...metadata, annotations: Object.fromEntries(own) } };
 }
 
-function accessAfter(error: unknown, { kind }: Kind): Access {
+function describeWatchError(error: unknown, { kind }: Kind): WatchStatus {
   if (hasStatus(error, 401)) return { is: "forbidden", message: explainError(error) };
   if (hasStatus(error, 403)) return { is: "forbidden", message: `${messageOf(error)}.` };
   if (hasStatus(error, 404)) return { is: "missing", message: `The cluster has no kind ${kind}. Install its CRD.` };

@@ -9,17 +9,17 @@ import {
   startWith,
   switchMap,
 } from "rxjs";
-import type { ExplainOptions } from "../../src/analysis/describe/explain.ts";
-import { summarizeObject } from "../../src/analysis/describe/object-summary.ts";
-import type { Client } from "../../src/kube/client/client.ts";
-import { childSelector, ownerNamedBy } from "../../src/kube/apply/ownership.ts";
-import { type KubeObject, keyOf, type ObjectName } from "../../src/resource/object.ts";
-import { EVENT } from "../../src/runtime/observability/event-recorder.ts";
-import type { DependentGroup, EventRow, ObjectView } from "../protocol.ts";
+import type { ExplainOptions } from "../../../src/analysis/describe/explain.ts";
+import { summarizeObject } from "../../../src/analysis/describe/object-summary.ts";
+import type { Client } from "../../../src/kube/client/client.ts";
+import { childSelector, ownerNamedBy } from "../../../src/kube/apply/ownership.ts";
+import { type KubeObject, keyOf, type ObjectName } from "../../../src/resource/object.ts";
+import { EVENT } from "../../../src/runtime/observability/event-recorder.ts";
+import type { DependentGroup, EventRow, ObjectView } from "../../protocol.ts";
 import type { Fleet } from "./fleet.ts";
-import { isSecret, type Mirrored, mirror } from "./mirror.ts";
-import { dependentOf, subjectOf, timelineOf } from "./subject.ts";
-import { sameEntry } from "./unstored.ts";
+import { isSecret, type WatchedObjects, watchQuery } from "../watch-query.ts";
+import { buildDependentDetails, buildObjectDetails, mergeTimeline } from "../object-details.ts";
+import { sameEntry } from "./unstored-steps.ts";
 
 const MOST_EVENTS = 100;
 const MOST_DEPENDENTS = 50;
@@ -29,28 +29,31 @@ interface StoredEvent extends KubeObject, Partial<Omit<EventRow, "at">> {
   eventTime?: string | null;
 }
 
-/** Follows one object with its Events and children. It emits the way to the view, so that only those sent are made. */
+/**
+ * Watches one object with its Events and children. It emits a function that builds the view, so that no time is spent
+ * on views that throttling drops.
+ */
 export function watchObject(
   client: Client,
   fleet: Fleet,
   name: ObjectName,
   only: string | undefined,
-): Observable<(moment: ExplainOptions) => ObjectView> {
+): Observable<(explainOptions: ExplainOptions) => ObjectView> {
   const { kind, outline } = fleet.charted;
-  const primary = mirror(client, { kind, ...name }, (object) => object).pipe(
+  const primary = watchQuery(client, { kind, ...name }, (object) => object).pipe(
     map(({ access, items }) => ({ access, object: items.get(keyOf(name)) })),
     share(),
   );
-  const none: Mirrored<EventRow> = { access: { is: "loading" }, items: new Map() };
+  const none: WatchedObjects<EventRow> = { access: { is: "loading" }, items: new Map() };
   const events = primary.pipe(
     map(({ object }) => object?.metadata.uid),
     filter((uid) => uid !== undefined),
     distinctUntilChanged(),
     switchMap((uid) =>
-      mirror(
+      watchQuery(
         client,
         { kind: EVENT, namespace: name.namespace ?? "default", fields: `involvedObject.uid=${uid}` },
-        eventRowOf,
+        toEventRow,
       ),
     ),
     startWith(none),
@@ -60,8 +63,8 @@ export function watchObject(
     return owner !== undefined && keyOf(owner) === keyOf(name);
   };
   const groups = (outline?.owns ?? []).map((owned) =>
-    mirror(client, { kind: owned, namespace: only, selector: childSelector(outline?.controller ?? "") }, (child) =>
-      isChild(child) ? dependentOf(child) : undefined,
+    watchQuery(client, { kind: owned, namespace: only, selector: childSelector(outline?.controller ?? "") }, (child) =>
+      isChild(child) ? buildDependentDetails(child) : undefined,
     ).pipe(
       map(({ access, items }) => (): DependentGroup => {
         const objects = [...items.values()].slice(0, MOST_DEPENDENTS);
@@ -74,12 +77,14 @@ export function watchObject(
 
   // The Events subscribe first, or they would miss what the shared watch emits at once.
   return combineLatest([events, primary, children, steps]).pipe(
-    map(([happened, { access, object }, dependents]) => (moment: ExplainOptions): ObjectView => {
+    map(([happened, { access, object }, dependents]) => (explainOptions: ExplainOptions): ObjectView => {
       const rows = [...happened.items.values()].sort((a, b) => b.at - a.at).slice(0, MOST_EVENTS);
       return {
         view: "object",
         access,
-        subject: object && subjectOf(object, fleet.standingOf(object), fleet.tree, moment, timelineIn(fleet, object)),
+        details:
+          object &&
+          buildObjectDetails(object, fleet.summarize(object), fleet.tree, explainOptions, buildTimeline(fleet, object)),
         events: { access: happened.access, rows },
         dependents: dependents.map((group) => group()),
       };
@@ -87,16 +92,16 @@ export function watchObject(
   );
 }
 
-function timelineIn({ tree, unstored }: Fleet, object: KubeObject): ReturnType<typeof timelineOf> {
+function buildTimeline({ tree, unstored }: Fleet, object: KubeObject): ReturnType<typeof mergeTimeline> {
   const stored = summarizeObject(object, tree).checkpoint?.history ?? [];
-  const others = unstored?.transitionsOf(object.metadata.uid) ?? [];
-  return timelineOf(
+  const others = unstored?.listTransitions(object.metadata.uid) ?? [];
+  return mergeTimeline(
     stored,
     others.filter((entry) => !stored.some((other) => sameEntry(entry, other))),
   );
 }
 
-function eventRowOf(event: StoredEvent): EventRow {
+function toEventRow(event: StoredEvent): EventRow {
   const { type = "Normal", reason = "", message = "", count = 1, lastTimestamp, eventTime, metadata } = event;
   return {
     type,

@@ -13,60 +13,62 @@ import {
   throttleTime,
   timer,
 } from "rxjs";
-import type { ExplainOptions } from "../../src/analysis/describe/explain.ts";
-import { Client } from "../../src/kube/client/client.ts";
-import type { Connection } from "../../src/kube/transport/connection.ts";
-import { realEnvironment } from "../../src/kube/time.ts";
-import { LEASES, findLeaseExpiry } from "../../src/remote/leases.ts";
-import { readReview } from "../../src/remote/review.ts";
-import { ResourceClient } from "../../src/remote/resource-client.ts";
-import { type Decision, sendCommand } from "../../src/remote/send.ts";
-import type { KubeObject } from "../../src/resource/object.ts";
-import type { Access, Catalog, ChartAnswer, CommandRequest, Messages } from "../protocol.ts";
-import type { Backend, ViewQuery } from "./backend.ts";
+import type { ExplainOptions } from "../../../src/analysis/describe/explain.ts";
+import { Client } from "../../../src/kube/client/client.ts";
+import type { Connection } from "../../../src/kube/transport/connection.ts";
+import { realEnvironment } from "../../../src/kube/time.ts";
+import { LEASES, findLeaseExpiry } from "../../../src/remote/leases.ts";
+import { readReview } from "../../../src/remote/review.ts";
+import { ResourceClient } from "../../../src/remote/resource-client.ts";
+import { type Decision, sendCommand } from "../../../src/remote/send.ts";
+import type { KubeObject } from "../../../src/resource/object.ts";
+import type { WatchStatus, Catalog, ChartAnswer, CommandRequest, Messages } from "../../protocol.ts";
+import type { VisualizerBackend, ViewQuery } from "../backend.ts";
 import { Fleet } from "./fleet.ts";
-import { fleetView } from "./fleet-view.ts";
-import { type Charted, revisionOf, watchKinds } from "./kinds.ts";
-import { Layouts } from "./layouts.ts";
-import { type Mirrored, mirror } from "./mirror.ts";
+import { buildFleetView } from "./fleet-view.ts";
+import { type Charted, revisionOf, watchKinds } from "../kinds.ts";
+import { LayoutPool } from "../layout-pool.ts";
+import { type WatchedObjects, watchQuery } from "../watch-query.ts";
 import { watchObject } from "./object-view.ts";
-import type { Unstored } from "./unstored.ts";
+import type { UnstoredSteps } from "./unstored-steps.ts";
 
-export interface ClusterOptions {
+export interface ClusterBackendOptions {
   connection: Connection;
   /** The only namespace to show. */
   namespace?: string | undefined;
   readOnly?: boolean | undefined;
   /** Charts for the kinds whose CRD has none. */
   given: Observable<Charted[]>;
-  /** Under `dev`: the steps that a controller does not store. */
-  unstoredOf?(this: void, controller: string): Unstored;
+  /** Under `kubactor dev`, returns the steps that a controller has taken but not stored. */
+  getUnstoredSteps?(this: void, controller: string): UnstoredSteps;
 }
 
 /** The least time between two views, however much changes. */
 const VIEW_INTERVAL = 100;
 const CATALOG_INTERVAL = 500;
-/** Health and explanations also change as time passes. */
+/** Views are also renewed this often, since health and explanations change as time passes. */
 const TICK = 1000;
-const COMMAND_PATIENCE = 30_000;
+const COMMAND_TIMEOUT = 30_000;
 
 /** Shows a cluster with its user's own credentials. Every kind is watched from the start, so that a page opens on counts. */
-export class ClusterBackend implements Backend {
-  readonly command: Backend["command"];
-  readonly #options: ClusterOptions;
+export class ClusterBackend implements VisualizerBackend {
+  readonly command: VisualizerBackend["command"];
+  readonly #options: ClusterBackendOptions;
   readonly #client: Client;
-  readonly #layouts: Layouts = new Layouts();
+  readonly #layouts: LayoutPool = new LayoutPool();
   readonly #lifetime: Subscription = new Subscription();
-  readonly #kinds: BehaviorSubject<{ access: Access; fleets: Fleet[] }>;
-  #leases: Mirrored<KubeObject> | undefined;
+  readonly #kinds: BehaviorSubject<{ access: WatchStatus; fleets: Fleet[] }>;
+  #leases: WatchedObjects<KubeObject> | undefined;
 
-  constructor(options: ClusterOptions) {
+  constructor(options: ClusterBackendOptions) {
     this.#options = options;
     // A person is watching, so a broken watch is tried again sooner than a controller's would be.
     this.#client = new Client(options.connection, realEnvironment({ retry: [250, 5000] }));
-    this.#kinds = new BehaviorSubject({ access: { is: "loading" } as Access, fleets: [] as Fleet[] });
+    this.#kinds = new BehaviorSubject({ access: { is: "loading" } as WatchStatus, fleets: [] as Fleet[] });
     this.command = options.readOnly ? undefined : (request, signal) => this.#send(request, signal);
-    this.#lifetime.add(mirror(this.#client, LEASES, (lease) => lease).subscribe((leases) => (this.#leases = leases)));
+    this.#lifetime.add(
+      watchQuery(this.#client, LEASES, (lease) => lease).subscribe((leases) => (this.#leases = leases)),
+    );
     this.#lifetime.add(
       watchKinds(this.#client, options.given).subscribe(({ access, kinds }) => {
         const before = this.#kinds.value.fleets;
@@ -86,8 +88,8 @@ export class ClusterBackend implements Backend {
       switchMap(({ access, fleets }) =>
         merge(...fleets.map(({ members }) => members)).pipe(
           startWith(undefined),
-          paced(CATALOG_INTERVAL),
-          map(() => fleets.map((fleet) => fleet.entry(this.#momentFor(fleet)))),
+          throttleAndRepeat(CATALOG_INTERVAL),
+          map(() => fleets.map((fleet) => fleet.toKindEntry(this.#explainOptions(fleet)))),
           map((kinds) => ({ server: connection.server, namespace, readOnly, access, kinds })),
         ),
       ),
@@ -95,23 +97,23 @@ export class ClusterBackend implements Backend {
   }
 
   chart(kind: string): Promise<ChartAnswer> {
-    return this.#fleet(kind).chart;
+    return this.#getFleet(kind).chart;
   }
 
   view(query: ViewQuery): Observable<Messages["view"]> {
     const { object: name, namespace } = query;
-    const viewsOf = (fleet: Fleet): Observable<(moment: ExplainOptions) => Messages["view"]> =>
+    const watchViews = (fleet: Fleet): Observable<(explainOptions: ExplainOptions) => Messages["view"]> =>
       name === undefined
-        ? fleet.members.pipe(map(() => (moment) => fleetView(fleet, query, moment)))
+        ? fleet.members.pipe(map(() => (explainOptions) => buildFleetView(fleet, query, explainOptions)))
         : watchObject(this.#client, fleet, { name, namespace }, this.#options.namespace);
     return this.#kinds.pipe(
       map(({ fleets }) => fleets.find(({ charted }) => charted.id === query.kind)),
       distinctUntilChanged(),
       switchMap((fleet) =>
         fleet
-          ? viewsOf(fleet).pipe(
-              paced(VIEW_INTERVAL),
-              map((view) => view(this.#momentFor(fleet))),
+          ? watchViews(fleet).pipe(
+              throttleAndRepeat(VIEW_INTERVAL),
+              map((view) => view(this.#explainOptions(fleet))),
             )
           : EMPTY,
       ),
@@ -129,20 +131,20 @@ export class ClusterBackend implements Backend {
 
   #open(charted: Charted): Fleet {
     const { outline, problem } = charted;
-    const { namespace, unstoredOf } = this.#options;
-    const chart = outline ? this.#layouts.draw(outline) : Promise.resolve({ problem });
-    const unstored = outline && unstoredOf?.(outline.controller);
+    const { namespace, getUnstoredSteps } = this.#options;
+    const chart = outline ? this.#layouts.layOut(outline) : Promise.resolve({ problem });
+    const unstored = outline && getUnstoredSteps?.(outline.controller);
     return new Fleet(charted, chart, { client: this.#client, namespace, unstored });
   }
 
-  #fleet(kind: string): Fleet {
+  #getFleet(kind: string): Fleet {
     const fleet = this.#kinds.value.fleets.find(({ charted }) => charted.id === kind);
     if (!fleet) throw new Error(`There is no kind ${kind} with a chart.`);
     return fleet;
   }
 
-  /** A Lease seems to run out whenever its renewals cannot be seen, so then it says nothing. */
-  #momentFor({ charted: { outline } }: Fleet): ExplainOptions {
+  /** Leases count only while their watch is live. Otherwise every Lease would seem to expire, for lack of renewals. */
+  #explainOptions({ charted: { outline } }: Fleet): ExplainOptions {
     const now = Date.now();
     const leases = this.#leases?.access.is === "live" ? this.#leases.items.values() : [];
     return { now, leaseEnded: outline && findLeaseExpiry(leases, outline.controller, now) };
@@ -150,18 +152,18 @@ export class ClusterBackend implements Backend {
 
   async #send({ kind: id, name, namespace, ...command }: CommandRequest, signal: AbortSignal): Promise<Decision> {
     const only = this.#options.namespace;
-    const { kind } = this.#fleet(id).charted;
+    const { kind } = this.#getFleet(id).charted;
     const location = await this.#client.locate(kind);
     if (only && location.namespaced && namespace !== only) {
       throw new Error(`Only the namespace ${only} is served here.`);
     }
     const scope = new ResourceClient(this.#client, { ...kind, location }, namespace);
-    return sendCommand(scope, name, command, { timeout: COMMAND_PATIENCE, signal });
+    return sendCommand(scope, name, command, { timeout: COMMAND_TIMEOUT, signal });
   }
 }
 
-/** The latest value: at once after a quiet spell, at most once in `interval`, and again at each tick. */
-function paced<T>(interval: number): MonoTypeOperatorFunction<T> {
+/** Emits the latest value: at once after a quiet spell, at most once in `interval`, and again at each tick. */
+function throttleAndRepeat<T>(interval: number): MonoTypeOperatorFunction<T> {
   return (source) =>
     combineLatest([source, timer(TICK, TICK).pipe(startWith(0))]).pipe(
       throttleTime(interval, undefined, { leading: true, trailing: true }),

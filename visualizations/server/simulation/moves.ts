@@ -1,12 +1,13 @@
 import { z } from "zod";
-import type { Move } from "../protocol.ts";
+import type { SimulationMove } from "../../protocol.ts";
 
 const MOST_MOVES = 1000;
 const TEN_YEARS = 3653 * 86_400_000;
 
 const task = z.string();
 
-export const movesSchema: z.ZodType<Move[]> = z
+/** Validates the moves that the page sends for a simulation. */
+export const movesSchema: z.ZodType<SimulationMove[]> = z
   .array(
     z.discriminatedUnion("do", [
       z.object({ do: z.literal("finish"), task, output: z.unknown().optional(), example: z.string().optional() }),

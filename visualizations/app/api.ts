@@ -2,10 +2,10 @@ import { useEffect, useMemo, useState } from "preact/hooks";
 import { type OutlineTree, indexOutline } from "../../src/core/outline/tree.ts";
 import { parseJson, stringifyJson } from "../../src/resource/formats/json-text.ts";
 import type { ChartAnswer, KindEntry, Messages } from "../protocol.ts";
-import { queryOf } from "./route.ts";
+import { formatQuery } from "./route.ts";
 
-/** With a `body` it is a POST. Throws the server's own words if it refuses. */
-export async function ask<T>(path: string, body?: object): Promise<T> {
+/** Calls the server's API, with a POST if there is a `body`. Throws the server's message if it refuses. */
+export async function callApi<T>(path: string, body?: object): Promise<T> {
   const post = body && { method: "POST", headers: { "content-type": "application/json" }, body: stringifyJson(body) };
   const response = await fetch(`api/${path}`, post).catch(() => {
     throw new Error("The visualizer's server does not answer.");
@@ -15,13 +15,13 @@ export async function ask<T>(path: string, body?: object): Promise<T> {
 }
 
 export interface Stream extends Partial<Messages> {
-  /** `refused` is for good: the server that answers has another token. */
+  /** `refused` is final: the server has been restarted, and has another token. */
   link: "connecting" | "open" | "lost" | "refused";
 }
 
 /**
- * The latest messages for a query. A view outlasts a change of the query while the `topic` stays, so that typing in a
- * filter does not blank the page.
+ * Returns the latest messages that the server streams for a query. The last view is kept when the query changes but the
+ * `topic` does not, so that typing in a filter does not blank the page.
  */
 export function useStream(query: string, topic: string): Stream {
   const [stream, setStream] = useState<Stream & { topic?: string }>({ link: "connecting" });
@@ -51,18 +51,18 @@ function useVisible(): boolean {
   return visible;
 }
 
-export interface Chart extends ChartAnswer {
+export interface LoadedChart extends ChartAnswer {
   kind: KindEntry;
   tree: OutlineTree | undefined;
 }
 
-/** Until it has arrived it has neither a scene nor a problem. */
-export function useChart(kind: KindEntry): Chart {
+/** Fetches a kind's chart. Until that has arrived, the result has neither a layout nor a problem. */
+export function useChart(kind: KindEntry): LoadedChart {
   const { id, revision } = kind;
   const [answer, setAnswer] = useState<ChartAnswer>({});
   useEffect(() => {
     let wanted = true;
-    void ask<ChartAnswer>(`chart?${queryOf({ kind: id })}`)
+    void callApi<ChartAnswer>(`chart?${formatQuery({ kind: id })}`)
       .catch((error: Error) => ({ problem: error.message }))
       .then((found) => wanted && setAnswer(found));
     return () => {
