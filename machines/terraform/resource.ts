@@ -107,7 +107,7 @@ export const TFApplyClaim = defineResource({
     {
       rule: "oldSelf.hasValue() || self.spec.type != 'private' || (has(self.spec.secret) && self.spec.secret != '')",
       optionalOldSelf: true,
-      message: "In request to use the private type, need to fill out the secret name in your namespace.",
+      message: "In order to use the private type, need to fill out the secret name in your namespace.",
     },
   ],
   deletionRules: [

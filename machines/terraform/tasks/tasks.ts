@@ -262,8 +262,9 @@ class ClaimTaskAttempt {
     const version = [applied.inputs.version, this.#claim.spec.version].find(
       (candidate) => !runner.explainMissingVersion(candidate),
     );
-    if (version === undefined)
+    if (version === undefined) {
       throw new InputError(REASONS.tool, runner.explainMissingVersion(applied.inputs.version) ?? "");
+    }
     // The credentials may have been rotated. The tenant's Secrets may also have been deleted with its namespace.
     const current = await readSource(this.#claim, this.#args.kube).catch(() => undefined);
     const { url, token, ssh } = applied.inputs;

@@ -25,8 +25,9 @@ function runnerOn(infrastructure: Infrastructure): Runner {
     explainMissingVersion: () => undefined,
     hasCapacity: () => true,
     async start({ request }) {
-      if (!infrastructure.runs.has(request.name))
+      if (!infrastructure.runs.has(request.name)) {
         infrastructure.runs.set(request.name, { step: request.step, done: false });
+      }
     },
     async liveness({ namespace, request }, kube) {
       const run = infrastructure.runs.get(request.name);

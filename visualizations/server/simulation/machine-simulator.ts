@@ -169,8 +169,9 @@ export class MachineSimulator {
   /** Does what an actor's reconcile does, but writes status to `object` instead of a cluster. */
   #reconcile(reports: readonly TaskReport[] = [], dependentsChanged: boolean = false): void {
     if (this.gone) return;
-    if (++this.#steps > MOST_STEPS)
+    if (++this.#steps > MOST_STEPS) {
       throw new Error(`It causes more than ${MOST_STEPS} steps of the machine. Let less time pass at once`);
+    }
     const controller = this.#controller;
     const { now } = this;
     const view = observe(controller, this.object);
