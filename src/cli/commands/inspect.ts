@@ -1,9 +1,9 @@
 import { of } from "rxjs";
-import { ClusterBackend } from "../../../visualizations/server/cluster.ts";
-import { chartedOf } from "../../../visualizations/server/kinds.ts";
-import type { Backend } from "../../../visualizations/server/backend.ts";
+import { ClusterBackend } from "../../../visualizations/server/cluster/cluster-backend.ts";
+import { describeKind } from "../../../visualizations/server/kinds.ts";
+import type { VisualizerBackend } from "../../../visualizations/server/backend.ts";
 import { serve } from "../../../visualizations/server/serve.ts";
-import { SimulationBackend } from "../../../visualizations/server/simulation.ts";
+import { SimulationBackend } from "../../../visualizations/server/simulation/simulation-backend.ts";
 import { connect } from "../../kube/transport/connect.ts";
 import { exampleFolderOf, readManifestFolders } from "../manifest-files.ts";
 import type { LoadedModule } from "../load.ts";
@@ -28,7 +28,7 @@ export async function inspect(modules: readonly LoadedModule[], flags: InspectFl
   await serving.close();
 }
 
-async function createBackend(modules: readonly LoadedModule[], flags: InspectFlags): Promise<Backend> {
+async function createBackend(modules: readonly LoadedModule[], flags: InspectFlags): Promise<VisualizerBackend> {
   const controllers = await compileOffline(modules, flags);
   if (!flags.simulate) {
     const { namespace, readOnly } = flags;
@@ -36,7 +36,7 @@ async function createBackend(modules: readonly LoadedModule[], flags: InspectFla
       connection: await connect(flags),
       namespace,
       readOnly,
-      given: of(controllers.map(chartedOf)),
+      given: of(controllers.map(describeKind)),
     });
   }
   if (controllers.length === 0) throw new Error("Name the controller to simulate, as in `inspect --simulate website`.");

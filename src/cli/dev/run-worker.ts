@@ -1,5 +1,5 @@
-import { chartedOf } from "../../../visualizations/server/kinds.ts";
-import { newsOf } from "../../../visualizations/server/unstored.ts";
+import { describeKind } from "../../../visualizations/server/kinds.ts";
+import { toReportedStep } from "../../../visualizations/server/cluster/unstored-steps.ts";
 import { getCompiled } from "../../core/controller.ts";
 import { installCrd } from "../../kube/client/install.ts";
 import { buildCrds, buildPolicies } from "../commands/crds.ts";
@@ -24,8 +24,8 @@ export function runWorker(modules: readonly LoadedModule[], flags: RunFlags): Pr
       await Promise.all(buildCrds(controllers).map((crd) => installCrd(client, crd)));
       await applyManifests(client, buildPolicies(modules, controllers), "the controllers' admission rules");
       for (const line of formatOpenFindings(controllers)) print(line);
-      report({ type: "installed", kinds: controllers.map(getCompiled).map(chartedOf) });
+      report({ type: "installed", kinds: controllers.map(getCompiled).map(describeKind) });
     },
-    onStep: (committed) => report({ type: "step", step: newsOf(committed) }),
+    onStep: (committed) => report({ type: "step", step: toReportedStep(committed) }),
   });
 }

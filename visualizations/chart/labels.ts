@@ -1,0 +1,80 @@
+import type { OutlineTransition } from "../../src/core/outline/format.ts";
+import type { OutlineNode, OutlineTree } from "../../src/core/outline/tree.ts";
+import { formatExactDuration } from "../../src/analysis/describe/format-duration.ts";
+import type { IconName } from "./icons.tsx";
+import { transitionKey, type TextLine } from "./shapes.ts";
+
+const LONGEST = 40;
+/** The most characters that an event and its guard may take side by side. */
+const ONE_LINE = 24;
+
+/** The label of a transition, and the states to which it leads. */
+export interface TransitionLabel {
+  line: TextLine;
+  targets: readonly string[];
+}
+
+/** Makes a text into one line that is short enough to draw, with no character that SVG or Mermaid cannot hold. */
+export function clip(text: string, limit: number = LONGEST): string {
+  const characters = Array.from(text.slice(0, 2 * limit + 2).replace(/[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\uFFFE\uFFFF]/gu, " "));
+  return characters.length > limit ? `${characters.slice(0, limit - 1).join("")}…` : characters.join("");
+}
+
+export function listNotes({ tags = [], cleanUp, type }: OutlineNode): string[] {
+  return [
+    ...(type === "parallel" || type === "final" ? [type] : []),
+    ...tags.slice(0, 4),
+    ...(cleanUp ? ["clean-up"] : []),
+  ].map((note) => clip(note, 20));
+}
+
+export function labelTasks({ tasks = [] }: OutlineNode): TextLine[] {
+  return tasks.map(({ name, stream }) => ({
+    icon: stream ? "stream" : "task",
+    text: clip(name),
+    title: clip(`${stream ? "Listens to" : "Runs"} ${name}`, 300),
+  }));
+}
+
+/** Labels a state's transitions. One that only refuses an event, or hides it from an outer state, is left out. */
+export function labelTransitions(tree: OutlineTree, state: OutlineNode): TransitionLabel[] {
+  const guarded = new Set<string>();
+  return (state.transitions ?? []).flatMap((transition, index) => {
+    const cause = `${transition.on} ${transition.name}`;
+    const condition = transition.guard ?? (guarded.has(cause) ? "else" : undefined);
+    guarded.add(cause);
+    if (transition.shields) return [];
+    const [icon, words] = labelTrigger(tree, state, transition);
+    const text = clip(words);
+    const guard = condition && `[${clip(condition)}]`;
+    const line: TextLine = {
+      icon,
+      text,
+      guard,
+      below: guard !== undefined && text.length + guard.length > ONE_LINE,
+      title: clip(condition ? `${words} [${condition}]` : words, 300),
+      key: transitionKey(state.path, index),
+    };
+    return { line, targets: transition.targets ?? [] };
+  });
+}
+
+function labelTrigger(
+  { outline }: OutlineTree,
+  { tasks = [] }: OutlineNode,
+  { on, name = "" }: OutlineTransition,
+): [IconName, string] {
+  switch (on) {
+    case "always":
+      return ["always", "always"];
+    case "final":
+      return ["done", "finished"];
+    case "after":
+      return ["after", `after ${/^\d+(\.\d+)?$/.test(name) ? formatExactDuration(Number(name)) : name}`];
+    case "event":
+      if (outline.commands.some((command) => command.name === name)) return ["command", name];
+      return [/^(resource|dependents)\./.test(name) ? "held" : "event", name];
+    default:
+      return [on === "snapshot" ? "stream" : on, tasks.length > 1 ? `${name} ${on}` : on];
+  }
+}

@@ -1,0 +1,172 @@
+import {
+  BehaviorSubject,
+  combineLatest,
+  distinctUntilChanged,
+  EMPTY,
+  map,
+  merge,
+  type MonoTypeOperatorFunction,
+  type Observable,
+  Subscription,
+  startWith,
+  switchMap,
+  throttleTime,
+  timer,
+} from "rxjs";
+import type { ExplainOptions } from "../../../src/analysis/describe/explain.ts";
+import { Client } from "../../../src/kube/client/client.ts";
+import type { Connection } from "../../../src/kube/transport/connection.ts";
+import { realEnvironment } from "../../../src/kube/time.ts";
+import { LEASES, findLeaseExpiry } from "../../../src/remote/leases.ts";
+import { readReview } from "../../../src/remote/review.ts";
+import { ResourceClient } from "../../../src/remote/resource-client.ts";
+import { type Decision, sendCommand } from "../../../src/remote/send.ts";
+import type { KubeObject } from "../../../src/resource/object.ts";
+import type { WatchStatus, Catalog, ChartAnswer, CommandRequest, Messages } from "../../protocol.ts";
+import type { VisualizerBackend, ViewQuery } from "../backend.ts";
+import { Fleet } from "./fleet.ts";
+import { buildFleetView } from "./fleet-view.ts";
+import { type Charted, revisionOf, watchKinds } from "../kinds.ts";
+import { LayoutPool } from "../layout-pool.ts";
+import { type WatchedObjects, watchQuery } from "../watch-query.ts";
+import { watchObject } from "./object-view.ts";
+import type { UnstoredSteps } from "./unstored-steps.ts";
+
+export interface ClusterBackendOptions {
+  connection: Connection;
+  /** The only namespace to show. */
+  namespace?: string | undefined;
+  readOnly?: boolean | undefined;
+  /** Charts for the kinds whose CRD has none. */
+  given: Observable<Charted[]>;
+  /** Under `kubactor dev`, returns the steps that a controller has taken but not stored. */
+  getUnstoredSteps?(this: void, controller: string): UnstoredSteps;
+}
+
+/** The least time between two views, however much changes. */
+const VIEW_INTERVAL = 100;
+const CATALOG_INTERVAL = 500;
+/** Views are also renewed this often, since health and explanations change as time passes. */
+const TICK = 1000;
+const COMMAND_TIMEOUT = 30_000;
+
+/** Shows a cluster with its user's own credentials. Every kind is watched from the start, so that a page opens on counts. */
+export class ClusterBackend implements VisualizerBackend {
+  readonly command: VisualizerBackend["command"];
+  readonly #options: ClusterBackendOptions;
+  readonly #client: Client;
+  readonly #layouts: LayoutPool = new LayoutPool();
+  readonly #lifetime: Subscription = new Subscription();
+  readonly #kinds: BehaviorSubject<{ access: WatchStatus; fleets: Fleet[] }>;
+  #leases: WatchedObjects<KubeObject> | undefined;
+
+  constructor(options: ClusterBackendOptions) {
+    this.#options = options;
+    // A person is watching, so a broken watch is tried again sooner than a controller's would be.
+    this.#client = new Client(options.connection, realEnvironment({ retry: [250, 5000] }));
+    this.#kinds = new BehaviorSubject({ access: { is: "loading" } as WatchStatus, fleets: [] as Fleet[] });
+    this.command = options.readOnly ? undefined : (request, signal) => this.#send(request, signal);
+    this.#lifetime.add(
+      watchQuery(this.#client, LEASES, (lease) => lease).subscribe((leases) => (this.#leases = leases)),
+    );
+    this.#lifetime.add(
+      watchKinds(this.#client, options.given).subscribe(({ access, kinds }) => {
+        const before = this.#kinds.value.fleets;
+        const fleets = kinds.map((charted) => {
+          const revision = revisionOf(charted);
+          return before.find((fleet) => fleet.revision === revision) ?? this.#open(charted);
+        });
+        for (const fleet of before) if (!fleets.includes(fleet)) fleet.close();
+        this.#kinds.next({ access, fleets });
+      }),
+    );
+  }
+
+  catalog(): Observable<Catalog> {
+    const { connection, namespace, readOnly = false } = this.#options;
+    return this.#kinds.pipe(
+      switchMap(({ access, fleets }) =>
+        merge(...fleets.map(({ members }) => members)).pipe(
+          startWith(undefined),
+          throttleAndRepeat(CATALOG_INTERVAL),
+          map(() => fleets.map((fleet) => fleet.toKindEntry(this.#explainOptions(fleet)))),
+          map((kinds) => ({ server: connection.server, namespace, readOnly, access, kinds })),
+        ),
+      ),
+    );
+  }
+
+  chart(kind: string): Promise<ChartAnswer> {
+    return this.#getFleet(kind).chart;
+  }
+
+  view(query: ViewQuery): Observable<Messages["view"]> {
+    const { object: name, namespace } = query;
+    const watchViews = (fleet: Fleet): Observable<(explainOptions: ExplainOptions) => Messages["view"]> =>
+      name === undefined
+        ? fleet.members.pipe(map(() => (explainOptions) => buildFleetView(fleet, query, explainOptions)))
+        : watchObject(this.#client, fleet, { name, namespace }, this.#options.namespace);
+    return this.#kinds.pipe(
+      map(({ fleets }) => fleets.find(({ charted }) => charted.id === query.kind)),
+      distinctUntilChanged(),
+      switchMap((fleet) =>
+        fleet
+          ? watchViews(fleet).pipe(
+              throttleAndRepeat(VIEW_INTERVAL),
+              map((view) => view(this.#explainOptions(fleet))),
+            )
+          : EMPTY,
+      ),
+    );
+  }
+
+  review(reference: unknown): Promise<string> {
+    return readReview(this.#client, reference, this.#options.namespace);
+  }
+
+  close(): void {
+    this.#lifetime.unsubscribe();
+    for (const fleet of this.#kinds.value.fleets) fleet.close();
+  }
+
+  #open(charted: Charted): Fleet {
+    const { outline, problem } = charted;
+    const { namespace, getUnstoredSteps } = this.#options;
+    const chart = outline ? this.#layouts.layOut(outline) : Promise.resolve({ problem });
+    const unstored = outline && getUnstoredSteps?.(outline.controller);
+    return new Fleet(charted, chart, { client: this.#client, namespace, unstored });
+  }
+
+  #getFleet(kind: string): Fleet {
+    const fleet = this.#kinds.value.fleets.find(({ charted }) => charted.id === kind);
+    if (!fleet) throw new Error(`There is no kind ${kind} with a chart.`);
+    return fleet;
+  }
+
+  /** Leases count only while their watch is live. Otherwise every Lease would seem to expire, for lack of renewals. */
+  #explainOptions({ charted: { outline } }: Fleet): ExplainOptions {
+    const now = Date.now();
+    const leases = this.#leases?.access.is === "live" ? this.#leases.items.values() : [];
+    return { now, leaseEnded: outline && findLeaseExpiry(leases, outline.controller, now) };
+  }
+
+  async #send({ kind: id, name, namespace, ...command }: CommandRequest, signal: AbortSignal): Promise<Decision> {
+    const only = this.#options.namespace;
+    const { kind } = this.#getFleet(id).charted;
+    const location = await this.#client.locate(kind);
+    if (only && location.namespaced && namespace !== only) {
+      throw new Error(`Only the namespace ${only} is served here.`);
+    }
+    const scope = new ResourceClient(this.#client, { ...kind, location }, namespace);
+    return sendCommand(scope, name, command, { timeout: COMMAND_TIMEOUT, signal });
+  }
+}
+
+/** Emits the latest value: at once after a quiet spell, at most once in `interval`, and again at each tick. */
+function throttleAndRepeat<T>(interval: number): MonoTypeOperatorFunction<T> {
+  return (source) =>
+    combineLatest([source, timer(TICK, TICK).pipe(startWith(0))]).pipe(
+      throttleTime(interval, undefined, { leading: true, trailing: true }),
+      map(([value]) => value),
+    );
+}

@@ -1,0 +1,113 @@
+import {
+  combineLatest,
+  distinctUntilChanged,
+  filter,
+  map,
+  type Observable,
+  of,
+  share,
+  startWith,
+  switchMap,
+} from "rxjs";
+import type { ExplainOptions } from "../../../src/analysis/describe/explain.ts";
+import { summarizeObject } from "../../../src/analysis/describe/object-summary.ts";
+import type { Client } from "../../../src/kube/client/client.ts";
+import { childSelector, ownerNamedBy } from "../../../src/kube/apply/ownership.ts";
+import { type KubeObject, keyOf, type ObjectName } from "../../../src/resource/object.ts";
+import { EVENT } from "../../../src/runtime/observability/event-recorder.ts";
+import type { DependentGroup, EventRow, ObjectView } from "../../protocol.ts";
+import type { Fleet } from "./fleet.ts";
+import { isSecret, type WatchedObjects, watchQuery } from "../watch-query.ts";
+import { buildDependentDetails, buildObjectDetails, mergeTimeline } from "../object-details.ts";
+import { sameEntry } from "./unstored-steps.ts";
+
+const MOST_EVENTS = 100;
+const MOST_DEPENDENTS = 50;
+
+interface StoredEvent extends KubeObject, Partial<Omit<EventRow, "at">> {
+  lastTimestamp?: string | null;
+  eventTime?: string | null;
+}
+
+/**
+ * Watches one object with its Events and children. It emits a function that builds the view, so that no time is spent
+ * on views that throttling drops.
+ */
+export function watchObject(
+  client: Client,
+  fleet: Fleet,
+  name: ObjectName,
+  only: string | undefined,
+): Observable<(explainOptions: ExplainOptions) => ObjectView> {
+  const { kind, outline } = fleet.charted;
+  const primary = watchQuery(client, { kind, ...name }, (object) => object).pipe(
+    map(({ access, items }) => ({ access, object: items.get(keyOf(name)) })),
+    share(),
+  );
+  const none: WatchedObjects<EventRow> = { access: { is: "loading" }, items: new Map() };
+  const events = primary.pipe(
+    map(({ object }) => object?.metadata.uid),
+    filter((uid) => uid !== undefined),
+    distinctUntilChanged(),
+    switchMap((uid) =>
+      watchQuery(
+        client,
+        { kind: EVENT, namespace: name.namespace ?? "default", fields: `involvedObject.uid=${uid}` },
+        toEventRow,
+      ),
+    ),
+    startWith(none),
+  );
+  const isChild = (child: KubeObject): boolean => {
+    const owner = ownerNamedBy(child, name.namespace !== undefined);
+    return owner !== undefined && keyOf(owner) === keyOf(name);
+  };
+  const groups = (outline?.owns ?? []).map((owned) =>
+    watchQuery(client, { kind: owned, namespace: only, selector: childSelector(outline?.controller ?? "") }, (child) =>
+      isChild(child) ? buildDependentDetails(child) : undefined,
+    ).pipe(
+      map(({ access, items }) => (): DependentGroup => {
+        const objects = [...items.values()].slice(0, MOST_DEPENDENTS);
+        return { kind: owned.kind, access, secret: isSecret(owned), total: items.size, objects };
+      }),
+    ),
+  );
+  const children: Observable<(() => DependentGroup)[]> = groups.length > 0 ? combineLatest(groups) : of([]);
+  const steps: Observable<string> = fleet.unstored?.changes.pipe(startWith("")) ?? of("");
+
+  // The Events subscribe first, or they would miss what the shared watch emits at once.
+  return combineLatest([events, primary, children, steps]).pipe(
+    map(([happened, { access, object }, dependents]) => (explainOptions: ExplainOptions): ObjectView => {
+      const rows = [...happened.items.values()].sort((a, b) => b.at - a.at).slice(0, MOST_EVENTS);
+      return {
+        view: "object",
+        access,
+        details:
+          object &&
+          buildObjectDetails(object, fleet.summarize(object), fleet.tree, explainOptions, buildTimeline(fleet, object)),
+        events: { access: happened.access, rows },
+        dependents: dependents.map((group) => group()),
+      };
+    }),
+  );
+}
+
+function buildTimeline({ tree, unstored }: Fleet, object: KubeObject): ReturnType<typeof mergeTimeline> {
+  const stored = summarizeObject(object, tree).checkpoint?.history ?? [];
+  const others = unstored?.listTransitions(object.metadata.uid) ?? [];
+  return mergeTimeline(
+    stored,
+    others.filter((entry) => !stored.some((other) => sameEntry(entry, other))),
+  );
+}
+
+function toEventRow(event: StoredEvent): EventRow {
+  const { type = "Normal", reason = "", message = "", count = 1, lastTimestamp, eventTime, metadata } = event;
+  return {
+    type,
+    reason,
+    message,
+    count,
+    at: Date.parse(lastTimestamp ?? eventTime ?? metadata.creationTimestamp ?? ""),
+  };
+}
