@@ -4,7 +4,7 @@ import type { Kind, KubeObject, LabelSelector } from "../resource/object.ts";
 import { type OptionNames, refuseUnknownOptions } from "../resource/options.ts";
 import type { AnyResource } from "../resource/resource.ts";
 import type { Right } from "../resource/right.ts";
-import { selectorText } from "../resource/selector.ts";
+import { formatSelector } from "../resource/selector.ts";
 import { type Chart, failsOnResume } from "./chart/chart.ts";
 import type { Migrate } from "./checkpoint/progress.ts";
 import type { StatusPatch, Summary } from "./status/status.ts";
@@ -151,7 +151,7 @@ export function checkOptions(options: ControllerOptions, name: string, chart: Ch
   need(Number.isInteger(history) && history >= 0 && history <= 100, "history must be a whole number from 0 to 100");
   need(Number.isInteger(concurrency) && concurrency > 0, "concurrency must be a whole number from 1 up");
   for (const selector of [options.selector, ...(options.watches ?? []).map((watch) => watch.selector)]) {
-    selectorText(selector);
+    formatSelector(selector);
   }
   const unmapped = options.watches?.find((watch) => !watch.refs && !watch.map && !watch.name);
   need(

@@ -39,7 +39,7 @@ export function matchesSelector(selector: LabelSelector | undefined, labels: Rec
 /**
  * Formats a selector as a query parameter. It throws on a key or value that the server would parse as selector syntax.
  */
-export function selectorText(selector: LabelSelector | undefined): string {
+export function formatSelector(selector: LabelSelector | undefined): string {
   const terms = listRequirements(selector).map(({ key, operator, values = [] }) => {
     const bad = KEY.test(key) ? values.find((value) => !VALUE.test(value)) : key;
     if (bad !== undefined) {
@@ -73,6 +73,6 @@ export function parseSelector(text: string): LabelSelector {
     const operator = comparison === "!=" || comparison === "notin" ? "NotIn" : "In";
     return { key, operator, values: value.split(",").map((one) => one.trim()) };
   });
-  selectorText({ matchExpressions });
+  formatSelector({ matchExpressions });
   return { matchExpressions };
 }

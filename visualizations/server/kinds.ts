@@ -12,7 +12,7 @@ import type { WatchStatus } from "../protocol.ts";
 import { watchQuery } from "./watch-query.ts";
 
 /** A kind that has a machine. It has either the outline of its chart, or the reason why that cannot be read. */
-export interface Charted {
+export interface ChartedKind {
   id: string;
   kind: Kind;
   outline?: Outline;
@@ -31,7 +31,7 @@ interface StoredCrd extends KubeObject {
 }
 
 /** Describes the kind of a controller whose code is loaded. */
-export function describeKind(controller: CompiledController): Charted {
+export function describeKind(controller: CompiledController): ChartedKind {
   const { apiVersion, kind, location } = controller.resource;
   // A kind's status holds one checkpoint, but any number of controllers may keep theirs in memory.
   const id = controller.durable ? kindId(controller.resource) : controller.name;
@@ -39,7 +39,7 @@ export function describeKind(controller: CompiledController): Charted {
   return { id, kind: { apiVersion, kind, location }, outline: buildOutline(controller), admits };
 }
 
-export function revisionOf(charted: Charted): string {
+export function hashChart(charted: ChartedKind): string {
   // The order of keys counts, because it is the order of the fields in a command's form.
   return hashJson(charted, 12, "as given");
 }
@@ -47,8 +47,8 @@ export function revisionOf(charted: Charted): string {
 /** Watches the kinds whose CRD carries a chart. A `given` kind is added unless its CRD has a readable chart. */
 export function watchKinds(
   client: Client,
-  given: Observable<Charted[]>,
-): Observable<{ access: WatchStatus; kinds: Charted[] }> {
+  given: Observable<ChartedKind[]>,
+): Observable<{ access: WatchStatus; kinds: ChartedKind[] }> {
   // CRDs are large and most have no chart, so only their metadata is watched, and those with a chart are read whole.
   const published = watchQuery(client, { kind: CRD, metadataOnly: true }, ({ metadata }) =>
     metadata.annotations?.[CHART_ANNOTATION] === undefined ? undefined : readChartedCrd(client, metadata.name),
@@ -68,7 +68,7 @@ export function watchKinds(
   );
 }
 
-function sortKey({ kind, id }: Charted): string {
+function sortKey({ kind, id }: ChartedKind): string {
   return `${groupOf(kind)} ${kind.kind} ${id}`;
 }
 
@@ -76,7 +76,7 @@ function kindId(kind: Kind): string {
   return [kind.kind.toLowerCase(), groupOf(kind)].filter(Boolean).join(".");
 }
 
-function readChartedCrd(client: Client, name: string): Observable<Charted | undefined> {
+function readChartedCrd(client: Client, name: string): Observable<ChartedKind | undefined> {
   return defer(() => client.get<StoredCrd>(CRD, { name })).pipe(
     retry({ count: 3, delay: 1000 }),
     map((crd) => crd && parseChartedCrd(crd)),
@@ -86,7 +86,7 @@ function readChartedCrd(client: Client, name: string): Observable<Charted | unde
 }
 
 /** The kind is taken from the CRD's spec, so that no annotation can point the visualizer at another kind. */
-function parseChartedCrd({ metadata, spec }: StoredCrd): Charted | undefined {
+function parseChartedCrd({ metadata, spec }: StoredCrd): ChartedKind | undefined {
   const served = spec.versions.filter((version) => version.served);
   const version = served.find(({ storage }) => storage) ?? served[0];
   if (!version) return undefined;

@@ -2,7 +2,7 @@ import type { HistoryEntry } from "../../src/core/checkpoint/checkpoint.ts";
 import { explainObject, type ExplainOptions } from "../../src/analysis/describe/explain.ts";
 import { statusOf } from "../../src/core/step/observe.ts";
 import type { OutlineTree } from "../../src/core/outline/tree.ts";
-import { conditionsOf, type ObjectSummary } from "../../src/analysis/describe/object-summary.ts";
+import { listConditions, type ObjectSummary } from "../../src/analysis/describe/object-summary.ts";
 import { isRecord, type KubeObject } from "../../src/resource/object.ts";
 import { stringifyJson } from "../../src/resource/formats/json-text.ts";
 import type { DependentDetails, ObjectDetails, TimelineEntry } from "../protocol.ts";
@@ -43,7 +43,7 @@ export function buildObjectDetails(
     timers,
     lastCommand: checkpoint?.lastCommand,
     timeline,
-    conditions: limitDepth(conditionsOf(object)) as ObjectDetails["conditions"],
+    conditions: limitDepth(listConditions(object)) as ObjectDetails["conditions"],
     context: limitDepth(checkpoint?.context),
     status: limitDepth(status),
     // Some kinds, such as a ConfigMap, keep their content beside the metadata.
@@ -73,7 +73,7 @@ export function buildDependentDetails(object: KubeObject): DependentDetails {
 function summarizeDependent(object: KubeObject): string {
   const { phase, replicas, readyReplicas = 0 } = statusOf(object);
   if (typeof replicas === "number") return `${Number(readyReplicas)} of ${replicas} ready`;
-  const holding = conditionsOf(object).filter(({ status, type }) => status === "True" && typeof type === "string");
+  const holding = listConditions(object).filter(({ status, type }) => status === "True" && typeof type === "string");
   return typeof phase === "string" ? phase : holding.map(({ type }) => type).join(", ");
 }
 

@@ -40,7 +40,7 @@ export interface ClaimInputs extends GitSource {
   backendConfigFiles?: string[] | undefined;
   backendConfig?: Record<string, string> | undefined;
   secretBackendConfig?: Record<string, string> | undefined;
-  outputsSecret?: string | undefined;
+  outputsSecretName?: string | undefined;
 }
 
 export const STEPS = ["init", "plan", "drift", "apply", "destroy", "recover"] as const;

@@ -30,7 +30,7 @@ export async function adopt(claim: Claim, kube: Kube, store: StateStore): Promis
   return {
     mayOwn,
     stateNamespace: mayOwn ? store.namespace : undefined,
-    outputsSecret: applied?.inputs.outputsSecret,
+    outputsSecret: applied?.inputs.outputsSecretName,
     applied: applied && { url: applied.inputs.url, branch: applied.inputs.branch, commit: applied.commit },
     movedState: text && hashStrings(text),
   };

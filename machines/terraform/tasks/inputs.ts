@@ -46,7 +46,7 @@ export async function readInputs(claim: Claim, kube: Kube): Promise<ClaimInputs>
     backendConfigFiles: checkFiles("backendConfigFiles"),
     backendConfig,
     secretBackendConfig: await readValues("backendConfigSecrets", REASONS.init),
-    outputsSecret: outputsSecret || undefined,
+    outputsSecretName: outputsSecret || undefined,
   };
   if (Buffer.byteLength(JSON.stringify(inputs)) > VARIABLES_LIMIT) {
     throw new InputError(

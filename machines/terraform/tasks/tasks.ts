@@ -160,7 +160,7 @@ class ClaimTaskAttempt {
     return this.#run("apply", getParameters, async ({ log, counts, outputs, failure }) => {
       const updates = { apply: log, ...(counts && { counts }), ...(outputs && { outputs }) };
       if (failure) return updates;
-      const outputsSecret = (await this.#store.readLastApply())?.inputs.outputsSecret;
+      const outputsSecret = (await this.#store.readLastApply())?.inputs.outputsSecretName;
       await this.#args.kube.prune(Secret, { keep: outputsSecret ? [outputsSecret] : [] });
       return { ...updates, outputsSecret };
     });

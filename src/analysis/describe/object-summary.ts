@@ -58,7 +58,7 @@ export function summarizeObject(object: KubeObject, tree: OutlineTree | undefine
   }
   const leaves = checkpoint ? listLeaves(checkpoint) : inferStatesFromPhase(tree, phase);
   const tags = tree ? listActiveStates(tree, leaves).flatMap((state) => state.tags ?? []) : [];
-  const conditions = conditionsOf(object);
+  const conditions = listConditions(object);
   const holds = (type: string): Record<string, unknown> | undefined =>
     conditions.find((condition) => condition.type === type && condition.status === "True");
   const tasks = Object.values(checkpoint?.tasks ?? {});
@@ -99,7 +99,7 @@ export function summarizeObject(object: KubeObject, tree: OutlineTree | undefine
   return { ...summary, owed: live ? undefined : findUnhandled(object, summary, tree) };
 }
 
-export function conditionsOf(object: KubeObject): Record<string, unknown>[] {
+export function listConditions(object: KubeObject): Record<string, unknown>[] {
   const { conditions } = statusOf(object);
   return (Array.isArray(conditions) ? conditions : []).filter(isRecord);
 }
@@ -155,7 +155,7 @@ function findUnhandled(
     const taken = tree && judgeAcceptance(tree, leaves, event);
     return taken?.takes === true && !taken.guards;
   };
-  const conditions = conditionsOf(object);
+  const conditions = listConditions(object);
 
   if (command !== undefined) return { what: `the command ${command}`, since };
   if (health === "paused" || summary.unreadable) return undefined;

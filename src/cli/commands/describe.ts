@@ -1,7 +1,7 @@
 import { explainObject } from "../../analysis/describe/explain.ts";
 import { indexOutline } from "../../core/outline/tree.ts";
 import { formatAge } from "../../analysis/describe/format-duration.ts";
-import { conditionsOf, summarizeObject } from "../../analysis/describe/object-summary.ts";
+import { listConditions, summarizeObject } from "../../analysis/describe/object-summary.ts";
 import { UPDATE_FAILED } from "../../core/status/status.ts";
 import { isKubactorManager } from "../../kube/apply/managed-fields.ts";
 import { LEASES, findLeaseExpiry } from "../../remote/leases.ts";
@@ -59,7 +59,7 @@ export async function describe(target: string, flags: ConnectionFlags): Promise<
     "Last command": last
       ? [`${last.type}, ${last.outcome} ${age(last.at)} ago${last.reason ? `: ${last.reason}` : ""}`]
       : [],
-    Conditions: conditionsOf(object).map(({ type, status, reason, message }) =>
+    Conditions: listConditions(object).map(({ type, status, reason, message }) =>
       [[type, status].join("="), reason, message].filter(Boolean).join("  "),
     ),
     Timeline: history.map(

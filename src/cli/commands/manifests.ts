@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { type CompiledController, getCompiled } from "../../core/controller.ts";
 import { locateBuiltInKind, listKindsDefinedBy, locateKind } from "../../operands/manifests/kinds.ts";
 import type { Kind, LabelSelector } from "../../resource/object.ts";
-import { selectorText } from "../../resource/selector.ts";
+import { formatSelector } from "../../resource/selector.ts";
 import { electionRights, deriveRights, senderRights } from "../../runtime/rights.ts";
 import { roleProtectionRights } from "../../runtime/role-protection.ts";
 import { buildCrds, buildPolicies } from "./crds.ts";
@@ -71,7 +71,7 @@ export async function manifests(modules: readonly LoadedModule[], given: Manifes
     ...modules.flatMap(({ operator }) => (operator.options ? writeFlags(operator.options, flags) : [])),
     ...(served ? [`--namespace=${served.join()}`] : []),
     ...protectedRoles.map((role) => `--protect-role=${role}`),
-    ...(selector ? [`--selector=${selectorText(selector)}`] : []),
+    ...(selector ? [`--selector=${formatSelector(selector)}`] : []),
   ];
 
   const guessed = rights.flatMap(({ resource }) =>

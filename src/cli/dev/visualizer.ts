@@ -1,6 +1,6 @@
 import { BehaviorSubject } from "rxjs";
 import { ClusterBackend } from "../../../visualizations/server/cluster/cluster-backend.ts";
-import type { Charted } from "../../../visualizations/server/kinds.ts";
+import type { ChartedKind } from "../../../visualizations/server/kinds.ts";
 import { type Serving, serve } from "../../../visualizations/server/serve.ts";
 import { UnstoredSteps } from "../../../visualizations/server/cluster/unstored-steps.ts";
 import type { Connection } from "../../kube/transport/connection.ts";
@@ -11,17 +11,17 @@ import type { WorkerProcess } from "./worker-process.ts";
  * running across reloads.
  */
 export function serveVisualizer(connection: Connection, worker: WorkerProcess, port: number): Promise<Serving> {
-  const given = new BehaviorSubject<Charted[]>([]);
+  const given = new BehaviorSubject<ChartedKind[]>([]);
   const controllers = new Map<string, UnstoredSteps>();
-  const getOrCreateUnstored = (controller: string): UnstoredSteps => {
+  const getUnstoredSteps = (controller: string): UnstoredSteps => {
     const unstored = controllers.get(controller) ?? new UnstoredSteps();
     controllers.set(controller, unstored);
     return unstored;
   };
   worker.messages.subscribe((message) => {
     if (message.type === "installed") given.next(message.kinds);
-    else if (message.type === "step") getOrCreateUnstored(message.step.controller).record(message.step);
+    else if (message.type === "step") getUnstoredSteps(message.step.controller).record(message.step);
     else for (const unstored of controllers.values()) unstored.forgetCheckpoints();
   });
-  return serve(new ClusterBackend({ connection, given, getOrCreateUnstored }), port);
+  return serve(new ClusterBackend({ connection, given, getUnstoredSteps }), port);
 }

@@ -1,7 +1,7 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
 import { Subject } from "rxjs";
-import type { Charted } from "../../../visualizations/server/kinds.ts";
+import type { ChartedKind } from "../../../visualizations/server/kinds.ts";
 import type { ReportedStep } from "../../../visualizations/server/cluster/unstored-steps.ts";
 import type { ControlPlane } from "../../testing/control-plane/control-plane.ts";
 
@@ -13,7 +13,7 @@ const KILL_DELAY = 5000;
  * installed.
  */
 export type WorkerMessage =
-  { type: "installed"; kinds: Charted[] } | { type: "step"; step: ReportedStep } | { type: "ended" };
+  { type: "installed"; kinds: ChartedKind[] } | { type: "step"; step: ReportedStep } | { type: "ended" };
 
 /**
  * The child process in which `dev` runs the controllers. A reload is thus a real restart, which every machine must

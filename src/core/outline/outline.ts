@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { type Crd, toCrd } from "../../resource/crd/crd.ts";
 import type { Kind } from "../../resource/object.ts";
-import { selectorText } from "../../resource/selector.ts";
+import { formatSelector } from "../../resource/selector.ts";
 import type { Chart } from "../chart/chart.ts";
 import type { CompiledController } from "../controller.ts";
 import { type ChartNode, pathOf, type Transition, takes, listTransitions } from "../chart/state-nodes.ts";
@@ -48,7 +48,7 @@ export function buildOutline({
     finalizer: chart.handlesDeletion ? finalizer : undefined,
     memory: !durable || undefined,
     narrowed: (options.selector ?? options.filter) ? true : undefined,
-    selector: selectorText(options.selector) || undefined,
+    selector: formatSelector(options.selector) || undefined,
     owns: listKinds(options.owns),
     watches: listKinds(options.watches),
     commands: Object.entries(commands).map(([command, schema]) => outlineCommand(command, schema)),

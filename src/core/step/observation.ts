@@ -16,7 +16,7 @@ export interface Observation extends StepEnvironment {
   /** A dependent has changed since the last step. */
   dependentsChanged?: boolean;
   /** The fingerprint that the machine had last taken when a task read the resource at a different one. */
-  outrun?: string | undefined;
+  fingerprintBeforeUntakenRead?: string | undefined;
   /**
    * While this is set, the machine gets only the reports of running tasks. A pause refuses commands, and a shutdown
    * leaves them for the next process.

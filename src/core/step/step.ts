@@ -50,7 +50,7 @@ export function step(
   observation: Observation,
   reports: readonly TaskReport[] = [],
 ): Step {
-  const { invalid, refusedEdit, deleting, suspended, outrun } = observation;
+  const { invalid, refusedEdit, deleting, suspended, fingerprintBeforeUntakenRead: outrun } = observation;
   const draft = new CheckpointDraft(controller, observation, before.checkpoint);
   const dispatcher = new EventDispatcher(controller, before, observation, draft);
 

@@ -36,7 +36,7 @@ export interface Parent extends Author {
    * The cache of the controller's children of a kind, indexed by their owner's key. Undefined if the kind is not in
    * `owns`.
    */
-  cacheOf(kind: Kind): CacheReader | undefined;
+  findCache(kind: Kind): CacheReader | undefined;
   /**
    * Whether the owner is new, so that a child that is not cached most likely does not exist. This only saves a read.
    */
@@ -119,7 +119,7 @@ export class Children {
   async prune(kind: Kind, keep: readonly ObjectName[]): Promise<void> {
     const { controller, metadata, signal } = this.#parent;
     const kept = new Set(keep.map(keyOf));
-    const cache = this.#parent.cacheOf(kind);
+    const cache = this.#parent.findCache(kind);
     const selector = childSelector(controller);
     const candidates =
       cache && !cache.spec.filter
@@ -142,7 +142,7 @@ export class Children {
     const { status: _status, ...content } = draft as UnknownObject;
     const { labels, annotations, finalizers } = draft.metadata;
     const name = await this.#writer.place(kind, draft.metadata.name, draft.metadata.namespace);
-    const cache = this.#parent.cacheOf(kind);
+    const cache = this.#parent.findCache(kind);
     if (!canHaveOwnerReference(this.#parent, name) && (!cache || (cache.spec.namespace && name.namespace))) {
       const fix = cache ? "Run the controller for all namespaces" : `Add ${kind.kind} to the controller's owns`;
       throw new TerminalError(

@@ -60,7 +60,7 @@ export function buildOwnerMarks(owner: Owner, child: ObjectName & Pick<Metadata,
 }
 
 /** Reads the owner's name from a child's annotation. */
-export function ownerNamedBy({ metadata }: KubeObject, ownersAreNamespaced: boolean): ObjectName | undefined {
+export function findNamedOwner({ metadata }: KubeObject, ownersAreNamespaced: boolean): ObjectName | undefined {
   const [first, second] = metadata.annotations?.[OWNER_ANNOTATION]?.split("/") ?? [];
   if (!first) return undefined;
   return second

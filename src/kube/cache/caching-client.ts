@@ -1,7 +1,7 @@
 import { filter, firstValueFrom, merge, mergeMap, type Subscription, throwError } from "rxjs";
 import type { Change } from "../../resource/kube.ts";
 import type { Kind, KubeObject, Metadata, ObjectName } from "../../resource/object.ts";
-import { matchesSelector, selectorText } from "../../resource/selector.ts";
+import { matchesSelector, formatSelector } from "../../resource/selector.ts";
 import { isUnchangedByPatch } from "../apply/merge-patch.ts";
 import { Cache, type CacheReader, type CacheSpec, isLater } from "./cache.ts";
 import type { Client, ObjectRequest, Query } from "../client/client.ts";
@@ -90,10 +90,10 @@ export class CachingClient {
   }
 
   async list(query: Query, signal?: AbortSignal): Promise<KubeObject[]> {
-    const wanted = selectorText(query.selector);
+    const wanted = formatSelector(query.selector);
     const cache = this.#findCaches(query.kind, { namespace: query.namespace }).find(({ spec, isCurrent }) => {
       const whole = isCurrent && !spec.metadataOnly && !spec.trim && !spec.filter && !spec.share;
-      return whole && covers(spec, query.namespace) && ["", wanted].includes(selectorText(spec.selector));
+      return whole && covers(spec, query.namespace) && ["", wanted].includes(formatSelector(spec.selector));
     });
     if (!cache) return this.uncached.list(query, signal);
     return cache.objects

@@ -12,7 +12,7 @@ import {
   tap,
 } from "rxjs";
 import { type Kind, sameKind } from "../../resource/object.ts";
-import { selectorText } from "../../resource/selector.ts";
+import { formatSelector } from "../../resource/selector.ts";
 import type { Cache } from "./cache.ts";
 import type { Client, Query } from "../client/client.ts";
 import { allowMissingKind } from "./optional-kind.ts";
@@ -114,6 +114,6 @@ export function sameQuery(a: Query, b: Query): boolean {
     a.namespace === b.namespace &&
     a.name === b.name &&
     !a.metadataOnly === !b.metadataOnly &&
-    selectorText(a.selector) === selectorText(b.selector)
+    formatSelector(a.selector) === formatSelector(b.selector)
   );
 }

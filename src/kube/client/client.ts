@@ -1,5 +1,5 @@
 import type { Kind, KubeObject, LabelSelector, ObjectName } from "../../resource/object.ts";
-import { selectorText } from "../../resource/selector.ts";
+import { formatSelector } from "../../resource/selector.ts";
 import { RestClient, type ApiRequest, type CompletedRequest } from "../transport/rest-client.ts";
 import type { Connection } from "../transport/connection.ts";
 import { Discovery, toApiPath } from "./discovery.ts";
@@ -101,7 +101,7 @@ export class Client {
     return {
       path: await this.#collection(kind, namespace),
       query: {
-        labelSelector: selectorText(selector),
+        labelSelector: formatSelector(selector),
         fieldSelector: name ? `metadata.name=${name.replace(/[\\,=]/g, "\\$&")}` : fields,
       },
       accept: metadataOnly ? `application/json;as=${partial};g=meta.k8s.io;v=v1` : undefined,

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { isOurApply } from "../../kube/apply/managed-fields.ts";
-import { findControllerRef, isUnreferenced, ownerNamedBy } from "../../kube/apply/ownership.ts";
+import { findControllerRef, isUnreferenced, findNamedOwner } from "../../kube/apply/ownership.ts";
 import type { Change, Dependents } from "../../resource/kube.ts";
 import {
   groupOf,
@@ -71,7 +71,7 @@ export function findChildren(owner: KubeObject, dependents: Dependents, kinds: r
  */
 export function belongsTo(object: KubeObject, owner: KubeObject): boolean {
   const { name, namespace, deletionTimestamp, finalizers } = owner.metadata;
-  const named = ownerNamedBy(object, namespace !== undefined);
+  const named = findNamedOwner(object, namespace !== undefined);
   if (named?.name !== name || named.namespace !== namespace) return false;
   const controller = findControllerRef(object);
   // `kubectl delete --cascade=orphan` first sets the finalizer "orphan", and the garbage collector then removes the

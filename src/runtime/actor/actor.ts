@@ -4,6 +4,7 @@ import { failsOnResume, type Task } from "../../core/chart/chart.ts";
 import type { Checkpoint } from "../../core/checkpoint/checkpoint.ts";
 import type { OutlineTree } from "../../core/outline/tree.ts";
 import { isFinished } from "../../core/step/advance.ts";
+import type { Observation } from "../../core/step/observation.ts";
 import { type ResourceView, statusOf } from "../../core/step/observe.ts";
 import { listNewTransitions, type Step, step } from "../../core/step/step.ts";
 import type { TaskReport } from "../../core/step/task-reports.ts";
@@ -329,15 +330,15 @@ export class Actor implements TaskOwner {
     const dependentChanges = this.#dependentChanges;
     const { untakenRead } = this.#tasks;
     const observed = this.#tasks.observe(view.resource);
-    const observation = {
+    const observation: Observation = {
       ...view,
       observed,
       now: observed.now,
       newId: environment.newId,
       secrets: this.secrets,
       dependentsChanged: dependentChanges > 0,
-      outrun: untakenRead?.taken,
-      suspended: view.paused ? ("paused" as const) : stopping.aborted ? ("stopping" as const) : undefined,
+      fingerprintBeforeUntakenRead: untakenRead?.taken,
+      suspended: view.paused ? "paused" : stopping.aborted ? "stopping" : undefined,
     };
     this.uncaught.resourceSeen(view.fingerprint);
     const next = step(controller, this.checkpoint.progress ?? {}, observation, reports);

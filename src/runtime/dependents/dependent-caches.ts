@@ -1,6 +1,6 @@
 import type { Subscription } from "rxjs";
 import type { CompiledController } from "../../core/controller.ts";
-import { childSelector, ownerNamedBy } from "../../kube/apply/ownership.ts";
+import { childSelector, findNamedOwner } from "../../kube/apply/ownership.ts";
 import { isSecret } from "../../kube/apply/secrets.ts";
 import { type CacheReader, type CacheSpec, freeze } from "../../kube/cache/cache.ts";
 import type { Change, DependentOptions, Dependents, Named, Primaries } from "../../resource/kube.ts";
@@ -104,7 +104,7 @@ export class DependentCaches {
   }
 
   findOwner(child: KubeObject): ObjectName | undefined {
-    return ownerNamedBy(child, this.#namespaced);
+    return findNamedOwner(child, this.#namespaced);
   }
 
   /** Creates one resource's `dependents`: its own children, all watched objects, and those that its tasks have watched. */

@@ -16,7 +16,7 @@ import {
   type UnknownObject,
 } from "../../resource/object.ts";
 import type { Redactor } from "../../resource/redaction/redactor.ts";
-import { selectorText } from "../../resource/selector.ts";
+import { formatSelector } from "../../resource/selector.ts";
 import { toCacheSpec, callSafely, withParsedSpec } from "../dependents/cache-spec.ts";
 import type { ControllerContext } from "../controller-context.ts";
 import type { WatchCall } from "./task-watches.ts";
@@ -50,12 +50,12 @@ export function createKube(
     return withParsedSpec(kind, Object.isFrozen(object) ? structuredClone(object) : object);
   };
   const toQuery = async (kind: Kind, { namespace, selector }: ListOptions): Promise<Query> => {
-    selectorText(selector);
+    formatSelector(selector);
     const place = await writer.place(kind, "", namespace);
     return { kind, selector, namespace: place.namespace === "*" ? undefined : place.namespace };
   };
   const checkDeclared = (kind: Kind): void => {
-    if (caller.cacheOf(kind) || controller.options.rights?.some(({ resource }) => sameKind(resource, kind))) return;
+    if (caller.findCache(kind) || controller.options.rights?.some(({ resource }) => sameKind(resource, kind))) return;
     dedupLog.warnOnce(
       `The controller ${controller.name} makes a ${kind.kind}, which is not in its owns. An edit of that child wakes nothing, and kubactor manifests grants no right to it. Add it to owns, or else to rights.`,
     );

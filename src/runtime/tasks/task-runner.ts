@@ -252,7 +252,7 @@ export class TaskRunner implements TaskRunHost {
       metadata: resource.metadata,
       secrets: this.secrets,
       isNew: this.#owner.isNew,
-      cacheOf: (kind) => dependents.findOwnedCache(kind),
+      findCache: (kind) => dependents.findOwnedCache(kind),
       rewrites: this.#owner.conflicts,
       ensureCascadeMarker: () => crossNamespace.ensureMarker(this.#owner.object().metadata, signal),
       watch: (call) => this.#watch({ ...call, task: task.name, attempt: signal }),

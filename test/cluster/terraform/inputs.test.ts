@@ -46,6 +46,28 @@ test("a spec that cannot be used ends in Error before anything runs, naming the 
   expect([world.git.state.requests, world.node?.jobs]).toEqual([[], []]);
 });
 
+test("each list and map of a claim is accepted at its limit, and refused at ten times that", async () => {
+  const world = await createClaimWorld();
+  world.git.push({ "main.tf": "" });
+  const names = (count: number) => Array.from({ length: count }, (_, index) => `n${index}`);
+  for (const field of ["varFiles", "variableSecrets", "backendConfigFiles", "backendConfigSecrets"]) {
+    await world.claim({ [field]: names(32) }, `full-${field.toLowerCase()}`);
+    await expect(world.claim({ [field]: names(320) }, "over")).rejects.toThrow("at most 32 items");
+  }
+  // Each entry takes about 16 of the 256 KiB.
+  const values = (count: number) => Object.fromEntries(names(count).map((name) => [name, "v".repeat(16_000)]));
+  world.spawn(...PLAN_FIRST);
+  await world.claim({ variables: values(16) }, "full");
+  await world.untilStatus({ phase: "Ready" }, "full");
+  for (const field of ["variables", "backendConfig"]) {
+    const name = field.toLowerCase();
+    await world.claim({ [field]: values(17) }, name);
+    await world.untilStatus({ phase: "Error", message: expect.stringContaining("more than 256 KiB") }, name);
+    // At ten times the limit, the claim is too large for the API server itself.
+    await expect(world.claim({ [field]: values(160) }, "over")).rejects.toThrow(/too large|larger than max/);
+  }
+});
+
 test("a wrong URL, branch or HCL ends in Error with the tool's own words, and can be retried", async () => {
   const world = await createClaimWorld();
   world.git.push({ "main.tf": "resource {" });

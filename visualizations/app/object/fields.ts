@@ -81,7 +81,8 @@ export function readCommandData(command: OutlineCommand, form: FormData, details
 
 function parseField({ type, label }: CommandField, typed: string): unknown {
   if (type === "text") return typed;
-  if (type === "number" || type === "integer") return Number(typed);
+  // `parseJson` keeps all the digits of a long integer.
+  if (type === "number" || type === "integer") return /^-?[1-9]\d*$/.test(typed) ? parseJson(typed) : Number(typed);
   return parseJsonInput(typed, label);
 }
 

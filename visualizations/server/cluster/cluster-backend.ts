@@ -26,7 +26,7 @@ import type { WatchStatus, Catalog, ChartAnswer, CommandRequest, Messages } from
 import type { VisualizerBackend, ViewQuery } from "../backend.ts";
 import { Fleet } from "./fleet.ts";
 import { buildFleetView } from "./fleet-view.ts";
-import { type Charted, revisionOf, watchKinds } from "../kinds.ts";
+import { type ChartedKind, hashChart, watchKinds } from "../kinds.ts";
 import { LayoutPool } from "../layout-pool.ts";
 import { type WatchedObjects, watchQuery } from "../watch-query.ts";
 import { watchObject } from "./object-view.ts";
@@ -38,7 +38,7 @@ export interface ClusterBackendOptions {
   namespace?: string | undefined;
   readOnly?: boolean | undefined;
   /** Charts for the kinds whose CRD has none. */
-  given: Observable<Charted[]>;
+  given: Observable<ChartedKind[]>;
   /** Under `kubactor dev`, returns the steps that a controller has taken but not stored. */
   getUnstoredSteps?(this: void, controller: string): UnstoredSteps;
 }
@@ -73,7 +73,7 @@ export class ClusterBackend implements VisualizerBackend {
       watchKinds(this.#client, options.given).subscribe(({ access, kinds }) => {
         const before = this.#kinds.value.fleets;
         const fleets = kinds.map((charted) => {
-          const revision = revisionOf(charted);
+          const revision = hashChart(charted);
           return before.find((fleet) => fleet.revision === revision) ?? this.#open(charted);
         });
         for (const fleet of before) if (!fleets.includes(fleet)) fleet.close();
@@ -129,7 +129,7 @@ export class ClusterBackend implements VisualizerBackend {
     for (const fleet of this.#kinds.value.fleets) fleet.close();
   }
 
-  #open(charted: Charted): Fleet {
+  #open(charted: ChartedKind): Fleet {
     const { outline, problem } = charted;
     const { namespace, getUnstoredSteps } = this.#options;
     const chart = outline ? this.#layouts.layOut(outline) : Promise.resolve({ problem });

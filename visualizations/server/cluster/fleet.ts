@@ -10,7 +10,7 @@ import type { Client } from "../../../src/kube/client/client.ts";
 import { groupOf, type KubeObject, keyOf, type Metadata } from "../../../src/resource/object.ts";
 import { parseSelector } from "../../../src/resource/selector.ts";
 import type { ChartAnswer, KindEntry } from "../../protocol.ts";
-import { type Charted, revisionOf } from "../kinds.ts";
+import { type ChartedKind, hashChart } from "../kinds.ts";
 import { type WatchedObjects, watchQuery } from "../watch-query.ts";
 import type { UnstoredSteps } from "./unstored-steps.ts";
 
@@ -28,7 +28,7 @@ export function isTroubled(health: DisplayedHealth): boolean {
 
 /** All the objects of one kind, kept up to date until it is closed. */
 export class Fleet {
-  readonly charted: Charted;
+  readonly charted: ChartedKind;
   readonly revision: string;
   readonly tree: OutlineTree | undefined;
   readonly chart: Promise<ChartAnswer>;
@@ -38,7 +38,7 @@ export class Fleet {
   readonly #lifetime: Subscription = new Subscription();
 
   constructor(
-    charted: Charted,
+    charted: ChartedKind,
     chart: Promise<ChartAnswer>,
     {
       client,
@@ -47,7 +47,7 @@ export class Fleet {
     }: { client: Client; namespace: string | undefined; unstored: UnstoredSteps | undefined },
   ) {
     this.charted = charted;
-    this.revision = revisionOf(charted);
+    this.revision = hashChart(charted);
     this.tree = charted.outline && indexOutline(charted.outline);
     this.chart = chart;
     this.unstored = unstored;

@@ -12,7 +12,7 @@ import {
 import type { ExplainOptions } from "../../../src/analysis/describe/explain.ts";
 import { summarizeObject } from "../../../src/analysis/describe/object-summary.ts";
 import type { Client } from "../../../src/kube/client/client.ts";
-import { childSelector, ownerNamedBy } from "../../../src/kube/apply/ownership.ts";
+import { childSelector, findNamedOwner } from "../../../src/kube/apply/ownership.ts";
 import { type KubeObject, keyOf, type ObjectName } from "../../../src/resource/object.ts";
 import { EVENT } from "../../../src/runtime/observability/event-recorder.ts";
 import type { DependentGroup, EventRow, ObjectView } from "../../protocol.ts";
@@ -59,7 +59,7 @@ export function watchObject(
     startWith(none),
   );
   const isChild = (child: KubeObject): boolean => {
-    const owner = ownerNamedBy(child, name.namespace !== undefined);
+    const owner = findNamedOwner(child, name.namespace !== undefined);
     return owner !== undefined && keyOf(owner) === keyOf(name);
   };
   const groups = (outline?.owns ?? []).map((owned) =>

@@ -9,7 +9,7 @@ import { groupOf, sameKind, type UnknownObject } from "../../../src/resource/obj
 import type { Manifest } from "../../../src/resource/crd/admission-policy.ts";
 import type { Catalog, ChartAnswer, SimulationMove, SimulatedView } from "../../protocol.ts";
 import type { VisualizerBackend } from "../backend.ts";
-import { describeKind, revisionOf } from "../kinds.ts";
+import { describeKind, hashChart } from "../kinds.ts";
 import { LayoutPool } from "../layout-pool.ts";
 import { isSecret } from "../watch-query.ts";
 import { MachineSimulator } from "./machine-simulator.ts";
@@ -39,7 +39,7 @@ export class SimulationBackend implements VisualizerBackend {
       const outline = charted.outline as Outline;
       const example = examples.find((manifest) => sameKind(manifest, charted.kind));
       this.#kinds.set(charted.id, { controller, tree: indexOutline(outline), chart: layouts.layOut(outline), example });
-      return { id: charted.id, kind: outline.kind, group: groupOf(charted.kind), revision: revisionOf(charted) };
+      return { id: charted.id, kind: outline.kind, group: groupOf(charted.kind), revision: hashChart(charted) };
     });
     this.#catalog = { server: undefined, namespace: undefined, readOnly: false, access: { is: "live" }, kinds };
   }

@@ -53,7 +53,7 @@ export async function storeOutputs(
   const fits = texts.reduce((sum, [, text]) => sum + text.length, 0) <= PART_SIZE;
   const isNamable = texts.every(([output]) => /^[-\w]{1,253}$/.test(output));
   // The apply itself has succeeded, so this is no failure of the step. The operator reports the missing Secret.
-  if (!inputs.outputsSecret || !fits || !isNamable) return secrets.delete(name);
+  if (!inputs.outputsSecretName || !fits || !isNamable) return secrets.delete(name);
   const data: EncodedSecretData = Object.fromEntries(texts.map(([output, text]) => [output, text.toString("base64")]));
   return secrets.put(name, data);
 }
