@@ -48,8 +48,12 @@ test("a spec that cannot be used ends in Error before anything runs, naming the 
 
 test("each list and map of a claim is accepted at its limit, and refused at ten times that", async () => {
   const world = await createClaimWorld();
-  world.git.push({ "main.tf": "" });
   const names = (count: number) => Array.from({ length: count }, (_, index) => `n${index}`);
+  world.git.push({
+    "main.tf": names(16)
+      .map((name) => `variable "${name}" {}`)
+      .join("\n"),
+  });
   for (const field of ["varFiles", "variableSecrets", "backendConfigFiles", "backendConfigSecrets"]) {
     await world.claim({ [field]: names(32) }, `full-${field.toLowerCase()}`);
     await expect(world.claim({ [field]: names(320) }, "over")).rejects.toThrow("at most 32 items");
@@ -58,7 +62,7 @@ test("each list and map of a claim is accepted at its limit, and refused at ten 
   const values = (count: number) => Object.fromEntries(names(count).map((name) => [name, "v".repeat(16_000)]));
   world.spawn(...PLAN_FIRST);
   await world.claim({ variables: values(16) }, "full");
-  await world.untilStatus({ phase: "Ready" }, "full");
+  await world.untilStatus({ phase: "Planned" }, "full");
   for (const field of ["variables", "backendConfig"]) {
     const name = field.toLowerCase();
     await world.claim({ [field]: values(17) }, name);
