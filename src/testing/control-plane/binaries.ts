@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { condaFetcher } from "./conda.ts";
 import { fetchEnvtest } from "./envtest.ts";
 import { type Fetcher, type FetchOptions, KUBERNETES_VERSION, PLATFORM } from "./fetcher.ts";
-import { cacheOf, fill, installerOn, pathOf, which } from "./program.ts";
+import { cacheFolder, fillCacheFolder, findCondaInstaller, pathOf, which } from "./program.ts";
 
 const PACKAGES = [`kubernetes-server=${KUBERNETES_VERSION}`, `kubernetes-client=${KUBERNETES_VERSION}`, "etcd"];
 
@@ -29,14 +29,14 @@ export async function findBinaries(options: FetchOptions): Promise<Binaries> {
     );
   }
 
-  const cache = cacheOf(env);
+  const cache = cacheFolder(env);
   const condaFolder = join(cache, `conda-forge-${KUBERNETES_VERSION}-${PLATFORM}`);
   const envtestFolder = join(cache, `envtest-${KUBERNETES_VERSION}-${PLATFORM}`);
   const present = lookIn(path, path) ?? lookIn([condaFolder], path);
   if (present) return present;
 
   // conda-forge comes first because only it has the controller manager.
-  const installer = installerOn(path);
+  const installer = findCondaInstaller(path);
   const [folder, fetcher] = installer
     ? [condaFolder, condaFetcher(installer, PACKAGES)]
     : [envtestFolder, fetchEnvtest];
@@ -53,7 +53,7 @@ async function fetchInto(folder: string, fetcher: Fetcher, options: FetchOptions
     if (!binaries) throw new Error("What arrived lacks an executable etcd or kube-apiserver.");
     return Object.values(binaries).filter(Boolean);
   };
-  await fill(folder, fetcher, programsIn, options).catch((cause: unknown) => {
+  await fillCacheFolder(folder, fetcher, programsIn, options).catch((cause: unknown) => {
     options.signal.throwIfAborted();
     throw new Error(
       `Could not fetch etcd and kube-apiserver. ${cause instanceof Error ? cause.message : String(cause)}\n` +

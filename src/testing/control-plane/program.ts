@@ -11,18 +11,18 @@ export async function provideProgram(name: string, condaPackage: string, options
   const { env } = options;
   const path = pathOf(env);
   if (which(name, path)) return true;
-  const folder = join(cacheOf(env), `conda-forge-${condaPackage.replace(/\W+/g, "-")}-${PLATFORM}`);
+  const folder = condaCacheFolder(env, [condaPackage]);
   if (!existsSync(folder)) {
-    const installer = installerOn(path);
+    const installer = findCondaInstaller(path);
     if (!installer) return false;
-    await fill(folder, condaFetcher(installer, [condaPackage]), (fetched) => [join(fetched, name)], options);
+    await fillCacheFolder(folder, condaFetcher(installer, [condaPackage]), (fetched) => [join(fetched, name)], options);
   }
   env.PATH = [...path, folder].join(delimiter);
   return true;
 }
 
 /** Makes `folder` appear whole or not at all, whoever else is filling it and whenever this process dies. */
-export async function fill(
+export async function fillCacheFolder(
   folder: string,
   fetcher: Fetcher,
   wanted: (fetched: string) => string[],
@@ -46,15 +46,21 @@ export async function fill(
   }
 }
 
-export function cacheOf(env: NodeJS.ProcessEnv): string {
+export function cacheFolder(env: NodeJS.ProcessEnv): string {
   return resolve(env.XDG_CACHE_HOME || join(env.HOME || homedir(), ".cache"), "kubactor");
 }
 
+/** The folder of the user's cache for programs from these conda-forge packages. */
+export function condaCacheFolder(env: NodeJS.ProcessEnv, packages: readonly string[]): string {
+  return join(cacheFolder(env), `conda-forge-${packages.join("-").replace(/\W+/g, "-")}-${PLATFORM}`);
+}
+
+/** The folders on PATH. */
 export function pathOf(env: NodeJS.ProcessEnv): string[] {
   return (env.PATH ?? "").split(delimiter).filter((folder) => folder !== "");
 }
 
-export function installerOn(path: string[]): string | undefined {
+export function findCondaInstaller(path: string[]): string | undefined {
   return which("micromamba", path) ?? which("mamba", path) ?? which("conda", path);
 }
 

@@ -1,40 +1,32 @@
-import { existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { condaFetcher } from "../../../src/testing/control-plane/conda.ts";
 import { PLATFORM } from "../../../src/testing/control-plane/fetcher.ts";
-import { cacheOf, fill, installerOn, pathOf } from "../../../src/testing/control-plane/program.ts";
+import { fetchFiles } from "../programs/conda.ts";
 
-const PROVIDERS = { archive: "2.8.0", local: "2.9.0" };
-const TARGET = PLATFORM.replace("-", "_");
+const PROVIDERS = Object.entries({ archive: "2.8.0", local: "2.9.0" }).map(([name, version]) => ({
+  condaPackage: `terraform-provider-${name}=${version}`,
+  place: `hashicorp/${name}/${version}/${PLATFORM.replace("-", "_")}`,
+  file: `terraform-provider-${name}_v${version}`,
+}));
 
-/** The folder that holds these files of conda-forge packages. They are fetched once. */
-async function fetchFiles(packages: string[], files: string[]) {
-  const { env } = process;
-  const folder = join(cacheOf(env), `conda-forge-${packages.join("-").replace(/\W+/g, "-")}-${PLATFORM}`);
-  if (existsSync(folder)) return folder;
-  const installer = installerOn(pathOf(env));
-  if (!installer) throw new Error(`This test needs micromamba, mamba or conda, to fetch ${packages.join(" and ")}.`);
-  const options = { env, onProgress: console.error, signal: new AbortController().signal };
-  await fill(folder, condaFetcher(installer, packages), (bin) => files.map((file) => join(bin, "..", file)), options);
-  return folder;
-}
-
-/** The path of a program of exactly this package, whatever PATH has. */
+/** Fetches a program from exactly this conda-forge package, whatever is on PATH, and returns its path. */
 export const fetchProgram = async (name: string, condaPackage: string) =>
   join(await fetchFiles([condaPackage], [`bin/${name}`]), name);
 
-/** Returns a CLI configuration file under which both programs find real providers in `folder`, and ask no registry. */
-export async function mirrorProviders(folder: string) {
-  const providers = Object.entries(PROVIDERS).map(([name, version]) => ({
-    condaPackage: `terraform-provider-${name}=${version}`,
-    place: `hashicorp/${name}/${version}/${TARGET}`,
-    file: `terraform-provider-${name}_v${version}`,
-  }));
-  const fetched = await fetchFiles(
-    providers.map(({ condaPackage }) => condaPackage),
-    providers.map(({ place, file }) => `plugins/registry.terraform.io/${place}/${file}`),
+/** Fetches the providers from conda-forge, and returns the folder that holds them. */
+export const fetchProviders = () =>
+  fetchFiles(
+    PROVIDERS.map(({ condaPackage }) => condaPackage),
+    PROVIDERS.map(({ place, file }) => `plugins/registry.terraform.io/${place}/${file}`),
   );
-  for (const { place, file } of providers) {
+
+/**
+ * Sets up a filesystem mirror of real providers in `folder`. Returns a CLI configuration file that makes OpenTofu and
+ * Terraform use that mirror and ask no registry.
+ */
+export async function mirrorProviders(folder: string) {
+  const fetched = await fetchProviders();
+  for (const { place, file } of PROVIDERS) {
     const target = join(folder, "mirror", "example.com", place);
     mkdirSync(target, { recursive: true });
     symlinkSync(join(fetched, file), join(target, file));
@@ -44,7 +36,7 @@ export async function mirrorProviders(folder: string) {
   return config;
 }
 
-/** Has code use the providers of the mirror. */
+/** The block that makes Terraform code use the providers of the filesystem mirror. */
 export const REQUIRED_PROVIDERS = `terraform {
   required_providers {
     archive = { source = "example.com/hashicorp/archive" }
