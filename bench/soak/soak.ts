@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url";
 import { hasStatus } from "../../src/kube/errors.ts";
 import { createListerWatcher, listAndWatch } from "../../src/kube/cache/list-watch.ts";
 import { ConfigMap } from "../../src/resource/built-in.ts";
-import { seeded } from "../../src/testing/harness/chance.ts";
+import { createSeededRandom } from "../../src/testing/harness/determinism.ts";
 import { Cluster, inParallel, seconds } from "../harness.ts";
 import type { Running } from "../process.ts";
 import { audit, readJournal } from "./journal.ts";
@@ -92,7 +92,7 @@ export async function soak(plan: Plan): Promise<Outcome> {
 
     const end = performance.now() + plan.seconds * 1000;
     const churning = churn(cluster, plan, end);
-    const random = seeded(plan.seed + 1);
+    const random = createSeededRandom(plan.seed + 1);
     const faults: Outcome["faults"] = {};
     const heap: number[] = [];
     for (let turn = 0; turn < FAULTS.length || performance.now() < end; turn++) {
@@ -139,7 +139,7 @@ export async function soak(plan: Plan): Promise<Outcome> {
 
 /** Edits an object, or deletes it, or makes it anew if it is gone. Resolves to how many of these the server took. */
 async function churn(cluster: Cluster, { seed, objects }: Plan, end: number): Promise<number> {
-  const random = seeded(seed);
+  const random = createSeededRandom(seed);
   const requests: Promise<boolean>[] = [];
   while (performance.now() < end) {
     const name = { name: `tally-${Math.floor(random() * objects)}`, namespace };

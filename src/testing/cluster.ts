@@ -12,7 +12,7 @@ import type { Operator } from "../runtime/operator.ts";
 
 type Exported = Controller | readonly Controller[] | Operator;
 
-/** What a controller's module exports, or a function that makes it anew for each process. */
+/** What is tested: the export of a controller's module, or a function that creates it anew for each process. */
 export type Subject<TOutside = undefined> =
   Exported | ((given: { clock: SchedulerLike; outside: TOutside }) => Exported | Promise<Exported>);
 
@@ -38,11 +38,12 @@ export interface Wait {
   within?: number;
 }
 
+/** A function that a test runs in place of a task. */
 export type Replacement<T extends KubeObject, TInput = unknown, TOutput = unknown> = (
   args: TaskArgs<T> & {
     /** Waits on the test's clock. */
     sleep(this: void, milliseconds: number): Promise<void>;
-    /** In place of a callback: sends an event to the machine. */
+    /** Sends an event to the machine. It is for the replacement of a callback. */
     sendBack(this: void, event: AnyEventObject): void;
   },
   input: TInput,
@@ -56,7 +57,10 @@ type DataOf<TCommand, TType> = TCommand extends { type: TType; data: infer TData
     : [data: TData]
   : never;
 
-/** A task that waits for the test. Its answer also stands for later attempts, until the task is held or replaced again. */
+/**
+ * A task that waits for the test. The answer that the test gives also applies to later attempts, until the task is held
+ * or replaced again.
+ */
 export interface Hold<TOutput = unknown> {
   /** Resolves once an attempt is waiting. */
   reached(wait?: Wait): Promise<void>;
@@ -71,8 +75,8 @@ export interface RecordedEvent extends Required<EventDraft> {
 }
 
 /**
- * Controllers at work on an API server, under a clock that only the test moves. Each verb resolves once they have
- * settled: nothing more would happen without a change from outside, or the passing of time.
+ * Controllers that run against an API server, on a clock that only the test moves. Each method resolves once they have
+ * settled, which means that nothing more would happen without a change from outside or the passing of time.
  */
 export interface Cluster {
   readonly namespace: string;
@@ -83,7 +87,7 @@ export interface Cluster {
     kind: Kind<KubeObject, TDraft>,
     draft: NoInfer<TDraft> & { metadata: ObjectName & Pick<Metadata, "ownerReferences"> },
   ): Promise<void>;
-  /** A merge patch. Its `status` is written last, through the subresource. */
+  /** Applies a merge patch. Its `status` is written last, through the subresource. */
   edit<T extends KubeObject>(kind: Kind<T>, name: Name, patch: NoInfer<MergePatch<T>>): Promise<void>;
   /** Asks for deletion, which finalizers may delay. */
   delete(kind: Kind, name: Name): Promise<void>;
@@ -110,12 +114,15 @@ export interface Cluster {
   list<T extends KubeObject>(kind: Kind<T>, options?: ListOptions): Promise<T[]>;
   /** The Kubernetes Events about objects of this name. */
   events(kind: Kind, name: Name): Promise<RecordedEvent[]>;
-  /** The states that machines of this name have entered, stored or not. */
+  /** Returns the states that machines of this name have entered, whether or not they were stored. */
   path(kind: Kind, name: Name): Promise<string[]>;
-  /** All that has happened, for a person to read. */
+  /** Returns everything that has happened, as text for a person to read. */
   trace(): string;
 
-  /** Runs `run` in place of a task, callback or observable: given by its name in the chart, or as itself. */
+  /**
+   * Runs `run` in place of a task, callback or observable. Give the task by its name in the chart, or as the task
+   * itself.
+   */
   replace<T extends KubeObject, TTask extends string | AnyActorLogic>(
     kind: Kind<T>,
     task: TTask,
@@ -126,7 +133,10 @@ export interface Cluster {
 
   /** Shuts the controllers down, which aborts their tasks, and starts them again after `meanwhile`. */
   restart(meanwhile?: () => Promise<unknown>): Promise<void>;
-  /** The same for `kill -9`: no task is told, and nothing that one does through `kube` or returns is heard. */
+  /**
+   * Works like `restart`, but as after `kill -9`. No task is aborted, and whatever a task then returns or does through
+   * `kube` has no effect.
+   */
   crash(meanwhile?: () => Promise<unknown>): Promise<void>;
 
   /** Runs a scenario and then stops. Whatever it throws gets the trace added. */

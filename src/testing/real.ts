@@ -14,14 +14,14 @@ import { buildDeletionPolicies } from "../resource/crd/admission-policy.ts";
 import { CLUSTER_OPTIONS, type Cluster, type ClusterOptions, type Subject } from "./cluster.ts";
 import { type ControlPlaneOptions, startControlPlane as startPrograms } from "./control-plane/control-plane.ts";
 import { VirtualClock } from "./harness/clock.ts";
-import { Logs } from "./harness/logs.ts";
-import type { Process } from "./harness/process.ts";
-import { type Ground, Harness } from "./harness/harness.ts";
-import { castOf } from "./harness/subject.ts";
-import { Verbs } from "./harness/verbs.ts";
+import { LogRouter } from "./harness/trace/log-router.ts";
+import type { ControllerProcess } from "./harness/controller-process.ts";
+import { type TestServer, Harness } from "./harness/harness.ts";
+import { toControllerFactory } from "./harness/controller-factory.ts";
+import { HarnessCluster } from "./harness/cluster/harness-cluster.ts";
 
 interface RunOptions extends ClusterOptions {
-  /** Serve every namespace, and so also the objects that other runs have left. */
+  /** Serves every namespace, and so also the objects that other runs have left. */
   allNamespaces?: boolean;
 }
 
@@ -37,8 +37,11 @@ export interface ControlPlane {
 
 const PATIENCE = 60_000;
 const POLL = 2;
-/** How long the caches may be behind before the clock is let run, in case a watch is waiting to try again. */
-const STUCK = 1000;
+/**
+ * After the caches have been behind for this many milliseconds, the clock is moved, in case a watch is waiting to
+ * retry.
+ */
+const STUCK_AFTER = 1000;
 
 /** Starts a control plane on 127.0.0.1, fetching its programs if need be. It ends with this process at the latest. */
 export async function startControlPlane(
@@ -60,6 +63,7 @@ export async function startControlPlane(
   };
 }
 
+/** Runs controllers against the API server of a kubeconfig, in a new namespace. */
 export async function runOn(kubeconfig: string, subject: Subject, options: RunOptions = {}): Promise<Cluster> {
   refuseUnknownOptions(options, { ...CLUSTER_OPTIONS, allNamespaces: true }, "run");
   const { patience = PATIENCE, allNamespaces } = options;
@@ -68,16 +72,16 @@ export async function runOn(kubeconfig: string, subject: Subject, options: RunOp
   const client = new Client(connection, environment);
   const namespace = `test-${environment.newId()}`;
   const clock = new VirtualClock(Date.now());
-  const ground: Ground = {
+  const server: TestServer = {
     namespace,
-    served: allNamespaces ? undefined : namespace,
+    servedNamespace: allNamespaces ? undefined : namespace,
     client,
     connect: () => connect({ kubeconfig }),
     async install(crds, controllers) {
       const policies = controllers.flatMap(({ resource }) => buildDeletionPolicies(resource));
       for (const policy of policies) await applyManifest(client, policy, policy);
       await applyManifest(client, Namespace, { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace } });
-      // With the outline of its chart, for the command line.
+      // A controller's own CRD is installed with the outline of its chart, which the command line reads.
       const outlined = controllers.filter(({ resource }) => resource.definition).map(buildCrdWithOutline);
       const withOutline = (crd: Crd): Crd =>
         outlined.find(
@@ -85,37 +89,53 @@ export async function runOn(kubeconfig: string, subject: Subject, options: RunOp
         ) ?? crd;
       await Promise.all(crds.map((crd) => installCrd(client, withOutline(crd))));
     },
-    isBusy: busyTest(client, clock, patience),
+    isBusy: createBusyCheck(client, clock, patience),
     close: () => connection.close(),
   };
-  const cast = castOf(subject, undefined, options);
-  const verbs = new Verbs(
-    new Harness({ ground, clock, cast, crds: options.crds, logs: new Logs(), newId: environment.newId, patience }),
+  const createControllers = toControllerFactory(subject, undefined, options);
+  const cluster = new HarnessCluster(
+    new Harness({
+      server,
+      clock,
+      createControllers,
+      crds: options.crds,
+      logs: new LogRouter(),
+      newId: environment.newId,
+      patience,
+    }),
   );
-  await verbs.begin();
-  return verbs;
+  await cluster.start();
+  return cluster;
 }
 
-/** Nothing is on its way if no request is open, and the server lists just what each cache holds. */
-function busyTest(client: Client, clock: VirtualClock, patience: number): (process: Process) => Promise<boolean> {
-  let last = { process: undefined as Process | undefined, traffic: 0, at: 0 };
+/**
+ * Returns the server's `isBusy`. Nothing is in flight if no request is open and each cache holds exactly what the
+ * server lists.
+ */
+function createBusyCheck(
+  client: Client,
+  clock: VirtualClock,
+  patience: number,
+): (process: ControllerProcess) => Promise<boolean> {
+  let last = { process: undefined as ControllerProcess | undefined, traffic: 0, at: 0 };
   return async (process) => {
-    const { wire } = process;
-    const { traffic } = wire;
-    const behind = wire.pending > 0 ? [] : await Promise.all(process.caches.map((cache) => lagOf(client, cache)));
+    const { connection } = process;
+    const { traffic } = connection;
+    const behind =
+      connection.pending > 0 ? [] : await Promise.all(process.caches.map((cache) => findStaleKind(client, cache)));
     const lags = behind.filter((lag) => lag !== undefined);
     if (
       process.hasStarted &&
       lags.length === 0 &&
       behind.length > 0 &&
-      wire.pending === 0 &&
-      wire.traffic === traffic
+      connection.pending === 0 &&
+      connection.traffic === traffic
     ) {
       last.process = undefined;
       return false;
     }
     const now = performance.now();
-    // Requests that fail are traffic too, so only that of a process that has started counts as progress.
+    // Failed requests are traffic too, so traffic counts as progress only once the process has started.
     if (last.process !== process || (process.hasStarted && last.traffic !== traffic)) {
       last = { process, traffic, at: now };
     }
@@ -125,19 +145,19 @@ function busyTest(client: Client, clock: VirtualClock, patience: number): (proce
         `The controllers have not settled in ${patience / 1000} s of real time: ${what}. Check that the CRDs are installed, with the option crds.`,
       );
     }
-    await delay(now - last.at > STUCK ? 50 * POLL : POLL);
-    if (now - last.at > STUCK && wire.pending === 0) clock.moveTo(clock.now() + 50 * POLL);
+    await delay(now - last.at > STUCK_AFTER ? 50 * POLL : POLL);
+    if (now - last.at > STUCK_AFTER && connection.pending === 0) clock.moveTo(clock.now() + 50 * POLL);
     return true;
   };
 }
 
-/** The cache's kind, unless it holds what the server has. */
-async function lagOf(client: Client, cache: Cache): Promise<string | undefined> {
-  const versionsOf = (objects: readonly KubeObject[]): Set<string> =>
+/** Returns the cache's kind if the cache differs from what the server has. */
+async function findStaleKind(client: Client, cache: Cache): Promise<string | undefined> {
+  const collectVersions = (objects: readonly KubeObject[]): Set<string> =>
     new Set(objects.map(({ metadata }) => `${metadata.uid} ${metadata.resourceVersion}`));
   const listed = cache.synced.value ? await client.list(cache.spec) : undefined;
   const kept = listed?.filter((object) => cache.keep(object));
-  return kept && isDeepStrictEqual(versionsOf(kept), versionsOf(cache.objects.list()))
+  return kept && isDeepStrictEqual(collectVersions(kept), collectVersions(cache.objects.list()))
     ? undefined
     : cache.spec.kind.kind;
 }

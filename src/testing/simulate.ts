@@ -11,12 +11,12 @@ import { matchesSelector } from "../resource/selector.ts";
 import { withParsedSpec } from "../runtime/dependents/cache-spec.ts";
 import { CLUSTER_OPTIONS, type Cluster, type ClusterOptions, type Name, type Subject } from "./cluster.ts";
 import { MemoryServer } from "./memory-server/server.ts";
-import { countedIds } from "./harness/chance.ts";
+import { createIdCounter } from "./harness/determinism.ts";
 import { VirtualClock } from "./harness/clock.ts";
-import { Logs } from "./harness/logs.ts";
-import { Harness, type HarnessOptions } from "./harness/harness.ts";
-import { castOf } from "./harness/subject.ts";
-import { Verbs } from "./harness/verbs.ts";
+import { LogRouter } from "./harness/trace/log-router.ts";
+import { type TestServer, Harness, type HarnessOptions } from "./harness/harness.ts";
+import { toControllerFactory } from "./harness/controller-factory.ts";
+import { HarnessCluster } from "./harness/cluster/harness-cluster.ts";
 
 /** What the simulated server holds at one moment. */
 export interface Objects {
@@ -24,45 +24,52 @@ export interface Objects {
   list<T extends KubeObject>(this: void, kind: Kind<T>, options?: ListOptions): T[];
 }
 
+/** A `Cluster` on the in-memory API server, which can also check invariants. */
 export interface Simulation extends Cluster {
   /** From now on, checks after each step and each write that `holds` neither throws nor returns `false`. */
   invariant(name: string, holds: (objects: Objects) => boolean | void): void;
 }
 
 const NAMESPACE = "default";
+/** The time at which the clock of every simulation starts. */
 export const START: number = Date.UTC(2030, 0, 1);
 const PATIENCE = 10_000;
 
 /** Runs the real runtime and the real tasks, on a virtual clock and an API server in memory. */
 export async function simulate(subject: Subject, options: ClusterOptions = {}): Promise<Simulation> {
   refuseUnknownOptions(options, CLUSTER_OPTIONS, "simulate");
-  const simulation = new Simulator({ cast: castOf(subject, undefined, options), logs: new Logs() }, options);
-  await simulation.begin();
+  const simulation = new Simulator(
+    { createControllers: toControllerFactory(subject, undefined, options), logs: new LogRouter() },
+    options,
+  );
+  await simulation.start();
   return simulation;
 }
 
-export class Simulator extends Verbs implements Simulation {
-  readonly rig: Harness;
+/** The implementation of `Simulation`. `explore` also uses its harness and its server. */
+export class Simulator extends HarnessCluster implements Simulation {
+  readonly harness: Harness;
   readonly server: MemoryServer;
   readonly objects: Objects;
 
   constructor(
-    plan: Pick<HarnessOptions, "cast" | "logs" | "faultAt">,
-    { patience = PATIENCE, crds: further }: ClusterOptions,
+    options: Pick<HarnessOptions, "createControllers" | "logs" | "faultAt">,
+    { patience = PATIENCE, crds: extraCrds }: ClusterOptions,
   ) {
     const clock = new VirtualClock(START);
     const environment = {
       ...realEnvironment(),
       clock: clock.scheduler(),
       wallTime: () => clock.now(),
-      newId: countedIds("server"),
+      newId: createIdCounter("server"),
     };
     const server = new MemoryServer(environment);
     const installed = new Set<Crd>();
-    const ground = {
+    const testServer: TestServer = {
       namespace: NAMESPACE,
       client: new Client(server.connect(), environment),
-      // A closed wire drops its watches at their next event, which spares each run their errors.
+      // A closed `FaultyConnection` drops its watches at their next event, so `close` does nothing here. That saves
+      // each run the cost of failing them with errors.
       connect: () => ({ ...server.connect(), close: () => {} }),
       backUp: () => server.backUp(),
       install(crds: readonly Crd[]): void {
@@ -70,38 +77,45 @@ export class Simulator extends Verbs implements Simulation {
         for (const crd of crds) installed.add(crd);
       },
     };
-    const rig = new Harness({ ...plan, crds: further, ground, clock, patience, newId: countedIds("runtime") });
-    super(rig);
-    this.rig = rig;
+    const harness = new Harness({
+      ...options,
+      crds: extraCrds,
+      server: testServer,
+      clock,
+      patience,
+      newId: createIdCounter("runtime"),
+    });
+    super(harness);
+    this.harness = harness;
     this.server = server;
-    this.objects = objectsOf(server);
+    this.objects = createObjectsView(server);
     server.changes.subscribe(({ object }) => {
-      // A process that dies right after storing a command's outcome never tells of it.
+      // A process that crashes right after storing a command's outcome never reports it, so it is read from the store.
       const { lastCommand } = (statusOf(object).machine ?? {}) as { lastCommand?: CommandOutcome };
-      if (lastCommand) rig.journal.outcomes.set(lastCommand.id, lastCommand);
-      rig.checkInvariants();
+      if (lastCommand) harness.recorder.outcomes.set(lastCommand.id, lastCommand);
+      harness.checkInvariants();
     });
   }
 
   invariant(name: string, holds: (objects: Objects) => boolean | void): void {
     const broken = `The invariant "${name}" does not hold`;
-    this.rig.invariants.push(() => {
-      let verdict: unknown;
+    this.harness.invariants.push(() => {
+      let result: unknown;
       try {
-        verdict = holds(this.objects);
+        result = holds(this.objects);
       } catch (cause) {
         throw new Error(`${broken}: ${messageOf(cause)}`, { cause });
       }
-      if (verdict === false) throw new Error(`${broken}.`);
-      if (verdict instanceof Promise) {
-        verdict.catch(() => {});
+      if (result === false) throw new Error(`${broken}.`);
+      if (result instanceof Promise) {
+        result.catch(() => {});
         throw new Error(`The invariant "${name}" is async. Read from the objects that it is given, with no await.`);
       }
     });
   }
 }
 
-function objectsOf(server: MemoryServer): Objects {
+function createObjectsView(server: MemoryServer): Objects {
   const within = (kind: Kind, namespace: string): KubeObject[] =>
     server.objects(kind).filter(({ metadata }) => namespace === "*" || (metadata.namespace ?? namespace) === namespace);
   return {

@@ -8,10 +8,10 @@ import { rigController, rigIn } from "../fixtures/rig.ts";
 import { startCli } from "./cli.ts";
 import { createWorld, unique, type World } from "./world.ts";
 
-/** One for each worker, with which it ends. */
+/** Each worker starts one browser, which ends with it. */
 let browser: Promise<Browser> | undefined;
 
-/** A page that fails its test if it throws, breaks its content policy, or asks anything of another origin. */
+/** Opens a page that fails its test if it throws, breaks its content policy, or sends a request to another origin. */
 export async function openPage(url: string, options: BrowserContextOptions = {}) {
   const viewport = { width: 1440, height: 900 };
   const context = await (await (browser ??= launchChromium())).newContext({
@@ -44,11 +44,11 @@ export async function startVisualizer(args: string[], env: NodeJS.ProcessEnv = {
   return { cli, url: /visualizer is at (\S+)/.exec(cli.output.stdout)?.[1] as string };
 }
 
-/** `kubactor inspect` on the world's namespace, through its proxy. */
+/** Runs `kubactor inspect` on the world's namespace, through its proxy. */
 export const inspect = (world: World, flags: string[] = [], token?: string) =>
   startVisualizer(["inspect", ...flags, "-n", world.namespace], { KUBECONFIG: world.kubeconfigFor(token) });
 
-/** A world with the Rig kind installed in a group of its own. */
+/** Creates a world with the sample kind Rig installed in a group of its own. */
 export async function createRigWorld() {
   const world = await createWorld();
   const group = `${unique("g")}.example.com`;
@@ -56,7 +56,7 @@ export async function createRigWorld() {
   const controller = rigController(Rig);
   const crd = { name: `rigs.${group}` };
   await world.install(controller);
-  // Or every later visualizer would watch it too.
+  // The chart is removed from the CRD, or every later visualizer would watch this kind too.
   onTestFinished(async () => {
     const body = { metadata: { annotations: null } };
     await world.admin.request(CRD, crd, { method: "PATCH", patch: "merge", body });
@@ -104,7 +104,7 @@ export async function confirm(page: Page, command: string) {
 
 const AXE = readFileSync(createRequire(import.meta.url).resolve("axe-core/axe.min.js"), "utf8");
 
-/** What axe finds wrong by WCAG 2.1 AA, in both themes. */
+/** Lists the violations of WCAG 2.1 AA that axe finds, in both themes. */
 export async function accessibilityFaults(page: Page) {
   await page.evaluate(AXE);
   const faults: string[] = [];

@@ -7,7 +7,7 @@ export async function operatorOf(name: string): Promise<OperatorDefinition> {
   return findOperatorDefinition(exported) ?? { controllers: [exported].flat() };
 }
 
-/** Each controller of each built-in operator, with no flags given. */
+/** Returns the controllers of every built-in operator, as they are with no flags given. */
 export async function builtInControllers() {
   const modules = BUILT_IN.map(async (name) => ({ name, folder: "", builtIn: true, operator: await operatorOf(name) }));
   return compiledOffline(await Promise.all(modules), {});

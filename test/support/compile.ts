@@ -9,7 +9,7 @@ export const blocksOf = (page: string, language = "ts") =>
     ([, text]) => text as string,
   );
 
-/** A folder with these files, inside the package, where `kubactor` resolves through its own exports. */
+/** Creates a folder with these files. It is inside the package, so that `kubactor` resolves through its own exports. */
 export function projectWith(files: Record<string, string>) {
   const folder = mkdtempSync(`${ROOT}dist/project-`);
   onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
@@ -17,7 +17,7 @@ export function projectWith(files: Record<string, string>) {
   return folder;
 }
 
-/** What the compiler says of a folder, as strictly as a new project has it. */
+/** Compiles a folder with the settings of a new project, and returns the compiler's output. */
 export async function compile(folder: string, options: object = {}): Promise<string> {
   const { compilerOptions } = JSON.parse(readFileSync(`${ROOT}template/tsconfig.json`, "utf8"));
   writeFileSync(`${folder}/tsconfig.json`, JSON.stringify({ compilerOptions: { ...compilerOptions, ...options } }));

@@ -10,7 +10,7 @@ export const Entry = entryIn(GROUP);
 
 let installed = false;
 
-/** A world in which the journal operator runs as a real process. */
+/** Creates a world in which the operator of test/fixtures/journal.ts runs as a real process. */
 export async function createJournalWorld(...allowed: string[]) {
   const world = await createWorld();
   const env = { KUBECONFIG: world.kubeconfigFor() };

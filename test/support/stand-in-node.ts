@@ -11,12 +11,13 @@ import type { World } from "./world.ts";
 const ACCOUNT_MOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 /**
- * Plays the Job controller and the kubelet for one namespace. The API server admits each Pod for real. Its command is
- * then run as a process, with the files that the Dockerfile copies and the token of its service account.
+ * Stands in for the Job controller and the kubelet in one namespace. The real API server admits each Pod. The Pod's
+ * command then runs as a process, with the files that the Dockerfile copies and the token of its service account.
  */
 export function startStandInNode(world: World, namespace: string) {
   const image = join(world.folder, "image");
-  // Only the step program, and what tells Node.js that it is ES modules: an image of the user's own has no more.
+  // The image gets only the step program, and the package.json that marks it as ES modules. A user's own image has no
+  // more.
   const target = /^FROM base AS terraform$[^]*?^USER/m.exec(readFileSync(`${ROOT}Dockerfile`, "utf8"))![0];
   const [, from, to] = /^COPY --from=build \/opt\/kubactor\/(\S+) (\S+)$/m.exec(target)!;
   cpSync(ROOT + from, image + to, { recursive: true });

@@ -14,7 +14,10 @@ export const lease = (duration: string, deadline: string, retry: string) => [
   `--leader-elect-retry-period=${retry}`,
 ];
 
-/** A world in which the soak's operator runs as real processes. Only one that is `proxied` goes through the proxy. */
+/**
+ * Creates a world in which the soak test's operator runs as real processes. A process uses the proxy only if it is
+ * `proxied`.
+ */
 export async function createTallyWorld() {
   const world = await createWorld();
   const file = join(world.folder, "journal");

@@ -3,7 +3,7 @@ import { createMachine } from "xstate";
 import { z } from "zod";
 import { unique } from "./world.ts";
 
-/** A kind in a group of its own, and short ways to write a controller for it. */
+/** Defines a kind in a group of its own, and returns it with shortcuts for writing its controller. */
 export function defineWidget(overrides: object = {}) {
   const Widget = defineResource({
     group: `${unique("g")}.example.com`,
@@ -29,7 +29,7 @@ export function defineWidget(overrides: object = {}) {
   const controllerOf = (config: object, options: object = {}) =>
     defineController({ resource: Widget, machine: createMachine(config as any), ...options });
 
-  /** Works in an idempotent state, rests in Ready, and goes round again on any change. */
+  /** A controller that works in an idempotent state, rests in Ready, and works again after any change. */
   const looping = (work: (args: TaskArgs<any>) => unknown, options: object = {}) =>
     controllerOf(
       {
@@ -42,7 +42,7 @@ export function defineWidget(overrides: object = {}) {
       options,
     );
 
-  /** Works once in an ordinary state, and cleans up when deleted. */
+  /** A controller that works once in an ordinary state, and cleans up when its object is deleted. */
   const guarded = (
     work: (args: TaskArgs<any>) => unknown,
     cleanUp: (args: TaskArgs<any>) => unknown,

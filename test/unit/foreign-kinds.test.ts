@@ -62,7 +62,7 @@ test("tasks share a filtered and trimmed watch, and each is woken only by what c
     await cluster.create(ConfigMap, { metadata: { name: "nobodys" } });
     await cluster.create(ConfigMap, { metadata: { name: "one" }, data: { for: "b", large: "…" } });
     expect(runs).toEqual(["a", "b", "b"]);
-    const caches = (cluster as Simulator).rig.process!.caches.filter(({ spec }) => spec.kind === ConfigMap);
+    const caches = (cluster as Simulator).harness.process!.caches.filter(({ spec }) => spec.kind === ConfigMap);
     expect(caches.map(({ objects }) => objects.list().map((map) => (map as ConfigMap).data))).toEqual([[{ for: "b" }]]);
   });
 });

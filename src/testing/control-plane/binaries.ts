@@ -15,13 +15,16 @@ export interface Binaries {
   readonly kubectl: string | undefined;
 }
 
-/** Looks in KUBEBUILDER_ASSETS, then on PATH, then in the user's cache, which it fills if need be. */
+/**
+ * Finds the control plane's programs. It looks in KUBEBUILDER_ASSETS, then on PATH, and then in the user's cache, which
+ * it fills if need be.
+ */
 export async function findBinaries(options: FetchOptions): Promise<Binaries> {
   const { env } = options;
   const path = pathOf(env);
 
   if (env.KUBEBUILDER_ASSETS) {
-    const assets = lookIn([env.KUBEBUILDER_ASSETS], path);
+    const assets = findInFolders([env.KUBEBUILDER_ASSETS], path);
     if (assets) return assets;
     throw new Error(
       `KUBEBUILDER_ASSETS names ${env.KUBEBUILDER_ASSETS}, which lacks an executable etcd or kube-apiserver. ` +
@@ -32,7 +35,7 @@ export async function findBinaries(options: FetchOptions): Promise<Binaries> {
   const cache = cacheFolder(env);
   const condaFolder = join(cache, `conda-forge-${KUBERNETES_VERSION}-${PLATFORM}`);
   const envtestFolder = join(cache, `envtest-${KUBERNETES_VERSION}-${PLATFORM}`);
-  const present = lookIn(path, path) ?? lookIn([condaFolder], path);
+  const present = findInFolders(path, path) ?? findInFolders([condaFolder], path);
   if (present) return present;
 
   // conda-forge comes first because only it has the controller manager.
@@ -41,19 +44,19 @@ export async function findBinaries(options: FetchOptions): Promise<Binaries> {
     ? [condaFolder, condaFetcher(installer, PACKAGES)]
     : [envtestFolder, fetchEnvtest];
   if (!existsSync(folder)) await fetchInto(folder, fetcher, options);
-  const cached = lookIn([folder], path);
+  const cached = findInFolders([folder], path);
   if (cached) return cached;
   throw new Error(`${folder} lacks an executable etcd or kube-apiserver. Delete it to have them fetched again.`);
 }
 
 async function fetchInto(folder: string, fetcher: Fetcher, options: FetchOptions): Promise<void> {
   options.onProgress(`Fetching Kubernetes ${KUBERNETES_VERSION} into ${folder}. This happens once.`);
-  const programsIn = (fetched: string): string[] => {
-    const binaries = lookIn([fetched], []);
+  const listPrograms = (fetched: string): string[] => {
+    const binaries = findInFolders([fetched], []);
     if (!binaries) throw new Error("What arrived lacks an executable etcd or kube-apiserver.");
     return Object.values(binaries).filter(Boolean);
   };
-  await fillCacheFolder(folder, fetcher, programsIn, options).catch((cause: unknown) => {
+  await fillCacheFolder(folder, fetcher, listPrograms, options).catch((cause: unknown) => {
     options.signal.throwIfAborted();
     throw new Error(
       `Could not fetch etcd and kube-apiserver. ${cause instanceof Error ? cause.message : String(cause)}\n` +
@@ -64,7 +67,7 @@ async function fetchInto(folder: string, fetcher: Fetcher, options: FetchOptions
 }
 
 /** The two required programs must be in `folders`. The optional ones may also come from `path`. */
-function lookIn(folders: string[], path: string[]): Binaries | undefined {
+function findInFolders(folders: string[], path: string[]): Binaries | undefined {
   const etcd = which("etcd", folders);
   const apiServer = which("kube-apiserver", folders);
   if (!etcd || !apiServer) return undefined;

@@ -28,11 +28,11 @@ export interface ControlPlane {
   readonly kubectl: string | undefined;
   /** False without kube-controller-manager: dependents then outlive their owners, and namespaces never go away. */
   readonly collectsGarbage: boolean;
-  /** Resolves if a program dies unasked, with the tail of its log. The others run on until `stop`. */
+  /** Resolves if a program exits unexpectedly, with the end of its log. The others keep running until `stop`. */
   readonly exited: Promise<Error>;
   /** Kills the API server, as a crash would, and resolves when a new one serves the same data on the same port. */
   restartApiServer(): Promise<void>;
-  /** Copies etcd's data. The result stops etcd and the API server, and starts them again on that copy. */
+  /** Copies etcd's data, and resolves to a function that restarts etcd and the API server on that copy. */
   backUp(): Promise<() => Promise<void>>;
   /** Kills the programs and removes their data. Safe to call twice. */
   stop(): Promise<void>;
@@ -73,27 +73,27 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
 async function launch(binaries: Binaries, signal: AbortSignal, env: NodeJS.ProcessEnv): Promise<ControlPlane> {
   const folder = await makeTempFolder(resolve(tmpdir(), "kubactor-"));
   const programs: SupervisedProcess[] = [];
-  // Aborted by the first death or by `stop`. From then on nothing may be started or waited for.
-  const over = new AbortController();
+  // This is aborted when a program dies or `stop` is called. From then on, nothing may be started or waited for.
+  const ended = new AbortController();
   let reportDeath: (error: Error) => void;
   const exited = new Promise<Error>((resolve) => {
     reportDeath = resolve;
   });
 
   function run(path: string, args: string[]): SupervisedProcess {
-    over.signal.throwIfAborted();
+    ended.signal.throwIfAborted();
     const program = supervise(path, args, folder.path, env);
     programs.push(program);
     void program.exited.then(({ report }) => {
       const error = new Error(`The control plane failed: ${report}`);
-      over.abort(error);
+      ended.abort(error);
       reportDeath(error);
     });
     return program;
   }
 
   async function stop(): Promise<void> {
-    over.abort(new Error("The control plane was stopped. Start a new one."));
+    ended.abort(new Error("The control plane was stopped. Start a new one."));
     await Promise.all(programs.map((program) => program.stop()));
     await folder.remove();
   }
@@ -104,7 +104,7 @@ async function launch(binaries: Binaries, signal: AbortSignal, env: NodeJS.Proce
     const startApiServer = async (...signals: AbortSignal[]): Promise<SupervisedProcess> => {
       const program = run(binaries.apiServer, layout.args.apiServer);
       const deadline = AbortSignal.timeout(READY_SECONDS * 1000);
-      await untilReady(layout, AbortSignal.any([over.signal, deadline, ...signals])).catch(async (error: unknown) => {
+      await untilReady(layout, AbortSignal.any([ended.signal, deadline, ...signals])).catch(async (error: unknown) => {
         if (!deadline.aborted) throw error;
         const log = await describeLog(binaries.apiServer, folder.path);
         throw new Error(`The control plane failed: kube-apiserver was not ready in ${READY_SECONDS} s. ${log}`);
@@ -125,7 +125,7 @@ async function launch(binaries: Binaries, signal: AbortSignal, env: NodeJS.Proce
       collectsGarbage: binaries.controllerManager !== undefined,
       exited,
       async restartApiServer(): Promise<void> {
-        // Chained, so that overlapping restarts do not fight over the port.
+        // Restarts are chained, so that overlapping ones do not compete for the port.
         apiServer = apiServer.then((old) => old.stop()).then(() => startApiServer());
         await apiServer;
       },

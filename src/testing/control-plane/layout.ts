@@ -8,14 +8,14 @@ import { stringify } from "yaml";
 
 const HOST = "127.0.0.1";
 const NAME = "kubactor";
-/** The files in the folder on which etcd listens for clients and for peers. One that was killed leaves them behind. */
+/** The socket files on which etcd listens for clients and for peers. An etcd that is killed leaves them behind. */
 export const ETCD_SOCKETS: readonly string[] = ["etcd:2379", "etcd:2380"];
 
 /** The addresses, credentials and command lines of one control plane. */
 export interface Layout {
   readonly server: string;
   readonly token: string;
-  /** Appears once the API server has started, which writes it. */
+  /** The path of the server's certificate. The API server writes this file when it starts. */
   readonly caFile: string;
   readonly kubeconfig: string;
   readonly etcdData: string;
@@ -26,8 +26,9 @@ export interface Layout {
 export async function layOut(folder: string): Promise<Layout> {
   const apiPort = await findFreePort();
   const server = `https://${HOST}:${apiPort}`;
-  // etcd asks nobody who they are, so it listens on sockets in the folder, which only this user can enter. It wants a
-  // socket's name to look like `host:port`. The names are relative, since a socket's path has room for only 100 bytes.
+  // etcd does not authenticate its clients, so it listens on sockets in the folder, which only this user can enter. It
+  // requires a socket's name to look like `host:port`. The names are relative, since a socket's path may have only 100
+  // bytes.
   const [etcd, peer] = ETCD_SOCKETS.map((name) => `unix://${name}`);
   const token = randomBytes(32).toString("hex");
   const caFile = join(folder, "apiserver.crt");

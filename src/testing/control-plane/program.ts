@@ -6,7 +6,10 @@ import { condaFetcher } from "./conda.ts";
 import { type Fetcher, type FetchOptions, PLATFORM } from "./fetcher.ts";
 import { makeTempFolder } from "./temp-folder.ts";
 
-/** Makes a self-contained program available on `env.PATH`, from conda-forge if need be. False if it is not to be had. */
+/**
+ * Puts a self-contained program on `env.PATH`, and fetches it from conda-forge if need be. Resolves to false if the
+ * program is missing and there is no installer to fetch it with.
+ */
 export async function provideProgram(name: string, condaPackage: string, options: FetchOptions): Promise<boolean> {
   const { env } = options;
   const path = pathOf(env);
@@ -21,7 +24,10 @@ export async function provideProgram(name: string, condaPackage: string, options
   return true;
 }
 
-/** Makes `folder` appear whole or not at all, whoever else is filling it and whenever this process dies. */
+/**
+ * Fetches the `wanted` files into `folder`. The folder appears complete or not at all, even if another process fills it
+ * too or this one dies.
+ */
 export async function fillCacheFolder(
   folder: string,
   fetcher: Fetcher,
@@ -29,16 +35,16 @@ export async function fillCacheFolder(
   options: FetchOptions,
 ): Promise<void> {
   await mkdir(dirname(folder), { recursive: true });
-  // Beside its destination, because a rename is atomic only within one file system.
+  // The scratch folder is beside the destination, because a rename is atomic only within one file system.
   const scratch = await makeTempFolder(join(dirname(folder), ".fetching-"));
   try {
     const files = wanted(await fetcher(scratch.path, options));
-    // The programs stand alone, so the hundreds of megabytes that come with them are left behind.
+    // The programs are self-contained, so the hundreds of megabytes that come with them are not kept.
     const kept = join(scratch.path, "kept");
     await mkdir(kept);
     for (const file of files) await rename(file, join(kept, basename(file)));
     await rename(kept, folder).catch((error: unknown) => {
-      // If the folder is there, another process won the race with an equally whole copy.
+      // If the folder exists, another process has won the race with an equally complete copy.
       if (!existsSync(folder)) throw error;
     });
   } finally {

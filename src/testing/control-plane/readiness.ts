@@ -15,7 +15,7 @@ export async function untilReady(layout: Layout, signal: AbortSignal): Promise<v
 }
 
 async function isReady({ server, token, caFile }: Layout, signal: AbortSignal): Promise<boolean> {
-  // Read on every try, since the API server may not have finished writing it.
+  // The file is read on every try, since the API server may not have finished writing it.
   const ca = await readFile(caFile).catch(() => undefined);
   const answers = (path: string): Promise<boolean> =>
     new Promise((resolve) => {

@@ -32,7 +32,7 @@ const TAIL_LINES = 15;
  */
 export function supervise(path: string, args: string[], folder: string, env: NodeJS.ProcessEnv): SupervisedProcess {
   const name = basename(path);
-  // A file, not a pipe: a full pipe would stall the program whenever this process blocks or sits in a debugger.
+  // The log is a file, because a full pipe would stall the program whenever this process blocks or waits in a debugger.
   const log = openSync(logFile(path, folder), "w");
   const child = spawn("/bin/sh", ["-c", WATCHDOG, name, path, ...args], {
     cwd: folder,
@@ -48,22 +48,24 @@ export function supervise(path: string, args: string[], folder: string, env: Nod
       resolve({ succeeded: code === 0, how: signal ? `was killed by ${signal}` : `exited with code ${code}` }),
     );
   });
-  let asked = false;
+  let isStopping = false;
   return {
     exited: new Promise((resolve) => {
       void ended.then(async ({ succeeded, how }) => {
-        if (!asked) resolve({ succeeded, report: `${name} ${how}. ${await describeLog(path, folder)}` });
+        if (!isStopping) resolve({ succeeded, report: `${name} ${how}. ${await describeLog(path, folder)}` });
       });
     }),
     async stop(): Promise<void> {
-      asked = true;
+      isStopping = true;
       child.stdin?.destroy();
       await ended;
     },
   };
 }
 
-/** The tail of the log of the program that `supervise` last ran from `path` in `folder`, worded for an error. */
+/**
+ * Returns, for an error message, the end of the log of the program that `supervise` last ran from `path` in `folder`.
+ */
 export async function describeLog(path: string, folder: string): Promise<string> {
   const log = (await readFile(logFile(path, folder), "utf8").catch(() => "")).trim();
   return log === "" ? "It logged nothing." : `Its log ends:\n${log.split("\n").slice(-TAIL_LINES).join("\n")}`;

@@ -1,27 +1,31 @@
 import { isRecord, type KubeObject, keyOf } from "../../resource/object.ts";
-import { COUNTED_ID } from "../harness/chance.ts";
+import { COUNTED_ID } from "../harness/determinism.ts";
 import { START } from "../simulate.ts";
 
-/** How a run ended, without what differs between equally good runs. It has each kind's objects by name, and `outside`. */
+/**
+ * How a run ended, without the details that differ between equally good runs. It has each object under its kind and
+ * name, and the outside world under `outside`.
+ */
 export type EndState = Record<string, unknown>;
 
 export interface Difference {
-  /** In the form that the option `volatile` takes. */
+  /** The field, in the form that the option `volatile` takes. */
   field: string;
   text: string;
 }
 
 const TIME = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z/g;
-/** Events are best effort, and CRDs are the test's own. */
+/** These kinds are not compared: Events are best effort, and the test installs the CRDs itself. */
 const UNCOMPARED = ["Event", "CustomResourceDefinition"];
 const HOUR = 3_600_000;
 const DAY: number = 24 * HOUR;
 const SHOWN_LENGTH = 200;
 
-export function endStateOf(all: readonly KubeObject[], outside: unknown, volatile: readonly string[]): EndState {
+/** Builds the end state of a run, with ids, times and the `volatile` fields masked. */
+export function captureEndState(all: readonly KubeObject[], outside: unknown, volatile: readonly string[]): EndState {
   const objects = all.filter(({ kind }) => !UNCOMPARED.includes(kind));
   const uids = new Map(objects.map(({ kind, metadata }) => [metadata.uid, `<uid of ${kind} ${keyOf(metadata)}>`]));
-  const plain = (text: string): string =>
+  const mask = (text: string): string =>
     text.replace(COUNTED_ID, (id) => uids.get(id) ?? "<id>").replace(TIME, "<time>");
   const patterns = volatile.map(
     (field) => new RegExp(`^${field.replace(/[^\w*]/g, "\\$&").replaceAll("*", ".*")}$`, "s"),
@@ -30,7 +34,7 @@ export function endStateOf(all: readonly KubeObject[], outside: unknown, volatil
   const normalise = (value: unknown, field: string, above: readonly unknown[]): unknown => {
     if (value === undefined || typeof value === "function") return undefined;
     if (patterns.some((pattern) => pattern.test(field))) return "<volatile>";
-    if (typeof value === "string") return plain(value);
+    if (typeof value === "string") return mask(value);
     if (typeof value !== "object" || value === null) return typeof value === "bigint" ? String(value) : value;
     if (value instanceof Date) return "<time>";
     if (value instanceof Uint8Array) return Buffer.from(value).toString("base64");
@@ -43,7 +47,7 @@ export function endStateOf(all: readonly KubeObject[], outside: unknown, volatil
     }
     const record: Record<string, unknown> = {};
     for (const [key, member] of value instanceof Map ? value : Object.entries(value)) {
-      put(record, plain(String(key)), inner(member, key));
+      addMember(record, mask(String(key)), inner(member, key));
     }
     return record;
   };
@@ -52,22 +56,24 @@ export function endStateOf(all: readonly KubeObject[], outside: unknown, volatil
   for (const object of objects) {
     const { kind, metadata } = object;
     const name = patterns.some((pattern) => pattern.test(`${kind}.metadata.name`)) ? "<volatile>" : metadata.name;
-    put(state, `${kind} ${plain(keyOf({ ...metadata, name }))}`, normalise(lasting(object), kind, []));
+    addMember(state, `${kind} ${mask(keyOf({ ...metadata, name }))}`, normalise(omitBookkeeping(object), kind, []));
   }
-  put(state, "outside", normalise(outside, "outside", []));
+  addMember(state, "outside", normalise(outside, "outside", []));
   return state;
 }
 
-/** Two keys that differ only in an id must stay two. */
-function put(record: Record<string, unknown>, key: string, value: unknown): void {
+/**
+ * Adds a member under a free key. Two keys that differed only in an id are equal once it is masked, and must stay two.
+ */
+function addMember(record: Record<string, unknown>, key: string, value: unknown): void {
   if (value === undefined) return;
   let free = key;
   for (let count = 2; Object.hasOwn(record, free); count++) free = `${key} #${count}`;
   record[free] = value;
 }
 
-/** Leaves out the bookkeeping of the server and the runtime, which records the way and not where it led. */
-function lasting(object: KubeObject & { status?: unknown }): object {
+/** Leaves out the bookkeeping of the server and the runtime, which records how a run went and not how it ended. */
+function omitBookkeeping(object: KubeObject & { status?: unknown }): object {
   const { resourceVersion: _version, managedFields: _fields, uid: _uid, annotations, ...metadata } = object.metadata;
   const { "kubactor.dev/applied": _hash, ...kept } = annotations ?? {};
   let { status } = object;
@@ -78,14 +84,14 @@ function lasting(object: KubeObject & { status?: unknown }): object {
   return { ...object, metadata: { ...metadata, annotations: annotations && kept }, status };
 }
 
-export function differences(found: EndState, expected: EndState): Difference[] {
-  return keysOf(found, expected).flatMap((key) => {
+export function findDifferences(found: EndState, expected: EndState): Difference[] {
+  return listAllKeys(found, expected).flatMap((key) => {
     const [kind = key] = key.split(" ");
     if (!(key in expected)) return [{ field: kind, text: `${key} exists, and should not` }];
     if (!(key in found)) return [{ field: kind, text: `${key} is missing` }];
     return compare(found[key], expected[key], []).map(({ path, is, should }) => ({
       field: [kind, ...path].join("."),
-      text: `${key}${path.length > 0 ? `: ${path.join(".")}` : ""} is ${shown(is)}, not ${shown(should)}`,
+      text: `${key}${path.length > 0 ? `: ${path.join(".")}` : ""} is ${formatValue(is)}, not ${formatValue(should)}`,
     }));
   });
 }
@@ -93,23 +99,26 @@ export function differences(found: EndState, expected: EndState): Difference[] {
 function compare(is: unknown, should: unknown, path: string[]): { path: string[]; is: unknown; should: unknown }[] {
   const alike =
     (isRecord(is) && isRecord(should)) || (Array.isArray(is) && Array.isArray(should) && is.length === should.length);
-  if (!alike) return Object.is(is, should) || areLikeTimes(is, should) ? [] : [{ path, is, should }];
+  if (!alike) return Object.is(is, should) || areCloseTimes(is, should) ? [] : [{ path, is, should }];
   const [a, b] = [is, should] as [EndState, EndState];
-  return keysOf(a, b).flatMap((key) => compare(a[key], b[key], [...path, key]));
+  return listAllKeys(a, b).flatMap((key) => compare(a[key], b[key], [...path, key]));
 }
 
-/** A fault delays what follows it, and so moves a deadline that was worked out from `now`. */
-function areLikeTimes(a: unknown, b: unknown): boolean {
+/**
+ * Whether both are times within an hour of each other. A fault delays what follows it, and so moves any deadline that
+ * was computed from `now`.
+ */
+function areCloseTimes(a: unknown, b: unknown): boolean {
   const isTime = (value: unknown): value is number =>
     typeof value === "number" && value >= START && value < START + 1000 * DAY;
   return isTime(a) && isTime(b) && Math.abs(a - b) < HOUR;
 }
 
-function keysOf(a: object, b: object): string[] {
+function listAllKeys(a: object, b: object): string[] {
   return [...new Set([...Object.keys(a), ...Object.keys(b)])];
 }
 
-function shown(value: unknown): string {
+function formatValue(value: unknown): string {
   const text = JSON.stringify(value) ?? "absent";
   return text.length > SHOWN_LENGTH ? `${text.slice(0, SHOWN_LENGTH)}…` : text;
 }

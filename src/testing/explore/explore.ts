@@ -1,13 +1,13 @@
 import { setImmediate } from "node:timers/promises";
 import { type OptionNames, refuseUnknownOptions } from "../../resource/options.ts";
 import { CLUSTER_OPTIONS, type Subject } from "../cluster.ts";
-import { rewrite } from "../harness/journal.ts";
+import { rewriteMessage } from "../harness/trace/recorder.ts";
 import { type Fault, type FaultKind, OPTIONAL_FAULTS } from "../harness/faults.ts";
-import { Logs } from "../harness/logs.ts";
+import { LogRouter } from "../harness/trace/log-router.ts";
 import type { Simulation } from "../simulate.ts";
-import { differences } from "./end-state.ts";
-import { checkKinds, fixed, kindOf, randomSchedules, type Schedule, shorter } from "./schedule.ts";
-import { type Experiment, listOf, runTrial, type Trial, type TrialOptions } from "./trial.ts";
+import { findDifferences } from "./end-state.ts";
+import { checkKinds, createFixedSchedule, kindOf, randomSchedules, type Schedule, dropOneFault } from "./schedule.ts";
+import { type Experiment, formatDifferences, runTrial, type Trial, type TrialOptions } from "./trial.ts";
 
 export interface ExploreOptions<TOutside = undefined> extends TrialOptions<TOutside> {
   /** The kinds of fault to leave out. */
@@ -16,7 +16,7 @@ export interface ExploreOptions<TOutside = undefined> extends TrialOptions<TOuts
   include?: readonly ("clock-step" | "restored-store")[];
   /** How many runs combine several faults, after those with one. 50 by default. */
   combined?: number;
-  /** Chooses those runs. 1 by default. */
+  /** The seed that chooses the faults of those runs. 1 by default. */
   seed?: number;
   /** Runs only this schedule, as a failure prints it. */
   replay?: readonly Fault[];
@@ -48,18 +48,18 @@ export async function explore<TOutside = undefined>(
   const { skip = [], include = [], combined = 50, seed = 1, replay } = options;
   refuseUnknownOptions(options, OPTIONS, "explore");
   checkOptions(options);
-  const experiment: Experiment<TOutside> = { subject, scenario, options, logs: new Logs() };
-  const { points, end } = await undisturbed(experiment);
+  const experiment: Experiment<TOutside> = { subject, scenario, options, logs: new LogRouter() };
+  const { points, end } = await runWithoutFaults(experiment);
   const attempt = async (schedule: Schedule): Promise<Trial> => {
-    // A run is all microtasks, and would keep the test runner's own timers and output waiting.
+    // A run consists only of microtasks, so without this pause the test runner's own timers and output would starve.
     await setImmediate();
     return runTrial(experiment, schedule, end);
   };
 
   if (replay) {
-    const trial = await attempt(fixed(replay));
-    if (trial.error) throw failure(trial.error, trial.struck);
-    const missed = replay.find((fault) => !trial.struck.includes(fault));
+    const trial = await attempt(createFixedSchedule(replay));
+    if (trial.error) throw addReplayAdvice(trial.error, trial.injected);
+    const missed = replay.find((fault) => !trial.injected.includes(fault));
     if (missed) {
       throw new Error(`The run never reaches ${missed}, so the schedule does not fit it. Explore without replay.`);
     }
@@ -73,16 +73,16 @@ export async function explore<TOutside = undefined>(
     throw new Error("The scenario has no point where a fault could strike. Have it create an object.");
   }
   for (const fault of singles) {
-    const { error, struck } = await attempt(fixed([fault]));
-    if (error) throw failure(error, struck);
-    if (struck.length === 0) throw unsteady(`one never reaches ${fault}`);
+    const { error, injected } = await attempt(createFixedSchedule([fault]));
+    if (error) throw addReplayAdvice(error, injected);
+    if (injected.length === 0) throw nondeterminismError(`one never reaches ${fault}`);
   }
   const schedules = randomSchedules(seed, singles.length, allowed);
   for (let count = 0; count < combined; count++) {
     const trial = await attempt(schedules.next().value);
     if (!trial.error) continue;
-    const { error = trial.error, struck } = await shrink(trial, attempt);
-    throw failure(error, struck);
+    const { error = trial.error, injected } = await shrink(trial, attempt);
+    throw addReplayAdvice(error, injected);
   }
   return { schedules: singles.length + combined };
 }
@@ -110,42 +110,50 @@ function checkOptions({
   }
 }
 
-/** Made twice, so that chance in the tasks is reported as that, and not blamed on the first fault. */
-async function undisturbed<TOutside>(experiment: Experiment<TOutside>): Promise<Trial> {
+/**
+ * Runs the scenario with no fault. It runs twice, so that randomness in the tasks is reported as such, and not blamed
+ * on the first fault.
+ */
+async function runWithoutFaults<TOutside>(experiment: Experiment<TOutside>): Promise<Trial> {
   const run = async (): Promise<Trial> => {
-    const trial = await runTrial(experiment, fixed([]));
-    if (trial.error) throw rewrite(trial.error, (message) => `The scenario fails with no fault.\n\n${message}`);
+    const trial = await runTrial(experiment, createFixedSchedule([]));
+    if (trial.error) throw rewriteMessage(trial.error, (message) => `The scenario fails with no fault.\n\n${message}`);
     return trial;
   };
   const [first, second] = [await run(), await run()];
-  if (first.points.join() !== second.points.join()) throw unsteady("their writes, tasks or watch events differ");
-  const found = differences(second.end ?? {}, first.end ?? {});
+  if (first.points.join() !== second.points.join())
+    throw nondeterminismError("their writes, tasks or watch events differ");
+  const found = findDifferences(second.end ?? {}, first.end ?? {});
   if (found.length === 0) return first;
   const fields = JSON.stringify([...new Set(found.map(({ field }) => field))]);
   throw new Error(
-    `Two runs with no fault end differently:\n${listOf(found)}\nIf these values are random, give the option volatile: ${fields}. If something outlasts a run, make it with the option outside.`,
+    `Two runs with no fault end differently:\n${formatDifferences(found)}\nIf these values are random, give the option volatile: ${fields}. If something outlasts a run, make it with the option outside.`,
   );
 }
 
+/** Removes faults from a failing run for as long as it still fails. */
 async function shrink(failed: Trial, attempt: (schedule: Schedule) => Promise<Trial>): Promise<Trial> {
-  if (failed.struck.length < 2) return failed;
-  for (const faults of shorter(failed.struck)) {
-    const trial = await attempt(fixed(faults));
+  if (failed.injected.length < 2) return failed;
+  for (const faults of dropOneFault(failed.injected)) {
+    const trial = await attempt(createFixedSchedule(faults));
     if (trial.error) return shrink(trial, attempt);
   }
   return failed;
 }
 
-function failure(error: Error, faults: readonly Fault[]): Error {
+function addReplayAdvice(error: Error, faults: readonly Fault[]): Error {
   if (faults.length === 0) {
-    return rewrite(error, (message) => `${unsteady("one fails with no fault").message}\n\n${message}`);
+    return rewriteMessage(
+      error,
+      (message) => `${nondeterminismError("one fails with no fault").message}\n\n${message}`,
+    );
   }
   const heading = `The scenario fails with ${faults.length === 1 ? "one fault" : `${faults.length} faults`}. To run just that, give the option\n  replay: ${JSON.stringify(faults).replaceAll(",", ", ")}`;
   const hint = faults.some((fault) => kindOf(fault) === "lost-status") ? [LOST_STATUS] : [];
-  return rewrite(error, (message) => [heading, message, ...hint].join("\n\n"));
+  return rewriteMessage(error, (message) => [heading, message, ...hint].join("\n\n"));
 }
 
-function unsteady(symptom: string): Error {
+function nondeterminismError(symptom: string): Error {
   return new Error(
     `Runs of the scenario do not take the same course: ${symptom}. Keep chance and real time out of what its tasks decide, and make whatever outlasts a run with the option outside.`,
   );

@@ -1,14 +1,19 @@
-import { seeded } from "../harness/chance.ts";
+import { createSeededRandom } from "../harness/determinism.ts";
 import { FAULT_KINDS, type Fault, type FaultKind } from "../harness/faults.ts";
 
-/** Decides, at each point that a run passes, whether the fault strikes there. */
+/** Decides, at each point that a run passes, whether the fault is injected there. */
 export type Schedule = (point: Fault) => boolean;
 
-/** The most faults in a seeded run. */
-const MOST = 4;
-/** Half of the later faults come within this many points of the one before, and so hit its recovery. */
+/** The largest number of faults in a random schedule. */
+const MAX_FAULTS = 4;
+/**
+ * Half of the later faults come within this many points of the previous fault, so that they hit the recovery from it.
+ */
 const NEAR = 25;
-/** Leaving a fault out removes the points of its recovery, so a later one is also sought this much earlier. */
+/**
+ * Leaving a fault out also removes the points of the recovery from it, so the later faults are also tried this many
+ * points earlier.
+ */
 const SHIFTS = [0, 1, 2, 3, -1];
 
 export function kindOf(fault: Fault): FaultKind {
@@ -21,20 +26,20 @@ export function checkKinds(kinds: readonly string[], option: string): void {
   throw new Error(`The option ${option} names no fault "${unknown}". The faults are: ${FAULT_KINDS.join(", ")}.`);
 }
 
-export function fixed(faults: readonly Fault[]): Schedule {
+export function createFixedSchedule(faults: readonly Fault[]): Schedule {
   return (point) => faults.includes(point);
 }
 
-/** Schedules of two to four faults, for a scenario that has `length` points of the kinds that are `allowed`. */
+/** Yields schedules of two to four faults, for a scenario with `length` points of the `allowed` kinds. */
 export function* randomSchedules(
   seed: number,
   length: number,
   allowed: (point: Fault) => boolean,
 ): Generator<Schedule, never> {
-  const random = seeded(seed);
+  const random = createSeededRandom(seed);
   const below = (limit: number): number => Math.floor(random() * limit);
   for (;;) {
-    const count = 2 + below(MOST - 1);
+    const count = 2 + below(MAX_FAULTS - 1);
     let place = below((length * 2) / count);
     const places = Array.from({ length: count }, (_, index) =>
       index === 0 ? place : (place += 1 + below(random() < 0.5 ? Math.min(NEAR, length) : length / count)),
@@ -44,8 +49,8 @@ export function* randomSchedules(
   }
 }
 
-/** The schedules with one fault fewer. */
-export function* shorter(faults: readonly Fault[]): Generator<Fault[]> {
+/** Yields the lists of faults that have one fault fewer. */
+export function* dropOneFault(faults: readonly Fault[]): Generator<Fault[]> {
   for (const shift of SHIFTS) {
     for (let dropped = 0; dropped < faults.length - (shift === 0 ? 0 : 1); dropped++) {
       const later = faults.slice(dropped + 1).map((fault): Fault => {

@@ -1,12 +1,12 @@
 import type { ClusterOptions, Subject } from "../cluster.ts";
 import type { Fault, FaultKind } from "../harness/faults.ts";
-import type { Logs } from "../harness/logs.ts";
-import { castOf } from "../harness/subject.ts";
+import type { LogRouter } from "../harness/trace/log-router.ts";
+import { toControllerFactory } from "../harness/controller-factory.ts";
 import { type Objects, type Simulation, Simulator } from "../simulate.ts";
-import { type Difference, differences, type EndState, endStateOf } from "./end-state.ts";
+import { type Difference, findDifferences, type EndState, captureEndState } from "./end-state.ts";
 import type { Schedule } from "./schedule.ts";
 
-/** A run that has ended otherwise than the undisturbed one. */
+/** A run whose end state differs from that of the run with no fault. */
 export interface Ending<TOutside> extends Objects {
   outside: TOutside;
   faults: readonly Fault[];
@@ -23,81 +23,87 @@ export interface TrialOptions<TOutside> extends ClusterOptions {
   allow?(this: void, ending: Ending<TOutside>): boolean;
 }
 
+/** What all the runs of one call of `explore` share. */
 export interface Experiment<TOutside> {
   subject: Subject<TOutside>;
   scenario(this: void, cluster: Simulation, outside: TOutside): Promise<unknown>;
   options: TrialOptions<TOutside>;
-  logs: Logs;
+  logs: LogRouter;
 }
 
 /** One run of a scenario. */
 export interface Trial {
-  /** Where a fault could have struck, in order, and where one did. */
+  /** The points where a fault could have been injected, in order. */
   points: Fault[];
-  struck: Fault[];
+  /** The faults that were injected. */
+  injected: Fault[];
   end?: EndState;
-  /** With the path that led to it. */
+  /** Why the run failed. The message includes the trace. */
   error?: Error;
   differences?: Difference[];
 }
 
-/** How long a run that has not reached the expected end gets to do so: it may have been a poll behind. */
+/** The extra time that a run gets to reach the expected end state, since a fault may have put it one poll behind. */
 const GRACE = 600_000;
 const SHOWN_DIFFERENCES = 12;
 
+/** Runs the scenario once with the faults of `schedule`, and compares its end state with `expected`. */
 export async function runTrial<TOutside>(
   { subject, scenario, options, logs }: Experiment<TOutside>,
   schedule: Schedule,
   expected?: EndState,
 ): Promise<Trial> {
-  const trial: Trial = { points: [], struck: [] };
+  const trial: Trial = { points: [], injected: [] };
   const counts = new Map<FaultKind, number>();
-  let isOpen = false;
+  let injectsFaults = false;
   const faultAt = (kind: FaultKind): Fault | undefined => {
-    if (!isOpen) return undefined;
+    if (!injectsFaults) return undefined;
     const ordinal = (counts.get(kind) ?? 0) + 1;
     counts.set(kind, ordinal);
     const point: Fault = `${kind}@${ordinal}`;
     trial.points.push(point);
     if (!schedule(point)) return undefined;
-    trial.struck.push(point);
+    trial.injected.push(point);
     return point;
   };
 
   const outside = options.outside?.() as TOutside;
-  const simulation = new Simulator({ cast: castOf(subject, outside, options), logs, faultAt }, options);
-  const { rig, server, objects } = simulation;
+  const simulation = new Simulator(
+    { createControllers: toControllerFactory(subject, outside, options), logs, faultAt },
+    options,
+  );
+  const { harness, server, objects } = simulation;
   const isGood = (): true | undefined => {
-    trial.end = endStateOf(server.objects(), outside, options.volatile ?? []);
-    const found = expected ? differences(trial.end, expected) : [];
+    trial.end = captureEndState(server.objects(), outside, options.volatile ?? []);
+    const found = expected ? findDifferences(trial.end, expected) : [];
     if (found.length === 0) return true;
     trial.differences ??= found;
     const fields = [...new Set(found.map(({ field }) => field))];
-    return options.allow?.({ ...objects, outside, faults: trial.struck, fields }) || undefined;
+    return options.allow?.({ ...objects, outside, faults: trial.injected, fields }) || undefined;
   };
 
-  await simulation.begin();
-  isOpen = true;
+  await simulation.start();
+  injectsFaults = true;
   try {
     await scenario(simulation, outside);
-    await rig.settle();
-    isOpen = false;
+    await harness.settle();
+    injectsFaults = false;
     if (isGood()) return trial;
-    // What happens during the grace would only hide where the run ended.
-    const error = rig.journal.explain(
-      new Error(`It ends otherwise than the undisturbed run:\n${listOf(trial.differences)}`),
+    // The error is built now, because the trace of the grace period would only hide where the run ended.
+    const error = harness.recorder.addTrace(
+      new Error(`It ends otherwise than the undisturbed run:\n${formatDifferences(trial.differences)}`),
     );
-    if (!(await rig.advance(simulation.now() + GRACE, isGood))) trial.error = error;
+    if (!(await harness.advance(simulation.now() + GRACE, isGood))) trial.error = error;
   } catch (error) {
     trial.differences = undefined;
-    trial.error = rig.journal.explain(error);
+    trial.error = harness.recorder.addTrace(error);
   } finally {
     await simulation.stop();
   }
   return trial;
 }
 
-export function listOf(found: readonly Difference[] = []): string {
+export function formatDifferences(found: readonly Difference[] = []): string {
   const more = found.length - SHOWN_DIFFERENCES;
   const lines = [
     ...found.slice(0, SHOWN_DIFFERENCES).map(({ text }) => text),

@@ -5,10 +5,10 @@ interface Alarm {
   ring(): void;
 }
 
-/** Time that passes only when told to. It holds no real timer. */
+/** A clock that moves only when it is told to. It sets no real timer. */
 export class VirtualClock {
   #now: number;
-  /** Latest first. Those of one moment ring in the order in which they were set. */
+  /** The alarms, latest first. Alarms for the same time ring in the order in which they were set. */
   readonly #alarms: Alarm[] = [];
 
   constructor(start: number) {
@@ -19,7 +19,9 @@ export class VirtualClock {
     return this.#now;
   }
 
-  /** A scheduler on this clock. Once `isAlive` is false, nothing that was scheduled through it runs. */
+  /**
+   * Returns an RxJS scheduler on this clock. Once `isAlive` returns false, nothing that was scheduled through it runs.
+   */
   scheduler(isAlive: () => boolean = () => true): SchedulerLike {
     return {
       now: () => this.#now,

@@ -1,3 +1,4 @@
+/** The kinds of fault that `explore` can inject. */
 export const FAULT_KINDS = [
   "crash-before-write",
   "crash-after-write",
@@ -15,16 +16,25 @@ export const FAULT_KINDS = [
 
 export type FaultKind = (typeof FAULT_KINDS)[number];
 
-/** These change what even a sound controller ends with, since time and stored data are lost. A test has to ask for them. */
+/**
+ * The faults that a test has to ask for. They lose time or stored data, and so change the end state of even a correct
+ * controller.
+ */
 export const OPTIONAL_FAULTS: readonly FaultKind[] = ["restored-store", "clock-step"];
 
-/** A fault at one point of a run: `conflict@2` strikes the second write that could meet a conflict. */
+/** A fault at one point of a run. For example, `conflict@2` hits the second write that could meet a conflict. */
 export type Fault = `${FaultKind}@${number}`;
 
-/** Asked at each point where a fault could strike. `place` describes the point. */
-export type Strikes = (kind: FaultKind, place: () => string) => boolean;
+/**
+ * Called at each point where a fault could happen, to decide whether it does. `place` describes the point for the
+ * trace.
+ */
+export type FaultInjector = (kind: FaultKind, place: () => string) => boolean;
 
-/** What a dead process waits for. Each is a new promise, so that those who wait for it can be collected. */
+/**
+ * Returns a promise that never settles, for the code of a crashed process to wait on. Each call makes a new one, so
+ * that the waiting code can be garbage collected.
+ */
 export function never(): Promise<never> {
   return new Promise(() => {});
 }

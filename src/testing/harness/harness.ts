@@ -7,118 +7,133 @@ import { type Environment, realEnvironment } from "../../kube/time.ts";
 import type { Crd } from "../../resource/crd/crd.ts";
 import type { KubeObject } from "../../resource/object.ts";
 import type { ClusterOptions } from "../cluster.ts";
-import { Activity } from "./activity.ts";
-import { TaskMocks } from "./task-mocks.ts";
-import { seeded } from "./chance.ts";
+import { AttemptTracker } from "./tasks/attempts.ts";
+import { TaskMocks } from "./tasks/task-mocks.ts";
+import { createSeededRandom } from "./determinism.ts";
 import type { VirtualClock } from "./clock.ts";
-import type { FaultKind, Strikes } from "./faults.ts";
-import { Journal } from "./journal.ts";
-import type { Logs } from "./logs.ts";
-import { Process } from "./process.ts";
-import type { Cast } from "./subject.ts";
+import type { FaultKind, FaultInjector } from "./faults.ts";
+import { TraceRecorder } from "./trace/recorder.ts";
+import { collectCrds } from "./crds.ts";
+import type { LogRouter } from "./trace/log-router.ts";
+import { ControllerProcess, type ProcessHost } from "./controller-process.ts";
+import type { ControllerFactory } from "./controller-factory.ts";
 
-/** The API server under a test. */
-export interface Ground {
+/** The API server that a test runs against: the one in memory, or a real one. */
+export interface TestServer {
   readonly namespace: string;
   /** The only namespace that the controllers serve, if there is one. */
-  readonly served?: string | undefined;
-  /** The test's own way to the server. */
+  readonly servedNamespace?: string | undefined;
+  /** The client for the test's own requests, which meet no faults. */
   readonly client: Client;
   connect(): Connection | Promise<Connection>;
   install(crds: readonly Crd[], controllers: readonly CompiledController[]): void | Promise<void>;
-  /** Of a server that takes real time: waits a little, and resolves to whether anything was still on its way. */
-  isBusy?(process: Process): Promise<boolean>;
-  /** Of a server that can be restored: returns the function that takes it back to how it is now. */
+  /** Only on a real server. Waits briefly, and resolves to whether a request or a watch event was still in flight. */
+  isBusy?(process: ControllerProcess): Promise<boolean>;
+  /** Only on a server that can be restored. Returns a function that takes the server back to its present state. */
   backUp?(): () => void;
   close?(): void;
 }
 
 export interface HarnessOptions {
-  ground: Ground;
+  server: TestServer;
   clock: VirtualClock;
-  cast: Cast;
+  createControllers: ControllerFactory;
   crds: ClusterOptions["crds"];
-  logs: Logs;
+  logs: LogRouter;
   newId: () => string;
   patience: number;
-  /** Names the fault that strikes at a point, if one does. */
+  /** Called at each point where a fault could happen. Returns the name of the fault to inject there, if any. */
   faultAt?: ((kind: FaultKind) => string | undefined) | undefined;
 }
 
-/** Longer than a test's clock is likely to run, so that no watch is renewed. */
-const WATCH = 10 * 365 * 86_400_000;
-/** For this long after a fault, retries come at `HASTY` delays and a verb waits for them: recovery hardly moves the clock. */
-const RECOVERY = 50;
-const HASTY = [1, 1000] as const;
-/** How many steps one settling may take, per machine. */
+/** The timeout of watches. It is longer than a test's clock is likely to run, so that no watch is renewed. */
+const WATCH_TIMEOUT = 10 * 365 * 86_400_000;
+/**
+ * For this many milliseconds after a fault, retries use `RECOVERY_BACKOFF` and `settle` waits for them. That way,
+ * recovering from a fault hardly moves the clock.
+ */
+const RECOVERY_PERIOD = 50;
+const RECOVERY_BACKOFF = [1, 1000] as const;
+/** How many steps each machine may take in one call of `settle`. */
 const STEP_LIMIT = 1000;
 const REAL_POLL = 50;
 /** How far the fault `clock-step` sets the wall clock back. */
 const CLOCK_STEP = 40_000;
 
 /** Runs controllers for a test: starts and kills their process, moves their clock, and knows when they have settled. */
-export class Harness {
-  readonly plan: HarnessOptions;
+export class Harness implements ProcessHost {
+  readonly server: TestServer;
   readonly clock: VirtualClock;
-  readonly journal: Journal;
-  readonly activity: Activity;
-  readonly casting: TaskMocks = new TaskMocks();
+  readonly recorder: TraceRecorder;
+  readonly attempts: AttemptTracker;
+  readonly mocks: TaskMocks = new TaskMocks();
   readonly environment: Omit<Environment, "clock">;
-  /** Each throws if it does not hold. */
+  /** The checks that run after each step. Each throws if its invariant does not hold. */
   readonly invariants: (() => void)[] = [];
   controllers: readonly CompiledController[] = [];
-  /** Absent while the test keeps the controllers down. */
-  process: Process | undefined;
-  readonly #processes: Process[] = [];
-  #lagging: (() => void)[] = [];
+  /** The current process. It is undefined while the test keeps the controllers down. */
+  process: ControllerProcess | undefined;
+  readonly #options: HarnessOptions;
+  readonly #processes: ControllerProcess[] = [];
+  #delayedWatches: (() => void)[] = [];
   #recoversUntil: number | undefined;
-  /** Takes the store back to a backup. It waits for the controllers to settle, and so loses all that they write meanwhile. */
+  /**
+   * Restores the store from a backup. It is called once the controllers have settled, so that all they wrote meanwhile
+   * is lost.
+   */
   #restore: (() => void) | undefined;
   #steps: number = 0;
   /** How far the controllers' wall clock is from the test's clock. */
   #wallOffset: number = 0;
   #failure: { error: unknown } | undefined;
 
-  constructor(plan: HarnessOptions) {
-    this.plan = plan;
-    this.clock = plan.clock;
-    this.journal = new Journal(() => plan.clock.now(), plan.ground.namespace);
-    this.activity = new Activity(plan.patience);
-    const usual = realEnvironment({ watch: WATCH }).timing;
-    const isHasty = (): boolean => this.#recoversUntil !== undefined;
+  constructor(options: HarnessOptions) {
+    this.#options = options;
+    this.server = options.server;
+    this.clock = options.clock;
+    this.recorder = new TraceRecorder(() => options.clock.now(), options.server.namespace);
+    this.attempts = new AttemptTracker(options.patience);
+    const usual = realEnvironment({ watch: WATCH_TIMEOUT }).timing;
+    const isRecovering = (): boolean => this.#recoversUntil !== undefined;
     const timing: Environment["timing"] = {
       ...usual,
       get retry() {
-        return isHasty() ? HASTY : usual.retry;
+        return isRecovering() ? RECOVERY_BACKOFF : usual.retry;
       },
       get taskRetry() {
-        return isHasty() ? HASTY : usual.taskRetry;
+        return isRecovering() ? RECOVERY_BACKOFF : usual.taskRetry;
       },
     };
     this.environment = {
-      wallTime: () => plan.clock.now() + this.#wallOffset,
-      random: seeded(1),
-      newId: plan.newId,
+      wallTime: () => options.clock.now() + this.#wallOffset,
+      random: createSeededRandom(1),
+      newId: options.newId,
       timing,
     };
   }
 
-  readonly strikes: Strikes = (kind, place) => {
-    const fault = this.plan.faultAt?.(kind);
+  readonly injectFault: FaultInjector = (kind, place) => {
+    const fault = this.#options.faultAt?.(kind);
     if (fault === undefined) return false;
-    this.journal.note("!", `${fault}: ${place()}`);
-    this.#hurry();
+    this.recorder.note("!", `${fault}: ${place()}`);
+    this.#beginRecovery();
     return true;
   };
 
-  async start(): Promise<void> {
-    if (this.#processes.length > 0) this.journal.note(" ", "a new process starts");
-    this.process = new Process(this, await this.plan.ground.connect());
+  async startProcess(): Promise<void> {
+    if (this.#processes.length > 0) this.recorder.note(" ", "a new process starts");
+    const { server, createControllers, crds, logs } = this.#options;
+    this.process = new ControllerProcess(this, await server.connect(), logs);
     this.#processes.push(this.process);
-    this.controllers = await this.process.start();
+    this.controllers = await this.process.start({
+      createControllers,
+      installCrds: (controllers) => server.install(collectCrds(controllers, crds), controllers),
+      namespace: server.servedNamespace,
+    });
   }
 
-  async halt(how: "restart" | "crash"): Promise<void> {
+  /** Ends the current process, gracefully or as `kill -9` would, and does not start another. */
+  async stopProcess(how: "restart" | "crash"): Promise<void> {
     const { process } = this;
     if (!process) throw new Error(`The controllers are down already, so they cannot ${how}.`);
     this.process = undefined;
@@ -130,32 +145,38 @@ export class Harness {
     process.crash();
   }
 
+  /** Ends the test: kills every process, aborts their tasks and closes the connection to the server. */
   async stop(): Promise<void> {
-    for (const process of this.#processes.splice(0)) process.bury();
+    for (const process of this.#processes.splice(0)) process.dispose();
     this.process = undefined;
-    this.plan.ground.close?.();
+    this.server.close?.();
     this.fail(new Error("The controllers have been stopped. Start new ones."));
-    await drain();
+    await drainMicrotasks();
   }
 
   /**
-   * Lets all happen that would without the clock. Only with `catchUp` do watches that have fallen behind recover.
-   * `quietAt` is the traffic when nothing was last on its way, if the test has written nothing since.
+   * Runs everything that can happen without moving the clock. Watches that a fault has delayed recover only if
+   * `catchUp` is true.
+   *
+   * `quietAt` is the connection's `traffic` when nothing was last in flight. It saves asking a real server again, and
+   * may be given only if the test has written nothing since.
    */
   async settle(catchUp: boolean = true, quietAt?: number): Promise<void> {
-    const isBusy = (process: Process | undefined): Promise<boolean> | false | undefined =>
-      process && (process.wire.pending > 0 || process.wire.traffic !== quietAt) && this.plan.ground.isBusy?.(process);
+    const isBusy = (process: ControllerProcess | undefined): Promise<boolean> | false | undefined =>
+      process &&
+      (process.connection.pending > 0 || process.connection.traffic !== quietAt) &&
+      this.server.isBusy?.(process);
     this.#steps = 0;
     for (;;) {
-      await drain();
+      await drainMicrotasks();
       if (this.#failure) throw this.#failure.error;
-      const resumed = this.activity.resumeOne();
+      const resumed = this.attempts.resumeOne();
       if (resumed) await resumed;
-      else if (this.process?.isDead()) await this.start();
-      else if (this.clock.ringNext(Math.max(this.clock.now(), this.#recoversUntil ?? 0))) this.check();
+      else if (this.process?.isDead()) await this.startProcess();
+      else if (this.clock.ringNext(Math.max(this.clock.now(), this.#recoversUntil ?? 0))) this.afterStep();
       else if (await isBusy(this.process)) continue;
       else if (this.#restore) this.#restoreStore(this.#restore);
-      else if (catchUp && this.#lagging.length > 0) this.#catchUp();
+      else if (catchUp && this.#delayedWatches.length > 0) this.#catchUp();
       else break;
     }
     this.#recoversUntil = undefined;
@@ -168,7 +189,7 @@ export class Harness {
     let quietAt: number | undefined;
     do {
       await this.settle(true, quietAt);
-      quietAt = this.process?.wire.traffic;
+      quietAt = this.process?.connection.traffic;
       const answer = await probe?.();
       if (answer !== undefined) return answer;
     } while (this.clock.ringNext(limit));
@@ -176,11 +197,14 @@ export class Harness {
     return undefined;
   }
 
-  /** As `advance`, but a real server gets real time too: its garbage collector does not go by the test's clock. */
-  async await<T>(limit: number, probe: () => T | undefined | Promise<T | undefined>): Promise<T | undefined> {
-    const { ground, patience } = this.plan;
+  /**
+   * Works like `advance`, but also gives a real server real time, because its garbage collector does not follow the
+   * test's clock.
+   */
+  async waitFor<T>(limit: number, probe: () => T | undefined | Promise<T | undefined>): Promise<T | undefined> {
+    const { patience } = this.#options;
     let answer = await this.advance(limit, probe);
-    if (!ground.isBusy) return answer;
+    if (!this.server.isBusy) return answer;
     for (const deadline = performance.now() + patience; answer === undefined && performance.now() < deadline; ) {
       await delay(REAL_POLL);
       answer = await this.advance(limit, probe);
@@ -188,8 +212,8 @@ export class Harness {
     return answer;
   }
 
-  /** Called after each step. */
-  check(): void {
+  /** Counts a step towards the limit, and checks the invariants. */
+  afterStep(): void {
     if (++this.#steps > STEP_LIMIT * Math.max(1, this.process?.states.size ?? 0)) {
       this.fail(
         new Error(`The controllers never settle: they have taken ${this.#steps - 1} steps with no time passing.`),
@@ -207,18 +231,21 @@ export class Harness {
     }
   }
 
-  /** Ends the process at once, so that the trace ends where things went wrong. Every later verb throws the error. */
+  /**
+   * Fails the test. The process is killed at once, so that the trace ends where things went wrong. Every later call of
+   * `settle` throws the error.
+   */
   fail(error: unknown): void {
     this.#failure ??= { error };
     this.process?.crash();
   }
 
-  lag(): Promise<void> {
-    return new Promise((resolve) => this.#lagging.push(resolve));
+  waitForCatchUp(): Promise<void> {
+    return new Promise((resolve) => this.#delayedWatches.push(resolve));
   }
 
   loseNextWrites(): void {
-    this.#restore ??= this.plan.ground.backUp?.();
+    this.#restore ??= this.server.backUp?.();
   }
 
   stepClock(): void {
@@ -226,32 +253,32 @@ export class Harness {
   }
 
   async loseStatus(path: string): Promise<void> {
-    const { rest: api } = this.plan.ground.client;
-    const { status: _status, ...body } = await api.request<KubeObject & { status: unknown }>({ path });
-    await api.request({ method: "PUT", path, body });
+    const { rest } = this.server.client;
+    const { status: _status, ...body } = await rest.request<KubeObject & { status: unknown }>({ path });
+    await rest.request({ method: "PUT", path, body });
   }
 
   #restoreStore(restore: () => void): void {
-    this.journal.note("!", "the store is restored from its backup");
+    this.recorder.note("!", "the store is restored from its backup");
     this.#restore = undefined;
-    this.#hurry();
+    this.#beginRecovery();
     restore();
   }
 
   #catchUp(): void {
-    this.journal.note(" ", "the watches catch up");
-    this.#hurry();
-    for (const resume of this.#lagging.splice(0)) resume();
+    this.recorder.note(" ", "the watches catch up");
+    this.#beginRecovery();
+    for (const resume of this.#delayedWatches.splice(0)) resume();
   }
 
-  #hurry(): void {
-    this.#recoversUntil = this.clock.now() + RECOVERY;
+  #beginRecovery(): void {
+    this.#recoversUntil = this.clock.now() + RECOVERY_PERIOD;
   }
 }
 
 /** Resolves once no microtask is left, and before any I/O or real timer has had a turn. */
-async function drain(): Promise<void> {
-  // A tick that is asked for from within a microtask comes after all microtasks.
+async function drainMicrotasks(): Promise<void> {
+  // A tick that is requested from within a microtask runs after all microtasks.
   await Promise.resolve();
   await new Promise((resolve) => nextTick(resolve));
 }

@@ -4,16 +4,16 @@ import type { Storage } from "./storage.ts";
 
 export const APPLY = "application/apply-patch+yaml";
 
-/** What every request works on. */
-export interface Backend extends Pick<Environment, "clock" | "newId"> {
+/** The storage, clock and id generator that every request uses. */
+export interface ServerBackend extends Pick<Environment, "clock" | "newId"> {
   storage: Storage;
 }
 
 /** A request about the objects of one kind. */
-export interface Call {
+export interface ApiCall {
   kind: ServedKind;
   namespace: string | undefined;
-  /** Empty for a collection. */
+  /** The object's name. It is empty in a request about a collection. */
   name: string;
   subresource: "status" | undefined;
   query: URLSearchParams;
@@ -22,11 +22,11 @@ export interface Call {
   metadataOnly: boolean;
 }
 
-export interface Answer {
+export interface ApiResponse {
   status: number;
   text: string;
 }
 
-export function isDryRun({ query }: Call): boolean {
+export function isDryRun({ query }: ApiCall): boolean {
   return query.has("dryRun");
 }

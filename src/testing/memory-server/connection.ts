@@ -1,25 +1,26 @@
 import { isObservable, type Observable } from "rxjs";
 import type { Connection, HttpRequest, HttpResponse } from "../../kube/transport/connection.ts";
-import type { Answer } from "./call.ts";
+import type { ApiResponse } from "./call.ts";
 
 type Drop = (reason: unknown) => void;
 
-/** A connection whose requests are answered by a function, at once or as a stream. */
-export function connectTo(handle: (request: HttpRequest) => Answer | Observable<string>): Connection {
+/** Creates a connection whose requests are answered by a function, either at once or as a stream. */
+export function connectTo(handle: (request: HttpRequest) => ApiResponse | Observable<string>): Connection {
   const open = new Set<Drop>();
   return {
     server: "memory://kubactor",
     trust: {},
     namespace: "default",
     async send(request: HttpRequest): Promise<HttpResponse> {
-      // Whoever hears of a change may send a request, which must not begin inside the write that made the change.
+      // A watcher may send a request when it sees a change. That request must not begin inside the write that made the
+      // change.
       await Promise.resolve();
       request.signal?.throwIfAborted();
       const answer = handle(request);
       const headers = { "content-type": "application/json" };
       return isObservable(answer)
-        ? { status: 200, headers, body: follow(answer, open, request.signal) }
-        : { status: answer.status, headers, body: whole(answer.text) };
+        ? { status: 200, headers, body: streamLines(answer, open, request.signal) }
+        : { status: answer.status, headers, body: toBody(answer.text) };
     },
     close(): void {
       for (const drop of open) drop(new Error("the connection was closed"));
@@ -27,12 +28,18 @@ export function connectTo(handle: (request: HttpRequest) => Answer | Observable<
   };
 }
 
-async function* whole(text: string): AsyncIterable<string> {
+async function* toBody(text: string): AsyncIterable<string> {
   yield text;
 }
 
-/** Subscribes at once, so that nothing is missed before the body is first read. */
-function follow(lines: Observable<string>, open: Set<Drop>, signal: AbortSignal | undefined): AsyncIterable<string> {
+/**
+ * Turns the lines into a response body. It subscribes at once, so that no line is missed before the body is first read.
+ */
+function streamLines(
+  lines: Observable<string>,
+  open: Set<Drop>,
+  signal: AbortSignal | undefined,
+): AsyncIterable<string> {
   let unread = "";
   let dropped: { reason: unknown } | undefined;
   let wake: (() => void) | undefined;

@@ -1,23 +1,27 @@
 import { isRecord, type KubeObject, type Metadata } from "../../resource/object.ts";
 
-export type Json = Record<string, unknown>;
+export type JsonRecord = Record<string, unknown>;
 
-/** An object on its way into storage, or in it. Nothing changes one in place, so versions share what they can. */
+/**
+ * An object that is stored or about to be. A document is never changed in place, so its versions share their unchanged
+ * parts.
+ */
 export interface Document extends KubeObject {
   metadata: Metadata & { generateName?: string };
   [field: string]: unknown;
 }
 
-/** A member by a name that a client chose, which may be `constructor`. */
+/** Reads an object's own member. A client chooses the key, so it may be `constructor`. */
 export function own(value: unknown, key: string): unknown {
   return isRecord(value) && Object.hasOwn(value, key) ? value[key] : undefined;
 }
 
+/** Reads the value at a dotted path, such as `spec.selector`. */
 export function at(value: unknown, path: string): unknown {
   return path.split(".").reduce(own, value);
 }
 
-/** Equality of JSON, in which an undefined member is an absent one. */
+/** Compares two JSON values. An undefined member counts as absent. */
 export function equal(a: unknown, b: unknown): boolean {
   if (a === b) return true;
   if (typeof a !== "object" || typeof b !== "object") return false;
@@ -28,21 +32,24 @@ export function equal(a: unknown, b: unknown): boolean {
   return true;
 }
 
-/** A frozen copy with sorted keys, as Go writes maps. What is frozen has been through here, and is shared. */
-export function sealed<T>(value: T): T {
+/**
+ * Returns a frozen copy with sorted keys, as Go writes maps. A part that is already frozen came from this function, and
+ * is shared.
+ */
+export function freezeSorted<T>(value: T): T {
   if (typeof value !== "object" || value === null || Object.isFrozen(value)) return value;
-  if (Array.isArray(value)) return Object.freeze(value.map(sealed)) as T;
-  const copy: Json = {};
+  if (Array.isArray(value)) return Object.freeze(value.map(freezeSorted)) as T;
+  const copy: JsonRecord = {};
   for (const key of sortedKeys(value)) {
-    const member = (value as Json)[key];
-    if (member !== undefined) copy[key] = sealed(member);
+    const member = (value as JsonRecord)[key];
+    if (member !== undefined) copy[key] = freezeSorted(member);
   }
   return Object.freeze(copy) as T;
 }
 
 function sortedKeys(value: object): string[] {
   const keys = Object.keys(value);
-  // Most are in order already, and sorting costs more than looking.
+  // Most objects are sorted already, and checking is cheaper than sorting.
   for (let i = 1; i < keys.length; i++) if ((keys[i - 1] as string) > (keys[i] as string)) return keys.sort();
   return keys;
 }
@@ -52,7 +59,7 @@ export function withMetadata(object: Document, changes: Partial<Document["metada
   return Object.assign({}, object, { metadata: Object.assign({}, object.metadata, changes) });
 }
 
-/** Kubernetes' times have whole seconds. */
+/** Formats a time in whole seconds, as Kubernetes does. */
 export function timestamp(now: number): string {
   return `${new Date(now).toISOString().slice(0, -5)}Z`;
 }

@@ -1,31 +1,31 @@
 import type { Observable } from "rxjs";
 import type { HttpRequest } from "../../kube/transport/connection.ts";
-import type { Answer, Backend, Call } from "./call.ts";
-import { kindAt, servedKinds } from "./kinds/catalog.ts";
+import type { ApiResponse, ServerBackend, ApiCall } from "./call.ts";
+import { findKindByPlural, servedKinds } from "./kinds/catalog.ts";
 import { deleteCollection, deleteOne } from "./verbs/delete.ts";
 import { describeGroup, describeGroups, describeVersion, VERSION } from "./kinds/discovery.ts";
 import { patch } from "./verbs/patch.ts";
-import { existing, list, textOf } from "./verbs/read.ts";
-import { badRequest, noSuchPath, notAllowed, notFound, Refusal } from "./refusal.ts";
+import { getExisting, list, serializeEntry } from "./verbs/read.ts";
+import { badRequest, noSuchPath, notAllowed, notFound, StatusError } from "./status-error.ts";
 import { watch } from "./verbs/watch.ts";
 import { post, put } from "./verbs/write.ts";
 
 const LARGEST_BODY = 3 * 1024 * 1024;
 
 /** Answers one HTTP request. A watch is answered with its lines. */
-export function route(backend: Backend, request: HttpRequest): Answer | Observable<string> {
+export function route(backend: ServerBackend, request: HttpRequest): ApiResponse | Observable<string> {
   try {
     return dispatch(backend, request);
   } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
+    if (!(error instanceof StatusError)) throw error;
     return { status: error.code, text: JSON.stringify(error.status) };
   }
 }
 
-function dispatch(backend: Backend, request: HttpRequest): Answer | Observable<string> {
+function dispatch(backend: ServerBackend, request: HttpRequest): ApiResponse | Observable<string> {
   const { method, headers = {}, body = "" } = request;
   const [path = "", search] = request.path.split("?");
-  const [root, ...segments] = decoded(path).split("/").filter(Boolean);
+  const [root, ...segments] = decodePath(path).split("/").filter(Boolean);
   const depth = root === "apis" ? 2 : 1;
   const apiVersion = segments.slice(0, depth).join("/");
   const rest = segments.slice(depth);
@@ -38,13 +38,13 @@ function dispatch(backend: Backend, request: HttpRequest): Answer | Observable<s
   const scoped = rest[0] === "namespaces" && rest.length > 2 && rest[2] !== "status";
   const namespace = scoped ? rest[1] : undefined;
   const [plural = "", name = "", subresource, excess] = scoped ? rest.slice(2) : rest;
-  const kind = root === "api" || root === "apis" ? kindAt(backend.storage, apiVersion, plural) : undefined;
+  const kind = root === "api" || root === "apis" ? findKindByPlural(backend.storage, apiVersion, plural) : undefined;
   if (!kind || excess || (kind.namespaced ? name && !scoped : scoped)) throw noSuchPath();
   if (subresource !== undefined && (subresource !== "status" || !kind.hasStatus)) {
     throw kind.custom ? notFound(kind, name) : noSuchPath();
   }
   if (body.length > LARGEST_BODY) {
-    throw new Refusal(413, "RequestEntityTooLarge", `Request entity too large: limit is ${LARGEST_BODY}`);
+    throw new StatusError(413, "RequestEntityTooLarge", `Request entity too large: limit is ${LARGEST_BODY}`);
   }
   return perform(backend, method, {
     kind,
@@ -58,9 +58,9 @@ function dispatch(backend: Backend, request: HttpRequest): Answer | Observable<s
   });
 }
 
-function perform(backend: Backend, method: string, call: Call): Answer | Observable<string> {
+function perform(backend: ServerBackend, method: string, call: ApiCall): ApiResponse | Observable<string> {
   if (call.name) {
-    if (method === "GET") return { status: 200, text: textOf(call, existing(backend, call)) };
+    if (method === "GET") return { status: 200, text: serializeEntry(call, getExisting(backend, call)) };
     if (method === "PUT") return put(backend, call);
     if (method === "PATCH") return patch(backend, call);
     if (method === "DELETE" && !call.subresource) return deleteOne(backend, call);
@@ -73,7 +73,7 @@ function perform(backend: Backend, method: string, call: Call): Answer | Observa
   throw notAllowed();
 }
 
-function describe({ storage }: Backend, root: string | undefined, [first, second]: string[]): object {
+function describe({ storage }: ServerBackend, root: string | undefined, [first, second]: string[]): object {
   if (root === "version" && !first) return VERSION;
   const kinds = servedKinds(storage);
   if (root === "api") return first ? describeVersion(kinds, first) : { kind: "APIVersions", versions: ["v1"] };
@@ -82,7 +82,7 @@ function describe({ storage }: Backend, root: string | undefined, [first, second
   return second ? describeVersion(kinds, `${first}/${second}`) : describeGroup(kinds, first);
 }
 
-function decoded(path: string): string {
+function decodePath(path: string): string {
   try {
     return decodeURIComponent(path);
   } catch {

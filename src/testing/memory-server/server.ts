@@ -4,11 +4,11 @@ import type { Environment } from "../../kube/time.ts";
 import type { Crd } from "../../resource/crd/crd.ts";
 import type { Kind, KubeObject } from "../../resource/object.ts";
 import { CRDS, NAMESPACES } from "./kinds/built-in-kinds.ts";
-import type { Backend } from "./call.ts";
-import { kindNamed } from "./kinds/catalog.ts";
-import { Collector } from "./collector.ts";
+import type { ServerBackend } from "./call.ts";
+import { findKindByName } from "./kinds/catalog.ts";
+import { GarbageCollector } from "./garbage-collector.ts";
 import { connectTo } from "./connection.ts";
-import { sealedSpec } from "./kinds/custom-kinds.ts";
+import { freezeSpec } from "./kinds/custom-kinds.ts";
 import { type Document, equal, timestamp } from "./json.ts";
 import { route } from "./router.ts";
 import type { ServedKind } from "./kinds/served.ts";
@@ -27,23 +27,23 @@ export interface ObjectChange {
 export class MemoryServer {
   /** Every stored change, emitted while it is made. The objects are frozen. */
   readonly changes: Observable<ObjectChange>;
-  readonly #backend: Backend;
-  readonly #collector: Collector;
+  readonly #backend: ServerBackend;
+  readonly #collector: GarbageCollector;
 
   constructor(environment: Pick<Environment, "clock" | "newId">) {
     const storage = new Storage();
     this.#backend = { storage, clock: environment.clock, newId: () => environment.newId() };
-    this.#collector = new Collector(this.#backend);
+    this.#collector = new GarbageCollector(this.#backend);
     this.changes = storage.changes.pipe(map(({ type, entry }) => ({ type, object: entry.object })));
     this.#seed(NAMESPACES, { name: "default" }, undefined);
   }
 
-  /** Serves a CRD at once, in place of any of that name. What follows from it is worked out once per CRD object. */
+  /** Serves a CRD at once, in place of any CRD of that name. Its served kinds are computed once for each CRD object. */
   install(crd: Crd): void {
-    this.#seed(CRDS, crd.metadata, sealedSpec(crd.spec));
+    this.#seed(CRDS, crd.metadata, freezeSpec(crd.spec));
   }
 
-  /** Closing a connection drops its own watches only. */
+  /** Opens a connection. Closing it drops only its own watches. */
   connect(): Connection {
     return connectTo((request) => {
       const answer = route(this.#backend, request);
@@ -52,11 +52,14 @@ export class MemoryServer {
     });
   }
 
-  /** The stored objects, frozen: of one kind by namespace and name, or all, with namespaces and CRDs. */
+  /**
+   * Returns the stored objects, frozen. With a kind, they are sorted by namespace and name. Without one, they include
+   * the namespaces and CRDs.
+   */
   objects(kind?: Kind): KubeObject[] {
     const { storage } = this.#backend;
     if (!kind) return storage.all().map(({ object }) => object);
-    const served = kindNamed(storage, kind);
+    const served = findKindByName(storage, kind);
     return served ? storage.list(served).map(({ object }) => object) : [];
   }
 

@@ -1,17 +1,17 @@
 import { type Observable, Subject } from "rxjs";
 import { keyOf, type ObjectName } from "../../resource/object.ts";
-import { conform } from "./schema/conform.ts";
-import { type Document, sealed, withMetadata } from "./json.ts";
-import { Refusal } from "./refusal.ts";
+import { pruneAndDefault } from "./schema/prune-and-default.ts";
+import { type Document, freezeSorted, withMetadata } from "./json.ts";
+import { StatusError } from "./status-error.ts";
 import type { ServedKind } from "./kinds/served.ts";
 
 /** One version of one object. */
-export interface Entry {
+export interface StorageEntry {
   kind: ServedKind;
   key: string;
-  /** As it was written. It can lack defaults, which are filled in on reading. */
+  /** The object as it was written. It can lack defaults, which are filled in on reading. */
   written: Document;
-  /** As it is read. */
+  /** The object as it is read. */
   object: Document;
   text: string;
 }
@@ -19,30 +19,38 @@ export interface Entry {
 export interface StoredChange {
   revision: number;
   /** For a deletion, the last state of the object at the version of its deletion. */
-  entry: Entry;
-  previous: Entry | undefined;
+  entry: StorageEntry;
+  previous: StorageEntry | undefined;
   type: "ADDED" | "MODIFIED" | "DELETED";
 }
 
-/** etcd's limit. */
-const LARGEST = 1.5 * 1024 * 1024;
-/** So many changes are always remembered. At twice as many the older half goes, so a long run stays small. */
+/** The size of the largest object that etcd stores. */
+const MAX_OBJECT_SIZE = 1.5 * 1024 * 1024;
+/**
+ * At least this many changes are remembered. At twice as many, the older half is dropped, so that a long run uses
+ * little memory.
+ */
 const HISTORY = 5000;
 
-export function entryOf(kind: ServedKind, document: Document): Entry {
-  const written = sealed(document);
-  const object = kind.custom ? sealed(conform(written, kind.shape)) : written;
+export function createEntry(kind: ServedKind, document: Document): StorageEntry {
+  const written = freezeSorted(document);
+  const object = kind.custom ? freezeSorted(pruneAndDefault(written, kind.shape)) : written;
   return { kind, key: keyOf(object.metadata), written, object, text: JSON.stringify(object) };
 }
 
-/** The entry as read through another version of its kind, or through a CRD that has changed since. */
-export function readAs(kind: ServedKind, entry: Entry): Entry {
-  return entry.kind === kind ? entry : entryOf(kind, { ...entry.written, apiVersion: kind.apiVersion });
+/**
+ * Converts an entry for reading through another version of its kind, or through a CRD that has changed since the write.
+ */
+export function readAs(kind: ServedKind, entry: StorageEntry): StorageEntry {
+  return entry.kind === kind ? entry : createEntry(kind, { ...entry.written, apiVersion: kind.apiVersion });
 }
 
-/** The part of etcd: objects, one counter for all their versions, and the recent changes. It checks nothing else. */
+/**
+ * Does the work of etcd: holds the objects, one counter for all their versions, and the recent changes. It checks only
+ * their size.
+ */
 export class Storage {
-  readonly #tables: Map<string, Map<string, Entry>> = new Map();
+  readonly #tables: Map<string, Map<string, StorageEntry>> = new Map();
   readonly #changes: Subject<StoredChange> = new Subject();
   readonly #restores: Subject<void> = new Subject();
   #history: StoredChange[] = [];
@@ -62,13 +70,15 @@ export class Storage {
     return this.#restores;
   }
 
-  get(kind: ServedKind, name: ObjectName): Entry | undefined {
+  get(kind: ServedKind, name: ObjectName): StorageEntry | undefined {
     const entry = this.#tables.get(kind.resource)?.get(keyOf(name));
     return entry && readAs(kind, entry);
   }
 
-  /** In the order of their keys, as they are now or were before the changes given. */
-  list(kind: ServedKind, undone: StoredChange[] = []): Entry[] {
+  /**
+   * Lists a kind's objects in the order of their keys. With `undone`, it lists them as they were before those changes.
+   */
+  list(kind: ServedKind, undone: StoredChange[] = []): StorageEntry[] {
     const table = new Map(this.#tables.get(kind.resource));
     for (const { entry, previous } of undone.toReversed()) {
       if (entry.kind.resource !== kind.resource) continue;
@@ -78,23 +88,23 @@ export class Storage {
     return [...table.values()].sort((a, b) => (a.key < b.key ? -1 : 1)).map((entry) => readAs(kind, entry));
   }
 
-  all(): Entry[] {
+  all(): StorageEntry[] {
     return [...this.#tables.values()].flatMap((table) => [...table.values()]);
   }
 
-  put(kind: ServedKind, document: Document): Entry {
-    const entry = entryOf(kind, withMetadata(document, { resourceVersion: String(this.#revision + 1) }));
-    if (entry.text.length > LARGEST) throw new Refusal(500, undefined, "etcdserver: request is too large");
-    const table = this.#tables.get(kind.resource) ?? new Map<string, Entry>();
+  put(kind: ServedKind, document: Document): StorageEntry {
+    const entry = createEntry(kind, withMetadata(document, { resourceVersion: String(this.#revision + 1) }));
+    if (entry.text.length > MAX_OBJECT_SIZE) throw new StatusError(500, undefined, "etcdserver: request is too large");
+    const table = this.#tables.get(kind.resource) ?? new Map<string, StorageEntry>();
     const previous = table.get(entry.key);
     this.#tables.set(kind.resource, table.set(entry.key, entry));
     this.#record(previous ? "MODIFIED" : "ADDED", entry, previous);
     return entry;
   }
 
-  remove(previous: Entry): Entry {
+  remove(previous: StorageEntry): StorageEntry {
     const { kind, key, written } = previous;
-    const entry = entryOf(kind, withMetadata(written, { resourceVersion: String(this.#revision + 1) }));
+    const entry = createEntry(kind, withMetadata(written, { resourceVersion: String(this.#revision + 1) }));
     this.#tables.get(kind.resource)?.delete(key);
     this.#record("DELETED", entry, previous);
     return entry;
@@ -128,7 +138,7 @@ export class Storage {
     this.#history = [];
   }
 
-  #record(type: StoredChange["type"], entry: Entry, previous: Entry | undefined): void {
+  #record(type: StoredChange["type"], entry: StorageEntry, previous: StorageEntry | undefined): void {
     const change = { revision: ++this.#revision, type, entry, previous };
     if (this.#history.push(change) > 2 * HISTORY) this.#history = this.#history.slice(-HISTORY);
     this.#changes.next(change);

@@ -6,7 +6,7 @@ import { expect, test } from "vitest";
 import { setup } from "xstate";
 import website from "../../../machines/website/index.ts";
 import { Website } from "../../../machines/website/resource.ts";
-import { shorter } from "../../../src/testing/explore/schedule.ts";
+import { dropOneFault } from "../../../src/testing/explore/schedule.ts";
 import { FAULT_KINDS } from "../../../src/testing/harness/faults.ts";
 import { addOven, heat, Oven, oven } from "./oven.ts";
 
@@ -122,7 +122,7 @@ test("allow is asked about each other end, and what the outside world holds in m
 });
 
 test("shrinking leaves out each fault in turn, and then looks for the later ones earlier", () => {
-  const candidates = [...shorter(["conflict@1", "lost-answer@4"])];
+  const candidates = [...dropOneFault(["conflict@1", "lost-answer@4"])];
   expect(candidates.slice(0, 3)).toEqual([["lost-answer@4"], ["conflict@1"], ["lost-answer@3"]]);
 });
 

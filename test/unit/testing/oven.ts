@@ -57,7 +57,7 @@ const machine = setup({
 export const oven = defineController({ resource: Oven, machine, owns: [ConfigMap], status: ({ dish }) => ({ dish }) });
 export const addOven = (cluster: Cluster, name = "a") => cluster.create(Oven, { metadata: { name }, spec: {} });
 
-/** Every verb, with what must be true straight after it. It runs on both servers. */
+/** Calls every method of `Cluster`, and asserts what must be true straight after it. It runs on both servers. */
 export async function everyVerb(cluster: Cluster) {
   await addOven(cluster);
   expect((await cluster.get(ConfigMap, "a"))?.data).toEqual({ degrees: "180" });

@@ -21,7 +21,7 @@ import { addOven, bake, DAY, everyVerb, heat, Oven, oven } from "./oven.ts";
 const hash = (rounds: number) => promisify(pbkdf2)("a", "b", rounds, 8, "sha256");
 const bread = { dish: "bread" };
 
-test("every verb resolves once the controller has settled", async () => {
+test("every method resolves once the controller has settled", async () => {
   await (await simulate(oven)).play(everyVerb);
 });
 
@@ -107,14 +107,14 @@ describe("a held task", () => {
 
 test("a crashed process is told nothing and does nothing more, where a restart aborts its tasks", async () => {
   const cluster = await simulate(oven);
-  const heard: string[] = [];
+  const observed: string[] = [];
   const leftovers: (() => void)[] = [];
   cluster.replace(Oven, bake, async ({ kube, signal, sleep }) => {
     const life = leftovers.push(
-      () => void kube.create(Secret, { metadata: { name: "late" } }).finally(() => heard.push("answer")),
+      () => void kube.create(Secret, { metadata: { name: "late" } }).finally(() => observed.push("answer")),
     );
-    signal.addEventListener("abort", () => heard.push(`abort ${life}`));
-    await sleep(1000).finally(() => heard.push(`woken ${life}`));
+    signal.addEventListener("abort", () => observed.push(`abort ${life}`));
+    await sleep(1000).finally(() => observed.push(`woken ${life}`));
     return `life ${life}`;
   });
   await addOven(cluster);
@@ -123,9 +123,9 @@ test("a crashed process is told nothing and does nothing more, where a restart a
   await cluster.restart();
   expect((await cluster.until(Oven, "a", "Hot")).status?.dish).toBe("life 3");
   expect(await cluster.list(Secret)).toEqual([]);
-  expect(heard.filter((what) => !what.endsWith("3"))).toEqual(["abort 2", "woken 2"]);
+  expect(observed.filter((what) => !what.endsWith("3"))).toEqual(["abort 2", "woken 2"]);
   await cluster.stop();
-  expect(heard).toContain("abort 1");
+  expect(observed).toContain("abort 1");
 });
 
 test("callbacks and observables run on the test's clock, can be replaced, and end with their process", async () => {
@@ -286,7 +286,9 @@ describe("a failure", () => {
     );
     await expect(simulate({} as any)).rejects.toThrow("There is no controller to test.");
     const unawaited = addOven(cluster);
-    await expect(cluster.get(Oven, "a")).rejects.toThrow("The last verb has not ended (create Oven a).");
+    await expect(cluster.get(Oven, "a")).rejects.toThrow(
+      "The previous call on the cluster has not finished (create Oven a).",
+    );
     await unawaited;
     cluster.invariant("later", (async () => true) as any);
     await expect(cluster.get(Oven, "a")).rejects.toThrow('The invariant "later" is async.');

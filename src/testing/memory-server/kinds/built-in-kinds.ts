@@ -4,9 +4,9 @@ import { groupOf, type Kind } from "../../../resource/object.ts";
 import { FIELDS } from "./built-in-shapes.ts";
 import { CRD_RULES } from "./custom-kinds.ts";
 import { CONFIG_MAP_RULES, SECRET_RULES } from "./data-rules.ts";
-import { at, type Document, equal, type Json, withMetadata } from "../json.ts";
-import { type Cause, forbiddenValue, invalidValue, qualified } from "../refusal.ts";
-import type { Rules, ServedKind } from "./served.ts";
+import { at, type Document, equal, type JsonRecord, withMetadata } from "../json.ts";
+import { type StatusCause, forbiddenValue, invalidValue, qualifyName } from "../status-error.ts";
+import type { KindRules, ServedKind } from "./served.ts";
 import { asRoot } from "../schema/shape.ts";
 
 const bySpec = ({ spec }: Document): unknown => spec;
@@ -15,25 +15,25 @@ function changed(paths: string[], object: Document, old: Document | undefined): 
   return old ? paths.filter((path) => !equal(at(object, path), at(old, path))) : [];
 }
 
-function immutable(paths: string[], why: string = "field is immutable"): Rules["validate"] {
+function immutable(paths: string[], why: string = "field is immutable"): KindRules["validate"] {
   return (object, old) => changed(paths, object, old).map((path) => invalidValue(path, at(object, path), why));
 }
 
-function validateStatefulSet(object: Document, old: Document | undefined): Cause[] {
+function validateStatefulSet(object: Document, old: Document | undefined): StatusCause[] {
   const fixed = ["spec.selector", "spec.serviceName", "spec.volumeClaimTemplates", "spec.podManagementPolicy"];
   const why =
     "updates to statefulset spec for fields other than 'replicas', 'ordinals', 'template', 'updateStrategy', 'revisionHistoryLimit', 'persistentVolumeClaimRetentionPolicy' and 'minReadySeconds' are forbidden";
   return changed(fixed, object, old).length > 0 ? [forbiddenValue("spec", why)] : [];
 }
 
-function validateService(object: Document, old: Document | undefined): Cause[] {
+function validateService(object: Document, old: Document | undefined): StatusCause[] {
   const [before, after] = [at(old, "spec.clusterIP"), at(object, "spec.clusterIP")];
   return after && old && before !== after && (before || after === "None")
     ? [invalidValue("spec.clusterIPs[0]", [after], "may not change once set")]
     : [];
 }
 
-const NAMESPACE_RULES: Rules = {
+const NAMESPACE_RULES: KindRules = {
   names: "label",
   selectable: ["status.phase"],
   normalize(object) {
@@ -43,15 +43,15 @@ const NAMESPACE_RULES: Rules = {
   prepare: (object, old) => ({
     ...(NAMESPACE_RULES.normalize?.(object) ?? object),
     spec: old?.spec ?? { finalizers: ["kubernetes"] },
-    status: { phase: "Active", ...(object.status as Json) },
+    status: { phase: "Active", ...(object.status as JsonRecord) },
   }),
 };
 
-const ROLE_RULES: Rules = { names: "segment", createsOnUpdate: true };
-const BINDING_RULES: Rules = { ...ROLE_RULES, validate: immutable(["roleRef"], "cannot change roleRef") };
+const ROLE_RULES: KindRules = { names: "segment", createsOnUpdate: true };
+const BINDING_RULES: KindRules = { ...ROLE_RULES, validate: immutable(["roleRef"], "cannot change roleRef") };
 const ABOUT = ["apiVersion", "kind", "name", "namespace", "uid"].map((field) => `involvedObject.${field}`);
 
-const RULES: Record<string, Rules & { short?: string[] }> = {
+const RULES: Record<string, KindRules & { short?: string[] }> = {
   ConfigMap: { ...CONFIG_MAP_RULES, short: ["cm"] },
   Secret: SECRET_RULES,
   Service: { names: "rfc1035", validate: validateService, createsOnUpdate: true, returnsDeleted: true, short: ["svc"] },
@@ -104,7 +104,7 @@ function serve({ apiVersion, kind, location }: Kind): ServedKind {
     singular: kind.toLowerCase(),
     listKind: `${kind}List`,
     shortNames: short,
-    resource: qualified(location.plural, group),
+    resource: qualifyName(location.plural, group),
     hasStatus: "status" in properties,
     custom: false,
     shape: asRoot({ type: "object", native: true, properties }),
@@ -118,6 +118,7 @@ export const CRDS: ServedKind = serve({
   location: { plural: "customresourcedefinitions", namespaced: false },
 });
 
+/** The kinds that the server serves without a CRD. */
 export const BUILT_IN: readonly ServedKind[] = [
   ...Object.values<Kind>(declared).map((kind) => (kind === declared.Namespace ? NAMESPACES : serve(kind))),
   serve({ apiVersion: "v1", kind: "Event", location: { plural: "events", namespaced: true } }),

@@ -12,7 +12,7 @@ import {
   TEXT_SET,
 } from "../schema/shape.ts";
 
-type Fields = Record<string, Shape>;
+type FieldShapes = Record<string, Shape>;
 
 const LIST: Shape = { type: "array", partial: true };
 const ATOMIC_MAP: Shape = { ...TEXT_MAP, "x-kubernetes-map-type": "atomic" };
@@ -39,7 +39,7 @@ const CONTAINERS = keyed(
   }),
 );
 
-const POD: Fields = {
+const POD: FieldShapes = {
   containers: CONTAINERS,
   initContainers: CONTAINERS,
   volumes: keyed(["name"]),
@@ -49,14 +49,17 @@ const POD: Fields = {
   nodeSelector: ATOMIC_MAP,
 };
 
-const WORKLOAD: Fields = { selector: ATOMIC, template: struct({ metadata: METADATA, spec: struct(POD) }) };
+const WORKLOAD: FieldShapes = { selector: ATOMIC, template: struct({ metadata: METADATA, spec: struct(POD) }) };
 
-function withStatus(spec?: Fields): Fields {
+function withStatus(spec?: FieldShapes): FieldShapes {
   return { spec: struct(spec), status: STATUS };
 }
 
-/** Every top-level field of each kind. Below those, only what an apply merges by key or replaces whole. */
-export const FIELDS: Record<string, Fields> = {
+/**
+ * The fields of each built-in kind. Every top-level field is listed. Below those, only the fields that an apply merges
+ * by key or replaces whole are.
+ */
+export const FIELDS: Record<string, FieldShapes> = {
   ConfigMap: { data: TEXT_MAP, binaryData: TEXT_MAP, immutable: FLAG },
   Secret: { data: TEXT_MAP, stringData: TEXT_MAP, type: TEXT, immutable: FLAG },
   Service: withStatus({ ports: ports("port"), selector: ATOMIC_MAP }),

@@ -1,6 +1,6 @@
-import { type Document, sealed } from "../json.ts";
-import { type Cause, invalidValue, requiredValue } from "../refusal.ts";
-import type { Rules, ServedKind } from "./served.ts";
+import { type Document, freezeSorted } from "../json.ts";
+import { type StatusCause, invalidValue, requiredValue } from "../status-error.ts";
+import type { KindRules, ServedKind } from "./served.ts";
 import { ANY, asRoot, type Shape } from "../schema/shape.ts";
 
 interface CrdSpec {
@@ -17,19 +17,22 @@ interface CrdSpec {
   }[];
 }
 
-/** Keyed by a CRD's spec. They hold only what follows from the key, so servers that share them stay independent. */
-const SEALED: WeakMap<object, object> = new WeakMap();
+/**
+ * Caches that are keyed by a CRD's spec. Each value depends only on its key, so servers that share them stay
+ * independent.
+ */
+const FROZEN_SPECS: WeakMap<object, object> = new WeakMap();
 const KINDS: WeakMap<object, ServedKind[]> = new WeakMap();
 
-/** The spec as it is stored. */
-export function sealedSpec(spec: object): object {
-  const known = SEALED.get(spec) ?? sealed(structuredClone(spec));
-  SEALED.set(spec, known);
+/** Returns a CRD's spec in the form in which it is stored. */
+export function freezeSpec(spec: object): object {
+  const known = FROZEN_SPECS.get(spec) ?? freezeSorted(structuredClone(spec));
+  FROZEN_SPECS.set(spec, known);
   return known;
 }
 
-/** The versions that a stored CRD serves. */
-export function kindsOf(crd: Document): ServedKind[] {
+/** Lists the versions that a stored CRD serves. */
+export function listServedVersions(crd: Document): ServedKind[] {
   const spec = crd.spec as CrdSpec;
   const known = KINDS.get(spec);
   if (known) return known;
@@ -60,8 +63,8 @@ export function kindsOf(crd: Document): ServedKind[] {
   return kinds;
 }
 
-/** A CRD is served as soon as it is stored, so it is stored with the status that says so. */
-export function established(crd: Document): Document {
+/** Adds the status of an established CRD, since this server serves a CRD as soon as it is stored. */
+export function markEstablished(crd: Document): Document {
   const { names, versions } = (crd.spec ?? {}) as Partial<CrdSpec>;
   const conditions = [
     { type: "NamesAccepted", status: "True", reason: "NoConflicts", message: "no conflicts found" },
@@ -76,7 +79,7 @@ export function established(crd: Document): Document {
   return { ...crd, status: { acceptedNames: names, conditions, storedVersions } };
 }
 
-function validateCrd({ metadata, spec }: Document): Cause[] {
+function validateCrd({ metadata, spec }: Document): StatusCause[] {
   const { group, scope, names, versions } = (spec ?? {}) as Partial<CrdSpec>;
   const needed = { group, scope, "names.plural": names?.plural, "names.kind": names?.kind, versions };
   const causes = Object.entries(needed).flatMap(([field, value]) => (value ? [] : [requiredValue(`spec.${field}`)]));
@@ -86,9 +89,9 @@ function validateCrd({ metadata, spec }: Document): Cause[] {
   return causes;
 }
 
-export const CRD_RULES: Rules = {
+export const CRD_RULES: KindRules = {
   needsVersion: true,
   generation: ({ spec }) => spec,
-  prepare: established,
+  prepare: markEstablished,
   validate: validateCrd,
 };

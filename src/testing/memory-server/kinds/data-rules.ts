@@ -1,8 +1,8 @@
 import { type Document, equal } from "../json.ts";
-import { badRequest, type Cause, forbiddenValue, invalidValue, requiredValue, tooLong } from "../refusal.ts";
-import type { Rules } from "./served.ts";
+import { badRequest, type StatusCause, forbiddenValue, invalidValue, requiredValue, tooLong } from "../status-error.ts";
+import type { KindRules } from "./served.ts";
 
-type Data = Record<string, string>;
+type StringMap = Record<string, string>;
 
 const LARGEST = 1024 * 1024;
 const BASE64 = /^[A-Za-z0-9+/]*={0,2}$/;
@@ -16,39 +16,43 @@ const REQUIRED_KEYS: Map<unknown, string[]> = new Map([
   ["kubernetes.io/dockerconfigjson", [".dockerconfigjson"]],
 ]);
 
-export const CONFIG_MAP_RULES: Rules = {
+/** How the server validates a ConfigMap. */
+export const CONFIG_MAP_RULES: KindRules = {
   validate: (object, old) => [
-    ...checkFrozen(object, old, ["data", "binaryData"]),
+    ...checkImmutable(object, old, ["data", "binaryData"]),
     ...checkKeys(object, "data"),
     ...checkKeys(object, "binaryData"),
-    ...(sizeOf(object.data, "utf8") + sizeOf(object.binaryData, "base64") > LARGEST ? [tooLong("[]", LARGEST)] : []),
+    ...(countBytes(object.data, "utf8") + countBytes(object.binaryData, "base64") > LARGEST
+      ? [tooLong("[]", LARGEST)]
+      : []),
   ],
 };
 
-export const SECRET_RULES: Rules = {
+/** How the server validates a Secret, and merges its `stringData` into its `data`. */
+export const SECRET_RULES: KindRules = {
   selectable: ["type"],
   normalize({ stringData, ...secret }) {
-    const data = { ...(secret.data as Data) };
+    const data = { ...(secret.data as StringMap) };
     if (Object.values(data).some((text) => text.length % 4 !== 0 || !BASE64.test(text))) {
       throw badRequest('Secret in version "v1" cannot be handled as a Secret: illegal base64 data');
     }
-    for (const [key, text] of Object.entries((stringData ?? {}) as Data)) {
+    for (const [key, text] of Object.entries((stringData ?? {}) as StringMap)) {
       data[key] = Buffer.from(text).toString("base64");
     }
     return { ...secret, data: stringData ? data : secret.data, type: secret.type ?? "Opaque" };
   },
   validate: (object, old) => [
     ...(old && old.type !== object.type ? [invalidValue("type", object.type, "field is immutable")] : []),
-    ...checkFrozen(object, old, ["data"]),
+    ...checkImmutable(object, old, ["data"]),
     ...checkKeys(object, "data"),
-    ...(sizeOf(object.data, "base64") > LARGEST ? [tooLong("data", LARGEST)] : []),
+    ...(countBytes(object.data, "base64") > LARGEST ? [tooLong("data", LARGEST)] : []),
     ...missingForType(object).map((field) => requiredValue(field)),
   ],
 };
 
 function missingForType({ type, data = {}, metadata }: Document): string[] {
   const absent = (keys: string[]): string[] =>
-    keys.filter((key) => !Object.hasOwn(data as Data, key)).map((key) => `data[${key}]`);
+    keys.filter((key) => !Object.hasOwn(data as StringMap, key)).map((key) => `data[${key}]`);
   if (type === "kubernetes.io/basic-auth") {
     const fields = absent(["username", "password"]);
     return fields.length === 2 ? fields : [];
@@ -60,19 +64,19 @@ function missingForType({ type, data = {}, metadata }: Document): string[] {
   return absent(REQUIRED_KEYS.get(type) ?? []);
 }
 
-function checkFrozen(object: Document, old: Document | undefined, fields: string[]): Cause[] {
+function checkImmutable(object: Document, old: Document | undefined, fields: string[]): StatusCause[] {
   if (!old?.immutable) return [];
   return ["immutable", ...fields]
     .filter((field) => !equal(object[field], old[field]))
     .map((field) => forbiddenValue(field, "field is immutable when `immutable` is set"));
 }
 
-function checkKeys(object: Document, field: string): Cause[] {
+function checkKeys(object: Document, field: string): StatusCause[] {
   return Object.keys(object[field] ?? {})
     .filter((key) => !/^[-.\w]{1,253}$/.test(key) || key === "." || key.startsWith(".."))
     .map((key) => invalidValue(`${field}[${key}]`, key, KEY_RULE));
 }
 
-function sizeOf(data: unknown, encoding: "utf8" | "base64"): number {
-  return Object.values((data ?? {}) as Data).reduce((sum, text) => sum + Buffer.byteLength(text, encoding), 0);
+function countBytes(data: unknown, encoding: "utf8" | "base64"): number {
+  return Object.values((data ?? {}) as StringMap).reduce((sum, text) => sum + Buffer.byteLength(text, encoding), 0);
 }

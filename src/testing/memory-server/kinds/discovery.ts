@@ -1,22 +1,24 @@
-import type { Json } from "../json.ts";
-import { noSuchPath } from "../refusal.ts";
+import type { JsonRecord } from "../json.ts";
+import { noSuchPath } from "../status-error.ts";
 import type { ServedKind } from "./served.ts";
 
-/** The release whose behaviour and messages are followed. */
-export const VERSION: Json = { major: "1", minor: "34", gitVersion: "v1.34.0+memory" };
+/** The Kubernetes release whose behaviour and messages this server follows. */
+export const VERSION: JsonRecord = { major: "1", minor: "34", gitVersion: "v1.34.0+memory" };
 
 const VERBS = ["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
 
-export function describeGroups(kinds: ServedKind[]): Json {
+/** Answers `/apis`. */
+export function describeGroups(kinds: ServedKind[]): JsonRecord {
   const names = new Set(kinds.map(({ group }) => group).filter(Boolean));
   return { kind: "APIGroupList", apiVersion: "v1", groups: [...names].map((name) => groupNamed(kinds, name)) };
 }
 
-export function describeGroup(kinds: ServedKind[], name: string): Json {
+/** Answers `/apis/GROUP`. */
+export function describeGroup(kinds: ServedKind[], name: string): JsonRecord {
   return { kind: "APIGroup", apiVersion: "v1", ...groupNamed(kinds, name) };
 }
 
-function groupNamed(kinds: ServedKind[], name: string): Json {
+function groupNamed(kinds: ServedKind[], name: string): JsonRecord {
   const served = new Set(kinds.filter(({ group }) => group === name).map(({ apiVersion }) => apiVersion));
   if (served.size === 0) throw noSuchPath();
   const versions = [...served]
@@ -32,7 +34,8 @@ function maturity(version: string): number {
   return [/^v\d+alpha\d+$/, /^v\d+beta\d+$/, /^v\d+$/].findIndex((form) => form.test(version));
 }
 
-export function describeVersion(kinds: ServedKind[], groupVersion: string): Json {
+/** Answers `/api/VERSION` and `/apis/GROUP/VERSION`. */
+export function describeVersion(kinds: ServedKind[], groupVersion: string): JsonRecord {
   const resources = kinds
     .filter(({ apiVersion }) => apiVersion === groupVersion)
     .flatMap(({ plural, singular, namespaced, kind, shortNames, hasStatus }) => [

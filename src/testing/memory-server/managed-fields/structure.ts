@@ -1,16 +1,17 @@
 import { isRecord } from "../../../resource/object.ts";
-import { type FieldSet, type Fields, isMember, LEAF, node } from "./field-set.ts";
-import { equal, type Json, own } from "../json.ts";
-import { ANY, isField, itemOf, memberOf, type Shape } from "../schema/shape.ts";
+import { type FieldSet, type OptionalFieldSet, isMember, LEAF, node } from "./field-set.ts";
+import { equal, type JsonRecord, own } from "../json.ts";
+import { ANY, isField, itemOf, findMemberShape, type Shape } from "../schema/shape.ts";
 
-// Values as server-side apply sees them: maps and keyed lists have parts with owners, and all else is owned whole.
+// This file compares and merges values as server-side apply does. Each part of a map or a keyed list has its own
+// owners, and every other value is owned whole.
 
-/** How an item of a set or a keyed list is named in a field set. */
-export function stepOf(item: unknown, list: Shape): string {
+/** Returns the step that names an item of a set or a keyed list in a field set. */
+export function toItemStep(item: unknown, list: Shape): string {
   const keys = list["x-kubernetes-list-map-keys"];
   if (!keys) return `v:${JSON.stringify(item)}`;
   const { properties, keyDefaults } = itemOf(list);
-  const key: Json = {};
+  const key: JsonRecord = {};
   for (const name of keys.toSorted()) key[name] = own(item, name) ?? keyDefaults?.[name] ?? properties?.[name]?.default;
   return `k:${JSON.stringify(key)}`;
 }
@@ -19,13 +20,13 @@ export function hasItems(value: unknown, shape: Shape): value is unknown[] {
   return Array.isArray(value) && (shape["x-kubernetes-list-type"] ?? "atomic") !== "atomic";
 }
 
-function hasMembers(value: unknown, shape: Shape): value is Json {
+function hasMembers(value: unknown, shape: Shape): value is JsonRecord {
   return isRecord(value) && shape["x-kubernetes-map-type"] !== "atomic";
 }
 
-/** The parts by their steps, or undefined for a value that is owned whole. */
-function partsOf(value: unknown, shape: Shape): Map<string, unknown> | undefined {
-  if (hasItems(value, shape)) return new Map(value.map((item) => [stepOf(item, shape), item]));
+/** Returns a value's parts by their steps, or undefined for a value that is owned whole. */
+function splitIntoParts(value: unknown, shape: Shape): Map<string, unknown> | undefined {
+  if (hasItems(value, shape)) return new Map(value.map((item) => [toItemStep(item, shape), item]));
   if (!hasMembers(value, shape)) return undefined;
   const parts = new Map<string, unknown>();
   for (const key in value) if (value[key] !== undefined) parts.set(`f:${key}`, value[key]);
@@ -33,7 +34,7 @@ function partsOf(value: unknown, shape: Shape): Map<string, unknown> | undefined
 }
 
 function shapeAt(shape: Shape, step: string): Shape {
-  return step.startsWith("f:") ? (memberOf(shape, step.slice(2)) ?? ANY) : itemOf(shape);
+  return step.startsWith("f:") ? (findMemberShape(shape, step.slice(2)) ?? ANY) : itemOf(shape);
 }
 
 function isNamed(shape: Shape, step: string): boolean {
@@ -42,36 +43,39 @@ function isNamed(shape: Shape, step: string): boolean {
 
 function assemble(parts: Map<string, unknown>, like: unknown): unknown {
   if (Array.isArray(like)) return [...parts.values()];
-  const result: Json = {};
+  const result: JsonRecord = {};
   for (const [step, part] of parts) result[step.slice(2)] = part;
   return result;
 }
 
-/** What whoever applies this value owns. A struct's field that has parts is owned only through them. */
-export function fieldsOf(value: unknown, shape: Shape, named: boolean = true): Fields {
-  const parts = partsOf(value, shape);
+/**
+ * Returns the fields that a manager owns by applying this value. A struct's field that has parts is owned only through
+ * those parts.
+ */
+export function collectFields(value: unknown, shape: Shape, named: boolean = true): OptionalFieldSet {
+  const parts = splitIntoParts(value, shape);
   if (!parts) return LEAF;
-  let children: Fields;
+  let children: OptionalFieldSet;
   for (const [step, part] of parts) {
-    const fields = fieldsOf(part, shapeAt(shape, step), isNamed(shape, step));
+    const fields = collectFields(part, shapeAt(shape, step), isNamed(shape, step));
     if (fields) (children ??= {})[step] = fields;
   }
   return node(!named || (parts.size === 0 && isRecord(value)), children);
 }
 
 export interface Comparison {
-  /** Added or modified. */
-  changed?: Fields;
-  removed?: Fields;
+  /** The fields that were added or modified. */
+  changed?: OptionalFieldSet;
+  removed?: OptionalFieldSet;
 }
 
 const SAME: Comparison = {};
 
 export function compare(before: unknown, after: unknown, shape: Shape): Comparison {
   if (equal(before, after)) return SAME;
-  const [old, now] = [partsOf(before, shape), partsOf(after, shape)];
-  let changed: Fields;
-  let removed: Fields;
+  const [old, now] = [splitIntoParts(before, shape), splitIntoParts(after, shape)];
+  let changed: OptionalFieldSet;
+  let removed: OptionalFieldSet;
   const descend = (step: string): void => {
     const inner = compare(old?.get(step), now?.get(step), shapeAt(shape, step));
     if (inner.changed) (changed ??= {})[step] = inner.changed;
@@ -86,11 +90,11 @@ export function compare(before: unknown, after: unknown, shape: Shape): Comparis
   };
 }
 
-/** The live value with the applied one laid over it. */
+/** Merges an applied value into the live one. */
 export function merge(live: unknown, applied: unknown, shape: Shape): unknown {
   if (live === undefined) return applied;
   if (equal(live, applied)) return live;
-  const [old, given] = [partsOf(live, shape), partsOf(applied, shape)];
+  const [old, given] = [splitIntoParts(live, shape), splitIntoParts(applied, shape)];
   if (applied === null && old?.size) return live;
   if (!old || !given || Array.isArray(live) !== Array.isArray(applied)) return applied;
   const parts = new Map<string, unknown>();
@@ -103,7 +107,10 @@ export function merge(live: unknown, applied: unknown, shape: Shape): unknown {
   return assemble(parts, live);
 }
 
-/** Applied items come in the applied order. The others keep their place, as far as that allows. */
+/**
+ * Orders the items of a merged list. Applied items come in the applied order, and the others keep their place as far as
+ * that allows.
+ */
 function interleave(live: string[], applied: string[]): string[] {
   const order: string[] = [];
   let next = 0;
@@ -118,14 +125,15 @@ function interleave(live: string[], applied: string[]): string[] {
   return [...order, ...applied.slice(next)];
 }
 
-/** The value without what an applier owned `before`, unless someone has it `still`. */
-export function withoutDropped(value: unknown, shape: Shape, before: FieldSet, still: Fields): unknown {
-  const parts = partsOf(value, shape);
+/** Removes the fields that an applier owned `before`, except those that a manager `still` owns. */
+export function withoutDropped(value: unknown, shape: Shape, before: FieldSet, still: OptionalFieldSet): unknown {
+  const parts = splitIntoParts(value, shape);
   if (!parts?.size) return value;
   for (const [step, part] of parts) {
     const [had, has] = [before[step], still?.[step]];
     if (!had) continue;
-    // To own something within a struct's field is to have a stake in the field. Not so for an item or a map's entry.
+    // A struct's field is kept if anything within it is owned. A list's item or a map's entry is kept only if it is
+    // owned itself.
     const dropped = isNamed(shape, step) ? !has : isMember(had) && !isMember(has);
     if (dropped) parts.delete(step);
     else parts.set(step, withoutDropped(part, shapeAt(shape, step), had, has));

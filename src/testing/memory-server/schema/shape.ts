@@ -1,21 +1,23 @@
 import type { OpenApiSchema } from "../../../resource/crd/openapi/schema.ts";
 import { own } from "../json.ts";
 
-/** A CRD's schema, or as much of a built-in kind's as decides how it is merged. */
+/** The schema of a CRD, or as much of a built-in kind's schema as decides how its objects are merged. */
 export interface Shape extends OpenApiSchema {
   properties?: Record<string, Shape>;
   additionalProperties?: Shape;
   items?: Shape;
   not?: Shape;
-  /** From here down it is a Go type: a value of another type is refused, and empty lists and maps are left out. */
+  /**
+   * This part and all below it are Go types: a value of another type is refused, and empty lists and maps are left out.
+   */
   native?: true;
-  /** It has more fields than are listed. They are taken on trust. */
+  /** The object has more fields than are listed. Those are accepted unchecked. */
   partial?: true;
-  /** For the items of a keyed list: what stands in for a key that is left out. */
+  /** For the items of a keyed list: the default of each key that an item leaves out. */
   keyDefaults?: Record<string, unknown>;
 }
 
-/** What lies under `x-kubernetes-preserve-unknown-fields`. */
+/** The shape of everything under `x-kubernetes-preserve-unknown-fields`. */
 export const ANY: Shape = { "x-kubernetes-preserve-unknown-fields": true };
 /** A part of a built-in kind that is not described. */
 export const UNDESCRIBED: Shape = { partial: true };
@@ -61,13 +63,13 @@ export const METADATA: Shape = {
   },
 };
 
-/** The shape with the fields that every object has. */
+/** Adds the fields that every object has. */
 export function asRoot(shape: Shape): Shape {
   return { ...shape, properties: { ...shape.properties, apiVersion: TEXT, kind: TEXT, metadata: METADATA } };
 }
 
-/** Undefined for a field that the shape has no room for. */
-export function memberOf(shape: Shape, key: string): Shape | undefined {
+/** Returns the shape of a member, or undefined if the shape does not allow that member. */
+export function findMemberShape(shape: Shape, key: string): Shape | undefined {
   const { properties } = shape;
   const declared = properties && Object.hasOwn(properties, key) ? properties[key] : shape.additionalProperties;
   // A CRD may say `additionalProperties: true`.
@@ -85,14 +87,14 @@ export function isField(shape: Shape, key: string): boolean {
   return shape.partial === true || own(shape.properties, key) !== undefined;
 }
 
-export function typeOf(value: unknown): string {
+export function jsonType(value: unknown): string {
   if (value === null) return "null";
   if (Array.isArray(value)) return "array";
   return Number.isInteger(value) ? "integer" : typeof value;
 }
 
 export function fitsType(shape: Shape, value: unknown): boolean {
-  const type = typeOf(value);
+  const type = jsonType(value);
   if (shape["x-kubernetes-int-or-string"]) return type === "integer" || type === "string";
   return !shape.type || shape.type === type || (shape.type === "number" && type === "integer");
 }

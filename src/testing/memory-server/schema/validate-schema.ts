@@ -1,24 +1,24 @@
 import { isRecord } from "../../../resource/object.ts";
-import { equal, type Json, own } from "../json.ts";
-import { type Cause, invalidValue, requiredValue, tooLong } from "../refusal.ts";
-import { ANY, fitsType, itemOf, memberOf, type Shape, typeOf } from "./shape.ts";
-import { hasItems, stepOf } from "../managed-fields/structure.ts";
+import { equal, type JsonRecord, own } from "../json.ts";
+import { type StatusCause, invalidValue, requiredValue, tooLong } from "../status-error.ts";
+import { ANY, fitsType, itemOf, findMemberShape, type Shape, jsonType } from "./shape.ts";
+import { hasItems, toItemStep } from "../managed-fields/structure.ts";
 
 /** Checks a custom object against its schema. As on the real server, a value that an update leaves alone passes. */
-export function validateSchema(value: unknown, shape: Shape, old: unknown): Cause[] {
-  const causes: Cause[] = [];
+export function validateSchema(value: unknown, shape: Shape, old: unknown): StatusCause[] {
+  const causes: StatusCause[] = [];
   check(value, shape, old, "", causes);
   return causes;
 }
 
-function check(value: unknown, shape: Shape, old: unknown, path: string, causes: Cause[]): void {
+function check(value: unknown, shape: Shape, old: unknown, path: string, causes: StatusCause[]): void {
   if (shape === ANY || shape.native || equal(value, old) || (value === null && shape.nullable)) return;
   const fail = (why: string, shown: unknown = value): void => {
     causes.push(invalidValue(path, shown, `${path} in body ${why}`));
   };
   if (!fitsType(shape, value)) {
-    const why = `${path} in body must be of type ${shape.type ?? "integer,string"}: "${typeOf(value)}"`;
-    causes.push({ ...invalidValue(path, typeOf(value), why), reason: "FieldValueTypeInvalid" });
+    const why = `${path} in body must be of type ${shape.type ?? "integer,string"}: "${jsonType(value)}"`;
+    causes.push({ ...invalidValue(path, jsonType(value), why), reason: "FieldValueTypeInvalid" });
   } else if (typeof value === "string") {
     const length = shape.maxLength === undefined && !shape.minLength ? 0 : Array.from(value).length;
     if (length > (shape.maxLength ?? Infinity)) causes.push(tooLong(path, shape.maxLength as number));
@@ -60,15 +60,15 @@ function checkNumber(value: number, shape: Shape, fail: (why: string) => void): 
   }
 }
 
-function checkCount(count: number, most: number | undefined, field: string, causes: Cause[]): void {
+function checkCount(count: number, most: number | undefined, field: string, causes: StatusCause[]): void {
   if (most === undefined || count <= most) return;
   const message = `Too many: ${count}: must have at most ${most} ${most === 1 ? "item" : "items"}`;
   causes.push({ reason: "FieldValueTooMany", message, field });
 }
 
-function checkItems(items: unknown[], shape: Shape, old: unknown, path: string, causes: Cause[]): void {
-  const steps = hasItems(items, shape) ? (items as unknown[]).map((item) => stepOf(item, shape)) : [];
-  const earlier = hasItems(old, shape) ? new Map(old.map((item) => [stepOf(item, shape), item])) : undefined;
+function checkItems(items: unknown[], shape: Shape, old: unknown, path: string, causes: StatusCause[]): void {
+  const steps = hasItems(items, shape) ? (items as unknown[]).map((item) => toItemStep(item, shape)) : [];
+  const earlier = hasItems(old, shape) ? new Map(old.map((item) => [toItemStep(item, shape), item])) : undefined;
   items.forEach((item, index) => {
     const [field, step] = [`${path}[${index}]`, steps[index]];
     check(item, itemOf(shape), step && earlier?.get(step), field, causes);
@@ -78,15 +78,16 @@ function checkItems(items: unknown[], shape: Shape, old: unknown, path: string, 
   });
 }
 
-function checkMembers(value: Json, shape: Shape, old: unknown, path: string, causes: Cause[]): void {
+function checkMembers(value: JsonRecord, shape: Shape, old: unknown, path: string, causes: StatusCause[]): void {
   const prefix = path && `${path}.`;
   for (const key in value) {
-    if (value[key] !== undefined) check(value[key], memberOf(shape, key) ?? ANY, own(old, key), prefix + key, causes);
+    if (value[key] !== undefined)
+      check(value[key], findMemberShape(shape, key) ?? ANY, own(old, key), prefix + key, causes);
   }
   for (const key of shape.required ?? []) if (own(value, key) === undefined) causes.push(requiredValue(prefix + key));
 }
 
-function checkAlternatives(value: unknown, shape: Shape, path: string, causes: Cause[]): void {
+function checkAlternatives(value: unknown, shape: Shape, path: string, causes: StatusCause[]): void {
   const holds = (alternative: Shape): boolean => validateSchema(value, alternative, undefined).length === 0;
   const fail = (why: string): void => void causes.push(invalidValue("<nil>", "", `"${path}" ${why}`));
   for (const part of shape.allOf ?? []) check(value, part, undefined, path, causes);

@@ -1,34 +1,34 @@
 import { isRecord } from "../../../resource/object.ts";
-import type { Backend, Call } from "../call.ts";
+import type { ServerBackend, ApiCall } from "../call.ts";
 import { decode, parseBody } from "./decode.ts";
-import { type Fields, intersection, pathsOf, spell, union } from "../managed-fields/field-set.ts";
+import { type OptionalFieldSet, intersection, listPaths, formatStep, union } from "../managed-fields/field-set.ts";
 import { type Document, equal, own, timestamp } from "../json.ts";
 import {
-  changesOf,
-  isSame,
-  losing,
-  type Manager,
-  managerFor,
+  findChangedFields,
+  isSameManager,
+  removeOwnership,
+  type ManagedFieldsEntry,
+  createManager,
   managersOf,
-  ownable,
+  keepOwnable,
   withManagers,
 } from "../managed-fields/managed-fields.ts";
-import { badRequest, invalid, Refusal, requiredValue } from "../refusal.ts";
-import { ANY, asRoot, fitsType, itemOf, memberOf, type Shape, typeOf } from "../schema/shape.ts";
-import { fieldsOf, hasItems, merge, stepOf, withoutDropped } from "../managed-fields/structure.ts";
+import { badRequest, invalid, StatusError, requiredValue } from "../status-error.ts";
+import { ANY, asRoot, fitsType, itemOf, findMemberShape, type Shape, jsonType } from "../schema/shape.ts";
+import { collectFields, hasItems, merge, toItemStep, withoutDropped } from "../managed-fields/structure.ts";
 
-/** Keeps metadata when nobody owns any of it. */
-const IDENTITY: Fields = { "f:metadata": { "f:name": {} } };
+/** These fields always count as owned, so that metadata is kept when no manager owns any of it. */
+const IDENTITY: OptionalFieldSet = { "f:metadata": { "f:name": {} } };
 
-/** What a server-side apply makes of the live object, with its managed fields. */
-export function applyTo({ clock }: Backend, call: Call, live: Document | undefined): Document {
+/** Performs a server-side apply on the live object, and returns the result with its managed fields. */
+export function applyTo({ clock }: ServerBackend, call: ApiCall, live: Document | undefined): Document {
   const { kind, query } = call;
   const applied = readApplied(call);
-  const applier = managerFor(call, "Apply");
-  const before = live && managersOf(live).length === 0 ? [firstManager(call, live)] : managersOf(live);
-  const last = before.find((entry) => isSame(entry, applier));
+  const applier = createManager(call, "Apply");
+  const before = live && managersOf(live).length === 0 ? [createInitialManager(call, live)] : managersOf(live);
+  const last = before.find((entry) => isSameManager(entry, applier));
   const others = before.filter((entry) => entry !== last);
-  const fields = ownable(call, fieldsOf(applied, kind.shape));
+  const fields = keepOwnable(call, collectFields(applied, kind.shape));
   applier.fieldsV1 = equal(fields, last?.fieldsV1) ? last?.fieldsV1 : fields;
 
   let object = merge(live, applied, kind.shape) as Document;
@@ -36,10 +36,10 @@ export function applyTo({ clock }: Backend, call: Call, live: Document | undefin
     const owned = others.reduce((all, { fieldsV1 }) => union(all, fieldsV1), union(applier.fieldsV1, IDENTITY));
     object = withoutDropped(object, kind.shape, last.fieldsV1, owned) as Document;
   }
-  const { changed, removed } = changesOf(kind, live, object);
-  if (query.get("force") !== "true") checkConflicts(others, ownable(call, changed));
+  const { changed, removed } = findChangedFields(kind, live, object);
+  if (query.get("force") !== "true") checkConflicts(others, keepOwnable(call, changed));
   applier.time = changed || removed ? timestamp(clock.now()) : last?.time;
-  const managers = [...losing(others, ownable(call, union(changed, removed))), applier];
+  const managers = [...removeOwnership(others, keepOwnable(call, union(changed, removed))), applier];
   const decoded = decode(call, object, badRequest);
   // A custom object is stored with the empty labels or finalizers of an apply, though it is never read with them.
   return withManagers(
@@ -48,7 +48,7 @@ export function applyTo({ clock }: Backend, call: Call, live: Document | undefin
   );
 }
 
-function readApplied({ kind, name, namespace = "", query, body }: Call): unknown {
+function readApplied({ kind, name, namespace = "", query, body }: ApiCall): unknown {
   if (!query.get("fieldManager")) {
     const cause = requiredValue("fieldManager", "is required for apply patch");
     throw invalid({ group: "meta.k8s.io", kind: "PatchOptions" }, "", [cause]);
@@ -60,48 +60,51 @@ function readApplied({ kind, name, namespace = "", query, body }: Call): unknown
     throw badRequest(`invalid object type: expected ${type}`);
   }
   if (own(metadata, "managedFields")) throw badRequest("metadata.managedFields must be nil");
-  const faults = misfits(applied, kind.shape, "");
+  const faults = findSchemaMismatches(applied, kind.shape, "");
   if (faults.length === 0) return applied;
   const what = `${own(metadata, "namespace") ? namespace : ""}/${name}; ${type}`;
   const list = faults.length === 1 ? faults[0] : `errors:\n  ${faults.join("\n  ")}`;
-  throw new Refusal(500, undefined, `failed to create typed patch object (${what}): ${list}`);
+  throw new StatusError(500, undefined, `failed to create typed patch object (${what}): ${list}`);
 }
 
-/** An apply is never pruned: whatever does not fit the schema is an error. */
-function misfits(value: unknown, shape: Shape, path: string): string[] {
+/** Lists the parts of a value that do not fit the schema. In an apply they are errors, and are never pruned. */
+function findSchemaMismatches(value: unknown, shape: Shape, path: string): string[] {
   if (value === null || shape === ANY) return [];
-  // Validation tells whole numbers from others later.
+  // A fraction in an integer field is left for validation to refuse.
   if (!fitsType(shape, value) && !(shape.type === "integer" && typeof value === "number")) {
-    return [`${path}: expected ${shape.type ?? "scalar"}, got ${typeOf(value)}`];
+    return [`${path}: expected ${shape.type ?? "scalar"}, got ${jsonType(value)}`];
   }
   if (Array.isArray(value)) {
-    const steps = hasItems(value, shape) ? value.map((item) => spell(stepOf(item, shape))) : undefined;
+    const steps = hasItems(value, shape) ? value.map((item) => formatStep(toItemStep(item, shape))) : undefined;
     return value.flatMap((item, index) =>
       steps && steps.indexOf(steps[index] as string) < index
         ? [`${path}: duplicate entries for key ${steps[index]}`]
-        : misfits(item, itemOf(shape), path + (steps?.[index] ?? `[${index}]`)),
+        : findSchemaMismatches(item, itemOf(shape), path + (steps?.[index] ?? `[${index}]`)),
     );
   }
   if (!isRecord(value)) return [];
   const outer = shape["x-kubernetes-embedded-resource"] ? asRoot(shape) : shape;
   const faults: string[] = [];
   for (const key in value) {
-    const inner = memberOf(outer, key);
-    if (inner) faults.push(...misfits(value[key], inner, `${path}.${key}`));
+    const inner = findMemberShape(outer, key);
+    if (inner) faults.push(...findSchemaMismatches(value[key], inner, `${path}.${key}`));
     else faults.push(`${path}.${key}: field not declared in schema`);
   }
   return faults;
 }
 
-/** Whatever an untracked object holds is someone's, so the first apply can conflict with it. */
-function firstManager(call: Call, live: Document): Manager {
-  const fieldsV1 = ownable(call, changesOf(call.kind, undefined, live).changed);
-  return { ...managerFor(call, "Update"), manager: "before-first-apply", fieldsV1 };
+/**
+ * Returns the manager that owns all the fields of an object without managed fields, so that the first apply can
+ * conflict with them.
+ */
+function createInitialManager(call: ApiCall, live: Document): ManagedFieldsEntry {
+  const fieldsV1 = keepOwnable(call, findChangedFields(call.kind, undefined, live).changed);
+  return { ...createManager(call, "Update"), manager: "before-first-apply", fieldsV1 };
 }
 
-function checkConflicts(others: Manager[], changed: Fields): void {
+function checkConflicts(others: ManagedFieldsEntry[], changed: OptionalFieldSet): void {
   const clashes = others
-    .map((other) => ({ who: describe(other), paths: pathsOf(intersection(other.fieldsV1, changed)) }))
+    .map((other) => ({ who: describe(other), paths: listPaths(intersection(other.fieldsV1, changed)) }))
     .filter(({ paths }) => paths.length > 0)
     .sort((a, b) => (a.who < b.who ? -1 : 1));
   const causes = clashes.flatMap(({ who, paths }) =>
@@ -113,10 +116,10 @@ function checkConflicts(others: Manager[], changed: Fields): void {
   const message = second
     ? `${causes.length} conflicts: ${lines.join("\n")}`
     : `1 conflict: ${first.message}: ${first.field}`;
-  throw new Refusal(409, "Conflict", `Apply failed with ${message}`, { causes });
+  throw new StatusError(409, "Conflict", `Apply failed with ${message}`, { causes });
 }
 
-function describe({ manager, operation, apiVersion, subresource }: Manager): string {
+function describe({ manager, operation, apiVersion, subresource }: ManagedFieldsEntry): string {
   const through = subresource ? ` with subresource "${subresource}"` : "";
   return `"${manager}"${through}${operation === "Update" ? ` using ${apiVersion}` : ""}`;
 }

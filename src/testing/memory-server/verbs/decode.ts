@@ -1,8 +1,8 @@
 import { isRecord } from "../../../resource/object.ts";
-import { APPLY, type Call } from "../call.ts";
-import { conform, type Reading } from "../schema/conform.ts";
+import { APPLY, type ApiCall } from "../call.ts";
+import { pruneAndDefault, type DecodeReport } from "../schema/prune-and-default.ts";
 import { type Document, withMetadata } from "../json.ts";
-import { badRequest, type Refusal } from "../refusal.ts";
+import { badRequest, type StatusError } from "../status-error.ts";
 
 export function parseBody(body: string): unknown {
   try {
@@ -12,8 +12,11 @@ export function parseBody(body: string): unknown {
   }
 }
 
-/** Reads an object of the call's kind. Each verb has its own way to `refuse` one that cannot be read. */
-export function decode(call: Call, value: unknown, refuse: (why: string) => Refusal): Document {
+/**
+ * Decodes an object of the call's kind. Each verb passes its own `refuse`, which builds the error for an object that
+ * cannot be decoded.
+ */
+export function decode(call: ApiCall, value: unknown, refuse: (why: string) => StatusError): Document {
   const { kind, query } = call;
   if (!isRecord(value)) throw refuse("the body is not an object");
   const type = kind.custom ? value : { apiVersion: value.apiVersion ?? kind.apiVersion, kind: value.kind ?? kind.kind };
@@ -25,18 +28,18 @@ export function decode(call: Call, value: unknown, refuse: (why: string) => Refu
   }
   if (type.kind !== kind.kind) throw refuse(`its kind is ${JSON.stringify(type.kind)}`);
 
-  const reading: Reading = { keepsNulls: call.contentType === APPLY, unknown: [], mistyped: [] };
+  const report: DecodeReport = { keepsNulls: call.contentType === APPLY, unknown: [], mistyped: [] };
   const whole = { ...value, apiVersion: kind.apiVersion, kind: kind.kind, metadata: value.metadata ?? {} };
-  const object = conform(whole as Document, kind.shape, reading);
-  if (reading.mistyped[0]) throw refuse(`json: ${reading.mistyped[0]}`);
-  if (reading.unknown.length > 0 && query.get("fieldValidation") === "Strict") {
-    const fields = reading.unknown.sort().map((path) => `unknown field "${path}"`);
+  const object = pruneAndDefault(whole as Document, kind.shape, report);
+  if (report.mistyped[0]) throw refuse(`json: ${report.mistyped[0]}`);
+  if (report.unknown.length > 0 && query.get("fieldValidation") === "Strict") {
+    const fields = report.unknown.sort().map((path) => `unknown field "${path}"`);
     throw refuse(`strict decoding error: ${fields.join(", ")}`);
   }
-  return placed(call, kind.normalize?.(object) ?? object);
+  return matchToUrl(call, kind.normalize?.(object) ?? object);
 }
 
-function placed({ name, namespace }: Call, object: Document): Document {
+function matchToUrl({ name, namespace }: ApiCall, object: Document): Document {
   const given = object.metadata;
   if (namespace && given.namespace && given.namespace !== namespace) {
     throw badRequest("the namespace of the provided object does not match the namespace sent on the request");
@@ -47,8 +50,8 @@ function placed({ name, namespace }: Call, object: Document): Document {
   return given.namespace === namespace ? object : withMetadata(object, { namespace });
 }
 
-/** The object that a `POST` or a `PUT` carries. */
-export function decodeBody(call: Call): Document {
+/** Decodes the object in the body of a `POST` or a `PUT`. */
+export function decodeBody(call: ApiCall): Document {
   const { kind, apiVersion } = call.kind;
   const version = apiVersion.slice(apiVersion.indexOf("/") + 1);
   return decode(call, parseBody(call.body), (why) =>

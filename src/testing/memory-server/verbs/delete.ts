@@ -1,12 +1,12 @@
 import { CRDS, NAMESPACES } from "../kinds/built-in-kinds.ts";
-import { type Answer, type Backend, type Call, isDryRun } from "../call.ts";
+import { type ApiResponse, type ServerBackend, type ApiCall, isDryRun } from "../call.ts";
 import { parseBody } from "./decode.ts";
-import { at, type Document, equal, type Json, own, timestamp, withMetadata } from "../json.ts";
-import { existing, listOf, textOf } from "./read.ts";
-import { conflict, detailsOf, forbidden, invalid } from "../refusal.ts";
-import { selectionOf } from "./selectors.ts";
+import { at, type Document, equal, type JsonRecord, own, timestamp, withMetadata } from "../json.ts";
+import { getExisting, buildListResponse, serializeEntry } from "./read.ts";
+import { conflict, buildDetails, forbidden, invalid } from "../status-error.ts";
+import { parseSelectors } from "./selectors.ts";
 import type { ServedKind } from "../kinds/served.ts";
-import { type Entry, entryOf } from "../storage.ts";
+import { type StorageEntry, createEntry } from "../storage.ts";
 
 export const ORPHAN = "orphan";
 export const FOREGROUND = "foregroundDeletion";
@@ -18,62 +18,66 @@ const POLICIES: Map<unknown, string[]> = new Map([
   ["Orphan", [ORPHAN]],
 ]);
 
-interface Options {
+interface DeletionOptions {
   policy?: unknown;
   dryRun?: boolean;
 }
 
-/** Whether the object is being deleted, and nothing holds it any more. */
-export function isReleased(kind: ServedKind, object: Document): boolean {
+/** Whether the object is being deleted and has no finalizer left. */
+export function isFinalized(kind: ServedKind, object: Document): boolean {
   const { deletionTimestamp, finalizers } = object.metadata;
   if (!deletionTimestamp || finalizers?.length) return false;
   return kind !== NAMESPACES || !at(object, "spec.finalizers");
 }
 
-export function deleteOne(backend: Backend, call: Call): Answer {
+export function deleteOne(backend: ServerBackend, call: ApiCall): ApiResponse {
   const { kind, name } = call;
-  const options = optionsOf(call);
+  const options = parseDeleteOptions(call);
   if (kind === NAMESPACES && name === "default") throw forbidden(kind, name, "this namespace may not be deleted");
-  const old = existing(backend, call);
+  const old = getExisting(backend, call);
   checkPreconditions(call, old.object, options.preconditions);
   const { entry, gone } = beginDeletion(backend, old, options);
-  if (!gone || kind.returnsDeleted) return { status: 200, text: textOf(call, entry) };
-  const details = { ...detailsOf(kind, name), uid: old.object.metadata.uid };
+  if (!gone || kind.returnsDeleted) return { status: 200, text: serializeEntry(call, entry) };
+  const details = { ...buildDetails(kind, name), uid: old.object.metadata.uid };
   const status = { kind: "Status", apiVersion: "v1", metadata: {}, status: "Success", details };
   return { status: 200, text: JSON.stringify(status) };
 }
 
-export function deleteCollection(backend: Backend, call: Call): Answer {
+export function deleteCollection(backend: ServerBackend, call: ApiCall): ApiResponse {
   const { storage } = backend;
-  const [options, selects] = [optionsOf(call), selectionOf(call)];
+  const [options, selects] = [parseDeleteOptions(call), parseSelectors(call)];
   const metadata = { resourceVersion: String(storage.revision) };
   const entries = storage.list(call.kind).filter(({ object }) => selects(object));
   for (const entry of entries) beginDeletion(backend, entry, options);
-  return listOf(call, metadata, entries);
+  return buildListResponse(call, metadata, entries);
 }
 
-/** Removes the object, or marks it as being deleted if something holds it. */
-export function beginDeletion(backend: Backend, old: Entry, options: Options): { entry: Entry; gone: boolean } {
+/** Removes the object, or marks it as being deleted if it has finalizers. */
+export function beginDeletion(
+  backend: ServerBackend,
+  old: StorageEntry,
+  options: DeletionOptions,
+): { entry: StorageEntry; gone: boolean } {
   const { storage, clock } = backend;
   const { kind, object } = old;
   const { deletionTimestamp, generation } = object.metadata;
-  const finalizers = finalizersFor(old, options.policy);
+  const finalizers = chooseFinalizers(old, options.policy);
   const marked = withMetadata(object, {
     finalizers: finalizers.length > 0 ? finalizers : undefined,
     deletionTimestamp: deletionTimestamp ?? timestamp(clock.now()),
   });
   if (kind === NAMESPACES) {
-    marked.status = { ...(object.status as Json), phase: "Terminating" };
+    marked.status = { ...(object.status as JsonRecord), phase: "Terminating" };
   } else if (kind !== CRDS) {
     marked.metadata.deletionGracePeriodSeconds = 0;
     if (generation && !deletionTimestamp) marked.metadata.generation = generation + 1;
   }
-  if (isReleased(kind, marked)) return { entry: options.dryRun ? old : storage.remove(old), gone: true };
+  if (isFinalized(kind, marked)) return { entry: options.dryRun ? old : storage.remove(old), gone: true };
   if (equal(marked, old.written)) return { entry: old, gone: false };
-  return { entry: options.dryRun ? entryOf(kind, marked) : storage.put(kind, marked), gone: false };
+  return { entry: options.dryRun ? createEntry(kind, marked) : storage.put(kind, marked), gone: false };
 }
 
-function finalizersFor({ kind, object }: Entry, policy: unknown): string[] {
+function chooseFinalizers({ kind, object }: StorageEntry, policy: unknown): string[] {
   const { finalizers = [], deletionTimestamp } = object.metadata;
   if (kind === CRDS) return deletionTimestamp ? finalizers : [...new Set([...finalizers, CRD_CLEANUP])];
   const others = finalizers.filter((name) => name !== ORPHAN && name !== FOREGROUND);
@@ -84,8 +88,8 @@ function finalizersFor({ kind, object }: Entry, policy: unknown): string[] {
   return equal(next.toSorted(), finalizers.toSorted()) ? finalizers : next;
 }
 
-/** The query counts only when there is no body. */
-function optionsOf(call: Call): Options & { preconditions?: unknown } {
+/** Reads the delete options from the body, or from the query if there is no body. */
+function parseDeleteOptions(call: ApiCall): DeletionOptions & { preconditions?: unknown } {
   const body = call.body ? parseBody(call.body) : undefined;
   const policy = body ? own(body, "propagationPolicy") : call.query.get("propagationPolicy");
   if (policy && !POLICIES.has(policy)) {
@@ -97,7 +101,7 @@ function optionsOf(call: Call): Options & { preconditions?: unknown } {
   return { policy, dryRun, preconditions: own(body, "preconditions") };
 }
 
-function checkPreconditions({ kind, name }: Call, { metadata }: Document, preconditions: unknown): void {
+function checkPreconditions({ kind, name }: ApiCall, { metadata }: Document, preconditions: unknown): void {
   const check = (field: "uid" | "resourceVersion", word: string, guess: string): void => {
     const wanted = own(preconditions, field);
     if (typeof wanted !== "string" || wanted === metadata[field]) return;

@@ -1,19 +1,23 @@
 import { concat, defer, filter, from, map, merge, NEVER, type Observable, of, takeUntil, takeWhile, timer } from "rxjs";
 import { CRDS } from "../kinds/built-in-kinds.ts";
-import type { Backend, Call } from "../call.ts";
+import type { ServerBackend, ApiCall } from "../call.ts";
 import { equal, withMetadata } from "../json.ts";
-import { textOf } from "./read.ts";
-import { badRequest, Refusal } from "../refusal.ts";
-import { selectionOf } from "./selectors.ts";
-import { type Entry, entryOf, readAs, type StoredChange } from "../storage.ts";
+import { serializeEntry } from "./read.ts";
+import { badRequest, StatusError } from "../status-error.ts";
+import { parseSelectors } from "./selectors.ts";
+import { type StorageEntry, createEntry, readAs, type StoredChange } from "../storage.ts";
 
-/** The lines of a watch. It ends at its timeout, when the store is restored, and when its kind's CRD is changed or removed. */
-export function watch({ storage, clock }: Backend, call: Call): Observable<string> {
+/**
+ * Emits the lines of a watch. The watch ends at its timeout, when the store is restored, or when its kind's CRD is
+ * changed or removed.
+ */
+export function watch({ storage, clock }: ServerBackend, call: ApiCall): Observable<string> {
   const { kind, query } = call;
-  const selects = selectionOf(call);
+  const selects = parseSelectors(call);
   const start = Number(query.get("resourceVersion"));
   if (!Number.isInteger(start)) throw badRequest("resourceVersion must be a number");
-  const line = (type: string, entry: Entry): string => `{"type":"${type}","object":${textOf(call, entry)}}\n`;
+  const line = (type: string, entry: StorageEntry): string =>
+    `{"type":"${type}","object":${serializeEntry(call, entry)}}\n`;
 
   const lineOf = ({ type, entry, previous, revision }: StoredChange): string => {
     if (entry.kind.resource !== kind.resource || revision <= start) return "";
@@ -21,8 +25,10 @@ export function watch({ storage, clock }: Backend, call: Call): Observable<strin
     const was = before !== undefined && selects(before.object);
     if (type === "DELETED") return was ? line(type, after) : "";
     if (selects(after.object)) return line(was ? "MODIFIED" : "ADDED", after);
-    // One that leaves the selection is reported as it last matched, at the version with which it left.
-    return was ? line("DELETED", entryOf(kind, withMetadata(before.object, { resourceVersion: `${revision}` }))) : "";
+    // An object that stops matching is reported as it was when it last matched, with the version of the change.
+    return was
+      ? line("DELETED", createEntry(kind, withMetadata(before.object, { resourceVersion: `${revision}` })))
+      : "";
   };
   const keepsKind = ({ type, entry, previous }: StoredChange): boolean =>
     entry.kind !== CRDS ||
@@ -34,7 +40,7 @@ export function watch({ storage, clock }: Backend, call: Call): Observable<strin
       ? storage.since(start)?.map(lineOf)
       : storage.list(kind).map((entry) => (selects(entry.object) ? line("ADDED", entry) : ""));
     if (past) return concat(from(past), storage.changes.pipe(takeWhile(keepsKind), map(lineOf))).pipe(filter(Boolean));
-    const { status } = new Refusal(410, "Expired", `too old resource version: ${start} (${storage.oldest})`);
+    const { status } = new StatusError(410, "Expired", `too old resource version: ${start} (${storage.oldest})`);
     return of(`${JSON.stringify({ type: "ERROR", object: status })}\n`);
   });
   const seconds = Number(query.get("timeoutSeconds"));

@@ -1,30 +1,30 @@
 import { CRDS, NAMESPACES } from "../kinds/built-in-kinds.ts";
-import { type Answer, type Backend, type Call, isDryRun } from "../call.ts";
+import { type ApiResponse, type ServerBackend, type ApiCall, isDryRun } from "../call.ts";
 import { decodeBody } from "./decode.ts";
-import { isReleased } from "./delete.ts";
-import { type Document, equal, sealed, timestamp, withMetadata } from "../json.ts";
+import { isFinalized } from "./delete.ts";
+import { type Document, equal, freezeSorted, timestamp, withMetadata } from "../json.ts";
 import { trackUpdate, withoutNewTimes } from "../managed-fields/managed-fields.ts";
-import { existing, textOf } from "./read.ts";
-import { alreadyExists, conflict, forbidden, invalid, invalidValue, notFound, Refusal } from "../refusal.ts";
-import { type Entry, entryOf } from "../storage.ts";
+import { getExisting, serializeEntry } from "./read.ts";
+import { alreadyExists, conflict, forbidden, invalid, invalidValue, notFound, StatusError } from "../status-error.ts";
+import { type StorageEntry, createEntry } from "../storage.ts";
 import { validateMetadata } from "../schema/validate-metadata.ts";
 import { validateSchema } from "../schema/validate-schema.ts";
 
 const MODIFIED = "the object has been modified; please apply your changes to the latest version and try again";
 
-export function post(backend: Backend, call: Call): Answer {
+export function post(backend: ServerBackend, call: ApiCall): ApiResponse {
   const object = decodeBody(call);
   return create(backend, call, trackUpdate(backend, call, undefined, object), object.metadata.resourceVersion);
 }
 
-export function put(backend: Backend, call: Call): Answer {
+export function put(backend: ServerBackend, call: ApiCall): ApiResponse {
   const { kind, name, namespace } = call;
   const object = decodeBody(call);
   const { uid } = object.metadata;
   if (kind.createsOnUpdate && !call.subresource && !uid && !backend.storage.get(kind, call)) {
     return create(backend, call, trackUpdate(backend, call, undefined, object));
   }
-  const old = existing(backend, call);
+  const old = getExisting(backend, call);
   const stored = old.object.metadata.uid;
   if (uid && uid !== stored) {
     const key = ["/registry", kind.custom && kind.group, kind.plural, namespace, name].filter(Boolean).join("/");
@@ -38,13 +38,15 @@ export function put(backend: Backend, call: Call): Answer {
   return update(backend, call, old, trackUpdate(backend, call, old.object, object));
 }
 
-/** Stores a new object. Only a `POST` minds a resourceVersion, so only that passes it on. */
-export function create(backend: Backend, call: Call, given: Document, version?: string): Answer {
+/**
+ * Stores a new object. Only a `POST` refuses an object that has a resourceVersion, so only a `POST` passes `version`.
+ */
+export function create(backend: ServerBackend, call: ApiCall, given: Document, version?: string): ApiResponse {
   const { storage, clock, newId } = backend;
   const { kind } = call;
   const { generateName } = given.metadata;
   const name = given.metadata.name ?? (generateName ? generateName.slice(0, 58) + newId().slice(-5) : "");
-  checkRoom(backend, call, name);
+  checkCanCreate(backend, call, name);
   const fresh = withMetadata(given, {
     name,
     uid: newId(),
@@ -57,13 +59,16 @@ export function create(backend: Backend, call: Call, given: Document, version?: 
   if (kind.hasStatus) fresh.status = kind.custom ? undefined : {};
   const object = kind.prepare?.(fresh, undefined) ?? fresh;
   validate(call, object, undefined);
-  if (version) throw new Refusal(500, undefined, "resourceVersion should not be set on objects to be created");
+  if (version) throw new StatusError(500, undefined, "resourceVersion should not be set on objects to be created");
   const taken = storage.get(kind, object.metadata);
   if (taken) throw alreadyExists(kind, name, taken.object.metadata.deletionTimestamp !== undefined);
-  return { status: 201, text: textOf(call, isDryRun(call) ? entryOf(kind, object) : storage.put(kind, object)) };
+  return {
+    status: 201,
+    text: serializeEntry(call, isDryRun(call) ? createEntry(kind, object) : storage.put(kind, object)),
+  };
 }
 
-export function update({ storage }: Backend, call: Call, old: Entry, given: Document): Answer {
+export function update({ storage }: ServerBackend, call: ApiCall, old: StorageEntry, given: Document): ApiResponse {
   const { kind, name } = call;
   const { resourceVersion } = given.metadata;
   if (!resourceVersion && kind.needsVersion) {
@@ -72,18 +77,18 @@ export function update({ storage }: Backend, call: Call, old: Entry, given: Docu
   }
   if (resourceVersion && resourceVersion !== old.object.metadata.resourceVersion) throw conflict(kind, name, MODIFIED);
 
-  const object = successor(call, old.object, given);
+  const object = buildUpdated(call, old.object, given);
   validate(call, object, old.object);
-  const answer = (entry: Entry): Answer => ({ status: 200, text: textOf(call, entry) });
+  const answer = (entry: StorageEntry): ApiResponse => ({ status: 200, text: serializeEntry(call, entry) });
   if (equal(withoutNewTimes(object, old.written), old.written)) return answer(old);
-  if (!isReleased(kind, object)) return answer(isDryRun(call) ? entryOf(kind, object) : storage.put(kind, object));
-  // The write that removes the last finalizer is never stored: watches see the object go as it was.
+  if (!isFinalized(kind, object)) return answer(isDryRun(call) ? createEntry(kind, object) : storage.put(kind, object));
+  // The write that removes the last finalizer is never stored, so watches see the object deleted as it was before.
   if (!isDryRun(call)) storage.remove(old);
-  return answer({ ...old, object, text: JSON.stringify(sealed(object)) });
+  return answer({ ...old, object, text: JSON.stringify(freezeSorted(object)) });
 }
 
-/** What an update may change, with the rest as it was. */
-function successor({ kind, subresource }: Call, old: Document, given: Document): Document {
+/** Takes from `given` the fields that an update may change, and the others from `old`. */
+function buildUpdated({ kind, subresource }: ApiCall, old: Document, given: Document): Document {
   const before = old.metadata;
   if (subresource) {
     return {
@@ -105,7 +110,7 @@ function successor({ kind, subresource }: Call, old: Document, given: Document):
   return withMetadata(object, { generation: (before.generation ?? 0) + 1 });
 }
 
-function validate({ kind }: Call, object: Document, old: Document | undefined): void {
+function validate({ kind }: ApiCall, object: Document, old: Document | undefined): void {
   const causes = [
     ...validateMetadata(kind, object.metadata, old?.metadata),
     ...(kind.custom ? validateSchema(object, kind.shape, old) : (kind.validate?.(object, old) ?? [])),
@@ -113,8 +118,8 @@ function validate({ kind }: Call, object: Document, old: Document | undefined): 
   if (causes.length > 0) throw invalid(kind, object.metadata.name, causes);
 }
 
-/** Nothing new goes into a namespace or a kind that is on its way out. */
-function checkRoom({ storage }: Backend, { kind, namespace }: Call, name: string): void {
+/** Refuses a new object if its namespace is missing, or if its namespace or its CRD is being deleted. */
+function checkCanCreate({ storage }: ServerBackend, { kind, namespace }: ApiCall, name: string): void {
   if (kind.custom && storage.get(CRDS, { name: kind.resource })?.object.metadata.deletionTimestamp) {
     throw forbidden(kind, name, "create not allowed while custom resource definition is terminating");
   }

@@ -1,20 +1,25 @@
 import { formatStateValue } from "../../core/chart/state-nodes.ts";
 import type { Connection, HttpRequest, HttpResponse } from "../../kube/transport/connection.ts";
-import { never, type Strikes } from "./faults.ts";
+import { never, type FaultInjector } from "./faults.ts";
 
-/** What a wire needs of the test around it. */
-export interface WireHost {
-  strikes: Strikes;
-  note(text: () => string): void;
-  crash(): void;
+/** Decides which faults happen, and carries out those that reach beyond one connection. */
+export interface FaultEffects {
+  readonly injectFault: FaultInjector;
   /** Resolves when watches that have fallen behind may catch up. */
-  lag(): Promise<void>;
+  waitForCatchUp(): Promise<void>;
   /** Empties the status at this path. */
   loseStatus(path: string): Promise<void>;
   /** Backs up the server's store now, and restores it once the controllers have settled. */
   loseNextWrites(): void;
   /** Sets the wall clock back. */
   stepClock(): void;
+}
+
+/** The process that a connection belongs to. */
+interface ConnectionOwner {
+  /** Adds a line to the trace. */
+  note(text: () => string): void;
+  crash(): void;
 }
 
 const CONFLICT = JSON.stringify({
@@ -25,32 +30,37 @@ const CONFLICT = JSON.stringify({
 });
 const EXPIRED = JSON.stringify({ type: "ERROR", object: { kind: "Status", code: 410, reason: "Expired" } });
 
-/** One process's connection, on which faults strike. Once it is closed, no request arrives and no answer returns. */
-export class Wire implements Connection {
+/**
+ * One process's connection to the API server, with faults injected. Once it is closed, no request reaches the server
+ * and no response returns.
+ */
+export class FaultyConnection implements Connection {
   readonly server: string;
   readonly trust: Connection["trust"];
   readonly namespace: string;
-  /** Requests that await their answer, apart from watches. */
+  /** How many requests, apart from watches, are waiting for their response. */
   pending: number = 0;
-  /** Grows with each request, answer and watch event. */
+  /** A counter that grows with each completed request and each watch event. */
   traffic: number = 0;
   readonly #inner: Connection;
-  readonly #host: WireHost;
+  readonly #faults: FaultEffects;
+  readonly #owner: ConnectionOwner;
   #isClosed: boolean = false;
 
-  constructor(inner: Connection, host: WireHost) {
+  constructor(inner: Connection, faults: FaultEffects, owner: ConnectionOwner) {
     ({ server: this.server, trust: this.trust, namespace: this.namespace } = inner);
     this.#inner = inner;
-    this.#host = host;
+    this.#faults = faults;
+    this.#owner = owner;
   }
 
   async send(request: HttpRequest): Promise<HttpResponse> {
     if (this.#isClosed) return never();
     if (request.longLived) {
-      const response = await this.#alive(this.#inner.send(request));
+      const response = await this.#unlessClosed(this.#inner.send(request));
       return response.status === 200 ? { ...response, body: this.#events(response.body) } : response;
     }
-    // Events are best effort, and a dry run stores nothing.
+    // Events are best effort and a dry run stores nothing, so neither gets faults.
     const isWrite = request.method !== "GET" && !/\/namespaces\/[^/]+\/events\b|[?&]dryRun=/.test(request.path);
     return isWrite ? this.#write(request) : this.#exchange(request);
   }
@@ -61,26 +71,26 @@ export class Wire implements Connection {
   }
 
   async #write(request: HttpRequest): Promise<HttpResponse> {
-    const host = this.#host;
+    const faults = this.#faults;
     const { method, path, body = "" } = request;
-    const place = (): string => describe(request);
-    if (host.strikes("crash-before-write", place)) return this.#crash();
-    if (host.strikes("lost-request", place)) throw new Error("the request was lost");
+    const place = (): string => describeWrite(request);
+    if (faults.injectFault("crash-before-write", place)) return this.#crash();
+    if (faults.injectFault("lost-request", place)) throw new Error("the request was lost");
     const isConditional = (method === "PUT" || method === "PATCH") && /["/]resourceVersion"/.test(body);
-    if (isConditional && host.strikes("conflict", place)) {
-      return { status: 409, headers: { "content-type": "application/json" }, body: chunks(CONFLICT) };
+    if (isConditional && faults.injectFault("conflict", place)) {
+      return { status: 409, headers: { "content-type": "application/json" }, body: toBody(CONFLICT) };
     }
-    if (host.strikes("clock-step", place)) host.stepClock();
-    if (host.strikes("restored-store", place)) host.loseNextWrites();
+    if (faults.injectFault("clock-step", place)) faults.stepClock();
+    if (faults.injectFault("restored-store", place)) faults.loseNextWrites();
 
     const response = await this.#exchange(request);
-    host.note(() => (response.status < 300 ? place() : `${place()} is answered with ${response.status}`));
+    this.#owner.note(() => (response.status < 300 ? place() : `${place()} is answered with ${response.status}`));
     if (response.status >= 300) return response;
-    if (host.strikes("crash-after-write", place)) return this.#crash();
-    if (host.strikes("lost-answer", place)) throw new Error("the answer was lost");
+    if (faults.injectFault("crash-after-write", place)) return this.#crash();
+    if (faults.injectFault("lost-answer", place)) throw new Error("the answer was lost");
     const [target = ""] = path.split("?");
-    if (target.endsWith("/status") && body.includes('"writeId"') && host.strikes("lost-status", place)) {
-      await this.#alive(host.loseStatus(target));
+    if (target.endsWith("/status") && body.includes('"writeId"') && faults.injectFault("lost-status", place)) {
+      await this.#unlessClosed(faults.loseStatus(target));
     }
     return response;
   }
@@ -90,11 +100,11 @@ export class Wire implements Connection {
       const response = await this.#inner.send(request);
       let text = "";
       for await (const chunk of response.body) text += chunk;
-      return { ...response, body: chunks(text) };
+      return { ...response, body: toBody(text) };
     };
     this.pending++;
     try {
-      return await this.#alive(whole());
+      return await this.#unlessClosed(whole());
     } finally {
       this.pending--;
       this.traffic++;
@@ -102,7 +112,7 @@ export class Wire implements Connection {
   }
 
   async *#events(body: AsyncIterable<string>): AsyncIterable<string> {
-    const host = this.#host;
+    const faults = this.#faults;
     let partial = "";
     try {
       for await (const chunk of body) {
@@ -111,10 +121,10 @@ export class Wire implements Connection {
         for (const line of lines) {
           if (this.#isClosed) return;
           const place = (): string => describeEvent(line);
-          const isMissed = host.strikes("missed-event", place);
-          if (isMissed || host.strikes("stale-cache", place)) await this.#alive(host.lag());
+          const isMissed = faults.injectFault("missed-event", place);
+          if (isMissed || faults.injectFault("stale-cache", place)) await this.#unlessClosed(faults.waitForCatchUp());
           this.traffic++;
-          // A server never skips an event in silence: it ends a watch that has fallen too far behind.
+          // A real server never skips an event silently. It ends a watch that has fallen too far behind.
           yield `${isMissed ? EXPIRED : line}\n`;
           if (isMissed) return;
         }
@@ -126,7 +136,7 @@ export class Wire implements Connection {
     }
   }
 
-  #alive<T>(promise: Promise<T>): Promise<T> {
+  #unlessClosed<T>(promise: Promise<T>): Promise<T> {
     return promise.then(
       (value) => (this.#isClosed ? never() : value),
       (error: unknown) => (this.#isClosed ? never() : Promise.reject(error)),
@@ -134,17 +144,17 @@ export class Wire implements Connection {
   }
 
   #crash(): Promise<never> {
-    this.#host.crash();
+    this.#owner.crash();
     return never();
   }
 }
 
-async function* chunks(text: string): AsyncIterable<string> {
+async function* toBody(text: string): AsyncIterable<string> {
   yield text;
 }
 
-/** A write in a few words. It shows no value, since that may be a secret. */
-function describe({ method, path, headers, body }: HttpRequest): string {
+/** Describes a write for the trace. It shows no field's value, since that may be a secret. */
+function describeWrite({ method, path, headers, body }: HttpRequest): string {
   const target = path.replace(/^\/apis?(\/[^/]*\.[^/]*)?.*?\/v\d\w*\/(namespaces\/[^/?]+\/(?=.))?|\?.*/g, "");
   const { metadata, status } = JSON.parse(body ?? "{}") as {
     metadata?: { name?: string; finalizers?: string[] };

@@ -4,10 +4,18 @@ import { describeIssues } from "../../resource/errors.ts";
 import { findOperatorDefinition, type OperatorContext } from "../../runtime/operator.ts";
 import type { ClusterOptions, Subject } from "../cluster.ts";
 
-/** Makes the controllers of one process. */
-export type Cast = (context: Omit<OperatorContext<never>, "options">, clock: SchedulerLike) => Promise<Controller[]>;
+/** Creates the controllers for one process. */
+export type ControllerFactory = (
+  context: Omit<OperatorContext<never>, "options">,
+  clock: SchedulerLike,
+) => Promise<Controller[]>;
 
-export function castOf<TOutside>(subject: Subject<TOutside>, outside: TOutside, { options }: ClusterOptions): Cast {
+/** Turns whatever a test gave as its subject (a controller, a list, an operator or a function) into a factory. */
+export function toControllerFactory<TOutside>(
+  subject: Subject<TOutside>,
+  outside: TOutside,
+  { options }: ClusterOptions,
+): ControllerFactory {
   return async (context, clock) => {
     const exported = typeof subject === "function" ? await subject({ clock, outside }) : subject;
     const operator = findOperatorDefinition(exported);

@@ -1,11 +1,14 @@
 import { type Logger, pino } from "pino";
 
-/** Turns the warnings and errors of processes into lines of a trace. Many runs share one, since a logger is slow to make. */
-export class Logs {
+/**
+ * Passes the warnings and errors that each process logs to that process's listener. Many runs share one router, because
+ * a logger is slow to create.
+ */
+export class LogRouter {
   readonly #listeners: Map<number, (text: string) => void> = new Map();
   readonly #root: Logger = pino(
     { level: "warn", base: undefined, timestamp: false },
-    { write: (line) => this.#hear(JSON.parse(line)) },
+    { write: (line) => this.#route(JSON.parse(line)) },
   );
   #opened: number = 0;
 
@@ -15,7 +18,7 @@ export class Logs {
     return { log: this.#root.child({ kubactorProcess }), close: () => void this.#listeners.delete(kubactorProcess) };
   }
 
-  #hear({ kubactorProcess, object, msg }: { kubactorProcess: number; object?: string; msg?: string }): void {
+  #route({ kubactorProcess, object, msg }: { kubactorProcess: number; object?: string; msg?: string }): void {
     this.#listeners.get(kubactorProcess)?.(`log${object ? ` of ${object}` : ""}: ${msg}`);
   }
 }
