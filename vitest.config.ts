@@ -2,10 +2,10 @@ import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
 function entryPoints(folder: string, extension: string): { alias: Record<string, string> } {
-  const pathOf = (entry: string): string =>
+  const locate = (entry: string): string =>
     fileURLToPath(new URL(`${folder}/${entry}index.${extension}`, import.meta.url));
   return {
-    alias: { "kubactor/operands": pathOf("operands/"), "kubactor/testing": pathOf("testing/"), kubactor: pathOf("") },
+    alias: { "kubactor/operands": locate("operands/"), "kubactor/testing": locate("testing/"), kubactor: locate("") },
   };
 }
 
@@ -14,12 +14,12 @@ const globalSetup = "test/support/global-setup.ts";
 
 export default defineConfig({
   test: {
-    // Limits for a hung test, not measurements: speed belongs in bench/.
+    // These limits only catch a hung test. Speed is measured in bench/.
     testTimeout: 90_000,
     hookTimeout: 120_000,
     expect: { poll: { timeout: 30_000, interval: 100 } },
     maxWorkers: 3,
-    // A large young generation saves collections, and with them processor time, which is what bounds the suite.
+    // Processor time bounds the suite, and a large young generation saves some by collecting garbage less often.
     execArgv: ["--min-semi-space-size=64", "--max-semi-space-size=64"],
     // Loading the source anew for each file would take a tenth of the time.
     isolate: false,
@@ -37,7 +37,7 @@ export default defineConfig({
         },
       },
       { extends: true, resolve, test: { name: "cluster", include: ["test/cluster/**/*.test.ts"], globalSetup } },
-      // With a control plane of its own, since the visualizer watches every kind that has a chart.
+      // These get a control plane of their own, since the visualizer watches every kind that has a chart.
       { extends: true, resolve, test: { name: "browser", include: ["test/browser/**/*.test.ts"], globalSetup } },
     ],
   },

@@ -1,5 +1,6 @@
 // What `npm test` runs: fetches the programs that the selected test files need, and then runs Vitest.
-// The arguments are Vitest's, as in `npm test -- cluster/terraform`.
+// The arguments are Vitest's, as in `npm test -- cluster/terraform`. With `--quick`, which is what
+// `npm run test:quick` passes, it leaves out the files that are slow or need a program.
 
 import { spawnSync } from "node:child_process";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
@@ -10,6 +11,11 @@ import { PROGRAMS } from "./support/programs/programs.ts";
 import { describeMissingProgram, isNeededBy, providePrograms } from "./support/programs/provide.ts";
 
 const ROOT = fileURLToPath(new URL("..", import.meta.url));
+
+/** The tests that need no program, but take too long for `--quick`. A path that ends in a slash is a folder. */
+const SLOW = ["test/simulated/explore/"];
+
+const exclude = (paths: string[]) => paths.map((path) => `--exclude=${path.replace(/\/$/, "/**")}`);
 
 /** Returns Vitest's exit code. */
 function runVitest(args: string[]): number {
@@ -31,6 +37,10 @@ function listTestFiles(args: string[]): string[] | undefined {
 
 async function runTests(args: string[]): Promise<number> {
   if (args.includes("--help") || args.includes("-h")) return runVitest(["run", "--help"]);
+  if (args.includes("--quick")) {
+    const exclusions = exclude([...SLOW, ...PROGRAMS.flatMap(({ neededBy }) => neededBy)]);
+    return runVitest(["run", ...args.filter((arg) => arg !== "--quick"), ...exclusions]);
+  }
   const files = listTestFiles(args);
   if (!files) return 1;
 
@@ -41,8 +51,7 @@ async function runTests(args: string[]): Promise<number> {
   if (missing.length === 0) return runVitest(["run", ...args]);
 
   const notRun = files.filter((file) => missing.some(({ program }) => isNeededBy(program, file)));
-  const exclusions = notRun.map((file) => `--exclude=${file}`);
-  const code = notRun.length < files.length ? runVitest(["run", ...args, ...exclusions]) : 1;
+  const code = notRun.length < files.length ? runVitest(["run", ...args, ...exclude(notRun)]) : 1;
   console.error(`\n${missing.map((entry) => describeMissingProgram(entry, files)).join("\n\n")}\n`);
   console.error(
     `Test files not run: ${notRun.length} of ${files.length}.${isCi ? " Under CI, that is a failure." : ""}`,
