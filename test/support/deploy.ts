@@ -48,7 +48,7 @@ export async function deploy(world: World, args: string[], env: NodeJS.ProcessEn
     const { port } = JSON.parse(running.output.stderr.split("\n")[0]!);
     return {
       ...running,
-      /** Asserts that the operator is ready, has been denied no request, and exits cleanly. */
+      /** It has been refused nothing, is ready, and ends in good order. */
       async expectContent() {
         await expect.poll(async () => (await fetch(`http://127.0.0.1:${port}/readyz`)).text()).toBe("ok");
         const ended = await running.kill("SIGTERM");

@@ -121,8 +121,9 @@ async function runWithoutFaults<TOutside>(experiment: Experiment<TOutside>): Pro
     return trial;
   };
   const [first, second] = [await run(), await run()];
-  if (first.points.join() !== second.points.join())
+  if (first.points.join() !== second.points.join()) {
     throw nondeterminismError("their writes, tasks or watch events differ");
+  }
   const found = findDifferences(second.end ?? {}, first.end ?? {});
   if (found.length === 0) return first;
   const fields = JSON.stringify([...new Set(found.map(({ field }) => field))]);

@@ -105,8 +105,9 @@ export class GarbageCollector {
     } else if (kind === CRDS && finalizers.includes(CRD_CLEANUP)) {
       if (this.#deleteAll((other) => other.kind.resource === name)) this.#removeFinalizer(entry, CRD_CLEANUP);
     } else if (kind === NAMESPACES && "finalizers" in (object.spec as object)) {
-      if (this.#deleteAll((other) => other.object.metadata.namespace === name))
+      if (this.#deleteAll((other) => other.object.metadata.namespace === name)) {
         this.#store(entry, { ...object, spec: {} });
+      }
     }
   }
 

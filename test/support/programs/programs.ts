@@ -19,6 +19,14 @@ const TERRAFORM_TESTS = [
 ];
 const REPOSITORY_TESTS = "test/cluster/terraform/repositories.test.ts";
 
+/**
+ * conda-forge has OpenSSH's client and server in one package. Root cannot use it: sshd then needs a user and a folder
+ * that only a system package creates. Git comes with it, because a session's PATH has only the system's folders and
+ * sshd's own.
+ */
+const fetchOpenSsh: Program["fetch"] =
+  process.getuid?.() === 0 ? undefined : (env) => fetchEnvironment(["openssh", "git"], env);
+
 /** Every program that the tests need beside Node.js. A test that starts to use one must be listed with it here. */
 export const PROGRAMS: Program[] = [
   {
@@ -34,18 +42,24 @@ export const PROGRAMS: Program[] = [
     neededBy: TERRAFORM_TESTS,
     isInstalled: isOnPath("tofu"),
     // It stays off PATH, since some tests are about its absence. The others get it from global-setup.ts.
-    fetch: async () => void (await fetchProgram("tofu", TOFU_PACKAGE)),
+    async fetch() {
+      await fetchProgram("tofu", TOFU_PACKAGE);
+    },
   },
   {
     name: "OpenTofu 1.11.5",
     neededBy: ["test/cluster/terraform/upgrade.test.ts"],
     isInstalled: async (env) => (await readOutput("tofu", ["version"], env))?.includes("v1.11.5\n") === true,
-    fetch: async () => void (await fetchProgram("tofu", "opentofu=1.11.5")),
+    async fetch() {
+      await fetchProgram("tofu", "opentofu=1.11.5");
+    },
   },
   {
     name: "Terraform, with two providers,",
     neededBy: [REPOSITORY_TESTS],
-    fetch: async () => void (await Promise.all([fetchProgram("terraform", "terraform=1.15"), fetchProviders()])),
+    async fetch() {
+      await Promise.all([fetchProgram("terraform", "terraform=1.15"), fetchProviders()]);
+    },
   },
   {
     name: "Git",
@@ -70,16 +84,14 @@ export const PROGRAMS: Program[] = [
     name: "OpenSSH's client",
     neededBy: ["test/simulated/secretgen/generators.test.ts", REPOSITORY_TESTS],
     isInstalled: isOnPath("ssh", "ssh-keygen"),
-    fetch: (env) => fetchEnvironment(["openssh"], env),
+    fetch: fetchOpenSsh,
     debian: ["openssh-client"],
   },
   {
     name: "OpenSSH's server",
     neededBy: [REPOSITORY_TESTS],
     isInstalled: (env) => which("sshd", [...pathOf(env), "/usr/sbin"]) !== undefined,
-    // As root, sshd needs a user of its own, which only a system package creates. Git is fetched with it because
-    // a session's PATH has only the system's folders and sshd's own.
-    fetch: process.getuid?.() === 0 ? undefined : (env) => fetchEnvironment(["openssh", "git"], env),
+    fetch: fetchOpenSsh,
     debian: ["openssh-server", "git"],
   },
   {

@@ -49,8 +49,9 @@ function foldRepeats(entries: readonly TraceLine[]): TraceLine[] {
     const length = lengths.find((candidate) => roundsAt(start, candidate) >= 3);
     const rounds = length ? roundsAt(start, length) : 1;
     kept.push(...entries.slice(start, start + (length ?? 1)));
-    if (length)
+    if (length) {
       kept.push(createRemark(`… the last ${length === 1 ? "line" : `${length} lines`}, ${rounds - 1} more times`));
+    }
     start += (length ?? 1) * rounds;
   }
   return kept;

@@ -81,8 +81,9 @@ function checkItems(items: unknown[], shape: Shape, old: unknown, path: string, 
 function checkMembers(value: JsonRecord, shape: Shape, old: unknown, path: string, causes: StatusCause[]): void {
   const prefix = path && `${path}.`;
   for (const key in value) {
-    if (value[key] !== undefined)
+    if (value[key] !== undefined) {
       check(value[key], findMemberShape(shape, key) ?? ANY, own(old, key), prefix + key, causes);
+    }
   }
   for (const key of shape.required ?? []) if (own(value, key) === undefined) causes.push(requiredValue(prefix + key));
 }
