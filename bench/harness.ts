@@ -12,7 +12,7 @@ import { realEnvironment } from "../src/kube/time.ts";
 import { createListerWatcher, listAndWatch } from "../src/kube/cache/list-watch.ts";
 import { CRD, type Crd } from "../src/resource/crd/crd.ts";
 import type { Kind, KubeObject } from "../src/resource/object.ts";
-import { type ControlPlane, startControlPlane } from "../src/testing/control-plane/control-plane.ts";
+import { type LocalControlPlane, startControlPlane } from "../src/testing/control-plane/control-plane.ts";
 import { CLOCK_STEP, HEAP_PROBE, Running } from "./process.ts";
 
 /** One run's figures, each keyed by its name and unit. */
@@ -35,13 +35,13 @@ const CLI = fileURLToPath(new URL("../dist/src/cli/main.js", import.meta.url));
 
 export class Cluster {
   readonly client: Client;
-  readonly plane: ControlPlane;
+  readonly plane: LocalControlPlane;
   readonly onStop: Subscription = new Subscription();
   /** For the plot: the seconds at which one object after another was done. */
   curve: number[] | undefined;
   readonly #connection: Connection;
 
-  private constructor(plane: ControlPlane, connection: Connection) {
+  private constructor(plane: LocalControlPlane, connection: Connection) {
     this.plane = plane;
     this.#connection = connection;
     this.client = new Client(connection, realEnvironment());

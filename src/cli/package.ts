@@ -2,17 +2,17 @@ import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname } from "node:path";
 
-type StringMap = Record<string, string>;
+type PackageSection = Record<string, string>;
 
 export interface PackageJson {
   name?: string;
   version?: string;
   type?: string;
   files?: string[];
-  scripts?: StringMap;
-  dependencies?: StringMap;
-  devDependencies?: StringMap;
-  peerDependencies?: StringMap;
+  scripts?: PackageSection;
+  dependencies?: PackageSection;
+  devDependencies?: PackageSection;
+  peerDependencies?: PackageSection;
 }
 
 const FILE = createRequire(import.meta.url).resolve("kubactor/package.json");

@@ -267,7 +267,7 @@ describe("Guarantee 4, quiet", () => {
     expect(runs).toBe(1);
   });
 
-  test("a periodic lap that finds nothing new writes nothing, and one that does writes once", async () => {
+  test("a periodic re-check that finds nothing new writes nothing, and one that does writes once", async () => {
     const world = await createWorld();
     let [runs, result] = [0, "same"];
     await world.start(

@@ -211,7 +211,7 @@ describe("commands", () => {
     expect((await world.get(Widget, "a")).status).toMatchObject({ phase: "Off", result: "given" });
   });
 
-  test("one waits out an idempotent lap", async () => {
+  test("one waits while the machine is in idempotent states", async () => {
     const world = await createWorld();
     const finish = gate();
     await world.start(switching(() => finish.passed));

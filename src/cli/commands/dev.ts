@@ -9,7 +9,7 @@ import { realEnvironment } from "../../kube/time.ts";
 import { messageOf } from "../../resource/errors.ts";
 import type { Manifest } from "../../resource/crd/admission-policy.ts";
 import type { DevSetUp } from "../../runtime/operator.ts";
-import { type ControlPlane, startControlPlane } from "../../testing/control-plane/control-plane.ts";
+import { type LocalControlPlane, startControlPlane } from "../../testing/control-plane/control-plane.ts";
 import { pathOf, provideProgram } from "../../testing/control-plane/program.ts";
 import { WorkerProcess } from "../dev/worker-process.ts";
 import { serveVisualizer } from "../dev/visualizer.ts";
@@ -70,7 +70,7 @@ export async function dev(
 async function runAndWatch(
   modules: readonly LoadedModule[],
   providedExamples: readonly (Manifest | string)[],
-  { plane, client, worker, url }: { plane: ControlPlane; client: Client; worker: WorkerProcess; url: string },
+  { plane, client, worker, url }: { plane: LocalControlPlane; client: Client; worker: WorkerProcess; url: string },
   signal: AbortSignal,
 ): Promise<void> {
   const examples = modules.map(exampleFolderOf);
@@ -108,7 +108,7 @@ async function runAndWatch(
 }
 
 function formatReadyMessage(
-  { kubeconfig, kubectl, collectsGarbage }: ControlPlane,
+  { kubeconfig, kubectl, collectsGarbage }: LocalControlPlane,
   watched: readonly string[],
   url: string,
 ): string {

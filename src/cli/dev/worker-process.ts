@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { Subject } from "rxjs";
 import type { ChartedKind } from "../../../visualizations/server/kinds.ts";
 import type { ReportedStep } from "../../../visualizations/server/cluster/unstored-steps.ts";
-import type { ControlPlane } from "../../testing/control-plane/control-plane.ts";
+import type { LocalControlPlane } from "../../testing/control-plane/control-plane.ts";
 
 /** Milliseconds between SIGTERM and SIGKILL. */
 const KILL_DELAY = 5000;
@@ -21,12 +21,12 @@ export type WorkerMessage =
  */
 export class WorkerProcess {
   readonly messages: Subject<WorkerMessage> = new Subject();
-  readonly #plane: ControlPlane;
+  readonly #plane: LocalControlPlane;
   readonly #args: () => readonly string[];
   #child: ChildProcess | undefined;
   #closed: boolean = false;
 
-  constructor(plane: ControlPlane, args: () => readonly string[]) {
+  constructor(plane: LocalControlPlane, args: () => readonly string[]) {
     this.#plane = plane;
     this.#args = args;
   }

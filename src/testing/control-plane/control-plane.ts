@@ -16,7 +16,7 @@ export interface ControlPlaneOptions {
   readonly env?: NodeJS.ProcessEnv;
 }
 
-export interface ControlPlane {
+export interface LocalControlPlane {
   /** The API server's URL. */
   readonly server: string;
   /** A bearer token with every permission. */
@@ -51,7 +51,7 @@ const PROGRAM_ENV = { ETCD_UNSUPPORTED_ARCH: "arm64" } as const;
  * It leaves no process or folder behind: not after `stop`, a failed start, or kill -9 of this process.
  * Ctrl-C in the terminal does not reach it, so the caller can finish its own work against it first.
  */
-export async function startControlPlane(options: ControlPlaneOptions = {}): Promise<ControlPlane> {
+export async function startControlPlane(options: ControlPlaneOptions = {}): Promise<LocalControlPlane> {
   const { onProgress = (): void => {}, signal = new AbortController().signal, env = process.env } = options;
   if (process.platform === "win32") {
     throw new Error("The local control plane runs only on Linux and macOS. On Windows, use WSL or a real cluster.");
@@ -70,7 +70,7 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
   }
 }
 
-async function launch(binaries: Binaries, signal: AbortSignal, env: NodeJS.ProcessEnv): Promise<ControlPlane> {
+async function launch(binaries: Binaries, signal: AbortSignal, env: NodeJS.ProcessEnv): Promise<LocalControlPlane> {
   const folder = await makeTempFolder(resolve(tmpdir(), "kubactor-"));
   const programs: SupervisedProcess[] = [];
   // This is aborted when a program dies or `stop` is called. From then on, nothing may be started or waited for.

@@ -37,7 +37,7 @@ test("a namespace with no rights keeps no other from being served, and is served
     scope: { namespaces: [world.namespace, shut] },
   });
   await world.untilPhase(Widget, "a", "Ready");
-  expect(runtime.faults().join()).toContain(`in the namespace "${shut}"`);
+  expect(runtime.readinessFaults().join()).toContain(`in the namespace "${shut}"`);
 
   await user.grant("*", "*", ["*"], true);
   await expect.poll(async () => (await world.get(Widget, "b", shut)).status.phase).toBe("Ready");

@@ -242,7 +242,7 @@ test.for(["an earlier operand", "the same operand", "code"])(
       code: [{ name: "crds", kind: CRD, objects: () => crd }, user],
     }[source]!;
     const { runtime } = await start(operands, { cleanUp: "finalizer" });
-    expect([runtime.faults(), world.errors()]).toEqual([[], []]);
+    expect([runtime.readinessFaults(), world.errors()]).toEqual([[], []]);
     await world.create(Addon, "addon", { spec: {} });
     await world.untilCondition(Addon, "addon", "Ready", { message: expect.stringContaining("Rule rule is not ready") });
     await world.patch(Rule, "rule", { healthy: true });

@@ -153,7 +153,7 @@ test("a Role that grants more than the controller holds fails readiness, which n
   const { runtime } = await world.start(controller, { token });
   await world.create(Widget, "a");
   await expect
-    .poll(() => runtime.faults())
+    .poll(() => runtime.readinessFaults())
     .toContainEqual(expect.stringMatching(/^It is attempting to grant .*"pods".*"get"/));
 });
 
@@ -170,7 +170,7 @@ test("a tenant's quota is no missing right, and leaves the process ready", async
   );
   await world.create(Widget, "a");
   await world.untilCondition(Widget, "a", "Reconciling", { message: expect.stringContaining("exceeded quota") });
-  expect(runtime.faults()).toEqual([]);
+  expect(runtime.readinessFaults()).toEqual([]);
 });
 
 test.for([

@@ -16,13 +16,13 @@ function createFilter() {
   return {
     delivered,
     advance,
-    watchEventAt(time: number, resourceVersion: string, name = "a", { apiVersion, kind }: any = ConfigMap) {
+    watchEventAt: (time: number, resourceVersion: string, name = "a", { apiVersion, kind }: any = ConfigMap) => {
       const object = { apiVersion, kind, metadata: { name, namespace: "default", resourceVersion } } as any;
       const change = { previous: undefined, current: object, object };
       after(clock, time, () => filter.receive({ change, raisesEvent: true }));
     },
     /** Starts a write of the ConfigMap `a`. With no version, the write fails. */
-    writeAnsweredAt(time: number, version?: string) {
+    writeAnsweredAt: (time: number, version?: string) => {
       const finish = writer.writing(ConfigMap, { name: "a", namespace: "default" });
       after(clock, time, () => finish(({ object }) => object.metadata.resourceVersion === version));
     },

@@ -17,9 +17,9 @@ import { createInterface } from "node:readline";
 import { json } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { beforeAll, beforeEach, describe, expect, it, onTestFinished, vi } from "vitest";
-import { type ControlPlane, startControlPlane } from "../../../src/testing/control-plane/control-plane.ts";
+import { type LocalControlPlane, startControlPlane } from "../../../src/testing/control-plane/control-plane.ts";
 
-type Access = Pick<ControlPlane, "server" | "token" | "caFile">;
+type Access = Pick<LocalControlPlane, "server" | "token" | "caFile">;
 
 const CONFIG_MAPS = "/api/v1/namespaces/default/configmaps";
 
@@ -58,7 +58,7 @@ function listeningAddresses(pid: number) {
 }
 
 describe("a running control plane", () => {
-  let plane: ControlPlane;
+  let plane: LocalControlPlane;
   let folder: string;
 
   beforeAll(async () => {

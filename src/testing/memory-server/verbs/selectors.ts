@@ -6,7 +6,7 @@ import { badRequest } from "../status-error.ts";
 import type { ServedKind } from "../kinds/served.ts";
 
 export type ObjectFilter = (object: Document) => boolean;
-type LabelRequirement = NonNullable<LabelSelector["matchExpressions"]>[number];
+type ParsedRequirement = NonNullable<LabelSelector["matchExpressions"]>[number];
 
 const LABEL_TERM = /^(!?)\s*([-\w./]+)\s*(?:(==?|!=)\s*([-\w.]*)|\s(in|notin)\s*\(([-\w.,\s]*)\))?$/;
 const FIELD_TERM = /^([^=!]+)(==?|!=)(.*)$/;
@@ -24,7 +24,7 @@ export function parseSelectors({ kind, namespace, query }: ApiCall): ObjectFilte
     tests.every((test) => test(object));
 }
 
-function parseLabelTerm(term: string): LabelRequirement {
+function parseLabelTerm(term: string): ParsedRequirement {
   const [, not, key, comparison, value = "", membership, list] = LABEL_TERM.exec(term.trim()) ?? [];
   const operator = comparison ?? membership;
   if (!key || (not && operator)) throw badRequest(`unable to parse requirement: ${JSON.stringify(term)}`);
