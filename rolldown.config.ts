@@ -1,30 +1,10 @@
 import { readFileSync } from "node:fs";
 import { defineConfig, type Plugin, type RolldownOptions } from "rolldown";
-import { parseSync, Visitor } from "rolldown/utils";
 import { BUILT_IN } from "./src/cli/built-in.ts";
 
 const MODULES = `${import.meta.dirname}/node_modules`;
 /** The packages whose hundreds of files would double the time that a controller takes to start, with their licences. */
 const INCLUDED: Record<string, string> = { rxjs: "LICENSE.txt", yaml: "LICENSE" };
-
-/**
- * Node.js 20 gives each result of `{ ...a, b }` a hidden class of its own, which costs time and memory wherever it goes.
- * `{ ...null, ...a, b }` means the same, and does not.
- */
-const sharedShapes: Plugin = {
-  name: "shared-shapes",
-  renderChunk(code: string): string {
-    const places: number[] = [];
-    const visitor = new Visitor({
-      ObjectExpression({ properties: [first, second] }): void {
-        if (first?.type === "SpreadElement" && second) places.push(first.start);
-      },
-    });
-    visitor.visit(parseSync("chunk.js", code).program);
-    const cuts = [0, ...places.sort((a, b) => a - b)];
-    return cuts.map((cut, index) => code.slice(cut, cuts[index + 1])).join("...null, ");
-  },
-};
 
 const licences: Plugin = {
   name: "licences",
@@ -58,7 +38,7 @@ export default defineConfig([
       "src/cli/main",
       "visualizations/server/layout-thread",
     ],
-    [sharedShapes, licences],
+    [licences],
   ),
   // These stand alone.
   // The runner's image has no packages, so all that the step program does not use of kubactor is left out.

@@ -19,7 +19,9 @@ function createScheduler(reconcile: (count: number) => unknown = () => {}) {
     metrics: undefined,
   };
   const scheduler = new ReconcileScheduler(context, {
-    reconcile: async () => void (await reconcile(times.push(environment.clock.now()))),
+    reconcile: async () => {
+      await reconcile(times.push(environment.clock.now()));
+    },
     logger: () => log,
   });
   return { ...time, scheduler, times };
