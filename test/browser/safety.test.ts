@@ -135,9 +135,9 @@ test("an object with nonsense for a status spoils nothing", async () => {
   const page = await openPage(url + world.fleetHash);
   await textsOf(page.locator(".row-why")).toEqual(
     expect.arrayContaining([
-      expect.stringContaining("a controller that can read its checkpoint (status.machine."),
+      expect.stringContaining("The checkpoint cannot be read: status.machine."),
       expect.stringContaining("from a newer kubactor"),
-      expect.stringContaining("knows the state Nowhere"),
+      expect.stringContaining("is in the state Nowhere, which this chart does not have"),
     ]),
   );
   await page.goto(`${url}#/%E0%A4/%/%?step=%`);
