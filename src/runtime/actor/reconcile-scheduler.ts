@@ -103,7 +103,7 @@ export class ReconcileScheduler {
     if (!this.#isBackingOff) this.#enqueue();
   }
 
-  /** Requests the failed reconcile again: at once if the object was only stale, and otherwise after a backoff. */
+  /** Requests the failed reconcile again, after a backoff. The first few retries need none if the object was only stale. */
   #retry(error: unknown, priority: Priority): void {
     const { controller, environment, dedupLog } = this.#context;
     this.#requested ??= priority;

@@ -30,12 +30,14 @@ interface DependentRoute {
  * A change wakes a resource only if all of this holds:
  *
  * 1. The object is cached. A child needs the controller's label, which `kube.apply` and `kube.create` set. A watched object
- *    must match the watch's `namespace`, `name` and `selector`. Either must pass `filter`, and lie in a served namespace.
+ *    must match the watch's `namespace`, `name` and `selector`. Either must pass `filter`. A namespaced object must lie
+ *    in a served namespace, unless the watch names its own.
  * 2. What is cached of it has changed. With `trim` or `metadataOnly`, that is only the part which is kept.
  * 3. It leads to the resource: a child by its owner, and a watched object by `refs`, `map` or `name`.
  * 4. The resource's own write did not cause it. `SelfWriteFilter` drops such changes.
  *
  * If `when` returns false the resource is still woken, but `dependents.changed` is not raised.
+ * A task's `kube.watch` does not come through here. Its changes wake the resource if they pass its `filter` and `concerns`.
  */
 export class DependentCaches {
   /** Each is indexed by the key of the owner. */

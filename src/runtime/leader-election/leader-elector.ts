@@ -53,7 +53,8 @@ export class LeaderElector implements Leadership {
     this.#options = options;
     this.#dependencies = dependencies;
     this.lost = this.#lost.signal;
-    // With connections and a throttle of its own, a renewal never queues behind the controllers' requests.
+    // `longLived` gives each request a connection of its own. With that and its own throttle,
+    // a renewal never queues behind the controllers' requests.
     const direct: Connection = { ...connection, send: (request) => connection.send({ ...request, longLived: true }) };
     const timing = { ...environment.timing, request: options.renewDeadline / 2 };
     this.#client = new Client(direct, { ...environment, timing });

@@ -34,7 +34,8 @@ type StatusWriterContext = Pick<RuntimeContext, "environment" | "dedupLog">;
 
 /**
  * Keeps one object's status up to date, and writes only when it differs.
- * It does not retry a failed write. It throws, and the `ReconcileScheduler` repeats the whole reconcile with backoff.
+ * If the server refuses the content, it tries again with fewer fields. Any other failure is thrown, and the
+ * `ReconcileScheduler` then repeats the whole reconcile.
  */
 export class StatusWriter<TStep> {
   readonly #context: StatusWriterContext;

@@ -169,7 +169,7 @@ test("the metrics count, and judge, each parallel region by itself", async () =>
     { metrics },
   );
   const read = async (series: string, ...names: string[]) => {
-    runtime.measure();
+    runtime.updateGauges();
     const { values } = await metrics.registry.getSingleMetric(series)!.get();
     return values.map(({ labels, value }: any) => [...names.map((name) => labels[name]), value].join(" ")).sort();
   };

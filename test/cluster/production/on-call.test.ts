@@ -34,7 +34,7 @@ test("metrics, Events and log lines tell of objects in trouble, and the quiet pa
   };
   const controller = controllerOf({ initial: "Working", states }, { name: "widgets", concurrency: 1 });
   const { runtime } = await world.start(controller, { metrics });
-  const scrape = () => (runtime.measure(), metrics.registry.metrics());
+  const scrape = () => (runtime.updateGauges(), metrics.registry.metrics());
   const add = (name: string, note?: string) => world.create(Widget, `object-${name}`, { spec: { note } });
   await Promise.all([add("a"), add("b"), add("c", "stalls"), add("d", "fails")]);
   await expect
