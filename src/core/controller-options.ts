@@ -5,7 +5,7 @@ import { type OptionNames, refuseUnknownOptions } from "../resource/options.ts";
 import type { AnyResource } from "../resource/resource.ts";
 import type { Right } from "../resource/right.ts";
 import { formatSelector } from "../resource/selector.ts";
-import { type Chart, failsOnResume } from "./chart/chart.ts";
+import { type Chart, failsOnResume, listAllTasks } from "./chart/chart.ts";
 import type { Migrate } from "./checkpoint/progress.ts";
 import type { StatusPatch, Summary } from "./status/status.ts";
 import type { Command } from "./step/command.ts";
@@ -60,6 +60,8 @@ export interface ControllerOptions<
   watches?: {
     [K in keyof TWatched]: Watch<TWatched[K], NoInfer<T>> & ({ name: string } | { refs: unknown } | { map: unknown });
   };
+  /** The kinds that its tasks may give commands to, with `kube.send`. */
+  sends?: readonly (Kind & AnyResource)[];
   /** The further RBAC rights that its tasks need, for `kubactor manifests`. */
   rights?: readonly Right[];
   /** The status fields to write beside the standard ones. */
@@ -120,6 +122,7 @@ const CONTROLLER: OptionNames<ControllerOptions> = {
   cleanUpUnmatched: true,
   owns: true,
   watches: true,
+  sends: true,
   rights: true,
   status: true,
   projection: true,
@@ -160,10 +163,21 @@ export function checkOptions(options: ControllerOptions, name: string, chart: Ch
   );
 
   if (checkpoint === "memory" || checkpoint === "auto") {
-    const unresumable = [...chart.tasks.values()].find(failsOnResume);
+    const unresumable = listAllTasks(chart).find(failsOnResume);
     need(
       !unresumable,
       `the task "${unresumable?.name}" has resume: "fail", which needs a checkpoint in status, not in memory`,
+    );
+  }
+  for (const { kind, definition } of options.sends ?? []) {
+    const hasCommands = Object.keys(definition?.commands ?? {}).length > 0;
+    need(
+      hasCommands,
+      `sends has ${kind}, which declares no commands. Use the kind from defineResource, with its commands`,
+    );
+    need(
+      (checkpoint ?? "status") === "status",
+      "sends needs a checkpoint in status, by which a repeated call is recognised",
     );
   }
   if (checkpoint !== "memory") {

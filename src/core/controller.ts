@@ -2,11 +2,11 @@ import { createHash } from "node:crypto";
 import type { AnyStateMachine } from "xstate";
 import type { z } from "zod";
 import { messageOf } from "../resource/errors.ts";
-import { groupOf, type Kind, type KubeObject } from "../resource/object.ts";
+import { groupOf, type Kind, type KubeObject, sameKind } from "../resource/object.ts";
 import type { AnyResource } from "../resource/resource.ts";
-import { readChart } from "./chart/chart.ts";
+import { type Chart, listAllTasks, listCharts, readChart } from "./chart/chart.ts";
 import { checkChart } from "./chart/check-chart.ts";
-import { createInterpreter } from "./chart/interpreter.ts";
+import { getInterpreter } from "./chart/interpreter.ts";
 import type { Migrate } from "./checkpoint/progress.ts";
 import { checkOptions, type ControllerOptions } from "./controller-options.ts";
 import type { CompiledChart } from "./step/checkpoint-draft.ts";
@@ -30,6 +30,8 @@ export interface CompiledController extends CompiledChart {
   commands: Record<string, z.ZodType>;
   migrate: Migrate | undefined;
   finalizer: string;
+  /** Whether a task from `Resource.child` has `onExit: "delete"`. */
+  deletesChildrenOnExit: boolean;
   /** False if the options say `checkpoint: "memory"`. */
   readonly durable: boolean;
 }
@@ -55,16 +57,19 @@ export function defineController<
     checkChart(chart);
     const name = options.name ?? deriveName(resource);
     checkOptions(options, name, chart);
+    for (const found of listCharts(chart)) getInterpreter(found.chart);
     const compiled: CompiledController = {
       name,
       resource,
-      options,
+      options: withChildKinds(options, chart),
       chart,
-      interpreter: createInterpreter(chart),
       historyLength: options.history ?? 8,
       commands: resource.definition?.commands ?? {},
       migrate: options.migrate,
       finalizer: options.finalizer?.name ?? `${DOMAIN}/${name}`,
+      deletesChildrenOnExit: listAllTasks(chart).some(
+        ({ work }) => work.type === "promise" && work.child?.onExit === "delete",
+      ),
       durable: options.checkpoint !== "memory",
     };
     return { name, [COMPILED]: compiled };
@@ -79,6 +84,23 @@ export function isController(value: unknown): value is Controller {
 
 export function getCompiled(controller: Controller): CompiledController {
   return controller[COMPILED] as CompiledController;
+}
+
+/** Adds to `owns` the kinds of the tasks from `Resource.child`. */
+function withChildKinds(options: ControllerOptions, chart: Chart): ControllerOptions {
+  const owns = [...(options.owns ?? [])];
+  for (const { name, work } of listAllTasks(chart)) {
+    const kind = work.type === "promise" ? work.child?.kind : undefined;
+    if (!kind) continue;
+    const entry = owns.find((owned) => sameKind("resource" in owned ? owned.resource : owned, kind));
+    if (!entry) owns.push(kind);
+    else if ("resource" in entry && (entry.metadataOnly ?? entry.trim ?? entry.filter)) {
+      throw new Error(
+        `"${name}" waits for a ${kind.kind} to be ready, so its entry in owns cannot have metadataOnly, trim or filter`,
+      );
+    }
+  }
+  return owns.length === (options.owns?.length ?? 0) ? options : { ...options, owns };
 }
 
 /**

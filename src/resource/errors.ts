@@ -19,6 +19,18 @@ export class Superseded extends Error {
   override name: string = "Superseded";
 }
 
+/** What `onError` receives from `Resource.child` when the child is stalled or has failed. */
+export class ChildFailed extends TerminalError {
+  override name: string = "ChildFailed";
+  /** The reason that the child itself gives, such as `BackoffLimitExceeded`. */
+  readonly reason: string | undefined;
+
+  constructor(message: string, reason?: string) {
+    super(message);
+    this.reason = reason;
+  }
+}
+
 export function isTerminal(error: unknown): boolean {
   return typeof error === "object" && error !== null && TERMINAL in error;
 }

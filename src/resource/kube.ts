@@ -1,3 +1,4 @@
+import type { MessageOutcome } from "./mailbox.ts";
 import type { Kind, KubeObject, LabelSelector, ObjectName } from "./object.ts";
 
 export interface ListOptions {
@@ -76,6 +77,20 @@ export interface Reader {
   read<T extends KubeObject>(kind: Kind<T>, name: string): Promise<T>;
 }
 
+export interface SendOptions {
+  /** The receiver's namespace. By default it is the sender's. */
+  namespace?: string;
+  /** Tells apart several commands of one type that one run gives to one receiver. */
+  key?: string;
+}
+
+/** A command's data may be left out only if its schema allows `undefined`. */
+type SendArguments<TCommand> = TCommand extends { data: infer TData }
+  ? undefined extends TData
+    ? [data?: TData, options?: SendOptions]
+    : [data: TData, options?: SendOptions]
+  : never;
+
 /** A Kubernetes Event about the resource. */
 export interface EventDraft {
   reason: string;
@@ -134,6 +149,17 @@ export interface Kube {
     create: Kube["create"];
     delete(kind: Kind, name: string, namespace?: string): Promise<boolean>;
   };
+  /**
+   * Gives another resource one of its commands, and waits until that is accepted or refused. Its kind must be in the
+   * controller's `sends`. A call is decided exactly once: one with the same run, receiver, type and `key` gets the
+   * first outcome.
+   */
+  send<TCommand extends { type: string }, TType extends TCommand["type"]>(
+    kind: Kind & { readonly "~commands"?: TCommand },
+    name: string,
+    type: TType,
+    ...rest: SendArguments<Extract<TCommand, { type: TType }>>
+  ): Promise<MessageOutcome>;
   /** Reads with a ServiceAccount's rights in place of the controller's. It requests a token, which lasts an hour. */
   as(serviceAccount: string): Promise<Reader>;
   /** Records a Kubernetes Event in the background. Repeats are counted, and a flood is dropped. */

@@ -1,6 +1,7 @@
 import type { CallbackActorLogic, EventObject, ObservableActorLogic, PromiseActorLogic, Subscribable } from "xstate";
 import type { z } from "zod";
 import { describeIssues, messageOf } from "./errors.ts";
+import { type ChildOptions, createChildWork } from "./child-resource.ts";
 import type { Dependents } from "./kube.ts";
 import type { Draft, Kind, KubeObject, UnknownObject } from "./object.ts";
 import { type Again, asLogic, type CleanUp, type TaskArgs, type TaskOptions } from "./task.ts";
@@ -58,13 +59,33 @@ interface Origin {
 export interface Resource<T extends KubeObject = KubeObject, TCommand extends EventObject = never, TDraft = Draft<T>>
   extends Kind<T, TDraft>,
     Origin {
-  /** The `types` of XState's `setup`: the stored context, and any events beyond commands and held ones. */
-  types<TContext extends object = object, TEvent extends EventObject = never>(): NoInfer<{
+  /** Only carries a type, by which `kube.send` knows the commands. It has no value. */
+  readonly "~commands"?: TCommand;
+  /**
+   * The `types` of XState's `setup`: the stored context, and any events beyond commands and held ones.
+   * A child machine also has the input that its parent passes, and its output.
+   */
+  types<
+    TContext extends object = object,
+    TEvent extends EventObject = never,
+    TInput extends object = never,
+    TOutput = unknown,
+  >(): NoInfer<{
     context: TContext & Observed<T>;
     events: HeldEvent | TCommand | TEvent;
-    input: Observed<T>;
+    input: [TInput] extends [never] ? Observed<T> : TInput & Observed<T>;
+    output: TOutput;
     meta: StateMeta<TContext & Observed<T>>;
   }>;
+  /**
+   * Work that applies a child object and waits until it is ready. Its output is the live object. It fails with
+   * `ChildFailed` if the child cannot become ready.
+   */
+  child<TChild extends KubeObject, TChildDraft, TInput = undefined>(
+    kind: Kind<TChild, TChildDraft>,
+    build: (args: TaskArgs<T>, input: TInput) => NoInfer<TChildDraft> | Promise<NoInfer<TChildDraft>>,
+    options?: ChildOptions<NoInfer<TChild>>,
+  ): PromiseActorLogic<TChild, TInput>;
   /** Work that a state invokes. It runs at least once, after the state is stored. */
   task<TOutput, TInput = undefined>(
     run: (args: TaskArgs<T>, input: TInput) => TOutput,
@@ -133,13 +154,15 @@ export interface ResourceDefinition<
   deletionRules?: Required<Pick<ValidationRule, "rule" | "message">>[];
 }
 
-/** Adds the helpers `types`, `task`, `callback` and `observable` to a kind. */
+/** Adds the helpers `types`, `task`, `child`, `callback` and `observable` to a kind. */
 export function createResource<T extends KubeObject, TCommand extends EventObject, TDraft>(
   kind: AnyResource,
 ): Resource<T, TCommand, TDraft> {
-  const tools: Pick<Resource<KubeObject, TCommand>, "types" | "task" | "callback" | "observable"> = {
+  const tools: Pick<Resource<KubeObject, TCommand>, "types" | "task" | "child" | "callback" | "observable"> = {
     types: () => ({}) as never,
     task: (run, options = {}) => asLogic({ type: "promise", options, run }),
+    child: (childKind, build, options) =>
+      asLogic(createChildWork(childKind as never, build as never, options as never)),
     callback: (run) =>
       asLogic({
         type: "callback",
@@ -149,6 +172,13 @@ export function createResource<T extends KubeObject, TCommand extends EventObjec
   };
   return { ...kind, ...tools } as Resource<T, TCommand, TDraft>;
 }
+
+/** The helpers of a `Resource`, for a child machine that controllers of any kind can use. */
+export const AnyKind: Pick<Resource, "types" | "task" | "child" | "callback" | "observable"> =
+  /* @__PURE__ */ createResource({
+    apiVersion: "",
+    kind: "",
+  });
 
 /** Names a kind that someone else defines. Without `served`, its plural and scope are found by discovery. */
 export function externalResource<T extends object = UnknownObject>(

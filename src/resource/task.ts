@@ -1,7 +1,7 @@
 import type { Logger } from "pino";
 import { type AnyEventObject, fromPromise, type Subscribable } from "xstate";
 import type { Kube } from "./kube.ts";
-import type { KubeObject } from "./object.ts";
+import type { Kind, KubeObject } from "./object.ts";
 import type { Redactor } from "./redaction/redactor.ts";
 
 /** The first argument of a task, a callback or an observable. */
@@ -52,7 +52,13 @@ export type CleanUp = (() => void | Promise<void>) | void;
 
 /** What a state invokes, as the runtime runs it. */
 export type Work =
-  | { type: "promise"; options: TaskOptions; run(args: TaskArgs<KubeObject>, input: unknown): unknown }
+  | {
+      type: "promise";
+      options: TaskOptions;
+      /** Set on the work of `Resource.child`. */
+      child?: { kind: Kind; onExit: "keep" | "delete" };
+      run(args: TaskArgs<KubeObject>, input: unknown): unknown;
+    }
   | {
       type: "callback";
       run(

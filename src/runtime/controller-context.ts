@@ -4,6 +4,7 @@ import type { RepeatCounter } from "./actor/repeat-counter.ts";
 import type { RuntimeContext } from "./context.ts";
 import type { CrossNamespaceChildren } from "./dependents/cross-namespace-children.ts";
 import type { DependentCaches } from "./dependents/dependent-caches.ts";
+import type { Outbox } from "./messages/outbox.ts";
 import type { PriorityWorkQueue } from "./priority-work-queue.ts";
 import type { CrdPreflight } from "./status/crd-preflight.ts";
 
@@ -15,6 +16,8 @@ export interface ControllerContext extends RuntimeContext {
   dependents: DependentCaches;
   preflight: CrdPreflight;
   crossNamespace: CrossNamespaceChildren;
+  /** Absent if the controller has no `sends`. */
+  outbox: Outbox | undefined;
   repeats: RepeatCounter;
   /** A reconcile makes one request at a time, so this queue also limits how many writes are under way. */
   reconcileQueue: PriorityWorkQueue;

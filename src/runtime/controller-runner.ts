@@ -16,6 +16,7 @@ import type { ControllerContext } from "./controller-context.ts";
 import { CrossNamespaceChildren } from "./dependents/cross-namespace-children.ts";
 import { DependentCaches } from "./dependents/dependent-caches.ts";
 import { openCache } from "./dependents/open-cache.ts";
+import { Outbox } from "./messages/outbox.ts";
 import type { ControllerGauges, QueueName } from "./observability/metrics.ts";
 import { type Priority, PriorityWorkQueue } from "./priority-work-queue.ts";
 import { CrdPreflight } from "./status/crd-preflight.ts";
@@ -64,13 +65,17 @@ export class ControllerRunner {
       this.#lifetime,
       (key, change) => this.#actors.get(key)?.selfWrites.receive(change),
     );
-    const caches = [primaries, ...dependents.owned, ...dependents.watched];
+    const outbox = controller.options.sends?.length
+      ? new Outbox(runtime, controller, primaries, this.#lifetime)
+      : undefined;
+    const caches = [primaries, ...dependents.owned, ...dependents.watched, ...(outbox?.caches ?? [])];
     const listings = merge(...caches.map((cache) => cache.listings));
     this.#lifetime.add(listings.subscribe(() => this.#context && this.#serveListed(this.#context)));
     await orAbort(Promise.all(caches.map(whenSynced)), stopping);
 
     return () => {
-      this.#startActors(primaries, dependents);
+      this.#startActors(primaries, dependents, outbox);
+      outbox?.start();
       return primaries;
     };
   }
@@ -95,7 +100,7 @@ export class ControllerRunner {
     await Promise.all([...stopping, ...this.#stoppingActors.values()]);
   }
 
-  #startActors(primaries: CacheReader, dependents: DependentCaches): void {
+  #startActors(primaries: CacheReader, dependents: DependentCaches, outbox: Outbox | undefined): void {
     const controller = this.#controller;
     const runtime = this.#runtime;
     const { environment, metrics, log } = runtime;
@@ -108,6 +113,7 @@ export class ControllerRunner {
       dependents,
       preflight: new CrdPreflight(runtime, controller, primaries),
       crossNamespace: new CrossNamespaceChildren({ ...runtime, controller, primaries, dependents }),
+      outbox,
       repeats: new RepeatCounter(environment.clock),
       reconcileQueue: createQueue(CONCURRENT_RECONCILES, "reconciles"),
       taskQueue: createQueue(controller.options.concurrency ?? CONCURRENT_TASKS, "tasks"),
@@ -166,8 +172,8 @@ export class ControllerRunner {
 
 /** This is a guess, and only decides which objects are served first after a start. */
 function looksUpToDate({ durable }: CompiledController, object: KubeObject): boolean {
-  const { observedGeneration, machine, command } = statusOf(object);
+  const { observedGeneration, machine, command, mailbox } = statusOf(object);
   const { generation, deletionTimestamp } = object.metadata;
-  if (deletionTimestamp || command) return false;
+  if (deletionTimestamp || command || mailbox) return false;
   return !durable || (machine !== undefined && (observedGeneration ?? generation) === generation);
 }

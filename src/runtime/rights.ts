@@ -9,7 +9,7 @@ const READ = ["get", "list", "watch"] as const;
 /** The rights that the runtime needs for a controller, and those that the controller declares for its tasks. */
 export function deriveRights(controller: CompiledController): Right[] {
   const { resource, options, chart } = controller;
-  const { owns = [], watches = [], rights = [] } = options;
+  const { owns = [], watches = [], sends = [], rights = [] } = options;
   const mayHaveChildren = owns.length > 0 || rights.some(({ verbs }) => verbs.includes("create"));
   return [
     { resource, verbs: chart.handlesDeletion || options.finalizer?.replaces?.length ? [...READ, "patch"] : READ },
@@ -35,6 +35,10 @@ export function deriveRights(controller: CompiledController): Right[] {
         names: name ? [name] : undefined,
       }),
     ),
+    ...sends.flatMap((receiver): Right[] => [
+      { resource: receiver, verbs: READ },
+      { resource: receiver, subresource: "status", verbs: ["patch"] },
+    ]),
     // Events about a cluster-scoped object are kept in the namespace `default`.
     {
       resource: EVENT,

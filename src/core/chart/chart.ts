@@ -1,5 +1,6 @@
 import type { AnyActorLogic, AnyEventObject, AnyStateMachine, StateValue } from "xstate";
 import type { Work } from "../../resource/task.ts";
+import { messageOf } from "../../resource/errors.ts";
 import {
   resolveActiveNodes,
   listDescendants,
@@ -16,7 +17,10 @@ export const RESOURCE_CHANGED = "resource.changed";
 export const RESOURCE_DELETING = "resource.deleting";
 export const DEPENDENTS_CHANGED = "dependents.changed";
 
-/** An `invoke` of the chart. */
+/** The key of `migrate` in a child machine's config, which `provide` keeps. The symbol is registered, like our others. */
+export const MIGRATE: unique symbol = Symbol.for("kubactor.migrate");
+
+/** An `invoke` of the chart that runs work, and not a machine. */
 export interface Task {
   /** `State.Path/name`. Unlike the ids that XState generates, this stays the same across versions of XState. */
   id: string;
@@ -29,6 +33,20 @@ export interface Task {
   actorId: string;
   /** The types of the events that its `onDone`, `onError` and `onSnapshot` listen for. */
   events: { done: string; error: string; snapshot: string };
+}
+
+/** An `invoke` of a machine. */
+export interface InvokedMachine extends Pick<Task, "name" | "node" | "input" | "actorId" | "events"> {
+  /** The child's id: the one that the author gave, or else `State.Path/name`. */
+  id: string;
+  src: string;
+}
+
+/** A machine among the `actors` of another. */
+export interface ChildMachine {
+  chart: Chart;
+  /** The `migrate` that was given to `defineChildMachine`. */
+  migrate: unknown;
 }
 
 /** An `after` of the chart. */
@@ -48,6 +66,9 @@ export interface Chart {
   nodes: ReadonlyMap<string, ChartNode>;
   tasks: ReadonlyMap<string, Task>;
   timers: ReadonlyMap<string, Timer>;
+  invokedMachines: readonly InvokedMachine[];
+  /** The machines that it can invoke or spawn, by their names in `actors`. */
+  childMachines: ReadonlyMap<string, ChildMachine>;
   /** The states that only `resource.deleting` leads to. */
   cleanUp: ReadonlySet<ChartNode>;
   /** The states that can be reached without `resource.deleting`. */
@@ -58,18 +79,21 @@ export interface Chart {
 }
 
 /** Indexes a machine. It throws only on what cannot be indexed: `checkChart` looks for other mistakes. */
-export function readChart(machine: AnyStateMachine): Chart {
+export function readChart(machine: AnyStateMachine, ancestors: readonly AnyStateMachine[] = []): Chart {
   const nodes = listDescendants(machine.root);
   const ordinary = findReachableNodes(machine.root, (transition) => transition.eventType !== RESOURCE_DELETING);
   const version = Number(machine.version ?? 1);
   if (!Number.isSafeInteger(version) || version < 1) {
     throw new Error(`its version must be a whole number from 1 up, such as "2", not "${machine.version}"`);
   }
+  const invokes = nodes.flatMap(readInvokes);
   return {
     machine,
     version,
     nodes: new Map(nodes.map((node) => [pathOf(node), node])),
-    tasks: new Map(nodes.flatMap(readTasks).map((task) => [task.id, task])),
+    tasks: new Map(invokes.filter((invoke) => "work" in invoke).map((task) => [task.id, task])),
+    invokedMachines: invokes.filter((invoke) => "src" in invoke),
+    childMachines: readChildMachines(machine, ancestors),
     timers: new Map(nodes.flatMap(readTimers).map((timer) => [timer.id, timer])),
     cleanUp: new Set([...findReachableNodes(machine.root, () => true)].filter((node) => !ordinary.has(node))),
     ordinary,
@@ -91,10 +115,42 @@ export function activeNodes(chart: Chart, state: StateValue): ChartNode[] {
   return nodes;
 }
 
-function readTasks(node: ChartNode): Task[] {
+/** Lists a chart and the charts of all machines that can run below it, each with the names that lead to it. */
+export function listCharts(chart: Chart, names: readonly string[] = []): { chart: Chart; names: readonly string[] }[] {
+  const below = [...chart.childMachines].flatMap(([name, child]) => listCharts(child.chart, [...names, name]));
+  return [{ chart, names }, ...below];
+}
+
+/** Lists the tasks of a chart and of all machines that can run below it. */
+export function listAllTasks(chart: Chart): Task[] {
+  return listCharts(chart).flatMap((found) => [...found.chart.tasks.values()]);
+}
+
+export function isMachine(logic: unknown): logic is AnyStateMachine {
+  return typeof logic === "object" && logic !== null && "root" in logic;
+}
+
+function readChildMachines(parent: AnyStateMachine, ancestors: readonly AnyStateMachine[]): Map<string, ChildMachine> {
+  const children = new Map<string, ChildMachine>();
+  for (const [name, logic] of Object.entries(parent.implementations.actors)) {
+    if (!isMachine(logic)) continue;
+    if (logic === parent || ancestors.includes(logic)) throw new Error(`the child machine "${name}" contains itself`);
+    try {
+      children.set(name, {
+        chart: readChart(logic, [...ancestors, parent]),
+        migrate: (logic.config as { [MIGRATE]?: unknown })[MIGRATE],
+      });
+    } catch (error) {
+      throw new Error(`in the child machine "${name}", ${messageOf(error)}`);
+    }
+  }
+  return children;
+}
+
+function readInvokes(node: ChartNode): (Task | InvokedMachine)[] {
   const written = [node.config.invoke ?? []].flat() as { id?: string; src: string | AnyActorLogic }[];
   const names: string[] = [];
-  return node.invoke.map((invoke, index): Task => {
+  return node.invoke.map((invoke, index): Task | InvokedMachine => {
     const { id, src } = written[index] as (typeof written)[number];
     const base = id ?? (typeof src === "string" ? src : "task");
     const repeats = names.filter((earlier) => earlier === base).length;
@@ -106,19 +162,10 @@ function readTasks(node: ChartNode): Task[] {
     if (!logic) {
       throw new Error(`${formatStateName(node)} invokes "${name}", which is not among the actors given to setup()`);
     }
-    const work = toWork(logic);
-    if (!work) {
-      const what = "root" in logic ? "a machine" : "an actor that is not a promise, a callback or an observable";
-      throw new Error(
-        `${formatStateName(node)} invokes ${what} ("${name}"), whose own state would not survive a restart. Use nested states or a task instead`,
-      );
-    }
-    return {
+    const common = {
       id: `${pathOf(node)}/${name}`,
       name,
       node,
-      work,
-      idempotent: isIdempotent(node),
       input: invoke.input,
       actorId: invoke.id,
       events: {
@@ -127,6 +174,19 @@ function readTasks(node: ChartNode): Task[] {
         snapshot: `xstate.snapshot.${invoke.id}`,
       },
     };
+    if (isMachine(logic)) {
+      if (typeof src === "string") return { ...common, id: id ?? common.id, src };
+      throw new Error(
+        `${formatStateName(node)} invokes a machine that has no name, by which a checkpoint could refer to it. Add it to the actors given to setup()`,
+      );
+    }
+    const work = toWork(logic);
+    if (!work) {
+      throw new Error(
+        `${formatStateName(node)} invokes an actor that is not a promise, a callback, an observable or a machine ("${name}"), whose own state would not survive a restart. Use a child machine or a task instead`,
+      );
+    }
+    return { ...common, work, idempotent: isIdempotent(node) };
   });
 }
 

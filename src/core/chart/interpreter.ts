@@ -1,5 +1,6 @@
 import {
   type AnyActorLogic,
+  type AnyActorScope,
   type AnyEventObject,
   type AnyMachineSnapshot,
   type AnyStateMachine,
@@ -9,12 +10,27 @@ import {
   transition,
 } from "xstate";
 import { activeNodes, RESOURCE_CHANGED, type Chart, RESOURCE_DELETING, DEPENDENTS_CHANGED } from "./chart.ts";
-import { findActionRefusal, describeUnsupported } from "./check-chart.ts";
-import type { Checkpoint } from "../checkpoint/checkpoint.ts";
+import { findChildIdFault, findSpawnFault, PARENT } from "./child-actions.ts";
+import { shorten } from "../../resource/errors.ts";
+import { isRecord } from "../../resource/object.ts";
+import type { MachineState } from "../checkpoint/checkpoint.ts";
 import { type ChartNode, pathOf, takes, toStateValue } from "./state-nodes.ts";
 
 /** A machine's state, history states and context. The context includes the fields that the runtime supplies. */
-export type MachinePosition = Pick<Checkpoint, "state" | "historyStates"> & { context: Record<string, unknown> };
+export interface MachinePosition extends Pick<MachineState, "state" | "historyStates"> {
+  context: Record<string, unknown>;
+}
+
+/** A position, with the ids of the machine's children. */
+type PositionWithChildren = MachinePosition & { childIds?: readonly string[] };
+
+/** Stands for one child machine within one macrostep. Two children that have the same id in turn have different ones. */
+export interface ChildRef {
+  id: string;
+}
+
+/** A use of XState that the runtime does not support. No `onError` receives it, so it cannot be hidden. */
+export class ChartMistake extends Error {}
 
 /** What the context and event were at some point of a macrostep. */
 export interface ContextAndEvent {
@@ -27,6 +43,10 @@ export type MacrostepEntry =
   | { type: "entered"; node: ChartNode; contextAndEvent: ContextAndEvent }
   | { type: "raise"; id: string | undefined; event: AnyEventObject; delay: number }
   | { type: "cancel"; id: string }
+  | { type: "spawn"; child: ChildRef; src: string; input: unknown; isInvoked: boolean }
+  | { type: "stop"; child: ChildRef }
+  /** With no `child`, the machine sends the event to itself. */
+  | { type: "send"; child: ChildRef | typeof PARENT | undefined; event: AnyEventObject; id?: string; delay?: number }
   | { type: "emit"; event: AnyEventObject }
   | { type: "log"; label: string | undefined; value: unknown }
   | { type: "action"; name: string; run: () => unknown };
@@ -35,9 +55,12 @@ export type MacrostepEntry =
 export interface Macrostep {
   position: MachinePosition;
   entries: MacrostepEntry[];
+  /** Whether the machine has reached its final state, and its output if so. */
+  done: boolean;
+  output: unknown;
 }
 
-/** A `dependents.changed` event carries a test under this key, and only the states that pass it may take the event. */
+/** A held event carries a test under this key, and only the states that pass it may take the event. */
 export const OPEN_TO: unique symbol = Symbol("open to");
 export type OfferedEvent = AnyEventObject & { [OPEN_TO]?: (node: ChartNode) => boolean };
 
@@ -46,30 +69,59 @@ export type OfferedEvent = AnyEventObject & { [OPEN_TO]?: (node: ChartNode) => b
  * the author's code throws, so does the method.
  */
 export interface Interpreter {
-  start(input: object): Macrostep;
+  /** `given` is the input from a parent machine. The runtime's `observed` fields are added to it. */
+  start(given: unknown, observed: object): Macrostep;
   /** The states whose transitions would take the event. */
-  findTakers(position: MachinePosition, event: OfferedEvent): ChartNode[];
-  send(position: MachinePosition, event: OfferedEvent): Macrostep;
+  findTakers(position: PositionWithChildren, event: OfferedEvent): ChartNode[];
+  send(position: PositionWithChildren, event: OfferedEvent): Macrostep;
 }
 
 const ENTERED = "kubactor.entered";
+const SPAWN = "xstate.spawnChild";
 const MAX_MICROSTEPS = 1000;
 
 type ChartConfig = Record<string, unknown>;
 type TransitionGuard = (args: { event: OfferedEvent }) => boolean;
+/** What XState has resolved for a `spawnChild`, an `invoke` or a `sendTo`. */
+type ActorParams = {
+  actorRef: ChildRef;
+  id: unknown;
+  src: unknown;
+  systemId: unknown;
+  input: unknown;
+  to: unknown;
+  event: OfferedEvent;
+  delay: number | undefined;
+};
 type CollectedEffect = {
   type: string;
   params: never;
-  info: ContextAndEvent;
+  info: ContextAndEvent & { self?: unknown };
   exec?: (info: ContextAndEvent, params: unknown) => unknown;
 };
 
-export function createInterpreter(chart: Chart): Interpreter {
+const INTERPRETERS: WeakMap<Chart, Interpreter> = new WeakMap();
+
+/** Takes the place of each child machine, so that XState reports what it would do with the child and runs none of it. */
+const CHILD_PLACEHOLDER = {
+  getInitialSnapshot: () => ({ status: "active" }),
+  transition: (snapshot) => snapshot,
+  getPersistedSnapshot: (snapshot) => snapshot,
+} as AnyActorLogic;
+
+export function getInterpreter(chart: Chart): Interpreter {
+  const interpreter = INTERPRETERS.get(chart) ?? createInterpreter(chart);
+  INTERPRETERS.set(chart, interpreter);
+  return interpreter;
+}
+
+function createInterpreter(chart: Chart): Interpreter {
   const machine = deriveMachine(chart);
   // `transition` builds a throwaway actor on each call. Given the machine itself, that would rerun the initial step.
   const logic = {
-    transition: (snapshot, event, scope) => machine.transition(snapshot, event, scope),
-    getInitialSnapshot: (scope, input) => (input ? machine.getInitialSnapshot(scope, input) : { status: "active" }),
+    transition: (snapshot, event, scope) => machine.transition(snapshot, event, withParent(scope)),
+    getInitialSnapshot: (scope, input) =>
+      input ? machine.getInitialSnapshot(withParent(scope), input) : { status: "active" },
   } as AnyActorLogic;
   const byId = new Map([...chart.nodes.values()].map((node) => [node.id, node]));
   const original = (node: ChartNode): ChartNode => byId.get(node.id) as ChartNode;
@@ -79,43 +131,118 @@ export function createInterpreter(chart: Chart): Interpreter {
       machine.root,
     );
 
-  const toSnapshot = ({ state, context, historyStates }: MachinePosition): AnyMachineSnapshot =>
-    machine.resolveState({
+  const toSnapshot = ({ state, context, historyStates, childIds }: PositionWithChildren): AnyMachineSnapshot => {
+    const snapshot = machine.resolveState({
       value: toStateValue(chart.machine.root, activeNodes(chart, state)),
       context,
       historyValue: Object.fromEntries(
         Object.entries(historyStates).map(([path, remembered]) => [derived(path).id, remembered.map(derived)]),
       ),
     });
+    if (!childIds) return snapshot;
+    return { ...snapshot, children: Object.fromEntries(childIds.map((id) => [id, new StoredChild(id)])) };
+  };
 
-  const toMacrostep = ([snapshot, effects]: [AnyMachineSnapshot, unknown[]]): Macrostep => {
-    if (snapshot.status === "error") throw snapshot.error;
-    const entries = (effects as CollectedEffect[]).flatMap(toMacrostepEntries);
-    if (Object.keys(snapshot.children).length > 0) throw new Error(`it ${describeUnsupported("spawn")}`);
+  const toMacrostep = (compute: () => [AnyMachineSnapshot, unknown[]], childIds?: readonly string[]): Macrostep => {
+    let snapshot: AnyMachineSnapshot;
+    let effects: unknown[];
+    try {
+      [snapshot, effects] = compute();
+      if (snapshot.status === "error") throw snapshot.error;
+    } catch (error) {
+      throw explainUnknownTarget(error, childIds);
+    }
+    const entries = toMacrostepEntries(chart, effects as CollectedEffect[]);
+    const isKnown = (child: unknown): boolean =>
+      child instanceof StoredChild || entries.some((entry) => entry.type === "spawn" && entry.child === child);
+    if (!Object.values(snapshot.children).every(isKnown)) {
+      throw new ChartMistake(
+        "it uses spawn, whose actor reference would not survive a restart. Use spawnChild instead",
+      );
+    }
     const historyStates = Object.entries(snapshot.historyValue as Record<string, ChartNode[]>).map(([id, nodes]) => [
       pathOf(byId.get(id) as ChartNode),
       nodes.map(pathOf).sort(),
     ]);
     return {
       position: { state: snapshot.value, context: snapshot.context, historyStates: Object.fromEntries(historyStates) },
-      entries: entries,
+      entries,
+      done: snapshot.status === "done",
+      output: snapshot.output,
     };
   };
 
   return {
-    start: (input) => toMacrostep(initialTransition(logic, input)),
+    start(given, observed) {
+      if (given !== undefined && !isRecord(given)) throw new ChartMistake("its input must be an object");
+      return toMacrostep(() => initialTransition(logic, { given, observed }));
+    },
     findTakers: (position, event) =>
       machine
         .getTransitionData(toSnapshot(position), event)
         .filter(takes)
         .map(({ source }) => original(source)),
-    send: (position, event) => toMacrostep(transition(logic, toSnapshot(position), event)),
+    send: (position, event) => toMacrostep(() => transition(logic, toSnapshot(position), event), position.childIds),
   };
 }
 
-function toMacrostepEntries({ type, params, info, exec }: CollectedEffect): MacrostepEntry[] {
-  const refusal = findActionRefusal(type);
-  if (refusal) throw new Error(`it ${refusal}`);
+/** What XState sees of a child that an earlier macrostep started. */
+class StoredChild implements ChildRef {
+  readonly id: string;
+
+  constructor(id: string) {
+    this.id = id;
+  }
+}
+
+const PARENT_REF = {};
+
+/** XState looks for the target of `sendParent` on the actor, which here is a throwaway one. */
+function withParent(scope: AnyActorScope): AnyActorScope {
+  Object.assign(scope.self, { _parent: PARENT_REF });
+  return scope;
+}
+
+function explainUnknownTarget(error: unknown, childIds: readonly string[] = []): unknown {
+  const id =
+    error instanceof Error ? /^Unable to send event to actor '(.*)' from/s.exec(error.message)?.[1] : undefined;
+  if (id === undefined) return error;
+  const known = childIds.length > 0 ? `Its children are ${shorten(childIds.join(", "), 200)}` : "It has none now";
+  return new ChartMistake(`it sends an event to "${id}", which is not one of its child machines. ${known}`);
+}
+
+function toMacrostepEntries(chart: Chart, effects: readonly CollectedEffect[]): MacrostepEntry[] {
+  const spawned = effects.flatMap(({ type, params }) => (type === SPAWN ? (params as ActorParams).actorRef : []));
+  return effects.flatMap((effect) => toActorEntries(chart, effect, spawned) ?? toOwnEntries(effect));
+}
+
+/** Translates an effect that concerns another machine. Returns undefined for any other effect. */
+function toActorEntries(
+  chart: Chart,
+  effect: CollectedEffect,
+  spawned: readonly unknown[],
+): MacrostepEntry[] | undefined {
+  const params: ActorParams = effect.params;
+  if (effect.type === "xstate.stopChild") return params ? [{ type: "stop", child: params as unknown as ChildRef }] : [];
+  if (effect.type === SPAWN) {
+    const { actorRef: child, src, input, id } = params;
+    const fault = findSpawnFault(chart, params) ?? findChildIdFault(child.id);
+    if (fault) throw new ChartMistake(`it ${fault}`);
+    const isInvoked = chart.invokedMachines.some((invoked) => invoked.id === id && invoked.src === src);
+    return [{ type: "spawn", child, src: src as string, input, isInvoked }];
+  }
+  if (effect.type !== "xstate.sendTo") return undefined;
+  const { to, id, delay } = params;
+  const { [OPEN_TO]: _openTo, ...event } = params.event;
+  const isChild = to instanceof StoredChild || spawned.includes(to);
+  if (!isChild && to !== PARENT_REF && to !== effect.info.self) {
+    throw new ChartMistake("it sends an event to an actor reference. Name a child machine by its id instead");
+  }
+  const child = isChild ? (to as ChildRef) : to === PARENT_REF ? PARENT : undefined;
+  return [{ type: "send", child, event, id: id as string | undefined, delay }];
+}
+
+function toOwnEntries({ type, params, info, exec }: CollectedEffect): MacrostepEntry[] {
   const given: {
     node: ChartNode;
     id?: string;
@@ -145,8 +272,9 @@ function toMacrostepEntries({ type, params, info, exec }: CollectedEffect): Macr
 /**
  * Copies the author's machine, keeping only the event handlers of `invoke` and `after`, because the runtime runs tasks
  * and timers from the checkpoint. So that it knows when to start them, each state gets an entry action that reports it.
+ * An `invoke` of a machine stays, with a placeholder for the machine.
  */
-function deriveMachine({ machine, tasks, timers }: Chart): AnyStateMachine {
+function deriveMachine({ machine, tasks, timers, invokedMachines, childMachines }: Chart): AnyStateMachine {
   const derive = (node: ChartNode): ChartConfig => {
     const { invoke: _invoke, after = {}, on = {}, entry = [], ...rest } = node.config;
     const handlers: ChartConfig = {};
@@ -163,8 +291,13 @@ function deriveMachine({ machine, tasks, timers }: Chart): AnyStateMachine {
       if (invoke?.onSnapshot) handlers[events.snapshot] = invoke.onSnapshot;
     }
     for (const timer of timers.values()) if (timer.node === node) handlers[timer.event] = after[timer.name];
+    const invoke = invokedMachines.flatMap(({ node: owner, actorId, id, src, input }) => {
+      const written = owner === node ? node.invoke.find((candidate) => candidate.id === actorId) : undefined;
+      return written ? { id, src, input, onDone: written.onDone, onError: written.onError } : [];
+    });
     return {
       ...rest,
+      invoke,
       on: handlers,
       entry: [entry, { type: ENTERED, params: { node } }].flat(),
       states: Object.fromEntries(Object.values(node.states).map((child) => [child.key, derive(child)])),
@@ -173,21 +306,25 @@ function deriveMachine({ machine, tasks, timers }: Chart): AnyStateMachine {
   const { context, options } = machine.config;
   const config: ChartConfig = {
     ...derive(machine.root),
-    context: (args: { input: object }): object => ({
-      ...(typeof context === "function" ? context(args) : context),
-      ...args.input,
+    context: ({ input: { given, observed }, ...args }: { input: { given?: object; observed: object } }): object => ({
+      ...(typeof context === "function" ? context({ ...args, input: { ...given, ...observed } }) : context),
+      ...observed,
     }),
     options: { maxIterations: MAX_MICROSTEPS, ...options },
   };
-  return createMachine(config, machine.implementations);
+  const placeholders = Object.fromEntries([...childMachines.keys()].map((name) => [name, CHILD_PLACEHOLDER]));
+  const { actors, ...implementations } = machine.implementations;
+  return createMachine(config, { ...implementations, actors: { ...actors, ...placeholders } });
 }
 
 /**
- * The guard that the runtime adds to a handler, if any. One keeps `dependents.changed` from a region that has already
+ * The guard that the runtime adds to a handler, if any. One keeps a held change from a region that has already
  * taken it. The other keeps a wildcard from swallowing held events and the errors of tasks.
  */
 function createRuntimeGuard(descriptor: string, node: ChartNode): TransitionGuard | undefined {
-  if (descriptor === DEPENDENTS_CHANGED) return ({ event }) => event[OPEN_TO]?.(node) ?? true;
+  if (descriptor === DEPENDENTS_CHANGED || descriptor === RESOURCE_CHANGED) {
+    return ({ event }) => event[OPEN_TO]?.(node) ?? true;
+  }
   if (!descriptor.endsWith("*")) return undefined;
   return ({ event: { type } }) =>
     type !== RESOURCE_CHANGED &&

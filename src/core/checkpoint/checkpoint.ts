@@ -6,6 +6,8 @@ import type { JsonObject } from "./json.ts";
 
 /** The version of the layout of `status.machine`. It is independent of a machine's own version. */
 export const FORMAT = 1;
+/** The format of a checkpoint that has child machines. A kubactor that knows only format 1 would drop them. */
+const FORMAT_WITH_CHILDREN = 2;
 
 /** What a checkpoint records about the current run of one task. */
 export interface TaskRecord {
@@ -21,9 +23,11 @@ export interface TaskRecord {
   failedAt?: string;
   /** The failure is not retried. */
   terminal?: true;
+  /** What a task from `Resource.child` is waiting for, as a sentence. */
+  waiting?: string;
 }
 
-/** What a checkpoint records about one `after` or delayed `raise`. `at` is its deadline. */
+/** What a checkpoint records about one `after`, or one delayed `raise` or `sendTo`. `at` is its deadline. */
 export interface TimerRecord {
   at: string;
   /** For an `after`, the milliseconds that it was set for. If the timer repeats, this is its period. */
@@ -35,6 +39,8 @@ export interface TimerRecord {
   order?: number;
   /** The event of a delayed `raise`. The event of an `after` is found in the chart. */
   event?: AnyEventObject;
+  /** Who gets the event, if not the machine itself: a child machine's id, or `#_parent`. */
+  to?: string;
   /** The timer has fired, and the machine stayed in its state. */
   fired?: true;
 }
@@ -52,18 +58,38 @@ export interface HistoryEntry {
   event: string;
   from?: string;
   to: string;
+  /** The object that sent the command, if another resource did. */
+  by?: string;
 }
 
-/** Everything that another process needs to continue a machine. A checkpoint is never mutated. */
-export interface Checkpoint {
+/** The state of one machine, and of the child machines below it. */
+export interface MachineState {
   state: StateValue;
   context: JsonObject;
-  /** The fingerprint of the resource when the machine last took a change. By default that is its generation. */
-  observed?: string;
   /** For each history state's path, the paths that it remembers. */
   historyStates: Record<string, string[]>;
   tasks: Record<string, TaskRecord>;
   timers: Record<string, TimerRecord>;
+  /** By id. Absent if there are none. */
+  children?: Record<string, ChildCheckpoint> | undefined;
+}
+
+export interface ChildCheckpoint extends MachineState {
+  /** The machine's name among its parent's `actors`. */
+  src: string;
+  version: number;
+  /** It comes from `spawnChild`, and so outlives the state that started it. */
+  spawned?: true;
+  /** It has finished, failed or been stopped. */
+  done?: true;
+}
+
+/** Everything that another process needs to continue a machine. A checkpoint is never mutated. */
+export interface Checkpoint extends MachineState {
+  /** The fingerprint of the resource when the machine last took a change. By default that is its generation. */
+  observed?: string;
+  /** Present while some parallel regions have taken a change, and others have yet to. */
+  partlyObserved?: { fingerprint: string; regions: string[] } | undefined;
   lastCommand?: CommandOutcome;
   history: HistoryEntry[];
 }
@@ -80,14 +106,10 @@ const time = z.string().refine((text) => !Number.isNaN(Date.parse(text)), "not a
 const flag = z.literal(true).optional();
 const optionalText = z.string().optional();
 
-const storedSchema = z.object({
-  format: z.literal(FORMAT),
+const machineShape = {
   version: z.int().min(1),
-  uid: optionalText,
-  writeId: optionalText,
   state: z.custom<StateValue>((value) => typeof value === "string" || isRecord(value), "not a state value"),
   context: z.custom<JsonObject>(isRecord, "not an object").default({}),
-  observed: optionalText,
   historyStates: z.record(z.string(), z.array(z.string())).default({}),
   tasks: z
     .record(
@@ -99,6 +121,7 @@ const storedSchema = z.object({
         error: optionalText,
         failedAt: time.optional(),
         terminal: flag,
+        waiting: optionalText,
       }),
     )
     .default({}),
@@ -110,10 +133,28 @@ const storedSchema = z.object({
         delay: z.number().optional(),
         order: z.int().optional(),
         event: z.looseObject({ type: z.string() }).optional(),
+        to: optionalText,
         fired: flag,
       }),
     )
     .default({}),
+  children: z.lazy((): z.ZodType<Record<string, ChildCheckpoint>> => z.record(z.string(), childSchema)).optional(),
+};
+
+const childSchema: z.ZodType<ChildCheckpoint> = z.object({
+  ...machineShape,
+  src: z.string(),
+  spawned: flag,
+  done: flag,
+});
+
+const storedSchema = z.object({
+  format: z.literal([FORMAT, FORMAT_WITH_CHILDREN]),
+  ...machineShape,
+  uid: optionalText,
+  writeId: optionalText,
+  observed: optionalText,
+  partlyObserved: z.object({ fingerprint: z.string(), regions: z.array(z.string()) }).optional(),
   lastCommand: z
     .object({
       id: z.string(),
@@ -123,12 +164,14 @@ const storedSchema = z.object({
       reason: optionalText,
     })
     .optional(),
-  history: z.array(z.object({ at: time, event: z.string(), from: optionalText, to: z.string() })).default([]),
+  history: z
+    .array(z.object({ at: time, event: z.string(), from: optionalText, to: z.string(), by: optionalText }))
+    .default([]),
 });
 
 /** Checks the shape of `status.machine`, but not whether it fits a chart. It throws an error that gives the reason. */
 export function parseCheckpoint(stored: unknown): StoredCheckpoint {
-  if (isRecord(stored) && typeof stored.format === "number" && stored.format > FORMAT) {
+  if (isRecord(stored) && typeof stored.format === "number" && stored.format > FORMAT_WITH_CHILDREN) {
     throw new Error(`it has format ${stored.format}, from a newer kubactor`);
   }
   const parsed = storedSchema.safeParse(stored);
@@ -138,11 +181,19 @@ export function parseCheckpoint(stored: unknown): StoredCheckpoint {
 
 /** What goes into `status.machine`: the checkpoint without its empty members. */
 export function toStored(
-  { state, ...members }: Checkpoint,
+  checkpoint: Checkpoint,
   stamp: { version: number; uid: string; writeId: string },
 ): Record<string, unknown> {
-  const filled = Object.entries(members).filter(
+  return { format: checkpoint.children ? FORMAT_WITH_CHILDREN : FORMAT, ...stamp, ...withoutEmptyMembers(checkpoint) };
+}
+
+function withoutEmptyMembers({ state, children, ...members }: MachineState): Record<string, unknown> {
+  const filled: [string, unknown][] = Object.entries(members).filter(
     ([, member]) => member !== undefined && (typeof member !== "object" || Object.keys(member).length > 0),
   );
-  return { format: FORMAT, ...stamp, state, ...Object.fromEntries(filled) };
+  if (children) {
+    const stored = Object.entries(children).map(([id, child]) => [id, withoutEmptyMembers(child)]);
+    filled.push(["children", Object.fromEntries(stored)]);
+  }
+  return { state, ...Object.fromEntries(filled) };
 }

@@ -2,12 +2,14 @@ import type { StateValue } from "xstate";
 import { messageOf } from "../../resource/errors.ts";
 import { isCleaningUp, withoutStaleTimers, withTasks } from "../step/advance.ts";
 import { activeNodes, type Chart } from "../chart/chart.ts";
-import { type Checkpoint, FORMAT, parseCheckpoint } from "./checkpoint.ts";
+import { PATH_SEPARATOR } from "../chart/child-actions.ts";
+import { type Checkpoint, type ChildCheckpoint, FORMAT, type MachineState, parseCheckpoint } from "./checkpoint.ts";
+import { type MachinePath, ROOT_PATH, updateMachines } from "./machine-tree.ts";
 import type { Effect } from "../step/checkpoint-draft.ts";
 import { fitElasticRegions } from "../chart/elastic-regions.ts";
 import { type JsonObject, toJson } from "./json.ts";
 import { canCoexist, isWithin, type ChartNode, toStateValue } from "../chart/state-nodes.ts";
-import type { HeldDependentsEvent } from "../step/held-dependents-event.ts";
+import type { RegionTakers } from "../step/region-takers.ts";
 import { Stall } from "../step/stall.ts";
 
 /** What an actor carries from one step to the next. A restart keeps only the checkpoint. */
@@ -25,7 +27,7 @@ export interface Progress {
    */
   deferredWrite?: { effects: readonly Effect[]; fired: readonly string[] };
   /** Present while a `dependents.changed` is held. */
-  dependents?: HeldDependentsEvent;
+  dependents?: RegionTakers;
   /**
    * The state that took `resource.deleting` without starting clean-up. The event is not offered in that state again.
    */
@@ -44,6 +46,8 @@ export interface Migratable {
   tasks: Checkpoint["tasks"];
   timers: Checkpoint["timers"];
   historyStates: Checkpoint["historyStates"];
+  /** The child machines, by id. An invoked one with no id of its own has `State/name`, so rename that with its state. */
+  children?: Checkpoint["children"];
 }
 
 /**
@@ -65,9 +69,50 @@ export function restoreCheckpoint(
   newId: () => string,
 ): Progress {
   if (stored === undefined) return {};
-  let remedy = "Run a controller that can read it";
   try {
     const { format: _format, writeId: _writeId, version, uid, ...found } = parseCheckpoint(stored);
+    const upgraded = upgradeMachine(chart, migrate, found, version, ROOT_PATH);
+    const restored = uid !== object.uid;
+    // The object was restored from a backup taken during its clean-up. Continuing would destroy what it manages, so the
+    // machine starts afresh.
+    if (restored && !object.deleting && isCleaningUp(chart, upgraded)) return {};
+
+    const adapted = restored ? { ...upgraded, observed: undefined, partlyObserved: undefined } : upgraded;
+    const checkpoint = updateMachines(chart, adapted, (running) =>
+      withoutStaleTimers(running.chart, withTasks(running.chart, running.machine, { newId })),
+    );
+    return { stored: adapted, checkpoint, beforeCommand: adapted.observed };
+  } catch (error) {
+    const remedy = error instanceof UpgradeError ? error.remedy : RUN_ANOTHER;
+    throw new Stall(
+      "UnreadableCheckpoint",
+      `The checkpoint cannot be read: ${messageOf(error)}. ${remedy}, or drop it with \`kubactor reset\`.`,
+    );
+  }
+}
+
+const RUN_ANOTHER = "Run a controller that can read it";
+
+/** Says why one machine of a checkpoint does not fit its chart, and what would help. */
+class UpgradeError extends Error {
+  readonly remedy: string;
+
+  constructor(path: MachinePath, cause: string, remedy: string) {
+    super(path.length > 0 ? `in the child machine ${path.join(PATH_SEPARATOR)}, ${cause}` : cause);
+    this.remedy = remedy;
+  }
+}
+
+/** Fits one stored machine, and the child machines below it, to today's charts. */
+function upgradeMachine<T extends MachineState>(
+  chart: Chart,
+  migrate: Migrate | undefined,
+  found: T,
+  version: number,
+  path: MachinePath,
+): T {
+  let remedy = RUN_ANOTHER;
+  try {
     if (version > chart.version) {
       throw new Error(`it is of version ${version} of the machine, and this controller has version ${chart.version}`);
     }
@@ -76,41 +121,53 @@ export function restoreCheckpoint(
     else {
       remedy = `${migrate ? "Make migrate upgrade" : "Add a migrate that upgrades"} the checkpoint from version ${version} to ${chart.version}`;
     }
-    const state = toStateValue(
-      chart.machine.root,
-      activeNodes(chart, fitElasticRegions(chart.machine.root, migrated.state)),
-    );
-    const restored = uid !== object.uid;
-    // The object was restored from a backup taken during its clean-up. Continuing would destroy what it manages, so the
-    // machine starts afresh.
-    if (restored && !object.deleting && isCleaningUp(chart, { ...migrated, state })) return {};
-
-    const observed = restored ? undefined : migrated.observed;
-    const context = toJson(migrated.context, "context") as JsonObject;
-    const adapted = { ...migrated, state, context, observed, historyStates: dropUnknownHistory(chart, migrated) };
-    const checkpoint = withoutStaleTimers(chart, withTasks(chart, adapted, { newId }));
-    return { stored: adapted, checkpoint, beforeCommand: observed };
+    const active = activeNodes(chart, fitElasticRegions(chart.machine.root, migrated.state));
+    const upgraded = {
+      ...migrated,
+      state: toStateValue(chart.machine.root, active),
+      context: toJson(migrated.context, "context") as JsonObject,
+      historyStates: dropUnknownHistory(chart, migrated),
+    };
+    if (migrated.children) upgraded.children = upgradeChildren(chart, migrated.children, active, path);
+    return upgraded;
   } catch (error) {
-    throw new Stall(
-      "UnreadableCheckpoint",
-      `The checkpoint cannot be read: ${messageOf(error)}. ${remedy}, or drop it with \`kubactor reset\`.`,
-    );
+    throw error instanceof UpgradeError ? error : new UpgradeError(path, messageOf(error), remedy);
   }
 }
 
-function runMigration(found: Checkpoint, version: number, migrate: Migrate): Checkpoint {
+/** A child that no active state invokes any more is dropped, like the task of a state that has been removed. */
+function upgradeChildren(
+  parent: Chart,
+  children: Record<string, ChildCheckpoint>,
+  active: readonly ChartNode[],
+  path: MachinePath,
+): MachineState["children"] {
+  const upgraded = Object.entries(children).flatMap(([id, child]): [string, ChildCheckpoint][] => {
+    const definition = parent.childMachines.get(child.src);
+    if (!definition) {
+      if (child.done) return [];
+      throw new Error(`its child machine ${id} runs "${child.src}", which is not among the actors given to setup()`);
+    }
+    const isInvoked = parent.invokedMachines.some(
+      (invoked) => invoked.id === id && invoked.src === child.src && active.includes(invoked.node),
+    );
+    if (!child.spawned && !isInvoked) return [];
+    if (child.done) return [[id, child]];
+    const { chart, migrate } = definition;
+    const machine = upgradeMachine(chart, migrate as Migrate | undefined, child, child.version, [...path, id]);
+    return [[id, { ...machine, version: chart.version }]];
+  });
+  return upgraded.length > 0 ? Object.fromEntries(upgraded) : undefined;
+}
+
+function runMigration<T extends MachineState>(found: T, version: number, migrate: Migrate): T {
   try {
-    const { state, context, tasks, timers, historyStates } = structuredClone(found);
-    const changes = toJson(
-      migrate({ version, state, context, tasks, timers, historyStates }),
-      "checkpoint",
-    ) as JsonObject;
-    const {
-      format: _format,
-      version: _version,
-      ...migrated
-    } = parseCheckpoint({ ...found, ...changes, format: FORMAT, version });
-    return migrated;
+    const { state, context, tasks, timers, historyStates, children } = structuredClone(found);
+    const before = { state, context, tasks, timers, historyStates, ...(children && { children }) };
+    const changes = toJson(migrate({ version, ...before }), "checkpoint") as JsonObject;
+    const parsed = parseCheckpoint({ ...found, ...changes, format: FORMAT, version });
+    const { format: _format, version: _version, history: _history, ...migrated } = parsed;
+    return { ...found, ...migrated };
   } catch (error) {
     throw new Error(`migrate failed on version ${version}: ${messageOf(error)}`);
   }
@@ -120,7 +177,7 @@ function runMigration(found: Checkpoint, version: number, migrate: Migrate): Che
  * Drops the history that names states to which the machine can no longer return. Such a history state then uses its
  * default target.
  */
-function dropUnknownHistory(chart: Chart, { historyStates }: Checkpoint): Checkpoint["historyStates"] {
+function dropUnknownHistory(chart: Chart, { historyStates }: MachineState): Checkpoint["historyStates"] {
   const known = Object.entries(historyStates).filter(([path, remembered]) => {
     const history = chart.nodes.get(path);
     const parent = history?.type === "history" ? history.parent : undefined;

@@ -112,7 +112,7 @@ function findObservedGeneration(
   { resource, fingerprint }: ResourceView,
   checkpoint: Checkpoint | undefined,
 ): number {
-  if (checkpoint?.observed === fingerprint) return resource.metadata.generation ?? -1;
+  if (checkpoint?.observed === fingerprint && !checkpoint.partlyObserved) return resource.metadata.generation ?? -1;
   if (checkpoint && checkpoint.observed === undefined) return -1;
   // A custom fingerprint is a hash, which does not tell its generation, so the stored `observedGeneration` is kept.
   const candidates = [

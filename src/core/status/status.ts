@@ -1,11 +1,15 @@
 import { messageOf, shorten } from "../../resource/errors.ts";
 import { parseJson, stringifyJson } from "../../resource/formats/json-text.ts";
-import { type Condition, isRecord } from "../../resource/object.ts";
+import { type Condition, isRecord, type KubeObject } from "../../resource/object.ts";
 import type { Redactor } from "../../resource/redaction/redactor.ts";
-import type { StateMeta } from "../../resource/resource.ts";
+import type { Observed, StateMeta } from "../../resource/resource.ts";
 import { activeNodes, type Chart } from "../chart/chart.ts";
 import type { Checkpoint } from "../checkpoint/checkpoint.ts";
-import type { ChartNode } from "../chart/state-nodes.ts";
+import { PATH_SEPARATOR } from "../chart/child-actions.ts";
+import { type ChartNode, formatStateValue } from "../chart/state-nodes.ts";
+import { flattenRecords, listMachines } from "../checkpoint/machine-tree.ts";
+import { buildContext } from "../step/advance.ts";
+import { findPhase } from "./phase.ts";
 
 /** The reason and message that the conditions show when something is wrong. */
 export interface Problem {
@@ -67,7 +71,10 @@ export function summarize(chart: Chart, input: SummaryInput): Summary {
   const toMessage = (text: string): string => shorten(secrets?.redact(text) ?? text);
   const active = checkpoint ? activeNodes(chart, checkpoint.state) : [];
   const tagged = (tag: string): boolean => active.some((node) => node.tags.includes(tag));
-  const failures = Object.values(checkpoint?.tasks ?? {}).filter(({ error }) => error !== undefined);
+  const records = Object.values(flattenRecords(checkpoint, "tasks"));
+  const failures = records.filter(({ error }) => error !== undefined);
+  const children = checkpoint?.children ? describeChildren(chart, checkpoint, context) : [];
+  const stalledChild = children.find((child) => child.isStalled);
   const failure = failures.find(({ terminal }) => terminal) ?? failures[0];
   const errors = shorten([...new Set([failure, ...failures].map((record) => record?.error))].join(" "));
   const problem = stall
@@ -75,19 +82,43 @@ export function summarize(chart: Chart, input: SummaryInput): Summary {
     : failure
       ? { reason: failure.terminal ? "TerminalError" : "TaskFailed", message: errors }
       : warning;
-  const stalled = stall !== undefined || failure?.terminal === true || tagged("stalled");
-  const phase = findMeta(active, "phase") ?? active[1]?.key;
+  const stalled = stall !== undefined || failure?.terminal === true || tagged("stalled") || stalledChild !== undefined;
+  const { phase, states } = checkpoint ? findPhase(chart, checkpoint) : { phase: undefined, states: [] };
+  const describeState = (): string =>
+    stalledChild?.message() ||
+    resolveStateMessage(states, context) ||
+    records.flatMap(({ waiting }) => waiting ?? []).join(" ") ||
+    (tagged("ready") ? "" : (children.find((child) => child.message())?.message() ?? ""));
   return {
     phase,
     ready: tagged("ready") && !stalled,
     stalled,
     paused,
     problem,
-    reason: problem?.reason ?? findMeta(active, "reason") ?? toReason(phase),
-    message: problem?.message ?? toMessage(resolveStateMessage(active, context)),
+    reason: problem?.reason ?? stalledChild?.reason ?? findMeta(states, "reason") ?? toReason(phase),
+    message: problem?.message ?? toMessage(describeState()),
     generation,
     observedGeneration,
   };
+}
+
+/** What the state of each running child machine has to say. A message is worked out only when it is needed. */
+function describeChildren(
+  rootChart: Chart,
+  root: Checkpoint,
+  rootContext: object | undefined,
+): { isStalled: boolean; reason: string; message(): string }[] {
+  const { resource, dependents, now } = (rootContext ?? {}) as Observed<KubeObject>;
+  return listMachines(rootChart, root)
+    .slice(1)
+    .map(({ path, chart, machine }) => {
+      const active = activeNodes(chart, machine.state);
+      const isStalled = active.some((node) => node.tags.includes("stalled"));
+      const message = (): string =>
+        resolveStateMessage(active, rootContext && buildContext(machine, { resource, dependents, now })) ||
+        (isStalled ? `The child machine ${path.join(PATH_SEPARATOR)} is in ${formatStateValue(machine.state)}.` : "");
+      return { isStalled, reason: findMeta(active, "reason") ?? toReason(active[1]?.key), message };
+    });
 }
 
 function toReason(phase: string | undefined): string {

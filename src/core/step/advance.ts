@@ -4,14 +4,13 @@ import type { Redactor } from "../../resource/redaction/redactor.ts";
 import type { Observed } from "../../resource/resource.ts";
 import type { KubeObject } from "../../resource/object.ts";
 import { activeNodes, type Chart, failsOnResume, type Task, type Timer } from "../chart/chart.ts";
-import type { Checkpoint, TaskRecord, TimerRecord } from "../checkpoint/checkpoint.ts";
-import type { ContextAndEvent, Macrostep } from "../chart/interpreter.ts";
+import { PARENT } from "../chart/child-actions.ts";
+import type { MachineState, TaskRecord, TimerRecord } from "../checkpoint/checkpoint.ts";
+import type { ContextAndEvent, Interpreter, Macrostep } from "../chart/interpreter.ts";
 import { cloneJson, type JsonObject, toJson } from "../checkpoint/json.ts";
-import { isComplete, formatStateValue, type ChartNode } from "../chart/state-nodes.ts";
+import { isComplete, type ChartNode } from "../chart/state-nodes.ts";
+import { listMachines, type MachinePath } from "../checkpoint/machine-tree.ts";
 import { Stall } from "./stall.ts";
-
-/** The most bytes of JSON that a context and its delayed events may take. */
-export const CONTEXT_LIMIT: number = 128 * 1024;
 
 /**
  * The event that the author's functions get when there is no real one. Sending it to a machine only re-evaluates
@@ -29,14 +28,28 @@ export interface StepEnvironment {
 }
 
 /** The context as the author's code sees it. It is a copy, so that code which mutates it cannot alter a checkpoint. */
-export function buildContext(checkpoint: Checkpoint, observed: StepEnvironment["observed"]): Record<string, unknown> {
+export function buildContext(checkpoint: MachineState, observed: StepEnvironment["observed"]): Record<string, unknown> {
   return { ...cloneJson(checkpoint.context), ...observed };
+}
+
+/** Where a machine is, as the interpreter needs to know it. */
+export function toPosition(
+  machine: MachineState,
+  observed: StepEnvironment["observed"],
+): Parameters<Interpreter["send"]>[0] {
+  const { state, historyStates, children } = machine;
+  return {
+    state,
+    historyStates,
+    context: buildContext(machine, observed),
+    childIds: children && Object.keys(children),
+  };
 }
 
 /** Computes a task's input. The event that led to its state is not stored, so reading `event` throws. */
 export function resolveTaskInput(
   { input }: Task,
-  checkpoint: Checkpoint,
+  checkpoint: MachineState,
   observed: StepEnvironment["observed"],
 ): unknown {
   if (typeof input !== "function") return input;
@@ -50,12 +63,12 @@ export function resolveTaskInput(
   });
 }
 
-export function isFinished(chart: Chart, checkpoint: Checkpoint): boolean {
+export function isFinished(chart: Chart, checkpoint: MachineState): boolean {
   const active = activeNodes(chart, checkpoint.state);
   return isComplete(chart.machine.root, (node) => active.includes(node));
 }
 
-export function isCleaningUp(chart: Chart, checkpoint: Checkpoint): boolean {
+export function isCleaningUp(chart: Chart, checkpoint: MachineState): boolean {
   return activeNodes(chart, checkpoint.state).some((node) => chart.cleanUp.has(node));
 }
 
@@ -65,10 +78,10 @@ export function isCleaningUp(chart: Chart, checkpoint: Checkpoint): boolean {
  */
 export function advance(
   chart: Chart,
-  before: Checkpoint,
+  before: MachineState,
   { position, entries }: Macrostep,
   environment: StepEnvironment,
-): Checkpoint {
+): MachineState {
   const entered = new Set<ChartNode>();
   const timers = { ...before.timers };
   for (const entry of entries) {
@@ -80,31 +93,28 @@ export function advance(
         }
       }
     } else if (entry.type === "cancel") delete timers[`raise:${entry.id}`];
-    else if (entry.type === "raise" && entry.delay !== Infinity) {
+    else if (entry.type === "stop") {
+      for (const [id, { to }] of Object.entries(timers)) if (to === entry.child.id) delete timers[id];
+    } else if ((entry.type === "raise" || entry.type === "send") && (entry.delay ?? Infinity) !== Infinity) {
       const id = entry.id === undefined ? findUnusedId(entry.event.type, timers) : `raise:${entry.id}`;
       const event = toStorable(entry.event, "event") as AnyEventObject;
-      setTimer(timers, id, { at: computeDeadline(environment.now, entry.delay, entry.event.type), event });
+      const target = entry.type === "send" ? entry.child : undefined;
+      const at = computeDeadline(environment.now, entry.delay, entry.event.type);
+      setTimer(timers, id, target ? { at, event, to: target === PARENT ? target : target.id } : { at, event });
     }
   }
   const { resource: _resource, dependents: _dependents, now: _now, ...context } = position.context;
-  const moved: Checkpoint = { ...before, ...position, context: toStorable(context, "context"), timers };
-  const size = Buffer.byteLength(JSON.stringify([moved.context, timers]));
-  if (size > CONTEXT_LIMIT) {
-    throw new Stall(
-      "InvalidContext",
-      `The context would take ${size} bytes in ${formatStateValue(moved.state)}, over the limit of ${CONTEXT_LIMIT}. Keep large data in a ConfigMap or Secret, and only its name in the context.`,
-    );
-  }
+  const moved: MachineState = { ...before, ...position, context: toStorable(context, "context"), timers };
   return withTimers(chart, withTasks(chart, moved, environment, entered), environment);
 }
 
 /** Gives each task of the active states a run, and drops all others. */
-export function withTasks(
+export function withTasks<T extends MachineState>(
   chart: Chart,
-  checkpoint: Checkpoint,
+  checkpoint: T,
   { newId }: Pick<StepEnvironment, "newId">,
   entered?: ReadonlySet<ChartNode>,
-): Checkpoint {
+): T {
   const tasks: Record<string, TaskRecord> = {};
   const active = new Set(isFinished(chart, checkpoint) ? [] : activeNodes(chart, checkpoint.state));
   for (const { id, node } of chart.tasks.values()) {
@@ -116,7 +126,7 @@ export function withTasks(
 }
 
 /** Drops the deadlines of states that are not active. Delayed `raise`s outlive their state. */
-export function withoutStaleTimers(chart: Chart, checkpoint: Checkpoint): Checkpoint {
+export function withoutStaleTimers<T extends MachineState>(chart: Chart, checkpoint: T): T {
   if (isFinished(chart, checkpoint)) return { ...checkpoint, timers: {} };
   const active = activeNodes(chart, checkpoint.state);
   const kept = Object.entries(checkpoint.timers).filter(
@@ -132,10 +142,10 @@ export function withoutStaleTimers(chart: Chart, checkpoint: Checkpoint): Checkp
  */
 export function markUnstarted(
   chart: Chart,
-  before: Checkpoint | undefined,
-  current: Checkpoint,
+  before: MachineState | undefined,
+  current: MachineState,
   waiting: boolean,
-): Pick<Checkpoint, "tasks"> {
+): Pick<MachineState, "tasks"> {
   const tasks = Object.entries(current.tasks).map(([id, { unstarted, ...record }]) => {
     const task = chart.tasks.get(id);
     const isNew = before?.tasks[id]?.runId !== record.runId;
@@ -148,7 +158,7 @@ export function markUnstarted(
 }
 
 /** Gives each `after` of the active states a deadline, and drops all others. */
-export function withTimers(chart: Chart, checkpoint: Checkpoint, environment: StepEnvironment): Checkpoint {
+export function withTimers(chart: Chart, checkpoint: MachineState, environment: StepEnvironment): MachineState {
   const { timers } = withoutStaleTimers(chart, checkpoint);
   const active = new Set(isFinished(chart, checkpoint) ? [] : activeNodes(chart, checkpoint.state));
   for (const timer of chart.timers.values()) {
@@ -162,15 +172,27 @@ export function withTimers(chart: Chart, checkpoint: Checkpoint, environment: St
   return { ...checkpoint, timers };
 }
 
-/** Lists the timers that are due, by deadline and then, as in XState, in the order in which they were armed. */
-export function listDueTimers({ timers }: Checkpoint, now: number): [string, TimerRecord][] {
-  return Object.entries(timers)
-    .filter(([, { at, fired }]) => !fired && Date.parse(at) <= now)
-    .sort(([, a], [, b]) => Date.parse(a.at) - Date.parse(b.at) || (a.order ?? 0) - (b.order ?? 0));
+/** A timer whose deadline has passed, in the machine at `path`. */
+export interface DueTimer {
+  path: MachinePath;
+  chart: Chart;
+  id: string;
+  record: TimerRecord;
+}
+
+/** Lists the timers that are due, by deadline and then, as in XState, in the order in which their machine armed them. */
+export function listDueTimers(rootChart: Chart, root: MachineState, now: number): DueTimer[] {
+  return listMachines(rootChart, root)
+    .flatMap(({ path, chart, machine }) =>
+      Object.entries(machine.timers)
+        .filter(([, { at, fired }]) => !fired && Date.parse(at) <= now)
+        .map(([id, record]) => ({ path, chart, id, record })),
+    )
+    .sort(({ record: a }, { record: b }) => Date.parse(a.at) - Date.parse(b.at) || (a.order ?? 0) - (b.order ?? 0));
 }
 
 /** Sets a timer, ordered after all others with the same deadline. With no `record`, it removes the timer. */
-function setTimer(timers: Checkpoint["timers"], id: string, record: TimerRecord | undefined): void {
+function setTimer(timers: MachineState["timers"], id: string, record: TimerRecord | undefined): void {
   delete timers[id];
   if (!record) return;
   const taken = Object.values(timers).flatMap(({ at, order = 0 }) => (at === record.at ? order : []));
@@ -195,7 +217,7 @@ function computeDeadline(now: number, delay: unknown, name: string): string {
 /**
  * Makes up a key for a delayed `raise` that has no id. It has its own prefix, so that no id can cancel or replace it.
  */
-function findUnusedId(type: string, timers: Checkpoint["timers"]): string {
+function findUnusedId(type: string, timers: MachineState["timers"]): string {
   let id = `event:${type}`;
   for (let count = 2; id in timers; count++) id = `event:${type}#${count}`;
   return id;

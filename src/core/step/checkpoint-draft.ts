@@ -1,17 +1,37 @@
 import type { AnyEventObject } from "xstate";
-import { advance, buildContext, isFinished, type StepEnvironment, withTimers } from "./advance.ts";
 import { activeNodes, type Chart } from "../chart/chart.ts";
+import { getInterpreter, type MacrostepEntry, type OfferedEvent } from "../chart/interpreter.ts";
+import { type ChartNode, formatStateValue, isIdempotent, isLeaf, pathOf } from "../chart/state-nodes.ts";
 import type { Checkpoint, CommandOutcome, HistoryEntry } from "../checkpoint/checkpoint.ts";
-import type { MacrostepEntry, Interpreter, Macrostep, OfferedEvent, MachinePosition } from "../chart/interpreter.ts";
-import { isIdempotent, isLeaf, formatStateValue, type ChartNode, pathOf } from "../chart/state-nodes.ts";
+import { enforceLimits } from "../checkpoint/limits.ts";
+import {
+  amendMachine,
+  findRunningMachine,
+  listMachines,
+  type MachinePath,
+  ROOT_PATH,
+  updateMachines,
+} from "../checkpoint/machine-tree.ts";
+import { isFinished, type StepEnvironment, toPosition, withTimers } from "./advance.ts";
+import { MachineRunner, type TakenMacrostep, UNSTARTED } from "./machine-runner.ts";
 import { asStall } from "./stall.ts";
 
-/** A chart with its interpreter. */
 export interface CompiledChart {
   chart: Chart;
-  interpreter: Interpreter;
   /** How many transitions a checkpoint lists. */
   historyLength: number;
+}
+
+/** How an event is sent. */
+interface SendOptions {
+  /** The machine that gets it. By default that is the root. */
+  path?: MachinePath | undefined;
+  /** Changes of that machine's part of the checkpoint, which are made only if the event can be delivered. */
+  changes?: Partial<Checkpoint>;
+  /** That machine does not take the event itself, and sends it on to this child or to its parent. */
+  to?: string | undefined;
+  /** The object that sent it, for the history. */
+  by?: string | undefined;
 }
 
 /** Something for the runtime to do after it has committed the step that caused it. */
@@ -19,9 +39,11 @@ export type Effect =
   | Extract<MacrostepEntry, { type: "emit" | "log" | "action" }>
   /** `entered` lists the innermost states that the transition entered, which leaves out regions that did not move. */
   | { type: "transition"; entry: HistoryEntry; entered: string[] }
-  | { type: "command"; outcome: CommandOutcome };
+  /** The transitions of child machines are logged, and are not part of the history. */
+  | { type: "child transition"; path: MachinePath; entry: HistoryEntry }
+  | { type: "command"; outcome: CommandOutcome; by?: string | undefined };
 
-const BLANK: Checkpoint = { state: {}, context: {}, historyStates: {}, tasks: {}, timers: {}, history: [] };
+const BLANK: Checkpoint = { ...UNSTARTED, history: [] };
 
 /**
  * The checkpoint that one step is building. Each method either succeeds completely, or throws a `Stall` and changes
@@ -51,9 +73,7 @@ export class CheckpointDraft {
   /** Enters the initial state. That counts as taking the resource at this fingerprint. */
   start(fingerprint: string): void {
     const { history, lastCommand } = this.checkpoint;
-    this.#runMacrostep("start", { ...BLANK, history, lastCommand, observed: fingerprint }, () =>
-      this.#compiled.interpreter.start(this.#environment.observed),
-    );
+    this.#deliver("start", { ...BLANK, history, lastCommand, observed: fingerprint }, (root) => root.start());
   }
 
   /**
@@ -62,33 +82,47 @@ export class CheckpointDraft {
    */
   armTimers(): void {
     try {
-      this.checkpoint = withTimers(this.#compiled.chart, this.checkpoint, this.#environment);
+      this.checkpoint = updateMachines(this.#compiled.chart, this.checkpoint, ({ chart, machine }) =>
+        withTimers(chart, machine, this.#environment),
+      );
     } catch (error) {
       throw asStall(error, `in ${formatStateValue(this.checkpoint.state)}`);
     }
   }
 
+  /** Starts each machine that an active state invokes and that the checkpoint lacks, because the chart has changed. */
+  startMissingChildren(): void {
+    if (this.#compiled.chart.childMachines.size === 0 || this.finished) return;
+    for (const { path, chart, machine } of listMachines(this.#compiled.chart, this.checkpoint)) {
+      const active = activeNodes(chart, machine.state);
+      if (!chart.invokedMachines.some(({ node, id }) => active.includes(node) && !machine.children?.[id])) continue;
+      this.#deliver("start", this.checkpoint, (root) => root.open(path)?.startMissingChildren());
+    }
+  }
+
   /** The states that would take the event. */
-  findTakers(event: OfferedEvent, label: string = event.type): ChartNode[] {
+  findTakers(event: OfferedEvent, label: string = event.type, path: MachinePath = ROOT_PATH): ChartNode[] {
     if (this.finished) return [];
+    const found = findRunningMachine(this.#compiled.chart, this.checkpoint, path);
     try {
-      return this.#compiled.interpreter.findTakers(this.#toPosition(this.checkpoint), event);
+      if (!found) return [];
+      return getInterpreter(found.chart).findTakers(toPosition(found.machine, this.#environment.observed), event);
     } catch (error) {
       throw asStall(error, this.#describeMoment(label));
     }
   }
 
-  /**
-   * Applies `changes` to the checkpoint and runs one macrostep. `label` is the event's name in the history. Returns
-   * whether a state was entered.
-   */
-  send(event: AnyEventObject, label: string, changes?: Partial<Checkpoint>): boolean {
-    const from = { ...this.checkpoint, ...changes };
-    return this.#runMacrostep(label, from, () => this.#compiled.interpreter.send(this.#toPosition(from), event));
+  /** Sends an event, and then all that the machines send to each other. `label` is the event's name in the history. */
+  send(event: AnyEventObject, label: string, { path = ROOT_PATH, changes = {}, to, by }: SendOptions = {}): void {
+    const send = (root: MachineRunner): void => {
+      if (to === undefined) root.open(path)?.send(event, label);
+      else root.open(path)?.sendTo(to, event);
+    };
+    this.#deliver(label, amendMachine(this.checkpoint, path, changes), send, by);
   }
 
-  amend(changes: Partial<Checkpoint>): void {
-    this.checkpoint = { ...this.checkpoint, ...changes };
+  amend(changes: Partial<Checkpoint>, path: MachinePath = ROOT_PATH): void {
+    this.checkpoint = amendMachine(this.checkpoint, path, changes);
   }
 
   /** Returns a function that takes the draft back to where it is now. */
@@ -102,41 +136,40 @@ export class CheckpointDraft {
     };
   }
 
-  #runMacrostep(label: string, from: Checkpoint, run: () => Macrostep): boolean {
-    const { chart, historyLength } = this.#compiled;
-    let macrostep: Macrostep;
+  #deliver(label: string, from: Checkpoint, run: (root: MachineRunner) => void, by?: string): void {
+    const root = MachineRunner.forRoot(this.#compiled.chart, from, this.#environment);
     try {
-      macrostep = run();
-      this.checkpoint = advance(chart, from, macrostep, this.#environment);
+      run(root);
+      this.checkpoint = enforceLimits({ ...from, ...root.collect() });
     } catch (error) {
       throw asStall(error, this.#describeMoment(label));
     }
-
-    const entered = macrostep.entries.flatMap((entry) => (entry.type === "entered" ? [entry.node] : []));
-    if (entered.length > 0) {
-      this.enteredIdempotent ||= entered.some(isIdempotent);
-      const at = new Date(this.#environment.now).toISOString();
-      const entry = {
-        at,
-        event: label,
-        from: formatStateValue(from.state) || undefined,
-        to: formatStateValue(this.checkpoint.state),
-      };
-      this.amend({ history: historyLength > 0 ? [...from.history, entry].slice(-historyLength) : [] });
-      const leaves = this.active.filter((node) => isLeaf(node) && entered.includes(node));
-      this.effects.push({ type: "transition", entry, entered: [...new Set(leaves.map(pathOf))] });
-    }
-    for (const entry of macrostep.entries) {
-      if (entry.type === "emit" || entry.type === "log" || entry.type === "action") {
-        this.effects.push(entry);
-      }
-    }
-    return entered.length > 0;
+    for (const [index, macrostep] of root.taken.entries()) this.#record(macrostep, index === 0 ? by : undefined);
   }
 
-  #toPosition(checkpoint: Checkpoint): MachinePosition {
-    const { state, historyStates } = checkpoint;
-    return { state, historyStates, context: buildContext(checkpoint, this.#environment.observed) };
+  /** Adds a macrostep's transition to the history, and its effects to those of the step. */
+  #record({ path, chart, label, from, to, entries }: TakenMacrostep, by: string | undefined): void {
+    const entered = entries.flatMap((entry) => (entry.type === "entered" ? [entry.node] : []));
+    if (entered.length > 0) {
+      this.enteredIdempotent ||= entered.some(isIdempotent);
+      const entry: HistoryEntry = {
+        at: new Date(this.#environment.now).toISOString(),
+        event: label,
+        from: formatStateValue(from) || undefined,
+        to: formatStateValue(to),
+      };
+      if (by) entry.by = by;
+      if (path.length > 0) this.effects.push({ type: "child transition", path, entry });
+      else {
+        const { historyLength } = this.#compiled;
+        this.amend({ history: historyLength > 0 ? [...this.checkpoint.history, entry].slice(-historyLength) : [] });
+        const leaves = activeNodes(chart, to).filter((node) => isLeaf(node) && entered.includes(node));
+        this.effects.push({ type: "transition", entry, entered: [...new Set(leaves.map(pathOf))] });
+      }
+    }
+    for (const entry of entries) {
+      if (entry.type === "emit" || entry.type === "log" || entry.type === "action") this.effects.push(entry);
+    }
   }
 
   #describeMoment(label: string): string {

@@ -3,6 +3,7 @@ import type { AnyEventObject } from "xstate";
 import { z } from "zod";
 import { describeIssues, messageOf, shorten } from "../../resource/errors.ts";
 import { isRecord, type KubeObject } from "../../resource/object.ts";
+import { formatSender, type Message, type MessageOutcome } from "../../resource/mailbox.ts";
 import { checkAbsentPins } from "./absent-pins.ts";
 import type { StepEnvironment } from "./advance.ts";
 import type { CommandOutcome } from "../checkpoint/checkpoint.ts";
@@ -53,13 +54,42 @@ export interface CommandCheck extends Pick<StepEnvironment, "now" | "newId" | "s
 export function decideCommand(draft: CheckpointDraft, command: unknown, check: CommandCheck, refusal?: string): void {
   const { id = check.newId(), type } = identifyCommand(command);
   if (id === draft.checkpoint.lastCommand?.id) return;
-  const reason = refusal ?? findCommandRefusal(draft, command, check, (event) => draft.send(event, event.type));
+  draft.amend({ lastCommand: giveCommand(draft, command, { id, type }, check, refusal) });
+}
+
+/** Accepts or refuses a command from another resource. Its outcome goes into the mailbox, and not into the checkpoint. */
+export function decideMessage(
+  draft: CheckpointDraft,
+  { id, type, data, from }: Message,
+  check: CommandCheck,
+  refusal?: string,
+): MessageOutcome {
+  // The sender is a program that has not reviewed the spec, so an edit at the same moment is no reason to refuse.
+  const anySpec = { ...check, changedWithCommand: false };
+  const { outcome, reason } = giveCommand(
+    draft,
+    { type, data },
+    { id, type, by: formatSender(from) },
+    anySpec,
+    refusal,
+  );
+  return reason === undefined ? { outcome } : { outcome, reason };
+}
+
+function giveCommand(
+  draft: CheckpointDraft,
+  command: unknown,
+  { id, type, by }: { id: string; type: string; by?: string },
+  check: CommandCheck,
+  refusal: string | undefined,
+): CommandOutcome {
+  const reason = refusal ?? findCommandRefusal(draft, command, check, (event) => draft.send(event, event.type, { by }));
   const at = new Date(check.now).toISOString();
   const outcome: CommandOutcome = reason
     ? { id, type, at, outcome: "refused", reason: check.secrets?.redact(reason) ?? reason }
     : { id, type, at, outcome: "accepted" };
-  draft.amend({ lastCommand: outcome });
-  draft.effects.push({ type: "command", outcome });
+  draft.effects.push({ type: "command", outcome, ...(by && { by }) });
+  return outcome;
 }
 
 /**

@@ -1,6 +1,14 @@
 import { isDeepStrictEqual } from "node:util";
 import { activeNodes, type Chart } from "../chart/chart.ts";
-import type { Checkpoint, TaskRecord } from "../checkpoint/checkpoint.ts";
+import type { Checkpoint, ChildCheckpoint, MachineState, TaskRecord } from "../checkpoint/checkpoint.ts";
+import {
+  findMachine,
+  listMachines,
+  listRuns,
+  type MachinePath,
+  qualify,
+  ROOT_PATH,
+} from "../checkpoint/machine-tree.ts";
 import { isIdempotent, isLeaf } from "../chart/state-nodes.ts";
 
 // A checkpoint is normally stored before a task starts. A task in a state tagged `idempotent` is safe to repeat, so
@@ -10,14 +18,23 @@ import { isIdempotent, isLeaf } from "../chart/state-nodes.ts";
 
 /** Whether an `idempotent` state is running a task that the stored checkpoint does not record. */
 export function isWriteDeferred(chart: Chart, stored: Checkpoint | undefined, current: Checkpoint): boolean {
-  return Object.entries(current.tasks).some(([id, { runId, done }]) => {
-    const task = chart.tasks.get(id);
-    return task?.idempotent && task.work.type === "promise" && !done && stored?.tasks[id]?.runId !== runId;
-  });
+  return listRuns(chart, current).some(
+    ({ path, task: { id, idempotent, work }, record: { runId, done } }) =>
+      idempotent && work.type === "promise" && !done && findMachine(stored, path)?.tasks[id]?.runId !== runId,
+  );
 }
 
 /** Whether something has happened that the `idempotent` tag does not cover, and that must be stored without waiting. */
 export function mustWriteNow(chart: Chart, stored: Checkpoint | undefined, current: Checkpoint): boolean {
+  const hasLeftIdempotent = listMachines(chart, current).some((running) =>
+    hasUncoveredChange(running.chart, findMachine(stored, running.path), running.machine),
+  );
+  // A child machine that has ended is no longer listed, but the end of its task must be stored like that of any other.
+  const endedRuns = stored?.children ? listRuns(chart, stored).filter(({ path }) => !findMachine(current, path)) : [];
+  return hasLeftIdempotent || endedRuns.some(({ task }) => !task.idempotent && task.work.type === "promise");
+}
+
+function hasUncoveredChange(chart: Chart, stored: MachineState | undefined, current: MachineState): boolean {
   const before = stored ? activeNodes(chart, stored.state) : [];
   const entered = activeNodes(chart, current.state).filter((node) => !before.includes(node));
   if (entered.some((node) => isLeaf(node) && !isIdempotent(node))) return true;
@@ -40,7 +57,36 @@ export function reuseIfUnchanged(
   current: Checkpoint,
   deferred: { fired: readonly string[] } | undefined,
 ): Checkpoint | undefined {
-  const members = ["state", "context", "observed", "historyStates", "lastCommand"] as const;
+  const members = ["observed", "partlyObserved", "lastCommand"] as const;
+  if (!members.every((member) => isDeepStrictEqual(stored[member], current[member]))) return undefined;
+  return reuseMachine(chart, stored, current, deferred, ROOT_PATH);
+}
+
+function reuseMachine<T extends MachineState>(
+  chart: Chart,
+  stored: T,
+  current: T,
+  deferred: { fired: readonly string[] } | undefined,
+  path: MachinePath,
+): T | undefined {
+  const own = reuseOwnRecords(chart, stored, current, deferred, path);
+  if (!own || !(stored.children ?? current.children)) return own;
+  const children = mergeRecords<ChildCheckpoint>(stored.children ?? {}, current.children ?? {}, (was, is, id) => {
+    const childChart = chart.childMachines.get(is.src)?.chart;
+    if (!childChart || was.src !== is.src || was.done !== is.done || was.spawned !== is.spawned) return undefined;
+    return was === is ? was : reuseMachine(childChart, was, is, deferred, [...path, id]);
+  });
+  return children && (deferred ? { ...own, children } : own);
+}
+
+function reuseOwnRecords<T extends MachineState>(
+  chart: Chart,
+  stored: T,
+  current: T,
+  deferred: { fired: readonly string[] } | undefined,
+  path: MachinePath,
+): T | undefined {
+  const members = ["state", "context", "historyStates"] as const;
   if (!members.every((member) => isDeepStrictEqual(stored[member], current[member]))) return undefined;
   if (!deferred) {
     const same = isDeepStrictEqual(stored.tasks, current.tasks) && isDeepStrictEqual(stored.timers, current.timers);
@@ -54,14 +100,14 @@ export function reuseIfUnchanged(
     return task.idempotent || was.runId === is.runId ? is : undefined;
   });
   const timers = mergeRecords(stored.timers, current.timers, (was, is, id) => {
-    if (was.fired !== is.fired || !isDeepStrictEqual(was.event, is.event)) return undefined;
-    return !deferred.fired.includes(id) && Date.parse(was.at) <= Date.parse(is.at) ? was : is;
+    if (was.fired !== is.fired || was.to !== is.to || !isDeepStrictEqual(was.event, is.event)) return undefined;
+    return !deferred.fired.includes(qualify(path, id)) && Date.parse(was.at) <= Date.parse(is.at) ? was : is;
   });
   return tasks && timers && { ...stored, tasks, timers };
 }
 
-function pickOutcome({ done, error, terminal }: TaskRecord): unknown {
-  return [done, error, terminal];
+function pickOutcome({ done, error, terminal, waiting }: TaskRecord): unknown {
+  return [done, error, terminal, waiting];
 }
 
 /** Picks one record for each id. Returns undefined if the two sides have different ids, or if `pick` rejects a pair. */

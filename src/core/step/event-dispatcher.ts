@@ -1,14 +1,22 @@
 import type { z } from "zod";
-import { type Chart, DEPENDENTS_CHANGED, RESOURCE_CHANGED, RESOURCE_DELETING } from "../chart/chart.ts";
+import { activeNodes, type Chart, DEPENDENTS_CHANGED, RESOURCE_CHANGED, RESOURCE_DELETING } from "../chart/chart.ts";
 import { OPEN_TO } from "../chart/interpreter.ts";
-import { type ChartNode, formatStateValue } from "../chart/state-nodes.ts";
-import type { TimerRecord } from "../checkpoint/checkpoint.ts";
+import { type ChartNode, findRegion, formatStateValue, pathOf } from "../chart/state-nodes.ts";
+import type { Message, MessageOutcome } from "../../resource/mailbox.ts";
+import { findMachine, listMachines, listRuns, qualify } from "../checkpoint/machine-tree.ts";
 import type { Progress } from "../checkpoint/progress.ts";
-import { listDueTimers, isCleaningUp, NO_EVENT } from "./advance.ts";
+import { type DueTimer, listDueTimers, isCleaningUp, NO_EVENT } from "./advance.ts";
 import type { CheckpointDraft, CompiledChart } from "./checkpoint-draft.ts";
-import { type CommandCheck, decideCommand, findCommandRefusal } from "./command.ts";
+import { type CommandCheck, decideCommand, decideMessage, findCommandRefusal } from "./command.ts";
 import { isWriteDeferred } from "./deferred-write.ts";
-import { recordTakers, type HeldDependentsEvent, isOpenTo } from "./held-dependents-event.ts";
+import {
+  isChangeComplete,
+  isChangeHeld,
+  isOpenTo,
+  listChangeTakers,
+  listOwingRegions,
+  type RegionTakers,
+} from "./region-takers.ts";
 import type { Observation } from "./observation.ts";
 import { catchStall, Stall } from "./stall.ts";
 import { deliverReport, isAwaited, type TaskReport } from "./task-reports.ts";
@@ -22,7 +30,7 @@ export interface BlockedReport {
   stall: Stall;
 }
 
-/** A machine that takes more events than this in one step, not counting due timers, is in an endless loop. */
+/** A machine that takes more events than this in one step, not counting due timers and messages, is in an endless loop. */
 const MAX_EVENTS = 200;
 
 /** Decides which events a machine gets during one step, and in which order, and sends them to the draft. */
@@ -34,13 +42,16 @@ export class EventDispatcher {
   readonly #commandCheck: CommandCheck;
   /** The timers that have fired in this step, or since the write was first deferred. */
   readonly #firedTimers: Set<string>;
-  #heldDependents: HeldDependentsEvent | undefined;
+  #heldDependents: RegionTakers | undefined;
   #deletionTakenIn: string | undefined;
   /** The command, until it has been decided. */
   #waitingCommand: unknown;
+  /** The outcomes of the messages so far, which are decided in order. */
+  #decisions: Map<string, MessageOutcome> | undefined;
   /** A task whose run is not stored has failed or returned `again`, so the write cannot be deferred any longer. */
   #deferralEnded: boolean = false;
   #alwaysEvaluated: boolean = false;
+  #childrenEvaluated: boolean = false;
   #hasPostponedEvents: boolean = false;
 
   constructor(controller: ChartWithCommands, before: Progress, observation: Observation, draft: CheckpointDraft) {
@@ -82,6 +93,10 @@ export class EventDispatcher {
     return this.#waitingCommand !== this.#observation.command;
   }
 
+  get decisions(): ReadonlyMap<string, MessageOutcome> | undefined {
+    return this.#decisions;
+  }
+
   /** Whether a timer or `dependents.changed` was left for the next step. */
   get hasPostponedEvents(): boolean {
     return this.#hasPostponedEvents;
@@ -120,34 +135,59 @@ export class EventDispatcher {
     }
 
     if (refusal && formatStateValue(state) !== formatStateValue(this.#draft.checkpoint.state)) {
-      this.decideCommand(refusal);
+      this.#decideCommand(refusal);
     }
     return blocked;
   }
 
   /**
    * Offers events until the machine takes none. After each one that it takes, the order starts again from the top:
-   * deletion, change, `always`, command, timers, dependents. While a report is blocked, the last two are left out.
+   * deletion, change, `always`, command, messages, timers, dependents. While a report is blocked, the last two are left out.
    * Throws a `Stall` if the machine fails or never comes to rest.
    */
   offerEvents(hasBlockedReport: boolean): void {
-    const due = listDueTimers(this.#draft.checkpoint, this.#observation.now);
+    this.#draft.startMissingChildren();
+    const due = listDueTimers(this.#chart, this.#draft.checkpoint, this.#observation.now);
+    const limit = MAX_EVENTS + due.length + (this.#observation.messages?.length ?? 0);
+    const decisions = this.#decisions && new Map(this.#decisions);
     const rewind = this.#draft.savepoint();
     const heldDependents = this.#heldDependents;
     for (let count = 1; this.#offerNext(due, hasBlockedReport); count++) {
-      if (count <= MAX_EVENTS + due.length) continue;
+      if (count <= limit) continue;
       // If a point in the loop were stored, each step would continue from there, and status would be written for ever.
       rewind();
       this.#heldDependents = heldDependents;
       this.#waitingCommand = this.#observation.command;
+      this.#decisions = decisions;
       const state = formatStateValue(this.#draft.checkpoint.state);
       throw new Stall("MachineError", `The machine never rests: held events keep moving it through ${state}.`);
     }
     this.#draft.armTimers();
   }
 
+  /** Refuses the waiting command and all waiting messages. */
+  refuseCommands(refusal: string): void {
+    this.#decideCommand(refusal);
+    this.refuseMessages(refusal);
+  }
+
+  refuseMessages(refusal: string): void {
+    while (this.#nextMessage) this.#decideMessage(refusal);
+  }
+
+  get #nextMessage(): Message | undefined {
+    return this.#observation.messages?.[this.#decisions?.size ?? 0];
+  }
+
+  #decideMessage(refusal?: string): boolean {
+    const message = this.#nextMessage;
+    if (!message) return false;
+    (this.#decisions ??= new Map()).set(message.id, decideMessage(this.#draft, message, this.#commandCheck, refusal));
+    return true;
+  }
+
   /** Decides the waiting command, and returns whether there was one. With a `refusal`, the machine is not asked. */
-  decideCommand(refusal?: string): boolean {
+  #decideCommand(refusal?: string): boolean {
     const command = this.#waitingCommand;
     if (command === undefined) return false;
     this.#waitingCommand = undefined;
@@ -159,14 +199,16 @@ export class EventDispatcher {
     const { stored } = this.#before;
     const sentEvent = deliverReport(this.#draft, report, stored, this.#observation.now);
     // Every macrostep ends by evaluating `always`.
-    this.#alwaysEvaluated ||= sentEvent;
-    this.#deferralEnded ||= !sentEvent && stored?.tasks[report.task.id]?.runId !== report.runId;
+    this.#alwaysEvaluated ||= sentEvent && !report.path?.length;
+    this.#deferralEnded ||=
+      !sentEvent && findMachine(stored, report.path)?.tasks[report.task.id]?.runId !== report.runId;
   }
 
   /** Sends the first event that the machine takes. Like the methods that it calls, it returns whether there was one. */
-  #offerNext(due: [string, TimerRecord][], hasBlockedReport: boolean): boolean {
-    if (this.#offerDeletion() || this.#offerChange() || this.#evaluateAlways()) return true;
-    if (!this.isDeferringWrite && this.decideCommand()) return true;
+  #offerNext(due: DueTimer[], hasBlockedReport: boolean): boolean {
+    if (this.#offerDeletion() || this.#offerChange() || this.#evaluateAlways() || this.#evaluateChildren()) return true;
+    const hasCommand = this.#waitingCommand !== undefined || this.#nextMessage !== undefined;
+    if (hasCommand && !this.isDeferringWrite) return this.#decideCommand() || this.#decideMessage();
     if (hasBlockedReport) return false;
     if (this.#isDeferredWriteDue()) {
       // The write goes first. Otherwise a busy dependent could defer it again and again, and status would never change.
@@ -182,20 +224,40 @@ export class EventDispatcher {
     const state = formatStateValue(checkpoint.state);
     if (deleting && this.#deletionTakenIn === state) return false;
     this.#deletionTakenIn = undefined;
-    if (!deleting || isCleaningUp(this.#chart, checkpoint) || !this.#offer(RESOURCE_DELETING)) return false;
+    const event = { type: RESOURCE_DELETING };
+    if (!deleting || isCleaningUp(this.#chart, checkpoint) || this.#draft.findTakers(event).length === 0) return false;
+    const changes = { observed: this.#observation.fingerprint, partlyObserved: undefined };
+    this.#draft.send(event, RESOURCE_DELETING, { changes });
     this.#deletionTakenIn = state;
     return true;
   }
 
+  /** Offers the change to the regions that have yet to take it. It counts as observed once none is left. */
   #offerChange(): boolean {
     const { invalid, fingerprint } = this.#observation;
-    return !invalid && this.#draft.checkpoint.observed !== fingerprint && this.#offer(RESOURCE_CHANGED);
+    const { checkpoint } = this.#draft;
+    if (invalid || !isChangeHeld(this.#chart, checkpoint, fingerprint)) return false;
+    const before = listChangeTakers(this.#chart, checkpoint, fingerprint);
+    const observe = (): void => this.#draft.amend({ observed: fingerprint, partlyObserved: undefined });
+    if (before.length > 0 && isChangeComplete(this.#chart, checkpoint, before)) {
+      observe();
+      return true;
+    }
+    const regions = this.#offerToRegions(RESOURCE_CHANGED, before);
+    if (!regions) return false;
+    if (isChangeComplete(this.#chart, this.#draft.checkpoint, regions)) observe();
+    else this.#draft.amend({ partlyObserved: { fingerprint, regions: regions.map(pathOf).sort() } });
+    return true;
   }
 
-  #offer(type: typeof RESOURCE_CHANGED | typeof RESOURCE_DELETING): boolean {
-    if (this.#draft.findTakers({ type }).length === 0) return false;
-    this.#draft.send({ type }, type, { observed: this.#observation.fingerprint });
-    return true;
+  /** Sends a held event to the regions that have not `taken` it. Returns all that have then, or undefined if none took it. */
+  #offerToRegions(type: string, taken: RegionTakers): RegionTakers | undefined {
+    const { active } = this.#draft;
+    const event = { type, [OPEN_TO]: (node: ChartNode): boolean => isOpenTo(taken, active, node) };
+    const takers = this.#draft.findTakers(event);
+    if (takers.length === 0) return undefined;
+    this.#draft.send(event, type);
+    return [...taken, ...takers.map(findRegion)];
   }
 
   #evaluateAlways(): boolean {
@@ -206,42 +268,52 @@ export class EventDispatcher {
     return true;
   }
 
-  #fireTimer(due: [string, TimerRecord][]): boolean {
-    const { timers } = this.#draft.checkpoint;
+  #evaluateChildren(): boolean {
+    if (this.#childrenEvaluated || !this.#draft.checkpoint.children) return false;
+    this.#childrenEvaluated = true;
+    const waiting = listMachines(this.#chart, this.#draft.checkpoint).filter(
+      ({ path, chart, machine }) => path.length > 0 && activeNodes(chart, machine.state).some((node) => node.always),
+    );
+    for (const { path } of waiting) this.#draft.send(NO_EVENT, "always", { path });
+    return waiting.length > 0;
+  }
+
+  #fireTimer(due: DueTimer[]): boolean {
+    const { checkpoint } = this.#draft;
     // Records are compared by identity, which skips a timer that was cancelled or armed again in this step.
-    const [id, record] = due.find(([key, candidate]) => timers[key] === candidate) ?? [];
-    if (id === undefined || !record) return false;
-    const { [id]: _fired, ...others } = timers;
-    const timer = this.#chart.timers.get(id);
-    if (record.event) this.#draft.send(record.event, record.event.type, { timers: others });
-    else if (timer) {
-      this.#draft.send({ type: timer.event }, `after.${timer.name}`, {
-        timers: { ...others, [id]: { ...record, fired: true } },
-      });
-    } else this.#draft.amend({ timers: others });
-    this.#firedTimers.add(id);
+    const next = due.find(({ path, id, record }) => findMachine(checkpoint, path)?.timers[id] === record);
+    if (!next) return false;
+    const { path, chart, id, record } = next;
+    const { [id]: _fired, ...others } = findMachine(checkpoint, path)?.timers ?? {};
+    const timer = chart.timers.get(id);
+    if (record.event) {
+      this.#draft.send(record.event, record.event.type, { path, to: record.to, changes: { timers: others } });
+    } else if (timer) {
+      const timers = { ...others, [id]: { ...record, fired: true as const } };
+      this.#draft.send({ type: timer.event }, `after.${timer.name}`, { path, changes: { timers } });
+    } else this.#draft.amend({ timers: others }, path);
+    this.#firedTimers.add(qualify(path, id));
     return true;
   }
 
   #offerDependents(): boolean {
     const held = this.#heldDependents;
     // A waiting command goes first. Otherwise parallel regions could take turns to defer the write, and starve it.
-    if (!held || this.#waitingCommand !== undefined) return false;
+    if (!held || this.#waitingCommand !== undefined || this.#nextMessage) return false;
     const { active } = this.#draft;
-    const event = { type: DEPENDENTS_CHANGED, [OPEN_TO]: (node: ChartNode): boolean => isOpenTo(held, active, node) };
-    const takers = this.#draft.findTakers(event);
-    if (takers.length === 0) return false;
-    this.#draft.send(event, DEPENDENTS_CHANGED);
-    this.#heldDependents = recordTakers(held, active, takers);
+    const taken = this.#offerToRegions(DEPENDENTS_CHANGED, held);
+    if (!taken) return false;
+    this.#heldDependents = listOwingRegions(DEPENDENTS_CHANGED, taken, active).length > 0 ? taken : undefined;
     return true;
   }
 
   /** Whether the machine has just come to rest, with no new task to start, after steps whose write was deferred. */
   #isDeferredWriteDue(): boolean {
     if (!this.#before.deferredWrite || this.isDeferringWrite) return false;
-    return !Object.entries(this.#draft.checkpoint.tasks).some(
-      ([id, { runId }]) =>
-        this.#chart.tasks.get(id)?.work.type === "promise" && this.#before.checkpoint?.tasks[id]?.runId !== runId,
+    return !listRuns(this.#chart, this.#draft.checkpoint).some(
+      ({ path, task, record }) =>
+        task.work.type === "promise" &&
+        findMachine(this.#before.checkpoint, path)?.tasks[task.id]?.runId !== record.runId,
     );
   }
 }

@@ -1,3 +1,4 @@
+import type { Message } from "../../resource/mailbox.ts";
 import type { StepEnvironment } from "./advance.ts";
 import type { Stall } from "./stall.ts";
 
@@ -13,6 +14,10 @@ export interface Observation extends StepEnvironment {
   refusedEdit?: Stall | undefined;
   /** The waiting command, as it was written and not yet validated. */
   command?: unknown;
+  /** The commands from other resources that wait in the mailbox, oldest first. */
+  messages?: readonly Message[] | undefined;
+  /** Why every such command is refused, if the controller cannot decide one exactly once. */
+  messageRefusal?: string | undefined;
   /** A dependent has changed since the last step. */
   dependentsChanged?: boolean;
   /** The fingerprint that the machine had last taken when a task read the resource at a different one. */

@@ -2,6 +2,7 @@ import { messageOf } from "../../resource/errors.ts";
 import { hashJson } from "../../resource/formats/json-hash.ts";
 import { stringifyJson } from "../../resource/formats/json-text.ts";
 import { findSizeFault, isRecord, type KubeObject, OVERSIZED_ANNOTATION } from "../../resource/object.ts";
+import { hasMailbox, type Message, readMailbox } from "../../resource/mailbox.ts";
 import { parseObject } from "../../resource/resource.ts";
 import { matchesSelector } from "../../resource/selector.ts";
 import { type CompiledController, PAUSED_ANNOTATION } from "../controller.ts";
@@ -28,6 +29,9 @@ export interface ResourceView {
   deleting: boolean;
   paused: boolean;
   command: unknown;
+  /** The commands from other resources that have yet to be decided. */
+  messages: readonly Message[] | undefined;
+  messageRefusal: string | undefined;
   /** Whether the command came from the controller's own `commands.read`. */
   mapped: boolean;
 }
@@ -55,6 +59,10 @@ export function observe(controller: CompiledController, stored: KubeObject): Res
     deleting: deletionTimestamp !== undefined,
     paused: annotations?.[PAUSED_ANNOTATION] === "true",
     command: controller.durable ? (statusOf(stored).command ?? undefined) : undefined,
+    messages: hasMailbox(controller.resource) ? readMailbox(stored).filter(({ outcome }) => !outcome) : undefined,
+    messageRefusal: controller.durable
+      ? undefined
+      : "Its controller keeps no checkpoint in status, and so takes no messages.",
     mapped: false,
   };
   const callOption = (name: string, use: () => void): void => {

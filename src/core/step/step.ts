@@ -1,5 +1,7 @@
 import type { Chart } from "../chart/chart.ts";
 import type { HistoryEntry } from "../checkpoint/checkpoint.ts";
+import type { MessageOutcome } from "../../resource/mailbox.ts";
+import { findMachine, updateMachines } from "../checkpoint/machine-tree.ts";
 import type { Progress } from "../checkpoint/progress.ts";
 import { markUnstarted } from "./advance.ts";
 import { CheckpointDraft, type Effect } from "./checkpoint-draft.ts";
@@ -26,6 +28,8 @@ export interface Step {
   stall: Stall | undefined;
   /** The command must be cleared in the write that stores this step. */
   clearsCommand: boolean;
+  /** The outcomes of messages, by id. They must go into the mailbox in the write that stores this step. */
+  decisions?: ReadonlyMap<string, MessageOutcome> | undefined;
   /** Work was left over, so another step should follow at once. */
   more: boolean;
 }
@@ -65,22 +69,27 @@ export function step(
 
   // The resource may be back at the fingerprint last taken, but a task has acted on another one in between.
   if (outrun !== undefined && outrun === draft.checkpoint.observed) draft.amend({ observed: OUTRUN });
-  if (refusedEdit && !suspended) dispatcher.decideCommand(`The resource is stalled: ${refusedEdit.message}`);
+  if (refusedEdit && !suspended) dispatcher.refuseCommands(`The resource is stalled: ${refusedEdit.message}`);
+
+  if (observation.messageRefusal && !suspended) dispatcher.refuseMessages(observation.messageRefusal);
 
   const wasFinished = draft.finished;
   const run = stall ? { stall, kept: reports, more: false } : runMachine(dispatcher, draft, reports, observation);
   // Nothing else would restart a machine whose clean-up ends on an object that has turned out to stay.
   const mustRestart = !isNew && !deleting && !wasFinished && draft.finished;
 
-  if (suspended === "paused") dispatcher.decideCommand("The resource is paused.");
-  else if (run.stall && !suspended) dispatcher.decideCommand(`The resource is stalled: ${run.stall.message}`);
+  if (suspended === "paused") dispatcher.refuseCommands("The resource is paused.");
+  else if (run.stall && !suspended) dispatcher.refuseCommands(`The resource is stalled: ${run.stall.message}`);
   const startsNoTasks = suspended !== undefined || run.stall !== undefined;
-  draft.amend(markUnstarted(controller.chart, before.checkpoint, draft.checkpoint, startsNoTasks));
+  draft.checkpoint = updateMachines(controller.chart, draft.checkpoint, ({ path, chart, machine }) =>
+    markUnstarted(chart, findMachine(before.checkpoint, path), machine, startsNoTasks),
+  );
 
   const clearsCommand = dispatcher.hasDecidedCommand;
-  const mayDefer = !clearsCommand && !run.stall && suspended !== "paused";
+  const { decisions } = dispatcher;
+  const mayDefer = !clearsCommand && !decisions && !run.stall && suspended !== "paused";
   const write = planWrite(controller.chart, before, draft, dispatcher, mayDefer);
-  return { ...write, ...run, clearsCommand, more: run.more || mustRestart };
+  return { ...write, ...run, clearsCommand, decisions, more: run.more || mustRestart };
 }
 
 /** Lists the transitions that a step made itself, without those of earlier steps whose write was deferred. */

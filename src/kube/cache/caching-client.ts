@@ -102,10 +102,10 @@ export class CachingClient {
   }
 
   /** Asks the server, and brings the caches up to date with the answer. */
-  async refresh(kind: Kind, known: Metadata, signal?: AbortSignal): Promise<KubeObject | undefined> {
+  async refresh(kind: Kind, known: Metadata | ObjectName, signal?: AbortSignal): Promise<KubeObject | undefined> {
     const object = await this.uncached.get(kind, known, signal);
     if (object) this.#storeResponse(kind, object);
-    else this.#storeDeletion(kind, known);
+    else if ("uid" in known) this.#storeDeletion(kind, known);
     return object;
   }
 

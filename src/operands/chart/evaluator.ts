@@ -4,7 +4,7 @@ import { type Child, findChildren, isCopy } from "../objects/children.ts";
 import type { OperandGraph, OperandNode } from "../graph.ts";
 import { hasCompleted, type JobRecord, RemovedJobs } from "../objects/jobs.ts";
 import { memoize } from "./memoize.ts";
-import { type NotReadyReason, findNotReadyReason } from "../objects/readiness.ts";
+import { type NotReadyReason, findNotReadyReason } from "../../resource/readiness.ts";
 import { type OperandsContext, type OperandRecord, type OperandState, recordOf, stateOf } from "./records.ts";
 
 const DEFAULT_DEADLINE = 600_000;

@@ -8,7 +8,7 @@ import {
   sameKind,
   type UnknownObject,
 } from "../../resource/object.ts";
-import { findNotReadyReason } from "./readiness.ts";
+import { findNotReadyReason } from "../../resource/readiness.ts";
 
 // A completed Job counts as done until its manifest changes, even after the Job is removed. The checkpoint records
 // that. A Job gets its `ttlSecondsAfterFinished` only once its completion is stored. Otherwise Kubernetes could remove

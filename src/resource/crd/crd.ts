@@ -1,3 +1,4 @@
+import { hasMailbox, MAX_MESSAGES } from "../mailbox.ts";
 import type { Kind } from "../object.ts";
 import { toOpenApi } from "./openapi/convert.ts";
 import type { OpenApiSchema } from "./openapi/schema.ts";
@@ -72,6 +73,37 @@ const RUNTIME_STATUS: Record<string, OpenApiSchema> = {
   },
 };
 
+const MAILBOX: OpenApiSchema = {
+  type: "array",
+  description:
+    "Commands from other resources, oldest first. Each stays, with its outcome, until its sender removes it.",
+  "x-kubernetes-list-type": "atomic",
+  maxItems: MAX_MESSAGES,
+  items: {
+    type: "object",
+    required: ["id", "type", "from"],
+    properties: {
+      id: { ...text("The same for each repeat of one call."), maxLength: 128 },
+      type: { ...text("The command's name."), maxLength: 128 },
+      data: { "x-kubernetes-preserve-unknown-fields": true, nullable: true },
+      from: {
+        type: "object",
+        required: ["controller", "kind", "name", "uid", "runId"],
+        properties: {
+          controller: { type: "string" },
+          kind: { type: "string" },
+          name: { type: "string" },
+          namespace: { type: "string" },
+          uid: { type: "string" },
+          runId: text("The run of the task that sent it."),
+        },
+      },
+      outcome: { type: "string", enum: ["accepted", "refused"] },
+      reason: text("Why it was refused."),
+    },
+  },
+};
+
 /** The CRD of a resource made by `defineResource`. Throws if a schema has no structural form. */
 export function toCrd(resource: AnyResource, annotations?: Record<string, string>): Crd {
   const { definition, location } = resource;
@@ -130,12 +162,13 @@ function buildObjectSchema(definition: ResourceDefinition, part: "spec" | "statu
 function buildStatusSchema(definition: ResourceDefinition): OpenApiSchema {
   // Nothing is required at the top: status is filled in bit by bit, and a stalled object has only conditions.
   const { required: _, properties = {}, ...own } = buildObjectSchema(definition, "status");
-  const taken = Object.keys(RUNTIME_STATUS).find((field) => field in properties);
+  const runtimeFields = hasMailbox({ definition }) ? { ...RUNTIME_STATUS, mailbox: MAILBOX } : RUNTIME_STATUS;
+  const taken = Object.keys(runtimeFields).find((field) => field in properties);
   if (taken) throw new Error(`The status of ${definition.kind} cannot have a field "${taken}": the runtime uses it.`);
   return {
     ...own,
     // Without this default, tools that follow kstatus would consider a new object with no status to be up to date.
     default: { observedGeneration: -1 },
-    properties: { ...STANDARD_STATUS, ...properties, ...RUNTIME_STATUS },
+    properties: { ...STANDARD_STATUS, ...properties, ...runtimeFields },
   };
 }

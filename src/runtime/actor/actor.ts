@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
-import { failsOnResume, type Task } from "../../core/chart/chart.ts";
+import { flattenRecords, listRuns } from "../../core/checkpoint/machine-tree.ts";
+import { failsOnResume } from "../../core/chart/chart.ts";
 import type { Checkpoint } from "../../core/checkpoint/checkpoint.ts";
 import type { OutlineTree } from "../../core/outline/tree.ts";
 import { isFinished } from "../../core/step/advance.ts";
@@ -199,6 +200,7 @@ export class Actor implements TaskOwner {
     const isOurChild = findControllerRef(change.object)?.uid === this.#object.metadata.uid;
     if (!change.current && isOurChild) this.needsFreshRead = true;
     if (raisesEvent) this.#dependentChanges++;
+    this.#tasks.dependentChanged(change.object);
     this.priority = "change";
     this.wake();
   }
@@ -296,6 +298,10 @@ export class Actor implements TaskOwner {
     const written = pending.step.result === "deferred" ? object : await this.#writeStep(object, pending);
     this.#commit(pending);
     const { checkpoint } = pending.step.progress;
+    // No task starts before this reconcile has ended, so a state that is entered again finds its old child deleted.
+    if (controller.deletesChildrenOnExit && checkpoint && pending.step.result !== "deferred" && !view.paused) {
+      await this.#tasks.deleteExitedChildren(this.#context.stopped);
+    }
     const isCleanedUp = view.deleting && checkpoint && isFinished(chart, checkpoint);
     return isCleanedUp ? this.#removeFinalizer(written, view) : written;
   }
@@ -347,13 +353,14 @@ export class Actor implements TaskOwner {
 
   async #writeStep(object: KubeObject, pending: PendingStep): Promise<KubeObject> {
     const { view } = pending;
-    const { progress, result, stall, clearsCommand } = pending.step;
+    const { progress, result, stall, clearsCommand, decisions } = pending.step;
     const { checkpoint } = progress;
     const update = {
       checkpoint,
       stall: view.refusedEdit ?? stall ?? this.uncaught.problem,
       changed: result === "changed" || (this.#mustWrite && checkpoint !== undefined),
       clearsCommand,
+      decisions,
     };
     try {
       const written = await this.#writeStatus(object, view, update, pending);
@@ -361,9 +368,10 @@ export class Actor implements TaskOwner {
       return written;
     } catch (error) {
       // A status that the server will never accept must not block a deletion for ever, so clean-up goes on in memory.
-      // The exception is a `resume: "fail"` task, which must never start without a stored checkpoint.
-      const { tasks } = this.#context.controller.chart;
-      const needsCheckpoint = Object.keys(checkpoint?.tasks ?? {}).some((id) => failsOnResume(tasks.get(id) as Task));
+      // The exceptions are a `resume: "fail"` task and a message, which would be repeated without a stored checkpoint.
+      const needsCheckpoint =
+        decisions !== undefined ||
+        listRuns(this.#context.controller.chart, checkpoint).some(({ task }) => failsOnResume(task));
       if (!view.deleting || !isRefusal(error) || isCheckpointPruned(error) || needsCheckpoint) throw error;
       this.#reportRefusal(error);
       return this.#object;
@@ -439,6 +447,8 @@ export class Actor implements TaskOwner {
 }
 
 function findNextDeadline(checkpoint: Checkpoint | undefined): number | undefined {
-  const deadlines = Object.values(checkpoint?.timers ?? {}).flatMap(({ at, fired }) => (fired ? [] : Date.parse(at)));
+  const deadlines = Object.values(flattenRecords(checkpoint, "timers")).flatMap(({ at, fired }) =>
+    fired ? [] : Date.parse(at),
+  );
   return deadlines.length === 0 ? undefined : Math.min(...deadlines);
 }

@@ -1,6 +1,8 @@
 import type { Logger } from "pino";
 import type { Effect } from "../../core/step/checkpoint-draft.ts";
 import { toEventDraft } from "../../core/chart/actor-logic.ts";
+import { PATH_SEPARATOR } from "../../core/chart/child-actions.ts";
+import { withoutUnmovedRegions } from "../../core/checkpoint/history.ts";
 import { messageOf } from "../../resource/errors.ts";
 import { isRecord, type KubeObject } from "../../resource/object.ts";
 import type { Redactor } from "../../resource/redaction/redactor.ts";
@@ -22,19 +24,22 @@ export function runEffect(context: EffectContext, effect: Effect, source: Effect
   const { object, secrets } = source;
   const logger = (): Logger => redactLines(source.logger(), secrets);
   switch (effect.type) {
-    case "transition": {
-      const { event, from, to } = effect.entry;
+    case "transition":
+    case "child transition": {
+      const { event, from, to } = withoutUnmovedRegions(effect.entry);
+      const child = effect.type === "transition" ? undefined : effect.path.join(PATH_SEPARATOR);
       const level = isUnchanged ? "debug" : "info";
-      // This line has only names from the chart, so it needs no redaction.
+      // The line of the controller's own machine has only names from the chart, so it needs no redaction.
       if (context.log.isLevelEnabled(level)) {
-        source.logger()[level]({ event }, from ? `${from} → ${to}` : `Started in ${to}`);
+        (child ? logger() : source.logger())[level]({ event, child }, from ? `${from} → ${to}` : `Started in ${to}`);
       }
+      if (effect.type === "child transition") return;
       for (const state of effect.entered) metrics?.transitions.inc({ controller: controller.name, state });
       return;
     }
     case "command": {
       const { type, outcome, reason } = effect.outcome;
-      const message = `The command ${type} was ${outcome}${reason ? `: ${reason}` : "."}`;
+      const message = `The command ${type}${effect.by ? ` from ${effect.by}` : ""} was ${outcome}${reason ? `: ${reason}` : "."}`;
       logger().info(message);
       const accepted = outcome === "accepted";
       recorder.record(controller.name, object, {

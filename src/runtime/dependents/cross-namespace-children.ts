@@ -118,8 +118,8 @@ export class CrossNamespaceChildren {
   }
 
   #listUnreferenced(owner: ObjectName): KubeObject[] {
-    return this.#context.dependents.owned
-      .flatMap(({ objects }) => objects.indexed(keyOf(owner)))
+    return this.#context.dependents
+      .listChildren(owner)
       .filter((child) => isUnreferenced(child) && !findControllerRef(child));
   }
 

@@ -105,6 +105,10 @@ export class DependentCaches {
     return this.owned.find(({ spec }) => sameKind(spec.kind, kind));
   }
 
+  listChildren(owner: ObjectName): KubeObject[] {
+    return this.owned.flatMap(({ objects }) => objects.indexed(keyOf(owner)));
+  }
+
   findOwner(child: KubeObject): ObjectName | undefined {
     return findNamedOwner(child, this.#namespaced);
   }

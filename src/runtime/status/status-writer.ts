@@ -4,6 +4,7 @@ import { applyPatch, combinePatches, type Problem, type StatusPatch } from "../.
 import { statusOf } from "../../core/step/observe.ts";
 import { isRefusal } from "../../kube/errors.ts";
 import { messageOf } from "../../resource/errors.ts";
+import { type MessageOutcome, readMailbox } from "../../resource/mailbox.ts";
 import type { KubeObject } from "../../resource/object.ts";
 import type { RuntimeContext } from "../context.ts";
 import type { ActorCheckpoint } from "./actor-checkpoint.ts";
@@ -14,6 +15,8 @@ export interface StatusUpdate extends ProjectionInput {
   /** The checkpoint has changed, so it must be written even if the rest of the status has not. */
   changed: boolean;
   clearsCommand: boolean;
+  /** The outcomes to put into the mailbox. */
+  decisions?: ReadonlyMap<string, MessageOutcome> | undefined;
   /** Write even if the spec or the metadata have changed since the step was taken. */
   despiteEdits: boolean;
 }
@@ -63,7 +66,7 @@ export class StatusWriter<TStep> {
     const { durable } = store.controller;
     const wanted = projectStatus(store.controller, update);
     if (!durable && !(await store.canWriteStatus())) return { shown: wanted };
-    const isForced = (update.changed && durable) || update.clearsCommand;
+    const isForced = (update.changed && durable) || update.clearsCommand || update.decisions !== undefined;
     const current = isForced ? undefined : this.#findCurrent(statusOf(object), wanted);
     if (current) return { shown: current };
 
@@ -112,7 +115,7 @@ export class StatusWriter<TStep> {
         this.#isRefusedContent(error) ? send({ ...reduced, patch: {} }) : Promise.reject(error),
       )
       .catch(async (error: unknown) => {
-        const withoutCheckpoint = { ...update, checkpoint: undefined, clearsCommand: false };
+        const withoutCheckpoint = { ...update, checkpoint: undefined, clearsCommand: false, decisions: undefined };
         const shown = projectProblem(controller, withoutCheckpoint, this.#toProblem(error));
         if (!this.#shows(statusOf(object), shown)) {
           await this.#write(object, withoutCheckpoint, shown.patch, undefined).catch(() => {});
@@ -140,9 +143,12 @@ export class StatusWriter<TStep> {
   }
 
   #write(object: KubeObject, update: StatusUpdate, patch: StatusPatch, step: TStep | undefined): Promise<KubeObject> {
-    const { checkpoint, clearsCommand } = update;
+    const { checkpoint, clearsCommand, decisions } = update;
     const whole = combinePatches(patch, clearsCommand ? this.#clearCommand(update) : {});
     const status = applyPatch(statusOf(object), whole, this.#context.environment.wallTime());
+    if (decisions) {
+      status.mailbox = readMailbox(object).map((message) => ({ ...message, ...decisions.get(message.id) }));
+    }
     // A command is decided for one generation, so its outcome is stored only while that generation is the latest.
     const despiteEdits = update.despiteEdits && !clearsCommand;
     return this.#checkpoint.write({ object, status, checkpoint, despiteEdits }, step);

@@ -1,10 +1,11 @@
 import type { AnyEventObject } from "xstate";
 import type { TaskOutcome } from "../../core/step/task-reports.ts";
+import { type ChildWait, findChildWait } from "../../resource/child-resource.ts";
 import type { KubeObject } from "../../resource/object.ts";
 import { findAgainDelay, type TaskArgs, type Work } from "../../resource/task.ts";
 import { type UncaughtHandler, withUncaughtHandler } from "../actor/uncaught-errors.ts";
 
-export type AttemptOutcome = TaskOutcome | { type: "again"; delay: number };
+export type AttemptOutcome = TaskOutcome | { type: "again"; delay: number } | ({ type: "waiting" } & ChildWait);
 
 /** One attempt of a promise, a callback or an observable. Once it has been aborted, nothing that it does is reported. */
 export class TaskAttempt {
@@ -48,6 +49,8 @@ export class TaskAttempt {
 }
 
 function toOutcome(output: unknown): AttemptOutcome {
+  const wait = findChildWait(output);
+  if (wait) return { type: "waiting", ...wait };
   const delay = findAgainDelay(output);
   return delay === undefined ? { type: "done", output } : { type: "again", delay };
 }

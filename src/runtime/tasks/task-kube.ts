@@ -5,7 +5,7 @@ import { isOurs } from "../../kube/apply/ownership.ts";
 import { isSecret } from "../../kube/apply/secrets.ts";
 import { orAbort } from "../../kube/time.ts";
 import { Unowned } from "../../kube/apply/unowned.ts";
-import type { Change, Kube, ListOptions, WatchOptions } from "../../resource/kube.ts";
+import type { Change, Kube, ListOptions, SendOptions, WatchOptions } from "../../resource/kube.ts";
 import {
   type Draft,
   type Kind,
@@ -19,25 +19,42 @@ import type { Redactor } from "../../resource/redaction/redactor.ts";
 import { formatSelector } from "../../resource/selector.ts";
 import { toCacheSpec, callSafely, withParsedSpec } from "../dependents/cache-spec.ts";
 import type { ControllerContext } from "../controller-context.ts";
+import type { Task } from "../../core/chart/chart.ts";
+import { TerminalError } from "../../resource/errors.ts";
+import { refuseUnknownOptions } from "../../resource/options.ts";
+import type { ConcurrencySlot } from "./concurrency-slot.ts";
 import type { WatchCall } from "./task-watches.ts";
 
-export type TaskKubeContext = Pick<ControllerContext, "controller" | "client" | "accounts" | "recorder" | "dedupLog">;
+export type TaskKubeContext = Pick<
+  ControllerContext,
+  "controller" | "client" | "accounts" | "recorder" | "dedupLog" | "outbox"
+>;
 
 /** The attempt of a task that uses a `kube`. */
 export interface KubeCaller extends Parent {
   resource: KubeObject;
+  signal: AbortSignal;
   /** Is told of each Secret that the task reads or writes. */
   secrets: Redactor;
+  /** Absent if the runtime itself is the caller. It then neither watches nor sends. */
+  run: CallingRun | undefined;
+}
+
+interface CallingRun {
+  runId: string;
+  task: Task;
+  slot: ConcurrencySlot;
   /** Resolves once the cache has synced. */
   watch(call: Pick<WatchCall, "spec" | "concerns" | "wakes">): Promise<void>;
 }
 
 /** Creates the `kube` of one attempt of a task. The objects that it returns are copies, which the task may change. */
 export function createKube(
-  { client, accounts, recorder, dedupLog, controller }: TaskKubeContext,
+  { client, accounts, recorder, dedupLog, controller, outbox }: TaskKubeContext,
   caller: KubeCaller,
 ): Kube {
   const { signal } = caller;
+  const run = caller.run as CallingRun;
   const writer = new ObjectWriter(client, caller);
   const children = new Children(client, writer, caller);
   const unowned = new Unowned(client, writer, caller);
@@ -98,12 +115,25 @@ export function createKube(
       const wakes = (change: Change<KubeObject>): boolean =>
         callSafely(dedupLog, "concerns", change.object, () => (concerns ? concerns(change) : true), true);
       const functions = { filter: options.filter, trim: options.trim };
-      await orAbort(caller.watch({ spec: { ...spec, given: functions }, concerns, wakes }), signal);
+      await orAbort(run.watch({ spec: { ...spec, given: functions }, concerns, wakes }), signal);
     },
     unowned: {
       apply: async (kind, draft) => copyForTask(kind, await unowned.apply(kind, noteSecret(kind, draft))),
       create: async (kind, draft) => copyForTask(kind, await unowned.create(kind, noteSecret(kind, draft))),
       delete: async (kind, name, namespace) => unowned.delete(kind, await writer.place(kind, name, namespace)),
+    },
+    async send(kind, name, type, ...[data, options = {}]: [unknown?, SendOptions?]) {
+      refuseUnknownOptions(options, { namespace: true, key: true }, "kube.send");
+      if (!outbox?.accepts(kind)) {
+        throw new TerminalError(`${kind.kind} is not in the controller's sends. Add it there, to give it commands.`);
+      }
+      if (run.task.idempotent) {
+        throw new TerminalError(
+          `The task ${run.task.name} cannot use kube.send, because its state is tagged idempotent. A repeated call is recognised only by a run that is stored, so remove the tag.`,
+        );
+      }
+      const sender = { metadata: caller.metadata, runId: run.runId };
+      return run.slot.releaseDuring(outbox.send(sender, { kind, name, type, data, ...options }, signal), signal);
     },
     async as(serviceAccount) {
       const account = { name: serviceAccount, namespace: caller.metadata.namespace };

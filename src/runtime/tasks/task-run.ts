@@ -2,16 +2,18 @@ import type { Logger } from "pino";
 import type { Subscription } from "rxjs";
 import { failsOnResume, type Task } from "../../core/chart/chart.ts";
 import type { TaskRecord } from "../../core/checkpoint/checkpoint.ts";
+import { type MachinePath, qualify, type RecordedRun } from "../../core/checkpoint/machine-tree.ts";
 import type { TaskOutcome, TaskReport } from "../../core/step/task-reports.ts";
 import { findRetryAfter } from "../../kube/errors.ts";
 import { after, backoff } from "../../kube/time.ts";
 import { Interrupted, messageOf, Superseded, TerminalError } from "../../resource/errors.ts";
 import type { Kube } from "../../resource/kube.ts";
-import type { KubeObject } from "../../resource/object.ts";
+import { type KubeObject, keyOf, type ObjectName, sameKind } from "../../resource/object.ts";
 import type { Redactor } from "../../resource/redaction/redactor.ts";
 import type { TaskArgs } from "../../resource/task.ts";
 import type { ControllerContext } from "../controller-context.ts";
 import type { Priority } from "../priority-work-queue.ts";
+import { ConcurrencySlot } from "./concurrency-slot.ts";
 import { type AttemptOutcome, TaskAttempt } from "./task-attempt.ts";
 
 export type TaskRunContext = Pick<
@@ -32,10 +34,10 @@ export interface TaskRunHost {
   /** Returns the latest resource for the author's code, and notes whether that has an edit which the machine has not taken. */
   readResource(): KubeObject;
   object(): KubeObject;
-  hasHeldChange(): boolean;
+  hasHeldChange(run: TaskRun): boolean;
   /** Throws what the author's `input` throws. */
-  resolveInput(task: Task): unknown;
-  createKube(task: Task, signal: AbortSignal): Kube;
+  resolveInput(run: TaskRun): unknown;
+  createKube(run: TaskRun, signal: AbortSignal, slot: ConcurrencySlot): Kube;
   /** Code that an attempt left running has thrown after that attempt was over. */
   reportUncaught(error: unknown, task: Task): void;
   logger(bindings: object): Logger;
@@ -57,10 +59,11 @@ type RunPhase =
   /** It may start as soon as its actor allows. */
   | { is: "ready" }
   | { is: "queued"; priority: Priority }
-  /** `release` frees its place among the controller's concurrent tasks. */
-  | { is: "running"; attempt: TaskAttempt; since: number; timer: Subscription | undefined; release: () => void }
-  /** The machine has yet to take its outcome, and may then end the run. It has a `delay` after `again`, and none after a failure. */
-  | { is: "reported"; delay?: number }
+  | { is: "running"; attempt: TaskAttempt; since: number; timer: Subscription | undefined; slot: ConcurrencySlot }
+  /** The machine has yet to take its outcome, and may then end the run. With neither `delay` nor `child`, it has failed. */
+  | { is: "reported"; delay?: number; child?: ObjectName }
+  /** It has applied a child that is not ready. It holds no timer and no slot, and runs again when that child changes. */
+  | { is: "waiting"; child: ObjectName }
   | { is: "polling"; timer: Subscription }
   /** After a terminal failure it has no timer. */
   | { is: "failed"; timer?: Subscription }
@@ -69,6 +72,8 @@ type RunPhase =
 /** One task during one visit of its state, with all its attempts. This is where a failed task is retried. */
 export class TaskRun {
   readonly task: Task;
+  /** The machine whose task it is. */
+  readonly path: MachinePath;
   readonly runId: string;
   readonly #context: TaskRunContext;
   readonly #host: TaskRunHost;
@@ -80,11 +85,14 @@ export class TaskRun {
   #retryAfter: number = 0;
   /** What has changed since the last attempt began. */
   #changed: ChangeSource | undefined;
+  /** For `Resource.child`: the keys of the objects of its kind that have changed since then. */
+  #changedChildren: Set<string> | undefined;
 
-  constructor(context: TaskRunContext, host: TaskRunHost, task: Task, record: TaskRecord, resumed: boolean) {
+  constructor(context: TaskRunContext, host: TaskRunHost, { path, task, record }: RecordedRun, resumed: boolean) {
     this.#context = context;
     this.#host = host;
     this.task = task;
+    this.path = path;
     this.runId = record.runId;
     this.#resumed = resumed;
     this.#phase = { is: record.terminal ? "failed" : "ready" };
@@ -114,12 +122,21 @@ export class TaskRun {
     step: { suspended: boolean; reportsTaken: boolean; changed: ChangeSource | undefined; priority: Priority },
   ): void {
     const phase = this.#phase;
-    const changed = failsOnResume(this.task) ? undefined : step.changed;
+    const hasChildChanged = this.#changedChildren !== undefined;
+    const changed = failsOnResume(this.task)
+      ? undefined
+      : (step.changed ?? (hasChildChanged ? "dependent" : undefined));
     if (changed && this.#changed !== "resource") this.#changed = changed;
 
     if (phase.is === "reported" && step.reportsTaken) {
-      const { delay } = phase;
-      this.#enter(delay === undefined ? this.#planRetry(record) : { is: "polling", timer: this.#becomeReadyIn(delay) });
+      const { delay, child } = phase;
+      if (child) this.#enter({ is: "waiting", child });
+      else if (delay === undefined) this.#enter(this.#planRetry(record));
+      else this.#enter({ is: "polling", timer: this.#becomeReadyIn(delay) });
+    }
+    if (this.#phase.is === "waiting") {
+      const isOutdated = this.#changed === "resource" || this.#changedChildren?.has(keyOf(this.#phase.child));
+      if (isOutdated) this.#enter({ is: "ready" });
     }
     if (phase.is === "failed" && changed) this.#enter(this.#planRetry(record));
     if (phase.is === "running" && step.suspended && !this.isWorking) {
@@ -128,6 +145,13 @@ export class TaskRun {
     // A task that was queued for a re-check is queued again, with a higher priority, when a real change arrives.
     const hasNewPriority = phase.is === "queued" && phase.priority !== step.priority;
     if (!step.suspended && (hasNewPriority || this.#phase.is === "ready")) this.#enqueue(step.priority);
+  }
+
+  /** Unlike `dependents.changed`, this is told of every change, whatever the `when` of `owns` says. */
+  dependentChanged(object: KubeObject): void {
+    const { work } = this.task;
+    if (work.type !== "promise" || !work.child || !sameKind(work.child.kind, object)) return;
+    (this.#changedChildren ??= new Set()).add(keyOf(object.metadata));
   }
 
   end(reason: string): void {
@@ -141,8 +165,8 @@ export class TaskRun {
     if (last.is !== "running") return;
     // An aborted attempt counts against the controller's concurrency for as long as it keeps running.
     const isStillRunning = last.attempt.abort(abortReason);
-    if (isStillRunning) void this.#host.awaitAborted(last.attempt.settled, this.task).then(last.release);
-    else last.release();
+    if (isStillRunning) void this.#host.awaitAborted(last.attempt.settled, this.task).then(() => last.slot.release());
+    else last.slot.release();
   }
 
   /** Returns the phase that follows a failure. A change of the resource ends the backoff, and one of a dependent shortens it. */
@@ -169,7 +193,9 @@ export class TaskRun {
     const job = async (): Promise<void> => {
       const mayStart = this.#phase === queued && (await this.#host.mayStart());
       if (this.#phase !== queued) return;
-      if (mayStart) await new Promise<void>((release) => this.#start(release));
+      const { taskQueue } = this.#context;
+      const queue = this.task.work.type === "promise" ? taskQueue : undefined;
+      if (mayStart) await new Promise<void>((free) => this.#start(new ConcurrencySlot(queue, free)));
       else this.#phase = { is: "ready" };
     };
     // Callbacks and observables run for as long as their state lasts, so they do not count against `concurrency`.
@@ -177,17 +203,18 @@ export class TaskRun {
     else void job();
   }
 
-  #start(release: () => void): void {
+  #start(slot: ConcurrencySlot): void {
     this.#changed = undefined;
+    this.#changedChildren = undefined;
     const prepared = this.#prepareInput();
     if ("type" in prepared) {
       this.#handleOutcome(prepared);
-      return release();
+      return slot.release();
     }
     const { controller, replaceWork, environment } = this.#context;
     const attempt: TaskAttempt = new TaskAttempt(
       replaceWork?.(controller, this.task, this.#host.object()) ?? this.task.work,
-      (signal) => this.#createArgs(signal),
+      (signal) => this.#createArgs(signal, slot),
       prepared.input,
       (outcome) => this.#handleOutcome(outcome),
       (error) => {
@@ -196,7 +223,7 @@ export class TaskRun {
         else this.#host.reportUncaught(error, this.task);
       },
     );
-    this.#phase = { is: "running", attempt, since: environment.clock.now(), timer: this.#startTimer(), release };
+    this.#phase = { is: "running", attempt, since: environment.clock.now(), timer: this.#startTimer(), slot };
   }
 
   /** Returns the input of an attempt, or the failure that takes the place of the attempt. */
@@ -206,11 +233,11 @@ export class TaskRun {
       const error = new Interrupted(`The task ${name} was interrupted, and may have done part of its work.`);
       return { type: "failed", error };
     }
-    if (work.type === "promise" && work.options.spec === "taken" && this.#host.hasHeldChange()) {
+    if (work.type === "promise" && work.options.spec === "taken" && this.#host.hasHeldChange(this)) {
       return { type: "failed", error: new Superseded(`The resource changed before the task ${name} could start.`) };
     }
     try {
-      return { input: this.#host.resolveInput(this.task) };
+      return { input: this.#host.resolveInput(this) };
     } catch (cause) {
       const error = new TerminalError(`The input of ${name} failed: ${messageOf(cause)}`);
       return { type: "failed", inChart: true, error };
@@ -234,7 +261,7 @@ export class TaskRun {
 
   #handleOutcome(given: AttemptOutcome): void {
     const outcome = given.type === "failed" ? { ...given, error: this.#host.secrets.redact(given.error) } : given;
-    const { task, runId } = this;
+    const { task, runId, path } = this;
     const { environment, metrics, controller } = this.#context;
     const now = environment.clock.now();
     if (this.#phase.is === "running" && this.isWorking) {
@@ -246,38 +273,47 @@ export class TaskRun {
       this.#failedAt = now;
       this.#retryAfter = findRetryAfter(outcome.error);
       metrics?.taskFailures.inc({ controller: controller.name, task: task.id });
-      const log = this.#host.logger({ task: task.name, runId });
-      log.warn(`The task ${task.name} failed: ${messageOf(outcome.error)}`);
+      const name = qualify(path, task.name);
+      const log = this.#host.logger({ task: name, runId });
+      log.warn(`The task ${name} failed: ${messageOf(outcome.error)}`);
       if (outcome.error instanceof Error) log.debug(outcome.error.stack);
       this.#enter({ is: "reported" }, outcome.error ?? "The task failed.");
     }
     if (outcome.type === "done") this.#enter({ is: "over" }, "The task has finished.");
     if (outcome.type === "again") this.#enter({ is: "reported", delay: outcome.delay }, "The task has finished.");
-    if (outcome.type === "again" || outcome.type === "alive") this.#failures = 0;
+    if (outcome.type === "waiting") this.#enter({ is: "reported", child: outcome.child }, "The task has finished.");
+    const reported = toTaskOutcome(outcome);
+    if (reported.type === "alive") this.#failures = 0;
 
-    if (!this.#host.report({ ...(outcome.type === "again" ? { type: "alive" } : outcome), task, runId })) {
+    if (!this.#host.report({ ...reported, task, runId, path })) {
       const error = new Error("It sends events faster than the machine can take them.");
       this.#handleOutcome({ type: "failed", error });
     }
   }
 
-  #createArgs(signal: AbortSignal): TaskArgs<KubeObject> {
+  #createArgs(signal: AbortSignal, slot: ConcurrencySlot): TaskArgs<KubeObject> {
     const host = this.#host;
-    const { task, runId } = this;
+    const { task, runId, path } = this;
     let log: Logger | undefined;
     return {
       get resource(): KubeObject {
         return host.readResource();
       },
       get log(): Logger {
-        log ??= host.logger({ task: task.name, runId });
+        log ??= host.logger({ task: qualify(path, task.name), runId });
         return log;
       },
-      kube: host.createKube(task, signal),
+      kube: host.createKube(this, signal, slot),
       signal,
       secrets: host.secrets,
       runId,
       resumed: this.#resumed,
     };
   }
+}
+
+/** To the machine, a task that polls or waits for a child is simply still running. */
+function toTaskOutcome(outcome: AttemptOutcome): TaskOutcome {
+  if (outcome.type === "waiting") return { type: "alive", waiting: outcome.message };
+  return outcome.type === "again" ? { type: "alive" } : outcome;
 }

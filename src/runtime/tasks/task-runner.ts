@@ -1,6 +1,10 @@
 import type { Logger } from "pino";
 import type { Task } from "../../core/chart/chart.ts";
-import type { Checkpoint, TaskRecord } from "../../core/checkpoint/checkpoint.ts";
+import type { Checkpoint } from "../../core/checkpoint/checkpoint.ts";
+import { findMachine, flattenRecords, listRuns, qualify } from "../../core/checkpoint/machine-tree.ts";
+import { isChangeHeld } from "../../core/step/region-takers.ts";
+import { RUN_ANNOTATION } from "../../resource/child-resource.ts";
+import type { ConcurrencySlot } from "./concurrency-slot.ts";
 import { resolveTaskInput } from "../../core/step/advance.ts";
 import type { ResourceView } from "../../core/step/observe.ts";
 import type { TaskReport } from "../../core/step/task-reports.ts";
@@ -16,7 +20,7 @@ import type { WriteConflicts } from "../actor/write-conflicts.ts";
 import type { ControllerContext } from "../controller-context.ts";
 import type { SelfWriteFilter } from "../dependents/self-write-filter.ts";
 import type { Priority } from "../priority-work-queue.ts";
-import { createKube, type TaskKubeContext } from "./task-kube.ts";
+import { createKube, type KubeCaller, type TaskKubeContext } from "./task-kube.ts";
 import { type ChangeSource, TaskRun, type TaskRunContext, type TaskRunHost } from "./task-run.ts";
 import { TaskWatches, type WatchCall } from "./task-watches.ts";
 
@@ -104,7 +108,7 @@ export class TaskRunner implements TaskRunHost {
   }
 
   markResumed(checkpoint: Checkpoint | undefined): void {
-    const records = Object.values(checkpoint?.tasks ?? {});
+    const records = Object.values(flattenRecords(checkpoint, "tasks"));
     this.#resumedRunIds = records.flatMap(({ runId, unstarted }) => (unstarted ? [] : runId));
   }
 
@@ -112,27 +116,48 @@ export class TaskRunner implements TaskRunHost {
   sync(step: { suspended: boolean; changed: ChangeSource | undefined }): void {
     const checkpoint = this.#owner.checkpoint.current;
     if (!checkpoint) return;
-    const awaited = Object.entries(checkpoint.tasks).filter(([, { done }]) => !done);
-    const hasNoReportWaiting = (runId: string): boolean => !this.reports.some((report) => report.runId === runId);
+    const awaited = listRuns(this.#context.controller.chart, checkpoint).filter(({ record }) => !record.done);
+    const reporting = new Set(this.reports.map(({ runId }) => runId));
     // A deferred write that changes nothing keeps an observable's runId, even if it has ended and its state was entered again.
-    const previous = this.#runs.filter((run) => !(run.isOver && hasNoReportWaiting(run.runId)));
-    this.#runs = awaited.map(([id, record]) => {
-      const task = this.#context.controller.chart.tasks.get(id) as Task;
-      const run = previous.find((other) => other.task === task && other.runId === record.runId);
-      return run ?? new TaskRun(this.#context, this, task, record, this.#resumedRunIds.includes(record.runId));
+    const previous = new Map(
+      this.#runs.filter((run) => !run.isOver || reporting.has(run.runId)).map((run) => [run.runId, run]),
+    );
+    const current = awaited.map((recorded) => {
+      const { task, record } = recorded;
+      const found = previous.get(record.runId);
+      if (found?.task === task && previous.delete(record.runId)) return { run: found, record };
+      return { run: new TaskRun(this.#context, this, recorded, this.#resumedRunIds.includes(record.runId)), record };
     });
-    for (const run of previous) if (!this.#runs.includes(run)) run.end("The machine has left the task's state.");
-    this.reports = this.reports.filter(({ runId }) => this.#runs.some((run) => run.runId === runId));
+    this.#runs = current.map(({ run }) => run);
+    for (const run of previous.values()) run.end("The machine has left the task's state.");
+    if (this.reports.length > 0) {
+      const running = new Set(this.#runs.map(({ runId }) => runId));
+      this.reports = this.reports.filter(({ runId }) => running.has(runId));
+    }
 
     this.#isSuspended = step.suspended;
     if (awaited.length === 0 && !this.isBlocked) this.secrets.forgetOldest();
-    for (const run of this.#runs) {
-      run.proceed(checkpoint.tasks[run.task.id] as TaskRecord, {
-        ...step,
-        reportsTaken: hasNoReportWaiting(run.runId),
-        priority: this.#owner.priority,
-      });
+    for (const { run, record } of current) {
+      run.proceed(record, { ...step, reportsTaken: !reporting.has(run.runId), priority: this.#owner.priority });
     }
+  }
+
+  dependentChanged(object: KubeObject): void {
+    for (const run of this.#runs) run.dependentChanged(object);
+  }
+
+  /** Deletes each child with `onExit: "delete"` whose run the checkpoint no longer has. */
+  async deleteExitedChildren(signal: AbortSignal): Promise<void> {
+    const { metadata } = this.#owner.object();
+    const records = Object.values(flattenRecords(this.#owner.checkpoint.current, "tasks"));
+    const runIds = new Set(records.map(({ runId }) => runId));
+    const exited = this.#context.dependents.listChildren(metadata).filter((child) => {
+      const runId = child.metadata.annotations?.[RUN_ANNOTATION];
+      return runId !== undefined && !runIds.has(runId) && !child.metadata.deletionTimestamp;
+    });
+    if (exited.length === 0) return;
+    const kube = createKube(this.#context, this.#describeCaller(signal));
+    for (const child of exited) await kube.delete(child, child.metadata.name, child.metadata.namespace);
   }
 
   /** Drops what a committed step has used: the reports that it was offered and did not keep, and the read that it saw. */
@@ -231,20 +256,43 @@ export class TaskRunner implements TaskRunHost {
     return this.#owner.object();
   }
 
-  hasHeldChange(): boolean {
-    return this.#owner.checkpoint.current?.observed !== this.#owner.view().fingerprint;
-  }
-
-  resolveInput(task: Task): unknown {
+  hasHeldChange({ path, task }: TaskRun): boolean {
     const checkpoint = this.#owner.checkpoint.current;
-    if (typeof task.input !== "function" || !checkpoint) return task.input;
-    return resolveTaskInput(task, checkpoint, this.observe(this.readResource()));
+    const node = path.length === 0 ? task.node : undefined;
+    return (
+      !checkpoint || isChangeHeld(this.#context.controller.chart, checkpoint, this.#owner.view().fingerprint, node)
+    );
   }
 
-  createKube(task: Task, signal: AbortSignal): Kube {
+  resolveInput({ path, task }: TaskRun): unknown {
+    const machine = findMachine(this.#owner.checkpoint.current, path);
+    if (typeof task.input !== "function" || !machine) return task.input;
+    return resolveTaskInput(task, machine, this.observe(this.readResource()));
+  }
+
+  createKube({ path, task, runId }: TaskRun, signal: AbortSignal, slot: ConcurrencySlot): Kube {
+    const caller = this.#describeCaller(signal);
+    caller.run = {
+      runId,
+      task,
+      slot,
+      watch: (call) => this.#watch({ ...call, task: qualify(path, task.name), attempt: signal }),
+    };
+    return createKube(this.#context, caller);
+  }
+
+  logger(bindings: object): Logger {
+    return this.#owner.logger(bindings);
+  }
+
+  reportUncaught(error: unknown, task: Task): void {
+    this.#owner.uncaught.report(error, task);
+  }
+
+  #describeCaller(signal: AbortSignal): KubeCaller {
     const { controller, dependents, crossNamespace } = this.#context;
     const resource = this.#owner.object();
-    return createKube(this.#context, {
+    return {
       ...this.#owner.selfWrites.createWriter(signal),
       controller: controller.name,
       kind: controller.resource,
@@ -255,16 +303,8 @@ export class TaskRunner implements TaskRunHost {
       findCache: (kind) => dependents.findOwnedCache(kind),
       rewrites: this.#owner.conflicts,
       ensureCascadeMarker: () => crossNamespace.ensureMarker(this.#owner.object().metadata, signal),
-      watch: (call) => this.#watch({ ...call, task: task.name, attempt: signal }),
-    });
-  }
-
-  logger(bindings: object): Logger {
-    return this.#owner.logger(bindings);
-  }
-
-  reportUncaught(error: unknown, task: Task): void {
-    this.#owner.uncaught.report(error, task);
+      run: undefined,
+    };
   }
 
   #watch(call: WatchCall): Promise<void> {

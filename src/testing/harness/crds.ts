@@ -9,10 +9,15 @@ import type { ClusterOptions } from "../cluster.ts";
  */
 const CRD_CACHE: WeakMap<ResourceDefinition, Crd> = new WeakMap();
 
-/** Returns the CRDs of the kinds that the controllers manage, own or watch, and those from the option `crds`. */
+/** Returns the CRDs of the kinds that the controllers manage, own, watch or send to, and those from the option `crds`. */
 export function collectCrds(controllers: readonly CompiledController[], extra: ClusterOptions["crds"] = []): Crd[] {
   const used = controllers
-    .flatMap(({ resource, options }) => [resource, ...(options.owns ?? []), ...(options.watches ?? [])])
+    .flatMap(({ resource, options }) => [
+      resource,
+      ...(options.owns ?? []),
+      ...(options.watches ?? []),
+      ...(options.sends ?? []),
+    ])
     .flatMap((entry) => buildCrd("resource" in entry ? entry.resource : entry) ?? []);
   const given = extra.map((entry): Crd => {
     const crd = "metadata" in entry ? (entry as unknown as Crd) : buildCrd(entry);

@@ -1,6 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { assign, enqueueActions, fromPromise, raise } from "xstate";
-import { CONTEXT_LIMIT, resolveTaskInput } from "../../../src/core/step/advance.ts";
+import { CONTEXT_LIMIT } from "../../../src/core/checkpoint/limits.ts";
+import { resolveTaskInput } from "../../../src/core/step/advance.ts";
 import { TerminalError } from "../../../src/resource/errors.ts";
 import { boom, CHANGED, chart, DELETING, note, started } from "./harness.ts";
 

@@ -1,5 +1,5 @@
 import type { AnyActorLogic } from "xstate";
-import type { Task } from "../../../core/chart/chart.ts";
+import { listAllTasks, type Task } from "../../../core/chart/chart.ts";
 import type { CompiledController } from "../../../core/controller.ts";
 import { type Kind, type KubeObject, sameKind } from "../../../resource/object.ts";
 import { findOwnWork } from "../../../resource/task.ts";
@@ -29,7 +29,7 @@ export class TaskMocks {
     const { kind } = mock.kind;
     const tasks = controllers
       .filter(({ resource }) => sameKind(resource, mock.kind))
-      .flatMap(({ chart }) => [...chart.tasks.values()]);
+      .flatMap(({ chart }) => listAllTasks(chart));
     const found = tasks.filter((task) => matchesTask(task, mock.task));
     if (found.length === 0) {
       const names = [...new Set(tasks.map(({ name }) => name))].join(", ") || "none";

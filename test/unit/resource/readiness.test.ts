@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { findNotReadyReason } from "../../../src/operands/objects/readiness.ts";
+import { findNotReadyReason } from "../../../src/resource/readiness.ts";
 
 const UNSEEN = "has a change that its controller has not seen yet";
 const seen = { observedGeneration: 2 };
@@ -58,7 +58,7 @@ test.for<[string, object, object | undefined, string | undefined]>([
     "example.com/v1 Thing",
     {},
     undefined,
-    "has no Ready condition (if its kind never has one, give the operand a ready function)",
+    "has no Ready condition (if its kind never has one, give it a ready function)",
   ],
 ])("%s with %j and %j: %s", ([type, spec, status, expected]) => {
   const [apiVersion, kind] = type.split(" ");

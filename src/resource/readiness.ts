@@ -1,13 +1,5 @@
-import type {
-  DaemonSet,
-  Deployment,
-  Job,
-  PersistentVolumeClaim,
-  Pod,
-  Service,
-  StatefulSet,
-} from "../../resource/built-in.ts";
-import { type Condition, groupOf, isRecord, type KubeObject } from "../../resource/object.ts";
+import type { DaemonSet, Deployment, Job, PersistentVolumeClaim, Pod, Service, StatefulSet } from "./built-in.ts";
+import { type Condition, groupOf, isRecord, type KubeObject } from "./object.ts";
 
 /**
  * Why an object or operand is not ready. `why` continues a sentence about it, as in "has not finished". `failed` means
@@ -16,6 +8,8 @@ import { type Condition, groupOf, isRecord, type KubeObject } from "../../resour
 export interface NotReadyReason {
   why: string;
   failed?: boolean;
+  /** The reason that a failed object itself gives. */
+  reason?: string | undefined;
 }
 
 type ReadinessRule<T> = (object: T) => NotReadyReason | undefined;
@@ -61,7 +55,7 @@ function checkConditions(object: KubeObject): NotReadyReason | undefined {
   if (stalled?.status === "True" && !isBehind(object, stalled.observedGeneration)) {
     return failure("is stalled", stalled);
   }
-  if (!ready) return { why: "has no Ready condition (if its kind never has one, give the operand a ready function)" };
+  if (!ready) return { why: "has no Ready condition (if its kind never has one, give it a ready function)" };
   return isBehind(object, ready.observedGeneration) ? NOT_OBSERVED : requireCondition(object, "Ready");
 }
 
@@ -119,7 +113,7 @@ function requireCondition(object: KubeObject, type: string): NotReadyReason | un
 }
 
 function failure(what: string, cause: Pick<Condition, "reason" | "message">): NotReadyReason {
-  return { why: appendCause(what, cause), failed: true };
+  return { why: appendCause(what, cause), failed: true, reason: cause.reason };
 }
 
 function appendCause(what: string, { reason, message }: Pick<Condition, "reason" | "message"> = {}): string {

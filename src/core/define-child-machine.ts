@@ -1,0 +1,33 @@
+import type { ActorLogic, AnyStateMachine, EventFromLogic, InputFrom, OutputFrom, Snapshot } from "xstate";
+import type { KubeObject } from "../resource/object.ts";
+import { refuseUnknownOptions } from "../resource/options.ts";
+import type { Observed } from "../resource/resource.ts";
+import { isMachine, MIGRATE } from "./chart/chart.ts";
+import type { Migrate } from "./checkpoint/progress.ts";
+
+/** The part of a child machine's input that its parent passes. The runtime adds the rest. */
+type ParentInput<TInput> = [Exclude<keyof TInput, keyof Observed<KubeObject>>] extends [never]
+  ? undefined
+  : Omit<TInput, keyof Observed<KubeObject>>;
+
+/** A machine as its parent sees it. */
+export interface ChildMachineLogic<TMachine extends AnyStateMachine>
+  extends ActorLogic<Snapshot<OutputFrom<TMachine>>, EventFromLogic<TMachine>, ParentInput<InputFrom<TMachine>>> {
+  /** Returns the event as it is. It checks the event's type, which XState's `sendTo` cannot do for an id. */
+  event(this: void, event: EventFromLogic<TMachine>): EventFromLogic<TMachine>;
+}
+
+/**
+ * Prepares a machine for the `actors` of another, which can then invoke or spawn it. The parent's `input` needs only
+ * the child's own fields, without `resource`, `dependents` and `now`. `migrate` upgrades the child's stored state.
+ */
+export function defineChildMachine<TMachine extends AnyStateMachine>(
+  machine: TMachine,
+  options: { migrate?: Migrate } = {},
+): ChildMachineLogic<TMachine> {
+  if (!isMachine(machine)) throw new Error("defineChildMachine needs a machine, from createMachine.");
+  refuseUnknownOptions(options, { migrate: true }, "a child machine");
+  const copy = machine.provide({});
+  const config = { ...copy.config, [MIGRATE]: options.migrate };
+  return Object.assign(copy, { config, event: <T>(event: T): T => event }) as unknown as ChildMachineLogic<TMachine>;
+}
