@@ -1,4 +1,12 @@
-import type { DaemonSet, Deployment, Job, PersistentVolumeClaim, Pod, Service, StatefulSet } from "./built-in.ts";
+import type {
+  V1DaemonSet,
+  V1Deployment,
+  V1Job,
+  V1PersistentVolumeClaim,
+  V1Pod,
+  V1Service,
+  V1StatefulSet,
+} from "@kubernetes/client-node";
 import { type Condition, groupOf, isRecord, type KubeObject } from "./object.ts";
 
 /**
@@ -12,6 +20,7 @@ export interface NotReadyReason {
   reason?: string | undefined;
 }
 
+type Live<T> = KubeObject & Omit<T, keyof KubeObject>;
 type ReadinessRule<T> = (object: T) => NotReadyReason | undefined;
 
 const NOT_OBSERVED: NotReadyReason = { why: "has a change that its controller has not seen yet" };
@@ -21,13 +30,13 @@ const RULES: Record<string, ReadinessRule<never>> = {
   "apps/Deployment": checkDeployment,
   "apps/StatefulSet": checkStatefulSet,
   "apps/DaemonSet": checkDaemonSet,
-  "apps/ReplicaSet": ({ spec, status }: Deployment) =>
+  "apps/ReplicaSet": ({ spec, status }: Live<V1Deployment>) =>
     requireCount(status?.availableReplicas, spec?.replicas ?? 1, "replicas available"),
   "batch/Job": checkJob,
   "/Pod": checkPod,
-  "/PersistentVolumeClaim": ({ status }: PersistentVolumeClaim) =>
+  "/PersistentVolumeClaim": ({ status }: Live<V1PersistentVolumeClaim>) =>
     status?.phase === "Bound" ? undefined : { why: "is not bound", failed: status?.phase === "Lost" },
-  "/Service": ({ spec, status }: Service) =>
+  "/Service": ({ spec, status }: Live<V1Service>) =>
     spec?.type === "LoadBalancer" && !status?.loadBalancer?.ingress?.length ? { why: "has no address" } : undefined,
   "apiextensions.k8s.io/CustomResourceDefinition": (crd: KubeObject) => requireCondition(crd, "Established"),
   "apiregistration.k8s.io/APIService": (service: KubeObject) => requireCondition(service, "Available"),
@@ -59,7 +68,7 @@ function checkConditions(object: KubeObject): NotReadyReason | undefined {
   return isBehind(object, ready.observedGeneration) ? NOT_OBSERVED : requireCondition(object, "Ready");
 }
 
-function checkDeployment(object: Deployment): NotReadyReason | undefined {
+function checkDeployment(object: Live<V1Deployment>): NotReadyReason | undefined {
   const { replicas = 0, updatedReplicas = 0, availableReplicas } = object.status ?? {};
   const wanted = object.spec?.replicas ?? 1;
   const progress = findCondition(object, "Progressing");
@@ -71,7 +80,7 @@ function checkDeployment(object: Deployment): NotReadyReason | undefined {
   );
 }
 
-function checkStatefulSet({ spec, status }: StatefulSet): NotReadyReason | undefined {
+function checkStatefulSet({ spec, status }: Live<V1StatefulSet>): NotReadyReason | undefined {
   const wanted = spec?.replicas ?? 1;
   const { type, rollingUpdate } = spec?.updateStrategy ?? {};
   const toUpdate = type === "OnDelete" ? 0 : wanted - (rollingUpdate?.partition ?? 0);
@@ -81,7 +90,7 @@ function checkStatefulSet({ spec, status }: StatefulSet): NotReadyReason | undef
   );
 }
 
-function checkDaemonSet({ spec, status }: DaemonSet): NotReadyReason | undefined {
+function checkDaemonSet({ spec, status }: Live<V1DaemonSet>): NotReadyReason | undefined {
   const wanted = status?.desiredNumberScheduled ?? 0;
   return (
     requireCount(
@@ -92,13 +101,13 @@ function checkDaemonSet({ spec, status }: DaemonSet): NotReadyReason | undefined
   );
 }
 
-function checkJob(object: Job): NotReadyReason | undefined {
+function checkJob(object: Live<V1Job>): NotReadyReason | undefined {
   const failed = findCondition(object, "Failed");
   if (failed?.status === "True") return failure("has failed", failed);
   return findCondition(object, "Complete")?.status === "True" ? undefined : { why: "has not finished" };
 }
 
-function checkPod(object: Pod): NotReadyReason | undefined {
+function checkPod(object: Live<V1Pod>): NotReadyReason | undefined {
   if (object.status?.phase === "Failed") return failure("has failed", object.status);
   return object.status?.phase === "Succeeded" ? undefined : requireCondition(object, "Ready");
 }

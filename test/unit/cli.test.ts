@@ -81,7 +81,7 @@ test.for(
     [
       "an unsupported feature",
       moduleWith('{ initial: "A", states: { A: { entry: spawnChild("x") } } }'),
-      /state A uses spawnChild.*Invoke a task/,
+      /state A uses spawnChild.*invoke a task/,
     ],
     ["a schema with no CRD form", moduleWith("{}", "z.object({ at: z.date() })"), /Thing spec\.at/],
   ].map((row, index) => [...row, index] as [string, string | undefined, RegExp, number]),

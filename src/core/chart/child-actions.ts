@@ -32,7 +32,7 @@ export function findChildActionFault(chart: Chart, action: unknown, isChild: boo
   const target = type === "xstate.sendTo" ? to : type === "xstate.stopChild" ? actorRef : undefined;
   if (target === PARENT) return isChild ? undefined : NO_PARENT;
   if (typeof target !== "string" || target === "#_internal") return undefined;
-  const name = type === "xstate.sendTo" ? "sendTo" : "stopChild";
+  const name = type === "xstate.sendTo" ? "sendTo or forwardTo" : "stopChild";
   if ([...chart.tasks.values()].some(({ actorId }) => actorId === target)) {
     return `uses ${name} on the task "${target}". Only a child machine takes events or can be stopped; a task ends with its state`;
   }

@@ -223,6 +223,9 @@ function toActorEntries(
   spawned: readonly unknown[],
 ): MacrostepEntry[] | undefined {
   const params: ActorParams = effect.params;
+  if (effect.type === "xstate.stopChild" && chart.childMachines.size === 0) {
+    throw new ChartMistake("it uses stopChild, but no machine is among its actors. A task ends with its state");
+  }
   if (effect.type === "xstate.stopChild") return params ? [{ type: "stop", child: params as unknown as ChildRef }] : [];
   if (effect.type === SPAWN) {
     const { actorRef: child, src, input, id } = params;

@@ -69,10 +69,9 @@ describe("Guarantee 9, a feature of XState either survives a restart or is refus
       "needs an onError to receive Superseded",
       (bad) => invoking(task({ spec: "taken" }), bad ? {} : { onError: "Next" }),
     ],
-    [
-      'Left and state Right both handle "resource.changed"',
-      (bad) => regions(bad ? CHANGED : DEPENDENTS, { actions: fine }),
-    ],
+    ["has meta.mesage, which has no effect", (bad) => idle({ meta: bad ? { mesage: "a" } : { messages2: "a" } })],
+    ["has meta.Phase, which has no effect", (bad) => idle({ meta: bad ? { Phase: "a" } : { phase: "a" } })],
+    ["Write meta.refusal", (bad) => idle({ on: { Go: { meta: bad ? { refusla: "a" } : { owner: "a" } } } })],
     ['Left and state Right both handle "resource.deleting"', (bad) => regions(DELETING, bad ? { actions: fine } : {})],
     ['it can finish in state Gone without "resource.deleting"', (bad) => chart(ending(bad ? "*" : DELETING).states)],
     [

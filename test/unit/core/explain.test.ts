@@ -118,9 +118,9 @@ describe("what an object waits for", () => {
 
   test("says why a checkpoint cannot be read", () => {
     const harness = live();
-    harness.status.machine.format = 2;
+    harness.status.machine.format = 3;
     expect(ask(harness)).toMatchObject({
-      why: "The checkpoint cannot be read: it has format 2, from a newer kubactor. Run a controller that can read it.",
+      why: "The checkpoint cannot be read: it has format 3, from a newer kubactor. Run a controller that can read it.",
       waitsFor: [],
     });
   });

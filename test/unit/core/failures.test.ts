@@ -210,13 +210,17 @@ describe("Guarantee 9, a feature of XState that only shows at run time is refuse
   const entering = (entry: unknown) => started(chart({ Idle: { entry } })).last.stall;
 
   it.each([
-    ["spawn", assign({ ref: ({ spawn }: any) => spawn(child) })],
-    ["spawn", assign(({ spawn }: any) => (spawn(child), {}))],
-    ["spawnChild", enqueueActions(({ enqueue }) => enqueue.spawnChild(child))],
-    ["stopChild", enqueueActions(({ enqueue }) => enqueue.stopChild("child"))],
-    ["sendTo", enqueueActions(({ enqueue, self }) => enqueue.sendTo(self, { type: "hello" }))],
-  ])("stalls on %s (%#)", (feature, entry) => {
-    expect(entering(entry)?.message).toMatch(new RegExp(`uses ${feature}\\b.*would not survive a restart`));
+    [/uses spawn, .*would not survive a restart/, assign({ ref: ({ spawn }: any) => spawn(child) })],
+    [/uses spawn, .*would not survive a restart/, assign(({ spawn }: any) => (spawn(child), {}))],
+    [/uses spawnChild on an actor with no name/, enqueueActions(({ enqueue }) => enqueue.spawnChild(child))],
+    [/uses stopChild, but no machine is among its actors/, enqueueActions(({ enqueue }) => enqueue.stopChild("child"))],
+    [
+      /sends an event to "a", which is not one of its child/,
+      enqueueActions(({ enqueue }) => enqueue.sendTo("a", { type: "b" })),
+    ],
+    [/has no parent/, enqueueActions(({ enqueue }) => enqueue.sendParent({ type: "hello" }))],
+  ])("stalls, saying that it %s (%#)", (message, entry) => {
+    expect(entering(entry)?.message).toMatch(message);
   });
 
   it("stalls on spawn in the context's factory", () => {

@@ -129,7 +129,7 @@ describe("Guarantee 7, machines evolve", () => {
 
   it.each([
     [{ version: 3 }, "it is of version 3 of the machine, and this controller has version 2"],
-    [{ format: 2 }, "it has format 2, from a newer kubactor"],
+    [{ format: 3 }, "it has format 3, from a newer kubactor"],
     [{ state: "Nowhere" }, "no state Nowhere"],
     [{ state: "constructor" }, "no state constructor"],
     [{ state: { Stopped: "Inner" } }, "no state Stopped.Inner"],
