@@ -11,7 +11,7 @@ export { type CustomObject, defineResource } from "./resource/define-resource.ts
 export { parseDuration } from "./resource/formats/duration.ts";
 export { ChildFailed, Interrupted, messageOf, Superseded, TerminalError } from "./resource/errors.ts";
 export { parseJson, stringifyJson } from "./resource/formats/json-text.ts";
-export type { Dependents, Kube } from "./resource/kube.ts";
+export type { Change, Dependents, Kube } from "./resource/kube.ts";
 export type { Condition, KubeObject, LabelSelector, UnknownObject } from "./resource/object.ts";
 export { Redactor } from "./resource/redaction/redactor.ts";
 export { AnyKind, externalResource, type ObjectOf, type Resource } from "./resource/resource.ts";

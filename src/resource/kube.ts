@@ -1,3 +1,5 @@
+import type { KubeConfig } from "@kubernetes/client-node";
+import type { Observable } from "rxjs";
 import type { MessageOutcome } from "./mailbox.ts";
 import type { Kind, KubeObject, LabelSelector, ObjectName } from "./object.ts";
 
@@ -44,6 +46,9 @@ export interface WatchOptions<T> extends ListOptions, CacheOptions<T> {
   concerns?(this: void, change: Change<T>): boolean;
 }
 
+/** Which objects `kube.changes` follows. It shares a cache as `kube.watch` does. */
+export type ChangesOptions<T> = Omit<WatchOptions<T>, "concerns">;
+
 /** The cached resources of the controller, for a watch's `map`. */
 export interface Primaries<TPrimary> {
   get(name: string, namespace?: string): TPrimary | undefined;
@@ -84,11 +89,14 @@ export interface SendOptions {
   key?: string;
 }
 
-/** A command's data may be left out only if its schema allows `undefined`. */
-type SendArguments<TCommand> = TCommand extends { data: infer TData }
+/** The data of a command, as an argument, followed by `TRest`. It may be left out only if its schema allows that. */
+export type CommandArguments<TCommand, TType, TRest extends unknown[] = []> = TCommand extends {
+  type: TType;
+  data: infer TData;
+}
   ? undefined extends TData
-    ? [data?: TData, options?: SendOptions]
-    : [data: TData, options?: SendOptions]
+    ? [data?: TData, ...rest: Partial<TRest>]
+    : [data: TData, ...rest: Partial<TRest>]
   : never;
 
 /** A Kubernetes Event about the resource. */
@@ -141,6 +149,11 @@ export interface Kube {
    */
   watch<T extends KubeObject>(kind: Kind<T>, options?: WatchOptions<NoInfer<T>>): Promise<void>;
   /**
+   * Streams the matching objects: first those that exist, as creations, and then each change. It fails if they cannot
+   * be listed, and completes when the task's signal is aborted. Unlike `watch`, it does not make them dependents.
+   */
+  changes<T extends KubeObject>(kind: Kind<T>, options?: ChangesOptions<NoInfer<T>>): Observable<Change<T>>;
+  /**
    * Writes objects that must outlive the resource. These methods neither set nor check an owner, so they change or
    * delete whichever object has the name.
    */
@@ -158,10 +171,15 @@ export interface Kube {
     kind: Kind & { readonly "~commands"?: TCommand },
     name: string,
     type: TType,
-    ...rest: SendArguments<Extract<TCommand, { type: TType }>>
+    ...rest: CommandArguments<TCommand, TType, [options: SendOptions]>
   ): Promise<MessageOutcome>;
   /** Reads with a ServiceAccount's rights in place of the controller's. It requests a token, which lasts an hour. */
   as(serviceAccount: string): Promise<Reader>;
+  /**
+   * Loads `@kubernetes/client-node`, and configures it to act as the controller, for logs, `exec` and subresources.
+   * Each request takes the current credentials, and ends when the task's signal is aborted. It fails in a simulation.
+   */
+  clientConfig(): Promise<KubeConfig>;
   /** Records a Kubernetes Event in the background. Repeats are counted, and a flood is dropped. */
   event(event: EventDraft): void;
 }

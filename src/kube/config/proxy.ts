@@ -23,11 +23,15 @@ export function findProxy({ server, proxyUrl }: KubeconfigCluster, env: NodeJS.P
 export async function loadProxyAgent(proxy: URL): Promise<(options: AgentOptions) => Agent> {
   if (proxy.protocol.startsWith("socks")) {
     const { SocksProxyAgent } = await import("socks-proxy-agent");
-    // As in kubectl, the proxy resolves the server's name.
-    return (options) => new SocksProxyAgent(proxy.href.replace(/^socks5:/, "socks5h:"), options);
+    return (options) => new SocksProxyAgent(toProxyAddress(proxy), options);
   }
   const { HttpsProxyAgent } = await import("https-proxy-agent");
   return (options) => new HttpsProxyAgent(proxy, options);
+}
+
+/** The URL to give to an agent. As in kubectl, a SOCKS proxy resolves the server's name. */
+export function toProxyAddress(proxy: URL): string {
+  return proxy.href.replace(/^socks5:/, "socks5h:");
 }
 
 /** Parses a proxy's URL. The error does not quote it, since it may hold a password. */

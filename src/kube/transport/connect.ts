@@ -56,13 +56,14 @@ export async function connect(options: ConnectOptions = {}): Promise<Connection>
   const newAgent: NewAgent = proxy ? await loadProxyAgent(proxy) : (settings) => new Agent(settings);
   const store = new CredentialStore(target, { env, now, pluginTimeoutMs });
   await store.current();
-  return openConnection(target, store, newAgent);
+  return openConnection(target, store, newAgent, proxy);
 }
 
 export function openConnection(
   { cluster, namespace }: Pick<ResolvedKubeconfig, "cluster" | "namespace">,
   store: Pick<CredentialStore, "current" | "renew" | "interrupt">,
   newAgent: NewAgent,
+  proxy?: URL,
 ): Connection {
   const url = new URL(cluster.server);
   const prefix = url.pathname.replace(/\/$/, "");
@@ -171,7 +172,8 @@ export function openConnection(
   }
 
   const trust = { ca: cluster.ca, insecure: cluster.insecure, serverName: cluster.tlsServerName };
-  return { server: cluster.server, trust, namespace, send, close };
+  const access = { proxy, credentials: (): Promise<Credentials> => store.current() };
+  return { server: cluster.server, trust, namespace, access, send, close };
 }
 
 function buildEndpointOptions(url: URL, cluster: KubeconfigCluster): https.RequestOptions {

@@ -1,4 +1,5 @@
 import type { Duplex } from "node:stream";
+import type { Credentials } from "../config/credentials.ts";
 
 /** One HTTP request to the API server. */
 export interface HttpRequest {
@@ -41,6 +42,8 @@ export interface Connection {
   readonly trust: { ca?: string | undefined; insecure?: boolean | undefined; serverName?: string | undefined };
   /** The namespace of the kubeconfig's context or of the service account, else `default`. */
   readonly namespace: string;
+  /** @internal What another HTTP client needs to reach the same server. Absent if the server is simulated. */
+  readonly access?: { proxy: URL | undefined; credentials(): Promise<Credentials> } | undefined;
   /** Resolves once the headers have arrived, and rejects if there is no answer. */
   send(request: HttpRequest): Promise<HttpResponse>;
   /** @internal Drops every open connection. */

@@ -58,14 +58,14 @@ export const UNSUBSCRIBED: Error = new Error("Nothing waits for the answer any m
  */
 export class RestClient {
   readonly environment: Environment;
-  readonly #connection: Connection;
+  readonly connection: Connection;
   readonly #throttle: Throttle;
   readonly #listener: ((exchange: CompletedRequest) => void) | undefined;
 
   constructor(connection: Connection, environment: Environment, listener?: (exchange: CompletedRequest) => void) {
     this.#listener = listener;
     this.environment = environment;
-    this.#connection = connection;
+    this.connection = connection;
     this.#throttle = new Throttle(environment);
   }
 
@@ -139,7 +139,7 @@ export class RestClient {
     let status: number | undefined;
     try {
       const target = search ? `${path}?${search}` : path;
-      const response = await this.#connection.send({
+      const response = await this.connection.send({
         method,
         path: target,
         headers,
@@ -168,7 +168,7 @@ export class RestClient {
       if (status === undefined) tell(undefined);
       if ((error as NodeJS.ErrnoException).code === "ERR_CREDENTIALS") throw error;
       const cause: unknown = stop.signal.reason ?? error;
-      throw new NoAnswer(`No answer from the API server at ${this.#connection.server}: ${describeCause(cause)}`, {
+      throw new NoAnswer(`No answer from the API server at ${this.connection.server}: ${describeCause(cause)}`, {
         cause,
       });
     } finally {

@@ -1,11 +1,14 @@
+import { map } from "rxjs";
 import { Children, type Parent } from "../../kube/apply/children.ts";
+import type { CacheSpec } from "../../kube/cache/cache.ts";
+import { createKubeConfig } from "../../kube/client/official-client.ts";
 import type { Query } from "../../kube/client/client.ts";
 import { ObjectWriter } from "../../kube/apply/object-writer.ts";
 import { isOurs } from "../../kube/apply/ownership.ts";
 import { isSecret } from "../../kube/apply/secrets.ts";
 import { orAbort } from "../../kube/time.ts";
 import { Unowned } from "../../kube/apply/unowned.ts";
-import type { Change, Kube, ListOptions, SendOptions, WatchOptions } from "../../resource/kube.ts";
+import type { Change, ChangesOptions, Kube, ListOptions, SendOptions, WatchOptions } from "../../resource/kube.ts";
 import {
   type Draft,
   type Kind,
@@ -21,13 +24,14 @@ import { toCacheSpec, callSafely, withParsedSpec } from "../dependents/cache-spe
 import type { ControllerContext } from "../controller-context.ts";
 import type { Task } from "../../core/chart/chart.ts";
 import { TerminalError } from "../../resource/errors.ts";
-import { refuseUnknownOptions } from "../../resource/options.ts";
+import { type OptionNames, refuseUnknownOptions } from "../../resource/options.ts";
 import type { ConcurrencySlot } from "./concurrency-slot.ts";
+import { streamChanges } from "./task-changes.ts";
 import type { WatchCall } from "./task-watches.ts";
 
 export type TaskKubeContext = Pick<
   ControllerContext,
-  "controller" | "client" | "accounts" | "recorder" | "dedupLog" | "outbox"
+  "controller" | "client" | "accounts" | "recorder" | "dedupLog" | "outbox" | "lease"
 >;
 
 /** The attempt of a task that uses a `kube`. */
@@ -48,9 +52,18 @@ interface CallingRun {
   watch(call: Pick<WatchCall, "spec" | "concerns" | "wakes">): Promise<void>;
 }
 
+const CHANGES_OPTIONS: OptionNames<ChangesOptions<KubeObject>> = {
+  namespace: true,
+  name: true,
+  selector: true,
+  metadataOnly: true,
+  filter: true,
+  trim: true,
+};
+
 /** Creates the `kube` of one attempt of a task. The objects that it returns are copies, which the task may change. */
 export function createKube(
-  { client, accounts, recorder, dedupLog, controller, outbox }: TaskKubeContext,
+  { client, accounts, recorder, dedupLog, controller, outbox, lease }: TaskKubeContext,
   caller: KubeCaller,
 ): Kube {
   const { signal } = caller;
@@ -70,6 +83,15 @@ export function createKube(
     formatSelector(selector);
     const place = await writer.place(kind, "", namespace);
     return { kind, selector, namespace: place.namespace === "*" ? undefined : place.namespace };
+  };
+  const toWatchSpec = async (kind: Kind, options: ChangesOptions<KubeObject>): Promise<CacheSpec> => {
+    const { name, filter, trim } = options;
+    return {
+      ...toCacheSpec(kind, options, dedupLog),
+      ...(await toQuery(kind, options)),
+      name,
+      given: { filter, trim },
+    };
   };
   const checkDeclared = (kind: Kind): void => {
     if (caller.findCache(kind) || controller.options.rights?.some(({ resource }) => sameKind(resource, kind))) return;
@@ -110,12 +132,21 @@ export function createKube(
       );
     },
     async watch(kind, given = {}) {
-      const { name, concerns, ...options } = given as WatchOptions<KubeObject>;
-      const spec = { ...toCacheSpec(kind, options, dedupLog), ...(await toQuery(kind, options)), name };
+      const { concerns, ...options } = given as WatchOptions<KubeObject>;
+      const spec = await toWatchSpec(kind, options);
       const wakes = (change: Change<KubeObject>): boolean =>
         callSafely(dedupLog, "concerns", change.object, () => (concerns ? concerns(change) : true), true);
-      const functions = { filter: options.filter, trim: options.trim };
-      await orAbort(run.watch({ spec: { ...spec, given: functions }, concerns, wakes }), signal);
+      await orAbort(run.watch({ spec, concerns, wakes }), signal);
+    },
+    changes(kind, options = {}) {
+      refuseUnknownOptions(options, CHANGES_OPTIONS, "kube.changes");
+      return streamChanges(client, () => toWatchSpec(kind, options as ChangesOptions<KubeObject>), signal).pipe(
+        map((change) => {
+          const previous = change.previous && copyForTask(kind, change.previous);
+          const current = change.current && copyForTask(kind, change.current);
+          return { previous, current, object: current ?? (previous as NonNullable<typeof previous>) };
+        }),
+      );
     },
     unowned: {
       apply: async (kind, draft) => copyForTask(kind, await unowned.apply(kind, noteSecret(kind, draft))),
@@ -143,6 +174,13 @@ export function createKube(
           copyForTask(kind, requireWhole(await accounts.read(account, kind, await writer.place(kind, name), signal))),
       };
     },
+    clientConfig: () =>
+      createKubeConfig(client.uncached.rest.connection, {
+        namespace: caller.metadata.namespace,
+        signal,
+        secrets: caller.secrets,
+        hasLostLease: () => lease?.isOver() ?? false,
+      }),
     event(event) {
       recorder.record(caller.controller, caller.resource, caller.secrets.redact(event));
     },

@@ -6,13 +6,16 @@ import https from "node:https";
 import net from "node:net";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
-import { pipeline } from "node:stream";
+import { PassThrough, pipeline } from "node:stream";
 import { text } from "node:stream/consumers";
 import type { TLSSocket } from "node:tls";
+import { inspect } from "node:util";
 import { beforeAll, beforeEach, describe, expect, it, onTestFinished, vi } from "vitest";
 import { stringify } from "yaml";
 import { type ConnectOptions, connect } from "../../../src/kube/transport/connect.ts";
 import type { Connection, HttpRequest } from "../../../src/kube/transport/connection.ts";
+import { type ClientUser, createKubeConfig } from "../../../src/kube/client/official-client.ts";
+import { Redactor } from "../../../src/resource/redaction/redactor.ts";
 import { findProxy } from "../../../src/kube/config/proxy.ts";
 
 const MINUTE = 60_000;
@@ -100,10 +103,11 @@ async function serve(identity: { cert: string; key: string } | "plain" = pki.ser
   const state = { requests: 0, accepts: (_authorization?: string): boolean => true, held: [] as http.ServerResponse[] };
   const handle: http.RequestListener = (request, response) => {
     state.requests++;
-    if (request.url === "/hold") return void state.held.push(response);
+    if (/^\/hold$|\/pods\/held\//.test(request.url!)) return void state.held.push(response);
     const socket = request.socket as TLSSocket;
     const { url, headers, headersDistinct: lists } = request;
     const seen = { url, headers, lists, port: socket.remotePort, name: socket.getPeerCertificate?.().subject?.CN };
+    if (url?.endsWith("/log")) response.setHeader("content-type", "text/plain");
     response.statusCode = state.accepts(headers.authorization) ? 200 : 401;
     void text(request).then((body) => response.end(JSON.stringify({ ...seen, body })));
   };
@@ -125,6 +129,21 @@ async function echo(connection: Connection, request: Partial<HttpRequest> = {}) 
 }
 
 const sentToken = async (connection: Connection) => (await echo(connection)).headers.authorization;
+
+const configure = (connection: Connection, user: Partial<ClientUser> = {}) =>
+  createKubeConfig(connection, {
+    namespace: "home",
+    signal: new AbortController().signal,
+    secrets: new Redactor(),
+    hasLostLease: () => false,
+    ...user,
+  });
+
+/** Makes a request with the official client, and returns what the server saw of it. */
+async function echoOfficially(given: Awaited<ReturnType<typeof configure>>) {
+  const { CoreV1Api } = await import("@kubernetes/client-node");
+  return JSON.parse(await given.makeApiClient(CoreV1Api).readNamespacedPodLog({ name: "a", namespace: "b" }));
+}
 
 /** Starts a request whose answer has begun and stays open. */
 async function hold(server: Awaited<ReturnType<typeof serve>>, connection: Connection, request = {}) {
@@ -538,6 +557,17 @@ describe("a proxy", () => {
     expect(proxy.seen).toEqual([[`127.0.0.1:${server.port}`, `Basic ${base64("me:pw")}`]]);
   });
 
+  it.each(["https", "plain"])("carries the official client's %s requests", async (kind) => {
+    const server = await serve(kind === "plain" ? kind : pki.server);
+    const proxy = await tunnel(server.port);
+    const connection = await openAs(
+      { ...server.cluster, "proxy-url": `http://me:pw@${proxy.address}` },
+      { token: "t" },
+    );
+    expect((await echoOfficially(await configure(connection))).headers.authorization).toBe("Bearer t");
+    expect(proxy.seen).toEqual([[`127.0.0.1:${server.port}`, `Basic ${base64("me:pw")}`]]);
+  });
+
   it("in HTTPS_PROXY carries requests, and the server's name is still checked", async () => {
     const server = await serve(pki.named);
     const options = { env: { HTTPS_PROXY: (await tunnel(server.port)).address } };
@@ -569,6 +599,8 @@ describe("a proxy", () => {
     const proxyUrl = `socks5://127.0.0.1:${(await listen(proxy)).port}`;
     const connection = await openAs({ ...server.cluster, server: "https://api.test", "proxy-url": proxyUrl });
     expect([(await echo(connection)).status, asked]).toEqual([200, "api.test"]);
+    asked = "";
+    expect([(await echoOfficially(await configure(connection))).headers.host, asked]).toEqual(["api.test", "api.test"]);
   });
 
   it.each([
@@ -592,5 +624,102 @@ describe("a proxy", () => {
     expect(findProxy({ server }, { https_proxy: "proxy.test:3128", no_proxy })?.href).toBe(
       used ? "http://proxy.test:3128/" : undefined,
     );
+  });
+});
+
+describe("the official client", () => {
+  it("follows a token file that is rotated, and tells the redactor of each token", async () => {
+    const server = await serve();
+    const tokenFile = write("token", "first-s3cret");
+    const secrets = new Redactor();
+    const config = await configure(
+      await openAs({ ...server.cluster, server: `${server.cluster.server}/prefix` }, { tokenFile }),
+      { secrets },
+    );
+    expect(await echoOfficially(config)).toMatchObject({
+      url: "/prefix/api/v1/namespaces/b/pods/a/log",
+      headers: { authorization: "Bearer first-s3cret" },
+    });
+    write("token", "second-s3cret");
+    time += MINUTE;
+    expect((await echoOfficially(config)).headers.authorization).toBe("Bearer second-s3cret");
+    expect(secrets.redact("first-s3cret and second-s3cret")).toBe("[hidden] and [hidden]");
+    expect(config.exportConfig() + inspect(config, { depth: 9 })).not.toContain("s3cret");
+  });
+
+  it("gets a new token from the plugin when the last has expired", async () => {
+    const server = await serve();
+    const issue = (token: string) =>
+      write(
+        "credential",
+        JSON.stringify({ status: { token, expirationTimestamp: new Date(time + MINUTE).toISOString() } }),
+      );
+    const exec = { apiVersion: "client.authentication.k8s.io/v1", command: "/bin/cat", args: [issue("first")] };
+    const config = await configure(await openAs(server.cluster, { exec }));
+    expect((await echoOfficially(config)).headers.authorization).toBe("Bearer first");
+    time += MINUTE;
+    issue("second");
+    expect((await echoOfficially(config)).headers.authorization).toBe("Bearer second");
+  });
+
+  it("presents the current client certificate", async () => {
+    const server = await serve();
+    const use = ({ cert, key }: typeof pki.alice) => ({
+      "client-certificate": write("cert", cert),
+      "client-key": write("key", key),
+    });
+    const config = await configure(await openAs(server.cluster, use(pki.alice)));
+    expect((await echoOfficially(config)).name).toBe("alice");
+    use(pki.bob);
+    time += MINUTE;
+    expect((await echoOfficially(config)).name).toBe("bob");
+  });
+
+  it("checks the server's certificate as the connection does", async () => {
+    const { cluster } = await serve(pki.named);
+    const ask = async (given: object) => echoOfficially(await configure(await openAs(given)));
+    await expect(ask(cluster)).rejects.toMatchObject({ code: "ERR_TLS_CERT_ALTNAME_INVALID" });
+    await expect(ask({ server: cluster.server })).rejects.toThrow("self-signed");
+    expect(await ask({ ...cluster, "tls-server-name": "api.test" })).toHaveProperty("url");
+    expect(await ask({ server: cluster.server, "insecure-skip-tls-verify": true })).toHaveProperty("url");
+  });
+
+  it("impersonates, and refuses several groups, which it would send as one", async () => {
+    const { cluster } = await serve();
+    const ask = async (groups: string[]) =>
+      echoOfficially(await configure(await openAs(cluster, { token: "t", as: "ann", "as-groups": groups })));
+    expect((await ask(["a"])).headers).toMatchObject({ "impersonate-user": "ann", "impersonate-group": "a" });
+    await expect(ask(["a", "b"])).rejects.toThrow("several values for Impersonate-Group");
+  });
+
+  it("sends nothing once the Lease is lost", async () => {
+    const server = await serve();
+    const hasLostLease = vi.fn(() => false);
+    const config = await configure(await openAs(server.cluster), { hasLostLease });
+    await echoOfficially(config);
+    hasLostLease.mockReturnValue(true);
+    await expect(echoOfficially(config)).rejects.toThrow("This process has lost its Lease.");
+    expect(server.requests).toBe(1);
+  });
+
+  it("closes its requests and streams when the task is aborted, and refuses later ones", async () => {
+    const { CoreV1Api, Log } = await import("@kubernetes/client-node");
+    const server = await serve();
+    const task = new AbortController();
+    const config = await configure(await openAs(server.cluster), { signal: task.signal });
+    await echoOfficially(config);
+    await expect.poll(() => getEventListeners(task.signal, "abort")).toEqual([]);
+    const output = new PassThrough();
+    const following = new Log(config).log("b", "held", "main", output, { follow: true });
+    await expect.poll(() => server.held.length).toBe(1);
+    server.held[0]!.write("a line");
+    await Promise.all([following, once(output, "data")]);
+    const unanswered = config.makeApiClient(CoreV1Api).readNamespacedPodLog({ name: "held", namespace: "b" });
+    await expect.poll(() => server.held.length).toBe(2);
+
+    task.abort(new Error("The state was left."));
+    await expect(unanswered).rejects.toThrow("aborted");
+    await expect.poll(() => server.sockets.size).toBe(0);
+    await expect(echoOfficially(config)).rejects.toThrow("The state was left.");
   });
 });

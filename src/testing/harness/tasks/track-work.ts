@@ -1,4 +1,4 @@
-import type { SchedulerLike } from "rxjs";
+import { Observable, type SchedulerLike } from "rxjs";
 import type { AnyEventObject } from "xstate";
 import type { Task } from "../../../core/chart/chart.ts";
 import { orAbort, sleep } from "../../../kube/time.ts";
@@ -110,6 +110,9 @@ function buildTaskArgs(
     kube: {
       ...trackMethods(args.kube, attempt),
       unowned: trackMethods(args.kube.unowned, attempt),
+      changes: (kind, options) => trackStream(args.kube.changes(kind, options), attempt),
+      // Loading the package is real work, so only the start of the call is an operation.
+      clientConfig: () => attempt.runOperation(() => {}).then(() => args.kube.clientConfig()),
       event: (event) => args.kube.event(event),
     },
     sleep: (delay) => attempt.runOperation(() => sleep(host.clock, delay, args.signal)),
@@ -123,4 +126,21 @@ function trackMethods<T extends Kube | Kube["unowned"]>(methods: T, attempt: Tra
   return Object.fromEntries(
     entries.map(([name, method]) => [name, (...given: unknown[]) => attempt.runOperation(() => method(...given))]),
   ) as T;
+}
+
+/** Wraps a stream, so that a subscription counts as waiting for the test. In a crashed process it emits nothing more. */
+function trackStream<T>(stream: Observable<T>, attempt: TrackedAttempt): Observable<T> {
+  return new Observable((subscriber) => {
+    const follow = (ended: () => void): void => {
+      subscriber.add(ended);
+      if (subscriber.closed) return;
+      const subscription = stream.subscribe({
+        next: (value) => attempt.isDead() || subscriber.next(value),
+        error: (error: unknown) => attempt.isDead() || subscriber.error(error),
+        complete: () => attempt.isDead() || subscriber.complete(),
+      });
+      subscriber.add(subscription);
+    };
+    void attempt.runOperation(() => new Promise<void>(follow));
+  });
 }
