@@ -5,10 +5,19 @@ import type { Observed } from "../resource/resource.ts";
 import { isMachine, MIGRATE } from "./chart/chart.ts";
 import type { Migrate } from "./checkpoint/progress.ts";
 
-/** The part of a child machine's input that its parent passes. The runtime adds the rest. */
-type ParentInput<TInput> = [Exclude<keyof TInput, keyof Observed<KubeObject>>] extends [never]
-  ? undefined
-  : Omit<TInput, keyof Observed<KubeObject>>;
+type ObservedKey = keyof Observed<KubeObject>;
+
+/**
+ * The part of a child machine's input that its parent passes. The runtime adds the rest. The parent may pass nothing if
+ * no field is required. Each member of a union is treated by itself.
+ */
+type ParentInput<TInput> = TInput extends unknown
+  ? [Exclude<keyof TInput, ObservedKey>] extends [never]
+    ? undefined
+    : OptionalIfEmpty<{ [K in keyof TInput as Exclude<K, ObservedKey>]: TInput[K] }>
+  : never;
+
+type OptionalIfEmpty<T> = Record<never, never> extends T ? T | undefined : T;
 
 /** A machine as its parent sees it. */
 export interface ChildMachineLogic<TMachine extends AnyStateMachine>

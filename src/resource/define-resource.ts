@@ -24,6 +24,10 @@ type CommandEvents<TCommands extends Record<string, z.ZodType>> = {
   [K in keyof TCommands & string]: { type: K; data: z.output<TCommands[K]> };
 }[keyof TCommands & string];
 
+type SentCommands<TCommands extends Record<string, z.ZodType>> = {
+  [K in keyof TCommands & string]: { type: K; data: z.input<TCommands[K]> };
+}[keyof TCommands & string];
+
 const OPTIONS: OptionNames<ResourceDefinition> = {
   group: true,
   version: true,
@@ -52,7 +56,8 @@ export function defineResource<
 ): Resource<
   CustomObject<z.output<TSpec>, BothSides<TStatus>>,
   CommandEvents<TCommands>,
-  Draft<{ spec: z.input<TSpec> }>
+  Draft<{ spec: z.input<TSpec> }>,
+  SentCommands<TCommands>
 > {
   const { group, version, kind, scope } = definition;
   const need = (holds: boolean, what: string): void => {

@@ -55,12 +55,32 @@ interface Origin {
   readonly builtIn?: boolean;
 }
 
-/** A kind, with the tools to write a machine for it. */
-export interface Resource<T extends KubeObject = KubeObject, TCommand extends EventObject = never, TDraft = Draft<T>>
-  extends Kind<T, TDraft>,
+/** With an `output` of `unknown`, XState could not type the arguments of a machine's `output` function. */
+type DeclaredOutput<TOutput> = unknown extends TOutput ? unknown : { output: TOutput };
+
+/**
+ * Builds the object of `Resource.child`. The first part infers the input. The second checks the result, and is apart so
+ * that the compiler knows the draft's type by then. Otherwise it would widen a literal such as `"mysql"` to `string`.
+ */
+type ChildBuilder<T extends KubeObject, TDraft, TInput> = ((args: TaskArgs<T>, input: TInput) => unknown) &
+  NoInfer<(args: TaskArgs<T>, input: TInput) => TDraft | Promise<TDraft>>;
+
+/** What a sender passes if the schemas of the commands are not known. */
+type AnyData<TCommand> = TCommand extends { type: infer TType } ? { type: TType; data: unknown } : never;
+
+/**
+ * A kind, with the tools to write a machine for it. `TCommand` is a command as the machine gets it, and `TSent` is one
+ * as it is sent, before its schema has filled in defaults.
+ */
+export interface Resource<
+  T extends KubeObject = KubeObject,
+  TCommand extends EventObject = never,
+  TDraft = Draft<T>,
+  TSent = AnyData<TCommand>,
+> extends Kind<T, TDraft>,
     Origin {
   /** Only carries a type, by which `kube.send` knows the commands. It has no value. */
-  readonly "~commands"?: TCommand;
+  readonly "~commands"?: TSent;
   /**
    * The `types` of XState's `setup`: the stored context, and any events beyond commands and held ones.
    * A child machine also has the input that its parent passes, and its output.
@@ -70,20 +90,21 @@ export interface Resource<T extends KubeObject = KubeObject, TCommand extends Ev
     TEvent extends EventObject = never,
     TInput extends object = never,
     TOutput = unknown,
-  >(): NoInfer<{
-    context: TContext & Observed<T>;
-    events: HeldEvent | TCommand | TEvent;
-    input: [TInput] extends [never] ? Observed<T> : TInput & Observed<T>;
-    output: TOutput;
-    meta: StateMeta<TContext & Observed<T>>;
-  }>;
+  >(): NoInfer<
+    {
+      context: TContext & Observed<T>;
+      events: HeldEvent | TCommand | TEvent;
+      input: [TInput] extends [never] ? Observed<T> : TInput & Observed<T>;
+      meta: StateMeta<TContext & Observed<T>>;
+    } & DeclaredOutput<TOutput>
+  >;
   /**
    * Work that applies a child object and waits until it is ready. Its output is the live object. It fails with
    * `ChildFailed` if the child cannot become ready.
    */
   child<TChild extends KubeObject, TChildDraft, TInput = undefined>(
     kind: Kind<TChild, TChildDraft>,
-    build: (args: TaskArgs<T>, input: TInput) => NoInfer<TChildDraft> | Promise<NoInfer<TChildDraft>>,
+    build: ChildBuilder<T, TChildDraft, TInput>,
     options?: ChildOptions<NoInfer<TChild>>,
   ): PromiseActorLogic<TChild, TInput>;
   /** Work that a state invokes. It runs at least once, after the state is stored. */
@@ -155,9 +176,9 @@ export interface ResourceDefinition<
 }
 
 /** Adds the helpers `types`, `task`, `child`, `callback` and `observable` to a kind. */
-export function createResource<T extends KubeObject, TCommand extends EventObject, TDraft>(
+export function createResource<T extends KubeObject, TCommand extends EventObject, TDraft, TSent>(
   kind: AnyResource,
-): Resource<T, TCommand, TDraft> {
+): Resource<T, TCommand, TDraft, TSent> {
   const tools: Pick<Resource<KubeObject, TCommand>, "types" | "task" | "child" | "callback" | "observable"> = {
     types: () => ({}) as never,
     task: (run, options = {}) => asLogic({ type: "promise", options, run }),
@@ -170,7 +191,7 @@ export function createResource<T extends KubeObject, TCommand extends EventObjec
       }),
     observable: (run) => asLogic({ type: "observable", emits: "snapshots", run }),
   };
-  return { ...kind, ...tools } as Resource<T, TCommand, TDraft>;
+  return { ...kind, ...tools } as Resource<T, TCommand, TDraft, TSent>;
 }
 
 /** The helpers of a `Resource`, for a child machine that controllers of any kind can use. */

@@ -1,14 +1,15 @@
 import type { SchedulerLike } from "rxjs";
-import type { AnyActorLogic, AnyEventObject, EventObject, InputFrom, PromiseActorLogic } from "xstate";
+import type { AnyActorLogic, AnyEventObject, InputFrom, PromiseActorLogic } from "xstate";
 import type { CommandOutcome } from "../core/checkpoint/checkpoint.ts";
 import type { Controller } from "../core/controller.ts";
-import type { EventDraft, ListOptions, MergePatch } from "../resource/kube.ts";
+import type { CommandArguments, EventDraft, ListOptions, MergePatch } from "../resource/kube.ts";
 import type { Kind, KubeObject, Metadata, ObjectName } from "../resource/object.ts";
 import type { Manifest } from "../resource/crd/admission-policy.ts";
 import type { OptionNames } from "../resource/options.ts";
-import type { AnyResource, Resource } from "../resource/resource.ts";
+import type { AnyResource } from "../resource/resource.ts";
 import type { Again, TaskArgs } from "../resource/task.ts";
 import type { Operator } from "../runtime/operator.ts";
+import type { StoredObject } from "./stored-object.ts";
 
 type Exported = Controller | readonly Controller[] | Operator;
 
@@ -51,11 +52,6 @@ export type Replacement<T extends KubeObject, TInput = unknown, TOutput = unknow
 
 type OutputOf<TLogic> = TLogic extends PromiseActorLogic<infer TOutput, infer _TInput> ? TOutput : unknown;
 type InputOf<TLogic> = TLogic extends AnyActorLogic ? InputFrom<TLogic> : unknown;
-type DataOf<TCommand, TType> = TCommand extends { type: TType; data: infer TData }
-  ? undefined extends TData
-    ? [data?: TData]
-    : [data: TData]
-  : never;
 
 /**
  * A task that waits for the test. The answer that the test gives also applies to later attempts, until the task is held
@@ -92,11 +88,11 @@ export interface Cluster {
   /** Asks for deletion, which finalizers may delay. */
   delete(kind: Kind, name: Name): Promise<void>;
   /** Sends a command as `kubactor send` does. A refusal is an outcome, not an error. */
-  send<T extends KubeObject, TCommand extends EventObject, TDraft, TType extends TCommand["type"]>(
-    kind: Resource<T, TCommand, TDraft>,
+  send<TCommand extends { type: string }, TType extends TCommand["type"]>(
+    kind: Kind & { readonly "~commands"?: TCommand },
     name: Name,
     type: TType,
-    ...data: DataOf<TCommand, TType>
+    ...data: CommandArguments<TCommand, TType>
   ): Promise<Pick<CommandOutcome, "outcome" | "reason">>;
 
   /** Moves the clock, and settles at each timer on the way. */
@@ -105,13 +101,13 @@ export interface Cluster {
   until<T extends KubeObject>(
     kind: Kind<T>,
     name: Name,
-    goal: string | ((object: T) => unknown),
+    goal: string | ((object: StoredObject<T>) => unknown),
     wait?: Wait,
-  ): Promise<T>;
+  ): Promise<StoredObject<T>>;
   untilGone(kind: Kind, name: Name, wait?: Wait): Promise<void>;
 
-  get<T extends KubeObject>(kind: Kind<T>, name: Name): Promise<T | undefined>;
-  list<T extends KubeObject>(kind: Kind<T>, options?: ListOptions): Promise<T[]>;
+  get<T extends KubeObject>(kind: Kind<T>, name: Name): Promise<StoredObject<T> | undefined>;
+  list<T extends KubeObject>(kind: Kind<T>, options?: ListOptions): Promise<StoredObject<T>[]>;
   /** The Kubernetes Events about objects of this name. */
   events(kind: Kind, name: Name): Promise<RecordedEvent[]>;
   /** Returns the states that machines of this name have entered, whether or not they were stored. */

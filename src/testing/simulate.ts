@@ -10,6 +10,7 @@ import { refuseUnknownOptions } from "../resource/options.ts";
 import { matchesSelector } from "../resource/selector.ts";
 import { withParsedSpec } from "../runtime/dependents/cache-spec.ts";
 import { CLUSTER_OPTIONS, type Cluster, type ClusterOptions, type Name, type Subject } from "./cluster.ts";
+import type { StoredObject } from "./stored-object.ts";
 import { MemoryServer } from "./memory-server/server.ts";
 import { createIdCounter } from "./harness/determinism.ts";
 import { VirtualClock } from "./harness/clock.ts";
@@ -20,8 +21,8 @@ import { HarnessCluster } from "./harness/cluster/harness-cluster.ts";
 
 /** What the simulated server holds at one moment. */
 export interface Objects {
-  get<T extends KubeObject>(this: void, kind: Kind<T>, name: Name): T | undefined;
-  list<T extends KubeObject>(this: void, kind: Kind<T>, options?: ListOptions): T[];
+  get<T extends KubeObject>(this: void, kind: Kind<T>, name: Name): StoredObject<T> | undefined;
+  list<T extends KubeObject>(this: void, kind: Kind<T>, options?: ListOptions): StoredObject<T>[];
 }
 
 /** A `Cluster` on the in-memory API server, which can also check invariants. */
