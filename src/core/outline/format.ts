@@ -14,7 +14,7 @@ const flag = z.literal(true).optional();
 const kind = z.object({ apiVersion: z.string(), kind: z.string() });
 
 const transitionSchema = z.object({
-  /** `done`, `error` and `snapshot` are a task's, `after` is a timer's, and `final` is a state's own `onDone`. */
+  /** `done`, `error` and `snapshot` are an invoke's, `after` is a timer's, and `final` is a state's own `onDone`. */
   on: z.enum(["event", "done", "error", "snapshot", "after", "always", "final"]),
   /** The name of the event, task or delay. */
   name: z.string().optional(),
@@ -35,8 +35,10 @@ const stateSchema = z.object({
   /** What `status.phase` says here, if not the top-level state's name. */
   phase: z.string().optional(),
   cleanUp: flag,
-  /** A `stream` is a callback or an observable. */
-  tasks: z.array(z.object({ name: z.string(), stream: flag })).optional(),
+  /** A `stream` is a callback or an observable. `child` is the kind that a task from `Resource.child` waits for. */
+  tasks: z.array(z.object({ name: z.string(), stream: flag, child: z.string().optional() })).optional(),
+  /** The machines that the state invokes. `id` is the child's in a checkpoint, and `src` is its name among `actors`. */
+  invokes: z.array(z.object({ name: z.string(), id: z.string(), src: z.string() })).optional(),
   /**
    * A timer that repeats `quietly` does so through `idempotent` states, so its stored deadline is not renewed. A
    * `computed` delay comes from a function.
@@ -54,6 +56,12 @@ const commandSchema = z.object({
   data: z.object({ required: z.boolean(), schema: z.record(z.string(), z.unknown()) }).optional(),
 });
 
+const machineSchema = z.object({
+  /** The names among `actors` that lead from the controller's own machine to this one. */
+  names: z.array(z.string()).min(1).max(LIMITS.depth),
+  states: z.array(stateSchema).min(1),
+});
+
 const outlineSchema = z.object({
   format: z.literal(OUTLINE_FORMAT),
   controller: z.string(),
@@ -68,9 +76,13 @@ const outlineSchema = z.object({
   selector: z.string().optional(),
   owns: z.array(kind).max(64),
   watches: z.array(kind).max(64),
+  /** The kinds to which the controller may send commands. */
+  sends: z.array(kind).max(64).optional(),
   commands: z.array(commandSchema).max(256),
   /** All states in document order. The first is the root, whose path is empty. */
   states: z.array(stateSchema).min(1),
+  /** The machines that can be invoked or spawned, each after its parent. */
+  machines: z.array(machineSchema).max(256).optional(),
 });
 
 /** A chart as plain data. It is stored in an annotation of the CRD, so that tools do not need the controller's code. */
@@ -96,12 +108,17 @@ export function parseOutline(text: string): Outline {
   }
   const parsed = outlineSchema.safeParse(value);
   if (!parsed.success) throw new Error(describeIssues("chart", parsed.error));
-  checkStates(parsed.data.states);
+  const { states, machines = [] } = parsed.data;
+  const charts = [states, ...machines.map((machine) => machine.states)];
+  checkSize(charts.flat());
+  charts.forEach(checkPaths);
+  checkMachineNames(machines.map(({ names }) => names));
   parseSelector(parsed.data.selector ?? "");
   return parsed.data;
 }
 
-function checkStates(states: readonly OutlineState[]): void {
+/** The limits apply to the states of all machines together, since they are drawn together. */
+function checkSize(states: readonly OutlineState[]): void {
   const transitions = states.flatMap((state) => state.transitions ?? []);
   const targets = transitions.flatMap((transition) => transition.targets ?? []);
   const counts = {
@@ -113,10 +130,26 @@ function checkStates(states: readonly OutlineState[]): void {
     const size = what === "depth" ? `${counts.depth} levels` : `${counts[what]} ${what}`;
     if (counts[what] > limit) throw new Error(`the chart has ${size}, over the limit of ${limit}`);
   }
+}
+
+function checkPaths(states: readonly OutlineState[]): void {
+  const targets = states.flatMap(({ transitions = [] }) =>
+    transitions.flatMap((transition) => transition.targets ?? []),
+  );
   const paths = new Set(states.map(({ path }) => path));
   if (states[0]?.path !== "" || paths.size < states.length) {
     throw new Error("its states must begin with the root, and no two may have one path");
   }
   const unknown = [...targets, ...states.flatMap(({ initial }) => initial ?? [])].find((path) => !paths.has(path));
   if (unknown !== undefined) throw new Error(`it leads to a state that it lacks, "${unknown.slice(0, 80)}"`);
+}
+
+function checkMachineNames(machines: readonly string[][]): void {
+  const seen = new Set(["[]"]);
+  for (const names of machines) {
+    if (seen.has(JSON.stringify(names)) || !seen.has(JSON.stringify(names.slice(0, -1)))) {
+      throw new Error("each child machine must come after its parent, and no two may have one name");
+    }
+    seen.add(JSON.stringify(names));
+  }
 }

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { type Crd, toCrd } from "../../resource/crd/crd.ts";
 import type { Kind } from "../../resource/object.ts";
 import { formatSelector } from "../../resource/selector.ts";
-import type { Chart } from "../chart/chart.ts";
+import { type Chart, listCharts } from "../chart/chart.ts";
 import type { CompiledController } from "../controller.ts";
 import { type ChartNode, pathOf, type Transition, takes, listTransitions } from "../chart/state-nodes.ts";
 import {
@@ -51,12 +51,26 @@ export function buildOutline({
     selector: formatSelector(options.selector) || undefined,
     owns: listKinds(options.owns),
     watches: listKinds(options.watches),
+    sends: unlessEmpty(listKinds(options.sends)),
     commands: Object.entries(commands).map(([command, schema]) => outlineCommand(command, schema)),
-    states: withoutRetired(
-      chart,
-      [...chart.nodes.values()].map((node) => outlineState(chart, node)),
+    states: outlineStates(chart),
+    machines: unlessEmpty(
+      listCharts(chart)
+        .slice(1)
+        .map((child) => ({ names: [...child.names], states: outlineStates(child.chart) })),
     ),
   };
+}
+
+function unlessEmpty<T>(list: T[]): T[] | undefined {
+  return list.length > 0 ? list : undefined;
+}
+
+function outlineStates(chart: Chart): OutlineState[] {
+  return withoutRetired(
+    chart,
+    [...chart.nodes.values()].map((node) => outlineState(chart, node)),
+  );
 }
 
 /** Leaves out each innermost state that is marked as `retired`, unless something still leads to it. */
@@ -77,11 +91,11 @@ function outlineCommand(name: string, data: z.ZodType): OutlineCommand {
 }
 
 function outlineState(chart: Chart, node: ChartNode): OutlineState {
-  const unlessEmpty = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
+  const invoked = chart.invokedMachines.filter((machine) => machine.node === node);
   const tasks = [...chart.tasks.values()].filter((task) => task.node === node);
   const timers = [...chart.timers.values()].filter((timer) => timer.node === node);
   const describeTrigger = ({ eventType }: Transition): Pick<OutlineTransition, "on" | "name"> => {
-    for (const { name, events } of tasks) {
+    for (const { name, events } of [...tasks, ...invoked]) {
       const on = (["done", "error", "snapshot"] as const).find((outcome) => events[outcome] === eventType);
       if (on) return { on, name };
     }
@@ -99,7 +113,14 @@ function outlineState(chart: Chart, node: ChartNode): OutlineState {
     tags: unlessEmpty(node.tags),
     phase: node.meta?.phase,
     cleanUp: chart.cleanUp.has(node) || undefined,
-    tasks: unlessEmpty(tasks.map(({ name, work }) => ({ name, stream: work.type !== "promise" || undefined }))),
+    tasks: unlessEmpty(
+      tasks.map(({ name, work }) => ({
+        name,
+        stream: work.type !== "promise" || undefined,
+        child: work.type === "promise" ? work.child?.kind.kind : undefined,
+      })),
+    ),
+    invokes: unlessEmpty(invoked.map(({ name, id, src }) => ({ name, id, src }))),
     timers: unlessEmpty(
       timers.map((timer) => ({
         name: timer.name,

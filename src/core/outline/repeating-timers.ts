@@ -15,7 +15,9 @@ import {
  */
 export function classifyRepetition(chart: Chart, timer: Timer): "stored" | "quietly" | undefined {
   const fired = timer.node.transitions.get(timer.event) ?? [];
-  const outcomes = new Set([...chart.tasks.values()].flatMap(({ events }) => [events.done, events.error]));
+  const outcomes = new Set(
+    [...chart.tasks.values(), ...chart.invokedMachines].flatMap(({ events }) => [events.done, events.error]),
+  );
   const automatic = (node: ChartNode): Transition[] =>
     listTransitions(node).filter(
       ({ eventType }) => eventType === "" || outcomes.has(eventType) || eventType.startsWith("xstate.done.state."),

@@ -16,12 +16,40 @@ export interface OutlineTree {
   root: OutlineNode;
   /** All states by path, in document order. */
   states: ReadonlyMap<string, OutlineNode>;
+  /** The names among `actors` that lead to this machine. They are empty for the controller's own. */
+  names: readonly string[];
+  /** The machines that this one can invoke or spawn, by their names among its `actors`. */
+  machines: ReadonlyMap<string, OutlineTree>;
 }
 
 export function indexOutline(outline: Outline): OutlineTree {
+  return indexMachine(outline, outline.states, []);
+}
+
+/** Lists a tree and those of all machines that can run below it, each after its parent. */
+export function listTrees(tree: OutlineTree): OutlineTree[] {
+  return [tree, ...[...tree.machines.values()].flatMap(listTrees)];
+}
+
+/** A state's path among the states of all machines, such as `backup>Copying`. The root of that machine is `backup>`. */
+export function toChartPath({ names }: Pick<OutlineTree, "names">, path: string): string {
+  return [...names, path].join(">");
+}
+
+/** Finds a state of any machine, and that machine's tree, by the result of `toChartPath`. */
+export function findChartState(root: OutlineTree, chartPath: string): [OutlineTree, OutlineNode] | undefined {
+  for (const tree of listTrees(root)) {
+    const prefix = toChartPath(tree, "");
+    const state = chartPath.startsWith(prefix) ? tree.states.get(chartPath.slice(prefix.length)) : undefined;
+    if (state) return [tree, state];
+  }
+  return undefined;
+}
+
+function indexMachine(outline: Outline, listed: readonly OutlineState[], names: readonly string[]): OutlineTree {
   const states = new Map<string, OutlineNode>();
   let last: OutlineNode | undefined;
-  for (const state of outline.states) {
+  for (const state of listed) {
     const parent =
       last && listAncestorStates(last).find(({ path }) => path === "" || state.path.startsWith(`${path}.`));
     const name = parent?.path ? state.path.slice(parent.path.length + 1) : state.path;
@@ -29,7 +57,12 @@ export function indexOutline(outline: Outline): OutlineTree {
     parent?.children.push(last);
     states.set(state.path, last);
   }
-  return { outline, root: states.get("") as OutlineNode, states };
+  const machines = new Map<string, OutlineTree>();
+  for (const child of outline.machines ?? []) {
+    if (child.names.length !== names.length + 1 || names.some((name, index) => name !== child.names[index])) continue;
+    machines.set(child.names.at(-1) as string, indexMachine(outline, child.states, child.names));
+  }
+  return { outline, root: states.get("") as OutlineNode, states, names, machines };
 }
 
 /** The state and all above it, innermost first. */
