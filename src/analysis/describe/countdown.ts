@@ -1,5 +1,6 @@
 /** A timer that has yet to fire. */
 export interface Countdown {
+  /** For a timer of a child machine, it begins with that machine's id, as in `backup>Cooling/60000`. */
   id: string;
   /** The stored deadline. If the timer is `quiet`, this may be long past. */
   at: number;

@@ -1,4 +1,4 @@
-import { type Acceptance, judgeAcceptance, type OutlineTree } from "../../core/outline/tree.ts";
+import { type Acceptance, judgeAcceptance, listTrees, type OutlineTree } from "../../core/outline/tree.ts";
 import { formatAge } from "./format-duration.ts";
 import type { DisplayedHealth, ObjectSummary } from "./object-summary.ts";
 import {
@@ -96,7 +96,8 @@ function describeMissingController(
     return `The controller's Lease expired ${formatAge(now - leaseEnded)} ago. ${advice}`;
   }
   if (!owed || now - owed.since < RESPONSE_TIMEOUT) return undefined;
-  const mayDeferWrites = tree?.outline.states.some(({ tags }) => tags?.includes("idempotent"));
+  const mayDeferWrites =
+    tree && listTrees(tree).some(({ states }) => [...states.values()].some(({ tags }) => tags?.includes("idempotent")));
   const caveat = mayDeferWrites ? " If it is, it may still be busy with a task in an idempotent state." : "";
   return `No controller has responded to ${owed.what} for ${formatAge(now - owed.since)}. ${advice}${caveat}`;
 }

@@ -1,12 +1,14 @@
 import { messageOf } from "../../resource/errors.ts";
 import { isRecord, type KubeObject } from "../../resource/object.ts";
 import { RESOURCE_CHANGED, RESOURCE_DELETING } from "../../core/chart/chart.ts";
-import { type Checkpoint, parseCheckpoint } from "../../core/checkpoint/checkpoint.ts";
+import { type Checkpoint, type MachineState, parseCheckpoint } from "../../core/checkpoint/checkpoint.ts";
 import { identifyCommand } from "../../core/step/command.ts";
 import { PAUSED_ANNOTATION } from "../../core/controller.ts";
 import type { Countdown } from "./countdown.ts";
 import { type HealthFacts, judgeObject, type ObjectHealth } from "../../core/status/health.ts";
-import { listLeafPaths } from "../../core/chart/state-nodes.ts";
+import { flattenRecords, type MachinePath, qualify, ROOT_PATH } from "../../core/checkpoint/machine-tree.ts";
+import { listOutlinedChildren, listStoredLeaves, type OutlinedChild } from "../../core/outline/child-machines.ts";
+import { listMessages, type MessageSummary } from "./messages.ts";
 import { statusOf } from "../../core/step/observe.ts";
 import { judgeAcceptance, listActiveStates, findOwningState, type OutlineTree } from "../../core/outline/tree.ts";
 import { WRITE_CONFLICT } from "../../core/status/status.ts";
@@ -30,9 +32,15 @@ export interface ObjectSummary {
   stall: { reason: string; message: string | undefined } | undefined;
   /** The message of the `Ready` condition. */
   message: string | undefined;
+  /** The timers of all machines, the earliest first. */
   timers: Countdown[];
+  children: OutlinedChild[];
+  /** The commands from other resources, oldest first. */
+  mailbox: MessageSummary[];
   /** The object's generation, if the machine has not taken it yet. */
   held: number | undefined;
+  /** The parallel regions that have taken the latest change, while others have yet to. */
+  changeTakers: string[] | undefined;
   /** The type of the command that is waiting to be decided. */
   command: string | undefined;
   /** The finalizers that keep an object that is being deleted. */
@@ -56,12 +64,13 @@ export function summarizeObject(object: KubeObject, tree: OutlineTree | undefine
   } catch (error) {
     unreadable = messageOf(error);
   }
-  const leaves = checkpoint ? listLeaves(checkpoint) : inferStatesFromPhase(tree, phase);
+  const leaves = checkpoint ? listStoredLeaves(checkpoint) : inferStatesFromPhase(tree, phase);
   const tags = tree ? listActiveStates(tree, leaves).flatMap((state) => state.tags ?? []) : [];
   const conditions = listConditions(object);
   const holds = (type: string): Record<string, unknown> | undefined =>
     conditions.find((condition) => condition.type === type && condition.status === "True");
-  const tasks = Object.values(checkpoint?.tasks ?? {});
+  const children = listOutlinedChildren(tree, checkpoint?.children);
+  const tasks = Object.values(flattenRecords(checkpoint, "tasks"));
   const isRetrying = tasks.some(({ error }) => error !== undefined);
   // A controller with its own projection has no Stalled condition. By convention it has one whose type ends in
   // "Failed".
@@ -79,6 +88,7 @@ export function summarizeObject(object: KubeObject, tree: OutlineTree | undefine
   const facts: HealthFacts = {
     leaves,
     tasks: checkpoint?.tasks ?? {},
+    children: checkpoint?.children,
     whole: whole ?? (isContested ? "failing" : undefined),
     isDeleting: deletionTimestamp !== undefined,
   };
@@ -90,7 +100,13 @@ export function summarizeObject(object: KubeObject, tree: OutlineTree | undefine
     health: judgeObject(facts, tree, holds("Ready") !== undefined),
     stall: stall ?? (tags.includes("stalled") ? { reason: leaves.join(", "), message: undefined } : undefined),
     message: isText(message) ? message : undefined,
-    timers: listCountdowns(checkpoint, tree),
+    timers: [
+      ...listCountdowns(checkpoint, tree),
+      ...children.flatMap((child) => listCountdowns(child.machine, child.tree, child.path)),
+    ].sort((a, b) => a.at - b.at),
+    children,
+    mailbox: listMessages(object),
+    changeTakers: listChangeTakers(checkpoint, generation),
     held: typeof observedGeneration === "number" && observedGeneration < generation ? generation : undefined,
     command: command ? identifyCommand(command).type : undefined,
     finalizers: deletionTimestamp ? finalizers : undefined,
@@ -108,13 +124,10 @@ function isText(value: unknown): value is string {
   return typeof value === "string" && value !== "";
 }
 
-/** Lists no states if the stored value is nested so deeply that it overflows the stack. */
-function listLeaves({ state }: Checkpoint): string[] {
-  try {
-    return listLeafPaths(state);
-  } catch {
-    return [];
-  }
+function listChangeTakers(checkpoint: Checkpoint | undefined, generation: number): string[] | undefined {
+  const { fingerprint = "", regions } = checkpoint?.partlyObserved ?? {};
+  // The default fingerprint is the generation. With any other, nothing shows whether the regions took an earlier change.
+  return /^\d{1,10}$/.test(fingerprint) && Number(fingerprint) !== generation ? undefined : regions;
 }
 
 /** Infers the state from `status.phase`, which is all that shows of a machine whose checkpoints are kept in memory. */
@@ -124,14 +137,19 @@ function inferStatesFromPhase(tree: OutlineTree | undefined, phase: unknown): st
   return meant.length === 1 ? meant.map(({ path }) => path) : [];
 }
 
-function listCountdowns(checkpoint: Checkpoint | undefined, tree: OutlineTree | undefined): Countdown[] {
-  return Object.entries(checkpoint?.timers ?? {})
+/** Lists one machine's timers, the earliest first. With a `path`, their ids are qualified by it. */
+export function listCountdowns(
+  machine: MachineState | undefined,
+  tree: OutlineTree | undefined,
+  path: MachinePath = ROOT_PATH,
+): Countdown[] {
+  return Object.entries(machine?.timers ?? {})
     .filter(([, { fired }]) => !fired)
     .map(([id, { at, delay }]): Countdown => {
       const [state, name] = findOwningState(tree, id);
       const { repeats, computed: isComputed } = state?.timers?.find((timer) => timer.name === name) ?? {};
       return {
-        id,
+        id: qualify(path, id),
         at: Date.parse(at),
         delay,
         period: (repeats && delay) || undefined,
@@ -158,6 +176,9 @@ function findUnhandled(
   const conditions = listConditions(object);
 
   if (command !== undefined) return { what: `the command ${command}`, since };
+  // A paused or stalled machine refuses messages, but one that could not start leaves them waiting.
+  const message = checkpoint && summary.mailbox.find(({ outcome }) => !outcome);
+  if (message) return { what: `the command ${message.type} from ${message.from}`, since };
   if (health === "paused" || summary.unreadable) return undefined;
   if (!checkpoint) {
     const expected = tree && !tree.outline.memory && !tree.outline.narrowed && !finalizers && conditions.length === 0;
@@ -167,8 +188,10 @@ function findUnhandled(
   if (finalizers?.includes(tree?.outline.finalizer ?? "") && !cleaning && isSurelyTaken(RESOURCE_DELETING)) {
     return { what: "the deletion", since };
   }
-  // If a spec stalls the actor, the controller responds only by setting a condition for that generation.
-  const answered = conditions.some(({ observedGeneration }) => observedGeneration === held);
+  // If a spec stalls the actor, the controller responds only by setting a condition for that generation. If a
+  // region has taken the change, that is a response too.
+  const answered =
+    summary.changeTakers !== undefined || conditions.some(({ observedGeneration }) => observedGeneration === held);
   if (held !== undefined && !answered && isSurelyTaken(RESOURCE_CHANGED)) return { what: `generation ${held}`, since };
   const timer = tree && health !== "stalled" ? timers.find(({ quiet }) => !quiet) : undefined;
   return timer && { what: `the timer ${timer.id}`, since: timer.at };

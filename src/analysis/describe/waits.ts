@@ -1,9 +1,13 @@
 import { DEPENDENTS_CHANGED, RESOURCE_CHANGED } from "../../core/chart/chart.ts";
 import { PAUSED_ANNOTATION } from "../../core/controller.ts";
-import { isStream, judgeAcceptance, type OutlineTree } from "../../core/outline/tree.ts";
+import type { TaskRecord } from "../../core/checkpoint/checkpoint.ts";
+import type { OutlinedChild } from "../../core/outline/child-machines.ts";
+import { formatChildId, type Group, groupBy, groupByState } from "./child-groups.ts";
+import { listRegionsOwingChange } from "./regions.ts";
+import { isStream, judgeAcceptance, listActiveStates, type OutlineTree } from "../../core/outline/tree.ts";
 import { type Countdown, nextDeadline } from "./countdown.ts";
 import { formatAge, formatPeriod } from "./format-duration.ts";
-import type { ObjectSummary } from "./object-summary.ts";
+import { listCountdowns, type ObjectSummary } from "./object-summary.ts";
 
 /** One thing that an object waits for, worded for each of the two places where it may be shown. */
 export interface WaitReason {
@@ -15,7 +19,7 @@ export interface WaitReason {
 
 /** Lists what stops the machine until someone acts. */
 export function listObstacles(summary: ObjectSummary, tree: OutlineTree | undefined): WaitReason[] {
-  const { checkpoint, unreadable, health, stall, leaves } = summary;
+  const { unreadable, health, stall, leaves } = summary;
   const reasons: WaitReason[] = [];
   if (health === "paused") {
     reasons.push({
@@ -23,11 +27,12 @@ export function listObstacles(summary: ObjectSummary, tree: OutlineTree | undefi
       phrase: `the annotation ${PAUSED_ANNOTATION} to be removed`,
     });
   }
-  const terminal = Object.entries(checkpoint?.tasks ?? {}).filter(([, task]) => task.terminal);
-  for (const [id, { error = "" }] of terminal) {
+  const terminal = listTasks(summary, (record) => record.terminal);
+  for (const { name, record } of terminal) {
+    const { error = "" } = record;
     reasons.push({
-      sentence: `The task ${shortenId(id)} failed: ${endSentence(error)} It is not retried until the resource or a dependent changes.`,
-      phrase: `a change of the resource or a dependent, because the task ${shortenId(id)} failed: ${error}`,
+      sentence: `The task ${name} failed: ${endSentence(error)} It is not retried until the resource or a dependent changes.`,
+      phrase: `a change of the resource or a dependent, because the task ${name} failed: ${error}`,
     });
   }
   if (stall && terminal.length === 0) reasons.push(describeStall(stall, leaves, tree));
@@ -49,34 +54,27 @@ export function listObstacles(summary: ObjectSummary, tree: OutlineTree | undefi
 
 /** Lists what the controller is working on, or has yet to begin. */
 export function listWorkInProgress(summary: ObjectSummary, tree: OutlineTree | undefined): WaitReason[] {
-  const { checkpoint, unreadable, leaves, held, command, finalizers, owed } = summary;
-  if (!checkpoint && !unreadable) return [describeMissingCheckpoint(tree)];
+  const { checkpoint, unreadable, held, command, finalizers, owed } = summary;
+  if (!checkpoint && !unreadable) return [describeMissingCheckpoint(tree), ...listWaitingMessages(summary)];
 
   const reasons: WaitReason[] = [];
-  const tasks = Object.entries(checkpoint?.tasks ?? {}).filter(([, { done, terminal }]) => !done && !terminal);
-  for (const [id, { error }] of tasks) {
-    if (error === undefined) continue;
+  for (const { name, record } of listTasks(
+    summary,
+    ({ done, terminal, error }) => !done && !terminal && error !== undefined,
+  )) {
+    const { error = "" } = record;
     reasons.push({
-      sentence: `The task ${shortenId(id)} failed and is being retried: ${endSentence(error)}`,
-      phrase: `the task ${shortenId(id)}, which failed and is being retried: ${error}`,
+      sentence: `The task ${name} failed and is being retried: ${endSentence(error)}`,
+      phrase: `the task ${name}, which failed and is being retried: ${error}`,
     });
   }
   if (command !== undefined) reasons.push(describeWait(`the controller to accept or refuse the command ${command}`));
-  if (held !== undefined && !finalizers) {
-    const state = leaves.join(", ");
-    if (!tree || owed?.what === `generation ${held}`) {
-      reasons.push(describeWait(`the controller to take the latest change (generation ${held})`));
-    } else {
-      reasons.push({
-        sentence: `The state ${state} holds back the latest change (generation ${held}). Waiting for a state that takes it.`,
-        phrase: `a state that takes the latest change (generation ${held}), which ${state} holds back`,
-      });
-    }
-  }
-  for (const [id, { error, runId }] of tasks) {
-    if (error === undefined && !isStream(tree, id)) {
-      reasons.push(describeWait(`the task ${shortenId(id)} (run ${runId})`));
-    }
+  reasons.push(...listWaitingMessages(summary));
+  if (held !== undefined && !finalizers) reasons.push(describeHeldChange(summary, tree));
+  reasons.push(...listRunningTasks(checkpoint?.tasks ?? {}, tree).map(describeWait));
+  for (const group of groupChildren(summary, true)) {
+    const [{ machine, tree: childTree }] = group;
+    reasons.push(describeWait(describeChildren(group, listRunningTasks(machine.tasks, childTree).join(", and for "))));
   }
   if (owed?.what === "the deletion") reasons.push(describeWait("the controller to begin clean-up"));
   if (finalizers?.length) {
@@ -96,8 +94,9 @@ export function listAlternatives(
   now: number,
 ): string[] {
   const { checkpoint, leaves } = summary;
-  const timers = summary.timers.map((timer) => `the timer ${shortenId(timer.id)}, ${describeDeadline(timer, now)}`);
-  if (!tree) return timers;
+  const timers = listCountdowns(checkpoint, tree).map((timer) => describeTimer(timer, now));
+  const children = groupChildren(summary, false).flatMap((group) => describeIdleChildren(group, now));
+  if (!tree) return [...children, ...timers];
 
   const guardNames = listAlwaysGuards(tree, leaves);
   const guards = guardNames.length > 0 ? [`a guard to pass (${formatAlternatives(guardNames)})`] : [];
@@ -109,24 +108,30 @@ export function listAlternatives(
     ...(judgeAcceptance(tree, leaves, DEPENDENTS_CHANGED).takes ? ["a dependent"] : []),
   ];
   const streams = Object.entries(checkpoint?.tasks ?? {}).filter(([id, { done }]) => !done && isStream(tree, id));
+  // The child machines of a ready object mostly have nothing to do.
+  const childrenComeFirst = summary.health !== "ready";
   return [
+    ...(childrenComeFirst ? children : []),
     ...(guardsComeFirst ? guards : []),
     ...(acceptedCommands.length > 0 ? [command] : []),
     ...timers,
     ...streams.map(([id]) => `an event from ${shortenId(id)}`),
     ...(changes.length > 0 ? [`a change of ${changes.join(" or ")}`] : []),
     ...(guardsComeFirst || changes.length > 0 ? [] : guards),
+    ...(childrenComeFirst ? [] : children),
   ];
 }
 
 /** Lists the tasks that have ended without moving the machine, which usually means that an `onDone` is missing. */
-export function listEndedTasks({ checkpoint }: ObjectSummary): WaitReason[] {
-  return Object.entries(checkpoint?.tasks ?? {})
-    .filter(([, { done }]) => done)
-    .map(([id]) => ({
-      sentence: `The task ${shortenId(id)} has ended, but no onDone or onError left its state.`,
-      phrase: `nothing more from the task ${shortenId(id)}: it has ended, but no onDone or onError left its state`,
-    }));
+export function listEndedTasks(summary: ObjectSummary): WaitReason[] {
+  const invoked = summary.children.filter(({ machine }) => machine.done && !machine.spawned);
+  return [
+    ...listTasks(summary, ({ done }) => done).map(({ name }) => `task ${name}`),
+    ...groupByState(invoked).map(([child]) => `child machine ${formatChildId(child)}`),
+  ].map((what) => ({
+    sentence: `The ${what} has ended, but no onDone or onError left its state.`,
+    phrase: `nothing more from the ${what}: it has ended, but no onDone or onError left its state`,
+  }));
 }
 
 /** Whether the guard of an `always` is the main thing that the machine waits for. */
@@ -145,6 +150,106 @@ export function endSentence(text: string): string {
 
 function describeWait(phrase: string): WaitReason {
   return { sentence: `Waiting for ${phrase}.`, phrase };
+}
+
+/** Lists the chosen tasks of all machines. Of child machines with the same chart and task, one stands for all. */
+function listTasks(
+  { checkpoint, children }: ObjectSummary,
+  isChosen: (record: TaskRecord) => boolean | undefined,
+): { name: string; record: TaskRecord }[] {
+  const choose = (tasks: Record<string, TaskRecord>): { id: string; record: TaskRecord }[] =>
+    Object.entries(tasks).flatMap(([id, record]) => (isChosen(record) ? { id, record } : []));
+  const inChildren = children.flatMap((child) => choose(child.machine.tasks).map((task) => ({ ...task, child })));
+  return [
+    ...choose(checkpoint?.tasks ?? {}).map(({ id, record }) => ({ name: shortenId(id), record })),
+    ...groupBy(inChildren, ({ child, id }) => [child.names, id]).map(([{ id, record, child }, ...others]) => ({
+      name: `${shortenId(id)} of the child machine ${formatChildId(child)}${others.length > 0 ? ` (and of ${others.length} more)` : ""}`,
+      record,
+    })),
+  ];
+}
+
+/** Names the tasks of one machine that are at work and not failing. Each completes "Waiting for …". */
+function listRunningTasks(tasks: Record<string, TaskRecord>, tree: OutlineTree | undefined): string[] {
+  return Object.entries(tasks).flatMap(([id, { done, terminal, error, runId, waiting }]) => {
+    if (done || terminal || error !== undefined || isStream(tree, id)) return [];
+    // The sentence begins with the child's kind and name, as in "Job backup has not finished."
+    return waiting?.replace(/^(\S+ \S+) (.*?)\.?$/s, "$1: it $2") ?? `the task ${shortenId(id)} (run ${runId})`;
+  });
+}
+
+function listWaitingMessages({ mailbox }: ObjectSummary): WaitReason[] {
+  const [first, ...others] = mailbox.filter(({ outcome }) => !outcome);
+  if (!first) return [];
+  const more = others.length > 0 ? `, and ${others.length} more in the mailbox` : "";
+  return [describeWait(`the controller to accept or refuse the command ${first.type} from ${first.from}${more}`)];
+}
+
+function describeHeldChange(
+  { leaves, held, changeTakers, owed }: ObjectSummary,
+  tree: OutlineTree | undefined,
+): WaitReason {
+  const change = `the latest change (generation ${held})`;
+  if (!tree || owed?.what === `generation ${held}`) return describeWait(`the controller to take ${change}`);
+  const regions = changeTakers ? listRegionsOwingChange(tree, leaves, changeTakers) : [];
+  if (regions.length > 0) {
+    const names = regions.map(({ path }) => {
+      const inside = leaves.flatMap((leaf) => (leaf.startsWith(`${path}.`) ? leaf.slice(path.length + 1) : []));
+      return inside.length > 0 ? `${path} (in ${inside.join(", ")})` : path;
+    });
+    const list = new Intl.ListFormat("en-GB").format(names);
+    return describeWait(`the ${regions.length > 1 ? "regions" : "region"} ${list} to take ${change}`);
+  }
+  const state = leaves.join(", ");
+  return {
+    sentence: `The state ${state} holds back ${change}. Waiting for a state that takes it.`,
+    phrase: `a state that takes ${change}, which ${state} holds back`,
+  };
+}
+
+/**
+ * Groups by state either the child machines that have a task at work, or the innermost ones that are idle. One whose
+ * task is failing is not idle, and is reported with that task.
+ */
+function groupChildren({ children }: ObjectSummary, atWork: boolean): Group<OutlinedChild>[] {
+  const invokedFirst = children.toSorted(
+    (a, b) => Number(a.machine.spawned ?? false) - Number(b.machine.spawned ?? false),
+  );
+  return groupByState(
+    invokedFirst.filter(({ machine, tree }) => {
+      if (machine.done || listRunningTasks(machine.tasks, tree).length > 0) return !machine.done && atWork;
+      const isFailing = Object.values(machine.tasks).some(({ error }) => error !== undefined);
+      return !atWork && !isFailing && Object.values(machine.children ?? {}).every(({ done }) => done);
+    }),
+  );
+}
+
+function describeChildren([first, ...others]: Group<OutlinedChild>, awaited: string): string {
+  const [id, state] = [formatChildId(first), first.leaves.join(", ") || "its only state"];
+  const who =
+    others.length > 0
+      ? `${others.length + 1} child machines in ${state}, such as ${id}`
+      : `the child machine ${id} in ${state}`;
+  return awaited ? `${who}, which waits for ${awaited}` : who;
+}
+
+function describeIdleChildren(group: Group<OutlinedChild>, now: number): string[] {
+  const [{ machine, tree, leaves }] = group;
+  const events = (tree ? listActiveStates(tree, leaves) : []).flatMap(({ transitions = [] }) =>
+    transitions.flatMap(({ on, name = "", shields }) => (on === "event" && !shields ? name : [])),
+  );
+  const guards = tree ? listAlwaysGuards(tree, leaves) : [];
+  const awaited = [
+    ...(events.length > 0 ? [`an event (${formatAlternatives([...new Set(events)])})`] : []),
+    ...(guards.length > 0 ? [`a guard to pass (${formatAlternatives(guards)})`] : []),
+    ...listCountdowns(machine, tree).map((timer) => describeTimer(timer, now)),
+  ];
+  // No state waits for a spawned machine that has nothing left to do.
+  return machine.spawned && awaited.length === 0 ? [] : [describeChildren(group, awaited.join(" or "))];
+}
+
+function describeTimer(timer: Countdown, now: number): string {
+  return `the timer ${shortenId(timer.id)}, ${describeDeadline(timer, now)}`;
 }
 
 function describeStall(

@@ -1,4 +1,6 @@
 import { explainObject } from "../../analysis/describe/explain.ts";
+import { formatChildIds, groupByState } from "../../analysis/describe/child-groups.ts";
+import { withoutUnmovedRegions } from "../../core/checkpoint/history.ts";
 import { indexOutline } from "../../core/outline/tree.ts";
 import { formatAge } from "../../analysis/describe/format-duration.ts";
 import { listConditions, summarizeObject } from "../../analysis/describe/object-summary.ts";
@@ -16,6 +18,7 @@ import { print } from "../terminal.ts";
  * the Event each time.
  */
 const REFUSAL_LIFETIME = 120_000;
+const MOST_MESSAGES = 10;
 
 /**
  * `kubactor describe`: prints a resource's state, what it waits for, the commands that it accepts, and its timeline.
@@ -35,7 +38,7 @@ export async function describe(target: string, flags: ConnectionFlags): Promise<
   const leaseEnded = outline && findLeaseExpiry(leases, outline.controller, now);
   const refusal = await findRefusedUpdate(resources, object, now);
   const { why, waitsFor, commands } = explainObject(summary, tree, { now, leaseEnded, refusal });
-  const { checkpoint, leaves } = summary;
+  const { checkpoint, leaves, children, mailbox } = summary;
   const { history = [], lastCommand: last } = checkpoint ?? {};
   const since = history.at(-1)?.at;
   const formatFields = (command: string): string => {
@@ -47,10 +50,15 @@ export async function describe(target: string, flags: ConnectionFlags): Promise<
       ? `${offer.name}${formatFields(offer.name)}${offer.guards ? ` (if ${offer.guards.join(" or ")})` : ""}`
       : [],
   );
+  const waiting = mailbox.filter(({ outcome }) => !outcome);
 
   const sections: Record<string, string[]> = {
     Resource: [resources.nameOf(name)],
     State: [leaves.length > 0 ? `${leaves.join(", ")}${since ? `, for ${age(since)}` : ""}` : "unknown"],
+    Machines: groupByState(children).map((group) => {
+      const [{ machine, leaves: states }] = group;
+      return `${formatChildIds(group)} (${machine.src}): ${machine.done ? "ended in " : ""}${states.join(", ")}`;
+    }),
     Why: [why],
     "Also for": waitsFor,
     Commands: checkpoint
@@ -59,12 +67,19 @@ export async function describe(target: string, flags: ConnectionFlags): Promise<
     "Last command": last
       ? [`${last.type}, ${last.outcome} ${age(last.at)} ago${last.reason ? `: ${last.reason}` : ""}`]
       : [],
+    Mailbox: [
+      ...waiting.slice(0, MOST_MESSAGES).map(({ type, from }) => `${type} from ${from}`),
+      ...(waiting.length > MOST_MESSAGES ? [`and ${waiting.length - MOST_MESSAGES} more`] : []),
+    ],
     Conditions: listConditions(object).map(({ type, status, reason, message }) =>
       [[type, status].join("="), reason, message].filter(Boolean).join("  "),
     ),
-    Timeline: history.map(
-      ({ at, event, from, to }) => `${`${age(at)} ago`.padEnd(9)} ${from ? `${from} → ` : ""}${to}  (${event})`,
-    ),
+    Timeline: history
+      .map(withoutUnmovedRegions)
+      .map(
+        ({ at, event, from, to, by }) =>
+          `${`${age(at)} ago`.padEnd(9)} ${from ? `${from} → ` : ""}${to}  (${event}${by ? ` from ${by}` : ""})`,
+      ),
   };
   for (const [title, lines] of Object.entries(sections)) {
     for (const [index, line] of lines.entries()) {
