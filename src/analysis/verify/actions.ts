@@ -1,14 +1,24 @@
 import type { Chart } from "../../core/chart/chart.ts";
-import { listTransitions } from "../../core/chart/state-nodes.ts";
+import { type ChartNode, listTransitions } from "../../core/chart/state-nodes.ts";
 
 /**
- * What can be read from an action without running it. XState's built-in actions carry their type, and `raise` also
- * carries its arguments.
+ * What can be read from an action without running it. XState's built-in actions carry their type, and `raise`,
+ * `sendTo` and `spawnChild` also carry their arguments.
  */
 interface ActionBody {
   type?: string;
   event?: { type: string } | (() => unknown);
   delay?: unknown;
+  to?: unknown;
+  src?: unknown;
+  id?: unknown;
+}
+
+/** An action, with its state. `eventType` is that of its transition, unless it is an entry, exit or initial action. */
+export interface PlacedAction {
+  node: ChartNode;
+  eventType: string | undefined;
+  body: ActionBody;
 }
 
 /** The events that a chart sends to itself. */
@@ -18,15 +28,22 @@ export interface RaisedEvents {
   computed: boolean;
 }
 
+export function listActions(chart: Chart): PlacedAction[] {
+  return [...chart.nodes.values()].flatMap((node) => {
+    const place = (actions: readonly unknown[], eventType?: string): PlacedAction[] =>
+      resolveActions(chart, actions).map((body) => ({ node, eventType, body }));
+    return [
+      ...place([...node.entry, ...node.exit, ...(node.type === "compound" ? node.initial.actions : [])]),
+      ...listTransitions(node).flatMap(({ actions, eventType }) => place(actions, eventType)),
+    ];
+  });
+}
+
 /** Collects the events that any action of the chart raises. */
 export function findRaisedEvents(chart: Chart): RaisedEvents {
-  const actions = [...chart.nodes.values()].flatMap((node) => [
-    ...node.entry,
-    ...node.exit,
-    ...(node.type === "compound" ? node.initial.actions : []),
-    ...listTransitions(node).flatMap((transition) => transition.actions),
-  ]);
-  const bodies = resolveActions(chart, actions).filter(isRaising);
+  const bodies = listActions(chart)
+    .map(({ body }) => body)
+    .filter(isRaising);
   return {
     types: new Set(bodies.flatMap(listRaisedTypes)),
     computed: bodies.some(({ event }) => typeof event !== "object"),

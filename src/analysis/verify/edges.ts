@@ -7,6 +7,7 @@ import {
   type Transition,
   takes,
 } from "../../core/chart/state-nodes.ts";
+import type { Relatives } from "./relatives.ts";
 import { type Destination, findDestination } from "./transition-targets.ts";
 import { ALWAYS, isWildcard, type Trigger, createTriggerFinder } from "./triggers.ts";
 
@@ -24,8 +25,12 @@ export interface Edge {
 }
 
 /** Returns a function that lists the edges of an innermost state, from its own handlers and those of its ancestors. */
-export function createEdgeLister(chart: Chart, commands: readonly string[]): (leaf: ChartNode) => Edge[] {
-  const findTrigger = createTriggerFinder(chart, commands);
+export function createEdgeLister(
+  chart: Chart,
+  commands: readonly string[],
+  relatives: Relatives,
+): (leaf: ChartNode) => Edge[] {
+  const findTrigger = createTriggerFinder(chart, commands, relatives);
   const destinations = new Map<Transition, Destination>();
   const resolveDestination = (transition: Transition, leaf: ChartNode): Destination | undefined => {
     if (!transition.target?.length) return undefined;
@@ -85,6 +90,10 @@ function canOccur(chart: Chart, trigger: Trigger, leaf: ChartNode): boolean {
       return trigger.task.work.type !== "callback" && canCoexist(trigger.task.node, leaf);
     case "error":
       return canCoexist(trigger.task.node, leaf);
+    case "finished":
+      return trigger.outlook.canFinish && canCoexist(trigger.machine.node, leaf);
+    case "failed":
+      return canCoexist(trigger.machine.node, leaf);
     case "completed":
       return !isWithin(leaf, trigger.node) || listCompletedStates(leaf).includes(trigger.node);
     default:
@@ -95,7 +104,7 @@ function canOccur(chart: Chart, trigger: Trigger, leaf: ChartNode): boolean {
 /** Lists one state's transitions for an event, in the order in which XState tries them. */
 function listCandidates(node: ChartNode, type: string, { kind }: Trigger): readonly Transition[] {
   if (type === ALWAYS) return node.always ?? [];
-  const closedToWildcards = kind === "change" || kind === "deletion" || kind === "dependents" || kind === "error";
+  const closedToWildcards = ["change", "deletion", "dependents", "error", "failed"].includes(kind);
   const wildcards = [...node.transitions.keys()]
     .filter((key) => !closedToWildcards && key !== type && isWildcard(key) && `${type}.`.startsWith(key.slice(0, -1)))
     .sort((a, b) => b.length - a.length);

@@ -11,6 +11,8 @@ export interface PathStep {
 /** A mistake that `kubactor verify` reports, with its fix. */
 export interface Finding {
   rule: RuleName | "bad-waiver";
+  /** The child machine that has the state, by its name among `actors`. A nested one is written `outer>inner`. */
+  machine?: string;
   /** The state's path. The root's is empty. */
   state: string;
   problem: string;

@@ -10,7 +10,8 @@ import {
 } from "../../core/chart/state-nodes.ts";
 import type { PathStep } from "./finding.ts";
 import { type Destination, listEnteredLeaves } from "./transition-targets.ts";
-import { type Edge, createEdgeLister } from "./edges.ts";
+import { NO_RELATIVES, type Relatives } from "./relatives.ts";
+import { type Edge, createEdgeLister, listCompletedStates } from "./edges.ts";
 
 /**
  * Everything that a chart may do, assuming that every guard can either pass or fail.
@@ -21,7 +22,9 @@ import { type Edge, createEdgeLister } from "./edges.ts";
  */
 export interface Reachability {
   chart: Chart;
+  /** For a child machine, these are the events that its parent sends only on a command or a change. */
   commands: readonly string[];
+  relatives: Relatives;
   /** The states that can be active. */
   reached: ReadonlySet<ChartNode>;
   /** The innermost states that can be active, each with a shortest path to it. */
@@ -36,8 +39,12 @@ export interface Reachability {
   listTargets(destination: Destination): readonly ChartNode[];
 }
 
-export function analyzeReachability(chart: Chart, commands: readonly string[]): Reachability {
-  const { reached, own } = findReachableStates(chart, commands);
+export function analyzeReachability(
+  chart: Chart,
+  commands: readonly string[],
+  relatives: Relatives = NO_RELATIVES,
+): Reachability {
+  const { reached, own } = findReachableStates(chart, commands, relatives);
   const edges = [...own.values()].flat();
   const escapes = new Map<Transition, Edge>();
   for (const edge of edges) if (leavesRegion(edge)) escapes.set(edge.transition, edge);
@@ -69,6 +76,7 @@ export function analyzeReachability(chart: Chart, commands: readonly string[]): 
   return {
     chart,
     commands,
+    relatives,
     reached,
     routes,
     beforeDeletion,
@@ -76,6 +84,11 @@ export function analyzeReachability(chart: Chart, commands: readonly string[]): 
     listEdges,
     listTargets: (to) => resolveTargets(to, reached),
   };
+}
+
+/** Lists the reachable final states in which the whole machine has finished, once its other regions have too. */
+export function listEnds({ chart, routes }: Reachability): ChartNode[] {
+  return [...routes.keys()].filter((leaf) => listCompletedStates(leaf).includes(chart.machine.root));
 }
 
 /** Whether the two are in different regions of one parallel state. */
@@ -90,8 +103,9 @@ export function isBeside(a: ChartNode, b: ChartNode): boolean {
 function findReachableStates(
   chart: Chart,
   commands: readonly string[],
+  relatives: Relatives,
 ): { reached: Set<ChartNode>; own: Map<ChartNode, Edge[]> } {
-  const listEdges = createEdgeLister(chart, commands);
+  const listEdges = createEdgeLister(chart, commands, relatives);
   const reached = new Set<ChartNode>();
   const found = new Map<ChartNode, Edge[]>();
   const isOpen = ({ trigger }: Edge): boolean =>

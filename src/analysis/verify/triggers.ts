@@ -3,20 +3,24 @@ import {
   type Chart,
   RESOURCE_DELETING,
   DEPENDENTS_CHANGED,
+  type InvokedMachine,
   type Task,
   type Timer,
 } from "../../core/chart/chart.ts";
 import { canCoexist, type ChartNode, pathOf } from "../../core/chart/state-nodes.ts";
 import { findRaisedEvents } from "./actions.ts";
+import { type ChildOutlook, maySend, type Relatives } from "./relatives.ts";
 
 /** What makes a transition fire. The label is the event's name in a checkpoint's history, if it appears there. */
 export type Trigger = { label: string } & (
   | { kind: "change" | "deletion" | "dependents" | "always" | "command" }
   /** The chart may raise the event itself. */
   | { kind: "raised" }
-  /** Only a callback or an observable could send the event. */
+  /** Only a callback, an observable or another machine could send the event. */
   | { kind: "sent" }
   | { kind: "done" | "error" | "snapshot"; task: Task }
+  /** The `onDone` and the `onError` of an invoked machine. */
+  | { kind: "finished" | "failed"; machine: InvokedMachine; outlook: ChildOutlook }
   | { kind: "timer"; timer: Timer }
   | { kind: "completed"; node: ChartNode }
 );
@@ -28,6 +32,7 @@ export const ALWAYS = "";
 export function createTriggerFinder(
   chart: Chart,
   commands: readonly string[],
+  { fromParent, children }: Relatives,
 ): (type: string, leaf: ChartNode) => Trigger {
   const raised = findRaisedEvents(chart);
   const known = new Map<string, Trigger>([
@@ -36,14 +41,25 @@ export function createTriggerFinder(
     [RESOURCE_DELETING, { kind: "deletion", label: RESOURCE_DELETING }],
     [DEPENDENTS_CHANGED, { kind: "dependents", label: DEPENDENTS_CHANGED }],
   ]);
+  // A child machine gets a held event only if its parent passes it on.
+  for (const held of [RESOURCE_CHANGED, RESOURCE_DELETING, DEPENDENTS_CHANGED]) {
+    if (fromParent && !maySend(fromParent, held)) known.delete(held);
+  }
   for (const label of commands) if (!raised.types.has(label)) known.set(label, { kind: "command", label });
   // Tasks of different states may have one id, and then they have the same events.
-  const outcomes = new Map<string, (Trigger & { task: Task })[]>();
+  const outcomes = new Map<string, { node: ChartNode; trigger: Trigger }[]>();
+  const addOutcome = (type: string, node: ChartNode, trigger: Trigger): void =>
+    void outcomes.set(type, [...(outcomes.get(type) ?? []), { node, trigger }]);
   for (const task of chart.tasks.values()) {
     for (const kind of ["done", "error", "snapshot"] as const) {
-      const type = task.events[kind];
-      outcomes.set(type, [...(outcomes.get(type) ?? []), { kind, task, label: `${task.name}.${kind}` }]);
+      addOutcome(task.events[kind], task.node, { kind, task, label: `${task.name}.${kind}` });
     }
+  }
+  for (const machine of chart.invokedMachines) {
+    const { node, name, events, src } = machine;
+    const outlook = children.get(src) as ChildOutlook;
+    addOutcome(events.done, node, { kind: "finished", machine, outlook, label: `${name}.done` });
+    addOutcome(events.error, node, { kind: "failed", machine, outlook, label: `${name}.error` });
   }
   for (const timer of chart.timers.values()) {
     known.set(timer.event, { kind: "timer", timer, label: `after.${timer.name}` });
@@ -53,8 +69,8 @@ export function createTriggerFinder(
   }
   return (label, leaf) => {
     const sameId = outcomes.get(label) ?? [];
-    const outcome = sameId.find(({ task }) => canCoexist(task.node, leaf)) ?? sameId[0];
-    if (outcome) return outcome;
+    const outcome = sameId.find(({ node }) => canCoexist(node, leaf)) ?? sameId[0];
+    if (outcome) return outcome.trigger;
     const mayBeRaised = raised.computed || raised.types.has(label) || isWildcard(label);
     return known.get(label) ?? { kind: mayBeRaised ? "raised" : "sent", label };
   };

@@ -1,16 +1,20 @@
 import type { CompiledController } from "../../core/controller.ts";
+import { PATH_SEPARATOR } from "../../core/chart/child-actions.ts";
 import { isWithin, type ChartNode, pathOf } from "../../core/chart/state-nodes.ts";
 import { type RuleViolation, type Finding, type PathStep, formatList } from "./finding.ts";
 import { findDeletionProblems } from "./rules/deletion.ts";
-import { findUnhandledCommands, findUnknownEvents } from "./rules/events.ts";
+import { findUnhandledCommands, findUnknownEvents, findUnknownReceivers } from "./rules/events.ts";
 import { findBusyLoops } from "./rules/busy-loops.ts";
-import { findStuckStates } from "./rules/stuck.ts";
+import { findStuckStates, findUnfinishedStates } from "./rules/stuck.ts";
 import { findStuckAfterTasks, findTasksNotRestarted } from "./rules/tasks.ts";
 import { findUnreachableStates } from "./rules/unreachable.ts";
-import { type Reachability, analyzeReachability } from "./reachable-states.ts";
+import type { Reachability } from "./reachable-states.ts";
+import { analyzeMachines, isOnlyWayOut, type MachineAnalysis } from "./machine-analysis.ts";
 import { describeUnusedWaiver, type Waiver, findWaiver, listWaivers } from "./waivers.ts";
 
-const CHECKS: readonly ((reachability: Reachability) => RuleViolation[])[] = [
+type Check = (reachability: Reachability) => RuleViolation[];
+
+const CHECKS: readonly Check[] = [
   findUnreachableStates,
   findBusyLoops,
   findStuckStates,
@@ -19,7 +23,16 @@ const CHECKS: readonly ((reachability: Reachability) => RuleViolation[])[] = [
   findDeletionProblems,
   findUnhandledCommands,
   findUnknownEvents,
+  findUnknownReceivers,
 ];
+
+/** Changes, deletion and commands go to the controller's own machine, so the rules about those do not apply to a child. */
+const CHILD_CHECKS: readonly Check[] = CHECKS.filter(
+  (check) => ![findStuckStates, findDeletionProblems, findUnhandledCommands].includes(check),
+);
+
+/** Whether a child machine violates these depends on its parent. So a waiver that one parent does not need is no mistake. */
+const PARENT_DEPENDENT: readonly string[] = ["dead-end", "unknown-event", "task-not-restarted"];
 
 /**
  * A violation of these rules explains any violation of an `OVERRIDDEN` rule in the same state, which is then left out.
@@ -29,13 +42,28 @@ const OVERRIDDEN: readonly RuleViolation["rule"][] = ["never-takes-change", "del
 
 type ViolationWithWaiver = RuleViolation & { waiver: Waiver | undefined };
 
-/** Finds the mistakes in a controller's chart, including the waived ones. It runs none of the author's code. */
+/** Finds the mistakes in a controller's charts, including the waived ones. It runs none of the author's code. */
 export function verifyChart({ chart, commands }: Pick<CompiledController, "chart" | "commands">): Finding[] {
-  const reachability = analyzeReachability(chart, Object.keys(commands));
-  const waivers = listWaivers(chart);
-  const violations = CHECKS.flatMap((check) => check(reachability)).map(
-    (violation): ViolationWithWaiver => ({ ...violation, waiver: findWaiver(violation, waivers) }),
-  );
+  const analysis = analyzeMachines(chart, Object.keys(commands));
+  return [...runChecks(analysis.reachability, CHECKS), ...verifyChildren(analysis, [])];
+}
+
+function verifyChildren({ reachability, children }: MachineAnalysis, names: readonly string[]): Finding[] {
+  return [...children].flatMap(([src, child]) => {
+    const checks = isOnlyWayOut(reachability, src) ? [...CHILD_CHECKS, findUnfinishedStates] : CHILD_CHECKS;
+    const machine = [...names, src].join(PATH_SEPARATOR);
+    return [
+      ...runChecks(child.reachability, checks).map((finding) => ({ ...finding, machine })),
+      ...verifyChildren(child, [...names, src]),
+    ];
+  });
+}
+
+function runChecks(reachability: Reachability, checks: readonly Check[]): Finding[] {
+  const waivers = listWaivers(reachability.chart);
+  const violations = checks
+    .flatMap((check) => check(reachability))
+    .map((violation): ViolationWithWaiver => ({ ...violation, waiver: findWaiver(violation, waivers) }));
   const explained = new Set(
     violations.flatMap(({ rule, states, waiver }) => (!waiver && OVERRIDING.includes(rule) ? states : [])),
   );
@@ -46,6 +74,7 @@ export function verifyChart({ chart, commands }: Pick<CompiledController, "chart
   const used = new Set(violations.map(({ waiver }) => waiver));
   const unusedWaivers = waivers
     .filter((waiver) => !used.has(waiver))
+    .filter(({ rule, reason }) => !(reachability.relatives.fromParent && reason && PARENT_DEPENDENT.includes(rule)))
     .map(
       (waiver): Finding => ({
         rule: "bad-waiver",

@@ -48,7 +48,8 @@ function formatFinding(finding: Finding): string[] {
   ];
 }
 
-function formatHeading({ rule, state }: Finding): string {
+function formatHeading({ rule, state, machine }: Finding): string {
+  if (machine !== undefined) return `${rule} in ${state || "the root"} of the child machine ${machine}`;
   return `${rule} in ${state || "the machine's root"}`;
 }
 

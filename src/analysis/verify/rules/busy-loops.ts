@@ -3,15 +3,13 @@ import { assigns, listRaisedAtOnce } from "../actions.ts";
 import { type RuleViolation, formatList } from "../finding.ts";
 import { StateGraph } from "../state-graph.ts";
 import type { Edge } from "../edges.ts";
-import type { Reachability } from "../reachable-states.ts";
+import { listEnds, type Reachability } from "../reachable-states.ts";
+import { listEnteredLeaves } from "../transition-targets.ts";
 import { isInstant } from "../triggers.ts";
 
 /** Finds the cycles that no guard can end, and that wait for nothing except tasks (`never-rests`). */
 export function findBusyLoops(reachability: Reachability): RuleViolation[] {
-  const listEdges = (leaf: ChartNode): Edge[] =>
-    listImmediateEdges(reachability, leaf).filter(
-      ({ forced, destination }) => forced && !destination?.historyTargets.length,
-    );
+  const listEdges = (leaf: ChartNode): Edge[] => listForcedEdges(reachability, leaf);
 
   return new StateGraph(reachability, reachability.routes.keys(), listEdges)
     .findCycles()
@@ -44,6 +42,22 @@ export function findBusyLoops(reachability: Reachability): RuleViolation[] {
     });
 }
 
+/** Whether a child machine runs from its start to its end with no guard, and waits for nothing except tasks. */
+export function finishesAtOnce(reachability: Reachability): boolean {
+  const listEdges = (leaf: ChartNode): Edge[] =>
+    listForcedEdges(reachability, leaf).filter(({ trigger }) => trigger.kind !== "error");
+  const leading = new StateGraph(reachability, reachability.routes.keys(), listEdges).findLeadingTo(
+    listEnds(reachability),
+  );
+  return listEnteredLeaves(reachability.chart.machine.root).every((leaf) => leading.has(leaf));
+}
+
+function listForcedEdges(reachability: Reachability, leaf: ChartNode): Edge[] {
+  return listImmediateEdges(reachability, leaf).filter(
+    ({ forced, destination }) => forced && !destination?.historyTargets.length,
+  );
+}
+
 /**
  * Lists the edges that are taken just because the state was entered: they need no external event, and nothing can come
  * before them.
@@ -74,6 +88,7 @@ function listImmediateEdges(reachability: Reachability, leaf: ChartNode): Edge[]
   return edges.filter(({ trigger, destination }) => {
     if (!destination) return false;
     if (trigger.kind === "timer") return trigger.timer.node === leaf && trigger.timer.delay === 0;
+    if (trigger.kind === "finished") return trigger.machine.node === leaf && trigger.outlook.finishesAtOnce && !rests;
     if (trigger.kind !== "done" && trigger.kind !== "error") return false;
     return trigger.task.node === leaf && trigger.task.work.type === "promise" && !(rests && trigger.kind === "done");
   });

@@ -3,8 +3,8 @@ import { isComplete, listAncestorNodes, type ChartNode } from "../../../core/cha
 import { type RuleViolation, formatList, findOutermostWithout } from "../finding.ts";
 import { StateGraph } from "../state-graph.ts";
 import { listCompletedStates, leadsAway, type Edge } from "../edges.ts";
-import { isBeside, type Reachability } from "../reachable-states.ts";
-import { isInstant } from "../triggers.ts";
+import { isBeside, listEnds, type Reachability } from "../reachable-states.ts";
+import { isInstant, type Trigger } from "../triggers.ts";
 
 /**
  * Finds the states in which a deleted object keeps its finalizer: either for ever (`deletion-never-ends`), or until
@@ -14,13 +14,9 @@ export function findDeletionProblems(reachability: Reachability): RuleViolation[
   const { chart, reached } = reachability;
   if (!chart.handlesDeletion) return [];
   const leaves = [...reachability.routes.keys()];
-  const ends = leaves.filter((leaf) => listCompletedStates(leaf).includes(chart.machine.root));
-  const listEdges = (leaf: ChartNode): readonly Edge[] => {
-    const edges = ends.includes(leaf) ? [] : reachability.listEdges(leaf);
-    // `resource.deleting` is offered before every other external event.
-    const leavesAtOnce = leadsAway(edges.filter((edge) => isDeletion(edge) && edge.from === leaf));
-    return leavesAtOnce ? edges.filter((edge) => isDeletion(edge) || isInstant(edge.trigger)) : edges;
-  };
+  const ends = listEnds(reachability);
+  const listEdges = (leaf: ChartNode): readonly Edge[] =>
+    ends.includes(leaf) ? [] : listEdgesInDeletion(reachability, leaf);
   // A region that has finished is not reported because another region cannot finish.
   const awaitsOthers = (leaf: ChartNode): boolean =>
     listCompletedStates(leaf).some((node) => !isComplete(node, (other) => reached.has(other)));
@@ -43,6 +39,24 @@ export function findDeletionProblems(reachability: Reachability): RuleViolation[
   return [...endless, ...waiting];
 }
 
+/** Whether a child machine is bound to finish during a deletion. With `isCleanUp`, a clean-up state has invoked it. */
+export function isBoundToFinish(reachability: Reachability, isCleanUp: boolean): boolean {
+  const ends = listEnds(reachability);
+  const isBound = createInevitabilityTest(reachability, isCleanUp);
+  const listEdges = (leaf: ChartNode): Edge[] =>
+    ends.includes(leaf) ? [] : listEdgesInDeletion(reachability, leaf).filter(isBound);
+  return new StateGraph(reachability, reachability.routes.keys(), listEdges)
+    .findTraps()
+    .every((states) => states.some((leaf) => ends.includes(leaf)));
+}
+
+function listEdgesInDeletion(reachability: Reachability, leaf: ChartNode): readonly Edge[] {
+  const edges = reachability.listEdges(leaf);
+  // `resource.deleting` is offered before every other external event.
+  const leavesAtOnce = leadsAway(edges.filter((edge) => isDeletion(edge) && edge.from === leaf));
+  return leavesAtOnce ? edges.filter((edge) => isDeletion(edge) || isInstant(edge.trigger)) : edges;
+}
+
 function isDeletion({ trigger }: Edge): boolean {
   return trigger.kind === "deletion";
 }
@@ -51,8 +65,9 @@ function isDeletion({ trigger }: Edge): boolean {
  * Returns a test of whether an edge is taken even if nobody sends anything and every task fails.
  *
  * The clean-up's own tasks and waits are assumed to end, because the finalizer exists to keep the object until they do.
+ * With `isCleanUp`, the whole chart is part of a clean-up.
  */
-function createInevitabilityTest(reachability: Reachability): (edge: Edge) => boolean {
+function createInevitabilityTest(reachability: Reachability, isCleanUp: boolean = false): (edge: Edge) => boolean {
   const { cleanUp } = reachability.chart;
   const deletions = [...new Map(reachability.edges.filter(isDeletion).map((edge) => [edge.transition, edge])).values()];
   const entered = new Set(deletions.flatMap(({ destination }) => destination?.leaves ?? []));
@@ -64,7 +79,7 @@ function createInevitabilityTest(reachability: Reachability): (edge: Edge) => bo
   );
 
   return ({ from, trigger, transition, certain }) => {
-    const cleans = cleanUp.has(from) ? cleanUp.has(transition.source) : serving.has(from);
+    const cleans = isCleanUp || (cleanUp.has(from) ? cleanUp.has(transition.source) : serving.has(from));
     switch (trigger.kind) {
       case "change":
       case "command":
@@ -79,7 +94,13 @@ function createInevitabilityTest(reachability: Reachability): (edge: Edge) => bo
       case "always":
         return certain || cleans;
       case "error":
-        return (certain && trigger.task.work.type === "promise") || cleans;
+        // A child resource may neither become ready nor fail.
+        return (certain && trigger.task.work.type === "promise" && !trigger.task.work.child) || cleans;
+      case "finished":
+        return cleans ? trigger.outlook.finishesUnattended : certain && trigger.outlook.mustFinish;
+      case "failed":
+        // A child machine retries its failing tasks itself. It fails only if its own code throws.
+        return false;
       default:
         return cleans;
     }
@@ -120,21 +141,33 @@ function reportCanWait(reachability: Reachability, states: ChartNode[], takers: 
       fix: "Add an after that tries again or gives up.",
     };
   }
+  const awaitsChild = exits.some(({ trigger }) => trigger.kind === "finished" || findChildKind(trigger));
+  const bound = `bound the wait with ${awaitsChild ? "an after" : "an onError or an after"}`;
   const shield = listAncestorNodes(first).find((node) => node.transitions.has(RESOURCE_DELETING));
   return {
     ...violation,
     cause: findOutermostWithout(first, (node) => takers.has(node)),
     problem: `A deletion can wait for ever in ${formatList(states)}${until}.`,
     fix: shield
-      ? `Let the "${RESOURCE_DELETING}" handler of ${formatList([shield])} take it with no guard, or bound the wait with an onError or an after.`
-      : `Handle "${RESOURCE_DELETING}" there or in a state around it, or bound the wait with an onError or an after.`,
+      ? `Let the "${RESOURCE_DELETING}" handler of ${formatList([shield])} take it with no guard, or ${bound}.`
+      : `Handle "${RESOURCE_DELETING}" there or in a state around it, or ${bound}.`,
   };
+}
+
+function findChildKind(trigger: Trigger): string | undefined {
+  return trigger.kind === "done" && trigger.task.work.type === "promise"
+    ? trigger.task.work.child?.kind.kind
+    : undefined;
 }
 
 function describeAwaited({ trigger, certain }: Edge): string[] {
   switch (trigger.kind) {
-    case "done":
-      return [`the task "${trigger.task.name}" to succeed`];
+    case "done": {
+      const [kind, { name }] = [findChildKind(trigger), trigger.task];
+      return [kind ? `the ${kind} of "${name}" to be ready` : `the task "${name}" to succeed`];
+    }
+    case "finished":
+      return [`the child machine "${trigger.machine.name}" to finish`];
     case "command":
       return [`the command "${trigger.label}"`];
     case "sent":

@@ -1,9 +1,15 @@
 import { RESOURCE_CHANGED } from "../../../core/chart/chart.ts";
-import { listAncestorNodes, type ChartNode } from "../../../core/chart/state-nodes.ts";
+import {
+  handles,
+  isWithin,
+  listAncestorNodes,
+  listDescendants,
+  type ChartNode,
+} from "../../../core/chart/state-nodes.ts";
 import { type RuleViolation, formatList, findOutermostWithout } from "../finding.ts";
 import { StateGraph } from "../state-graph.ts";
 import type { Edge } from "../edges.ts";
-import { isBeside, type Reachability } from "../reachable-states.ts";
+import { isBeside, listEnds, type Reachability } from "../reachable-states.ts";
 
 /**
  * Finds the states in which the machine of an object that is not being deleted can end up for good: with nothing left
@@ -22,8 +28,14 @@ export function findStuckStates(reachability: Reachability): RuleViolation[] {
 
   return graph.findTraps().flatMap((states): RuleViolation[] => {
     const first = states[0] as ChartNode;
-    if (states.some((leaf) => takers.has(leaf) || handlers.some((handler) => isBeside(handler, leaf)))) return [];
-    if (listEdges(first).length === 0 && !inCycles.some((leaf) => isBeside(leaf, first))) return [reportDeadEnd(first)];
+    if (states.some((leaf) => takers.has(leaf))) return [];
+    const besides = handlers.filter((handler) => states.some((leaf) => isBeside(handler, leaf)));
+    if (besides.length > 0) return findRegionHoldingChange(states, besides);
+    const hasEndlessChild = reachability.chart.invokedMachines.some(
+      ({ node, src }) => isWithin(first, node) && !reachability.relatives.children.get(src)?.canFinish,
+    );
+    const isIdle = listEdges(first).length === 0 && !hasEndlessChild;
+    if (isIdle && !inCycles.some((leaf) => isBeside(leaf, first))) return [reportDeadEnd(first)];
     return [
       {
         rule: "never-takes-change",
@@ -34,6 +46,45 @@ export function findStuckStates(reachability: Reachability): RuleViolation[] {
       },
     ];
   });
+}
+
+/** Finds where a child machine can end up without having finished (`dead-end`). Its parent has no other way on. */
+export function findUnfinishedStates(reachability: Reachability): RuleViolation[] {
+  const ends = listEnds(reachability);
+  const listEdges = (leaf: ChartNode): Edge[] =>
+    reachability.listEdges(leaf).filter(({ trigger }) => trigger.kind !== "deletion");
+  return new StateGraph(reachability, reachability.beforeDeletion, listEdges)
+    .findTraps()
+    .filter((states) => !states.some((leaf) => ends.includes(leaf)))
+    .map((states) => ({
+      rule: "dead-end",
+      states,
+      problem: `Once in ${formatList(states)}, the child machine never finishes, and its parent waits for nothing else.`,
+      fix: "Lead it to a top-level final state, or give the state that invokes it another way out.",
+    }));
+}
+
+/**
+ * A change counts as observed once every region that handles it somewhere has taken it, or has finished. So the
+ * handlers `besides` the trap are enough only if its own regions have none, or have one of those.
+ */
+function findRegionHoldingChange(trap: ChartNode[], besides: readonly ChartNode[]): RuleViolation[] {
+  const region = listAncestorNodes(trap[0] as ChartNode).find(
+    (node) =>
+      node.parent?.type === "parallel" &&
+      trap.every((leaf) => isWithin(leaf, node) && !(leaf.type === "final" && leaf.parent === node)) &&
+      listDescendants(node).some((inner) => handles(inner, RESOURCE_CHANGED)) &&
+      !besides.some((handler) => isWithin(handler, node)),
+  );
+  if (!region) return [];
+  return [
+    {
+      rule: "never-takes-change",
+      states: trap,
+      problem: `Once in ${formatList(trap)}, the region ${formatList([region])} never gets to a state that takes "${RESOURCE_CHANGED}". It handles that event elsewhere, so observedGeneration waits for it for ever.`,
+      fix: `Handle "${RESOURCE_CHANGED}" there, add a way to a state that does, or end the region in a state with type: "final".`,
+    },
+  ];
 }
 
 function reportDeadEnd(leaf: ChartNode): RuleViolation {

@@ -1,5 +1,4 @@
-import type { Task } from "../../../core/chart/chart.ts";
-import { canCoexist, isLeaf, formatStateName } from "../../../core/chart/state-nodes.ts";
+import { canCoexist, type ChartNode, isLeaf, formatStateName } from "../../../core/chart/state-nodes.ts";
 import { assigns, mayRaise } from "../actions.ts";
 import type { RuleViolation } from "../finding.ts";
 import type { Edge } from "../edges.ts";
@@ -22,12 +21,15 @@ export function findTasksNotRestarted({ chart, edges }: Reachability): RuleViola
       const task = [...chart.tasks.values()].find(
         ({ node, work }) => node === source && (work.type === "promise" || (toItself && isLeaf(source))),
       );
-      if (!task) return [];
+      // An action may pass the change on to a child machine.
+      const ignored = toItself && isLeaf(source) && actions.length === 0;
+      const machine = chart.invokedMachines.find(({ node }) => node === source && ignored);
+      if (!task && !machine) return [];
       return [
         {
           rule: "task-not-restarted",
           states: [source],
-          problem: `It takes "${trigger.label}" without being entered again, so the task "${task.name}" is not run for that change.`,
+          problem: `It takes "${trigger.label}" without being entered again, so the ${task ? "task" : "child machine"} "${(task ?? machine)?.name}" is not run for that change.`,
           fix: `Add ${toItself ? "" : "the state as target, and "}reenter: true to the transition, or remove it so that the change is held for a later state.`,
         },
       ];
@@ -40,35 +42,40 @@ export function findTasksNotRestarted({ chart, edges }: Reachability): RuleViola
  * (`stuck-after-task`).
  */
 export function findStuckAfterTasks(reachability: Reachability): RuleViolation[] {
-  const { chart, beforeDeletion } = reachability;
+  const { chart, beforeDeletion, relatives } = reachability;
   const resting = [...chart.nodes.values()].filter(({ tags }) => tags.includes("ready") || tags.includes("stalled"));
   // A chart that never says `ready` may well rest in any state.
   if (!resting.some(({ tags }) => tags.includes("ready"))) return [];
 
-  return [...chart.tasks.values()].flatMap((task): RuleViolation[] => {
-    const { node, name, work } = task;
-    if (work.type !== "promise" || !beforeDeletion.has(node) || resting.some((other) => canCoexist(other, node))) {
-      return [];
-    }
+  const ending = [
+    ...[...chart.tasks.values()].flatMap(({ node, name, work }) =>
+      work.type === "promise" ? { node, name, noun: "task", verb: "succeeds" } : [],
+    ),
+    ...chart.invokedMachines.flatMap(({ node, name, src }) =>
+      relatives.children.get(src)?.canFinish ? { node, name, noun: "child machine", verb: "finishes" } : [],
+    ),
+  ];
+  return ending.flatMap(({ node, name, noun, verb }): RuleViolation[] => {
+    if (!beforeDeletion.has(node) || resting.some((other) => canCoexist(other, node))) return [];
     const edges = reachability.listEdges(node);
     // A state with no edge at all is reported as a dead end instead.
     if (edges.every(({ trigger }) => trigger.kind === "deletion")) return [];
-    if (edges.some((edge) => mayFollowSuccess(edge, task))) return [];
+    if (edges.some((edge) => mayFollowSuccess(edge, node))) return [];
     if ([...beforeDeletion].some((other) => isBeside(other, node))) return [];
     return [
       {
         rule: "stuck-after-task",
         states: [node],
-        problem: `Nothing follows when the task "${name}" succeeds, so the resource stays Reconciling in ${formatStateName(node)}.`,
-        fix: 'Give the task an onDone, or tag the state "ready" if the machine is meant to rest there.',
+        problem: `Nothing follows when the ${noun} "${name}" ${verb}, so the resource stays Reconciling in ${formatStateName(node)}.`,
+        fix: `Give the ${noun} an onDone, or tag the state "ready" if the machine is meant to rest there.`,
       },
     ];
   });
 }
 
 /** Whether the edge may lead onwards after the task has succeeded, as opposed to starting over. */
-function mayFollowSuccess({ trigger, transition }: Edge, task: Task): boolean {
-  if (trigger.kind === "change" || trigger.kind === "deletion" || trigger.kind === "error") return false;
-  const startsOver = trigger.kind === "dependents" && transition.target?.includes(task.node) === true;
+function mayFollowSuccess({ trigger, transition }: Edge, node: ChartNode): boolean {
+  if (["change", "deletion", "error", "failed"].includes(trigger.kind)) return false;
+  const startsOver = trigger.kind === "dependents" && transition.target?.includes(node) === true;
   return !startsOver;
 }

@@ -12,7 +12,7 @@ import type { Reachability } from "../reachable-states.ts";
 import { createTriggerFinder } from "../triggers.ts";
 
 /** Reports each state that nothing leads to, together with the states that only it leads to (`unreachable`). */
-export function findUnreachableStates({ chart, commands, reached }: Reachability): RuleViolation[] {
+export function findUnreachableStates({ chart, commands, relatives, reached }: Reachability): RuleViolation[] {
   const nodes = [...chart.nodes.values()];
   const unreached = nodes.filter(
     (node) => node.type !== "history" && !reached.has(node) && reached.has(node.parent as ChartNode),
@@ -36,7 +36,7 @@ export function findUnreachableStates({ chart, commands, reached }: Reachability
   const after = new Map(
     unreached.map((node) => [node, unreached.filter((other) => before.get(other)?.includes(node))]),
   );
-  const findTrigger = createTriggerFinder(chart, commands);
+  const findTrigger = createTriggerFinder(chart, commands, relatives);
 
   return findTraps(unreached, (node) => before.get(node) ?? []).map((heads): RuleViolation => {
     const states = heads.sort((a, b) => a.order - b.order);
@@ -59,9 +59,11 @@ export function findUnreachableStates({ chart, commands, reached }: Reachability
       fix:
         trigger.kind === "completed"
           ? `Give ${formatStateName(trigger.node)}, or each of its regions, a final state.`
-          : trigger.kind === "done" && trigger.task.work.type === "callback"
-            ? "A callback is never done. Let it send an event, and handle that."
-            : "Look for a transition with no guard that comes first: in the same list, in an inner state, or as an always.",
+          : trigger.kind === "finished" && !trigger.outlook.canFinish
+            ? `The child machine "${trigger.machine.src}" never finishes. Lead it to a top-level final state.`
+            : trigger.kind === "done" && trigger.task.work.type === "callback"
+              ? "A callback is never done. Let it send an event, and handle that."
+              : "Look for a transition with no guard that comes first: in the same list, in an inner state, or as an always.",
     };
   });
 }
