@@ -1,6 +1,7 @@
-import type { CommandOutcome, HistoryEntry } from "../src/core/checkpoint/checkpoint.ts";
+import type { CommandOutcome, HistoryEntry, TaskRecord } from "../src/core/checkpoint/checkpoint.ts";
 import type { Countdown } from "../src/analysis/describe/countdown.ts";
 import type { Explanation } from "../src/analysis/describe/explain.ts";
+import type { MessageSummary } from "../src/analysis/describe/messages.ts";
 import type { Outline } from "../src/core/outline/format.ts";
 import type { DisplayedHealth } from "../src/analysis/describe/object-summary.ts";
 import type { ChartLayout } from "./chart/shapes.ts";
@@ -109,6 +110,17 @@ export interface DependentGroup {
   objects: DependentDetails[];
 }
 
+/** The child machines of one object that have the same chart, and are in the same state. */
+export interface ChildMachineGroup {
+  /** The first few ids, as text. */
+  ids: string;
+  count: number;
+  /** The names among `actors` that lead to their chart. */
+  names: readonly string[];
+  leaves: string[];
+  ended: boolean;
+}
+
 /** One object and its machine. */
 export interface ObjectDetails extends Explanation {
   name: string;
@@ -119,8 +131,11 @@ export interface ObjectDetails extends Explanation {
   leaves: string[];
   since: number;
   message: string | undefined;
-  tasks: { id: string; runId: string; done?: true; error?: string; terminal?: true }[];
+  /** The tasks and timers of all its machines. */
+  tasks: (TaskRecord & { id: string })[];
   timers: Countdown[];
+  machines: ChildMachineGroup[];
+  mailbox: MessageSummary[];
   lastCommand: CommandOutcome | undefined;
   timeline: TimelineEntry[];
   conditions: Record<string, unknown>[];

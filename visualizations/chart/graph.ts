@@ -1,6 +1,6 @@
 import type { OutlineNode, OutlineTree } from "../../src/core/outline/tree.ts";
 import type { Box, TextLine } from "./shapes.ts";
-import { clip, listNotes, labelTasks, labelTransitions } from "./labels.ts";
+import { clip, listNotes, labelMachine, labelTasks, labelTransitions } from "./labels.ts";
 
 /** What is to be drawn of a state, before layout gives it a position. */
 export interface GraphNode extends Pick<Box, "path" | "name" | "shape" | "notes" | "lines"> {
@@ -29,7 +29,7 @@ const MOST_LINES = 12;
 export function buildGraph(tree: OutlineTree): ChartGraph {
   const edges = new Map<string, GraphEdge>();
   const toNode = (state: OutlineNode): GraphNode => {
-    const lines = labelTasks(state);
+    const lines = [...(state.parent ? [] : labelMachine(tree)), ...labelTasks(state)];
     for (const { line, targets } of labelTransitions(tree, state)) {
       const others = targets.filter((target) => target !== state.path);
       // A transition to the state itself becomes a line in its box, since a loop would take much room to say little.
@@ -44,9 +44,13 @@ export function buildGraph(tree: OutlineTree): ChartGraph {
     return {
       path: state.path,
       name:
-        state.type === "deep history" ? "H*" : state.type === "history" ? "H" : clip(state.name || tree.outline.kind),
+        state.type === "deep history"
+          ? "H*"
+          : state.type === "history"
+            ? "H"
+            : clip(state.name || tree.names.join(" > ") || tree.outline.kind),
       shape: chooseShape(state),
-      notes: listNotes(state),
+      notes: [...(!state.parent && tree.names.length > 0 ? ["child machine"] : []), ...listNotes(state)],
       lines: limitLines(lines),
       initial: state.initial,
       children: state.children.map(toNode),

@@ -4,6 +4,9 @@ import type { JSX } from "preact";
 const ICONS = {
   task: "M3 1.8v8.4L10 6z",
   stream: "M1 6c1.2-4 2.3-4 3.3 0s2.2 4 3.4 0S9.9 2 11 6",
+  machine: "M1 1.5h4.5v3.5H1zM6.5 7H11v3.5H6.5zM3.2 5v3.8h3.3",
+  child: "M6 1l4.5 2.5v5L6 11 1.5 8.5v-5zM1.5 3.5 6 6l4.5-2.5M6 6v5",
+  send: "M11 1 1 5l4 2 2 4zM11 1 5 7",
   command: "M6.8 1 2.2 6.8h3.4L5.2 11l4.6-5.8H6.4z",
   held: "M6 1.2 10.8 6 6 10.8 1.2 6z",
   event: "M1.5 6h9M7 2.5 10.5 6 7 9.5",

@@ -1,5 +1,5 @@
 import type { OutlineTransition } from "../../src/core/outline/format.ts";
-import type { OutlineNode, OutlineTree } from "../../src/core/outline/tree.ts";
+import { type OutlineNode, type OutlineTree, toChartPath } from "../../src/core/outline/tree.ts";
 import { formatExactDuration } from "../../src/analysis/describe/format-duration.ts";
 import type { IconName } from "./icons.tsx";
 import { transitionKey, type TextLine } from "./shapes.ts";
@@ -28,12 +28,34 @@ export function listNotes({ tags = [], cleanUp, type }: OutlineNode): string[] {
   ].map((note) => clip(note, 20));
 }
 
-export function labelTasks({ tasks = [] }: OutlineNode): TextLine[] {
-  return tasks.map(({ name, stream }) => ({
-    icon: stream ? "stream" : "task",
-    text: clip(name),
-    title: clip(`${stream ? "Listens to" : "Runs"} ${name}`, 300),
-  }));
+/** Labels what a state invokes: tasks, child resources and child machines. */
+export function labelTasks({ tasks = [], invokes = [] }: OutlineNode): TextLine[] {
+  return [
+    ...tasks.map(({ name, stream, child }) =>
+      child === undefined
+        ? createLine(stream ? "stream" : "task", name, `${stream ? "Listens to" : "Runs"} ${name}`)
+        : createLine("child", `${name}: ${child}`, `Applies the ${child} of ${name}, and waits until it is ready`),
+    ),
+    ...invokes.map(({ name, src }) =>
+      createLine("machine", name === src ? name : `${name}: ${src}`, `Runs the child machine ${src}`),
+    ),
+  ];
+}
+
+/** Labels what belongs to a whole machine: the machines that it may spawn, and the kinds to which it sends. */
+export function labelMachine({ outline, names, states, machines }: OutlineTree): TextLine[] {
+  const invoked = new Set([...states.values()].flatMap(({ invokes = [] }) => invokes.map(({ src }) => src)));
+  const sends = names.length === 0 ? (outline.sends ?? []) : [];
+  return [
+    ...[...machines.keys()]
+      .filter((src) => !invoked.has(src))
+      .map((src) => createLine("machine", `spawns ${src}`, `May spawn the child machine ${src}`)),
+    ...sends.map(({ kind }) => createLine("send", `sends to ${kind}`, `May send commands to a ${kind}`)),
+  ];
+}
+
+function createLine(icon: IconName, text: string, title: string): TextLine {
+  return { icon, text: clip(text), title: clip(title, 300) };
 }
 
 /** Labels a state's transitions. One that only refuses an event, or hides it from an outer state, is left out. */
@@ -53,7 +75,7 @@ export function labelTransitions(tree: OutlineTree, state: OutlineNode): Transit
       guard,
       below: guard !== undefined && text.length + guard.length > ONE_LINE,
       title: clip(condition ? `${words} [${condition}]` : words, 300),
-      key: transitionKey(state.path, index),
+      key: transitionKey(toChartPath(tree, state.path), index),
     };
     return { line, targets: transition.targets ?? [] };
   });
@@ -61,7 +83,7 @@ export function labelTransitions(tree: OutlineTree, state: OutlineNode): Transit
 
 function labelTrigger(
   { outline }: OutlineTree,
-  { tasks = [] }: OutlineNode,
+  { tasks = [], invokes = [] }: OutlineNode,
   { on, name = "" }: OutlineTransition,
 ): [IconName, string] {
   switch (on) {
@@ -75,6 +97,6 @@ function labelTrigger(
       if (outline.commands.some((command) => command.name === name)) return ["command", name];
       return [/^(resource|dependents)\./.test(name) ? "held" : "event", name];
     default:
-      return [on === "snapshot" ? "stream" : on, tasks.length > 1 ? `${name} ${on}` : on];
+      return [on === "snapshot" ? "stream" : on, tasks.length + invokes.length > 1 ? `${name} ${on}` : on];
   }
 }

@@ -1,7 +1,7 @@
 import { createRequire } from "node:module";
 import type { ELK, ElkExtendedEdge, ElkNode } from "elkjs";
 import type { Outline } from "../../src/core/outline/format.ts";
-import { type OutlineTree, indexOutline } from "../../src/core/outline/tree.ts";
+import { type OutlineTree, indexOutline, listTrees, toChartPath } from "../../src/core/outline/tree.ts";
 import { type ChartGraph, buildGraph, type GraphEdge, type GraphNode } from "./graph.ts";
 import { findBackwardEdges, listEnteredStates } from "./edge-direction.ts";
 import { LABEL_PADDING, linesHeight, linesWidth, measureStateText } from "./metrics.ts";
@@ -15,6 +15,7 @@ const START = 10;
 const HISTORY = 34;
 const NARROWEST = 112;
 const SIDESTEP = 6;
+const NARROWEST_ROW = 900;
 
 const LAYERED = {
   "elk.algorithm": "layered",
@@ -30,12 +31,50 @@ const LAYERED = {
   "elk.layered.thoroughness": "12",
 };
 
-/** Positions each state and transition with ELK. The same outline always gives the same layout. */
+/**
+ * Positions each state and transition with ELK. The charts of child machines go below the controller's own. The same
+ * outline always gives the same layout.
+ */
 export async function layOut(outline: Outline): Promise<ChartLayout> {
   // The bundle is loaded with `require`, since Node cannot detect its exports without running it.
   const Elk = createRequire(import.meta.url)("elkjs/lib/elk.bundled.js") as new () => ELK;
-  const tree = indexOutline(outline);
-  return { title: clip(outline.kind), ...(await arrange(new Elk(), tree, buildGraph(tree), MARGIN)) };
+  const elk = new Elk();
+  const tiles: Tile[] = [];
+  for (const tree of listTrees(indexOutline(outline))) {
+    tiles.push(withChartPaths(tree, await arrange(elk, tree, buildGraph(tree), MARGIN)));
+  }
+  return { title: clip(outline.kind), ...arrangeInRows(tiles) };
+}
+
+/** Makes the paths of a child machine's states differ from those of every other machine. */
+function withChartPaths(tree: OutlineTree, tile: Tile): Tile {
+  const rename = (path: string): string => toChartPath(tree, path);
+  return {
+    ...tile,
+    boxes: tile.boxes.map((box) => ({ ...box, path: rename(box.path) })),
+    arrows: tile.arrows.map(({ source, target, ...arrow }) => ({
+      source: source === undefined ? source : rename(source),
+      target: rename(target),
+      ...arrow,
+    })),
+  };
+}
+
+/** Gives the first tile a row of its own, and fills the rows below it with the others. */
+function arrangeInRows(tiles: readonly Tile[]): Tile {
+  const widest = Math.max(NARROWEST_ROW, ...tiles.map(({ width }) => width));
+  const whole: Tile = { width: 0, height: 0, boxes: [], arrows: [] };
+  let next: Point = { x: 0, y: 0 };
+  for (const [index, tile] of tiles.entries()) {
+    if (index === 1 || next.x + tile.width > widest) next = { x: 0, y: whole.height };
+    const { boxes, arrows } = moveTile(tile, next);
+    whole.boxes.push(...boxes);
+    whole.arrows.push(...arrows);
+    whole.width = Math.max(whole.width, next.x + tile.width);
+    whole.height = Math.max(whole.height, next.y + tile.height);
+    next = { ...next, x: next.x + tile.width };
+  }
+  return whole;
 }
 
 /** Lays out the regions of each tiled state in or below this one. */

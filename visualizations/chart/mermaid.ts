@@ -1,13 +1,19 @@
 import type { Outline } from "../../src/core/outline/format.ts";
-import { indexOutline } from "../../src/core/outline/tree.ts";
+import { indexOutline, listTrees, type OutlineTree } from "../../src/core/outline/tree.ts";
 import { buildGraph, type GraphNode } from "./graph.ts";
 import type { TextLine } from "./shapes.ts";
 
 /** Writes a chart as a Mermaid state diagram. No name from the chart is used as an id, and all text is escaped. */
 export function toMermaid(outline: Outline): string {
-  const { root, edges, framed } = buildGraph(indexOutline(outline));
-  const ids = new Map(outline.states.map(({ path }, index) => [path, `s${index}`]));
-  const indented = (lines: string[]): string[] => lines.map((line) => `  ${line}`);
+  const machines = listTrees(indexOutline(outline)).flatMap((tree, index) =>
+    formatMachine(tree, index > 0 ? `m${index}s` : "s"),
+  );
+  return ["stateDiagram-v2", ...indented(machines), ""].join("\n");
+}
+
+function formatMachine(tree: OutlineTree, idPrefix: string): string[] {
+  const { root, edges, framed } = buildGraph(tree);
+  const ids = new Map([...tree.states.keys()].map((path, index) => [path, `${idPrefix}${index}`]));
 
   const inside = ({ initial, shape, children }: GraphNode): string[] => [
     ...(initial === undefined ? [] : [`[*] --> ${ids.get(initial)}`]),
@@ -23,13 +29,16 @@ export function toMermaid(outline: Outline): string {
   const transitions = edges.map(
     ({ source, target, lines }) => `${ids.get(source)} --> ${ids.get(target)}: ${lines.map(formatLine).join("<br>")}`,
   );
-  return ["stateDiagram-v2", ...indented([...(framed ? formatState(root) : inside(root)), ...transitions]), ""].join(
-    "\n",
-  );
+  return [...(framed ? formatState(root) : inside(root)), ...transitions];
+}
+
+function indented(lines: string[]): string[] {
+  return lines.map((line) => `  ${line}`);
 }
 
 function formatLine({ icon, text, guard }: TextLine): string {
-  return escapeText([icon === "task" || icon === "stream" ? `do / ${text}` : text, guard].filter(Boolean).join(" "));
+  const isInvoked = ["task", "stream", "child", "machine"].includes(icon);
+  return escapeText([isInvoked ? `do / ${text}` : text, guard].filter(Boolean).join(" "));
 }
 
 /** Mermaid reads labels as Markdown and HTML, and finds its own keyword `direction` anywhere in a line. */

@@ -26,6 +26,7 @@ export interface TextLine {
 }
 
 export interface Box extends Rectangle {
+  /** For a state of a child machine, it begins with that machine's name. See `toChartPath`. */
   path: string;
   name: string;
   shape: "state" | "final" | "history" | "group" | "parallel" | "region";

@@ -22,7 +22,8 @@ export class LayoutPool {
 
   /** It never rejects: a failure is returned as the answer's `problem`. */
   layOut(outline: Outline): Promise<ChartAnswer> {
-    const size = outline.states.reduce((sum, { transitions = [] }) => sum + 1 + transitions.length, 0);
+    const states = [outline, ...(outline.machines ?? [])].flatMap((machine) => machine.states);
+    const size = states.reduce((sum, { transitions = [] }) => sum + 1 + transitions.length, 0);
     return this.#workers[size <= ORDINARY ? "ordinary" : "huge"].layOut(outline);
   }
 }

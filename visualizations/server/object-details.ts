@@ -1,4 +1,6 @@
 import type { HistoryEntry } from "../../src/core/checkpoint/checkpoint.ts";
+import { flattenRecords } from "../../src/core/checkpoint/machine-tree.ts";
+import { formatChildIds, groupByState } from "../../src/analysis/describe/child-groups.ts";
 import { explainObject, type ExplainOptions } from "../../src/analysis/describe/explain.ts";
 import { statusOf } from "../../src/core/step/observe.ts";
 import type { OutlineTree } from "../../src/core/outline/tree.ts";
@@ -20,7 +22,7 @@ export function buildObjectDetails(
   timeline: TimelineEntry[],
 ): ObjectDetails {
   const { name, namespace, uid, generation, labels = {} } = object.metadata;
-  const { checkpoint, leaves, since, message, timers } = summary;
+  const { checkpoint, leaves, since, message, timers, children, mailbox } = summary;
   const { machine: _machine, conditions: _conditions, ...status } = statusOf(object);
   const {
     apiVersion: _version,
@@ -39,8 +41,13 @@ export function buildObjectDetails(
     leaves,
     since,
     message,
-    tasks: Object.entries(checkpoint?.tasks ?? {}).map(([id, record]) => ({ id, ...record })),
+    tasks: Object.entries(flattenRecords(checkpoint, "tasks")).map(([id, record]) => ({ id, ...record })),
     timers,
+    machines: groupByState(children).map((group) => {
+      const [{ names, leaves: states, machine }] = group;
+      return { ids: formatChildIds(group), count: group.length, names, leaves: states, ended: machine.done === true };
+    }),
+    mailbox,
     lastCommand: checkpoint?.lastCommand,
     timeline,
     conditions: limitDepth(listConditions(object)) as ObjectDetails["conditions"],

@@ -1,4 +1,5 @@
 import type { JSX } from "preact";
+import { findChartState } from "../../../src/core/outline/tree.ts";
 import type { FleetView, FleetRow } from "../../protocol.ts";
 import { useNow } from "../hooks.ts";
 import { Age, Empty, HealthTag, Icon, formatNumber, Unavailable } from "../components.tsx";
@@ -18,7 +19,7 @@ export function ObjectList({
 }): JSX.Element {
   const now = useNow();
   const { state } = route.params;
-  const chosen = state === undefined ? undefined : chart.tree?.states.get(state);
+  const chosen = state === undefined ? undefined : chart.tree && findChartState(chart.tree, state);
   return (
     <aside class="panel" aria-label="Objects">
       <div class="panel-head">
@@ -36,7 +37,7 @@ export function ObjectList({
         <span class="muted push">{view?.access.is === "loading" ? "Loading…" : "Longest waiting first"}</span>
       </div>
       <div class="scroll">
-        {chosen && chart.tree && <StateDetails tree={chart.tree} state={chosen} />}
+        {chosen && <StateDetails tree={chosen[0]} state={chosen[1]} />}
         {view && view.rows.length > 0 ? (
           <ul class="rows">
             {view.rows.map((row) => (

@@ -1,5 +1,6 @@
 import type { JSX } from "preact";
 import type { DisplayedHealth } from "../../../src/analysis/describe/object-summary.ts";
+import { findChartState } from "../../../src/core/outline/tree.ts";
 import type { FleetView } from "../../protocol.ts";
 import { Canvas, type StateMark } from "../canvas.tsx";
 import { useShortcuts } from "../hooks.ts";
@@ -26,7 +27,7 @@ export function FleetPage({
 
   const getMark = (path: string): StateMark => {
     const [count = 0, troubled = 0] = counts.get(path) ?? [];
-    const isPlace = path !== "" && !chart.tree?.states.get(path)?.type?.endsWith("history");
+    const isPlace = path !== "" && !(chart.tree && findChartState(chart.tree, path))?.[1].type?.endsWith("history");
     if (!isPlace) return { class: "", words: "" };
     return {
       class: [count > 0 ? "occupied" : "vacant", troubled > 0 && "troubled", path === chosen && "chosen"]

@@ -4,14 +4,33 @@ import { formatPeriod } from "../../../src/analysis/describe/format-duration.ts"
 import type { ObjectDetails } from "../../protocol.ts";
 import { Age, Icon, Tag } from "../components.tsx";
 
-/** The tab that lists an object's tasks, timers, conditions, last command and metadata. */
+/** With hundreds of child machines, there are as many tasks and timers. */
+const MOST_ITEMS = 50;
+
+/** The tab that lists an object's child machines, tasks, timers, mailbox, conditions, last command and metadata. */
 export function Overview({ details, now }: { details: ObjectDetails; now: number }): JSX.Element {
-  const { tasks, timers, conditions, lastCommand, labels, waitsFor, why } = details;
+  const { machines, tasks, timers, mailbox, conditions, lastCommand, labels, waitsFor, why } = details;
+  const failingFirst = tasks.toSorted((a, b) => Number(a.error === undefined) - Number(b.error === undefined));
+  const waitingFirst = mailbox.toSorted((a, b) => Number(a.outcome !== undefined) - Number(b.outcome !== undefined));
   const text = (value: unknown): string => (typeof value === "string" ? value : "");
   return (
     <>
-      <Section title="Tasks">
-        {tasks.map(({ id, runId, done, error, terminal }) => (
+      <Section title="Child machines">
+        {machines.map(({ ids, names, leaves, ended }) => (
+          <li key={ids} class="card">
+            <span class="row-line">
+              <Icon name="machine" />
+              <b class="clip" title={ids}>
+                {ids}
+              </b>
+              <span class="muted clip">{names.at(-1)}</span>
+            </span>
+            <span class="message">{`${ended ? "Ended in" : "In"} ${leaves.join(", ") || "its only state"}`}</span>
+          </li>
+        ))}
+      </Section>
+      <Section title="Tasks" limit={MOST_ITEMS}>
+        {failingFirst.map(({ id, runId, done, error, terminal, waiting }) => (
           <li key={id} class="card">
             <span class="row-line">
               <b class="clip" title={`${id}, run ${runId}`}>
@@ -23,8 +42,8 @@ export function Overview({ details, now }: { details: ObjectDetails; now: number
                 </Tag>
               )}
               {!done && error === undefined && (
-                <Tag tone="accent" icon="task">
-                  Running
+                <Tag tone="accent" icon={waiting ? "child" : "task"}>
+                  {waiting ? "Waiting" : "Running"}
                 </Tag>
               )}
               {error !== undefined &&
@@ -38,13 +57,31 @@ export function Overview({ details, now }: { details: ObjectDetails; now: number
                   </Tag>
                 ))}
             </span>
-            {error !== undefined && <span class="message">{error}</span>}
+            {(error ?? waiting) !== undefined && <span class="message">{error ?? waiting}</span>}
           </li>
         ))}
       </Section>
-      <Section title="Timers">
+      <Section title="Timers" limit={MOST_ITEMS}>
         {timers.map((timer) => (
           <Timer key={timer.id} timer={timer} now={now} />
+        ))}
+      </Section>
+      <Section title="Mailbox" limit={MOST_ITEMS}>
+        {waitingFirst.map(({ type, from, outcome, reason }) => (
+          <li class="card">
+            <span class="row-line">
+              <b>{type}</b>
+              <span class="muted clip" title={from}>{`from ${from}`}</span>
+              {outcome ? (
+                <Outcome outcome={outcome} />
+              ) : (
+                <Tag tone="accent" icon="send">
+                  waiting
+                </Tag>
+              )}
+            </span>
+            {reason && <span class="message">{reason}</span>}
+          </li>
         ))}
       </Section>
       <Section title="It also waits for">
@@ -76,9 +113,7 @@ export function Overview({ details, now }: { details: ObjectDetails; now: number
           <li class="card">
             <span class="row-line">
               <b>{type}</b>
-              <Tag tone={outcome === "accepted" ? "good" : "bad"} icon={outcome === "accepted" ? "done" : "error"}>
-                {outcome}
-              </Tag>
+              <Outcome outcome={outcome} />
               <span class="muted push">
                 <Age at={Date.parse(at)} now={now} suffix=" ago" />
               </span>
@@ -103,13 +138,32 @@ export function Overview({ details, now }: { details: ObjectDetails; now: number
 }
 
 /** A titled list, which is left out if it has no items. */
-export function Section({ title, children }: { title: string; children: ComponentChildren[] }): JSX.Element | null {
+export function Section({
+  title,
+  limit = Infinity,
+  children,
+}: {
+  title: string;
+  limit?: number;
+  children: ComponentChildren[];
+}): JSX.Element | null {
   if (children.length === 0) return null;
   return (
     <section class="section" aria-label={title}>
       <h2>{title}</h2>
-      <ul>{children}</ul>
+      <ul>
+        {children.slice(0, limit)}
+        {children.length > limit && <li class="muted">{`and ${children.length - limit} more`}</li>}
+      </ul>
     </section>
+  );
+}
+
+function Outcome({ outcome }: { outcome: "accepted" | "refused" }): JSX.Element {
+  return (
+    <Tag tone={outcome === "accepted" ? "good" : "bad"} icon={outcome === "accepted" ? "done" : "error"}>
+      {outcome}
+    </Tag>
   );
 }
 

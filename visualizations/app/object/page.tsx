@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from "preact";
 import type { CommandOffer } from "../../../src/analysis/describe/explain.ts";
-import { listActiveStates } from "../../../src/core/outline/tree.ts";
+import { listActiveStates, toChartPath } from "../../../src/core/outline/tree.ts";
 import type { ObjectView, ObjectDetails } from "../../protocol.ts";
 import { Canvas, type StateMark } from "../canvas.tsx";
 import { Age, HEALTHS, HealthTag, Icon, Stale } from "../components.tsx";
@@ -45,6 +45,13 @@ export function ObjectPage({
   const active = new Set(tree && listActiveStates(tree, leaves).map(({ path }) => path));
   const left = splitLeaves(last?.from);
   const troubled = !shown && ["warn", "bad"].includes(HEALTHS[health].tone);
+  // History has no transitions of child machines, so those are marked only in the present.
+  const childCounts = new Map<string, number>();
+  for (const group of shown ? [] : details.machines.filter(({ ended }) => !ended)) {
+    for (const path of group.leaves.map((leaf) => toChartPath(group, leaf))) {
+      childCounts.set(path, (childCounts.get(path) ?? 0) + group.count);
+    }
+  }
 
   const getMark = (path: string): StateMark => {
     if (leaves.includes(path)) {
@@ -53,6 +60,11 @@ export function ObjectPage({
         words: shown ? "active at this step" : "active",
         badges: [{ text: shown ? "then" : troubled ? HEALTHS[health].label.toLowerCase() : "now", troubled }],
       };
+    }
+    const count = childCounts.get(path);
+    if (count !== undefined) {
+      const words = count > 1 ? `active in ${count} child machines` : "active";
+      return { class: "active", words, badges: [{ text: count > 1 ? String(count) : "now", troubled: false }] };
     }
     if (active.has(path) && path !== "") return { class: "around", words: "active" };
     return left.includes(path) ? { class: "left", words: "the state before" } : { class: "", words: "" };
@@ -91,7 +103,7 @@ export function ObjectPage({
             getMark={getMark}
             taken={tree && last && findTakenTransitions(tree, last)}
             focus={leaves}
-            version={JSON.stringify([leaves, last?.id, health, shown?.id])}
+            version={JSON.stringify([leaves, last?.id, health, shown?.id, [...childCounts]])}
           />
           <Timeline steps={steps} shown={shown} route={route} now={now} />
         </div>

@@ -1,5 +1,6 @@
 import type { JSX } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
+import { withoutUnmovedRegions } from "../../../src/core/checkpoint/history.ts";
 import type { TimelineEntry } from "../../protocol.ts";
 import { useShortcuts } from "../hooks.ts";
 import { Age, Icon } from "../components.tsx";
@@ -96,7 +97,9 @@ export function Timeline(props: {
               aria-current={position === index ? "step" : undefined}
               title={step.to}
             >
-              <span class="step-event clip">{step.event}</span>
+              <span class="step-event clip" title={step.by}>
+                {step.by ? `${step.event} from ${step.by}` : step.event}
+              </span>
               <b class="clip">{formatEnteredStates(step)}</b>
               <span class="muted">
                 <Age at={Date.parse(step.at)} now={now} suffix=" ago" />
@@ -111,8 +114,8 @@ export function Timeline(props: {
 }
 
 /** Names the states that a step entered. Of parallel regions, only those that changed state are named. */
-function formatEnteredStates({ from, to }: TimelineStep): string {
-  const before = new Set(splitLeaves(from));
-  const moved = splitLeaves(to).filter((leaf) => !before.has(leaf));
+function formatEnteredStates(step: TimelineStep): string {
+  const { from, to } = withoutUnmovedRegions(step);
+  const moved = from === to ? [] : splitLeaves(to);
   return moved.length > 1 ? moved.map((leaf) => leaf.split(".").slice(-2).join(".")).join(", ") : (moved[0] ?? to);
 }

@@ -1,11 +1,13 @@
 import { BehaviorSubject, Subscription } from "rxjs";
 import { judgeHealth, type ExplainOptions } from "../../../src/analysis/describe/explain.ts";
-import { listActiveStates, type OutlineTree, indexOutline } from "../../../src/core/outline/tree.ts";
+import { listActiveStates, type OutlineTree, indexOutline, toChartPath } from "../../../src/core/outline/tree.ts";
 import {
   type DisplayedHealth,
   type ObjectSummary,
   summarizeObject,
 } from "../../../src/analysis/describe/object-summary.ts";
+import type { MachineState } from "../../../src/core/checkpoint/checkpoint.ts";
+import { listOutlinedChildren } from "../../../src/core/outline/child-machines.ts";
 import type { Client } from "../../../src/kube/client/client.ts";
 import { groupOf, type KubeObject, keyOf, type Metadata } from "../../../src/resource/object.ts";
 import { parseSelector } from "../../../src/resource/selector.ts";
@@ -18,7 +20,7 @@ import type { UnstoredSteps } from "./unstored-steps.ts";
 export interface FleetMember extends Pick<Metadata, "name" | "namespace" | "labels"> {
   key: string;
   summary: ObjectSummary;
-  /** The paths of its active states, outer ones included. */
+  /** The paths of its active states, outer ones and those of child machines included. */
   paths: string[];
 }
 
@@ -110,9 +112,19 @@ export class Fleet {
   #toMember(object: KubeObject): FleetMember {
     const { name, namespace, labels } = object.metadata;
     const whole = this.summarize(object);
-    const checkpoint = whole.checkpoint && { ...whole.checkpoint, context: {}, history: [] };
+    const checkpoint = whole.checkpoint && { ...withoutContexts(whole.checkpoint), history: [] };
+    const children = listOutlinedChildren(this.tree, checkpoint?.children);
     const known = this.tree ? listActiveStates(this.tree, whole.leaves).map(({ path }) => path) : [];
-    const paths = [...new Set([...known, ...whole.leaves])].filter(Boolean);
-    return { key: keyOf(object.metadata), name, namespace, labels, summary: { ...whole, checkpoint }, paths };
+    const inChildren = children.flatMap(({ tree, machine, leaves }) =>
+      tree && !machine.done ? listActiveStates(tree, leaves).map(({ path }) => toChartPath(tree, path)) : [],
+    );
+    const paths = [...new Set([...known, ...whole.leaves, ...inChildren])].filter(Boolean);
+    return { key: keyOf(object.metadata), name, namespace, labels, summary: { ...whole, checkpoint, children }, paths };
   }
+}
+
+function withoutContexts<T extends MachineState>(machine: T): T {
+  const children =
+    machine.children && Object.entries(machine.children).map(([id, child]) => [id, withoutContexts(child)]);
+  return { ...machine, context: {}, children: children && Object.fromEntries(children) };
 }

@@ -1,6 +1,7 @@
 import { isFinished } from "../../../src/core/step/advance.ts";
-import { failsOnResume, type Task } from "../../../src/core/chart/chart.ts";
+import { failsOnResume } from "../../../src/core/chart/chart.ts";
 import { toStored } from "../../../src/core/checkpoint/checkpoint.ts";
+import { flattenRecords, listRuns, qualify, type RecordedRun } from "../../../src/core/checkpoint/machine-tree.ts";
 import { type CompiledController, PAUSED_ANNOTATION } from "../../../src/core/controller.ts";
 import { observe, statusOf } from "../../../src/core/step/observe.ts";
 import { restoreCheckpoint, type Progress } from "../../../src/core/checkpoint/progress.ts";
@@ -46,10 +47,10 @@ export class MachineSimulator {
     return !chart.handlesDeletion || !checkpoint || isFinished(chart, checkpoint);
   }
 
-  /** The tasks that the runtime would be running. */
-  get running(): Task[] {
-    const records = this.gone ? [] : Object.entries(this.progress.checkpoint?.tasks ?? {});
-    return records.flatMap(([id, { done }]) => (done ? [] : (this.#controller.chart.tasks.get(id) ?? [])));
+  /** The tasks that the runtime would be running, in any machine. `id` is the name by which a move refers to one. */
+  get running(): (RecordedRun & { id: string })[] {
+    const runs = this.gone ? [] : listRuns(this.#controller.chart, this.progress.checkpoint);
+    return runs.flatMap((run) => (run.record.done ? [] : { ...run, id: qualify(run.path, run.task.id) }));
   }
 
   /** Applies one move. Throws if the move is not possible in the machine's current state. */
@@ -99,30 +100,30 @@ export class MachineSimulator {
     return String(++this.#ids);
   }
 
-  #report(task: Task, outcome: TaskOutcome): TaskReport {
-    return { ...outcome, task, runId: this.progress.checkpoint?.tasks[task.id]?.runId ?? "" };
+  #report({ task, path, record }: RecordedRun, outcome: TaskOutcome): TaskReport {
+    return { ...outcome, task, path, runId: record.runId };
   }
 
   #toTaskReport(move: Extract<SimulationMove, { task: string }>): TaskReport {
-    const task = this.running.find(({ id }) => id === move.task);
-    if (!task) throw new Error(`The task ${move.task} is not running`);
-    const { work } = task;
+    const run = this.running.find(({ id }) => id === move.task);
+    if (!run) throw new Error(`The task ${move.task} is not running`);
+    const { work } = run.task;
     if (move.do === "fail") {
-      return this.#report(task, { type: "failed", error: new (move.as ? ERRORS[move.as] : Error)(move.message) });
+      return this.#report(run, { type: "failed", error: new (move.as ? ERRORS[move.as] : Error)(move.message) });
     }
     if (move.do === "finish") {
       const example = work.type === "promise" && move.example !== undefined && work.options.examples?.[move.example];
-      return this.#report(task, {
+      return this.#report(run, {
         type: "done",
         output: move.example === undefined ? move.output : structuredClone(example),
       });
     }
     const { value } = move;
     if (work.type === "observable" && work.emits === "snapshots") {
-      return this.#report(task, { type: "snapshot", value });
+      return this.#report(run, { type: "snapshot", value });
     }
     if (!isRecord(value) || typeof value.type !== "string") throw new Error("An event is an object with a type");
-    return this.#report(task, { type: "event", event: { ...value, type: value.type } });
+    return this.#report(run, { type: "event", event: { ...value, type: value.type } });
   }
 
   #replaceDependent(move: Extract<SimulationMove, { do: "put" | "remove" }>): void {
@@ -140,7 +141,7 @@ export class MachineSimulator {
   /** Timers fire at their own deadlines, each in a step of its own. */
   #wait(until: number): void {
     for (let last = -Infinity; this.now < until || last === -Infinity; ) {
-      const timers = Object.values(this.progress.checkpoint?.timers ?? {});
+      const timers = Object.values(flattenRecords(this.progress.checkpoint, "timers"));
       last = this.now;
       const deadlines = timers.flatMap(({ at, fired }) => (!fired && Date.parse(at) > last ? Date.parse(at) : []));
       this.now = Math.min(until, ...deadlines);
@@ -159,9 +160,9 @@ export class MachineSimulator {
       () => this.#newId(),
     );
     const interrupted = this.running
-      .filter((task) => failsOnResume(task) && !this.progress.checkpoint?.tasks[task.id]?.unstarted)
-      .map((task) =>
-        this.#report(task, { type: "failed", error: new Interrupted(`The task ${task.name} was interrupted.`) }),
+      .filter(({ task, record }) => failsOnResume(task) && !record.unstarted)
+      .map((run) =>
+        this.#report(run, { type: "failed", error: new Interrupted(`The task ${run.task.name} was interrupted.`) }),
       );
     this.#reconcile(interrupted, stored !== undefined && this.#controller.options.recheck !== false);
   }

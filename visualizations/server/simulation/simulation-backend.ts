@@ -86,7 +86,7 @@ export class SimulationBackend implements VisualizerBackend {
       now,
       gone,
       deleting: object.metadata.deletionTimestamp !== undefined,
-      running: simulator.running.map(({ id, name, work }) => ({
+      running: simulator.running.map(({ id, task: { name, work } }) => ({
         id,
         name,
         emits: work.type === "promise" ? undefined : work.type === "callback" ? "events" : work.emits,
