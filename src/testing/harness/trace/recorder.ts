@@ -1,4 +1,5 @@
-import type { CommandOutcome } from "../../../core/checkpoint/checkpoint.ts";
+import { PATH_SEPARATOR } from "../../../core/chart/child-actions.ts";
+import type { CommandOutcome, HistoryEntry, MachineState } from "../../../core/checkpoint/checkpoint.ts";
 import type { Kind, KubeObject, ObjectName } from "../../../resource/object.ts";
 import { keyOf } from "../../../resource/object.ts";
 import type { CommittedStep } from "../../../runtime/context.ts";
@@ -18,11 +19,15 @@ interface RecordedLine {
 export class TraceRecorder {
   /** The outcome of each command, by its id. */
   readonly outcomes: Map<string, CommandOutcome> = new Map();
+  /** The child machines of each object after its last step, by its UID, whether or not that step is stored. */
+  readonly children: Map<string, MachineState["children"]> = new Map();
   readonly #now: () => number;
   readonly #start: number;
   readonly #namespace: string;
   readonly #lines: RecordedLine[] = [];
   readonly #paths: Map<string, string[]> = new Map();
+  /** While a write is deferred, each step carries the effects of the earlier ones again. */
+  readonly #tracedChildTransitions: WeakSet<HistoryEntry> = new WeakSet();
   readonly #tracedErrors: WeakSet<object> = new WeakSet();
 
   constructor(now: () => number, namespace: string) {
@@ -40,9 +45,15 @@ export class TraceRecorder {
     const path = this.#paths.get(key) ?? [];
     this.#paths.set(key, path);
     const who = this.describeObject(object, object.metadata);
-    for (const { event, from, to } of transitions) {
-      path.push(to);
-      this.note(" ", from ? `${who}: ${from} → ${to} (${event})` : `${who}: starts in ${to}`);
+    this.children.set(object.metadata.uid, step.progress.checkpoint?.children);
+    for (const effect of step.progress.deferredWrite?.effects ?? step.effects) {
+      if (effect.type === "transition" && transitions.includes(effect.entry)) {
+        path.push(effect.entry.to);
+        this.#noteTransition(who, effect.entry);
+      } else if (effect.type === "child transition" && !this.#tracedChildTransitions.has(effect.entry)) {
+        this.#tracedChildTransitions.add(effect.entry);
+        this.#noteTransition(`${who}, child machine ${effect.path.join(PATH_SEPARATOR)}`, effect.entry);
+      }
     }
     for (const effect of step.effects) {
       if (effect.type !== "command") continue;
@@ -78,6 +89,10 @@ export class TraceRecorder {
       error,
       (message) => `${message}\n\nThe path that led there:\n${formatTrace(shortenTrace(this.#entries()))}`,
     );
+  }
+
+  #noteTransition(who: string, { event, from, to }: HistoryEntry): void {
+    this.note(" ", from ? `${who}: ${from} → ${to} (${event})` : `${who}: starts in ${to}`);
   }
 
   #entries(): TraceLine[] {
