@@ -3,8 +3,8 @@ import { existsSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
-import { ConfigMap, Deployment, defineController } from "kubactor";
-import { explore, simulate } from "kubactor/testing";
+import { ConfigMap, Deployment, defineController, Job } from "kubactor";
+import { type Cluster, explore, simulate } from "kubactor/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { setup } from "xstate";
 import { runCli } from "../support/cli.ts";
@@ -14,6 +14,9 @@ const recipes = blocksOf("docs/recipes.md");
 const recipe = (kind: string) =>
   import(`${projectWith({ "index.ts": recipes.find((text) => text.includes(`kind: "${kind}"`))! })}/index.ts`);
 const metadata = { name: "a" };
+const readMessage = async (cluster: Cluster, kind: any, name = "a") =>
+  (await cluster.get<any>(kind, name)).status.conditions.find(({ type }: any) => type === "Ready").message;
+const ended = (type: string) => ({ status: { conditions: [{ type, status: "True" }] } });
 
 test("each recipe passes verify", async () => {
   const folder = projectWith(Object.fromEntries(recipes.map((text, index) => [`${index}.ts`, text])));
@@ -28,12 +31,16 @@ test("waiting for a child: the deadline outlasts a restart and the child's chang
     await cluster.create(App, { metadata, spec: { image: "app:1" } });
     await cluster.advance(599_000);
     await cluster.restart();
-    await cluster.edit(Deployment, "a", { status: { observedGeneration: 1, replicas: 1 } });
+    await cluster.edit(Deployment, "a", { status: { observedGeneration: 1, replicas: 1, updatedReplicas: 1 } });
     expect(await phase()).toBe("Starting");
     await cluster.advance(1000);
     expect(await phase()).toBe("Overdue");
-    await cluster.edit(Deployment, "a", { status: { readyReplicas: 1 } });
-    expect(await phase()).toBe("Running");
+    expect(await readMessage(cluster, App)).toBe("Deployment a has 0 of 1 replicas available.");
+    await cluster.edit(Deployment, "a", { status: { readyReplicas: 1, availableReplicas: 1 } });
+    const running = await cluster.get<any>(App, "a");
+    expect(running.status.phase).toBe("Running");
+    await cluster.restart();
+    expect(await cluster.get(App, "a")).toEqual(running);
     await cluster.delete(Deployment, "a");
     expect([await phase(), (await cluster.list(Deployment)).length]).toEqual(["Starting", 1]);
   });
@@ -80,6 +87,91 @@ test("approval: nothing is published that was not approved, under every fault", 
     },
     { combined: 5, skip: ["lost-status"] },
   );
+});
+
+test("a reusable approval: each stage counts its own approvers, over a crash, and an edit or a day ends it", async () => {
+  const { default: controller, Release } = await recipe("Release");
+  await (await simulate(controller)).play(async (cluster) => {
+    const approve = (by: string) => cluster.send<any, any, any, string>(Release, "a", "Approve", { by });
+    const published = async () => (await cluster.list(ConfigMap)).map((map) => [map.metadata.name, map.data?.version]);
+    await cluster.create(Release, { metadata, spec: { version: "1" } });
+    for (const by of ["Grace", "Grace", "Grace"]) expect(await approve(by)).toEqual({ outcome: "accepted" });
+    await cluster.crash();
+    expect(await readMessage(cluster, Release)).toBe("It has 1 of 2 approvals.");
+    expect(await published()).toEqual([["a-staging", "1"]]);
+    await approve("Ada");
+    expect(await published()).toContainEqual(["a-production", "1"]);
+
+    await cluster.edit<any>(Release, "a", { spec: { version: "2" } });
+    await approve("Grace");
+    await approve("Grace");
+    await cluster.edit<any>(Release, "a", { spec: { version: "3" } });
+    expect(await readMessage(cluster, Release)).toBe("It has 0 of 1 approvals.");
+    await cluster.advance(86_400_000);
+    expect((await approve("Ada")).reason).toBe("Expired does not accept Approve.");
+    expect(await published()).toContainEqual(["a-production", "1"]);
+  });
+});
+
+test("one child machine per item: a failed item is tried again alone, and the items follow the spec", async () => {
+  const { default: controller, Backup } = await recipe("Backup");
+  await (await simulate(controller)).play(async (cluster) => {
+    const jobs = async () => (await cluster.list(Job)).map((job) => job.metadata.name).sort();
+    const status = async () => (await cluster.get<any>(Backup, "a")).status;
+    await cluster.create(Backup, { metadata, spec: { volumes: ["x", "y", "z"] } });
+    await cluster.edit(Job, "a-x", ended("Complete"));
+    await cluster.edit(Job, "a-y", ended("Failed"));
+    expect(await jobs()).toEqual(["a-z"]);
+    await cluster.crash(() => cluster.edit<any>(Backup, "a", { spec: { volumes: ["x", "y"] } }));
+    expect([await jobs(), await readMessage(cluster, Backup)]).toEqual([[], "Job a-y has failed."]);
+    await cluster.advance(60_000);
+    await cluster.edit(Job, "a-y", ended("Complete"));
+    expect(await status()).toMatchObject({ phase: "Complete", copied: ["x", "y"] });
+
+    for (const volumes of [["y"], ["x", "y"]]) await cluster.edit<any>(Backup, "a", { spec: { volumes } });
+    expect([await jobs(), await status()]).toMatchObject([["a-x"], { phase: "Copying", copied: ["y"] }]);
+  });
+});
+
+test("a request between two kinds: a place is never granted twice, and passes on, under every fault", async () => {
+  const { default: controllers, License, Seat } = await recipe("License");
+  await explore(
+    controllers,
+    async (cluster) => {
+      cluster.invariant("one seat", ({ list }) => {
+        return list<any>(Seat).filter(({ status }) => status?.phase === "Seated").length <= 1;
+      });
+      await cluster.create(License, { metadata, spec: { seats: 1 } });
+      await cluster.create(Seat, { metadata, spec: { license: "a" } });
+      await cluster.until(Seat, "a", "Seated");
+      await cluster.create(Seat, { metadata: { name: "b" }, spec: { license: "a" } });
+      await cluster.until(Seat, "b", "Refused");
+      expect(await readMessage(cluster, Seat, "b")).toBe("Open does not accept Take: all seats are taken.");
+      await cluster.delete(Seat, "a");
+      await cluster.until(Seat, "b", "Seated");
+      expect((await cluster.get<any>(License, "a")).status.holders).toEqual(["b"]);
+    },
+    { combined: 5, skip: ["lost-status"] },
+  );
+});
+
+test("a request between two kinds: clean-up waits for a paused receiver, and not for a deleted one", async () => {
+  const { default: controllers, License, Seat } = await recipe("License");
+  await (await simulate(controllers)).play(async (cluster) => {
+    const pause = (value: string | null) =>
+      cluster.edit<any>(License, "a", { metadata: { annotations: { "kubactor.dev/paused": value } } });
+    await cluster.create(License, { metadata, spec: { seats: 2 } });
+    for (const name of ["a", "b"]) await cluster.create(Seat, { metadata: { name }, spec: { license: "a" } });
+    await pause("true");
+    await cluster.delete(Seat, "a");
+    await cluster.until(Seat, "a", "Kept");
+    await pause(null);
+    await cluster.untilGone(Seat, "a");
+    expect((await cluster.get<any>(License, "a")).status.holders).toEqual(["b"]);
+    await cluster.delete(License, "a");
+    await cluster.delete(Seat, "b");
+    expect(await cluster.list(Seat)).toEqual([]);
+  });
 });
 
 test("a deadline: an extension outlasts a restart, and a fault that moves it a little is no failure", async () => {
