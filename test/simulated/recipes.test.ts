@@ -11,8 +11,9 @@ import { runCli } from "../support/cli.ts";
 import { blocksOf, projectWith } from "../support/compile.ts";
 
 const recipes = blocksOf("docs/recipes.md");
+const examples = [...recipes, ...blocksOf("docs/composition.md")];
 const recipe = (kind: string) =>
-  import(`${projectWith({ "index.ts": recipes.find((text) => text.includes(`kind: "${kind}"`))! })}/index.ts`);
+  import(`${projectWith({ "index.ts": examples.find((text) => text.includes(`kind: "${kind}"`))! })}/index.ts`);
 const metadata = { name: "a" };
 const readMessage = async (cluster: Cluster, kind: any, name = "a") =>
   (await cluster.get<any>(kind, name)).status.conditions.find(({ type }: any) => type === "Ready").message;
@@ -222,4 +223,45 @@ test("migration: the state, the count and the deadline carry over", async () => 
     await cluster.advance(1000);
     expect((await cluster.get<any>(Lamp, "a")).status).toMatchObject({ phase: "Lit", cycles: 5 });
   });
+});
+
+test("the example of a child machine: it shows its message, and ends by its timer or by a command", async () => {
+  const { default: controller, Rollout } = await recipe("Rollout");
+  await (await simulate(controller)).play(async (cluster) => {
+    const phases = async () => (await cluster.list<any>(Rollout)).map(({ status }) => status.phase);
+    for (const name of ["a", "b"]) await cluster.create(Rollout, { metadata: { name }, spec: {} });
+    expect(await readMessage(cluster, Rollout)).toBe("Soaking canary.");
+    await cluster.send<any, any, any, string>(Rollout, "a", "Promote", undefined);
+    expect(await phases()).toEqual(["Promoted", "Canary"]);
+    await cluster.advance(3_600_000);
+    expect(await phases()).toEqual(["Promoted", "Promoted"]);
+  });
+});
+
+test("the example of a child resource: a failure is shown, and an edit runs a new Job", async () => {
+  const { default: controller, Migration } = await recipe("Migration");
+  await (await simulate(controller)).play(async (cluster) => {
+    await cluster.create(Migration, { metadata, spec: { image: "app:1" } });
+    await cluster.edit(Job, "a", ended("Failed"));
+    await cluster.until(Migration, "a", "Failed");
+    expect(await readMessage(cluster, Migration)).toBe("Job a has failed.");
+    await cluster.edit<any>(Migration, "a", { spec: { image: "app:2" } });
+    expect(await readMessage(cluster, Migration)).toBe("Job a has not finished.");
+    await cluster.edit(Job, "a", ended("Complete"));
+    expect((await cluster.get<any>(Migration, "a")).status.phase).toBe("Migrated");
+  });
+});
+
+test("the example of a message: a vote is counted once, under every fault", async () => {
+  const { default: controllers, Poll, Vote } = await recipe("Poll");
+  await explore(
+    controllers,
+    async (cluster) => {
+      await cluster.create(Poll, { metadata, spec: {} });
+      await cluster.create(Vote, { metadata, spec: { poll: "a" } });
+      await cluster.until(Vote, "a", "Counted");
+      expect((await cluster.get<any>(Poll, "a")).status.total).toBe(1);
+    },
+    { combined: 5, skip: ["lost-status"] },
+  );
 });
