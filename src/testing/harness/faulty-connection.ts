@@ -38,6 +38,7 @@ export class FaultyConnection implements Connection {
   readonly server: string;
   readonly trust: Connection["trust"];
   readonly namespace: string;
+  readonly access: Connection["access"];
   /** How many requests, apart from watches, are waiting for their response. */
   pending: number = 0;
   /** A counter that grows with each completed request and each watch event. */
@@ -49,6 +50,8 @@ export class FaultyConnection implements Connection {
 
   constructor(inner: Connection, faults: FaultEffects, owner: ConnectionOwner) {
     ({ server: this.server, trust: this.trust, namespace: this.namespace } = inner);
+    const { access } = inner;
+    this.access = access && { ...access, credentials: () => this.#unlessClosed(access.credentials()) };
     this.#inner = inner;
     this.#faults = faults;
     this.#owner = owner;
