@@ -153,8 +153,8 @@ function createInterpreter(chart: Chart): Interpreter {
       throw explainUnknownTarget(error, childIds);
     }
     const entries = toMacrostepEntries(chart, effects as CollectedEffect[]);
-    const isKnown = (child: unknown): boolean =>
-      child instanceof StoredChild || entries.some((entry) => entry.type === "spawn" && entry.child === child);
+    const spawned: unknown[] = entries.flatMap((entry) => (entry.type === "spawn" ? entry.child : []));
+    const isKnown = (child: unknown): boolean => child instanceof StoredChild || spawned.includes(child);
     if (!Object.values(snapshot.children).every(isKnown)) {
       throw new ChartMistake(
         "it uses spawn, whose actor reference would not survive a restart. Use spawnChild instead",

@@ -23,11 +23,18 @@ export interface RecordedRun {
   record: TaskRecord;
 }
 
+/** Lists a machine's children by id. The API server does not keep the order of keys, so nothing may depend on that. */
+function listChildren({ children = {} }: MachineState): [string, ChildCheckpoint][] {
+  return Object.keys(children)
+    .sort()
+    .map((id) => [id, children[id] as ChildCheckpoint]);
+}
+
 /** Lists the machines that have not finished, each before its children. */
 export function listMachines(chart: Chart, machine: MachineState, path: MachinePath = ROOT_PATH): RunningMachine[] {
   const found = [{ path, chart, machine }];
   if (!machine.children) return found;
-  for (const [id, child] of Object.entries(machine.children)) {
+  for (const [id, child] of listChildren(machine)) {
     const childChart = child.done ? undefined : chart.childMachines.get(child.src)?.chart;
     if (childChart) found.push(...listMachines(childChart, child, [...path, id]));
   }
@@ -78,20 +85,25 @@ export function amendMachine<T extends MachineState>(root: T, path: MachinePath,
   return { ...root, children: { ...root.children, [id]: amendMachine(child, rest, changes) } };
 }
 
-/** Returns a copy of the tree in which `update` has been applied to each running machine. */
+/**
+ * Returns the tree in which `update` has been applied to each running machine. Where it returns undefined, the machine
+ * stays the same object, so that it need not be measured and compared again.
+ */
 export function updateMachines<T extends MachineState>(
   chart: Chart,
   root: T,
-  update: (running: RunningMachine) => Partial<MachineState>,
+  update: (running: RunningMachine) => Partial<MachineState> | undefined,
   path: MachinePath = ROOT_PATH,
 ): T {
-  const updated = { ...root, ...update({ path, chart, machine: root }) };
+  const changes = update({ path, chart, machine: root });
+  const updated = changes ? { ...root, ...changes } : root;
   if (!root.children) return updated;
-  const children = Object.entries(root.children).map(([id, child]) => {
+  const changed = listChildren(root).flatMap(([id, child]) => {
     const childChart = child.done ? undefined : chart.childMachines.get(child.src)?.chart;
-    return [id, childChart ? updateMachines(childChart, child, update, [...path, id]) : child];
+    const next = childChart ? updateMachines(childChart, child, update, [...path, id]) : child;
+    return next === child ? [] : [[id, next]];
   });
-  return { ...updated, children: Object.fromEntries(children) };
+  return changed.length > 0 ? { ...updated, children: { ...root.children, ...Object.fromEntries(changed) } } : updated;
 }
 
 /** Names a task, a timer or a state of the machine at `path`, as in `backup>Copying/copy`. */
@@ -105,7 +117,7 @@ export function flattenRecords<K extends "tasks" | "timers">(
   member: K,
 ): MachineState[K] {
   if (!root?.children) return root?.[member] ?? {};
-  const inner = Object.entries(root.children).flatMap(([childId, child]) =>
+  const inner = listChildren(root).flatMap(([childId, child]) =>
     Object.entries(flattenRecords(child, member)).map(([id, record]) => [qualify([childId], id), record]),
   );
   return { ...root[member], ...Object.fromEntries(inner) };

@@ -84,6 +84,8 @@ export function advance(
 ): MachineState {
   const entered = new Set<ChartNode>();
   const timers = { ...before.timers };
+  /** Who gets each of the delayed events that this macrostep has sent. */
+  const targets = new Map<string, unknown>();
   for (const entry of entries) {
     if (entry.type === "entered") {
       entered.add(entry.node);
@@ -93,13 +95,18 @@ export function advance(
         }
       }
     } else if (entry.type === "cancel") delete timers[`raise:${entry.id}`];
-    else if (entry.type === "stop") {
-      for (const [id, { to }] of Object.entries(timers)) if (to === entry.child.id) delete timers[id];
+    else if (entry.type === "stop" || entry.type === "spawn") {
+      // An event that was meant for one child must not reach the next child with that id.
+      for (const [id, record] of Object.entries(timers)) {
+        const isForNewChild = entry.type === "spawn" && targets.get(id) === entry.child;
+        if (record.to === entry.child.id && !isForNewChild) delete timers[id];
+      }
     } else if ((entry.type === "raise" || entry.type === "send") && (entry.delay ?? Infinity) !== Infinity) {
       const id = entry.id === undefined ? findUnusedId(entry.event.type, timers) : `raise:${entry.id}`;
       const event = toStorable(entry.event, "event") as AnyEventObject;
       const target = entry.type === "send" ? entry.child : undefined;
       const at = computeDeadline(environment.now, entry.delay, entry.event.type);
+      targets.set(id, target);
       setTimer(timers, id, target ? { at, event, to: target === PARENT ? target : target.id } : { at, event });
     }
   }
@@ -145,7 +152,8 @@ export function markUnstarted(
   before: MachineState | undefined,
   current: MachineState,
   waiting: boolean,
-): Pick<MachineState, "tasks"> {
+): Pick<MachineState, "tasks"> | undefined {
+  if (!waiting && !Object.values(current.tasks).some(({ unstarted }) => unstarted)) return undefined;
   const tasks = Object.entries(current.tasks).map(([id, { unstarted, ...record }]) => {
     const task = chart.tasks.get(id);
     const isNew = before?.tasks[id]?.runId !== record.runId;
@@ -155,6 +163,12 @@ export function markUnstarted(
     ];
   });
   return { tasks: Object.fromEntries(tasks) };
+}
+
+/** Whether an `after` of the active states has no deadline. */
+export function lacksTimer(chart: Chart, { state, timers }: MachineState): boolean {
+  const active = activeNodes(chart, state);
+  return [...chart.timers.values()].some(({ id, node }) => !timers[id] && active.includes(node));
 }
 
 /** Gives each `after` of the active states a deadline, and drops all others. */
@@ -180,7 +194,10 @@ export interface DueTimer {
   record: TimerRecord;
 }
 
-/** Lists the timers that are due, by deadline and then, as in XState, in the order in which their machine armed them. */
+/**
+ * Lists the timers that are due, by deadline and then, as in XState, in the order in which their machine armed them.
+ * Where that leaves a tie, a parent comes before its children, and those come in the order of their ids.
+ */
 export function listDueTimers(rootChart: Chart, root: MachineState, now: number): DueTimer[] {
   return listMachines(rootChart, root)
     .flatMap(({ path, chart, machine }) =>

@@ -12,7 +12,7 @@ import {
   ROOT_PATH,
   updateMachines,
 } from "../checkpoint/machine-tree.ts";
-import { isFinished, type StepEnvironment, toPosition, withTimers } from "./advance.ts";
+import { isFinished, lacksTimer, type StepEnvironment, toPosition, withTimers } from "./advance.ts";
 import { MachineRunner, type TakenMacrostep, UNSTARTED } from "./machine-runner.ts";
 import { asStall } from "./stall.ts";
 
@@ -83,7 +83,7 @@ export class CheckpointDraft {
   armTimers(): void {
     try {
       this.checkpoint = updateMachines(this.#compiled.chart, this.checkpoint, ({ chart, machine }) =>
-        withTimers(chart, machine, this.#environment),
+        lacksTimer(chart, machine) ? withTimers(chart, machine, this.#environment) : undefined,
       );
     } catch (error) {
       throw asStall(error, `in ${formatStateValue(this.checkpoint.state)}`);
@@ -115,10 +115,19 @@ export class CheckpointDraft {
   /** Sends an event, and then all that the machines send to each other. `label` is the event's name in the history. */
   send(event: AnyEventObject, label: string, { path = ROOT_PATH, changes = {}, to, by }: SendOptions = {}): void {
     const send = (root: MachineRunner): void => {
-      if (to === undefined) root.open(path)?.send(event, label);
-      else root.open(path)?.sendTo(to, event);
+      const machine = root.open(path);
+      machine?.amend(changes);
+      if (to === undefined) machine?.send(event, label);
+      else machine?.sendTo(to, event);
     };
-    this.#deliver(label, amendMachine(this.checkpoint, path, changes), send, by);
+    this.#deliver(label, this.checkpoint, send, by);
+  }
+
+  /** Sends an event to each of several machines. The tree is copied and measured once for them all. */
+  sendToEach(event: AnyEventObject, label: string, paths: readonly MachinePath[]): void {
+    this.#deliver(label, this.checkpoint, (root) => {
+      for (const path of paths) root.open(path)?.send(event, label);
+    });
   }
 
   amend(changes: Partial<Checkpoint>, path: MachinePath = ROOT_PATH): void {

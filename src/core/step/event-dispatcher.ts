@@ -274,8 +274,10 @@ export class EventDispatcher {
     const waiting = listMachines(this.#chart, this.#draft.checkpoint).filter(
       ({ path, chart, machine }) => path.length > 0 && activeNodes(chart, machine.state).some((node) => node.always),
     );
-    for (const { path } of waiting) this.#draft.send(NO_EVENT, "always", { path });
-    return waiting.length > 0;
+    if (waiting.length === 0) return false;
+    const paths = waiting.map(({ path }) => path);
+    this.#draft.sendToEach(NO_EVENT, "always", paths);
+    return true;
   }
 
   #fireTimer(due: DueTimer[]): boolean {

@@ -32,6 +32,13 @@ interface Delivery {
   taken: TakenMacrostep[];
 }
 
+interface QueuedEvent {
+  event: AnyEventObject;
+  label: string;
+  /** The child whose end the event reports. */
+  ended?: MachineRunner;
+}
+
 /** A child machine that has been created and not yet started. */
 type InitialStep = { macrostep: Macrostep } | { error: unknown };
 
@@ -55,8 +62,10 @@ export class MachineRunner {
   readonly #path: MachinePath;
   /** The runners of the children that this delivery has reached. They are newer than the entries of `#machine.children`. */
   #children: Map<string, MachineRunner> | undefined;
+  /** For each id, the last child that this delivery has created under it. */
+  #created: Map<string, MachineRunner> | undefined;
   #machine: MachineState;
-  #queue: [AnyEventObject, string][] = [];
+  #queue: QueuedEvent[] = [];
   #initialStep: InitialStep | undefined;
   #isBusy: boolean = false;
   #isStopped: boolean = false;
@@ -91,6 +100,10 @@ export class MachineRunner {
     return { ...this.#machine, children };
   }
 
+  amend(changes: Partial<MachineState>): void {
+    this.#machine = { ...this.#machine, ...changes };
+  }
+
   /** Enters the root's initial state. */
   start(): void {
     this.#initialStep = {
@@ -100,9 +113,7 @@ export class MachineRunner {
   }
 
   send(event: AnyEventObject, label: string = event.type): void {
-    if (this.#isStopped) return;
-    this.#queue.push([event, label]);
-    if (!this.#isBusy && !this.#initialStep) this.#takeQueued();
+    this.#enqueue({ event, label });
   }
 
   /** Sends the event of a delayed `sendTo` or `sendParent`. */
@@ -130,6 +141,12 @@ export class MachineRunner {
     this.#takeQueued();
   }
 
+  #enqueue(queued: QueuedEvent): void {
+    if (this.#isStopped) return;
+    this.#queue.push(queued);
+    if (!this.#isBusy && !this.#initialStep) this.#takeQueued();
+  }
+
   #start(): void {
     const initial = this.#initialStep;
     if (!initial || this.#isStopped) return;
@@ -146,11 +163,20 @@ export class MachineRunner {
   #takeQueued(): void {
     this.#isBusy = true;
     for (let next = this.#queue.shift(); next && !this.#isStopped; next = this.#queue.shift()) {
-      const [event, label] = next;
+      const { event, label, ended } = next;
+      // XState delivers this too, and the machine then takes the end of the old child for that of the new one.
+      if (ended && ended.#isReplaced) continue;
       const position = toPosition(this.#machine, this.#delivery.environment.observed);
       this.#take(label, () => getInterpreter(this.#chart).send(position, event));
     }
     this.#isBusy = false;
+    if (this.#isStopped) this.#stop();
+  }
+
+  /** Whether the parent has given this machine's id to a new child. */
+  get #isReplaced(): boolean {
+    const latest = this.#parent && this.#parent.#created?.get(this.#path.at(-1) as string);
+    return latest !== undefined && latest !== this;
   }
 
   /** Takes one macrostep, and then starts, stops and sends to the other machines as it asks. */
@@ -246,6 +272,7 @@ export class MachineRunner {
       );
     }
     (this.#children ??= new Map()).set(id, child);
+    (this.#created ??= new Map()).set(id, child);
     this.#machine = {
       ...this.#machine,
       children: { ...this.#machine.children, [id]: child.#machine as ChildCheckpoint },
@@ -282,25 +309,30 @@ export class MachineRunner {
     return runner;
   }
 
+  /** A busy machine first completes its macrostep, so its children still get the events of that. */
   #stop(): void {
     this.#isStopped = true;
+    if (!this.#isBusy) this.#stopChildren();
+  }
+
+  #stopChildren(): void {
     for (const child of this.#children?.values() ?? []) child.#stop();
   }
 
   /** Ends this machine and all below it, and tells its parent. */
   #finish(outcome: "done" | "error", details: object): void {
     const parent = this.#parent;
-    const wasStopped = this.#isStopped;
-    this.#stop();
+    this.#isStopped = true;
+    this.#stopChildren();
     this.#children = undefined;
     this.#machine = parent ? toFinished(this.#machine as ChildCheckpoint) : { ...this.#machine, children: undefined };
-    // A child that its parent has stopped meanwhile tells it nothing, since a new child may have its id by now.
-    if (!parent || wasStopped) return;
+    if (!parent || this.#isReplaced) return;
     const actorId = this.#path.at(-1) as string;
     const timers = Object.entries(parent.#machine.timers).filter(([, { to }]) => to !== actorId);
     parent.#machine = { ...parent.#machine, timers: Object.fromEntries(timers) };
     const name = parent.#chart.invokedMachines.find(({ id }) => id === actorId)?.name ?? actorId;
-    parent.send({ type: `xstate.${outcome}.actor.${actorId}`, actorId, ...details }, `${name}.${outcome}`);
+    const event = { type: `xstate.${outcome}.actor.${actorId}`, actorId, ...details };
+    parent.#enqueue({ event, label: `${name}.${outcome}`, ended: this });
   }
 
   /** As in XState, what a child's code throws goes to the nearest `onError` above it. With none, the object stalls. */

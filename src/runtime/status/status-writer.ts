@@ -139,7 +139,10 @@ export class StatusWriter<TStep> {
 
   /** Whether the status already has all that the projection asks for. */
   #shows(status: Record<string, unknown>, { patch }: Projected): boolean {
-    return isDeepStrictEqual(applyPatch(status, patch, this.#context.environment.wallTime()), status);
+    // The checkpoint may be large, and a patch that does not name it cannot change it.
+    const { machine: _machine, ...rest } = status;
+    const shown = "machine" in patch ? status : rest;
+    return isDeepStrictEqual(applyPatch(shown, patch, this.#context.environment.wallTime()), shown);
   }
 
   #write(object: KubeObject, update: StatusUpdate, patch: StatusPatch, step: TStep | undefined): Promise<KubeObject> {

@@ -152,7 +152,11 @@ test("a delayed sendTo survives a restart, and does not reach a later child of t
 test("a re-check through an idempotent child machine writes nothing", async () => {
   let checks = 0;
   const child = machineOf(
-    { check: Farm.task(() => void checks++) },
+    {
+      check: Farm.task(() => {
+        checks++;
+      }),
+    },
     {
       initial: "A",
       states: { A: { tags: "idempotent", invoke: { src: "check", onDone: "B" } }, B: { type: "final" } },

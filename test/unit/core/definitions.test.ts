@@ -6,7 +6,7 @@ import { defineController } from "../../../src/core/controller.ts";
 import { ConfigMap, Deployment } from "../../../src/resource/built-in.ts";
 import { defineResource } from "../../../src/resource/define-resource.ts";
 import { externalResource } from "../../../src/resource/resource.ts";
-import { CHANGED, chart, compile, DELETING, DEPENDENTS, nest, Widget } from "./harness.ts";
+import { chart, compile, DELETING, nest, Widget } from "./harness.ts";
 
 const idle = (state: object, implementations?: object) => chart({ Idle: state, Next: {} }, {}, implementations);
 const invoking = (src: unknown, rest: object = {}, state: object = {}) => idle({ invoke: { src, ...rest }, ...state });

@@ -14,8 +14,8 @@ const RAISE_IDS = ["second", "first", "late.one"];
 /** Few and round, so that deadlines often coincide. */
 const DELAYS = [100, 200, 300];
 
-const pick = fc.nat(999);
-const sometimes = <T>(arbitrary: fc.Arbitrary<T>, oneIn: number) =>
+export const pick = fc.nat(999);
+export const sometimes = <T>(arbitrary: fc.Arbitrary<T>, oneIn: number) =>
   fc.oneof({ arbitrary: fc.constant(undefined), weight: oneIn - 1 }, { arbitrary, weight: 1 });
 
 const action = fc.record({
@@ -32,7 +32,7 @@ const transition = fc.record({
   actions,
 });
 
-type Of<T> = T extends fc.Arbitrary<infer Value> ? Value : never;
+export type Of<T> = T extends fc.Arbitrary<infer Value> ? Value : never;
 type ActionSketch = Of<typeof action>;
 type TransitionSketch = Of<typeof transition>;
 
@@ -113,10 +113,10 @@ function layOut(own: Sketch, key: string, parent?: Place, final = false): Place 
 const all = (place: Place): Place[] => [place, ...place.children.flatMap(all)];
 const regionOf = (place: Place): Place =>
   !place.parent || place.parent.type === "parallel" ? place : regionOf(place.parent);
-const at = <T>(list: readonly T[], index: number): T => list[index % list.length]!;
+export const at = <T>(list: readonly T[], index: number): T => list[index % list.length]!;
 
 /** Folds a word into a number, so that the result tells in which order the words came. */
-function mix(hash: number, word: string): number {
+export function mix(hash: number, word: string): number {
   return Array.from(word).reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 1_000_003, hash);
 }
 
