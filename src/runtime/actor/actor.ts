@@ -13,6 +13,7 @@ import { findCheckpointWriter, type ManagedFields } from "../../kube/apply/manag
 import { findControllerRef } from "../../kube/apply/ownership.ts";
 import type { Writer } from "../../kube/cache/caching-client.ts";
 import { explainError, hasStatus, isRefusal } from "../../kube/errors.ts";
+import { readMailbox } from "../../resource/mailbox.ts";
 import type { KubeObject } from "../../resource/object.ts";
 import { Redactor } from "../../resource/redaction/redactor.ts";
 import type { ControllerContext } from "../controller-context.ts";
@@ -106,6 +107,10 @@ export class Actor implements TaskOwner {
   /** Whether shutdown should wait: a task is running, or its result is on its way to status. */
   get isWorking(): boolean {
     return this.#isReconciling || this.#tasks.isWorking || (this.#tasks.reports.length > 0 && this.#scheduler.isActive);
+  }
+
+  get hasWaitingSenders(): boolean {
+    return readMailbox(this.#object).some(({ outcome }) => outcome === undefined);
   }
 
   object(): KubeObject {

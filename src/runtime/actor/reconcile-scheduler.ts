@@ -13,12 +13,16 @@ type SchedulerContext = Pick<
 >;
 
 interface Reconciler {
+  /** Whether other resources are waiting for it to decide their messages. */
+  readonly hasWaitingSenders?: boolean;
   reconcile(): Promise<void>;
   logger(): Logger;
 }
 
 /** How many times in a row a reconcile is repeated at once, if it failed only because its copy of the object was stale. */
 const IMMEDIATE_RETRIES = 3;
+/** The first and the longest wait after further conflicts, while senders wait. Their own writes are the likely cause. */
+const BUSY_MAILBOX_DELAYS = [5, 500] as const;
 
 /**
  * Decides when one actor reconciles: on request, at its next deadline, and again after a failure.
@@ -118,7 +122,10 @@ export class ReconcileScheduler {
     this.#timer?.unsubscribe();
     // A conflict means that the object is busy, not that the server is in trouble, so its delay stays short.
     const failures = isConflict ? Math.min(this.#failures, IMMEDIATE_RETRIES) : this.#failures;
-    const delay = findRetryAfter(error) + backoff(failures, environment.timing.retry, environment.random);
+    const delay =
+      isConflict && this.#actor.hasWaitingSenders
+        ? backoff(this.#failures - IMMEDIATE_RETRIES, BUSY_MAILBOX_DELAYS, environment.random)
+        : findRetryAfter(error) + backoff(failures, environment.timing.retry, environment.random);
     this.#timer = after(environment.clock, delay, () => {
       this.#isBackingOff = false;
       this.#enqueue();

@@ -18,7 +18,7 @@ import type { RuntimeContext } from "../context.ts";
 import { openCache } from "../dependents/open-cache.ts";
 import { retryWithBackoff } from "../retry-with-backoff.ts";
 import { createShardFilters } from "../scope.ts";
-import { formatReceiver, hasRun, MailboxClient, type Receiver } from "./mailbox-client.ts";
+import { formatReceiver, hasRun, type MailboxChange, MailboxClient, type Receiver } from "./mailbox-client.ts";
 
 type OutboxContext = Pick<RuntimeContext, "client" | "environment" | "scope" | "dedupLog" | "stopping" | "stopped">;
 
@@ -29,6 +29,12 @@ interface SendCall extends SendOptions {
   type: string;
   data: unknown;
 }
+
+/**
+ * A call fails once its message has vanished this often. For a moment after a CRD has gained `status.mailbox`, an open
+ * watch still prunes it. The caches then lack a message that the server has, until its withdrawal makes a new version.
+ */
+const MAX_VANISHINGS = 3;
 
 /**
  * Sends the messages of one controller's tasks, and removes each from its mailbox once the run that sent it is over.
@@ -87,7 +93,7 @@ export class Outbox {
     tidyAll(() => true);
   }
 
-  /** Resolves to the outcome. If `signal` is aborted first, the message is withdrawn. */
+  /** Resolves to the outcome. If the call fails or `signal` is aborted first, the message is withdrawn. */
   async send(
     sender: { metadata: Metadata; runId: string },
     call: SendCall,
@@ -96,13 +102,16 @@ export class Outbox {
     const receiver = this.#locate(call, sender.metadata);
     const message = this.#buildMessage(sender, call, receiver);
     try {
-      for (;;) {
+      for (let count = 0; count < MAX_VANISHINGS; count++) {
         const { outcome, reason } = (await this.#sendOnce(receiver, message, signal)) ?? {};
         if (outcome) return reason === undefined ? { outcome } : { outcome, reason };
       }
+      throw new Error(
+        `${message.type} keeps vanishing from the mailbox of ${formatReceiver(receiver)}. Either its CRD has just changed, or something keeps replacing its status.`,
+      );
     } catch (error) {
       // After a shutdown the run goes on in another process, which repeats the call and needs the same outcome.
-      if (signal.aborted && !this.#context.stopping.aborted) this.#withdraw(receiver, message.id);
+      if (!this.#context.stopping.aborted) this.#withdraw(receiver, message.id);
       throw error;
     }
   }
@@ -111,13 +120,7 @@ export class Outbox {
   async #sendOnce(receiver: Receiver, message: Message, signal: AbortSignal): Promise<Message | undefined> {
     const find = (object: KubeObject | undefined): Message | undefined =>
       object && readMailbox(object).find(({ id }) => id === message.id);
-    const stored = await this.#mailboxes.change(receiver, signal, async (messages) => {
-      if (messages.some(({ id }) => id === message.id)) return undefined;
-      checkCapacity(receiver, [...messages, message]);
-      // A process with an outdated checkpoint must not repeat a call whose message has been decided and removed.
-      if (await this.#mailboxes.isRunStored(message.from, signal)) return [...messages, message];
-      throw new Error(`${message.type} was not sent, because the stored checkpoint no longer has the task's run.`);
-    });
+    const stored = await this.#mailboxes.change(receiver, signal, appendMessage(receiver, message));
     if (!stored) throw new Error(`${formatReceiver(receiver)} does not exist, so it cannot decide ${message.type}.`);
     if (find(stored)?.outcome) return find(stored);
 
@@ -171,12 +174,9 @@ export class Outbox {
 
   /** A message that has been decided meanwhile stays, since the next attempt of its run must get that outcome. */
   #withdraw(receiver: Receiver, id: string): void {
-    void this.#retry(receiver, () =>
-      this.#mailboxes.change(receiver, this.#context.stopped, async (messages) => {
-        const kept = messages.filter((message) => message.id !== id || message.outcome);
-        return kept.length < messages.length ? kept : undefined;
-      }),
-    );
+    const withdraw: MailboxChange = async () => (messages) =>
+      removeMessages(messages, (message) => message.id === id && !message.outcome);
+    void this.#retry(receiver, () => this.#mailboxes.change(receiver, this.#context.stopped, withdraw));
   }
 
   /** Removes from one mailbox the messages whose runs are over. The caches only tell which ones to ask the server about. */
@@ -193,16 +193,11 @@ export class Outbox {
     const { stopped } = this.#context;
     // A run never comes back, so a conflict does not make it necessary to ask again.
     const over = new Set<string>();
-    const withoutFinished = async (messages: Message[]): Promise<Message[] | undefined> => {
-      const unsure = messages.filter((message) => !over.has(message.from.runId) && this.#mayBeOver(message));
-      const senders = new Map(unsure.map(({ from }) => [from.runId, from]));
-      await Promise.all(
-        [...senders.values()].map(async (from) => {
-          if (!(await this.#mailboxes.isRunStored(from, stopped))) over.add(from.runId);
-        }),
-      );
-      const kept = messages.filter(({ from }) => from.controller !== this.#controller.name || !over.has(from.runId));
-      return kept.length < messages.length ? kept : undefined;
+    const withoutFinished: MailboxChange = async (found, isRunStored) => {
+      const unsure = found.filter((message) => !over.has(message.from.runId) && this.#mayBeOver(message));
+      await Promise.all(unsure.map(async ({ from }) => (await isRunStored(from)) || over.add(from.runId)));
+      return (messages) =>
+        removeMessages(messages, ({ from }) => from.controller === this.#controller.name && over.has(from.runId));
     };
     while (this.#tidying.get(key) && !stopped.aborted) {
       this.#tidying.set(key, false);
@@ -223,7 +218,9 @@ export class Outbox {
   #retry(receiver: Receiver, action: () => Promise<unknown>): Promise<void> {
     const failure = `Cannot remove a message from ${formatReceiver(receiver)}`;
     const topic = `outbox ${this.#controller.name}`;
-    return retryWithBackoff(this.#context, this.#context.stopped, topic, failure, async () => void (await action()));
+    return retryWithBackoff(this.#context, this.#context.stopped, topic, failure, async () => {
+      await action();
+    });
   }
 
   #listOwnMessages(receiver: KubeObject): Message[] {
@@ -233,6 +230,27 @@ export class Outbox {
   #findCache(kind: Kind): CacheReader | undefined {
     return this.caches.find(({ spec }) => sameKind(spec.kind, kind));
   }
+}
+
+/** Adds the message, unless an earlier call has. */
+function appendMessage(receiver: Receiver, message: Message): MailboxChange {
+  const isSame = ({ id }: Message): boolean => id === message.id;
+  return async (found, isRunStored) => {
+    if (found.find(isSame)?.outcome) return (messages) => messages;
+    // A process with an outdated checkpoint must not repeat a call whose message has been decided and removed.
+    if (!(await isRunStored(message.from))) {
+      throw new Error(`${message.type} was not sent, because the stored checkpoint no longer has the task's run.`);
+    }
+    return (messages) => {
+      if (messages.some(isSame)) return messages;
+      checkCapacity(receiver, [...messages, message]);
+      return [...messages, message];
+    };
+  };
+}
+
+function removeMessages(messages: Message[], isRemoved: (message: Message) => boolean): Message[] {
+  return messages.some(isRemoved) ? messages.filter((message) => !isRemoved(message)) : messages;
 }
 
 function checkCapacity(receiver: Receiver, messages: readonly Message[]): void {
