@@ -3,6 +3,7 @@ import { cpus } from "node:os";
 import { Argument, Command } from "commander";
 import { parseCount } from "../src/cli/flags/parse.ts";
 import { ansible } from "./ansible.ts";
+import { composition } from "./composition.ts";
 import { endpoints } from "./endpoints.ts";
 import { type Benchmark, Cluster, type Figures, type Race } from "./harness.ts";
 import { operands } from "./operands.ts";
@@ -29,9 +30,19 @@ function racesFor({ peer: peers, informer }: Pick<Flags, "peer" | "informer">): 
   return [
     passwordRace("passwords", 2, { informer, peers }),
     passwordRace("many-passwords", 20, { informer: false, peers }),
-    ...[settled, startUp, certificates, sharing, strangers, ansible, endpoints, operands, simulation, visualizer].map(
-      alone,
-    ),
+    ...[
+      settled,
+      startUp,
+      certificates,
+      sharing,
+      strangers,
+      ansible,
+      endpoints,
+      operands,
+      composition,
+      simulation,
+      visualizer,
+    ].map(alone),
   ];
 }
 
