@@ -1,8 +1,13 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { describe, expect, test } from "vitest";
+import { ConfigMap } from "kubactor";
+import { simulate } from "kubactor/testing";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { listLeafPaths } from "../../src/core/chart/state-nodes.ts";
 import { restoreCheckpoint } from "../../src/core/checkpoint/progress.ts";
+import { getCompiled } from "../../src/core/controller.ts";
+import { readMailbox } from "../../src/resource/mailbox.ts";
 import { parseObject } from "../../src/resource/resource.ts";
+import { composeIn } from "../fixtures/composed.ts";
 import { builtInControllers } from "../support/built-in.ts";
 import { ROOT } from "../support/cli.ts";
 
@@ -17,6 +22,9 @@ const PASSED_THROUGH = [
 ];
 
 const controllers = (await builtInControllers()).filter(({ durable }) => durable);
+/** These stand for a user's controllers with child machines and messages. */
+const composed = composeIn("example.com");
+const known = [...controllers, getCompiled(composed.orders), getCompiled(composed.ledgers)];
 const fixtures = readdirSync(FOLDER, { recursive: true, encoding: "utf8" })
   .filter((file) => file.endsWith(".jsonl"))
   .flatMap((file) =>
@@ -27,7 +35,7 @@ const fixtures = readdirSync(FOLDER, { recursive: true, encoding: "utf8" })
         const object = JSON.parse(line);
         // Ansible's machine serves any kind.
         const kind = file.endsWith("/ansible.jsonl") ? "Greeting" : object.kind;
-        const controller = controllers.find(({ resource }) => resource.kind === kind)!;
+        const controller = known.find(({ resource }) => resource.kind === kind)!;
         return { file, object, controller, states: listLeafPaths(object.status.machine.state) };
       }),
   );
@@ -39,10 +47,17 @@ const MOVED_CLAIMS: Record<string, unknown> = {
   "Open.Protected": "Protected",
 };
 
+/** A stored machine with its empty members filled in, and likewise those of its children. */
+function withEmptyMembers({ children, ...stored }: any): any {
+  const filled = Object.entries(children ?? {}).map(([id, child]) => [id, withEmptyMembers(child)]);
+  const whole = { context: {}, historyStates: {}, tasks: {}, timers: {}, ...stored };
+  return children ? { ...whole, children: Object.fromEntries(filled) } : whole;
+}
+
 /** What a stored checkpoint must open as. */
 function expectedOf({ kind, status: { machine } }: any) {
   const { format: _format, version, uid: _uid, writeId: _writeId, ...stored } = machine;
-  const whole = { context: {}, historyStates: {}, tasks: {}, timers: {}, history: [], ...stored };
+  const whole = { history: [], ...withEmptyMembers(stored) };
   if (kind !== "TFApplyClaim" || version > 1) return whole;
   const renamed = (records: object) => JSON.parse(JSON.stringify(records).replaceAll("Open.Applied.", "Applied."));
   const [before] = whole.historyStates["Open.before"] ?? [];
@@ -82,6 +97,31 @@ describe("a stored checkpoint opens whole", () => {
     expect(checkpoint).toEqual(expectedOf(object));
     expect(parseObject(controller.resource, object).invalid).toBeUndefined();
   });
+});
+
+test("a stored Order goes on with its child machines, and each message in a stored mailbox is booked once", async () => {
+  const { Ledger, Order, ledgers, orders } = composed;
+  const [ledger, order] = fixtures.filter(({ file }) => file.endsWith("/composed.jsonl")).map(({ object }) => object);
+  expect(order.status.machine.format).toBe(2);
+  expect(readMailbox(ledger).map(({ data, outcome }) => [data, outcome])).toEqual([
+    ["jam", "accepted"],
+    ["tea", undefined],
+  ]);
+  const cluster = await simulate([ledgers, orders]);
+  onTestFinished(() => cluster.stop());
+  await cluster.crash(async () => {
+    for (const [kind, { metadata, spec, status }] of [
+      [Ledger, ledger],
+      [Order, order],
+    ]) {
+      await cluster.create(kind, { metadata: { name: metadata.name }, spec });
+      await cluster.edit(kind, metadata.name, { status });
+    }
+  });
+  await cluster.edit(ConfigMap, "oil", { data: { approved: "yes" } });
+  await cluster.until(Order, "a", "Done");
+  const { status }: any = await cluster.get(Ledger, "main");
+  expect([status.booked, status.mailbox]).toEqual([["egg", "ham", "jam", "oil", "tea"], undefined]);
 });
 
 test.for(controllers)("each state of $name has a stored checkpoint", ({ chart }) => {

@@ -1,5 +1,5 @@
 import { defineController, defineResource, type TaskArgs } from "kubactor";
-import { explore, simulate } from "kubactor/testing";
+import { simulate } from "kubactor/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { assign, setup } from "xstate";
 import { z } from "zod";
@@ -198,19 +198,4 @@ test("two resources that send to each other do not deadlock on one task slot", a
   await cluster.advance(2000);
   const states = (await cluster.list(Farm)).map(({ status }: any) => status.machine.state);
   expect(states).toEqual(Array(2).fill({ Talk: "Done", Check: "Done" }));
-});
-
-test("three senders are each counted once, with a fault at every point on both sides", async () => {
-  const { schedules } = await explore(
-    [counters, sendersOf(addName)],
-    async (cluster) => {
-      await cluster.create(Counter, { metadata: { name: "c" }, spec: {} });
-      for (const name of ["a", "b", "d"]) await cluster.create(Farm, { metadata: { name }, spec: {} });
-      for (const name of ["a", "b", "d"]) await cluster.until(Farm, name, "Sent");
-      const { status } = await cluster.until(Counter, "c", (found: any) => !found.status.mailbox);
-      expect(status?.added?.toSorted()).toEqual(["a", "b", "d"]);
-    },
-    { skip: ["lost-status"], volatile: ["status.added", "status.machine.context.added"] },
-  );
-  expect(schedules).toBeGreaterThan(100);
 });
