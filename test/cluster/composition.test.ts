@@ -132,7 +132,8 @@ test("a receiver's CRD from before mailboxes is named as the cause, and the call
   delete old.spec.versions[0].schema.openAPIV3Schema.properties.status.properties.mailbox;
   await installCrd(world.admin, old);
   await world.install(orders);
-  await (await world.launch([ledgers, orders])).started;
+  const first = await world.launch([ledgers, orders]);
+  await first.started;
   await world.create(Ledger, "main", { spec: {} });
   await world.create(Order, "a", { spec: { items: ["tea"] } });
   await world.until(ConfigMap, "tea", { metadata: { name: "tea" } });
@@ -142,7 +143,11 @@ test("a receiver's CRD from before mailboxes is named as the cause, and the call
     message: "The CRD of Ledger has no status.mailbox. Apply the one that `kubactor crds` prints.",
   });
 
+  // A watch from before the change would prune the mailbox for another second, so the controllers start anew.
+  await first.stop();
   await world.install(ledgers);
+  await expect.poll(async () => (await world.patchStatus(Ledger, "main", { mailbox: [] })).status.mailbox).toEqual([]);
+  await world.launch([ledgers, orders]);
   await world.untilPhase(Order, "a", "Done");
   expect((await world.get(Ledger, "main")).status.booked).toEqual(["tea"]);
 });

@@ -759,10 +759,16 @@ describe("Guarantee 9, a feature of XState either survives a restart or is refus
   });
 
   test.for([
-    ["spawn", { entry: assign({ child: ({ spawn }: any) => spawn(fromPromise(async () => {})) }) }],
-    ["spawnChild", { entry: enqueueActions(({ enqueue }: any) => enqueue.spawnChild(fromPromise(async () => {}))) }],
     [
-      "reads the event",
+      "spawn, whose actor reference would not survive a restart",
+      { entry: assign({ child: ({ spawn }: any) => spawn(fromPromise(async () => {})) }) },
+    ],
+    [
+      "spawnChild on an actor with no name. Only a machine that is named in setup({ actors }) survives a restart",
+      { entry: enqueueActions(({ enqueue }: any) => enqueue.spawnChild(fromPromise(async () => {}))) },
+    ],
+    [
+      "reads the event, which would not survive a restart",
       { invoke: { src: Widget.task(() => {}), input: ({ event }: any) => event.data, onError: "Hidden" } },
     ],
   ] as const)("what only shows at run time stalls the object: %s", async ([named, state]) => {
@@ -770,6 +776,6 @@ describe("Guarantee 9, a feature of XState either survives a restart or is refus
     await world.start(controllerOf({ initial: "Trying", states: { Trying: state, Hidden: {} } }));
     await world.create(Widget, "a");
     const { message } = await world.untilCondition(Widget, "a", "Stalled");
-    expect(message).toMatch(new RegExp(`${named}, which would not survive a restart`));
+    expect(message).toContain(named);
   });
 });
