@@ -11,12 +11,14 @@ export interface ChildOptions<T> {
   onExit?: "keep" | "delete";
   /** As for `kube.apply`: if an immutable field has to change, the child is deleted and made anew. */
   recreate?: boolean;
+  /** As for a task: with `"taken"`, nothing is applied while a change is held, and `onError` receives `Superseded`. */
+  spec?: "latest" | "taken";
 }
 
 /** On a child with `onExit: "delete"`, this names the run that it belongs to. The runtime deletes it when that run is over. */
 export const RUN_ANNOTATION = "kubactor.dev/delete-after-run";
 
-const OPTIONS: OptionNames<ChildOptions<KubeObject>> = { ready: true, onExit: true, recreate: true };
+const OPTIONS: OptionNames<ChildOptions<KubeObject>> = { ready: true, onExit: true, recreate: true, spec: true };
 
 const WAITING: unique symbol = Symbol.for("kubactor.waiting");
 
@@ -39,8 +41,8 @@ export function createChildWork(
   if (typeof kind?.kind !== "string" || typeof build !== "function") {
     throw new Error("child needs a kind, such as Deployment, and a function that returns the object.");
   }
-  refuseUnknownOptions(options, OPTIONS, `a child ${kind.kind}`);
-  const { ready, onExit = "keep", recreate } = options;
+  refuseUnknownOptions(options, OPTIONS, `child(${kind.kind}, …)`);
+  const { ready, onExit = "keep", recreate, spec } = options;
   if (onExit !== "keep" && onExit !== "delete") {
     throw new Error(`The onExit of a child ${kind.kind} must be "keep" or "delete", not "${String(onExit)}".`);
   }
@@ -61,7 +63,7 @@ export function createChildWork(
     const child = { name: live.metadata.name, namespace: live.metadata.namespace };
     return { [WAITING]: { child, message: shorten(args.secrets.redact(message)) } satisfies ChildWait };
   };
-  return { type: "promise", options: {}, child: { kind, onExit }, run };
+  return { type: "promise", options: { spec }, child: { kind, onExit }, run };
 }
 
 /** The author's `ready` decides whether the child is ready. One that is not still fails if the built-in rule says so. */

@@ -165,7 +165,8 @@ test("a request between two kinds: clean-up waits for a paused receiver, and not
     for (const name of ["a", "b"]) await cluster.create(Seat, { metadata: { name }, spec: { license: "a" } });
     await pause("true");
     await cluster.delete(Seat, "a");
-    await cluster.until(Seat, "a", "Kept");
+    await cluster.advance(120_000);
+    expect((await cluster.get<any>(Seat, "a")).status.phase).toBe("Returning");
     await pause(null);
     await cluster.untilGone(Seat, "a");
     expect((await cluster.get<any>(License, "a")).status.holders).toEqual(["b"]);

@@ -176,8 +176,8 @@ function findUnhandled(
   const conditions = listConditions(object);
 
   if (command !== undefined) return { what: `the command ${command}`, since };
-  // A paused or stalled machine refuses messages, but one that could not start leaves them waiting.
-  const message = checkpoint && summary.mailbox.find(({ outcome }) => !outcome);
+  // A stalled machine refuses messages, but one that is paused or could not start leaves them waiting.
+  const message = checkpoint && health !== "paused" && summary.mailbox.find(({ outcome }) => !outcome);
   if (message) return { what: `the command ${message.type} from ${message.from}`, since };
   if (health === "paused" || summary.unreadable) return undefined;
   if (!checkpoint) {

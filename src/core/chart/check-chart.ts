@@ -27,6 +27,17 @@ const META: Record<string, true> = {
   retired: true,
 };
 
+/** Words of their own that are one letter away from a key of `META`. */
+const OTHER_WORDS: ReadonlySet<string> = new Set([
+  "wave",
+  "phrase",
+  "phases",
+  "season",
+  "retried",
+  "reasons",
+  "messages",
+]);
+
 /** Throws on the first feature of the chart for which the runtime could not keep its guarantees. */
 export function checkChart(chart: Chart): void {
   checkMachine(chart, false);
@@ -112,7 +123,10 @@ function checkSpelling(node: ChartNode): void {
 /** Authors may have keys of their own in `meta`, so only one that is very close to one of ours counts as misspelt. */
 function checkMetaKeys(node: ChartNode, meta: unknown): void {
   for (const key of isRecord(meta) ? Object.keys(meta) : []) {
-    const meant = Object.hasOwn(META, key) ? undefined : Object.keys(META).find((known) => isOneEditAway(key, known));
+    const meant =
+      Object.hasOwn(META, key) || OTHER_WORDS.has(key)
+        ? undefined
+        : Object.keys(META).find((known) => isOneEditAway(key, known));
     if (meant) {
       throw new Error(
         `${formatStateName(node)} has meta.${key}, which has no effect. Write meta.${meant}, or give a key of your own a different name`,

@@ -8,12 +8,15 @@ import { flattenRecords } from "../checkpoint/machine-tree.ts";
  *
  * Unless a state sets `meta.phase`, the phase is the name of the top-level state. If that state or the machine itself is
  * parallel, its name says little, so the phase is the state of one region: the first that is in trouble, or else at
- * work, or else ready.
+ * work, or else ready. The regions of an elastic state are like items of a list, so there the name stays.
  */
 export function findPhase(chart: Chart, checkpoint: Checkpoint): { phase: string | undefined; states: ChartNode[] } {
   const active = activeNodes(chart, checkpoint.state);
   const named: string | undefined = active.findLast((node) => node.meta?.phase !== undefined)?.meta.phase;
-  const parallel = named === undefined ? active.slice(0, 2).find(({ type }) => type === "parallel") : undefined;
+  const parallel =
+    named === undefined
+      ? active.slice(0, 2).find(({ type, meta }) => type === "parallel" && !meta?.elastic)
+      : undefined;
   const notable = parallel && findNotableState(chart, checkpoint, active, parallel);
   const region = notable && active.find((node) => node.parent === parallel && isWithin(notable, node));
   if (!region) return { phase: named ?? active[1]?.key, states: active };

@@ -135,7 +135,7 @@ export class EventDispatcher {
     }
 
     if (refusal && formatStateValue(state) !== formatStateValue(this.#draft.checkpoint.state)) {
-      this.#decideCommand(refusal);
+      this.decideCommand(refusal);
     }
     return blocked;
   }
@@ -167,7 +167,7 @@ export class EventDispatcher {
 
   /** Refuses the waiting command and all waiting messages. */
   refuseCommands(refusal: string): void {
-    this.#decideCommand(refusal);
+    this.decideCommand(refusal);
     this.refuseMessages(refusal);
   }
 
@@ -187,7 +187,7 @@ export class EventDispatcher {
   }
 
   /** Decides the waiting command, and returns whether there was one. With a `refusal`, the machine is not asked. */
-  #decideCommand(refusal?: string): boolean {
+  decideCommand(refusal?: string): boolean {
     const command = this.#waitingCommand;
     if (command === undefined) return false;
     this.#waitingCommand = undefined;
@@ -208,7 +208,7 @@ export class EventDispatcher {
   #offerNext(due: DueTimer[], hasBlockedReport: boolean): boolean {
     if (this.#offerDeletion() || this.#offerChange() || this.#evaluateAlways() || this.#evaluateChildren()) return true;
     const hasCommand = this.#waitingCommand !== undefined || this.#nextMessage !== undefined;
-    if (hasCommand && !this.isDeferringWrite) return this.#decideCommand() || this.#decideMessage();
+    if (hasCommand && !this.isDeferringWrite) return this.decideCommand() || this.#decideMessage();
     if (hasBlockedReport) return false;
     if (this.#isDeferredWriteDue()) {
       // The write goes first. Otherwise a busy dependent could defer it again and again, and status would never change.

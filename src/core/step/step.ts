@@ -78,7 +78,8 @@ export function step(
   // Nothing else would restart a machine whose clean-up ends on an object that has turned out to stay.
   const mustRestart = !isNew && !deleting && !wasFinished && draft.finished;
 
-  if (suspended === "paused") dispatcher.refuseCommands("The resource is paused.");
+  // A person can send a refused command again, but a task would keep the refusal. So messages wait out a pause.
+  if (suspended === "paused") dispatcher.decideCommand("The resource is paused.");
   else if (run.stall && !suspended) dispatcher.refuseCommands(`The resource is stalled: ${run.stall.message}`);
   const startsNoTasks = suspended !== undefined || run.stall !== undefined;
   draft.checkpoint = updateMachines(controller.chart, draft.checkpoint, ({ path, chart, machine }) =>

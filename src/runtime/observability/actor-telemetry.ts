@@ -87,10 +87,10 @@ export class ActorTelemetry {
 
   /** The innermost states of the stored checkpoint. States that the machine passes through without a write are left out. */
   listActiveStates(object: KubeObject, progress: Progress | undefined, outline: OutlineTree): ActiveState[] {
-    const { state, history, tasks = {} } = progress?.stored ?? progress?.checkpoint ?? {};
+    const { state, history, children, tasks = {} } = progress?.stored ?? progress?.checkpoint ?? {};
     const leaves = state === undefined ? [""] : listLeafPaths(state);
     const isDeleting = object.metadata.deletionTimestamp !== undefined;
-    const facts = { leaves, tasks, whole: this.#objectHealth, isDeleting };
+    const facts = { leaves, tasks, children, whole: this.#objectHealth, isDeleting };
     return leaves.map((leaf) => ({
       state: leaf,
       health: judgeState(facts, outline, leaf),

@@ -5,13 +5,19 @@ export class ConcurrencySlot {
   readonly #queue: PriorityWorkQueue | undefined;
   /** Undefined while the attempt does not hold its place. */
   #free: (() => void) | undefined;
-  #waits: number = 0;
+  /** What the attempt is waiting for, with one entry for each call. */
+  readonly #waits: string[] = [];
   #isReleased: boolean = false;
 
   /** `free` ends the attempt's job in the queue. Work that does not count against `concurrency` has no queue. */
   constructor(queue: PriorityWorkQueue | undefined, free: () => void) {
     this.#queue = queue;
     this.#free = free;
+  }
+
+  /** The oldest thing that the attempt is waiting for, as the end of "waiting for …". */
+  get waitingFor(): string | undefined {
+    return this.#waits[0];
   }
 
   /** Gives the place up for good. */
@@ -24,14 +30,15 @@ export class ConcurrencySlot {
    * Gives the place to another task while the attempt waits for another resource, and then queues for one again.
    * The other resource may need that very place before it can answer.
    */
-  async releaseDuring<T>(waiting: Promise<T>, signal: AbortSignal): Promise<T> {
+  async releaseDuring<T>(what: string, waiting: Promise<T>, signal: AbortSignal): Promise<T> {
     if (!this.#queue) return waiting;
-    this.#waits++;
+    this.#waits.push(what);
     this.#giveUp();
     try {
       return await waiting;
     } finally {
-      if (--this.#waits === 0 && !signal.aborted) await this.#takeAgain(this.#queue);
+      this.#waits.splice(this.#waits.indexOf(what), 1);
+      if (this.#waits.length === 0 && !signal.aborted) await this.#takeAgain(this.#queue);
     }
   }
 
@@ -44,7 +51,7 @@ export class ConcurrencySlot {
     return new Promise((proceed) =>
       queue.push("result", async () => {
         proceed();
-        if (this.#isReleased || this.#waits > 0 || this.#free) return;
+        if (this.#isReleased || this.#waits.length > 0 || this.#free) return;
         await new Promise<void>((free) => (this.#free = free));
       }),
     );

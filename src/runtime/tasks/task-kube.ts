@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { map } from "rxjs";
 import { Children, type Parent } from "../../kube/apply/children.ts";
 import type { CacheSpec } from "../../kube/cache/cache.ts";
@@ -68,6 +69,7 @@ export function createKube(
 ): Kube {
   const { signal } = caller;
   const run = caller.run as CallingRun;
+  let sentData: Map<string, unknown> | undefined;
   const writer = new ObjectWriter(client, caller);
   const children = new Children(client, writer, caller);
   const unowned = new Unowned(client, writer, caller);
@@ -163,8 +165,17 @@ export function createKube(
           `The task ${run.task.name} cannot use kube.send, because its state is tagged idempotent. A repeated call is recognised only by a run that is stored, so remove the tag.`,
         );
       }
+      const what = `${kind.kind} ${name} to decide ${type}`;
+      const call = JSON.stringify([what, options.namespace ?? caller.metadata.namespace, options.key ?? ""]);
+      // Only calls of this attempt are compared. A later attempt may well compute other data, such as a time.
+      if ((sentData ??= new Map()).has(call) && !isDeepStrictEqual(sentData.get(call), data)) {
+        throw new TerminalError(
+          `The task has already given ${type} to ${kind.kind} ${name} with other data, so this call would count as a repeat. Give each call its own key.`,
+        );
+      }
+      sentData.set(call, data);
       const sender = { metadata: caller.metadata, runId: run.runId };
-      return run.slot.releaseDuring(outbox.send(sender, { kind, name, type, data, ...options }, signal), signal);
+      return run.slot.releaseDuring(what, outbox.send(sender, { kind, name, type, data, ...options }, signal), signal);
     },
     async as(serviceAccount) {
       const account = { name: serviceAccount, namespace: caller.metadata.namespace };

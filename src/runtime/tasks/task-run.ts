@@ -223,7 +223,7 @@ export class TaskRun {
         else this.#host.reportUncaught(error, this.task);
       },
     );
-    this.#phase = { is: "running", attempt, since: environment.clock.now(), timer: this.#startTimer(), slot };
+    this.#phase = { is: "running", attempt, since: environment.clock.now(), timer: this.#startTimer(slot), slot };
   }
 
   /** Returns the input of an attempt, or the failure that takes the place of the attempt. */
@@ -245,7 +245,7 @@ export class TaskRun {
   }
 
   /** Starts a promise's timeout, or the timer after which a callback or observable that had failed counts as recovered. */
-  #startTimer(): Subscription | undefined {
+  #startTimer(slot: ConcurrencySlot): Subscription | undefined {
     const { name, work } = this.task;
     const { clock, timing } = this.#context.environment;
     if (work.type !== "promise") {
@@ -253,9 +253,11 @@ export class TaskRun {
       return this.#failures > 0 ? after(clock, timing.taskRetry[0] * RECOVERED_AFTER, recovered) : undefined;
     }
     const { timeout = DEFAULT_TIMEOUT } = work.options;
-    const message = `The task ${name} did not finish within ${timeout / 1000} s.`;
-    const timedOut = (): void =>
+    const timedOut = (): void => {
+      const cause = slot.waitingFor ? ` It was waiting for ${slot.waitingFor}.` : "";
+      const message = `The task ${name} did not finish within ${timeout / 1000} s.${cause}`;
       this.#handleOutcome({ type: "failed", error: new DOMException(message, "TimeoutError") });
+    };
     return timeout === Infinity ? undefined : after(clock, timeout, timedOut);
   }
 

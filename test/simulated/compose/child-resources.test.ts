@@ -113,3 +113,13 @@ test("a cache that would hide the child's status is refused", () => {
   const owns = [{ resource: Job, metadataOnly: true }];
   expect(() => controllerOf(job(), {}, { owns })).toThrow("cannot have metadataOnly, trim or filter");
 });
+
+test('with spec: "taken", an edit that the machine has not taken is not applied', async () => {
+  const sized = Farm.child(ConfigMap, ({ resource }) => ({ metadata, data: { size: `${resource.spec.size}` } }), {
+    ready: () => false,
+    spec: "taken",
+  });
+  const { cluster, status } = await startFarm(controllerOf(sized, { onError: "Stopped" }));
+  await cluster.edit(Farm, "a", { spec: { size: 2 } });
+  expect([(await status()).phase, (await cluster.get(ConfigMap, "web"))?.data]).toEqual(["Stopped", { size: "1" }]);
+});

@@ -153,6 +153,10 @@ test("a full mailbox refuses the next call, and forgets none", async () => {
 test.for<[string, Send, object?]>([
   ["Counter default/none does not exist", ({ kube }) => kube.send(Counter, "none", "Close")],
   ["Farm is not in the controller's sends", ({ kube }) => kube.send(Farm, "a", "Go")],
+  [
+    "Give each call its own key",
+    async ({ kube }) => [await kube.send(Counter, "c", "Add", "x"), await kube.send(Counter, "c", "Add", "y")],
+  ],
   ["over the limit of 16384", ({ kube }) => kube.send(Counter, "c", "Add", "x".repeat(17_000))],
   ["its state is tagged idempotent", addName, { state: { tags: "idempotent" } }],
 ])("the cause is named: %s", async ([cause, send, options]) => {
@@ -198,4 +202,16 @@ test("two resources that send to each other do not deadlock on one task slot", a
   await cluster.advance(2000);
   const states = (await cluster.list(Farm)).map(({ status }: any) => status.machine.state);
   expect(states).toEqual(Array(2).fill({ Talk: "Done", Check: "Done" }));
+});
+
+test("a message waits while its receiver is paused, and a timeout names what was waited for", async () => {
+  const { cluster, addFarm, counter, message } = await start([counters, sendersOf(addName)]);
+  const pause = (value: string | null) =>
+    cluster.edit(Counter, "c", { metadata: { annotations: { "kubactor.dev/paused": value } } });
+  await pause("true");
+  await addFarm();
+  await cluster.advance(610_000);
+  expect(await message()).toContain("It was waiting for Counter c to decide Add.");
+  await pause(null);
+  expect((await counter()).added).toEqual(["a"]);
 });

@@ -1,4 +1,5 @@
-import { defineController } from "kubactor";
+import { ConfigMap, defineController } from "kubactor";
+import { defineComposite } from "kubactor/operands";
 import { expect, test } from "vitest";
 import { assign, setup } from "xstate";
 import { Farm, startFarm } from "./support.ts";
@@ -70,4 +71,12 @@ test("the phase and the reason name the region that is in trouble, or at work, o
   expect(await shown()).toEqual(["Copying", "Copying"]);
   await cluster.send(Farm, "a", "Stop");
   expect(await shown()).toEqual(["Broken", "Broken"]);
+});
+
+test("the parallel states of operands keep their own phase", async () => {
+  const operands = [{ name: "map", kind: ConfigMap, objects: () => ({ metadata: { name: "map" } }) }];
+  const { cluster, status } = await startFarm(defineComposite({ resource: Farm, operands, cleanUp: "finalizer" }));
+  cluster.replace(Farm, "delete-map", () => Promise.reject(new Error("Not now.")));
+  await cluster.delete(Farm, "a");
+  expect((await status()).phase).toBe("Removing");
 });

@@ -69,7 +69,10 @@ describe("Guarantee 9, a feature of XState either survives a restart or is refus
       "needs an onError to receive Superseded",
       (bad) => invoking(task({ spec: "taken" }), bad ? {} : { onError: "Next" }),
     ],
-    ["has meta.mesage, which has no effect", (bad) => idle({ meta: bad ? { mesage: "a" } : { messages2: "a" } })],
+    [
+      "has meta.mesage, which has no effect",
+      (bad) => idle({ meta: bad ? { mesage: "a" } : { wave: 1, messages: [] } }),
+    ],
     ["has meta.Phase, which has no effect", (bad) => idle({ meta: bad ? { Phase: "a" } : { phase: "a" } })],
     ["Write meta.refusal", (bad) => idle({ on: { Go: { meta: bad ? { refusla: "a" } : { owner: "a" } } } })],
     ['Left and state Right both handle "resource.deleting"', (bad) => regions(DELETING, bad ? { actions: fine } : {})],
