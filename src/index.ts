@@ -8,6 +8,7 @@ export { ApiError } from "./kube/errors.ts";
 export * from "./resource/built-in.ts";
 export { defineChildMachine } from "./core/define-child-machine.ts";
 export { type CustomObject, defineResource } from "./resource/define-resource.ts";
+export { CronText, Duration, TimeZone } from "./resource/formats/cron.ts";
 export { parseDuration } from "./resource/formats/duration.ts";
 export { ChildFailed, Interrupted, messageOf, Superseded, TerminalError } from "./resource/errors.ts";
 export { parseJson, stringifyJson } from "./resource/formats/json-text.ts";

@@ -163,6 +163,8 @@ export function checkOptions(options: ControllerOptions, name: string, chart: Ch
   );
 
   if (checkpoint === "memory" || checkpoint === "auto") {
+    const permit = listAllTasks(chart).find(({ work }) => work.type === "promise" && work.permit);
+    need(!permit, `"${permit?.name}" is a permit, which needs a checkpoint in status, not in memory`);
     const unresumable = listAllTasks(chart).find(failsOnResume);
     need(
       !unresumable,

@@ -9,6 +9,8 @@ import { checkChart } from "./chart/check-chart.ts";
 import { getInterpreter } from "./chart/interpreter.ts";
 import type { Migrate } from "./checkpoint/progress.ts";
 import { checkOptions, type ControllerOptions } from "./controller-options.ts";
+import type { PermitOptions } from "../resource/permit.ts";
+import { findPermitOptions } from "./step/permits.ts";
 import type { CompiledChart } from "./step/checkpoint-draft.ts";
 
 export type { ControllerOptions };
@@ -30,6 +32,8 @@ export interface CompiledController extends CompiledChart {
   commands: Record<string, z.ZodType>;
   migrate: Migrate | undefined;
   finalizer: string;
+  /** The permits that any of its machines can ask for. */
+  permits: readonly PermitOptions[];
   /** Whether a task from `Resource.child` has `onExit: "delete"`. */
   deletesChildrenOnExit: boolean;
   /** False if the options say `checkpoint: "memory"`. */
@@ -67,6 +71,7 @@ export function defineController<
       commands: resource.definition?.commands ?? {},
       migrate: options.migrate,
       finalizer: options.finalizer?.name ?? `${DOMAIN}/${name}`,
+      permits: listAllTasks(chart).flatMap((task) => findPermitOptions(task) ?? []),
       deletesChildrenOnExit: listAllTasks(chart).some(
         ({ work }) => work.type === "promise" && work.child?.onExit === "delete",
       ),

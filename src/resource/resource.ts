@@ -2,6 +2,8 @@ import type { CallbackActorLogic, EventObject, ObservableActorLogic, PromiseActo
 import type { z } from "zod";
 import { describeIssues, messageOf } from "./errors.ts";
 import { type ChildOptions, createChildWork } from "./child-resource.ts";
+import type { CronSchedule } from "./formats/cron.ts";
+import { checkPermitOptions, type PermitOptions } from "./permit.ts";
 import type { Dependents } from "./kube.ts";
 import type { Draft, Kind, KubeObject, UnknownObject } from "./object.ts";
 import { type Again, asLogic, type CleanUp, type TaskArgs, type TaskOptions } from "./task.ts";
@@ -112,6 +114,10 @@ export interface Resource<
     run: (args: TaskArgs<T>, input: TInput) => TOutput,
     options?: TaskOptions<NoInfer<Exclude<Awaited<TOutput>, Again>>>,
   ): PromiseActorLogic<Exclude<Awaited<TOutput>, Again>, TInput>;
+  /** An actor that is done when the permit is granted. The permit is held until the invoking state is left. */
+  permit(options: PermitOptions<T>): PromiseActorLogic<undefined, undefined>;
+  /** An actor that is done at the schedule's next occurrence. While there is no schedule, it waits. */
+  schedule(find: (resource: T) => CronSchedule | undefined): PromiseActorLogic<undefined, undefined>;
   /** Something that lives as long as its state and sends events to the machine. It may return its clean-up. */
   callback<TInput = undefined>(
     run: (
@@ -179,11 +185,16 @@ export interface ResourceDefinition<
 export function createResource<T extends KubeObject, TCommand extends EventObject, TDraft, TSent>(
   kind: AnyResource,
 ): Resource<T, TCommand, TDraft, TSent> {
-  const tools: Pick<Resource<KubeObject, TCommand>, "types" | "task" | "child" | "callback" | "observable"> = {
+  const tools: Pick<
+    Resource<KubeObject, TCommand>,
+    "types" | "task" | "child" | "permit" | "schedule" | "callback" | "observable"
+  > = {
     types: () => ({}) as never,
     task: (run, options = {}) => asLogic({ type: "promise", options, run }),
     child: (childKind, build, options) =>
       asLogic(createChildWork(childKind as never, build as never, options as never)),
+    permit: (options) => asLogic({ type: "promise", options: {}, permit: checkPermitOptions(options), run: () => {} }),
+    schedule: (schedule) => asLogic({ type: "promise", options: {}, schedule, run: () => {} }),
     callback: (run) =>
       asLogic({
         type: "callback",
@@ -195,7 +206,7 @@ export function createResource<T extends KubeObject, TCommand extends EventObjec
 }
 
 /** The helpers of a `Resource`, for a child machine that controllers of any kind can use. */
-export const AnyKind: Pick<Resource, "types" | "task" | "child" | "callback" | "observable"> =
+export const AnyKind: Pick<Resource, "types" | "task" | "child" | "permit" | "schedule" | "callback" | "observable"> =
   /* @__PURE__ */ createResource({
     apiVersion: "",
     kind: "",

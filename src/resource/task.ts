@@ -1,5 +1,7 @@
 import type { Logger } from "pino";
 import { type AnyEventObject, fromPromise, type Subscribable } from "xstate";
+import type { CronSchedule } from "./formats/cron.ts";
+import type { PermitOptions } from "./permit.ts";
 import type { Kube } from "./kube.ts";
 import type { Kind, KubeObject } from "./object.ts";
 import type { Redactor } from "./redaction/redactor.ts";
@@ -57,6 +59,9 @@ export type Work =
       options: TaskOptions;
       /** Set on the work of `Resource.child`. */
       child?: { kind: Kind; onExit: "keep" | "delete" };
+      /** Set by `Resource.permit` and `Resource.schedule`. The runtime waits for these itself, and never calls `run`. */
+      permit?: PermitOptions;
+      schedule?: (resource: KubeObject) => CronSchedule | undefined;
       run(args: TaskArgs<KubeObject>, input: unknown): unknown;
     }
   | {

@@ -5,6 +5,7 @@ import type { RuntimeContext } from "./context.ts";
 import type { CrossNamespaceChildren } from "./dependents/cross-namespace-children.ts";
 import type { DependentCaches } from "./dependents/dependent-caches.ts";
 import type { Outbox } from "./messages/outbox.ts";
+import type { Permits } from "./permits/permits.ts";
 import type { PriorityWorkQueue } from "./priority-work-queue.ts";
 import type { CrdPreflight } from "./status/crd-preflight.ts";
 
@@ -18,6 +19,8 @@ export interface ControllerContext extends RuntimeContext {
   crossNamespace: CrossNamespaceChildren;
   /** Absent if the controller has no `sends`. */
   outbox: Outbox | undefined;
+  /** Absent if no controller of the process has a permit. */
+  permits: Permits | undefined;
   repeats: RepeatCounter;
   /** A reconcile makes one request at a time, so this queue also limits how many writes are under way. */
   reconcileQueue: PriorityWorkQueue;

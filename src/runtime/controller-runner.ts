@@ -18,6 +18,7 @@ import { DependentCaches } from "./dependents/dependent-caches.ts";
 import { openCache } from "./dependents/open-cache.ts";
 import { Outbox } from "./messages/outbox.ts";
 import type { ControllerGauges, QueueName } from "./observability/metrics.ts";
+import type { Permits } from "./permits/permits.ts";
 import { type Priority, PriorityWorkQueue } from "./priority-work-queue.ts";
 import { CrdPreflight } from "./status/crd-preflight.ts";
 
@@ -28,6 +29,7 @@ const CONCURRENT_TASKS = 16;
 export class ControllerRunner {
   readonly #controller: CompiledController;
   readonly #runtime: RuntimeContext;
+  readonly #permits: Permits | undefined;
   readonly #lifetime: Subscription = new Subscription();
   /** By namespace and name. The cache reports a new UID as a deletion and a creation, so no actor ever serves two objects. */
   readonly #actors: Map<string, Actor> = new Map();
@@ -38,7 +40,8 @@ export class ControllerRunner {
   /** Set once the actors have been started. */
   #context: ControllerContext | undefined;
 
-  constructor(controller: CompiledController, runtime: RuntimeContext) {
+  constructor(controller: CompiledController, runtime: RuntimeContext, permits: Permits | undefined) {
+    this.#permits = permits;
     this.#controller = controller;
     this.#runtime = { ...runtime, log: runtime.log.child({ controller: controller.name }) };
   }
@@ -71,11 +74,12 @@ export class ControllerRunner {
     const caches = [primaries, ...dependents.owned, ...dependents.watched, ...(outbox?.caches ?? [])];
     const listings = merge(...caches.map((cache) => cache.listings));
     this.#lifetime.add(listings.subscribe(() => this.#context && this.#serveListed(this.#context)));
-    await orAbort(Promise.all(caches.map(whenSynced)), stopping);
+    await orAbort(Promise.all([...caches, ...(this.#permits?.caches ?? [])].map(whenSynced)), stopping);
 
     return () => {
       this.#startActors(primaries, dependents, outbox);
       outbox?.start();
+      this.#permits?.start();
       return primaries;
     };
   }
@@ -114,6 +118,7 @@ export class ControllerRunner {
       preflight: new CrdPreflight(runtime, controller, primaries),
       crossNamespace: new CrossNamespaceChildren({ ...runtime, controller, primaries, dependents }),
       outbox,
+      permits: this.#permits,
       repeats: new RepeatCounter(environment.clock),
       reconcileQueue: createQueue(CONCURRENT_RECONCILES, "reconciles"),
       taskQueue: createQueue(controller.options.concurrency ?? CONCURRENT_TASKS, "tasks"),

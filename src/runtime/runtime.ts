@@ -11,6 +11,7 @@ import { type Environment, orAbort, realEnvironment, sleep } from "../kube/time.
 import type { Metrics } from "./observability/metrics.ts";
 import { DedupLogger } from "./observability/dedup-logger.ts";
 import { EventRecorder } from "./observability/event-recorder.ts";
+import { Permits } from "./permits/permits.ts";
 import { RoleProtection } from "./role-protection.ts";
 import type { Scope } from "./scope.ts";
 import type { RuntimeContext, Leadership } from "./context.ts";
@@ -27,6 +28,8 @@ export interface RuntimeOptions {
   lease?: Leadership | undefined;
   /** The names of the Roles and RoleBindings that give the process its rights in the namespaces of its `scope`. */
   protectedRoles?: readonly string[] | undefined;
+  /** Where the Leases of the pools of permits are kept. By default that is the namespace of the connection. */
+  permitNamespace?: string | undefined;
   /** The command that installs the controllers' CRDs, for the message about a missing one. */
   installHint?: string;
   /** Is called for every committed step, also one that is never stored. It must not throw. */
@@ -95,8 +98,15 @@ export function startRuntime(controllers: readonly Controller[], options: Runtim
     stopping: stopping.signal,
     stopped: stopped.signal,
   };
-  const runners = controllers.map((controller) => new ControllerRunner(getCompiled(controller), context));
   const lifetime = new Subscription();
+  const withPermits = controllers.map(getCompiled).filter(({ permits }) => permits.length > 0);
+  const permitNamespace = options.permitNamespace ?? connection.namespace;
+  const permits = withPermits.length > 0 ? new Permits(context, withPermits, permitNamespace, lifetime) : undefined;
+  const runners = controllers
+    .map(getCompiled)
+    .map(
+      (controller) => new ControllerRunner(controller, context, withPermits.includes(controller) ? permits : undefined),
+    );
   stopped.signal.addEventListener("abort", () => lifetime.unsubscribe());
   const cleaning = controllers.map(getCompiled).filter(({ chart }) => chart.handlesDeletion);
   const { protectedRoles: names = [] } = options;

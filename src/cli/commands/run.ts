@@ -72,6 +72,7 @@ export async function run(
       environment,
       scope: { namespaces: namespace?.length ? namespace : undefined, selector, shard },
       lease: election,
+      permitNamespace: flags.leaderElectionNamespace,
       protectedRoles: flags.protectRole,
       installHint: `kubactor crds ${modules.map(({ name }) => name).join(" ")} | kubectl apply -f -`,
       onStep,

@@ -1,4 +1,6 @@
 import type { AnyActorLogic, AnyEventObject, AnyStateMachine, StateValue } from "xstate";
+import type { CronSchedule } from "../../resource/formats/cron.ts";
+import type { KubeObject } from "../../resource/object.ts";
 import type { Work } from "../../resource/task.ts";
 import { messageOf } from "../../resource/errors.ts";
 import {
@@ -49,13 +51,15 @@ export interface ChildMachine {
   migrate: unknown;
 }
 
-/** An `after` of the chart. */
+/** An `after` of the chart, or an `invoke` of `Resource.schedule`. */
 export interface Timer {
   id: string;
   name: string;
   node: ChartNode;
   event: string;
   delay: number | ((args: { context: object; event: AnyEventObject }) => number);
+  /** If this is set, it gives the deadline, and `delay` is not used. `actorId` is then that of the `invoke`. */
+  schedule?: { actorId: string; find(resource: KubeObject): CronSchedule | undefined };
 }
 
 /** An index of an XState machine's states, tasks and timers, built once for each controller. */
@@ -66,6 +70,9 @@ export interface Chart {
   nodes: ReadonlyMap<string, ChartNode>;
   tasks: ReadonlyMap<string, Task>;
   timers: ReadonlyMap<string, Timer>;
+  /** Those of its tasks that come from `Resource.permit`. */
+  permits: readonly Task[];
+  hasSchedules: boolean;
   invokedMachines: readonly InvokedMachine[];
   /** The machines that it can invoke or spawn, by their names in `actors`. */
   childMachines: ReadonlyMap<string, ChildMachine>;
@@ -87,14 +94,19 @@ export function readChart(machine: AnyStateMachine, ancestors: readonly AnyState
     throw new Error(`its version must be a whole number from 1 up, such as "2", not "${machine.version}"`);
   }
   const invokes = nodes.flatMap(readInvokes);
+  const work = invokes.filter((invoke) => "work" in invoke);
+  const schedules = work.flatMap(toScheduleTimer);
+  const tasks = work.filter(({ id }) => !schedules.some((timer) => timer.id === id));
   return {
     machine,
     version,
     nodes: new Map(nodes.map((node) => [pathOf(node), node])),
-    tasks: new Map(invokes.filter((invoke) => "work" in invoke).map((task) => [task.id, task])),
+    tasks: new Map(tasks.map((task) => [task.id, task])),
+    permits: tasks.filter((task) => task.work.type === "promise" && task.work.permit),
+    hasSchedules: schedules.length > 0,
     invokedMachines: invokes.filter((invoke) => "src" in invoke),
     childMachines: readChildMachines(machine, ancestors),
-    timers: new Map(nodes.flatMap(readTimers).map((timer) => [timer.id, timer])),
+    timers: new Map([...nodes.flatMap(readTimers), ...schedules].map((timer) => [timer.id, timer])),
     cleanUp: new Set([...findReachableNodes(machine.root, () => true)].filter((node) => !ordinary.has(node))),
     ordinary,
     handlesDeletion: nodes.some((node) => handles(node, RESOURCE_DELETING)),
@@ -188,6 +200,12 @@ function readInvokes(node: ChartNode): (Task | InvokedMachine)[] {
     }
     return { ...common, work, idempotent: isIdempotent(node) };
   });
+}
+
+/** A schedule is a deadline like that of an `after`, and fires the event that its `onDone` listens for. */
+function toScheduleTimer({ id, name, node, work, actorId, events }: Task): Timer[] {
+  const find = work.type === "promise" ? work.schedule : undefined;
+  return find ? [{ id, name, node, event: events.done, delay: () => Infinity, schedule: { actorId, find } }] : [];
 }
 
 function readTimers(node: ChartNode): Timer[] {

@@ -163,6 +163,7 @@ function checkTask({ node, name, work, idempotent, events }: Task): void {
   const { timeout = Infinity, resume, spec } = work.options;
   if (!(timeout > 0)) refuse(`has the timeout ${timeout}. Give a number of milliseconds, or Infinity`);
   if (resume === "fail" && idempotent) refuse('has resume: "fail", so its state cannot be tagged idempotent');
+  if (work.permit && idempotent) refuse("is a permit, which must be stored, so its state cannot be tagged idempotent");
   if (work.child?.onExit === "delete" && idempotent) {
     refuse('has onExit: "delete", so its state cannot be tagged idempotent');
   }

@@ -293,7 +293,11 @@ function deriveMachine({ machine, tasks, timers, invokedMachines, childMachines 
       if (invoke?.onError) handlers[events.error] = invoke.onError;
       if (invoke?.onSnapshot) handlers[events.snapshot] = invoke.onSnapshot;
     }
-    for (const timer of timers.values()) if (timer.node === node) handlers[timer.event] = after[timer.name];
+    for (const { node: owner, name, event, schedule } of timers.values()) {
+      if (owner !== node) continue;
+      const written = schedule ? node.invoke.find(({ id }) => id === schedule.actorId)?.onDone : after[name];
+      if (written) handlers[event] = written;
+    }
     const invoke = invokedMachines.flatMap(({ node: owner, actorId, id, src, input }) => {
       const written = owner === node ? node.invoke.find((candidate) => candidate.id === actorId) : undefined;
       return written ? { id, src, input, onDone: written.onDone, onError: written.onError } : [];

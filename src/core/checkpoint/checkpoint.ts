@@ -2,6 +2,7 @@ import type { AnyEventObject, StateValue } from "xstate";
 import { z } from "zod";
 import { describeIssues } from "../../resource/errors.ts";
 import { isRecord } from "../../resource/object.ts";
+import type { PermitRequest } from "../../resource/permit.ts";
 import type { JsonObject } from "./json.ts";
 
 /** The version of the layout of `status.machine`. It is independent of a machine's own version. */
@@ -23,8 +24,10 @@ export interface TaskRecord {
   failedAt?: string;
   /** The failure is not retried. */
   terminal?: true;
-  /** What a task from `Resource.child` is waiting for, as a sentence. */
+  /** What a task from `Resource.child` or `Resource.permit` is waiting for, as a sentence. */
   waiting?: string;
+  /** For `Resource.permit`: what is asked for. Once the task is `done`, the permit is held. */
+  permit?: PermitRequest;
 }
 
 /** What a checkpoint records about one `after`, or one delayed `raise` or `sendTo`. `at` is its deadline. */
@@ -41,6 +44,8 @@ export interface TimerRecord {
   event?: AnyEventObject;
   /** Who gets the event, if not the machine itself: a child machine's id, or `#_parent`. */
   to?: string;
+  /** For `Resource.schedule`: the schedule that gave the deadline. An edit of it gives a new one. */
+  cron?: string;
   /** The timer has fired, and the machine stayed in its state. */
   fired?: true;
 }
@@ -122,6 +127,15 @@ const machineShape = {
         failedAt: time.optional(),
         terminal: flag,
         waiting: optionalText,
+        permit: z
+          .object({
+            name: z.string(),
+            key: optionalText,
+            rank: z.number().optional(),
+            window: z.object({ cron: z.string(), duration: z.string(), timeZone: optionalText }).optional(),
+            since: time,
+          })
+          .optional(),
       }),
     )
     .default({}),
@@ -134,6 +148,7 @@ const machineShape = {
         order: z.int().optional(),
         event: z.looseObject({ type: z.string() }).optional(),
         to: optionalText,
+        cron: optionalText,
         fired: flag,
       }),
     )

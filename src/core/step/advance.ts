@@ -10,6 +10,8 @@ import type { ContextAndEvent, Interpreter, Macrostep } from "../chart/interpret
 import { cloneJson, type JsonObject, toJson } from "../checkpoint/json.ts";
 import { isComplete, type ChartNode } from "../chart/state-nodes.ts";
 import { listMachines, type MachinePath } from "../checkpoint/machine-tree.ts";
+import { findNextOccurrence, formatSchedule } from "../../resource/formats/cron.ts";
+import { isBehindPermit, withPermitRequests } from "./permits.ts";
 import { Stall } from "./stall.ts";
 
 /**
@@ -23,6 +25,8 @@ export interface StepEnvironment {
   observed: Observed<KubeObject>;
   now: number;
   newId: () => string;
+  /** The object is being deleted, which a schedule or a window that is not valid must not prevent. */
+  deleting?: boolean;
   /** Removes secrets from the messages that a step stores. */
   secrets?: Redactor;
 }
@@ -91,7 +95,11 @@ export function advance(
       entered.add(entry.node);
       for (const timer of chart.timers.values()) {
         if (timer.node === entry.node) {
-          setTimer(timers, timer.id, armTimer(timer, entry.contextAndEvent, environment.now));
+          setTimer(
+            timers,
+            timer.id,
+            timer.schedule ? undefined : armTimer(timer, entry.contextAndEvent, environment.now),
+          );
         }
       }
     } else if (entry.type === "cancel") delete timers[`raise:${entry.id}`];
@@ -157,33 +165,59 @@ export function markUnstarted(
   const tasks = Object.entries(current.tasks).map(([id, { unstarted, ...record }]) => {
     const task = chart.tasks.get(id);
     const isNew = before?.tasks[id]?.runId !== record.runId;
+    const waits = waiting || (task !== undefined && isBehindPermit(chart, current, task));
     return [
       id,
-      waiting && (unstarted ?? (isNew && task && failsOnResume(task))) ? { ...record, unstarted: true } : record,
+      waits && (unstarted ?? (isNew && task && failsOnResume(task))) ? { ...record, unstarted: true } : record,
     ];
   });
   return { tasks: Object.fromEntries(tasks) };
 }
 
-/** Whether an `after` of the active states has no deadline. */
-export function lacksTimer(chart: Chart, { state, timers }: MachineState): boolean {
+/** Whether `withTimers` could change anything, as when an `after` of the active states has no deadline. */
+export function mayLackTimer(chart: Chart, { state, timers }: MachineState): boolean {
+  // Schedules and the requests for permits follow the spec, so any edit may change them.
+  if (chart.hasSchedules || chart.permits.length > 0) return true;
   const active = activeNodes(chart, state);
   return [...chart.timers.values()].some(({ id, node }) => !timers[id] && active.includes(node));
 }
 
-/** Gives each `after` of the active states a deadline, and drops all others. */
+/** Gives each `after` and schedule of the active states a deadline, drops all others, and renews the requests for permits. */
 export function withTimers(chart: Chart, checkpoint: MachineState, environment: StepEnvironment): MachineState {
   const { timers } = withoutStaleTimers(chart, checkpoint);
   const active = new Set(isFinished(chart, checkpoint) ? [] : activeNodes(chart, checkpoint.state));
   for (const timer of chart.timers.values()) {
-    if (!active.has(timer.node) || timers[timer.id]) continue;
+    if (!active.has(timer.node)) continue;
+    if (timer.schedule) armSchedule(timers, timer, environment);
+    if (timer.schedule || timers[timer.id]) continue;
     setTimer(
       timers,
       timer.id,
       armTimer(timer, { context: buildContext(checkpoint, environment.observed), event: NO_EVENT }, environment.now),
     );
   }
-  return { ...checkpoint, timers };
+  const { observed, now, deleting } = environment;
+  return withPermitRequests(chart, { ...checkpoint, timers }, { resource: observed.resource, now, deleting });
+}
+
+/** Gives a schedule its next occurrence as a deadline, unless it has one from the same cron text and time zone. */
+function armSchedule(
+  timers: MachineState["timers"],
+  { id, name, schedule }: Timer,
+  environment: StepEnvironment,
+): void {
+  const { observed, now, deleting } = environment;
+  if (timers[id]?.fired) return;
+  try {
+    const found = schedule?.find(observed.resource);
+    const cron = found && formatSchedule(found);
+    if (cron === timers[id]?.cron) return;
+    const at = found ? findNextOccurrence(found, now) : Infinity;
+    setTimer(timers, id, at === Infinity ? undefined : { at: new Date(at).toISOString(), delay: at - now, cron });
+  } catch (error) {
+    if (!deleting) throw new Stall("InvalidSpec", `The schedule ${name} cannot be used: ${messageOf(error)}.`, error);
+    delete timers[id];
+  }
 }
 
 /** A timer whose deadline has passed, in the machine at `path`. */

@@ -12,7 +12,7 @@ import {
   ROOT_PATH,
   updateMachines,
 } from "../checkpoint/machine-tree.ts";
-import { isFinished, lacksTimer, type StepEnvironment, toPosition, withTimers } from "./advance.ts";
+import { isFinished, mayLackTimer, type StepEnvironment, toPosition, withTimers } from "./advance.ts";
 import { MachineRunner, type TakenMacrostep, UNSTARTED } from "./machine-runner.ts";
 import { asStall } from "./stall.ts";
 
@@ -23,7 +23,7 @@ export interface CompiledChart {
 }
 
 /** How an event is sent. */
-interface SendOptions {
+interface DeliveryOptions {
   /** The machine that gets it. By default that is the root. */
   path?: MachinePath | undefined;
   /** Changes of that machine's part of the checkpoint, which are made only if the event can be delivered. */
@@ -83,7 +83,7 @@ export class CheckpointDraft {
   armTimers(): void {
     try {
       this.checkpoint = updateMachines(this.#compiled.chart, this.checkpoint, ({ chart, machine }) =>
-        lacksTimer(chart, machine) ? withTimers(chart, machine, this.#environment) : undefined,
+        mayLackTimer(chart, machine) ? withTimers(chart, machine, this.#environment) : undefined,
       );
     } catch (error) {
       throw asStall(error, `in ${formatStateValue(this.checkpoint.state)}`);
@@ -113,7 +113,7 @@ export class CheckpointDraft {
   }
 
   /** Sends an event, and then all that the machines send to each other. `label` is the event's name in the history. */
-  send(event: AnyEventObject, label: string, { path = ROOT_PATH, changes = {}, to, by }: SendOptions = {}): void {
+  send(event: AnyEventObject, label: string, { path = ROOT_PATH, changes = {}, to, by }: DeliveryOptions = {}): void {
     const send = (root: MachineRunner): void => {
       const machine = root.open(path);
       machine?.amend(changes);

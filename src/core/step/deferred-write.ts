@@ -100,14 +100,16 @@ function reuseOwnRecords<T extends MachineState>(
     return task.idempotent || was.runId === is.runId ? is : undefined;
   });
   const timers = mergeRecords(stored.timers, current.timers, (was, is, id) => {
+    // A schedule must not fire early after a restart, so its new deadline is always stored.
+    if (was.cron !== is.cron || (is.cron !== undefined && deferred.fired.includes(qualify(path, id)))) return undefined;
     if (was.fired !== is.fired || was.to !== is.to || !isDeepStrictEqual(was.event, is.event)) return undefined;
     return !deferred.fired.includes(qualify(path, id)) && Date.parse(was.at) <= Date.parse(is.at) ? was : is;
   });
   return tasks && timers && { ...stored, tasks, timers };
 }
 
-function pickOutcome({ done, error, terminal, waiting }: TaskRecord): unknown {
-  return [done, error, terminal, waiting];
+function pickOutcome({ done, error, terminal, waiting, permit }: TaskRecord): unknown {
+  return [done, error, terminal, waiting, permit];
 }
 
 /** Picks one record for each id. Returns undefined if the two sides have different ids, or if `pick` rejects a pair. */

@@ -147,6 +147,8 @@ export class EventDispatcher {
    */
   offerEvents(hasBlockedReport: boolean): void {
     this.#draft.startMissingChildren();
+    // An edit of a schedule replaces its deadline, also one that has passed.
+    if (this.#chart.hasSchedules || this.#draft.checkpoint.children) this.#draft.armTimers();
     const due = listDueTimers(this.#chart, this.#draft.checkpoint, this.#observation.now);
     const limit = MAX_EVENTS + due.length + (this.#observation.messages?.length ?? 0);
     const decisions = this.#decisions && new Map(this.#decisions);

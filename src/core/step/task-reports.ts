@@ -38,8 +38,10 @@ export function deliverReport(
 ): boolean {
   const { task, runId, path } = report;
   const { actorId, events, name } = task;
+  const tasks = findMachine(draft.checkpoint, path)?.tasks;
+  const { permit } = tasks?.[task.id] ?? {};
   const recorded = (record: Omit<TaskRecord, "runId">): Partial<Checkpoint> => ({
-    tasks: { ...findMachine(draft.checkpoint, path)?.tasks, [task.id]: { runId, ...record } },
+    tasks: { ...tasks, [task.id]: { runId, ...(permit && { permit }), ...record } },
   });
 
   switch (report.type) {

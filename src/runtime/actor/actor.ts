@@ -337,7 +337,7 @@ export class Actor implements TaskOwner {
 
   #takeStep(view: ResourceView): PendingStep {
     const { controller, environment, stopping } = this.#context;
-    const reports = [...this.#tasks.reports];
+    const reports = [...this.#tasks.reports, ...(this.#tasks.permits?.listReports() ?? [])];
     const dependentChanges = this.#dependentChanges;
     const { untakenRead } = this.#tasks;
     const observed = this.#tasks.observe(view.resource);
@@ -395,7 +395,7 @@ export class Actor implements TaskOwner {
       ...wanted,
       view,
       observed: this.#tasks.observe(view.resource),
-      warning: this.conflicts.problem,
+      warning: this.conflicts.problem ?? this.#tasks.permits?.problem,
       secrets: this.secrets,
       despiteEdits: this.#writesDespiteEdits,
     };

@@ -25,7 +25,7 @@ export type TaskRunContext = Pick<
 export interface TaskRunHost {
   readonly secrets: Redactor;
   /** Resolves to whether an attempt may begin now. If not, the actor calls `proceed` again when one may. */
-  mayStart(): Promise<boolean>;
+  mayStart(run: TaskRun): Promise<boolean>;
   /** Keeps later tasks from starting until an aborted attempt has settled. Resolves then, or when the wait is given up. */
   awaitAborted(settled: Promise<unknown>, task: Task): Promise<void>;
   /** Returns false if too many reports are waiting already. */
@@ -191,7 +191,7 @@ export class TaskRun {
     const queued: RunPhase = { is: "queued", priority };
     this.#phase = queued;
     const job = async (): Promise<void> => {
-      const mayStart = this.#phase === queued && (await this.#host.mayStart());
+      const mayStart = this.#phase === queued && (await this.#host.mayStart(this));
       if (this.#phase !== queued) return;
       const { taskQueue } = this.#context;
       const queue = this.task.work.type === "promise" ? taskQueue : undefined;

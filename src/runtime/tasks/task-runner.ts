@@ -1,9 +1,17 @@
 import type { Logger } from "pino";
 import type { Task } from "../../core/chart/chart.ts";
 import type { Checkpoint } from "../../core/checkpoint/checkpoint.ts";
-import { findMachine, flattenRecords, listRuns, qualify } from "../../core/checkpoint/machine-tree.ts";
+import {
+  findMachine,
+  flattenRecords,
+  listRuns,
+  qualify,
+  type RecordedRun,
+} from "../../core/checkpoint/machine-tree.ts";
 import { isChangeHeld } from "../../core/step/region-takers.ts";
 import { RUN_ANNOTATION } from "../../resource/child-resource.ts";
+import { findPermitOptions } from "../../core/step/permits.ts";
+import { ActorPermits } from "../permits/actor-permits.ts";
 import type { ConcurrencySlot } from "./concurrency-slot.ts";
 import { resolveTaskInput } from "../../core/step/advance.ts";
 import type { ResourceView } from "../../core/step/observe.ts";
@@ -26,7 +34,7 @@ import { TaskWatches, type WatchCall } from "./task-watches.ts";
 
 type TaskRunnerContext = TaskRunContext &
   TaskKubeContext &
-  Pick<ControllerContext, "dependents" | "crossNamespace" | "lease" | "stopping">;
+  Pick<ControllerContext, "dependents" | "crossNamespace" | "lease" | "stopping" | "permits">;
 
 /** What the tasks need of their actor. */
 export interface TaskOwner {
@@ -79,10 +87,15 @@ export class TaskRunner implements TaskRunHost {
   /** Resolves when all that was given to `blockUntil` has resolved. */
   #blocked: Promise<unknown> | undefined;
   #watches: TaskWatches | undefined;
+  /** Absent if the controller has no permits. */
+  readonly permits: ActorPermits | undefined;
 
   constructor(context: TaskRunnerContext, owner: TaskOwner) {
     this.#context = context;
     this.#owner = owner;
+    const { permits, controller } = context;
+    this.permits =
+      permits && controller.permits.length > 0 ? new ActorPermits(permits, controller, () => this.wake()) : undefined;
   }
 
   get secrets(): Redactor {
@@ -116,7 +129,8 @@ export class TaskRunner implements TaskRunHost {
   sync(step: { suspended: boolean; changed: ChangeSource | undefined }): void {
     const checkpoint = this.#owner.checkpoint.current;
     if (!checkpoint) return;
-    const awaited = listRuns(this.#context.controller.chart, checkpoint).filter(({ record }) => !record.done);
+    const recordedRuns = listRuns(this.#context.controller.chart, checkpoint);
+    const awaited = recordedRuns.filter(({ task, record }) => !record.done && !findPermitOptions(task));
     const reporting = new Set(this.reports.map(({ runId }) => runId));
     // A deferred write that changes nothing keeps an observable's runId, even if it has ended and its state was entered again.
     const previous = new Map(
@@ -135,6 +149,7 @@ export class TaskRunner implements TaskRunHost {
       this.reports = this.reports.filter(({ runId }) => running.has(runId));
     }
 
+    if (this.permits) this.#syncPermits(recordedRuns.filter(({ task }) => findPermitOptions(task)));
     this.#isSuspended = step.suspended;
     if (awaited.length === 0 && !this.isBlocked) this.secrets.forgetOldest();
     for (const { run, record } of current) {
@@ -185,6 +200,7 @@ export class TaskRunner implements TaskRunHost {
   endAll(reason: string): void {
     for (const run of this.#runs.splice(0)) run.end(reason);
     this.reports = [];
+    this.#syncPermits([]);
   }
 
   /** Aborts every run and closes the tasks' watches. Resolves once the aborted attempts have settled. */
@@ -204,11 +220,13 @@ export class TaskRunner implements TaskRunHost {
     this.#blocked = blocked;
   }
 
-  async mayStart(): Promise<boolean> {
+  async mayStart(run: TaskRun): Promise<boolean> {
     // Whatever happened during the write, or while the task was queued, is offered to the state before its task starts.
     await this.#owner.caughtUp();
     const { lease, stopping } = this.#context;
     if (lease?.isOver() || stopping.aborted || this.#owner.conflicts.backingOffFrom) return false;
+    const checkpoint = this.#owner.checkpoint.current;
+    if (checkpoint && this.permits?.allows(run, checkpoint) === false) return false;
     return !this.#isSuspended && !this.#owner.needsFreshRead && !this.isBlocked;
   }
 
@@ -287,6 +305,13 @@ export class TaskRunner implements TaskRunHost {
 
   reportUncaught(error: unknown, task: Task): void {
     this.#owner.uncaught.report(error, task);
+  }
+
+  /** A permit is given up only when the tasks that were aborted have settled, since they may still be at work. */
+  #syncPermits(runs: readonly RecordedRun[]): void {
+    const leave = this.permits?.sync(this.#owner.object(), runs);
+    if (leave && this.#blocked) void this.#blocked.then(leave);
+    else leave?.();
   }
 
   #describeCaller(signal: AbortSignal): KubeCaller {
