@@ -32,7 +32,9 @@ function ask(harness: StepHarness, later = 0) {
 
 /** Lets the first `count` running tasks, of whichever machine, report this outcome. */
 function report(harness: StepHarness, outcome: TaskOutcome, count = Infinity) {
-  const runs = listRuns(harness.controller.chart, harness.checkpoint).slice(0, count);
+  const runs = listRuns(harness.controller.chart, harness.checkpoint)
+    .toSorted((a, b) => a.path.join().localeCompare(b.path.join(), "en", { numeric: true }))
+    .slice(0, count);
   harness.step(
     {},
     runs.map(({ task, path, record }) => ({ ...outcome, task, path, runId: record.runId })),
