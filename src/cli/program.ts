@@ -10,7 +10,9 @@ import {
   parseName,
   parseNamespace,
   parseNamespaces,
+  parseServiceName,
   parseShard,
+  parseWebhookUrl,
   portOption,
 } from "./flags/parse.ts";
 import type { LoadedModule } from "./load.ts";
@@ -54,7 +56,7 @@ export function createProgram(): Command {
     .argument("<source>", "a file or folder with CRDs, or the name of a kind in the cluster")
     .option("--api-version <version>", "such as v1beta1 (default: the stored one)")
     .action(async (source, flags) => (await import("./commands/import-crd.ts")).importCrd(source, flags));
-  addRunFlags(addScopeAndElectionFlags(addConnectionFlags(withControllers("run"))))
+  addRunFlags(addWebhookFlags(addScopeAndElectionFlags(addConnectionFlags(withControllers("run")))))
     .description("run controllers against the current cluster")
     .action(async (_, flags) => (await import("./commands/run.ts")).run(modules, flags));
   const addDevFlags = (command: Command): Command => addRunFlags(command).addOption(portOption("--inspect-port"));
@@ -80,6 +82,7 @@ export function createProgram(): Command {
     .action(async (_, flags) => (await import("./commands/diagram.ts")).diagram(modules, flags));
   withControllers("crds")
     .description("print the CRDs of controllers as YAML")
+    .option("--webhook-url <url>", "point the cluster to the webhooks of a controller that runs outside it", parseWebhookUrl)
     .action(async (_, flags) => (await import("./commands/crds.ts")).crds(modules, flags));
   withControllers("manifests")
     .description("print all that deploys controllers as YAML: CRDs, rights, and a Deployment or StatefulSet")
@@ -149,6 +152,18 @@ function addRunFlags(command: Command): Command {
     )
     .option("--metrics-bind-address <address>", `serve /metrics ${where}`, parseAddress)
     .option("--health-probe-bind-address <address>", `serve /healthz and /readyz ${where}`, parseAddress);
+}
+
+function addWebhookFlags(command: Command): Command {
+  return command
+    .option("--webhook-url <url>", "serve the webhooks at https://HOST:PORT, as given to crds", parseWebhookUrl)
+    .addOption(
+      new Option("--webhook-service <name>", "serve the webhooks behind this Service, which is in the Lease's namespace")
+        .argParser(parseServiceName)
+        .conflicts("webhookUrl"),
+    )
+    .option("--webhook-bind-address <address>", "listen for webhooks on [host]:port (default: the URL's, or :9443)", parseAddress)
+    .addOption(durationOption("--webhook-certificate-lifetime <duration>", "it is renewed after two thirds of this", "8760h"));
 }
 
 function addScopeAndElectionFlags(command: Command): Command {

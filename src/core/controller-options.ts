@@ -1,5 +1,5 @@
 import type { AnyStateMachine, ContextFrom } from "xstate";
-import type { CacheOptions, DependentOptions, Watch } from "../resource/kube.ts";
+import type { CacheOptions, DependentOptions, Kube, Watch } from "../resource/kube.ts";
 import type { Kind, KubeObject, LabelSelector } from "../resource/object.ts";
 import { type OptionNames, refuseUnknownOptions } from "../resource/options.ts";
 import type { AnyResource } from "../resource/resource.ts";
@@ -31,6 +31,19 @@ type ResourceIn<TContext> = TContext extends { resource: infer T extends KubeObj
 
 /** An entry of `owns`: a kind of child, alone or with options for its cache. */
 export type Owned<T extends KubeObject> = Kind<T> | ({ resource: Kind<T> } & DependentOptions<T>);
+
+/** What `validate` gets. Both specs are parsed, unless that of `previous` no longer fits the schema. */
+export interface ValidateArgs<T extends KubeObject> {
+  resource: T;
+  /** The stored object. It is absent on creation. */
+  previous: T | undefined;
+  /** Reads from the API server, with the controller's rights. */
+  kube: Pick<Kube, "get" | "list">;
+  /** Aborted when the API server stops waiting for the answer. */
+  signal: AbortSignal;
+}
+
+type Verdict = string | undefined | void;
 
 /** The argument of `defineController`. */
 export interface ControllerOptions<
@@ -64,6 +77,13 @@ export interface ControllerOptions<
   sends?: readonly (Kind & AnyResource)[];
   /** The further RBAC rights that its tasks need, for `kubactor manifests`. */
   rights?: readonly Right[];
+  /**
+   * Judges a new object or an edit of its spec before it is stored. Returns what is wrong, or nothing. While no
+   * controller answers, such writes are refused.
+   */
+  validate?(this: void, args: ValidateArgs<NoInfer<T>>): Verdict | Promise<Verdict>;
+  /** @internal A pure check that the machine makes too. The webhook makes it with that of the schema. */
+  checkSpec?(this: void, resource: KubeObject): string | undefined;
   /** The status fields to write beside the standard ones. */
   status?(
     this: void,
@@ -124,6 +144,8 @@ const CONTROLLER: OptionNames<ControllerOptions> = {
   watches: true,
   sends: true,
   rights: true,
+  validate: true,
+  checkSpec: true,
   status: true,
   projection: true,
   fingerprint: true,
@@ -171,6 +193,10 @@ export function checkOptions(options: ControllerOptions, name: string, chart: Ch
       `the task "${unresumable?.name}" has resume: "fail", which needs a checkpoint in status, not in memory`,
     );
   }
+  need(
+    !options.validate || resource.location,
+    `validate needs the plural of ${resource.kind}. Give it to externalResource, as in { plural: "certificates" }`,
+  );
   for (const { kind, definition } of options.sends ?? []) {
     const hasCommands = Object.keys(definition?.commands ?? {}).length > 0;
     need(

@@ -4,6 +4,7 @@ import { combinePatches, type StatusPatch, type Summary, standardProjection } fr
 import type { Dependents } from "../resource/kube.ts";
 import type { Condition, KubeObject } from "../resource/object.ts";
 import { buildCompositeMachine } from "./chart/composite-machine.ts";
+import { findResourceFault } from "./chart/validation-states.ts";
 import type { AnyGraphOptions, Defaulted, GraphOptions } from "./options.ts";
 import { defineGraphController, createEvaluator } from "./graph-controller.ts";
 import { type OperandsContext, type OperandState, stateOf } from "./chart/records.ts";
@@ -12,7 +13,8 @@ type StatusOf<T> = T extends { status?: infer TStatus } ? NonNullable<TStatus> :
 type InitialCondition = Pick<Condition, "type" | "status" | "reason" | "message">;
 
 interface Hooks<T, TName extends string> {
-  /** Returns, or throws, what is wrong with the resource. Nothing is ensured until that is fixed. It must be pure. */
+  /** Returns, or throws, what is wrong with the resource. The webhook refuses such a resource, and nothing is
+   * ensured for one that was stored all the same. It must be pure. */
   validate?(this: void, resource: T): string | undefined | void;
   /** While this is true, nothing is ensured. A deletion still cleans up. It must be pure. */
   suspended?(this: void, resource: T): boolean;
@@ -37,7 +39,7 @@ interface Hooks<T, TName extends string> {
 /** The options that are passed on to `defineController` unchanged. */
 type Passed<T extends KubeObject, TOwned extends KubeObject[], TWatched extends KubeObject[]> = Omit<
   ControllerOptions<T, AnyStateMachine, TOwned, TWatched>,
-  "resource" | "machine" | "status" | "projection" | "migrate" | "commands"
+  "resource" | "machine" | "status" | "projection" | "migrate" | "commands" | "validate"
 >;
 
 const INITIAL: InitialCondition = {
@@ -80,7 +82,7 @@ export function defineComposite<
     return status?.({ resource: defaulted, dependents: context.dependents, operands }) ?? {};
   };
   const {
-    validate: _validate,
+    validate,
     suspended: _suspended,
     initialCondition: _initial,
     cleanUp: _cleanUp,
@@ -90,6 +92,8 @@ export function defineComposite<
   return defineGraphController(evaluator, {
     ...passed,
     machine: buildCompositeMachine(evaluator, { ...options, finalizes: cleanUp === "finalizer" }),
+    checkSpec:
+      validate && ((object) => findResourceFault(() => evaluator.applyDefaults({ resource: object }), validate)),
     status: status && computeStatus,
     projection: resource.builtIn ? undefined : (summary) => projectStatus(summary, initialCondition),
   });

@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import type { Condition, Draft, KubeObject } from "./object.ts";
 import { type OptionNames, refuseUnknownOptions } from "./options.ts";
-import { createResource, type Resource, type ResourceDefinition } from "./resource.ts";
+import { createResource, type PreviousVersion, type Resource, type ResourceDefinition } from "./resource.ts";
 
 interface StandardStatus {
   phase?: string;
@@ -39,9 +39,21 @@ const OPTIONS: OptionNames<ResourceDefinition> = {
   spec: true,
   status: true,
   commands: true,
+  previous: true,
+  scale: true,
+  selectableFields: true,
   printerColumns: true,
   rules: true,
   deletionRules: true,
+};
+const VERSION_OPTIONS: OptionNames<PreviousVersion> = {
+  spec: true,
+  up: true,
+  down: true,
+  served: true,
+  scale: true,
+  selectableFields: true,
+  printerColumns: true,
 };
 const LABEL = /^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$/;
 const GROUP = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+$/;
@@ -51,8 +63,9 @@ export function defineResource<
   TSpec extends z.ZodType,
   TStatus extends z.ZodType = z.ZodType<object>,
   TCommands extends Record<string, z.ZodType> = Record<never, z.ZodType>,
+  TPrevious extends Record<string, z.ZodType> = Record<never, z.ZodType>,
 >(
-  definition: ResourceDefinition<TSpec, TStatus, TCommands>,
+  definition: ResourceDefinition<TSpec, TStatus, TCommands, TPrevious>,
 ): Resource<
   CustomObject<z.output<TSpec>, BothSides<TStatus>>,
   CommandEvents<TCommands>,
@@ -73,6 +86,14 @@ export function defineResource<
   need(typeof definition.spec?.safeParse === "function", "its spec must be a zod schema, such as z.object({})");
   for (const name of Object.keys(definition.commands ?? {})) {
     need(/^[A-Za-z][\w-]{0,62}$/.test(name), `a command's name must be one word, such as Approve, not "${name}"`);
+  }
+  for (const [name, other] of Object.entries<PreviousVersion>(definition.previous ?? {})) {
+    need(LABEL.test(name) && name !== version, `"${name}" cannot be the name of a previous version`);
+    refuseUnknownOptions(other, VERSION_OPTIONS, `the version ${name} of ${kind}`);
+    need(
+      [other.spec?.safeParse, other.up, other.down].every((part) => typeof part === "function"),
+      `its version ${name} needs a spec, which is a zod schema, and the functions up and down`,
+    );
   }
   return createResource({
     apiVersion: `${group}/${version}`,

@@ -1,6 +1,7 @@
 import type { CallbackActorLogic, EventObject, ObservableActorLogic, PromiseActorLogic, Subscribable } from "xstate";
 import type { z } from "zod";
-import { describeIssues, messageOf } from "./errors.ts";
+import { UNCONVERTED_ANNOTATION } from "./conversion/annotations.ts";
+import { describeIssues, messageOf, shorten } from "./errors.ts";
 import { type ChildOptions, createChildWork } from "./child-resource.ts";
 import type { CronSchedule } from "./formats/cron.ts";
 import { checkPermitOptions, type PermitOptions } from "./permit.ts";
@@ -155,10 +156,31 @@ export interface ValidationRule {
   optionalOldSelf?: boolean;
 }
 
+/** The fields behind `kubectl scale` and autoscalers, each as a path such as `spec.replicas`. */
+export interface ScaleFields {
+  spec: string;
+  status: string;
+  /** A text in status with the label selector of the Pods. A HorizontalPodAutoscaler needs it. */
+  selector?: string;
+}
+
+/** Another version of a kind, which is served through conversion. It has the same status as the current version. */
+export interface PreviousVersion<TOld extends z.ZodType = z.ZodType, TSpec extends z.ZodType = z.ZodType>
+  extends Pick<ResourceDefinition, "scale" | "selectableFields" | "printerColumns"> {
+  spec: TOld;
+  /** Converts a spec to the current version. It must be pure. */
+  up(this: void, spec: z.output<NoInfer<TOld>>): z.input<NoInfer<TSpec>>;
+  /** Converts a spec from the current version. What it leaves out is kept in an annotation. It must be pure. */
+  down(this: void, spec: z.output<NoInfer<TSpec>>): z.input<NoInfer<TOld>>;
+  /** With `false`, clients can no longer use this version. Objects that are stored in it are still converted. */
+  served?: boolean;
+}
+
 export interface ResourceDefinition<
   TSpec extends z.ZodType = z.ZodType,
   TStatus extends z.ZodType = z.ZodType,
   TCommands extends Record<string, z.ZodType> = Record<string, z.ZodType>,
+  TPrevious extends Record<string, z.ZodType> = Record<string, z.ZodType>,
 > {
   group: string;
   version: string;
@@ -174,6 +196,11 @@ export interface ResourceDefinition<
   status?: TStatus;
   /** Each command that people may send, with the schema of its `data`. */
   commands?: TCommands;
+  /** The kind's other versions, by name. Objects are stored in `version`, and the controller sees only that. */
+  previous?: { [TVersion in keyof TPrevious]: PreviousVersion<TPrevious[TVersion], TSpec> };
+  scale?: ScaleFields;
+  /** The fields that `kubectl get --field-selector` takes, such as `spec.zone`. */
+  selectableFields?: string[];
   /** In place of Phase, Ready and Age. */
   printerColumns?: PrinterColumn[];
   rules?: ValidationRule[];
@@ -231,6 +258,9 @@ export function externalResource<T extends object = UnknownObject>(
 export function parseObject<T extends KubeObject>(kind: AnyResource, stored: T): { object: T; invalid?: string } {
   if (!kind.definition) return { object: stored };
   const spec = (stored as { spec?: unknown }).spec ?? {};
+  // Without this, an object that has no spec because it could not be converted would be given the defaults.
+  const unconverted = stored.metadata?.annotations?.[UNCONVERTED_ANNOTATION];
+  if (unconverted !== undefined) return { object: { ...stored, spec }, invalid: shorten(unconverted) };
   try {
     const parsed = kind.definition.spec.safeParse(spec);
     if (parsed.success) return { object: { ...stored, spec: parsed.data } };

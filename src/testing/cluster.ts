@@ -24,9 +24,11 @@ export interface ClusterOptions {
   crds?: readonly (AnyResource | Manifest)[];
   /** How many real milliseconds to wait for real work. 10 s in a simulation, and 60 s on a control plane. */
   patience?: number;
+  /** With `false`, no webhook validates a write. This shows what a controller does with a bad object that was stored. */
+  webhooks?: boolean;
 }
 
-export const CLUSTER_OPTIONS: OptionNames<ClusterOptions> = { options: true, crds: true, patience: true };
+export const CLUSTER_OPTIONS: OptionNames<ClusterOptions> = { options: true, crds: true, patience: true, webhooks: true };
 
 /** A test's steps. */
 export type Scenario = (cluster: Cluster) => Promise<unknown>;

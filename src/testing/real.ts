@@ -7,10 +7,12 @@ import { connect } from "../kube/transport/connect.ts";
 import { applyManifest, installCrd } from "../kube/client/install.ts";
 import { realEnvironment } from "../kube/time.ts";
 import { Namespace } from "../resource/built-in.ts";
-import type { Crd } from "../resource/crd/crd.ts";
+import { type Crd, toCrd } from "../resource/crd/crd.ts";
 import type { KubeObject } from "../resource/object.ts";
 import { refuseUnknownOptions } from "../resource/options.ts";
-import { buildDeletionPolicies } from "../resource/crd/admission-policy.ts";
+import { buildDeletionPolicies, buildVersionPolicies } from "../resource/crd/admission-policy.ts";
+import { findWebhookNeeds } from "../runtime/webhooks/needs.ts";
+import { removeLocalWebhooks, serveLocalWebhooks } from "./local-webhooks.ts";
 import { CLUSTER_OPTIONS, type Cluster, type ClusterOptions, type Subject } from "./cluster.ts";
 import { type ControlPlaneOptions, startControlPlane as startPrograms } from "./control-plane/control-plane.ts";
 import { VirtualClock } from "./harness/clock.ts";
@@ -72,38 +74,47 @@ export async function runOn(kubeconfig: string, subject: Subject, options: RunOp
   const client = new Client(connection, environment);
   const namespace = `test-${environment.newId()}`;
   const clock = new VirtualClock(Date.now());
+  let isValidating = false;
   const server: TestServer = {
     namespace,
     servedNamespace: allNamespaces ? undefined : namespace,
     client,
     connect: () => connect({ kubeconfig }),
     async install(crds, controllers) {
-      const policies = controllers.flatMap(({ resource }) => buildDeletionPolicies(resource));
+      const needs = findWebhookNeeds(controllers);
+      const webhooks = needs && (await serveLocalWebhooks(namespace, needs, { client, isUp: () => harness.process !== undefined }));
+      const policies = controllers.flatMap(({ resource }) => [...buildDeletionPolicies(resource), ...buildVersionPolicies(resource)]);
       for (const policy of policies) await applyManifest(client, policy, policy);
       await applyManifest(client, Namespace, { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace } });
-      // A controller's own CRD is installed with the outline of its chart, which the command line reads.
-      const outlined = controllers.filter(({ resource }) => resource.definition).map(buildCrdWithOutline);
-      const withOutline = (crd: Crd): Crd =>
-        outlined.find(
-          ({ metadata, spec }) => metadata.name === crd.metadata.name && isDeepStrictEqual(spec, crd.spec),
-        ) ?? crd;
-      await Promise.all(crds.map((crd) => installCrd(client, withOutline(crd))));
+      // A controller's own CRD is installed with the outline of its chart, which the command line reads, and with all its
+      // versions.
+      const complete = (crd: Crd): Crd => {
+        const owner = controllers.find(({ resource }) => resource.definition && isDeepStrictEqual(toCrd(resource).spec, crd.spec));
+        return owner ? buildCrdWithOutline(owner, webhooks?.conversion) : crd;
+      };
+      await Promise.all(crds.map((crd) => installCrd(client, complete(crd))));
+      isValidating = webhooks !== undefined && options.webhooks !== false;
+      if (isValidating) await webhooks?.enforce(server.servedNamespace);
     },
     isBusy: createBusyCheck(client, clock, patience),
-    close: () => connection.close(),
+    async close() {
+      // The control plane may have stopped already.
+      if (isValidating) await removeLocalWebhooks(namespace, client).catch(() => {});
+      isValidating = false;
+      connection.close();
+    },
   };
   const createControllers = toControllerFactory(subject, undefined, options);
-  const cluster = new HarnessCluster(
-    new Harness({
-      server,
-      clock,
-      createControllers,
-      crds: options.crds,
-      logs: new LogRouter(),
-      newId: environment.newId,
-      patience,
-    }),
-  );
+  const harness: Harness = new Harness({
+    server,
+    clock,
+    createControllers,
+    crds: options.crds,
+    logs: new LogRouter(),
+    newId: environment.newId,
+    patience,
+  });
+  const cluster = new HarnessCluster(harness);
   await cluster.start();
   return cluster;
 }

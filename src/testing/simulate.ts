@@ -1,4 +1,5 @@
 import type { CommandOutcome } from "../core/checkpoint/checkpoint.ts";
+import type { CompiledController } from "../core/controller.ts";
 import { statusOf } from "../core/step/observe.ts";
 import { Client } from "../kube/client/client.ts";
 import { realEnvironment } from "../kube/time.ts";
@@ -9,8 +10,11 @@ import { type Kind, type KubeObject, toObjectName } from "../resource/object.ts"
 import { refuseUnknownOptions } from "../resource/options.ts";
 import { matchesSelector } from "../resource/selector.ts";
 import { withParsedSpec } from "../runtime/dependents/cache-spec.ts";
+import { findWebhookNeeds } from "../runtime/webhooks/needs.ts";
+import { findWriteFault } from "../runtime/webhooks/validate.ts";
 import { CLUSTER_OPTIONS, type Cluster, type ClusterOptions, type Name, type Subject } from "./cluster.ts";
 import type { StoredObject } from "./stored-object.ts";
+import type { MemoryWebhook } from "./memory-server/admission.ts";
 import { MemoryServer } from "./memory-server/server.ts";
 import { createIdCounter } from "./harness/determinism.ts";
 import { VirtualClock } from "./harness/clock.ts";
@@ -55,7 +59,7 @@ export class Simulator extends HarnessCluster implements Simulation {
 
   constructor(
     options: Pick<HarnessOptions, "createControllers" | "logs" | "faultAt">,
-    { patience = PATIENCE, crds: extraCrds }: ClusterOptions,
+    { patience = PATIENCE, crds: extraCrds, webhooks = true }: ClusterOptions,
   ) {
     const clock = new VirtualClock(START);
     const environment = {
@@ -73,7 +77,8 @@ export class Simulator extends HarnessCluster implements Simulation {
       // each run the cost of failing them with errors.
       connect: () => ({ ...server.connect(), close: () => {} }),
       backUp: () => server.backUp(),
-      install(crds: readonly Crd[]): void {
+      install(crds: readonly Crd[], controllers: readonly CompiledController[]): void {
+        if (webhooks) server.setWebhooks(buildMemoryWebhooks(controllers, testServer.client, () => harness.process !== undefined));
         for (const crd of crds) if (!installed.has(crd)) server.install(crd);
         for (const crd of crds) installed.add(crd);
       },
@@ -114,6 +119,19 @@ export class Simulator extends HarnessCluster implements Simulation {
       }
     });
   }
+}
+
+function buildMemoryWebhooks(controllers: readonly CompiledController[], client: Client, isUp: () => boolean): MemoryWebhook[] {
+  return (findWebhookNeeds(controllers)?.validating ?? []).map((controller) => ({
+    name: `spec.${controller.name}.kubactor.dev`,
+    apiVersion: controller.resource.apiVersion,
+    kind: controller.resource.kind,
+    async review(object, previous) {
+      if (isUp()) return findWriteFault(controller, { object, previous }, { client, signal: new AbortController().signal });
+      if (controller.options.validate) throw new Error("The controllers are down.");
+      return undefined;
+    },
+  }));
 }
 
 function createObjectsView(server: MemoryServer): Objects {

@@ -5,6 +5,9 @@ import type { Kind, LabelSelector } from "../../resource/object.ts";
 import { formatSelector } from "../../resource/selector.ts";
 import { electionRights, deriveRights, senderRights } from "../../runtime/rights.ts";
 import { roleProtectionRights } from "../../runtime/role-protection.ts";
+import { CONVERSION_PATH, toWebhookClient } from "../../runtime/webhooks/address.ts";
+import { buildWebhookConfiguration, webhookRights } from "../../runtime/webhooks/configuration.ts";
+import { findWebhookNeeds } from "../../runtime/webhooks/needs.ts";
 import { buildCrds, buildPolicies } from "./crds.ts";
 import {
   buildRbac,
@@ -15,7 +18,7 @@ import {
   guessPlural,
   buildRole,
 } from "../deploy/rbac.ts";
-import { buildWorkload } from "../deploy/workload.ts";
+import { buildWorkload, formatWebhookServiceName } from "../deploy/workload.ts";
 import { MAX_NAME_LENGTH } from "../flags/parse.ts";
 import { formatYaml } from "../format-objects.ts";
 import { readCrds } from "../import/read-crds.ts";
@@ -60,7 +63,10 @@ export async function manifests(modules: readonly LoadedModule[], given: Manifes
     served && cleansUp
       ? [formatRoleName(account), ...(bindRole ? [formatExtraBindingName(account, bindRole)] : [])]
       : [];
+  const needs = findWebhookNeeds(compiled);
+  const address = { service: { name: formatWebhookServiceName(account), namespace } };
   const rights = [
+    ...(needs ? webhookRights(needs, address, namespace) : []),
     ...compiled.flatMap(deriveRights).map(withLocation),
     ...electionRights(namespace),
     ...(served && cleansUp ? roleProtectionRights(protectedRoles, served) : []),
@@ -91,11 +97,13 @@ export async function manifests(modules: readonly LoadedModule[], given: Manifes
     ...buildRbac(account, rights, served),
     ...(bindRole ? bindExtraRole(account, bindRole, served) : []),
     ...(sending.length > 0 ? [buildRole(`${formatRoleName(account)}:send`, sending)] : []),
-    ...buildWorkload({ ...account, image, args, replicas, shards }),
+    ...buildWorkload({ ...account, image, args, replicas, shards, webhooks: needs }),
+    ...(needs ? [buildWebhookConfiguration(needs, address, { namespaces: served, selector })] : []),
   ];
   const labels = { "app.kubernetes.io/name": account.name, "app.kubernetes.io/managed-by": "kubactor" };
   const labelled = made.map((manifest) => ({ ...manifest, metadata: { ...manifest.metadata, labels } }));
-  process.stdout.write(formatYaml([...buildCrds(controllers), ...buildPolicies(modules, controllers), ...labelled]));
+  const crds = buildCrds(controllers, toWebhookClient(address, CONVERSION_PATH));
+  process.stdout.write(formatYaml([...crds, ...buildPolicies(modules, controllers), ...labelled]));
 }
 
 /** Reads the kinds that an operator's own CRD files define, for their plurals and scopes. */

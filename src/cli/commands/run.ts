@@ -12,9 +12,10 @@ import { abortOnLoss, type ElectionFlags, createElector, readElectionPeriods } f
 import { createControllers, type LoadedModule } from "../load.ts";
 import { createLogger, type LogFlags } from "../log.ts";
 import { startHttpServers, type HttpServerFlags, type ProbeTargets } from "../run/http-servers.ts";
+import { startWebhooks, type WebhookFlags } from "../run/webhooks.ts";
 import { abortOnSignal, whenAborted } from "../terminal.ts";
 
-export interface RunFlags extends ElectionFlags, LogFlags, HttpServerFlags {
+export interface RunFlags extends ElectionFlags, LogFlags, HttpServerFlags, WebhookFlags {
   kubeconfig?: string;
   context?: string;
   namespace?: string[];
@@ -26,7 +27,7 @@ export interface RunFlags extends ElectionFlags, LogFlags, HttpServerFlags {
 }
 
 interface RunHooks extends Pick<RuntimeOptions, "onStep"> {
-  /** Called with the controllers before any of them starts. */
+  /** Called with the controllers before any of them starts. It must serve their webhooks itself. */
   prepare?(this: void, controllers: readonly Controller[], client: Client): Promise<void>;
 }
 
@@ -57,7 +58,9 @@ export async function run(
     const metrics = await startHttpServers(flags, probeTargets, log, ended.signal);
     const context = { connection, log, signal: ended.signal, metrics: metrics?.registry };
     const controllers = await createControllers(modules, flags, context);
-    await prepare?.(controllers, client);
+    const home = flags.leaderElectionNamespace ?? direct.namespace;
+    if (prepare) await prepare(controllers, client);
+    else probeTargets.webhooks = await startWebhooks(controllers, flags, { client, log, metrics, namespace: home });
 
     catchUncaughtErrors(log);
     const interrupted = whenAborted(abortOnSignal());
@@ -74,7 +77,7 @@ export async function run(
       lease: election,
       permitNamespace: flags.leaderElectionNamespace,
       protectedRoles: flags.protectRole,
-      installHint: `kubactor crds ${modules.map(({ name }) => name).join(" ")} | kubectl apply -f -`,
+      installHint: `kubactor crds ${[...modules.map(({ name }) => name), ...(flags.webhookUrl ? ["--webhook-url", flags.webhookUrl] : [])].join(" ")} | kubectl apply -f -`,
       onStep,
     }));
     // The election starts only after the caches have synced, so that a process that cannot work does not keep the Lease
@@ -91,6 +94,9 @@ export async function run(
     election?.lost.throwIfAborted();
   } finally {
     ended.abort();
+    // A process that has lost its Lease must end at once, because a task may be ignoring its signal.
+    const closed = probeTargets.webhooks?.close();
+    if (!probeTargets.election?.lost.aborted) await closed;
     direct.close();
   }
 }

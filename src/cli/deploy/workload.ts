@@ -1,4 +1,7 @@
 import type { Manifest } from "../../resource/crd/admission-policy.ts";
+import { SERVICE_PORT } from "../../runtime/webhooks/address.ts";
+import type { WebhookNeeds } from "../../runtime/webhooks/needs.ts";
+import { WEBHOOK_PORT } from "../run/webhooks.ts";
 import type { Account } from "./rbac.ts";
 
 export interface Workload extends Account {
@@ -7,6 +10,7 @@ export interface Workload extends Account {
   args: readonly string[];
   replicas: number;
   shards: number | undefined;
+  webhooks: WebhookNeeds | undefined;
 }
 
 const PORTS = { metrics: 8080, health: 8081 };
@@ -15,8 +19,14 @@ const PORTS = { metrics: 8080, health: 8081 };
  * Lease is still handed over.
  */
 const GRACE_SECONDS = 60;
+/** How long a Pod that is being deleted goes on answering webhooks, while its Service stops routing to it. */
+const DRAIN_SECONDS = 5;
 
-/** Builds the ServiceAccount, a Service for the metrics, and a Deployment, or a StatefulSet if there are shards. */
+export function formatWebhookServiceName({ name }: Account): string {
+  return `${name}-webhook`;
+}
+
+/** Builds the ServiceAccount, the Services for metrics and webhooks, and a Deployment, or a StatefulSet if there are shards. */
 export function buildWorkload(workload: Workload): Manifest[] {
   const { name, namespace, replicas, shards } = workload;
   const metadata = { name, namespace };
@@ -35,6 +45,7 @@ export function buildWorkload(workload: Workload): Manifest[] {
       metadata,
       spec: { clusterIP: "None", publishNotReadyAddresses: true, selector: labels, ports },
     },
+    ...buildWebhookService(workload, labels),
     shards
       ? {
           apiVersion: "apps/v1",
@@ -46,7 +57,19 @@ export function buildWorkload(workload: Workload): Manifest[] {
   ];
 }
 
-function buildPodSpec({ name, image, args, shards }: Workload, matchLabels: object): object {
+function buildWebhookService(workload: Workload, selector: object): Manifest[] {
+  const { namespace, webhooks } = workload;
+  if (!webhooks) return [];
+  const ports = [{ name: "webhook", port: SERVICE_PORT, targetPort: "webhook" }];
+  // A Pod is ready only once its caches are filled, and filling them may need conversion.
+  const publishNotReadyAddresses = webhooks.converted.length > 0;
+  const metadata = { name: formatWebhookServiceName(workload), namespace };
+  return [{ apiVersion: "v1", kind: "Service", metadata, spec: { publishNotReadyAddresses, selector, ports } }];
+}
+
+function buildPodSpec(workload: Workload, matchLabels: object): object {
+  const { name, image, args, shards, webhooks } = workload;
+  const ports = webhooks ? { ...PORTS, webhook: WEBHOOK_PORT } : PORTS;
   const container = {
     name: "kubactor",
     image,
@@ -59,13 +82,15 @@ function buildPodSpec({ name, image, args, shards }: Workload, matchLabels: obje
       ...(shards ? [`--shard=$(POD_NAME)/${shards}`] : []),
       `--metrics-bind-address=0.0.0.0:${PORTS.metrics}`,
       `--health-probe-bind-address=0.0.0.0:${PORTS.health}`,
+      ...(webhooks ? [`--webhook-service=${formatWebhookServiceName(workload)}`] : []),
     ],
     env: [
       { name: "POD_NAME", valueFrom: { fieldRef: { fieldPath: "metadata.name" } } },
       // HOME is left alone, since the image may have installed things there. It is read-only, so caches go to /tmp.
       { name: "XDG_CACHE_HOME", value: "/tmp/.cache" },
     ],
-    ports: Object.entries(PORTS).map(([port, containerPort]) => ({ name: port, containerPort })),
+    ports: Object.entries(ports).map(([port, containerPort]) => ({ name: port, containerPort })),
+    ...(webhooks && { lifecycle: { preStop: { sleep: { seconds: DRAIN_SECONDS } } } }),
     startupProbe: { httpGet: { path: "/healthz", port: "health" }, periodSeconds: 2, failureThreshold: 60 },
     livenessProbe: { httpGet: { path: "/healthz", port: "health" }, periodSeconds: 20, timeoutSeconds: 5 },
     readinessProbe: { httpGet: { path: "/readyz", port: "health" }, periodSeconds: 5, timeoutSeconds: 5 },

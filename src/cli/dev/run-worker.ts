@@ -2,6 +2,8 @@ import { describeKind } from "../../../visualizations/server/kinds.ts";
 import { toReportedStep } from "../../../visualizations/server/cluster/unstored-steps.ts";
 import { getCompiled } from "../../core/controller.ts";
 import { installCrd } from "../../kube/client/install.ts";
+import { findWebhookNeeds } from "../../runtime/webhooks/needs.ts";
+import { removeLocalWebhooks, serveLocalWebhooks } from "../../testing/local-webhooks.ts";
 import { buildCrds, buildPolicies } from "../commands/crds.ts";
 import type { WorkerMessage } from "./worker-process.ts";
 import { applyManifests } from "./apply-manifests.ts";
@@ -9,6 +11,8 @@ import type { LoadedModule } from "../load.ts";
 import { type RunFlags, run } from "../commands/run.ts";
 import { print } from "../terminal.ts";
 import { formatOpenFindings } from "../commands/verify.ts";
+
+const WEBHOOKS = "kubactor-dev";
 
 /**
  * The hidden command that `dev` starts again after each edit. It installs the CRDs, does what `run` does, and reports
@@ -21,7 +25,10 @@ export function runWorker(modules: readonly LoadedModule[], flags: RunFlags): Pr
   const report = (message: WorkerMessage): void => void process.send?.(message, () => {});
   return run(modules, flags, {
     async prepare(controllers, client) {
-      await Promise.all(buildCrds(controllers).map((crd) => installCrd(client, crd)));
+      const needs = findWebhookNeeds(controllers.map(getCompiled));
+      const webhooks = needs && (await serveLocalWebhooks(WEBHOOKS, needs, { client, isUp: () => true }));
+      await Promise.all(buildCrds(controllers, webhooks?.conversion).map((crd) => installCrd(client, crd)));
+      await (webhooks ? webhooks.enforce(undefined) : removeLocalWebhooks(WEBHOOKS, client));
       await applyManifests(client, buildPolicies(modules, controllers), "the controllers' admission rules");
       for (const line of formatOpenFindings(controllers)) print(line);
       report({ type: "installed", kinds: controllers.map(getCompiled).map(describeKind) });

@@ -59,6 +59,17 @@ export function parseAddress(text: string): Address | false {
   return { host: host || defaultHost(), port: parsePort(number ?? "") };
 }
 
+/** Parses `https://HOST:PORT`, and returns it with no slash at the end. */
+export function parseWebhookUrl(text: string): string {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  const isPlain = url?.protocol === "https:" && url.href === `${url.origin}/` && url.port !== "0";
+  return isPlain ? url.origin : refuse("Give a host and a port, as in https://10.0.0.5:9443.");
+}
+
+export function parseServiceName(text: string): string {
+  return /^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$/.test(text) ? text : refuse(`"${text}" is not the name of a Service.`);
+}
+
 export function parseNamespace(text: string): string {
   return /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(text) ? text : refuse(`"${text}" is not the name of a namespace.`);
 }

@@ -6,8 +6,9 @@ import { messageOf } from "../../resource/errors.ts";
 import type { LeaderElector } from "../../runtime/leader-election/leader-elector.ts";
 import { createMetrics, type Metrics } from "../../runtime/observability/metrics.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
+import type { ServedWebhooks } from "../../runtime/webhooks/serve-webhooks.ts";
 import { type Address, parseAddress } from "../flags/parse.ts";
-import type { Authorize } from "./secure-metrics.ts";
+import { type Authorize, createAuthorizer } from "./secure-metrics.ts";
 import type { ConnectionFlags } from "../target.ts";
 
 export interface HttpServerFlags extends Pick<ConnectionFlags, "kubeconfig" | "context"> {
@@ -25,6 +26,7 @@ export interface HttpServerFlags extends Pick<ConnectionFlags, "kubeconfig" | "c
 export interface ProbeTargets {
   runtime?: Runtime;
   election?: LeaderElector | undefined;
+  webhooks?: ServedWebhooks | undefined;
 }
 
 type HttpReply = [status: number, text: string, type?: string];
@@ -69,9 +71,9 @@ async function protectMetrics(flags: HttpServerFlags, signal: AbortSignal): Prom
     throw new Error("--metrics-require-rbac would have clients send their tokens unencrypted. Add --metrics-secure.");
   }
   if (!flags.metricsSecure) return {};
-  const { createAuthorizer, createSelfSignedIdentity } = await import("./secure-metrics.ts");
+  const { createLoopbackIdentity } = await import("../../kube/transport/self-signed.ts");
   const [identity, http2, https] = await Promise.all([
-    createSelfSignedIdentity(),
+    createLoopbackIdentity(),
     import("node:http2"),
     import("node:https"),
   ]);
@@ -89,6 +91,7 @@ export function buildRoutes(targets: ProbeTargets, metrics: Metrics | undefined)
     const faults = [
       ...(targets.runtime?.readinessFaults() ?? ["The controllers are starting."]),
       targets.election?.fault,
+      targets.webhooks?.fault,
     ].filter(Boolean);
     return faults.length > 0 ? [503, `${faults.join("\n")}\n`] : [200, "ok"];
   };

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { type Crd, toCrd } from "../../resource/crd/crd.ts";
+import { type Crd, toCrd, type WebhookClient } from "../../resource/crd/crd.ts";
 import type { Kind } from "../../resource/object.ts";
 import { formatSelector } from "../../resource/selector.ts";
 import { type Chart, listCharts } from "../chart/chart.ts";
@@ -19,11 +19,11 @@ import { classifyRepetition } from "./repeating-timers.ts";
 const SIZE_LIMIT = 96 * 1024;
 
 /** The controller's CRD, with the outline of its chart. */
-export function buildCrdWithOutline(controller: CompiledController): Crd {
+export function buildCrdWithOutline(controller: CompiledController, conversion?: WebhookClient): Crd {
   const text = JSON.stringify(buildOutline(controller));
   const size = Buffer.byteLength(text);
   const annotation = size <= SIZE_LIMIT ? text : JSON.stringify({ format: OUTLINE_FORMAT, omitted: size });
-  return toCrd(controller.resource, { [CHART_ANNOTATION]: annotation });
+  return toCrd(controller.resource, { [CHART_ANNOTATION]: annotation }, conversion);
 }
 
 /** Describes a controller's chart as plain data. */

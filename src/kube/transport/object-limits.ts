@@ -54,6 +54,17 @@ export function parseWatchEvent(line: string): unknown {
   return { ...event, object: parseLimitedObject(line.slice(start, member.end)) };
 }
 
+/** Parses the request to a validating webhook. Its object and its old object each have the limits of one object. */
+export function parseAdmissionReview(text: string): unknown {
+  const request = isSurelySmall(text) ? undefined : listMembers(text, 0).find(({ key }) => key === "request");
+  if (!request) return parseLimitedObject(text);
+  const members = listMembers(text, text.indexOf("{", request.start)).map(({ key, start, end }) => [
+    key,
+    parseLimitedObject(text.slice(text.indexOf(":", start) + 1, end)),
+  ]);
+  return { request: Object.fromEntries(members) };
+}
+
 /** Parses a list item by item as it arrives, so that a page of large objects is never in memory as one text. */
 export async function parseList(chunks: AsyncIterable<string>): Promise<unknown> {
   const items: unknown[] = [];

@@ -19,6 +19,21 @@ interface ValidationStates {
   exits: MachineFragment;
 }
 
+/** Returns what the hooks `defaults` and `validate` have against a resource. */
+export function findResourceFault(
+  applyDefaults: () => KubeObject,
+  validate: ValidationHooks["validate"],
+): string | undefined {
+  try {
+    const resource = applyDefaults();
+    const fault: unknown = validate?.(resource);
+    if (fault === undefined || typeof fault === "string") return fault || undefined;
+    return "The controller's validate hook returned something other than text. It must return what is wrong, or nothing.";
+  } catch (error) {
+    return messageOf(error);
+  }
+}
+
 /** Builds `Validating`, `Invalid` and `Suspended`. It returns `undefined` if there is no hook that needs them. */
 export function buildValidationStates(
   evaluator: OperandEvaluator,
@@ -26,16 +41,9 @@ export function buildValidationStates(
 ): ValidationStates | undefined {
   if (!defaults && !validate && !suspended) return undefined;
   const perResource = ({ resource }: OperandsContext): object => resource;
-  const findFault = memoize(perResource, (context: OperandsContext) => {
-    try {
-      const resource = evaluator.applyDefaults(context);
-      const fault: unknown = validate?.(resource);
-      if (fault === undefined || typeof fault === "string") return fault || undefined;
-      return "The controller's validate hook returned something other than text. It must return what is wrong, or nothing.";
-    } catch (error) {
-      return messageOf(error);
-    }
-  });
+  const findFault = memoize(perResource, (context: OperandsContext) =>
+    findResourceFault(() => evaluator.applyDefaults(context), validate),
+  );
   const isInvalid = (context: OperandsContext): boolean => findFault(context) !== undefined;
   const isSuspended = memoize(
     perResource,

@@ -13,6 +13,9 @@ export interface AdmissionRules {
   rules: readonly { rule: string; message: string }[];
 }
 
+/** Whoever only edits labels or finalizers, such as the garbage collector, is not the author of the spec. */
+export const WRITES_SPEC: object = { name: "writes-spec", expression: "oldObject == null || object.?spec != oldObject.?spec" };
+
 /** The admission policy and binding that enforce a resource's `deletionRules`, which a CRD's own rules never see. */
 export function buildDeletionPolicies(resource: AnyResource): Manifest[] {
   const { deletionRules = [] } = resource.definition ?? {};
@@ -23,9 +26,23 @@ export function buildDeletionPolicies(resource: AnyResource): Manifest[] {
 
 /** The admission policy and binding that enforce an operator's `admission`. A CRD's own rules cannot see the author. */
 export function buildAdmissionPolicies(admission: AdmissionRules): Manifest[] {
-  // Whoever only edits labels or finalizers, such as the garbage collector, is not the author of the spec.
-  const expression = "oldObject == null || object.?spec != oldObject.?spec";
-  return buildPolicyWithBinding("write", ["CREATE", "UPDATE"], admission, [{ name: "writes-spec", expression }]);
+  return buildPolicyWithBinding("write", ["CREATE", "UPDATE"], admission, [WRITES_SPEC]);
+}
+
+/**
+ * The admission policy and binding that enforce a resource's `rules` on writes in its previous versions. The API server
+ * checks a write only against the CRD's rules for the version in which it is made.
+ */
+export function buildVersionPolicies(resource: AnyResource): Manifest[] {
+  const { rules: given = [], previous = {}, version } = resource.definition ?? {};
+  if (given.length === 0 || Object.keys(previous).length === 0) return [];
+  const rules = given.map(({ rule, message = `failed rule: ${rule.replace(/\s+/g, " ")}`, optionalOldSelf }) => {
+    const old = optionalOldSelf ? "oldObject == null ? optional.none() : optional.of(oldObject)" : "oldObject";
+    const bound = `[object].all(self, [${old}].all(oldSelf, ${rule}))`;
+    return { rule: /\boldSelf\b/.test(rule) && !optionalOldSelf ? `oldObject == null || ${bound}` : bound, message };
+  });
+  const inPrevious = { name: "in-previous-version", expression: `request.requestKind.version != "${version}"` };
+  return buildPolicyWithBinding("versions", ["CREATE", "UPDATE"], { resource, rules }, [WRITES_SPEC, inPrevious]);
 }
 
 function buildPolicyWithBinding(

@@ -1,8 +1,10 @@
+import type { z } from "zod";
 import { hasMailbox, MAX_MESSAGES } from "../mailbox.ts";
-import type { Kind } from "../object.ts";
+import { groupOf, type Kind } from "../object.ts";
 import { toOpenApi } from "./openapi/convert.ts";
 import type { OpenApiSchema } from "./openapi/schema.ts";
-import type { AnyResource, PrinterColumn, ResourceDefinition } from "../resource.ts";
+import type { AnyResource, PreviousVersion, PrinterColumn, ResourceDefinition } from "../resource.ts";
+import { buildScale, buildSelectableFields } from "./field-paths.ts";
 
 export const CRD: Kind = {
   apiVersion: "apiextensions.k8s.io/v1",
@@ -15,6 +17,13 @@ export interface Crd {
   kind: "CustomResourceDefinition";
   metadata: { name: string; annotations?: Record<string, string> };
   spec: object;
+}
+
+/** How the API server reaches a webhook. */
+export interface WebhookClient {
+  url?: string;
+  service?: { namespace: string; name: string; path: string; port: number };
+  caBundle?: string;
 }
 
 const DEFAULT_COLUMNS: PrinterColumn[] = [
@@ -104,64 +113,87 @@ const MAILBOX: OpenApiSchema = {
   },
 };
 
-/** The CRD of a resource made by `defineResource`. Throws if a schema has no structural form. */
-export function toCrd(resource: AnyResource, annotations?: Record<string, string>): Crd {
+/** What differs between the versions of a kind. */
+type VersionDefinition = Omit<PreviousVersion, "up" | "down"> & Pick<ResourceDefinition, "rules">;
+
+/**
+ * The CRD of a resource made by `defineResource`. Throws if a schema has no structural form. It has the previous
+ * versions only if it is told where their `conversion` is served, since the API server would otherwise misread them.
+ */
+export function toCrd(resource: AnyResource, annotations?: Record<string, string>, conversion?: WebhookClient): Crd {
   const { definition, location } = resource;
   if (!definition || !location) throw new Error(`${resource.kind} is defined elsewhere, so it has no CRD to print.`);
-  const { group, version, kind, shortNames, description, rules } = definition;
-  const columns = definition.printerColumns ?? DEFAULT_COLUMNS;
-  const spec = buildObjectSchema(definition, "spec");
+  const { group, kind, shortNames, printerColumns = DEFAULT_COLUMNS } = definition;
+  const previous = conversion ? Object.entries(definition.previous ?? {}) : [];
+  // A column that reads the spec fits only the version that it was written for.
+  const sharedColumns = printerColumns.filter(({ jsonPath }) => !jsonPath.startsWith(".spec"));
   return {
     apiVersion: "apiextensions.k8s.io/v1",
     kind: "CustomResourceDefinition",
-    metadata: { name: `${location.plural}.${group}`, annotations },
+    metadata: { name: formatCrdName(resource), annotations },
     spec: {
       group,
       scope: location.namespaced ? "Namespaced" : "Cluster",
       names: { kind, listKind: `${kind}List`, plural: location.plural, singular: kind.toLowerCase(), shortNames },
       versions: [
-        {
-          name: version,
-          served: true,
-          storage: true,
-          subresources: { status: {} },
-          additionalPrinterColumns: columns.map((column) => ({ ...column, type: column.type ?? "string" })),
-          schema: {
-            openAPIV3Schema: {
-              type: "object",
-              description,
-              required: (spec.required ?? spec.oneOf ?? spec.anyOf)?.length ? ["spec"] : undefined,
-              properties: {
-                apiVersion: { type: "string" },
-                kind: { type: "string" },
-                metadata: { type: "object" },
-                spec,
-                status: buildStatusSchema(definition),
-              },
-              "x-kubernetes-validations": rules,
-            },
-          },
-        },
+        buildVersion(definition, definition.version, { ...definition, printerColumns }),
+        ...previous.map(([name, other]) => buildVersion(definition, name, { printerColumns: sharedColumns, ...other })),
       ],
+      ...(previous.length > 0 && {
+        conversion: { strategy: "Webhook", webhook: { conversionReviewVersions: ["v1"], clientConfig: conversion } },
+      }),
     },
   };
 }
 
-function buildObjectSchema(definition: ResourceDefinition, part: "spec" | "status"): OpenApiSchema {
-  const given = definition[part];
-  const schema = given ? toOpenApi(given, `${definition.kind} ${part}`) : { type: "object" as const };
+export function formatCrdName(kind: Kind): string {
+  return `${kind.location?.plural}.${groupOf(kind)}`;
+}
+
+function buildVersion(definition: ResourceDefinition, name: string, version: VersionDefinition): object {
+  const storage = name === definition.version;
+  const title = storage ? definition.kind : `${definition.kind} ${name}`;
+  const spec = buildObjectSchema(title, "spec", version.spec);
+  const schema: OpenApiSchema = {
+    type: "object",
+    description: definition.description,
+    required: (spec.required ?? spec.oneOf ?? spec.anyOf)?.length ? ["spec"] : undefined,
+    properties: {
+      apiVersion: { type: "string" },
+      kind: { type: "string" },
+      metadata: { type: "object" },
+      spec,
+      status: buildStatusSchema(definition),
+    },
+    "x-kubernetes-validations": version.rules,
+  };
+  return {
+    name,
+    served: version.served ?? true,
+    storage,
+    subresources: { status: {}, ...(version.scale && { scale: buildScale(title, schema, version.scale) }) },
+    additionalPrinterColumns: version.printerColumns?.map((column) => ({ ...column, type: column.type ?? "string" })),
+    ...(version.selectableFields && {
+      selectableFields: buildSelectableFields(title, schema, version.selectableFields),
+    }),
+    schema: { openAPIV3Schema: schema },
+  };
+}
+
+function buildObjectSchema(title: string, part: "spec" | "status", given: z.ZodType | undefined): OpenApiSchema {
+  const schema = given ? toOpenApi(given, `${title} ${part}`) : { type: "object" as const };
   if (
     schema.type !== "object" ||
     (part === "status" && (schema.additionalProperties ?? schema.oneOf ?? schema.anyOf))
   ) {
-    throw new Error(`The ${part} of ${definition.kind} must be an object schema, such as z.object({}).`);
+    throw new Error(`The ${part} of ${title} must be an object schema, such as z.object({}).`);
   }
   return schema;
 }
 
 function buildStatusSchema(definition: ResourceDefinition): OpenApiSchema {
   // Nothing is required at the top: status is filled in bit by bit, and a stalled object has only conditions.
-  const { required: _, properties = {}, ...own } = buildObjectSchema(definition, "status");
+  const { required: _, properties = {}, ...own } = buildObjectSchema(definition.kind, "status", definition.status);
   const runtimeFields = hasMailbox({ definition }) ? { ...RUNTIME_STATUS, mailbox: MAILBOX } : RUNTIME_STATUS;
   const taken = Object.keys(runtimeFields).find((field) => field in properties);
   if (taken) throw new Error(`The status of ${definition.kind} cannot have a field "${taken}": the runtime uses it.`);

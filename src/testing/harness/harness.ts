@@ -31,7 +31,7 @@ export interface TestServer {
   isBusy?(process: ControllerProcess): Promise<boolean>;
   /** Only on a server that can be restored. Returns a function that takes the server back to its present state. */
   backUp?(): () => void;
-  close?(): void;
+  close?(): Promise<void>;
 }
 
 export interface HarnessOptions {
@@ -149,8 +149,8 @@ export class Harness implements ProcessHost {
   async stop(): Promise<void> {
     for (const process of this.#processes.splice(0)) process.dispose();
     this.process = undefined;
-    this.server.close?.();
     this.fail(new Error("The controllers have been stopped. Start new ones."));
+    await this.server.close?.();
     await drainMicrotasks();
   }
 

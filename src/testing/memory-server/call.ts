@@ -1,4 +1,5 @@
 import type { Environment } from "../../kube/time.ts";
+import type { Approval, MemoryWebhook } from "./admission.ts";
 import type { ServedKind } from "./kinds/served.ts";
 import type { Storage } from "./storage.ts";
 
@@ -7,6 +8,9 @@ export const APPLY = "application/apply-patch+yaml";
 /** The storage, clock and id generator that every request uses. */
 export interface ServerBackend extends Pick<Environment, "clock" | "newId"> {
   storage: Storage;
+  webhooks?: readonly MemoryWebhook[];
+  /** Set while a request is repeated after the webhooks have allowed it. */
+  approval?: Approval;
 }
 
 /** A request about the objects of one kind. */

@@ -2,10 +2,12 @@ import { isObservable, type Observable } from "rxjs";
 import type { Connection, HttpRequest, HttpResponse } from "../../kube/transport/connection.ts";
 import type { ApiResponse } from "./call.ts";
 
+type Answer = ApiResponse | Observable<string>;
+export type RequestHandler = (request: HttpRequest) => Answer | Promise<Answer>;
 type Drop = (reason: unknown) => void;
 
 /** Creates a connection whose requests are answered by a function, either at once or as a stream. */
-export function connectTo(handle: (request: HttpRequest) => ApiResponse | Observable<string>): Connection {
+export function connectTo(handle: RequestHandler): Connection {
   const open = new Set<Drop>();
   return {
     server: "memory://kubactor",
@@ -16,7 +18,9 @@ export function connectTo(handle: (request: HttpRequest) => ApiResponse | Observ
       // change.
       await Promise.resolve();
       request.signal?.throwIfAborted();
-      const answer = handle(request);
+      const begun = handle(request);
+      // A watch must be subscribed to before any other request is answered, so only a promise is awaited.
+      const answer = begun instanceof Promise ? await begun : begun;
       const headers = { "content-type": "application/json" };
       return isObservable(answer)
         ? { status: 200, headers, body: streamLines(answer, open, request.signal) }

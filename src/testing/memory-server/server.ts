@@ -1,5 +1,5 @@
 import { map, type Observable } from "rxjs";
-import type { Connection } from "../../kube/transport/connection.ts";
+import type { Connection, HttpRequest } from "../../kube/transport/connection.ts";
 import type { Environment } from "../../kube/time.ts";
 import type { Crd } from "../../resource/crd/crd.ts";
 import type { Kind, KubeObject } from "../../resource/object.ts";
@@ -7,7 +7,8 @@ import { CRDS, NAMESPACES } from "./kinds/built-in-kinds.ts";
 import type { ServerBackend } from "./call.ts";
 import { findKindByName } from "./kinds/catalog.ts";
 import { GarbageCollector } from "./garbage-collector.ts";
-import { connectTo } from "./connection.ts";
+import { type MemoryWebhook, ReviewNeeded } from "./admission.ts";
+import { connectTo, type RequestHandler } from "./connection.ts";
 import { freezeSpec } from "./kinds/custom-kinds.ts";
 import { type Document, equal, timestamp } from "./json.ts";
 import { route } from "./router.ts";
@@ -45,11 +46,12 @@ export class MemoryServer {
 
   /** Opens a connection. Closing it drops only its own watches. */
   connect(): Connection {
-    return connectTo((request) => {
-      const answer = route(this.#backend, request);
-      this.#collector.run();
-      return answer;
-    });
+    return connectTo((request) => this.#answer(request, this.#backend));
+  }
+
+  /** Replaces the validating webhooks. */
+  setWebhooks(webhooks: readonly MemoryWebhook[]): void {
+    this.#backend.webhooks = webhooks;
   }
 
   /**
@@ -73,6 +75,21 @@ export class MemoryServer {
     const { storage } = this.#backend;
     const { revision } = storage;
     return () => storage.restore(revision);
+  }
+
+  #answer(request: HttpRequest, backend: ServerBackend): ReturnType<RequestHandler> {
+    try {
+      const answer = route(backend, request);
+      this.#collector.run();
+      return answer;
+    } catch (error) {
+      if (!(error instanceof ReviewNeeded)) throw error;
+      return error.review().then((refusal) =>
+        refusal
+          ? { status: refusal.code, text: JSON.stringify(refusal.status) }
+          : this.#answer(request, { ...this.#backend, approval: error.approval }),
+      );
+    }
   }
 
   #seed(kind: ServedKind, given: Crd["metadata"], spec: object | undefined): void {

@@ -1,3 +1,4 @@
+import { requireApproval } from "../admission.ts";
 import { CRDS, NAMESPACES } from "../kinds/built-in-kinds.ts";
 import { type ApiResponse, type ServerBackend, type ApiCall, isDryRun } from "../call.ts";
 import { decodeBody } from "./decode.ts";
@@ -59,6 +60,7 @@ export function create(backend: ServerBackend, call: ApiCall, given: Document, v
   if (kind.hasStatus) fresh.status = kind.custom ? undefined : {};
   const object = kind.prepare?.(fresh, undefined) ?? fresh;
   validate(call, object, undefined);
+  requireApproval(backend, kind, object, undefined);
   if (version) throw new StatusError(500, undefined, "resourceVersion should not be set on objects to be created");
   const taken = storage.get(kind, object.metadata);
   if (taken) throw alreadyExists(kind, name, taken.object.metadata.deletionTimestamp !== undefined);
@@ -68,7 +70,8 @@ export function create(backend: ServerBackend, call: ApiCall, given: Document, v
   };
 }
 
-export function update({ storage }: ServerBackend, call: ApiCall, old: StorageEntry, given: Document): ApiResponse {
+export function update(backend: ServerBackend, call: ApiCall, old: StorageEntry, given: Document): ApiResponse {
+  const { storage } = backend;
   const { kind, name } = call;
   const { resourceVersion } = given.metadata;
   if (!resourceVersion && kind.needsVersion) {
@@ -79,6 +82,7 @@ export function update({ storage }: ServerBackend, call: ApiCall, old: StorageEn
 
   const object = buildUpdated(call, old.object, given);
   validate(call, object, old.object);
+  requireApproval(backend, kind, object, old.object);
   const answer = (entry: StorageEntry): ApiResponse => ({ status: 200, text: serializeEntry(call, entry) });
   if (equal(withoutNewTimes(object, old.written), old.written)) return answer(old);
   if (!isFinalized(kind, object)) return answer(isDryRun(call) ? createEntry(kind, object) : storage.put(kind, object));
