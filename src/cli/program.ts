@@ -82,7 +82,11 @@ export function createProgram(): Command {
     .action(async (_, flags) => (await import("./commands/diagram.ts")).diagram(modules, flags));
   withControllers("crds")
     .description("print the CRDs of controllers as YAML")
-    .option("--webhook-url <url>", "point the cluster to the webhooks of a controller that runs outside it", parseWebhookUrl)
+    .option(
+      "--webhook-url <url>",
+      "point the cluster to the webhooks of a controller that runs outside it",
+      parseWebhookUrl,
+    )
     .action(async (_, flags) => (await import("./commands/crds.ts")).crds(modules, flags));
   withControllers("manifests")
     .description("print all that deploys controllers as YAML: CRDs, rights, and a Deployment or StatefulSet")
@@ -158,12 +162,21 @@ function addWebhookFlags(command: Command): Command {
   return command
     .option("--webhook-url <url>", "serve the webhooks at https://HOST:PORT, as given to crds", parseWebhookUrl)
     .addOption(
-      new Option("--webhook-service <name>", "serve the webhooks behind this Service, which is in the Lease's namespace")
+      new Option(
+        "--webhook-service <name>",
+        "serve the webhooks behind this Service, which is in the Lease's namespace",
+      )
         .argParser(parseServiceName)
         .conflicts("webhookUrl"),
     )
-    .option("--webhook-bind-address <address>", "listen for webhooks on [host]:port (default: the URL's, or :9443)", parseAddress)
-    .addOption(durationOption("--webhook-certificate-lifetime <duration>", "it is renewed after two thirds of this", "8760h"));
+    .option(
+      "--webhook-bind-address <address>",
+      "listen for webhooks on [host]:port (default: the URL's, or :9443)",
+      parseAddress,
+    )
+    .addOption(
+      durationOption("--webhook-certificate-lifetime <duration>", "it is renewed after two thirds of this", "8760h"),
+    );
 }
 
 function addScopeAndElectionFlags(command: Command): Command {

@@ -81,13 +81,7 @@ export function defineComposite<
     const operands = Object.fromEntries(nodes.map((node) => [node.name, stateOf(context, node)]));
     return status?.({ resource: defaulted, dependents: context.dependents, operands }) ?? {};
   };
-  const {
-    validate,
-    suspended: _suspended,
-    initialCondition: _initial,
-    cleanUp: _cleanUp,
-    ...rest
-  } = options;
+  const { validate, suspended: _suspended, initialCondition: _initial, cleanUp: _cleanUp, ...rest } = options;
   const { operands: _operands, defaults: _defaults, execution: _execution, resync: _resync, ...passed } = rest;
   return defineGraphController(evaluator, {
     ...passed,

@@ -91,7 +91,7 @@ export function defineResource<
     need(LABEL.test(name) && name !== version, `"${name}" cannot be the name of a previous version`);
     refuseUnknownOptions(other, VERSION_OPTIONS, `the version ${name} of ${kind}`);
     need(
-      [other.spec?.safeParse, other.up, other.down].every((part) => typeof part === "function"),
+      [typeof other.spec?.safeParse, typeof other.up, typeof other.down].every((type) => type === "function"),
       `its version ${name} needs a spec, which is a zod schema, and the functions up and down`,
     );
   }

@@ -28,7 +28,12 @@ export interface ClusterOptions {
   webhooks?: boolean;
 }
 
-export const CLUSTER_OPTIONS: OptionNames<ClusterOptions> = { options: true, crds: true, patience: true, webhooks: true };
+export const CLUSTER_OPTIONS: OptionNames<ClusterOptions> = {
+  options: true,
+  crds: true,
+  patience: true,
+  webhooks: true,
+};
 
 /** A test's steps. */
 export type Scenario = (cluster: Cluster) => Promise<unknown>;

@@ -82,14 +82,20 @@ export async function runOn(kubeconfig: string, subject: Subject, options: RunOp
     connect: () => connect({ kubeconfig }),
     async install(crds, controllers) {
       const needs = findWebhookNeeds(controllers);
-      const webhooks = needs && (await serveLocalWebhooks(namespace, needs, { client, isUp: () => harness.process !== undefined }));
-      const policies = controllers.flatMap(({ resource }) => [...buildDeletionPolicies(resource), ...buildVersionPolicies(resource)]);
+      const webhooks =
+        needs && (await serveLocalWebhooks(namespace, needs, { client, isUp: () => harness.process !== undefined }));
+      const policies = controllers.flatMap(({ resource }) => [
+        ...buildDeletionPolicies(resource),
+        ...buildVersionPolicies(resource),
+      ]);
       for (const policy of policies) await applyManifest(client, policy, policy);
       await applyManifest(client, Namespace, { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace } });
       // A controller's own CRD is installed with the outline of its chart, which the command line reads, and with all its
       // versions.
       const complete = (crd: Crd): Crd => {
-        const owner = controllers.find(({ resource }) => resource.definition && isDeepStrictEqual(toCrd(resource).spec, crd.spec));
+        const owner = controllers.find(
+          ({ resource }) => resource.definition && isDeepStrictEqual(toCrd(resource).spec, crd.spec),
+        );
         return owner ? buildCrdWithOutline(owner, webhooks?.conversion) : crd;
       };
       await Promise.all(crds.map((crd) => installCrd(client, complete(crd))));

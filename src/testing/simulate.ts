@@ -78,7 +78,9 @@ export class Simulator extends HarnessCluster implements Simulation {
       connect: () => ({ ...server.connect(), close: () => {} }),
       backUp: () => server.backUp(),
       install(crds: readonly Crd[], controllers: readonly CompiledController[]): void {
-        if (webhooks) server.setWebhooks(buildMemoryWebhooks(controllers, testServer.client, () => harness.process !== undefined));
+        if (webhooks) {
+          server.setWebhooks(buildMemoryWebhooks(controllers, testServer.client, () => harness.process !== undefined));
+        }
         for (const crd of crds) if (!installed.has(crd)) server.install(crd);
         for (const crd of crds) installed.add(crd);
       },
@@ -121,13 +123,19 @@ export class Simulator extends HarnessCluster implements Simulation {
   }
 }
 
-function buildMemoryWebhooks(controllers: readonly CompiledController[], client: Client, isUp: () => boolean): MemoryWebhook[] {
+function buildMemoryWebhooks(
+  controllers: readonly CompiledController[],
+  client: Client,
+  isUp: () => boolean,
+): MemoryWebhook[] {
   return (findWebhookNeeds(controllers)?.validating ?? []).map((controller) => ({
     name: `spec.${controller.name}.kubactor.dev`,
     apiVersion: controller.resource.apiVersion,
     kind: controller.resource.kind,
     async review(object, previous) {
-      if (isUp()) return findWriteFault(controller, { object, previous }, { client, signal: new AbortController().signal });
+      if (isUp()) {
+        return findWriteFault(controller, { object, previous }, { client, signal: new AbortController().signal });
+      }
       if (controller.options.validate) throw new Error("The controllers are down.");
       return undefined;
     },

@@ -1,7 +1,12 @@
 import { type Controller, getCompiled } from "../../core/controller.ts";
 import { buildCrdWithOutline } from "../../core/outline/outline.ts";
 import type { Crd, WebhookClient } from "../../resource/crd/crd.ts";
-import { buildAdmissionPolicies, type Manifest, buildDeletionPolicies, buildVersionPolicies } from "../../resource/crd/admission-policy.ts";
+import {
+  buildAdmissionPolicies,
+  type Manifest,
+  buildDeletionPolicies,
+  buildVersionPolicies,
+} from "../../resource/crd/admission-policy.ts";
 import { CONVERSION_PATH, toWebhookClient } from "../../runtime/webhooks/address.ts";
 import { buildWebhookConfiguration } from "../../runtime/webhooks/configuration.ts";
 import { explainWebhookNeed, findWebhookNeeds } from "../../runtime/webhooks/needs.ts";

@@ -43,8 +43,9 @@ export function withPermitRequests<T extends MachineState>(
       tasks[task.id] = { ...record, permit: { name: options.name, since, ...readRequest(options, resource, now) } };
     } catch (error) {
       // A deletion must be able to finish whatever the spec holds.
-      if (!deleting)
+      if (!deleting) {
         throw new Stall("InvalidSpec", `The permit ${options.name} cannot be asked for: ${messageOf(error)}.`, error);
+      }
       tasks[task.id] = { ...record, permit: record.permit ?? { name: options.name, since } };
     }
   }

@@ -35,5 +35,8 @@ export async function createSelfSigned(
 /** Creates a certificate for loopback that lives only in this process's memory, and so need never be renewed. */
 export function createLoopbackIdentity(): Promise<TlsIdentity> {
   const day = 86_400_000;
-  return createSelfSigned(["localhost", "127.0.0.1"], { notBefore: Date.now() - day, notAfter: Date.now() + 3650 * day });
+  return createSelfSigned(["localhost", "127.0.0.1"], {
+    notBefore: Date.now() - day,
+    notAfter: Date.now() + 3650 * day,
+  });
 }

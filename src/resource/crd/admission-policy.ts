@@ -14,7 +14,10 @@ export interface AdmissionRules {
 }
 
 /** Whoever only edits labels or finalizers, such as the garbage collector, is not the author of the spec. */
-export const WRITES_SPEC: object = { name: "writes-spec", expression: "oldObject == null || object.?spec != oldObject.?spec" };
+export const WRITES_SPEC: object = {
+  name: "writes-spec",
+  expression: "oldObject == null || object.?spec != oldObject.?spec",
+};
 
 /** The admission policy and binding that enforce a resource's `deletionRules`, which a CRD's own rules never see. */
 export function buildDeletionPolicies(resource: AnyResource): Manifest[] {

@@ -31,8 +31,9 @@ export class ActorPermits {
   /** Set if the machine took a permit that its pool does not list, as after a restore, and so has to queue again. */
   get problem(): Problem | undefined {
     for (const { run, place } of this.#asked.values()) {
-      if (run.record.done && place?.request.wait)
+      if (run.record.done && place?.request.wait) {
         return { reason: "WaitingForPermit", message: place.request.wait.cause };
+      }
     }
     return undefined;
   }

@@ -40,8 +40,9 @@ export class Permits {
     this.#controllers = new Map(controllers.map((controller) => [controller.name, controller]));
     for (const { name, limit } of controllers.flatMap(({ permits }) => permits)) {
       const other = this.#limits.get(name) ?? limit;
-      if (other !== limit)
+      if (other !== limit) {
         throw new Error(`The permit ${name} has the limits ${other} and ${limit}. One pool has one limit.`);
+      }
       this.#limits.set(name, limit);
     }
     const leases = [...this.#limits.values()].some(Number.isFinite)

@@ -31,19 +31,37 @@ export async function readCaBundles(
   const stored = await client.get<StoredCaller>(caller.kind, caller, signal);
   const clients: [pointer: string, WebhookClient | undefined][] = [
     ["/spec/conversion/webhook", stored?.spec?.conversion?.webhook?.clientConfig],
-    ...(stored?.webhooks ?? []).map(({ clientConfig }, index): [string, WebhookClient] => [`/webhooks/${index}`, clientConfig]),
+    ...(stored?.webhooks ?? []).map(({ clientConfig }, index): [string, WebhookClient] => [
+      `/webhooks/${index}`,
+      clientConfig,
+    ]),
   ];
   const bundles = new Map<string, string>();
   for (const [pointer, config] of clients) {
-    if (config && pointsTo(config, address)) bundles.set(`${pointer}/clientConfig/caBundle`, atob(config.caBundle ?? ""));
+    if (config && pointsTo(config, address)) {
+      bundles.set(`${pointer}/clientConfig/caBundle`, atob(config.caBundle ?? ""));
+    }
   }
   return { ...caller, resourceVersion: stored?.metadata.resourceVersion, bundles };
 }
 
 /** Makes a caller trust just this bundle. It fails with a conflict if the caller has changed since it was read. */
-export async function writeCaBundles(client: Client, read: CaBundles, bundle: string, signal: AbortSignal): Promise<void> {
-  const edits = [...read.bundles].flatMap(([path, stored]) => (stored === bundle ? [] : { op: "add", path, value: btoa(bundle) }));
+export async function writeCaBundles(
+  client: Client,
+  read: CaBundles,
+  bundle: string,
+  signal: AbortSignal,
+): Promise<void> {
+  const edits = [...read.bundles].flatMap(([path, stored]) =>
+    stored === bundle ? [] : { op: "add", path, value: btoa(bundle) },
+  );
   if (edits.length === 0) return;
   const body = [{ op: "replace", path: "/metadata/resourceVersion", value: read.resourceVersion }, ...edits];
-  await client.request(read.kind, read, { method: "PATCH", patch: "json", query: { fieldManager: "kubactor-webhook" }, body, signal });
+  await client.request(read.kind, read, {
+    method: "PATCH",
+    patch: "json",
+    query: { fieldManager: "kubactor-webhook" },
+    body,
+    signal,
+  });
 }

@@ -109,7 +109,9 @@ export class CertificateRotator {
     const switchAt = Math.min(this.#trusted.since + propagation, current.issuedAt + overlap / 2);
     const dropAt = stored.retiring ? current.issuedAt + overlap : Infinity;
     if (now >= switchAt) this.#serve(current);
-    if (now >= dropAt) await writeCertificates(client, secret, { ...stored, previous: undefined, retiring: "" }, stopped);
+    if (now >= dropAt) {
+      await writeCertificates(client, secret, { ...stored, previous: undefined, retiring: "" }, stopped);
+    }
 
     const next = Math.min(...[switchAt, dropAt].filter((time) => time > now), findRenewalTime(current));
     this.#timer?.unsubscribe();

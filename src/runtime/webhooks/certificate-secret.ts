@@ -29,7 +29,11 @@ const BACKDATING: number = 3_600_000;
 const WRITER = { fieldManager: "kubactor-webhook" };
 
 /** Reads the Secret from the API server, and makes an empty one if there is none. */
-export async function readCertificates(client: Client, name: ObjectName, signal: AbortSignal): Promise<StoredCertificates> {
+export async function readCertificates(
+  client: Client,
+  name: ObjectName,
+  signal: AbortSignal,
+): Promise<StoredCertificates> {
   // RBAC can limit the right to create to one name only if the object is created by an apply.
   const body = { apiVersion: "v1", kind: "Secret", metadata: name };
   return parseSecret(
@@ -42,8 +46,12 @@ export async function readCertificates(client: Client, name: ObjectName, signal:
 export async function writeCertificates(
   client: Client,
   name: ObjectName,
-  { resourceVersion, current, previous, retiring }: Pick<StoredCertificates, "resourceVersion" | "retiring"> &
-    Record<"current" | "previous", TlsIdentity | undefined>,
+  {
+    resourceVersion,
+    current,
+    previous,
+    retiring,
+  }: Pick<StoredCertificates, "resourceVersion" | "retiring"> & Record<"current" | "previous", TlsIdentity | undefined>,
   signal: AbortSignal,
 ): Promise<StoredCertificates> {
   const texts = {
@@ -55,7 +63,9 @@ export async function writeCertificates(
   };
   const data = Object.fromEntries(Object.entries(texts).map(([key, text]) => [key, text ? btoa(text) : null]));
   const body = { metadata: { resourceVersion }, data };
-  return parseSecret(await client.request(Secret, name, { method: "PATCH", patch: "merge", query: WRITER, body, signal }));
+  return parseSecret(
+    await client.request(Secret, name, { method: "PATCH", patch: "merge", query: WRITER, body, signal }),
+  );
 }
 
 export async function issueCertificate(hosts: readonly string[], now: number, lifetime: number): Promise<TlsIdentity> {
@@ -65,7 +75,9 @@ export async function issueCertificate(hosts: readonly string[], now: number, li
 
 /** Joins the distinct certificates of some PEM texts. The API server would refuse a bundle with anything else in it. */
 export function joinCertificates(texts: readonly string[]): string {
-  const blocks = texts.flatMap((text) => text.match(/-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g) ?? []);
+  const blocks = texts.flatMap(
+    (text) => text.match(/-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g) ?? [],
+  );
   return [...new Set(blocks.map((block) => parseCertificate(block)?.toString()))].join("");
 }
 

@@ -5,7 +5,13 @@ import { Secret } from "../../resource/built-in.ts";
 import { groupOf, type Kind, type LabelSelector } from "../../resource/object.ts";
 import type { Right } from "../../resource/right.ts";
 import type { Scope } from "../scope.ts";
-import { formatValidationPath, nameConfiguration, nameSecret, toWebhookClient, type WebhookAddress } from "./address.ts";
+import {
+  formatValidationPath,
+  nameConfiguration,
+  nameSecret,
+  toWebhookClient,
+  type WebhookAddress,
+} from "./address.ts";
 import type { WebhookNeeds } from "./needs.ts";
 
 export const WEBHOOK_CONFIGURATION: Kind = {
@@ -46,10 +52,19 @@ export function webhookRights(needs: WebhookNeeds, address: WebhookAddress, name
   ];
 }
 
-function buildWebhooks({ name, resource, options }: CompiledController, address: WebhookAddress, scope: Scope): object[] {
+function buildWebhooks(
+  { name, resource, options }: CompiledController,
+  address: WebhookAddress,
+  scope: Scope,
+): object[] {
   const plural = resource.location?.plural ?? "";
   const toRules = (target: string, operations: string[]): object[] => [
-    { apiGroups: [groupOf(resource)], apiVersions: [resource.apiVersion.split("/").at(-1)], resources: [target], operations },
+    {
+      apiGroups: [groupOf(resource)],
+      apiVersions: [resource.apiVersion.split("/").at(-1)],
+      resources: [target],
+      operations,
+    },
   ];
   // A webhook on a kind such as Pod must not keep its own server, or the cluster, from starting.
   const exempt = resource.builtIn ? ["kube-system", ...("service" in address ? [address.service.namespace] : [])] : [];
@@ -63,8 +78,12 @@ function buildWebhooks({ name, resource, options }: CompiledController, address:
     matchPolicy: "Equivalent",
     matchConditions: [WRITES_SPEC],
     namespaceSelector: joinSelectors(
-      scope.namespaces && { matchExpressions: [{ key: NAMESPACE_LABEL, operator: "In", values: [...scope.namespaces] }] },
-      exempt.length > 0 ? { matchExpressions: [{ key: NAMESPACE_LABEL, operator: "NotIn", values: exempt }] } : undefined,
+      scope.namespaces && {
+        matchExpressions: [{ key: NAMESPACE_LABEL, operator: "In", values: [...scope.namespaces] }],
+      },
+      exempt.length > 0
+        ? { matchExpressions: [{ key: NAMESPACE_LABEL, operator: "NotIn", values: exempt }] }
+        : undefined,
     ),
   };
   const { scale, previous = {} } = resource.definition ?? {};
@@ -77,7 +96,9 @@ function buildWebhooks({ name, resource, options }: CompiledController, address:
       ...shared,
     },
     // A Scale has no labels to select by.
-    ...(isScaled ? [{ name: `scale.${name}.kubactor.dev`, rules: toRules(`${plural}/scale`, ["UPDATE"]), ...shared }] : []),
+    ...(isScaled
+      ? [{ name: `scale.${name}.kubactor.dev`, rules: toRules(`${plural}/scale`, ["UPDATE"]), ...shared }]
+      : []),
   ];
 }
 

@@ -30,5 +30,7 @@ export function explainWebhookNeed({ resource, options }: CompiledController): s
 function needsValidation({ resource, options }: CompiledController): boolean {
   if (options.validate ?? (options.checkSpec && resource.location)) return true;
   // The API server checks a write only against the schema of the version in which it is made.
-  return resource.definition !== undefined && (hasPreviousVersions(resource) || !isExactInCrd(resource.definition.spec));
+  return (
+    resource.definition !== undefined && (hasPreviousVersions(resource) || !isExactInCrd(resource.definition.spec))
+  );
 }

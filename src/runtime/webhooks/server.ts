@@ -53,7 +53,8 @@ export function createWebhookServer({ findRoute, onAnswer }: WebhookServerOption
     const [path = ""] = (request.url ?? "").split("?");
     const route = findRoute(path);
     void answer(request, route).then(([status, body]) => {
-      const headers = status === 200 ? { "content-type": "application/json" } : { "content-type": "text/plain", connection: "close" };
+      const headers =
+        status === 200 ? { "content-type": "application/json" } : { "content-type": "text/plain", connection: "close" };
       response.writeHead(status, headers).end(body);
       if (route) onAnswer?.({ path, status, body, seconds: (performance.now() - begun) / 1000 });
     });

@@ -47,7 +47,9 @@ export function requireApproval(
     for (const webhook of asked) {
       try {
         const fault = await webhook.review(copy(object), copy(old));
-        if (fault) return new StatusError(422, "Invalid", `admission webhook "${webhook.name}" denied the request: ${fault}`);
+        if (fault) {
+          return new StatusError(422, "Invalid", `admission webhook "${webhook.name}" denied the request: ${fault}`);
+        }
       } catch (error) {
         const message = `Internal error occurred: failed calling webhook "${webhook.name}": ${(error as Error).message}`;
         return new StatusError(500, "InternalError", message);

@@ -84,11 +84,13 @@ export class MemoryServer {
       return answer;
     } catch (error) {
       if (!(error instanceof ReviewNeeded)) throw error;
-      return error.review().then((refusal) =>
-        refusal
-          ? { status: refusal.code, text: JSON.stringify(refusal.status) }
-          : this.#answer(request, { ...this.#backend, approval: error.approval }),
-      );
+      return error
+        .review()
+        .then((refusal) =>
+          refusal
+            ? { status: refusal.code, text: JSON.stringify(refusal.status) }
+            : this.#answer(request, { ...this.#backend, approval: error.approval }),
+        );
     }
   }
 
