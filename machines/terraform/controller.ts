@@ -11,7 +11,7 @@ import { STATE_STORE_RIGHTS } from "./tasks/state-store.ts";
 export function createClaimController(flow: Flow, settings: TerraformSettings): Controller {
   return defineController({
     resource: TFApplyClaim,
-    machine: createClaimMachine(flow).provide({ actors: createTasks(settings) }),
+    machine: createClaimMachine(flow, settings.maxApplies).provide({ actors: createTasks(settings) }),
     migrate: createMigration(flow),
     rights: [
       { resource: TFApplyClaim, verbs: ["patch"] },
@@ -23,9 +23,10 @@ export function createClaimController(flow: Flow, settings: TerraformSettings): 
     ],
     status: computeStatus,
     commands,
-    // A change of the fingerprint cancels the approval. Asking for a destroy or a drift check changes nothing that was
-    // reviewed, so those fields are left out.
-    fingerprint: ({ spec: { destroy: _destroy, driftCheckSeconds: _period, ...reviewed } }) => reviewed,
+    // A change of the fingerprint cancels the approval. A destroy, a drift check and the time of an apply change
+    // nothing that was reviewed, so those fields are left out.
+    fingerprint: ({ spec: { destroy: _destroy, driftCheckSeconds: _period, applyWindow: _window, ...reviewed } }) =>
+      reviewed,
     finalizer: { replaces: ["tfapplyclaim.claim.tmax.io/finalizer", "claim.tmax.io/terraform-protection"] },
   });
 }

@@ -1,4 +1,4 @@
-import { not } from "xstate";
+import { and, not } from "xstate";
 import { announce, BUSY, FAILED, withResult, saveResult, claimSetup, refuse, setPhase, superseded } from "./setup.ts";
 import { describeFailure } from "./status.ts";
 
@@ -8,7 +8,8 @@ import { describeFailure } from "./status.ts";
 const PLAN = "#claim.Open.Planning";
 const INITIALIZE = { target: "#claim.Open.Initializing", actions: "approve" } as const;
 const APPLY = [
-  { guard: "meansThisPlan", target: "#claim.Applying" },
+  { guard: and(["meansThisPlan", "needsNoPermit"]), target: "#claim.Applying" },
+  { guard: "meansThisPlan", target: "#claim.Applying.Queued" },
   refuse("the saved plan is another one by now."),
 ] as const;
 const APPROVE_IT = refuse("approve the claim first.");

@@ -46,6 +46,7 @@ const options = z
     binary: z.string().optional().describe("The program to run, in place of tofu or else terraform."),
     passEnv: z.array(z.string()).default([]).describe("An environment variable that the local runner hands on."),
     maxRuns: z.int().min(1).default(8).describe("How many steps the local runner runs at once."),
+    maxApplies: z.int().min(1).max(500).optional().describe("How many claims apply at once. The others are Queued."),
     stepTimeoutSeconds: z.int().min(1).max(86_400).default(3600).describe("How long one step may take."),
     gitCaFile: z.string().optional().describe("The certificate authorities that Git trusts, in place of the system's."),
     stateNamespacePrefix: z
@@ -82,6 +83,7 @@ export default defineOperator({
             : new LocalRunner(connection, given),
         namespacePrefix: given.stateNamespacePrefix,
         timeout: given.stepTimeoutSeconds * 1000,
+        maxApplies: given.maxApplies,
         binary: given.binary,
         gitCa,
       }),

@@ -1,4 +1,4 @@
-import { and } from "xstate";
+import { and, stateIn } from "xstate";
 import { readContextFromStatus } from "./context.ts";
 import { APPROVE_FIRST, PLAN_FIRST } from "./flows.ts";
 import {
@@ -23,6 +23,13 @@ const ADOPT_OR_DESTROY = [
   { guard: "carriesState", target: "#claim.Adopting" },
   { guard: and(["destroyAsked", "mayOwn"]), target: "#claim.Destroying" },
 ] as const;
+/** The transitions of every state in which a claim can be edited, rejected, destroyed or deleted. */
+const OPEN = {
+  always: [...ADOPT_OR_DESTROY, { guard: "destroyAsked", target: "#claim.RefusingDestroy" }],
+  deleting: [{ guard: "mayOwn", target: "#claim.Protected" }, { target: "#claim.Forgetting" }],
+  rejecting: ["reject", "clearApproval", "clearPlan", announce("Rejected")],
+} as const;
+const IS_QUEUED = refuse("its plan is queued to be applied already. Use Plan or Reject to take it out of the queue.");
 /** Refuses every command, including Reject, for the states whose step must not be interrupted. */
 const UNINTERRUPTED = { ...BUSY, Reject: BUSY.Apply };
 
@@ -62,9 +69,12 @@ const applied = claimSetup.createStateConfig({
 
 /** Creates a claim's chart. `flows.ts` has the commands of each state, and the states that differ between flows. */
 // oxlint-disable-next-line typescript/explicit-function-return-type -- XState infers a type that cannot be written out.
-export function createClaimMachine(name: Flow) {
+export function createClaimMachine(name: Flow, maxApplies?: number) {
   const flow = name === "plan-first" ? PLAN_FIRST : APPROVE_FIRST;
-  return claimSetup.createMachine({
+  // A limit needs the permit to be held for the whole apply. With no limit, only `Queued` asks for it, so that a claim
+  // with no window is spared the write that a permit costs.
+  const isLimited = maxApplies !== undefined;
+  const machine = claimSetup.createMachine({
     id: "claim",
     version: "2",
     context: ({ input }) => ({ ...input, ...readContextFromStatus(input.resource) }),
@@ -88,11 +98,11 @@ export function createClaimMachine(name: Flow) {
       Open: {
         description: "No infrastructure is being changed. The claim can be edited, rejected, destroyed or deleted.",
         initial: "Checking",
-        always: [...ADOPT_OR_DESTROY, { guard: "destroyAsked", target: "RefusingDestroy" }],
+        always: OPEN.always,
         on: {
           "resource.changed": ".Checking",
-          "resource.deleting": [{ guard: "mayOwn", target: "Protected" }, { target: "Forgetting" }],
-          Reject: { target: ".Rejected", actions: ["reject", "clearApproval", "clearPlan", announce("Rejected")] },
+          "resource.deleting": OPEN.deleting,
+          Reject: { target: ".Rejected", actions: OPEN.rejecting },
         },
         states: {
           Checking: {
@@ -165,11 +175,30 @@ export function createClaimMachine(name: Flow) {
       },
 
       Applying: {
-        description: "The saved plan is applied. A change or a deletion waits until that has ended.",
+        description: "The saved plan is applied. Once that has begun, a change or a deletion waits until it has ended.",
         meta: deletionWaits("An apply is never interrupted, and its outcome decides whether the claim is protected."),
         on: UNINTERRUPTED,
+        // An apply that began before there was a limit gets its permit in a later state, and must stay there.
+        invoke: isLimited
+          ? { src: "permit", onDone: { guard: stateIn({ Applying: "Queued" }), target: ".Verifying" } }
+          : [],
         initial: "Verifying",
         states: {
+          Queued: {
+            description:
+              "The plan waits for spec.applyWindow to open, or for other applies. It can still be withdrawn.",
+            meta: { phase: "Queued" },
+            invoke: isLimited ? [] : { src: "permit", onDone: "Verifying" },
+            always: OPEN.always,
+            on: {
+              "resource.changed": "#claim.Open",
+              "resource.deleting": OPEN.deleting,
+              Reject: { target: "#claim.Open.Rejected", actions: OPEN.rejecting },
+              Plan: "#claim.Open.Planning",
+              Approve: IS_QUEUED,
+              Apply: IS_QUEUED,
+            },
+          },
           Verifying: {
             description: "The saved plan must be the one that was reviewed. Its inputs are recorded for a destroy.",
             invoke: {
@@ -277,4 +306,5 @@ export function createClaimMachine(name: Flow) {
       Gone: { description: "The claim may go.", type: "final", meta: { phase: "Deleting" } },
     },
   });
+  return isLimited ? machine.provide({ guards: { needsNoPermit: () => false } }) : machine;
 }

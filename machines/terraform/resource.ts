@@ -1,4 +1,4 @@
-import { defineResource, type ObjectOf, StoredReview } from "kubactor";
+import { CronText, defineResource, Duration, type ObjectOf, StoredReview, TimeZone } from "kubactor";
 import { z } from "zod";
 
 const text = (description: string): z.ZodOptional<z.ZodString> => z.string().optional().describe(description);
@@ -15,8 +15,14 @@ const ofPlan = z
   })
   .optional();
 
-// The values are checked by a task and not by the schema, so that a wrong one leads to the phase Error, where it can be
-// corrected.
+const applyWindow = z.object({
+  cron: CronText.describe("When the window opens, such as 0 2 * * *."),
+  duration: Duration.describe("How long it stays open, such as 2h."),
+  timeZone: TimeZone.optional().describe("A name such as Europe/Berlin. UTC if left out."),
+});
+
+// What a step uses is checked by a task and not by the schema, so that a wrong value leads to the phase Error, where it
+// can be corrected.
 const spec = z.object({
   type: z.enum(["public", "private"]).describe("Whether Git needs a token or an SSH key."),
   url: z.string().describe("The HTTP, HTTPS or SSH URL of a Git repository with Terraform code."),
@@ -40,6 +46,7 @@ const spec = z.object({
     .max(31_536_000)
     .optional()
     .describe("How often to check an applied claim for drift."),
+  applyWindow: applyWindow.optional().describe("When an apply may begin. At any time if left out."),
   destroy: z.boolean().optional().describe("Asks for destruction. The controller resets it."),
 });
 

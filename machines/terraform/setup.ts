@@ -19,6 +19,8 @@ export const claimSetup = setup({
     beingDeleted: ({ context }) => context.resource.metadata.deletionTimestamp !== undefined,
     carriesState: ({ context }) => carriesState(context, context.resource),
     periodChanged: ({ context }) => context.driftPeriod !== context.resource.spec.driftCheckSeconds,
+    /** `machine.ts` replaces this if applies are limited, since each one must then be queued. */
+    needsNoPermit: ({ context }) => context.resource.spec.applyWindow === undefined,
     hasOutputsSecret: ({ context }) => context.outputsSecret !== undefined,
     wasApplied: ({ context }, { updates }: ClaimTaskResult) => context.phase === "Applied" && updates.mayOwn === true,
     wasRejected: ({ context }) => context.phase === "Rejected",

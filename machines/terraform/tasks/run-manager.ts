@@ -19,6 +19,8 @@ export interface TerraformSettings {
   namespacePrefix: string;
   /** How many milliseconds one step may take. */
   timeout: number;
+  /** How many claims may apply at once. By default there is no limit. */
+  maxApplies?: number | undefined;
   gitCa?: string | undefined;
   binary?: string | undefined;
 }

@@ -36,6 +36,7 @@ export type ClaimTasks = Record<
   writeOutputs: ClaimTask<string | undefined>;
   verifyPlan: ClaimTask<SavedPlan>;
   apply: ClaimTask<SavedPlan>;
+  permit: ReturnType<typeof TFApplyClaim.permit>;
 };
 
 function toFailedResult(error: unknown): ClaimTaskResult {
@@ -60,6 +61,12 @@ export function createTasks(settings: TerraformSettings): ClaimTasks {
     initialize: task((attempt) => attempt.initialize(), { spec: "taken", examples: EXAMPLES.initialize }),
     plan: task((attempt, input) => attempt.plan(input), { spec: "taken", examples: EXAMPLES.plan }),
     verifyPlan: task((attempt, plan) => attempt.verifyPlan(plan), { spec: "taken", examples: EXAMPLES.verifyPlan }),
+    permit: TFApplyClaim.permit({
+      name: "terraform-applies",
+      limit: settings.maxApplies ?? Infinity,
+      // An apply that began before there was a limit asks for its permit late. It must not wait for the next window.
+      window: ({ spec, status }) => (status?.phase === "Applying" ? undefined : spec.applyWindow),
+    }),
     apply: task((attempt, plan) => attempt.apply(plan), { examples: EXAMPLES.apply }),
     checkDrift: task((attempt) => attempt.checkDrift(), { examples: EXAMPLES.checkDrift }),
     writeOutputs: task((attempt, name) => attempt.writeOutputs(name)),

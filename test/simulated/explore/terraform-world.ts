@@ -49,10 +49,15 @@ function runnerOn(infrastructure: Infrastructure): Runner {
 }
 
 /** The real tasks, made once: each run brings its own infrastructure. */
-export function operatorFor(flow: Flow) {
+export function operatorFor(flow: Flow, maxApplies?: number) {
   let current = { rights: [] } as unknown as Runner;
   const runner = new Proxy({} as Runner, { get: (_, member: keyof Runner) => current[member] });
-  const controller = createClaimController(flow, { runner, namespacePrefix: "tfstate-", timeout: 3_600_000 });
+  const controller = createClaimController(flow, {
+    runner,
+    namespacePrefix: "tfstate-",
+    timeout: 3_600_000,
+    maxApplies,
+  });
   return ({ outside }: { outside: Infrastructure }) => {
     current = runnerOn(outside);
     return controller;

@@ -5,9 +5,9 @@ import { type Flow, Infrastructure, operatorFor, peopleOf, replaceTasks } from "
 /** The real tasks stamp a run and a plan with the real time. */
 const volatile = ["Secret.data.order", "*.lastexectiontime"];
 
-async function exploreClaim(flow: Flow, tasks: "real" | "replaced", end: "applied" | "deleted") {
+async function exploreClaim(flow: Flow, tasks: "real" | "replaced", end: "applied" | "deleted", maxApplies?: number) {
   const { schedules } = await explore(
-    operatorFor(flow),
+    operatorFor(flow, maxApplies),
     async (cluster, infrastructure) => {
       if (tasks === "replaced") replaceTasks(cluster, infrastructure);
       const people = peopleOf(cluster, infrastructure, flow);
@@ -29,4 +29,8 @@ test("in the approve-first flow, a claim is applied, destroyed and deleted under
 
 test("in the plan-first flow, the real tasks apply a claim under every fault", options, () =>
   exploreClaim("plan-first", "real", isLong ? "deleted" : "applied"),
+);
+
+test("with a limit, a claim gets its permit and is applied under every fault", options, () =>
+  exploreClaim("approve-first", isLong ? "real" : "replaced", isLong ? "deleted" : "applied", 1),
 );
