@@ -11,10 +11,11 @@ import { runCli } from "../support/cli.ts";
 import { blocksOf, projectWith } from "../support/compile.ts";
 
 const recipes = blocksOf("docs/recipes.md");
-const examples = [...recipes, ...blocksOf("docs/composition.md")];
+const examples = [...recipes, ...blocksOf("docs/composition.md"), ...blocksOf("docs/permits.md")];
 const recipe = (kind: string) =>
   import(`${projectWith({ "index.ts": examples.find((text) => text.includes(`kind: "${kind}"`))! })}/index.ts`);
 const metadata = { name: "a" };
+const HOUR = 3_600_000;
 const readMessage = async (cluster: Cluster, kind: any, name = "a") =>
   (await cluster.get<any>(kind, name)).status.conditions.find(({ type }: any) => type === "Ready").message;
 const ended = (type: string) => ({ status: { conditions: [{ type, status: "True" }] } });
@@ -265,4 +266,92 @@ test("the example of a message: a vote is counted once, under every fault", asyn
     },
     { combined: 5, skip: ["lost-status"] },
   );
+});
+
+test("a staged roll-out: at night, canaries first, two at a time, and a failure halts it until it is corrected", async () => {
+  const { default: controller, Site } = await recipe("Site");
+  await (await simulate(controller)).play(async (cluster) => {
+    const names = ["a", "b", "c", "d"];
+    const phases = async () => (await cluster.list<any>(Site)).map(({ status }) => status.phase).join(" ");
+    const images = async () =>
+      (await cluster.list(Deployment)).map(({ spec }) => spec?.template.spec?.containers[0]?.image).join(" ");
+    const report = async (name: string, status: object) => {
+      const observedGeneration = (await cluster.get(Deployment, name))?.metadata.generation;
+      await cluster.edit<any>(Deployment, name, { status: { observedGeneration, conditions: null, ...status } });
+    };
+    const comeUp = (name: string) => report(name, { replicas: 1, updatedReplicas: 1, availableReplicas: 1 });
+    await cluster.advance(12 * HOUR);
+    for (const name of names) {
+      await cluster.create(Site, { metadata: { name }, spec: { image: "v1", canary: name === "d" } });
+      await comeUp(name);
+    }
+    for (const image of ["typo", "v2"])
+      for (const name of names) await cluster.edit<any>(Site, name, { spec: { image } });
+    await cluster.advance(13 * HOUR - 1000);
+    expect([await phases(), await images()]).toEqual(["Queued Queued Queued Queued", "v1 v1 v1 v1"]);
+    await cluster.advance(1000);
+    expect(await images()).toBe("v1 v1 v1 v2");
+
+    await report("d", { conditions: [{ type: "Progressing", status: "False", reason: "ProgressDeadlineExceeded" }] });
+    await cluster.crash();
+    await cluster.advance(30 * 24 * HOUR);
+    expect(await phases()).toBe("Queued Queued Queued Halted");
+    expect(await readMessage(cluster, Site)).toContain("Site default/d is stalled");
+
+    for (const image of ["typo", "v3"])
+      for (const name of names) await cluster.edit<any>(Site, name, { spec: { image } });
+    await comeUp("d");
+    expect([await phases(), await images()]).toEqual(["Upgrading Upgrading Queued Running", "v3 v3 v1 v3"]);
+    for (const name of ["a", "b", "c"]) await comeUp(name);
+    expect([await phases(), await images()]).toEqual(["Running Running Running Running", "v3 v3 v3 v3"]);
+  });
+});
+
+test("a nightly job: it runs after a failure too, once for all missed nights, and follows an edit", async () => {
+  const { default: controller, Dump } = await recipe("Dump");
+  await (await simulate(controller)).play(async (cluster) => {
+    const runNext = async (outcome: string) => {
+      await cluster.until(Dump, "a", "Dumping", { within: 25 * HOUR });
+      await cluster.edit(Job, "a", ended(outcome));
+      return new Date(cluster.now()).toISOString().slice(0, 16);
+    };
+    await cluster.create(Dump, { metadata, spec: {} });
+    expect([await runNext("Failed"), await readMessage(cluster, Dump)]).toEqual([
+      "2030-01-01T03:00",
+      "Job a has failed.",
+    ]);
+    expect(await runNext("Complete")).toBe("2030-01-02T03:00");
+    await cluster.crash(() => cluster.advance(73 * HOUR));
+    expect([await runNext("Complete"), await runNext("Complete")]).toEqual(["2030-01-05T04:00", "2030-01-06T03:00"]);
+    await cluster.edit<any>(Dump, "a", { spec: { timeZone: "Asia/Tokyo" } });
+    expect(await runNext("Complete")).toBe("2030-01-06T18:00");
+    expect([(await cluster.get<any>(Dump, "a")).status, await cluster.list(Job)]).toMatchObject([
+      { phase: "Waiting", observedGeneration: 2, lastSuccess: "2030-01-06T18:00:00.000Z" },
+      [],
+    ]);
+  });
+});
+
+test("the example of a permit: those who wait say what the page shows, and each gets its turn", async () => {
+  const { default: controller, Host } = await recipe("Host");
+  const [beforeWindow, inQueue] = blocksOf("docs/permits.md", "text")[0]!.split("\n");
+  await (await simulate(controller)).play(async (cluster) => {
+    const reboot = cluster.hold(Host, "reboot");
+    for (const name of ["a", "b", "c"]) {
+      await cluster.create(Host, {
+        metadata: { name },
+        spec: { kernel: "1", window: { cron: "0 3 * * *", duration: "1h" } },
+      });
+      await cluster.edit<any>(Host, name, { spec: { kernel: "2" } });
+    }
+    expect(await readMessage(cluster, Host, "c")).toBe(beforeWindow);
+    await cluster.advance(3 * HOUR);
+    expect(await readMessage(cluster, Host, "c")).toBe(inQueue);
+    await reboot.release();
+    expect((await cluster.list<any>(Host)).map(({ status }) => status.phase)).toEqual([
+      "Running",
+      "Running",
+      "Running",
+    ]);
+  });
 });
