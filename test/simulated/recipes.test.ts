@@ -285,8 +285,9 @@ test("a staged roll-out: at night, canaries first, two at a time, and a failure 
       await cluster.create(Site, { metadata: { name }, spec: { image: "v1", canary: name === "d" } });
       await comeUp(name);
     }
-    for (const image of ["typo", "v2"])
+    for (const image of ["typo", "v2"]) {
       for (const name of names) await cluster.edit<any>(Site, name, { spec: { image } });
+    }
     await cluster.advance(13 * HOUR - 1000);
     expect([await phases(), await images()]).toEqual(["Queued Queued Queued Queued", "v1 v1 v1 v1"]);
     await cluster.advance(1000);
@@ -298,8 +299,9 @@ test("a staged roll-out: at night, canaries first, two at a time, and a failure 
     expect(await phases()).toBe("Queued Queued Queued Halted");
     expect(await readMessage(cluster, Site)).toContain("Site default/d is stalled");
 
-    for (const image of ["typo", "v3"])
+    for (const image of ["typo", "v3"]) {
       for (const name of names) await cluster.edit<any>(Site, name, { spec: { image } });
+    }
     await comeUp("d");
     expect([await phases(), await images()]).toEqual(["Upgrading Upgrading Queued Running", "v3 v3 v1 v3"]);
     for (const name of ["a", "b", "c"]) await comeUp(name);
