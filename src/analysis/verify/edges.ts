@@ -89,7 +89,8 @@ function canOccur(chart: Chart, trigger: Trigger, leaf: ChartNode): boolean {
       // A callback lives as long as its state.
       return trigger.task.work.type !== "callback" && canCoexist(trigger.task.node, leaf);
     case "error":
-      return canCoexist(trigger.task.node, leaf);
+      // A permit never fails.
+      return !chart.permits.includes(trigger.task) && canCoexist(trigger.task.node, leaf);
     case "finished":
       return trigger.outlook.canFinish && canCoexist(trigger.machine.node, leaf);
     case "failed":

@@ -1,6 +1,8 @@
 import type { RuleName } from "../../resource/resource.ts";
 import { listDescendants, listAncestorNodes, type ChartNode, pathOf } from "../../core/chart/state-nodes.ts";
 
+export type Rule = RuleName | "permit-order" | "permit-never-released";
+
 /** One transition on the way to a state. `from` and `to` are the paths of innermost states. */
 export interface PathStep {
   from: string;
@@ -10,7 +12,7 @@ export interface PathStep {
 
 /** A mistake that `kubactor verify` reports, with its fix. */
 export interface Finding {
-  rule: RuleName | "bad-waiver";
+  rule: Rule | "bad-waiver";
   /** The child machine that has the state, by its name among `actors`. A nested one is written `outer>inner`. */
   machine?: string;
   /** The state's path. The root's is empty. */
@@ -25,7 +27,7 @@ export interface Finding {
 
 /** What a rule returns. `verifyChart` applies the waivers, and merges violations with one cause into one finding. */
 export interface RuleViolation {
-  rule: RuleName;
+  rule: Rule;
   /** The states concerned. The finding names the first, and a waiver on any of them applies. */
   states: readonly ChartNode[];
   /** The enclosing state in which one edit would fix this violation and similar ones. */

@@ -1,5 +1,6 @@
 import { type Chart, RESOURCE_CHANGED } from "../../core/chart/chart.ts";
-import { isComplete, isWithin } from "../../core/chart/state-nodes.ts";
+import { canCoexist, isComplete, isWithin } from "../../core/chart/state-nodes.ts";
+import { listActions } from "./actions.ts";
 import { analyzeReachability, type Reachability } from "./reachable-states.ts";
 import {
   type ChildOutlook,
@@ -48,6 +49,22 @@ export function isOnlyWayOut(reachability: Reachability, src: string): boolean {
       .filter(({ trigger, destination }) => destination && trigger.kind !== "deletion" && trigger.kind !== "failed");
     return exits.length > 0 && exits.every(({ trigger }) => trigger.kind === "finished" && trigger.machine === invoked);
   });
+}
+
+/** Whether a chart may stop the machine named `src` before that has ended, short of a deletion. */
+export function mayStopChild({ chart, edges }: Reachability, src: string): boolean {
+  const isStopping = (type: string | undefined): boolean =>
+    type === "xstate.stopChild" || type === "xstate.enqueueActions";
+  if (listActions(chart).some(({ body }) => isStopping(body.type))) return true;
+  return chart.invokedMachines.some(
+    (invoked) =>
+      invoked.src === src &&
+      edges.some(({ from, trigger, destination }) => {
+        if (!destination || trigger.kind === "deletion" || !canCoexist(from, invoked.node)) return false;
+        const isOwnEnd = (trigger.kind === "finished" || trigger.kind === "failed") && trigger.machine === invoked;
+        return !isOwnEnd && destination.domain !== invoked.node && isWithin(invoked.node, destination.domain);
+      }),
+  );
 }
 
 /** Lists the events that a child gets only if someone acts: its parent's commands, and what only those or a change send. */

@@ -7,9 +7,11 @@ import { findUnhandledCommands, findUnknownEvents, findUnknownReceivers } from "
 import { findBusyLoops } from "./rules/busy-loops.ts";
 import { findStuckStates, findUnfinishedStates } from "./rules/stuck.ts";
 import { findStuckAfterTasks, findTasksNotRestarted } from "./rules/tasks.ts";
+import { findOppositeOrders, listPermitNestings, type PermitNesting } from "./rules/permit-order.ts";
+import { findUnreleasedPermits } from "./rules/permit-release.ts";
 import { findUnreachableStates } from "./rules/unreachable.ts";
 import type { Reachability } from "./reachable-states.ts";
-import { analyzeMachines, isOnlyWayOut, type MachineAnalysis } from "./machine-analysis.ts";
+import { analyzeMachines, isOnlyWayOut, type MachineAnalysis, mayStopChild } from "./machine-analysis.ts";
 import { describeUnusedWaiver, type Waiver, findWaiver, listWaivers } from "./waivers.ts";
 
 type Check = (reachability: Reachability) => RuleViolation[];
@@ -32,7 +34,12 @@ const CHILD_CHECKS: readonly Check[] = CHECKS.filter(
 );
 
 /** Whether a child machine violates these depends on its parent. So a waiver that one parent does not need is no mistake. */
-const PARENT_DEPENDENT: readonly string[] = ["dead-end", "unknown-event", "task-not-restarted"];
+const PARENT_DEPENDENT: readonly string[] = [
+  "dead-end",
+  "unknown-event",
+  "task-not-restarted",
+  "permit-never-released",
+];
 
 /**
  * A violation of these rules explains any violation of an `OVERRIDDEN` rule in the same state, which is then left out.
@@ -42,19 +49,45 @@ const OVERRIDDEN: readonly RuleViolation["rule"][] = ["never-takes-change", "del
 
 type ViolationWithWaiver = RuleViolation & { waiver: Waiver | undefined };
 
-/** Finds the mistakes in a controller's charts, including the waived ones. It runs none of the author's code. */
-export function verifyChart({ chart, commands }: Pick<CompiledController, "chart" | "commands">): Finding[] {
+/**
+ * Finds the mistakes in a controller's charts, including the waived ones. It runs none of the author's code. `peers` are
+ * the other controllers that may share its permits.
+ */
+export function verifyChart(
+  { chart, commands }: Pick<CompiledController, "chart" | "commands">,
+  peers: readonly CompiledController[] = [],
+): Finding[] {
   const analysis = analyzeMachines(chart, Object.keys(commands));
-  return [...runChecks(analysis.reachability, CHECKS), ...verifyChildren(analysis, [])];
+  const own = listPermitNestings(analysis);
+  const nestings = own.length > 0 ? [...own, ...peers.flatMap(listNestingsOfPeer)] : [];
+  const checks = [...CHECKS, findUnreleasedPermits, () => findOppositeOrders(nestings, "")];
+  return [...runChecks(analysis.reachability, checks), ...verifyChildren(analysis, [], nestings, false)];
 }
 
-function verifyChildren({ reachability, children }: MachineAnalysis, names: readonly string[]): Finding[] {
+function listNestingsOfPeer({ name, chart, commands, permits }: CompiledController): PermitNesting[] {
+  const nestings = permits.length > 0 ? listPermitNestings(analyzeMachines(chart, Object.keys(commands))) : [];
+  return nestings.map((nesting) => ({ ...nesting, controller: name }));
+}
+
+/** `mayBeStopped` tells whether the machine of this analysis may be stopped from above, which stops its children too. */
+function verifyChildren(
+  { reachability, children }: MachineAnalysis,
+  names: readonly string[],
+  nestings: readonly PermitNesting[],
+  mayBeStopped: boolean,
+): Finding[] {
   return [...children].flatMap(([src, child]) => {
-    const checks = isOnlyWayOut(reachability, src) ? [...CHILD_CHECKS, findUnfinishedStates] : CHILD_CHECKS;
     const machine = [...names, src].join(PATH_SEPARATOR);
+    const isStoppable = mayBeStopped || mayStopChild(reachability, src);
+    const checks = [
+      ...CHILD_CHECKS,
+      ...(isOnlyWayOut(reachability, src) ? [findUnfinishedStates] : []),
+      ...(isStoppable ? [] : [findUnreleasedPermits]),
+      () => findOppositeOrders(nestings, machine),
+    ];
     return [
       ...runChecks(child.reachability, checks).map((finding) => ({ ...finding, machine })),
-      ...verifyChildren(child, [...names, src]),
+      ...verifyChildren(child, [...names, src], nestings, isStoppable),
     ];
   });
 }
@@ -75,6 +108,8 @@ function runChecks(reachability: Reachability, checks: readonly Check[]): Findin
   const unusedWaivers = waivers
     .filter((waiver) => !used.has(waiver))
     .filter(({ rule, reason }) => !(reachability.relatives.fromParent && reason && PARENT_DEPENDENT.includes(rule)))
+    // The opposite order may be in a controller that is not being checked now.
+    .filter(({ rule, reason }) => !(rule === "permit-order" && reason))
     .map(
       (waiver): Finding => ({
         rule: "bad-waiver",

@@ -1,8 +1,7 @@
 import { isRecord } from "../../resource/object.ts";
-import type { RuleName } from "../../resource/resource.ts";
 import type { Chart } from "../../core/chart/chart.ts";
 import { listAncestorNodes, type ChartNode } from "../../core/chart/state-nodes.ts";
-import type { RuleViolation } from "./finding.ts";
+import type { Rule, RuleViolation } from "./finding.ts";
 
 export const RULES: readonly string[] = Object.keys({
   unreachable: true,
@@ -15,7 +14,9 @@ export const RULES: readonly string[] = Object.keys({
   "deletion-never-ends": true,
   "unhandled-command": true,
   "unknown-event": true,
-} satisfies Record<RuleName, true>);
+  "permit-order": true,
+  "permit-never-released": true,
+} satisfies Record<Rule, true>);
 
 /** One member of a state's `meta.waive`, as written. */
 export interface Waiver {

@@ -12,7 +12,7 @@ export async function verify(modules: readonly LoadedModule[], flags: object): P
 
   let total = 0;
   for (const [index, controller] of controllers.entries()) {
-    const findings = verifyChart(getCompiled(controller));
+    const findings = verifyAmong(controller, controllers);
     const open = findings.filter(({ waived }) => !waived);
     const waived = findings.filter((finding) => finding.waived);
     total += open.length;
@@ -32,9 +32,13 @@ export async function verify(modules: readonly LoadedModule[], flags: object): P
 /** Formats the findings that are not waived as lines to print. The result is empty if there are none. */
 export function formatOpenFindings(controllers: readonly Controller[]): string[] {
   return controllers.flatMap((controller) => {
-    const open = verifyChart(getCompiled(controller)).filter(({ waived }) => !waived);
+    const open = verifyAmong(controller, controllers).filter(({ waived }) => !waived);
     return open.length > 0 ? [`${controller.name}: ${formatCount(open.length)}`, ...open.flatMap(formatFinding)] : [];
   });
+}
+
+function verifyAmong(controller: Controller, all: readonly Controller[]): Finding[] {
+  return verifyChart(getCompiled(controller), all.filter((other) => other !== controller).map(getCompiled));
 }
 
 function formatFinding(finding: Finding): string[] {

@@ -1,5 +1,6 @@
 import { RESOURCE_DELETING } from "../../../core/chart/chart.ts";
 import { isComplete, listAncestorNodes, type ChartNode } from "../../../core/chart/state-nodes.ts";
+import { findPermitOptions } from "../../../core/step/permits.ts";
 import { type RuleViolation, formatList, findOutermostWithout } from "../finding.ts";
 import { StateGraph } from "../state-graph.ts";
 import { listCompletedStates, leadsAway, type Edge } from "../edges.ts";
@@ -88,7 +89,8 @@ function createInevitabilityTest(reachability: Reachability, isCleanUp: boolean 
       case "completed":
         return true;
       case "timer":
-        return trigger.timer.delay !== Infinity;
+        // A resource may have no schedule.
+        return trigger.timer.schedule ? cleans : trigger.timer.delay !== Infinity;
       case "deletion":
         return certain;
       case "always":
@@ -141,8 +143,11 @@ function reportCanWait(reachability: Reachability, states: ChartNode[], takers: 
       fix: "Add an after that tries again or gives up.",
     };
   }
-  const awaitsChild = exits.some(({ trigger }) => trigger.kind === "finished" || findChildKind(trigger));
-  const bound = `bound the wait with ${awaitsChild ? "an after" : "an onError or an after"}`;
+  const mayNeverFail = exits.some(
+    ({ trigger }) =>
+      trigger.kind === "finished" || findChildKind(trigger) || findPermitName(trigger) || isSchedule(trigger),
+  );
+  const bound = `bound the wait with ${mayNeverFail ? "an after" : "an onError or an after"}`;
   const shield = listAncestorNodes(first).find((node) => node.transitions.has(RESOURCE_DELETING));
   return {
     ...violation,
@@ -160,9 +165,21 @@ function findChildKind(trigger: Trigger): string | undefined {
     : undefined;
 }
 
+function findPermitName(trigger: Trigger): string | undefined {
+  return trigger.kind === "done" ? findPermitOptions(trigger.task)?.name : undefined;
+}
+
+function isSchedule(trigger: Trigger): boolean {
+  return trigger.kind === "timer" && trigger.timer.schedule !== undefined;
+}
+
 function describeAwaited({ trigger, certain }: Edge): string[] {
   switch (trigger.kind) {
+    case "timer":
+      return isSchedule(trigger) ? [`the schedule "${trigger.timer.name}" to be due`] : [];
     case "done": {
+      const permit = findPermitName(trigger);
+      if (permit) return [`the permit ${permit} to be granted`];
       const [kind, { name }] = [findChildKind(trigger), trigger.task];
       return [kind ? `the ${kind} of "${name}" to be ready` : `the task "${name}" to succeed`];
     }

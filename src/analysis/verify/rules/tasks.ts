@@ -18,9 +18,10 @@ export function findTasksNotRestarted({ chart, edges }: Reachability): RuleViola
       const forgets = !target && trigger.kind === "change" && !assigns(chart, actions);
       if (!((toItself && !reenter) || forgets) || mayRaise(chart, actions)) return [];
       // A callback is meant to keep running if its state has child states, or if the handler has no target.
-      const task = [...chart.tasks.values()].find(
-        ({ node, work }) => node === source && (work.type === "promise" || (toItself && isLeaf(source))),
-      );
+      // The request for a permit follows the spec by itself.
+      const task = [...chart.tasks.values()]
+        .filter((other) => !chart.permits.includes(other))
+        .find(({ node, work }) => node === source && (work.type === "promise" || (toItself && isLeaf(source))));
       // An action may pass the change on to a child machine.
       const ignored = toItself && isLeaf(source) && actions.length === 0;
       const machine = chart.invokedMachines.find(({ node }) => node === source && ignored);
@@ -49,7 +50,11 @@ export function findStuckAfterTasks(reachability: Reachability): RuleViolation[]
 
   const ending = [
     ...[...chart.tasks.values()].flatMap(({ node, name, work }) =>
-      work.type === "promise" ? { node, name, noun: "task", verb: "succeeds" } : [],
+      work.type === "promise" && !work.permit ? { node, name, noun: "task", verb: "succeeds" } : [],
+    ),
+    // A permit beside other work needs no `onDone`, since that work starts with the grant.
+    ...chart.permits.flatMap(({ node, name }) =>
+      node.invoke.length === 1 ? { node, name, noun: "permit", verb: "is granted" } : [],
     ),
     ...chart.invokedMachines.flatMap(({ node, name, src }) =>
       relatives.children.get(src)?.canFinish ? { node, name, noun: "child machine", verb: "finishes" } : [],

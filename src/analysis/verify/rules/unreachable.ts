@@ -63,7 +63,9 @@ export function findUnreachableStates({ chart, commands, relatives, reached }: R
             ? `The child machine "${trigger.machine.src}" never finishes. Lead it to a top-level final state.`
             : trigger.kind === "done" && trigger.task.work.type === "callback"
               ? "A callback is never done. Let it send an event, and handle that."
-              : "Look for a transition with no guard that comes first: in the same list, in an inner state, or as an always.",
+              : trigger.kind === "error" && chart.permits.includes(trigger.task)
+                ? "A permit never fails. To give up waiting for it, add an after."
+                : "Look for a transition with no guard that comes first: in the same list, in an inner state, or as an always.",
     };
   });
 }
