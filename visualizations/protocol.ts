@@ -195,4 +195,6 @@ export interface SimulatedView extends ObjectView {
   deleting: boolean;
   /** The tasks that are running. A move can end one, or emit a value from it. */
   running: { id: string; name: string; emits: "events" | "snapshots" | undefined; examples: string[] }[];
+  /** The permits that are waited for. The move `finish` grants one. */
+  awaitedPermits: { id: string; pool: string }[];
 }

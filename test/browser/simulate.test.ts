@@ -97,3 +97,15 @@ test("Terraform's examples take a simulated claim to Applied", async () => {
   await tab(page, "Events");
   await textOf(page.locator(".panel")).toContain("The claim is applied.");
 });
+
+test("a permit is granted by hand, and time passes until a schedule is due", async () => {
+  const { url } = await startVisualizer(["inspect", "--simulate", "test/fixtures/reboots.ts"]);
+  const page = await openPage(url);
+  await whyOf(page).toBe("Waiting for the permit reboots.");
+  await button(page, "Grant reboots").click();
+  await activeOf(page).toEqual(["Rebooting.Draining"]);
+  await confirm(page, "Resume");
+  await activeOf(page).toEqual(["Running"]);
+  await button(page, "Until Running/nightly, in 3h").click();
+  await activeOf(page).toEqual(["Rebooting.Queued"]);
+});

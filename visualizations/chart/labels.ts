@@ -28,18 +28,30 @@ export function listNotes({ tags = [], cleanUp, type }: OutlineNode): string[] {
   ].map((note) => clip(note, 20));
 }
 
-/** Labels what a state invokes: tasks, child resources and child machines. */
-export function labelTasks({ tasks = [], invokes = [] }: OutlineNode): TextLine[] {
+/** Labels what a state invokes: tasks, child resources, permits, schedules and child machines. */
+export function labelTasks({ tasks = [], timers = [], invokes = [] }: OutlineNode): TextLine[] {
   return [
-    ...tasks.map(({ name, stream, child }) =>
-      child === undefined
-        ? createLine(stream ? "stream" : "task", name, `${stream ? "Listens to" : "Runs"} ${name}`)
-        : createLine("child", `${name}: ${child}`, `Applies the ${child} of ${name}, and waits until it is ready`),
-    ),
+    ...tasks.map(labelTask),
+    ...timers
+      .filter(({ schedule }) => schedule)
+      .map(({ name }) => createLine("schedule", `schedule ${name}`, `Waits for the next occurrence of ${name}`)),
     ...invokes.map(({ name, src }) =>
       createLine("machine", name === src ? name : `${name}: ${src}`, `Runs the child machine ${src}`),
     ),
   ];
+}
+
+function labelTask({ name, stream, child, permit }: NonNullable<OutlineNode["tasks"]>[number]): TextLine {
+  if (permit !== undefined) {
+    return createLine(
+      "lock",
+      `permit ${permit}`,
+      `Waits for the permit ${permit}, and holds it until the state is left`,
+    );
+  }
+  return child === undefined
+    ? createLine(stream ? "stream" : "task", name, `${stream ? "Listens to" : "Runs"} ${name}`)
+    : createLine("child", `${name}: ${child}`, `Applies the ${child} of ${name}, and waits until it is ready`);
 }
 
 /** Labels what belongs to a whole machine: the machines that it may spawn, and the kinds to which it sends. */
@@ -83,15 +95,18 @@ export function labelTransitions(tree: OutlineTree, state: OutlineNode): Transit
 
 function labelTrigger(
   { outline }: OutlineTree,
-  { tasks = [], invokes = [] }: OutlineNode,
+  { tasks = [], timers = [], invokes = [] }: OutlineNode,
   { on, name = "" }: OutlineTransition,
 ): [IconName, string] {
+  const permit = on === "done" ? tasks.find((task) => task.name === name)?.permit : undefined;
+  if (permit !== undefined) return ["done", tasks.length + invokes.length > 1 ? `${permit} granted` : "granted"];
   switch (on) {
     case "always":
       return ["always", "always"];
     case "final":
       return ["done", "finished"];
     case "after":
+      if (timers.some((timer) => timer.name === name && timer.schedule)) return ["schedule", `${name} due`];
       return ["after", `after ${/^\d+(\.\d+)?$/.test(name) ? formatExactDuration(Number(name)) : name}`];
     case "event":
       if (outline.commands.some((command) => command.name === name)) return ["command", name];

@@ -10,6 +10,8 @@ export interface Countdown {
   period: number | undefined;
   /** Whether the delay comes from a function, and so may differ each time. */
   isComputed?: boolean;
+  /** Set if the deadline is the next occurrence of a schedule, such as `0 3 * * * in Europe/Berlin`. */
+  cron?: string | undefined;
   /** Whether the timer repeats through `idempotent` states, in which case its new deadlines are not stored. */
   quiet: boolean;
 }

@@ -35,16 +35,23 @@ const stateSchema = z.object({
   /** What `status.phase` says here, if not the top-level state's name. */
   phase: z.string().optional(),
   cleanUp: flag,
-  /** A `stream` is a callback or an observable. `child` is the kind that a task from `Resource.child` waits for. */
-  tasks: z.array(z.object({ name: z.string(), stream: flag, child: z.string().optional() })).optional(),
+  /**
+   * A `stream` is a callback or an observable. `child` is the kind that a task from `Resource.child` waits for, and
+   * `permit` is the name of the permit that one from `Resource.permit` asks for.
+   */
+  tasks: z
+    .array(z.object({ name: z.string(), stream: flag, child: z.string().optional(), permit: z.string().optional() }))
+    .optional(),
   /** The machines that the state invokes. `id` is the child's in a checkpoint, and `src` is its name among `actors`. */
   invokes: z.array(z.object({ name: z.string(), id: z.string(), src: z.string() })).optional(),
   /**
    * A timer that repeats `quietly` does so through `idempotent` states, so its stored deadline is not renewed. A
-   * `computed` delay comes from a function.
+   * `computed` delay comes from a function. A `schedule` is an invoke of `Resource.schedule`, whose `onDone` is an `after`.
    */
   timers: z
-    .array(z.object({ name: z.string(), repeats: z.enum(["stored", "quietly"]).optional(), computed: flag }))
+    .array(
+      z.object({ name: z.string(), repeats: z.enum(["stored", "quietly"]).optional(), computed: flag, schedule: flag }),
+    )
     .optional(),
   transitions: z.array(transitionSchema).optional(),
 });

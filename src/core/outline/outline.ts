@@ -118,15 +118,20 @@ function outlineState(chart: Chart, node: ChartNode): OutlineState {
         name,
         stream: work.type !== "promise" || undefined,
         child: work.type === "promise" ? work.child?.kind.kind : undefined,
+        permit: work.type === "promise" ? work.permit?.name : undefined,
       })),
     ),
     invokes: unlessEmpty(invoked.map(({ name, id, src }) => ({ name, id, src }))),
     timers: unlessEmpty(
-      timers.map((timer) => ({
-        name: timer.name,
-        repeats: classifyRepetition(chart, timer),
-        computed: typeof timer.delay === "function" || undefined,
-      })),
+      timers.map((timer) =>
+        timer.schedule
+          ? { name: timer.name, schedule: true }
+          : {
+              name: timer.name,
+              repeats: classifyRepetition(chart, timer),
+              computed: typeof timer.delay === "function" || undefined,
+            },
+      ),
     ),
     transitions: unlessEmpty(
       listTransitions(node).map((transition) => ({

@@ -30,20 +30,20 @@ export function Overview({ details, now }: { details: ObjectDetails; now: number
         ))}
       </Section>
       <Section title="Tasks" limit={MOST_ITEMS}>
-        {failingFirst.map(({ id, runId, done, error, terminal, waiting }) => (
+        {failingFirst.map(({ id, runId, done, error, terminal, waiting, permit }) => (
           <li key={id} class="card">
             <span class="row-line">
               <b class="clip" title={`${id}, run ${runId}`}>
                 {id}
               </b>
               {done && (
-                <Tag tone="neutral" icon="done">
-                  Ended
+                <Tag tone="neutral" icon={permit ? "lock" : "done"}>
+                  {permit ? "Granted" : "Ended"}
                 </Tag>
               )}
               {!done && error === undefined && (
-                <Tag tone="accent" icon={waiting ? "child" : "task"}>
-                  {waiting ? "Waiting" : "Running"}
+                <Tag tone="accent" icon={permit ? "lock" : waiting ? "child" : "task"}>
+                  {permit || waiting ? "Waiting" : "Running"}
                 </Tag>
               )}
               {error !== undefined &&
@@ -86,7 +86,7 @@ export function Overview({ details, now }: { details: ObjectDetails; now: number
       </Section>
       <Section title="It also waits for">
         {waitsFor
-          .filter((line) => !why.includes(line) && !line.startsWith("the timer"))
+          .filter((line) => !why.includes(line) && !/^the (timer|schedule \S+ \()/.test(line))
           .map((line) => (
             <li class="card">{line}</li>
           ))}
@@ -173,13 +173,14 @@ function Timer({ timer, now }: { timer: Countdown; now: number }): JSX.Element {
   return (
     <li class="card">
       <span class="row-line">
-        <Icon name="after" />
+        <Icon name={timer.cron ? "schedule" : "after"} />
         <b class="clip">{timer.id}</b>
         <span class="push countdown" role="timer">
           {left >= 0 ? `in ${span}` : `${span} overdue`}
         </span>
       </span>
       {timer.delay !== undefined && <progress max={timer.delay} value={timer.delay - left} aria-hidden="true" />}
+      {timer.cron && <span class="muted">{`On the schedule ${timer.cron}.`}</span>}
       {timer.period !== undefined && <span class="muted">{describeRepetition(timer, timer.period, now)}</span>}
     </li>
   );

@@ -22,7 +22,7 @@ export function Controls(props: {
   show(this: void, moves: SimulationMove[]): void;
 }): JSX.Element {
   const { view, tree, moves, make, show } = props;
-  const { details, running, now, gone, deleting } = view;
+  const { details, running, awaitedPermits, now, gone, deleting } = view;
   const [problem, setProblem] = useState<string>();
   const attempt = (move: () => SimulationMove): void => {
     setProblem(undefined);
@@ -103,6 +103,13 @@ export function Controls(props: {
           {problem}
         </Banner>
       )}
+      <Section title="Permits">
+        {awaitedPermits.map(({ id: task, pool }) => (
+          <li key={task} class="card buttons">
+            {button(`Grant ${pool}`, { do: "finish", task }, "lock")}
+          </li>
+        ))}
+      </Section>
       <Section title="Tasks">
         {running.map(({ id: task, name, emits, examples }) => (
           <li key={task} class="card" aria-label={name}>
@@ -152,7 +159,7 @@ export function Controls(props: {
                   return button(
                     `Until ${timer.id}, in ${formatExactDuration(milliseconds)}`,
                     { do: "wait", milliseconds },
-                    "after",
+                    timer.cron ? "schedule" : "after",
                   );
                 })}
                 {SPANS.map((milliseconds) =>

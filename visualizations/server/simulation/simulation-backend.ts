@@ -6,6 +6,7 @@ import { type OutlineTree, indexOutline } from "../../../src/core/outline/tree.t
 import { summarizeObject } from "../../../src/analysis/describe/object-summary.ts";
 import { messageOf } from "../../../src/resource/errors.ts";
 import { groupOf, sameKind, type UnknownObject } from "../../../src/resource/object.ts";
+import { formatPool } from "../../../src/resource/permit.ts";
 import type { Manifest } from "../../../src/resource/crd/admission-policy.ts";
 import type { Catalog, ChartAnswer, SimulationMove, SimulatedView } from "../../protocol.ts";
 import type { VisualizerBackend } from "../backend.ts";
@@ -86,12 +87,17 @@ export class SimulationBackend implements VisualizerBackend {
       now,
       gone,
       deleting: object.metadata.deletionTimestamp !== undefined,
-      running: simulator.running.map(({ id, task: { name, work } }) => ({
-        id,
-        name,
-        emits: work.type === "promise" ? undefined : work.type === "callback" ? "events" : work.emits,
-        examples: work.type === "promise" ? Object.keys(work.options.examples ?? {}) : [],
-      })),
+      awaitedPermits: simulator.running.flatMap(({ id, record: { permit } }) =>
+        permit ? { id, pool: formatPool(permit) } : [],
+      ),
+      running: simulator.running
+        .filter(({ record }) => !record.permit)
+        .map(({ id, task: { name, work } }) => ({
+          id,
+          name,
+          emits: work.type === "promise" ? undefined : work.type === "callback" ? "events" : work.emits,
+          examples: work.type === "promise" ? Object.keys(work.options.examples ?? {}) : [],
+        })),
     };
   }
 
