@@ -1,6 +1,7 @@
 import { type Acceptance, judgeAcceptance, listTrees, type OutlineTree } from "../../core/outline/tree.ts";
 import { formatAge } from "./format-duration.ts";
 import type { DisplayedHealth, ObjectSummary } from "./object-summary.ts";
+import type { LivePools } from "./permits.ts";
 import {
   endSentence,
   isAwaitingGuard,
@@ -21,6 +22,8 @@ export interface ExplainOptions {
   leaseEnded?: number | undefined;
   /** The message of an Event which says that the controller cannot update the object. */
   refusal?: string | undefined;
+  /** The pools of the object's permits. For one that is missing, the explanation is what the controller last stored. */
+  pools?: LivePools | undefined;
 }
 
 export type CommandOffer = Acceptance & { name: string };
@@ -60,7 +63,7 @@ function explainWait(
   acceptedCommands: readonly string[],
   options: ExplainOptions,
 ): Pick<Explanation, "why" | "waitsFor"> {
-  const pressing = [...listObstacles(summary, tree), ...listWorkInProgress(summary, tree)];
+  const pressing = [...listObstacles(summary, tree), ...listWorkInProgress(summary, tree, options)];
   const alternatives = summary.checkpoint ? listAlternatives(summary, tree, acceptedCommands, options.now) : [];
   const ended = listEndedTasks(summary);
   const phrases = [...pressing.map(({ phrase }) => phrase), ...alternatives, ...ended.map(({ phrase }) => phrase)];

@@ -30,3 +30,8 @@ export function formatExactDuration(milliseconds: number): string {
   });
   return parts.join(" ") || "0s";
 }
+
+/** Formats a point in time as Kubernetes does, in UTC and to the second. */
+export function formatTime(time: number): string {
+  return new Date(time).toISOString().replace(/\.\d+Z$/, "Z");
+}

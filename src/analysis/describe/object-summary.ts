@@ -9,6 +9,7 @@ import { type HealthFacts, judgeObject, type ObjectHealth } from "../../core/sta
 import { flattenRecords, type MachinePath, qualify, ROOT_PATH } from "../../core/checkpoint/machine-tree.ts";
 import { listOutlinedChildren, listStoredLeaves, type OutlinedChild } from "../../core/outline/child-machines.ts";
 import { listMessages, type MessageSummary } from "./messages.ts";
+import { listPermits, type PermitSummary } from "./permits.ts";
 import { statusOf } from "../../core/step/observe.ts";
 import { judgeAcceptance, listActiveStates, findOwningState, type OutlineTree } from "../../core/outline/tree.ts";
 import { WRITE_CONFLICT } from "../../core/status/status.ts";
@@ -35,6 +36,8 @@ export interface ObjectSummary {
   /** The timers of all machines, the earliest first. */
   timers: Countdown[];
   children: OutlinedChild[];
+  /** The permits that its machines ask for, or hold. */
+  permits: PermitSummary[];
   /** The commands from other resources, oldest first. */
   mailbox: MessageSummary[];
   /** The object's generation, if the machine has not taken it yet. */
@@ -105,6 +108,7 @@ export function summarizeObject(object: KubeObject, tree: OutlineTree | undefine
       ...children.flatMap((child) => listCountdowns(child.machine, child.tree, child.path)),
     ].sort((a, b) => a.at - b.at),
     children,
+    permits: listPermits(object.metadata.uid, checkpoint, conditions),
     mailbox: listMessages(object),
     changeTakers: listChangeTakers(checkpoint, generation),
     held: typeof observedGeneration === "number" && observedGeneration < generation ? generation : undefined,
@@ -145,7 +149,7 @@ export function listCountdowns(
 ): Countdown[] {
   return Object.entries(machine?.timers ?? {})
     .filter(([, { fired }]) => !fired)
-    .map(([id, { at, delay }]): Countdown => {
+    .map(([id, { at, delay, cron }]): Countdown => {
       const [state, name] = findOwningState(tree, id);
       const { repeats, computed: isComputed } = state?.timers?.find((timer) => timer.name === name) ?? {};
       return {
@@ -154,6 +158,7 @@ export function listCountdowns(
         delay,
         period: (repeats && delay) || undefined,
         isComputed,
+        cron,
         quiet: repeats === "quietly",
       };
     })
@@ -194,5 +199,5 @@ function findUnhandled(
     summary.changeTakers !== undefined || conditions.some(({ observedGeneration }) => observedGeneration === held);
   if (held !== undefined && !answered && isSurelyTaken(RESOURCE_CHANGED)) return { what: `generation ${held}`, since };
   const timer = tree && health !== "stalled" ? timers.find(({ quiet }) => !quiet) : undefined;
-  return timer && { what: `the timer ${timer.id}`, since: timer.at };
+  return timer && { what: `the ${timer.cron ? "schedule" : "timer"} ${timer.id}`, since: timer.at };
 }

@@ -6,7 +6,9 @@ import { formatChildId, type Group, groupBy, groupByState } from "./child-groups
 import { listRegionsOwingChange } from "./regions.ts";
 import { isStream, judgeAcceptance, listActiveStates, type OutlineTree } from "../../core/outline/tree.ts";
 import { type Countdown, nextDeadline } from "./countdown.ts";
-import { formatAge, formatPeriod } from "./format-duration.ts";
+import { formatPool } from "../../resource/permit.ts";
+import { describePermitWait, type LivePools } from "./permits.ts";
+import { formatAge, formatPeriod, formatTime } from "./format-duration.ts";
 import { listCountdowns, type ObjectSummary } from "./object-summary.ts";
 
 /** One thing that an object waits for, worded for each of the two places where it may be shown. */
@@ -53,7 +55,11 @@ export function listObstacles(summary: ObjectSummary, tree: OutlineTree | undefi
 }
 
 /** Lists what the controller is working on, or has yet to begin. */
-export function listWorkInProgress(summary: ObjectSummary, tree: OutlineTree | undefined): WaitReason[] {
+export function listWorkInProgress(
+  summary: ObjectSummary,
+  tree: OutlineTree | undefined,
+  { now, pools }: { now: number; pools?: LivePools | undefined },
+): WaitReason[] {
   const { checkpoint, unreadable, held, command, finalizers, owed } = summary;
   if (!checkpoint && !unreadable) return [describeMissingCheckpoint(tree), ...listWaitingMessages(summary)];
 
@@ -70,11 +76,12 @@ export function listWorkInProgress(summary: ObjectSummary, tree: OutlineTree | u
   }
   if (command !== undefined) reasons.push(describeWait(`the controller to accept or refuse the command ${command}`));
   reasons.push(...listWaitingMessages(summary));
+  reasons.push(...listPermitWaits(summary, pools, now));
   if (held !== undefined && !finalizers) reasons.push(describeHeldChange(summary, tree));
   reasons.push(...listRunningTasks(checkpoint?.tasks ?? {}, tree).map(describeWait));
   for (const group of groupChildren(summary, true)) {
     const [{ machine, tree: childTree }] = group;
-    reasons.push(describeWait(describeChildren(group, listRunningTasks(machine.tasks, childTree).join(", and for "))));
+    reasons.push(describeWait(describeChildren(group, listAwaitedWork(machine.tasks, childTree).join(", and for "))));
   }
   if (owed?.what === "the deletion") reasons.push(describeWait("the controller to begin clean-up"));
   if (finalizers?.length) {
@@ -119,6 +126,7 @@ export function listAlternatives(
     ...(changes.length > 0 ? [`a change of ${changes.join(" or ")}`] : []),
     ...(guardsComeFirst || changes.length > 0 ? [] : guards),
     ...(childrenComeFirst ? [] : children),
+    ...listUnsetSchedules(summary, tree),
   ];
 }
 
@@ -126,7 +134,7 @@ export function listAlternatives(
 export function listEndedTasks(summary: ObjectSummary): WaitReason[] {
   const invoked = summary.children.filter(({ machine }) => machine.done && !machine.spawned);
   return [
-    ...listTasks(summary, ({ done }) => done).map(({ name }) => `task ${name}`),
+    ...listTasks(summary, ({ done, permit }) => done && !permit).map(({ name }) => `task ${name}`),
     ...groupByState(invoked).map(([child]) => `child machine ${formatChildId(child)}`),
   ].map((what) => ({
     sentence: `The ${what} has ended, but no onDone or onError left its state.`,
@@ -171,11 +179,39 @@ function listTasks(
 
 /** Names the tasks of one machine that are at work and not failing. Each completes "Waiting for …". */
 function listRunningTasks(tasks: Record<string, TaskRecord>, tree: OutlineTree | undefined): string[] {
+  const stateOf = (id: string): string => id.slice(0, id.lastIndexOf("/"));
+  // Nothing in the state of a permit starts before the grant.
+  const queued = Object.entries(tasks).flatMap(([id, { permit, done }]) => (permit && !done ? stateOf(id) : []));
   return Object.entries(tasks).flatMap(([id, { done, terminal, error, runId, waiting }]) => {
     if (done || terminal || error !== undefined || isStream(tree, id)) return [];
+    if (queued.some((state) => state === "" || `${stateOf(id)}.`.startsWith(`${state}.`))) return [];
     // The sentence begins with the child's kind and name, as in "Job backup has not finished."
     return waiting?.replace(/^(\S+ \S+) (.*?)\.?$/s, "$1: it $2") ?? `the task ${shortenId(id)} (run ${runId})`;
   });
+}
+
+/** Names the permits that one machine waits for, and its running tasks. */
+function listAwaitedWork(tasks: Record<string, TaskRecord>, tree: OutlineTree | undefined): string[] {
+  const permits = Object.values(tasks).flatMap(({ permit, done }) =>
+    permit && !done ? `the permit ${formatPool(permit)}` : [],
+  );
+  return [...permits, ...listRunningTasks(tasks, tree)];
+}
+
+/** Of the requests for one pool, the one that has waited longest stands for all. */
+function listPermitWaits({ permits }: ObjectSummary, pools: LivePools | undefined, now: number): WaitReason[] {
+  const waiting = permits.filter(({ isHeld }) => !isHeld).sort((a, b) => Date.parse(a.since) - Date.parse(b.since));
+  return groupBy(waiting, formatPool).map(([permit]) => {
+    const sentence = describePermitWait(permit, pools?.get(formatPool(permit)), now);
+    return { sentence, phrase: sentence.replace(/^Waiting for |\.$/g, "") };
+  });
+}
+
+/** Names the schedules of the active states to which the resource gives no cron text. */
+function listUnsetSchedules({ checkpoint, leaves, stall }: ObjectSummary, tree: OutlineTree): string[] {
+  return listActiveStates(tree, stall ? [] : leaves)
+    .flatMap(({ path, timers = [] }) => timers.flatMap(({ name, schedule }) => (schedule ? `${path}/${name}` : [])))
+    .flatMap((id) => (checkpoint?.timers[id] ? [] : `the schedule ${shortenId(id)} to be set`));
 }
 
 function listWaitingMessages({ mailbox }: ObjectSummary): WaitReason[] {
@@ -217,7 +253,7 @@ function groupChildren({ children }: ObjectSummary, atWork: boolean): Group<Outl
   );
   return groupByState(
     invokedFirst.filter(({ machine, tree }) => {
-      if (machine.done || listRunningTasks(machine.tasks, tree).length > 0) return !machine.done && atWork;
+      if (machine.done || listAwaitedWork(machine.tasks, tree).length > 0) return !machine.done && atWork;
       const isFailing = Object.values(machine.tasks).some(({ error }) => error !== undefined);
       return !atWork && !isFailing && Object.values(machine.children ?? {}).every(({ done }) => done);
     }),
@@ -249,7 +285,10 @@ function describeIdleChildren(group: Group<OutlinedChild>, now: number): string[
 }
 
 function describeTimer(timer: Countdown, now: number): string {
-  return `the timer ${shortenId(timer.id)}, ${describeDeadline(timer, now)}`;
+  const [name, due] = [shortenId(timer.id), describeDeadline(timer, now)];
+  return timer.cron
+    ? `the schedule ${name} (${timer.cron}), ${due}, at ${formatTime(timer.at)}`
+    : `the timer ${name}, ${due}`;
 }
 
 function describeStall(

@@ -4,9 +4,11 @@ import { withoutUnmovedRegions } from "../../core/checkpoint/history.ts";
 import { indexOutline } from "../../core/outline/tree.ts";
 import { formatAge } from "../../analysis/describe/format-duration.ts";
 import { listConditions, summarizeObject } from "../../analysis/describe/object-summary.ts";
+import { listHeldPermits } from "../../analysis/describe/permits.ts";
 import { UPDATE_FAILED } from "../../core/status/status.ts";
 import { isKubactorManager } from "../../kube/apply/managed-fields.ts";
-import { LEASES, findLeaseExpiry } from "../../remote/leases.ts";
+import { LEASES, findLeaseExpiry, findLeasesOf } from "../../remote/leases.ts";
+import { readPools } from "../../remote/permit-pools.ts";
 import type { ResourceClient } from "../../remote/resource-client.ts";
 import { isRecord, type KubeObject } from "../../resource/object.ts";
 import { EVENT } from "../../runtime/observability/event-recorder.ts";
@@ -37,7 +39,8 @@ export async function describe(target: string, flags: ConnectionFlags): Promise<
   const summary = summarizeObject(object, tree);
   const leaseEnded = outline && findLeaseExpiry(leases, outline.controller, now);
   const refusal = await findRefusedUpdate(resources, object, now);
-  const { why, waitsFor, commands } = explainObject(summary, tree, { now, leaseEnded, refusal });
+  const pools = await readPools(resources, summary.permits, outline ? findLeasesOf(leases, outline.controller) : []);
+  const { why, waitsFor, commands } = explainObject(summary, tree, { now, leaseEnded, refusal, pools });
   const { checkpoint, leaves, children, mailbox } = summary;
   const { history = [], lastCommand: last } = checkpoint ?? {};
   const since = history.at(-1)?.at;
@@ -61,6 +64,7 @@ export async function describe(target: string, flags: ConnectionFlags): Promise<
     }),
     Why: [why],
     "Also for": waitsFor,
+    Holds: listHeldPermits(summary.permits, pools),
     Commands: checkpoint
       ? [offered ? offered.join(", ") || "none in this state" : "unknown: no chart can be read from the CRD"]
       : [],
