@@ -47,3 +47,10 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The queue {{ $labels.name }} has held over 100 jobs for 15 minutes."
+
+      - alert: KubactorPermitHeldByStalledObject
+        expr: sum by (namespace, permit, key) (kubactor_permit_holders{status="stalled"}) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Stalled objects hold the permit {{ $labels.permit }}{{ with $labels.key }} for {{ . }}{{ end }}: {{ $value }}."

@@ -11,6 +11,7 @@ import { type Environment, orAbort, realEnvironment, sleep } from "../kube/time.
 import type { Metrics } from "./observability/metrics.ts";
 import { DedupLogger } from "./observability/dedup-logger.ts";
 import { EventRecorder } from "./observability/event-recorder.ts";
+import { registerPermitGauges } from "./observability/permit-metrics.ts";
 import { Permits } from "./permits/permits.ts";
 import { RoleProtection } from "./role-protection.ts";
 import type { Scope } from "./scope.ts";
@@ -102,6 +103,7 @@ export function startRuntime(controllers: readonly Controller[], options: Runtim
   const withPermits = controllers.map(getCompiled).filter(({ permits }) => permits.length > 0);
   const permitNamespace = options.permitNamespace ?? connection.namespace;
   const permits = withPermits.length > 0 ? new Permits(context, withPermits, permitNamespace, lifetime) : undefined;
+  const setPermitGauges = permits && metrics && registerPermitGauges(metrics);
   const runners = controllers
     .map(getCompiled)
     .map(
@@ -140,11 +142,14 @@ export function startRuntime(controllers: readonly Controller[], options: Runtim
       ...readiness.listFaults(),
       ...[...unsynced].map((name) => `The caches of ${name} have yet to sync.`),
     ],
-    updateGauges: () =>
+    updateGauges() {
+      const now = environment.wallTime();
       metrics?.setGauges(
         runners.map((runner) => runner.readGauges()),
-        environment.wallTime(),
-      ),
+        now,
+      );
+      setPermitGauges?.(permits?.pools ?? [], now);
+    },
     async stop(grace) {
       stopping.abort();
       const deadline = clock.now() + grace;

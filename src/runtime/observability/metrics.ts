@@ -36,6 +36,8 @@ export interface Metrics {
   requestSeconds: Histogram<"verb" | "host">;
   watchRestarts: Counter<"kind" | "reason">;
   leading: Gauge<"name">;
+  /** Registers a gauge that only some processes have. */
+  createGauge<T extends string>(this: void, name: string, help: string, ...labelNames: T[]): Gauge<T>;
   reconcileEnded(controller: string, seconds: number, failed: boolean): void;
   createQueueMeter(controller: string, queue: QueueName): QueueMeter;
   setGauges(controllers: readonly ControllerGauges[], now: number): void;
@@ -128,6 +130,7 @@ export async function createMetrics(): Promise<Metrics> {
       "reason",
     ),
     leading: gauge("leader_election_master_status", "1 while this process holds the Lease, and else 0.", "name"),
+    createGauge: gauge,
     reconcileEnded(controller, seconds, failed) {
       reconciles.inc({ controller, result: failed ? "error" : "success" });
       errors.inc({ controller }, Number(failed));

@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { ConfigMap, ResourceQuota, Role } from "kubactor";
 import { expect, test } from "vitest";
 import { createMetrics } from "../../../src/runtime/observability/metrics.ts";
+import { servers } from "../../fixtures/reboots.ts";
 import { ROOT, runCli, startCli } from "../../support/cli.ts";
 import { createUser } from "../../support/user.ts";
 import { createTallyWorld, Tally } from "../../support/tallies.ts";
@@ -33,7 +34,8 @@ test("metrics, Events and log lines tell of objects in trouble, and the quiet pa
     Blocked: { tags: "stalled", meta: { message: "It needs a licence." } },
   };
   const controller = controllerOf({ initial: "Working", states }, { name: "widgets", concurrency: 1 });
-  const { runtime } = await world.start(controller, { metrics });
+  // The second controller has no objects. It has a permit, without which the series of permits do not exist.
+  const { runtime } = await world.start([controller, servers.controller], { metrics });
   const scrape = () => (runtime.updateGauges(), metrics.registry.metrics());
   const add = (name: string, note?: string) => world.create(Widget, `object-${name}`, { spec: { note } });
   await Promise.all([add("a"), add("b"), add("c", "stalls"), add("d", "fails")]);
