@@ -172,7 +172,7 @@ function addScopeAndElectionFlags(command: Command): Command {
     .option("--leader-election-id <name>", "the Lease's name (default: the first controller's)", parseElectionId)
     .option(
       "--leader-election-namespace <name>",
-      "where the Lease is (default: the Pod's or context's)",
+      "where the Lease is, and those of permits (default: the Pod's or context's)",
       parseNamespace,
     )
     .addOption(

@@ -100,3 +100,17 @@ test("dev terraform offers a claim that can be approved, planned, applied and de
   await kubectl("delete", "tfc/greeting");
   expect(await expectNothingLeftAfter("SIGINT")).toBe(0);
 });
+
+test("dev runs controllers that have a permit", async () => {
+  const { dev, project, kubectl } = await startDev("test/fixtures/reboots.ts");
+  const file = join(project, "server.json");
+  writeFileSync(
+    file,
+    JSON.stringify({ apiVersion: "reboots.example.com/v1", kind: "Server", metadata: { name: "a" }, spec: {} }),
+  );
+  await kubectl("apply", "-f", file);
+  await kubectl("wait", "--for=jsonpath={.status.machine.state.Rebooting}=Drained", "server/a");
+  expect(await kubectl("get", "leases", "-o", "name")).toContain("kubactor-permit-reboots");
+  expect(dev.output.stdout + dev.output.stderr).not.toContain("finding");
+  await dev.kill("SIGINT");
+});

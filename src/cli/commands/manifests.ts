@@ -15,6 +15,7 @@ import {
   guessPlural,
   buildRole,
 } from "../deploy/rbac.ts";
+import { permitRights } from "../deploy/permit-rights.ts";
 import { buildWorkload } from "../deploy/workload.ts";
 import { MAX_NAME_LENGTH } from "../flags/parse.ts";
 import { formatYaml } from "../format-objects.ts";
@@ -63,6 +64,7 @@ export async function manifests(modules: readonly LoadedModule[], given: Manifes
   const rights = [
     ...compiled.flatMap(deriveRights).map(withLocation),
     ...electionRights(namespace),
+    ...permitRights(compiled, namespace),
     ...(served && cleansUp ? roleProtectionRights(protectedRoles, served) : []),
   ];
   const sending = compiled.flatMap(senderRights);
