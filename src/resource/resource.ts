@@ -30,6 +30,8 @@ export type RuleName =
   | "never-rests"
   | "deletion-can-wait"
   | "deletion-never-ends"
+  | "permit-order"
+  | "permit-never-released"
   | "unhandled-command"
   | "unknown-event";
 

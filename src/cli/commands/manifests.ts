@@ -18,6 +18,7 @@ import {
   guessPlural,
   buildRole,
 } from "../deploy/rbac.ts";
+import { permitRights } from "../deploy/permit-rights.ts";
 import { buildWorkload, formatWebhookServiceName } from "../deploy/workload.ts";
 import { MAX_NAME_LENGTH } from "../flags/parse.ts";
 import { formatYaml } from "../format-objects.ts";
@@ -69,6 +70,7 @@ export async function manifests(modules: readonly LoadedModule[], given: Manifes
     ...(needs ? webhookRights(needs, address, namespace) : []),
     ...compiled.flatMap(deriveRights).map(withLocation),
     ...electionRights(namespace),
+    ...permitRights(compiled, namespace),
     ...(served && cleansUp ? roleProtectionRights(protectedRoles, served) : []),
   ];
   const sending = compiled.flatMap(senderRights);
