@@ -1,4 +1,4 @@
-import { ChildFailed, shorten } from "./errors.ts";
+import { AwaitingDeletion, ChildFailed, shorten } from "./errors.ts";
 import { type Draft, type Kind, type KubeObject, type ObjectName, type UnknownObject } from "./object.ts";
 import { type OptionNames, refuseUnknownOptions } from "./options.ts";
 import { findNotReadyReason, type NotReadyReason } from "./readiness.ts";
@@ -9,7 +9,7 @@ export interface ChildOptions<T> {
   ready?(this: void, object: T): boolean | string;
   /** With `"delete"`, the child is deleted when the invoking state is left. By default it stays. */
   onExit?: "keep" | "delete";
-  /** As for `kube.apply`: if an immutable field has to change, the child is deleted and made anew. */
+  /** As for `kube.apply`: if the child cannot be changed in place, it is deleted and made anew. */
   recreate?: boolean;
   /** As for a task: with `"taken"`, nothing is applied while a change is held, and `onError` receives `Superseded`. */
   spec?: "latest" | "taken";
@@ -54,9 +54,14 @@ export function createChildWork(
     const wanted = onExit === "delete" ? { ...draft, metadata: { ...metadata, annotations } } : draft;
     // A child that is still being deleted, such as the Job of an earlier visit, must not be taken for the new one.
     const existing = await kube.get(kind, metadata.name, metadata.namespace);
-    const isLeaving = existing?.metadata.deletionTimestamp !== undefined;
-    const live = existing && isLeaving ? existing : await kube.apply(kind, wanted, { recreate });
-    const lack = isLeaving ? { why: "is being deleted, and will then be made anew" } : judge(live, ready);
+    const apply = (): Promise<UnknownObject | undefined> =>
+      kube.apply(kind, wanted, { recreate }).catch((error: unknown) => {
+        if (!(error instanceof AwaitingDeletion) || !existing) throw error;
+        return undefined;
+      });
+    const applied = existing?.metadata.deletionTimestamp ? undefined : await apply();
+    const live = (applied ?? existing) as UnknownObject;
+    const lack = applied ? judge(applied, ready) : { why: "is being deleted, and will then be made anew" };
     if (!lack) return live;
     const message = `${kind.kind} ${live.metadata.name} ${lack.why.replace(/\.$/, "")}.`;
     if (lack.failed) throw new ChildFailed(message, lack.reason);

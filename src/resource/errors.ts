@@ -31,6 +31,11 @@ export class ChildFailed extends TerminalError {
   }
 }
 
+/** What `kube.apply` throws if a child that it must recreate takes time to go. */
+export class AwaitingDeletion extends Error {
+  override name: string = "AwaitingDeletion";
+}
+
 export function isTerminal(error: unknown): boolean {
   return typeof error === "object" && error !== null && TERMINAL in error;
 }

@@ -109,7 +109,9 @@ function checkJob(object: Live<V1Job>): NotReadyReason | undefined {
 
 function checkPod(object: Live<V1Pod>): NotReadyReason | undefined {
   if (object.status?.phase === "Failed") return failure("has failed", object.status);
-  return object.status?.phase === "Succeeded" ? undefined : requireCondition(object, "Ready");
+  if (object.status?.phase !== "Succeeded") return requireCondition(object, "Ready");
+  // A Pod that is meant to run for ever ends like this when its node shuts down.
+  return (object.spec?.restartPolicy ?? "Always") === "Always" ? failure("has ended", object.status) : undefined;
 }
 
 function requireCount(count: number | undefined, wanted: number, what: string): NotReadyReason | undefined {

@@ -286,3 +286,10 @@ const idle = setup({ types: Database.types() }).createMachine({ context: ({ inpu
 defineController({ resource: Database, machine: idle, status: () => ({ host: "h", machine: stored.status?.machine }) });
 // @ts-expect-error: the runtime writes the mailbox
 defineController({ resource: Database, machine: idle, status: () => ({ host: "h", mailbox: [] }) });
+
+// An input that may be undefined stays so.
+const optional = Bare.child(ConfigMap, (_, name: string | undefined) => ({ metadata: { name: name ?? "a" } }));
+setup({ types: Bare.types(), actors: { optional } }).createMachine({
+  context: ({ input }) => input,
+  invoke: { src: "optional", input: (): string | undefined => undefined },
+});

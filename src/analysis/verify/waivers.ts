@@ -1,7 +1,8 @@
 import { isRecord } from "../../resource/object.ts";
 import type { Chart } from "../../core/chart/chart.ts";
 import { listAncestorNodes, type ChartNode } from "../../core/chart/state-nodes.ts";
-import type { Rule, RuleViolation } from "./finding.ts";
+import type { RuleName } from "../../resource/resource.ts";
+import type { RuleViolation } from "./finding.ts";
 
 export const RULES: readonly string[] = Object.keys({
   unreachable: true,
@@ -16,7 +17,7 @@ export const RULES: readonly string[] = Object.keys({
   "unknown-event": true,
   "permit-order": true,
   "permit-never-released": true,
-} satisfies Record<Rule, true>);
+} satisfies Record<RuleName, true>);
 
 /** One member of a state's `meta.waive`, as written. */
 export interface Waiver {

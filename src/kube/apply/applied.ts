@@ -33,12 +33,17 @@ export function withHash(body: ApplyBody): ApplyBody {
  * takes it from its manager.
  */
 export function isApplied(live: KubeObject, body: ApplyBody, manager: string): boolean {
-  if (live.metadata.annotations?.[APPLIED_ANNOTATION] !== body.metadata.annotations?.[APPLIED_ANNOTATION]) return false;
+  if (!hasSameHash(live, body)) return false;
   if (isSecret(body) && !hasData(live, body)) return false;
   const fields = live.metadata.managedFields?.find((entry) => entry.manager === manager && isOurApply(entry))?.fieldsV1;
   const { apiVersion: _apiVersion, kind: _kind, metadata, ...content } = body;
   const { name: _name, namespace: _namespace, ...managed } = metadata;
   return fields !== undefined && owns(fields as FieldsV1, { ...content, metadata: managed }, live);
+}
+
+/** Whether `body` is the one that was last applied to the live object. */
+export function hasSameHash(live: KubeObject, body: ApplyBody): boolean {
+  return live.metadata.annotations?.[APPLIED_ANNOTATION] === body.metadata.annotations?.[APPLIED_ANNOTATION];
 }
 
 /** Finds the key under which `fields` lists an item. A set lists it by value, and any other list by its key fields. */

@@ -1,4 +1,4 @@
-import { TerminalError } from "../../resource/errors.ts";
+import { AwaitingDeletion, TerminalError } from "../../resource/errors.ts";
 import {
   type Draft,
   type Kind,
@@ -13,6 +13,7 @@ import type { ApplyBody } from "./apply-body.ts";
 import type { CacheReader } from "../cache/cache.ts";
 import { hasStatus, isAboutImmutable } from "../errors.ts";
 import { isOurApply, toFieldManager } from "./managed-fields.ts";
+import { mustRecreatePod } from "./pods.ts";
 import type { Author, ObjectWriter } from "./object-writer.ts";
 import {
   childSelector,
@@ -84,6 +85,8 @@ export class Children {
     let live = await this.#lookUp(kind, body.metadata);
     for (let attempt = 1; ; attempt++) {
       if (live) this.#checkOwnership(live, what, options.adopt);
+      if (live && options.recreate && mustRecreatePod(live, body))
+        live = await this.#deleteToRecreate(kind, body, live);
       if (live && isApplied(live, body, toFieldManager(this.#parent.controller))) return live;
       try {
         if (live && options.inherit) live = await this.#inherit(kind, live);
@@ -101,10 +104,8 @@ export class Children {
           throw new TerminalError(
             `${what} cannot be changed in place: ${fields} is immutable. Undo the change, or delete it so that it is recreated.`,
           );
-        } else if (await this.#deleteToRecreate(kind, body, live)) {
-          live = undefined;
         } else {
-          throw new Error(`${what} is being deleted, and will be recreated once it is gone.`);
+          live = await this.#deleteToRecreate(kind, body, live);
         }
       }
     }
@@ -208,7 +209,7 @@ export class Children {
    * Deletes a child in order to recreate it, unless a dry run shows that the server would refuse the replacement.
    * Resolves to whether the child is gone.
    */
-  async #deleteToRecreate(kind: Kind, body: ApplyBody, live: KubeObject): Promise<boolean> {
+  async #deleteToRecreate(kind: Kind, body: ApplyBody, live: KubeObject): Promise<undefined> {
     const trial = { method: "POST", query: { dryRun: "All" }, body, signal: this.#parent.signal } as const;
     await this.#client.uncached.request(kind, body.metadata, trial).catch((error: unknown) => {
       // The old child still holds its name, its share of a quota, and a Service's address and ports. Those errors go
@@ -217,7 +218,10 @@ export class Children {
         hasStatus(error, 403, 409) || (hasStatus(error, 422) && /already allocated/.test(error.message));
       if (!isInTheWay) throw withoutValues(error, kind, body);
     });
-    return this.#client.delete(kind, live.metadata, this.#parent);
+    if (await this.#client.delete(kind, live.metadata, this.#parent)) return undefined;
+    throw new AwaitingDeletion(
+      `${kind.kind} ${keyOf(body.metadata)} is being deleted, and will be recreated once it is gone.`,
+    );
   }
 
   async #applyTo(kind: Kind, body: ApplyBody, live: KubeObject | undefined): Promise<KubeObject> {

@@ -1,4 +1,4 @@
-import { ChildFailed, ConfigMap, Deployment, defineController, Job } from "kubactor";
+import { ChildFailed, ConfigMap, Deployment, defineController, Job, Pod } from "kubactor";
 import { expect, test } from "vitest";
 import { assign, setup } from "xstate";
 import { Farm, startFarm } from "./support.ts";
@@ -123,3 +123,36 @@ test('with spec: "taken", an edit that the machine has not taken is not applied'
   await cluster.edit(Farm, "a", { spec: { size: 2 } });
   expect([(await status()).phase, (await cluster.get(ConfigMap, "web"))?.data]).toEqual(["Stopped", { size: "1" }]);
 });
+
+test.for([
+  ["image", (size: number) => ({ image: `a:${size}` })],
+  ["command", (size: number) => ({ image: "a", command: [`${size}`] })],
+] as const)("with recreate, a Pod whose %s changes is made anew, and that is no failure", async ([, build]) => {
+  const pod = Farm.child(
+    Pod,
+    ({ resource }) => ({ metadata, spec: { containers: [{ name: "a", ...build(resource.spec.size) }] } }),
+    { recreate: true },
+  );
+  const { cluster, status, condition } = await startFarm(controllerOf(pod));
+  await cluster.edit(Pod, "web", { metadata: { finalizers: ["example.com/slow"] }, ...ended("Ready") });
+  expect((await status()).phase).toBe("Ready");
+  await cluster.edit(Farm, "a", { spec: { size: 2 } });
+  expect(await condition()).toMatchObject({ reason: "Starting", message: expect.stringContaining("is being deleted") });
+  await cluster.edit(Pod, "web", { metadata: { finalizers: null } });
+  expect((await cluster.get(Pod, "web"))!.spec!.containers).toMatchObject([build(2)]);
+  expect((await status()).phase).toBe("Starting");
+});
+
+test.for(["Failed", "Succeeded"])(
+  "a Pod that restarts Always and has %s is not ready, and recreate replaces it",
+  async (phase) => {
+    for (const recreate of [false, true]) {
+      const pod = Farm.child(Pod, () => ({ metadata, spec: template.spec }), { recreate });
+      const { cluster, status, condition } = await startFarm(controllerOf(pod));
+      await cluster.edit(Pod, "web", { status: { phase } });
+      expect((await status()).phase).toBe("Starting");
+      expect((await condition("Stalled"))?.status).toBe(recreate ? undefined : "True");
+      expect((await cluster.get(Pod, "web"))!.status?.phase === phase).toBe(!recreate);
+    }
+  },
+);

@@ -26,6 +26,15 @@ function validateStatefulSet(object: Document, old: Document | undefined): Statu
   return changed(fixed, object, old).length > 0 ? [forbiddenValue("spec", why)] : [];
 }
 
+function validatePod(object: Document, old: Document | undefined): StatusCause[] {
+  const listFixed = (pod: Document): unknown[] => [
+    at(pod, "spec.volumes"),
+    (at(pod, "spec.containers") as object[] | undefined)?.map((container) => ({ ...container, image: "" })),
+  ];
+  const why = "pod updates may not change fields other than `spec.containers[*].image`";
+  return old && !equal(listFixed(object), listFixed(old)) ? [forbiddenValue("spec", why)] : [];
+}
+
 function validateService(object: Document, old: Document | undefined): StatusCause[] {
   const [before, after] = [at(old, "spec.clusterIP"), at(object, "spec.clusterIP")];
   return after && old && before !== after && (before || after === "None")
@@ -57,7 +66,13 @@ const RULES: Record<string, KindRules & { short?: string[] }> = {
   Service: { names: "rfc1035", validate: validateService, createsOnUpdate: true, returnsDeleted: true, short: ["svc"] },
   ServiceAccount: { returnsDeleted: true, short: ["sa"] },
   Endpoints: { createsOnUpdate: true, short: ["ep"] },
-  Pod: { generation: bySpec, returnsDeleted: true, selectable: ["spec.nodeName", "status.phase"], short: ["po"] },
+  Pod: {
+    generation: bySpec,
+    validate: validatePod,
+    returnsDeleted: true,
+    selectable: ["spec.nodeName", "status.phase"],
+    short: ["po"],
+  },
   PersistentVolumeClaim: { returnsDeleted: true, short: ["pvc"] },
   ResourceQuota: { returnsDeleted: true, short: ["quota"] },
   LimitRange: { createsOnUpdate: true, short: ["limits"] },

@@ -1,0 +1,26 @@
+import { ConfigMap, defineController, PersistentVolumeClaim, Service } from "kubactor";
+import { clusterMachine } from "./cluster/machine.ts";
+import { findFault } from "./cluster/validate.ts";
+import { memberMachine } from "./member/machine.ts";
+import { CLUSTER_LABEL } from "./objects.ts";
+import { EtcdCluster, EtcdMember } from "./resources.ts";
+
+export default [
+  defineController({
+    resource: EtcdCluster,
+    machine: clusterMachine,
+    sends: [EtcdMember],
+    rights: [{ resource: PersistentVolumeClaim, verbs: ["get", "create"] }],
+    status: ({ resource, dependents, lastBackup, backupError }) => ({
+      size: dependents.list(EtcdMember).length,
+      selector: `${CLUSTER_LABEL}=${resource.metadata.name}`,
+      lastBackup,
+      backupError,
+    }),
+    async validate({ resource, previous, kube }) {
+      const selector = { matchLabels: { [CLUSTER_LABEL]: resource.metadata.name } };
+      return findFault(resource, previous, previous ? await kube.list(EtcdMember, { selector }) : []);
+    },
+  }),
+  defineController({ resource: EtcdMember, machine: memberMachine, owns: [ConfigMap, PersistentVolumeClaim, Service] }),
+];
