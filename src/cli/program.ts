@@ -59,7 +59,10 @@ export function createProgram(): Command {
   addRunFlags(addWebhookFlags(addScopeAndElectionFlags(addConnectionFlags(withControllers("run")))))
     .description("run controllers against the current cluster")
     .action(async (_, flags) => (await import("./commands/run.ts")).run(modules, flags));
-  const addDevFlags = (command: Command): Command => addRunFlags(command).addOption(portOption("--inspect-port"));
+  const addDevFlags = (command: Command): Command =>
+    addRunFlags(command)
+      .addOption(portOption("--inspect-port"))
+      .option("--no-workloads", "start no local node, so that no Pod becomes ready and no Job succeeds");
   addDevFlags(withControllers("dev"))
     .description(
       "run controllers on a local control plane, with their examples and the visualizer, and reload on each edit",

@@ -27,7 +27,7 @@ interface RunOptions extends ClusterOptions {
   allNamespaces?: boolean;
 }
 
-/** A real etcd and API server, private to the tests. No Pod ever runs in it. */
+/** A real etcd and API server, private to the tests. */
 export interface ControlPlane {
   /** The path of a kubeconfig with every permission. */
   readonly kubeconfig: string;
@@ -47,14 +47,19 @@ const STUCK_AFTER = 1000;
 
 /** Starts a control plane on 127.0.0.1, fetching its programs if need be. It ends with this process at the latest. */
 export async function startControlPlane(
-  options: Pick<ControlPlaneOptions, "onProgress" | "signal"> = {},
+  options: Pick<ControlPlaneOptions, "onProgress" | "signal" | "workloads" | "runPod"> = {},
 ): Promise<ControlPlane> {
   const programs = await startPrograms(options);
   const clusters: Cluster[] = [];
   return {
     kubeconfig: programs.kubeconfig,
     async run(subject, given = {}) {
-      const cluster = await runOn(programs.kubeconfig, subject, given);
+      const cluster = await runOn(
+        programs.kubeconfig,
+        subject,
+        given,
+        options.workloads ?? options.runPod !== undefined,
+      );
       clusters.push(cluster);
       return cluster;
     },
@@ -66,7 +71,12 @@ export async function startControlPlane(
 }
 
 /** Runs controllers against the API server of a kubeconfig, in a new namespace. */
-export async function runOn(kubeconfig: string, subject: Subject, options: RunOptions = {}): Promise<Cluster> {
+export async function runOn(
+  kubeconfig: string,
+  subject: Subject,
+  options: RunOptions = {},
+  hasNode: boolean = false,
+): Promise<Cluster> {
   refuseUnknownOptions(options, { ...CLUSTER_OPTIONS, allNamespaces: true }, "run");
   const { patience = PATIENCE, allNamespaces } = options;
   const environment = realEnvironment();
@@ -74,6 +84,8 @@ export async function runOn(kubeconfig: string, subject: Subject, options: RunOp
   const client = new Client(connection, environment);
   const namespace = `test-${environment.newId()}`;
   const clock = new VirtualClock(Date.now());
+  const isBusy = createBusyCheck(client, clock, patience);
+  const workloadWait = hasNode ? await import("./node/workload-wait.ts") : undefined;
   let isValidating = false;
   const server: TestServer = {
     namespace,
@@ -102,7 +114,7 @@ export async function runOn(kubeconfig: string, subject: Subject, options: RunOp
       isValidating = webhooks !== undefined && options.webhooks !== false;
       if (isValidating) await webhooks?.enforce(server.servedNamespace);
     },
-    isBusy: createBusyCheck(client, clock, patience),
+    isBusy: workloadWait?.alsoWaitForWorkloads(isBusy, client, allNamespaces ? undefined : namespace) ?? isBusy,
     async close() {
       // The control plane may have stopped already.
       if (isValidating) await removeLocalWebhooks(namespace, client).catch(() => {});

@@ -2,12 +2,12 @@ import type { CommandOutcome } from "../core/checkpoint/checkpoint.ts";
 import type { CompiledController } from "../core/controller.ts";
 import { statusOf } from "../core/step/observe.ts";
 import { Client } from "../kube/client/client.ts";
-import { realEnvironment } from "../kube/time.ts";
+import { type Environment, realEnvironment } from "../kube/time.ts";
 import type { Crd } from "../resource/crd/crd.ts";
 import { messageOf } from "../resource/errors.ts";
 import type { ListOptions } from "../resource/kube.ts";
 import { type Kind, type KubeObject, toObjectName } from "../resource/object.ts";
-import { refuseUnknownOptions } from "../resource/options.ts";
+import { type OptionNames, refuseUnknownOptions } from "../resource/options.ts";
 import { matchesSelector } from "../resource/selector.ts";
 import { withParsedSpec } from "../runtime/dependents/cache-spec.ts";
 import { findWebhookNeeds } from "../runtime/webhooks/needs.ts";
@@ -35,14 +35,21 @@ export interface Simulation extends Cluster {
   invariant(name: string, holds: (objects: Objects) => boolean | void): void;
 }
 
+export interface SimulationOptions extends ClusterOptions {
+  /** Adds a local node, on which Pods become ready and Jobs succeed, though nothing runs. */
+  workloads?: boolean;
+}
+
+export const SIMULATION_OPTIONS: OptionNames<SimulationOptions> = { ...CLUSTER_OPTIONS, workloads: true };
+
 const NAMESPACE = "default";
 /** The time at which the clock of every simulation starts. */
 export const START: number = Date.UTC(2030, 0, 1);
 const PATIENCE = 10_000;
 
 /** Runs the real runtime and the real tasks, on a virtual clock and an API server in memory. */
-export async function simulate(subject: Subject, options: ClusterOptions = {}): Promise<Simulation> {
-  refuseUnknownOptions(options, CLUSTER_OPTIONS, "simulate");
+export async function simulate(subject: Subject, options: SimulationOptions = {}): Promise<Simulation> {
+  refuseUnknownOptions(options, SIMULATION_OPTIONS, "simulate");
   const simulation = new Simulator(
     { createControllers: toControllerFactory(subject, undefined, options), logs: new LogRouter() },
     options,
@@ -56,10 +63,12 @@ export class Simulator extends HarnessCluster implements Simulation {
   readonly harness: Harness;
   readonly server: MemoryServer;
   readonly objects: Objects;
+  /** The environment of the local node, if there is to be one. */
+  readonly #nodeEnvironment: Environment | undefined;
 
   constructor(
     options: Pick<HarnessOptions, "createControllers" | "logs" | "faultAt">,
-    { patience = PATIENCE, crds: extraCrds, webhooks = true }: ClusterOptions,
+    { patience = PATIENCE, crds: extraCrds, webhooks = true, workloads }: SimulationOptions,
   ) {
     const clock = new VirtualClock(START);
     const environment = {
@@ -96,6 +105,7 @@ export class Simulator extends HarnessCluster implements Simulation {
     super(harness);
     this.harness = harness;
     this.server = server;
+    this.#nodeEnvironment = workloads ? environment : undefined;
     this.objects = createObjectsView(server);
     server.changes.subscribe(({ object }) => {
       // A process that crashes right after storing a command's outcome never reports it, so it is read from the store.
@@ -103,6 +113,14 @@ export class Simulator extends HarnessCluster implements Simulation {
       if (lastCommand) harness.recorder.outcomes.set(lastCommand.id, lastCommand);
       harness.checkInvariants();
     });
+  }
+
+  override async start(): Promise<void> {
+    if (this.#nodeEnvironment) {
+      const { startSimulatedNode } = await import("./node/simulated-node.ts");
+      startSimulatedNode(this.server, this.#nodeEnvironment, (line) => this.harness.recorder.note(" ", line));
+    }
+    await super.start();
   }
 
   invariant(name: string, holds: (objects: Objects) => boolean | void): void {

@@ -30,13 +30,15 @@ const EDIT_DEBOUNCE = 150;
 export async function dev(
   modules: readonly LoadedModule[],
   args: readonly string[],
-  flags: { inspectPort: number },
+  flags: { inspectPort: number; workloads: boolean },
 ): Promise<void> {
   const signal = abortOnSignal();
-  const plane = await startControlPlane({ onProgress: print, signal }).catch((error: unknown) => {
+  const { workloads } = flags;
+  const plane = await startControlPlane({ onProgress: print, signal, workloads }).catch((error: unknown) => {
     if (!signal.aborted) throw error;
   });
   if (!plane) return;
+  if (workloads) print("Pods become ready and Jobs succeed, but nothing runs in them. --no-workloads turns this off.");
   const setUps: DevSetUp[] = [];
   const worker = new WorkerProcess(plane, () => [...args, ...setUps.flatMap((setUp) => setUp.flags ?? [])]);
   let visualizer: Serving | undefined;

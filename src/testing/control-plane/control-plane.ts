@@ -1,6 +1,9 @@
 import { cp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { resolve } from "node:path";
+import type { LocalNode } from "../node/local-node.ts";
+import type { LoopbackRange } from "../node/processes/loopback-range.ts";
+import type { RunPod } from "../node/processes/run-pod.ts";
 import { type Binaries, findBinaries } from "./binaries.ts";
 import { ETCD_SOCKETS, layOut } from "./layout.ts";
 import { untilReady } from "./readiness.ts";
@@ -8,12 +11,16 @@ import { describeLog, type SupervisedProcess, supervise } from "./supervised-pro
 import { makeTempFolder } from "./temp-folder.ts";
 
 export interface ControlPlaneOptions {
-  /** Receives a line for each slow step, such as a download. */
+  /** Receives a line for each slow step, such as a download, and for each problem of the local node. */
   readonly onProgress?: (line: string) => void;
   /** Aborts the start, which then rejects with the signal's reason. It has no effect on a started control plane. */
   readonly signal?: AbortSignal;
   /** Read in place of `process.env` to find or fetch the programs. */
   readonly env?: NodeJS.ProcessEnv;
+  /** Adds a local node, on which Pods become ready and Jobs succeed, though nothing runs. */
+  readonly workloads?: boolean;
+  /** Really runs the Pods of that node, and makes Services reach them. It implies `workloads`. */
+  readonly runPod?: RunPod;
 }
 
 export interface LocalControlPlane {
@@ -46,7 +53,7 @@ const ATTEMPTS = 3;
 const PROGRAM_ENV = { ETCD_UNSUPPORTED_ARCH: "arm64" } as const;
 
 /**
- * Starts a private Kubernetes control plane on 127.0.0.1, and resolves once it is ready. No Pod ever runs in it.
+ * Starts a private Kubernetes control plane on 127.0.0.1, and resolves once it is ready.
  *
  * It leaves no process or folder behind: not after `stop`, a failed start, or kill -9 of this process.
  * Ctrl-C in the terminal does not reach it, so the caller can finish its own work against it first.
@@ -56,12 +63,14 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
   if (process.platform === "win32") {
     throw new Error("The local control plane runs only on Linux and macOS. On Windows, use WSL or a real cluster.");
   }
+  const { runPod, workloads = runPod !== undefined } = options;
+  if (runPod && !workloads) throw new Error("runPod needs the local node, so it cannot go with workloads: false.");
   signal.throwIfAborted();
   const binaries = await findBinaries({ env, signal, onProgress });
   onProgress("Starting the control plane");
   for (let attempt = 1; ; attempt++) {
     try {
-      return await launch(binaries, signal, { ...PROGRAM_ENV, GOGC: env.GOGC });
+      return await launch(binaries, signal, { ...PROGRAM_ENV, GOGC: env.GOGC }, { workloads, runPod, onProgress });
     } catch (error) {
       // Another process can take a port between our finding it free and a program binding it.
       const lostPort = error instanceof Error && error.message.includes("address already in use");
@@ -70,9 +79,20 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
   }
 }
 
-async function launch(binaries: Binaries, signal: AbortSignal, env: NodeJS.ProcessEnv): Promise<LocalControlPlane> {
+async function launch(
+  binaries: Binaries,
+  signal: AbortSignal,
+  env: NodeJS.ProcessEnv,
+  {
+    workloads,
+    runPod,
+    onProgress,
+  }: Pick<ControlPlaneOptions, "workloads" | "runPod"> & { onProgress: (line: string) => void },
+): Promise<LocalControlPlane> {
   const folder = await makeTempFolder(resolve(tmpdir(), "kubactor-"));
   const programs: SupervisedProcess[] = [];
+  let node: LocalNode | undefined;
+  let range: LoopbackRange | undefined;
   // This is aborted when a program dies or `stop` is called. From then on, nothing may be started or waited for.
   const ended = new AbortController();
   let reportDeath: (error: Error) => void;
@@ -94,12 +114,15 @@ async function launch(binaries: Binaries, signal: AbortSignal, env: NodeJS.Proce
 
   async function stop(): Promise<void> {
     ended.abort(new Error("The control plane was stopped. Start a new one."));
+    await node?.stop();
+    range?.release();
     await Promise.all(programs.map((program) => program.stop()));
     await folder.remove();
   }
 
   try {
-    const layout = await layOut(folder.path);
+    range = runPod && (await (await import("../node/processes/loopback-range.ts")).reserveLoopbackRange());
+    const layout = await layOut(folder.path, { workloads, serviceCidr: range?.serviceCidr });
 
     const startApiServer = async (...signals: AbortSignal[]): Promise<SupervisedProcess> => {
       const program = run(binaries.apiServer, layout.args.apiServer);
@@ -115,6 +138,14 @@ async function launch(binaries: Binaries, signal: AbortSignal, env: NodeJS.Proce
     let etcd = run(binaries.etcd, layout.args.etcd);
     let apiServer = Promise.resolve(await startApiServer(signal));
     if (binaries.controllerManager) run(binaries.controllerManager, layout.args.controllerManager);
+    if (workloads) {
+      node = await (await import("../node/local-node.ts")).startLocalNode({
+        kubeconfig: layout.kubeconfig,
+        hasControllers: binaries.controllerManager !== undefined,
+        processes: runPod && range && { runPod, range, folder: resolve(folder.path, "volumes") },
+        warn: onProgress,
+      });
+    }
 
     return {
       server: layout.server,

@@ -8,6 +8,7 @@ import { stringify } from "yaml";
 
 const HOST = "127.0.0.1";
 const NAME = "kubactor";
+const WORKLOAD_CONTROLLERS = "deployment,replicaset,statefulset,daemonset,job,cronjob,ttl-after-finished,disruption";
 /** The socket files on which etcd listens for clients and for peers. An etcd that is killed leaves them behind. */
 export const ETCD_SOCKETS: readonly string[] = ["etcd:2379", "etcd:2380"];
 
@@ -22,8 +23,15 @@ export interface Layout {
   readonly args: Readonly<Record<"etcd" | "apiServer" | "controllerManager", string[]>>;
 }
 
+export interface LayoutOptions {
+  /** Whether the controller manager also runs the controllers of workloads. */
+  readonly workloads?: boolean | undefined;
+  readonly serviceCidr?: string | undefined;
+}
+
 /** Picks a free loopback port, and writes fresh credentials into `folder`, in which the programs must be run. */
-export async function layOut(folder: string): Promise<Layout> {
+export async function layOut(folder: string, options: LayoutOptions = {}): Promise<Layout> {
+  const { workloads, serviceCidr = "10.96.0.0/16" } = options;
   const apiPort = await findFreePort();
   const server = `https://${HOST}:${apiPort}`;
   // etcd does not authenticate its clients, so it listens on sockets in the folder, which only this user can enter. It
@@ -65,13 +73,13 @@ export async function layOut(folder: string): Promise<Layout> {
       "--service-account-issuer=https://kubernetes.default.svc",
       `--token-auth-file=${tokenFile}`,
       "--authorization-mode=RBAC",
-      "--service-cluster-ip-range=10.96.0.0/16",
+      `--service-cluster-ip-range=${serviceCidr}`,
       // Nothing here makes the default service accounts, without which this plugin refuses every Pod.
       "--disable-admission-plugins=ServiceAccount",
     ],
     controllerManager: [
       `--kubeconfig=${kubeconfig}`,
-      "--controllers=garbagecollector,namespace",
+      `--controllers=garbagecollector,namespace${workloads ? `,${WORKLOAD_CONTROLLERS}` : ""}`,
       "--leader-elect=false",
       "--secure-port=0",
     ],

@@ -1,10 +1,10 @@
 import { setImmediate } from "node:timers/promises";
 import { type OptionNames, refuseUnknownOptions } from "../../resource/options.ts";
-import { CLUSTER_OPTIONS, type Subject } from "../cluster.ts";
+import type { Subject } from "../cluster.ts";
 import { rewriteMessage } from "../harness/trace/recorder.ts";
 import { type Fault, type FaultKind, OPTIONAL_FAULTS } from "../harness/faults.ts";
 import { LogRouter } from "../harness/trace/log-router.ts";
-import type { Simulation } from "../simulate.ts";
+import { SIMULATION_OPTIONS, type Simulation } from "../simulate.ts";
 import { findDifferences } from "./end-state.ts";
 import { checkKinds, createFixedSchedule, kindOf, randomSchedules, type Schedule, dropOneFault } from "./schedule.ts";
 import { type Experiment, formatDifferences, runTrial, type Trial, type TrialOptions } from "./trial.ts";
@@ -23,7 +23,7 @@ export interface ExploreOptions<TOutside = undefined> extends TrialOptions<TOuts
 }
 
 const OPTIONS: OptionNames<ExploreOptions> = {
-  ...CLUSTER_OPTIONS,
+  ...SIMULATION_OPTIONS,
   outside: true,
   volatile: true,
   allow: true,

@@ -1,8 +1,8 @@
-import type { ClusterOptions, Subject } from "../cluster.ts";
+import type { Subject } from "../cluster.ts";
 import type { Fault, FaultKind } from "../harness/faults.ts";
 import type { LogRouter } from "../harness/trace/log-router.ts";
 import { toControllerFactory } from "../harness/controller-factory.ts";
-import { type Objects, type Simulation, Simulator } from "../simulate.ts";
+import { type Objects, type Simulation, type SimulationOptions, Simulator } from "../simulate.ts";
 import { type Difference, findDifferences, type EndState, captureEndState } from "./end-state.ts";
 import type { Schedule } from "./schedule.ts";
 
@@ -14,7 +14,7 @@ export interface Ending<TOutside> extends Objects {
   fields: readonly string[];
 }
 
-export interface TrialOptions<TOutside> extends ClusterOptions {
+export interface TrialOptions<TOutside> extends SimulationOptions {
   /** Makes what the controllers act on beside the cluster, anew for each run. It is part of the end state. */
   outside?(this: void): TOutside;
   /** Fields whose value may differ between runs, such as `Secret.data.password`. `*` stands for any text. */

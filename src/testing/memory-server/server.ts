@@ -28,6 +28,8 @@ export interface ObjectChange {
 export class MemoryServer {
   /** Every stored change, emitted while it is made. The objects are frozen. */
   readonly changes: Observable<ObjectChange>;
+  /** Emits when the store has been taken back to a backup, which `changes` does not report. */
+  readonly restores: Observable<void>;
   readonly #backend: ServerBackend;
   readonly #collector: GarbageCollector;
 
@@ -36,6 +38,7 @@ export class MemoryServer {
     this.#backend = { storage, clock: environment.clock, newId: () => environment.newId() };
     this.#collector = new GarbageCollector(this.#backend);
     this.changes = storage.changes.pipe(map(({ type, entry }) => ({ type, object: entry.object })));
+    this.restores = storage.restores;
     this.#seed(NAMESPACES, { name: "default" }, undefined);
   }
 
