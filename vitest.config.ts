@@ -36,6 +36,16 @@ export default defineConfig({
           server: { deps: { external: [/\/dist\/src\//] } },
         },
       },
+      // An example is a project of its own, and finds kubactor among its packages.
+      {
+        extends: true,
+        test: {
+          name: "examples",
+          include: ["examples/*/test/*.test.ts"],
+          globalSetup: "test/support/link-examples.ts",
+          server: { deps: { external: [/\/dist\/src\//] } },
+        },
+      },
       { extends: true, resolve, test: { name: "cluster", include: ["test/cluster/**/*.test.ts"], globalSetup } },
       // These get a control plane of their own, since the visualizer watches every kind that has a chart.
       { extends: true, resolve, test: { name: "browser", include: ["test/browser/**/*.test.ts"], globalSetup } },

@@ -13,7 +13,7 @@ import { describeMissingProgram, isNeededBy, providePrograms } from "./support/p
 const ROOT = fileURLToPath(new URL("..", import.meta.url));
 
 /** The tests that need no program, but take too long for `--quick`. A path that ends in a slash is a folder. */
-const SLOW = ["test/simulated/explore/"];
+const SLOW = ["test/simulated/explore/", "examples/etcd/test/explore.test.ts"];
 
 const exclude = (paths: string[]) => paths.map((path) => `--exclude=${path.replace(/\/$/, "/**")}`);
 

@@ -113,6 +113,7 @@ export interface EventDraft {
 export interface Kube {
   /** Reads a cache where one has the answer, and the server otherwise. It sees this process's writes at once. */
   get<T extends KubeObject>(kind: Kind<T>, name: string, namespace?: string): Promise<T | undefined>;
+  /** Sorted by namespace and name. */
   list<T extends KubeObject>(kind: Kind<T>, options?: ListOptions): Promise<T[]>;
   /**
    * Makes a child match `draft` by server-side apply, with no request if the cached child already does.

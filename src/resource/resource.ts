@@ -68,7 +68,7 @@ type DeclaredOutput<TOutput> = unknown extends TOutput ? unknown : { output: TOu
  * that the compiler knows the draft's type by then. Otherwise it would widen a literal such as `"mysql"` to `string`.
  */
 type ChildBuilder<T extends KubeObject, TDraft, TInput> = ((args: TaskArgs<T>, input: TInput) => unknown) &
-  ((args: TaskArgs<T>, input: NoInfer<TInput>) => NoInfer<TDraft | Promise<TDraft>>);
+  NoInfer<(args: TaskArgs<T>, input: never) => TDraft | Promise<TDraft>>;
 
 /** What a sender passes if the schemas of the commands are not known. */
 type AnyData<TCommand> = TCommand extends { type: infer TType } ? { type: TType; data: unknown } : never;

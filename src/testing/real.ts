@@ -31,6 +31,8 @@ interface RunOptions extends ClusterOptions {
 export interface ControlPlane {
   /** The path of a kubeconfig with every permission. */
   readonly kubeconfig: string;
+  /** The path of a kubectl, if one came with the programs or is on PATH. */
+  readonly kubectl: string | undefined;
   /** Installs the CRDs, and runs the controllers in this process, for a new namespace. */
   run(subject: Subject, options?: RunOptions): Promise<Cluster>;
   /** Ends its runs, kills its programs and removes their data. Safe to call twice. */
@@ -53,6 +55,7 @@ export async function startControlPlane(
   const clusters: Cluster[] = [];
   return {
     kubeconfig: programs.kubeconfig,
+    kubectl: programs.kubectl,
     async run(subject, given = {}) {
       const cluster = await runOn(
         programs.kubeconfig,

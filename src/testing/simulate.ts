@@ -105,6 +105,7 @@ export class Simulator extends HarnessCluster implements Simulation {
     super(harness);
     this.harness = harness;
     this.server = server;
+    if (workloads) server.allocateClusterIps();
     this.#nodeEnvironment = workloads ? environment : undefined;
     this.objects = createObjectsView(server);
     server.changes.subscribe(({ object }) => {

@@ -1,5 +1,5 @@
 import { ChildFailed, type Dependents, messageOf, Service } from "kubactor";
-import { assign, or, setup } from "xstate";
+import { assign, not, or, setup } from "xstate";
 import { EtcdCluster, EtcdMember } from "../resources.ts";
 import { isDead, isOutdated, isReady, planNewMember } from "./members.ts";
 import {
@@ -114,7 +114,15 @@ export const clusterMachine = setup({
           always: { guard: "a dead member can be spared", target: "Checking" },
         },
         Shrinking: { invoke: { src: "deleteLast", onDone: "Checking" } },
-        Replacing: { invoke: { src: "deleteDead", onDone: "Checking" } },
+        Replacing: {
+          always: { guard: not("a dead member can be spared"), target: "Checking" },
+          initial: "Waiting",
+          states: {
+            // After an outage all members are dead. Those that come back last get a moment more.
+            Waiting: { after: { 10_000: "Deleting" } },
+            Deleting: { invoke: { src: "deleteDead" } },
+          },
+        },
         Degraded: {
           meta: {
             message: (context) =>

@@ -31,10 +31,10 @@ export const deleteDead = EtcdCluster.task(async (args) => {
   const members = await listMembers(args);
   const answers = ({ metadata }: EtcdMember): boolean =>
     peers.some((peer) => peer.name === metadata.name && peer.isHealthy);
-  const dead = members.find(isDead);
-  if (dead && answers(dead)) return again(POLL);
-  if (dead) await args.kube.delete(EtcdMember, dead.metadata.name);
-  return undefined;
+  const dead = members.some(({ metadata }) => metadata.deletionTimestamp) ? undefined : members.find(isDead);
+  if (dead && !answers(dead)) await args.kube.delete(EtcdMember, dead.metadata.name);
+  // The chart leaves this state when the member is leaving, or has come back.
+  return again(POLL);
 });
 
 /** Deletes the last member, unless this run has done so already. */

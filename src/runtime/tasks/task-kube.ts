@@ -14,6 +14,7 @@ import {
   type Draft,
   type Kind,
   type KubeObject,
+  keyOf,
   toObjectName,
   requireWhole,
   sameKind,
@@ -108,7 +109,10 @@ export function createKube(
       return found && copyForTask(kind, requireWhole(found));
     },
     async list(kind, options = {}) {
-      return (await client.list(await toQuery(kind, options), signal)).map((object) => copyForTask(kind, object));
+      const found = await client.list(await toQuery(kind, options), signal);
+      // A cache has them in the order of their arrival, which differs after a restart.
+      const byKey = (a: KubeObject, b: KubeObject): number => (keyOf(a.metadata) < keyOf(b.metadata) ? -1 : 1);
+      return found.toSorted(byKey).map((object) => copyForTask(kind, object));
     },
     async apply(kind, draft, options = {}) {
       checkDeclared(kind);

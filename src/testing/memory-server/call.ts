@@ -1,5 +1,6 @@
 import type { Environment } from "../../kube/time.ts";
 import type { Approval, MemoryWebhook } from "./admission.ts";
+import type { Document } from "./json.ts";
 import type { ServedKind } from "./kinds/served.ts";
 import type { Storage } from "./storage.ts";
 
@@ -8,6 +9,8 @@ export const APPLY = "application/apply-patch+yaml";
 /** The storage, clock and id generator that every request uses. */
 export interface ServerBackend extends Pick<Environment, "clock" | "newId"> {
   storage: Storage;
+  /** Fills in what a real server would allocate for a new object. */
+  allocate?: (object: Document) => Document;
   webhooks?: readonly MemoryWebhook[];
   /** Set while a request is repeated after the webhooks have allowed it. */
   approval?: Approval;

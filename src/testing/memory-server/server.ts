@@ -8,6 +8,7 @@ import type { ServerBackend } from "./call.ts";
 import { findKindByName } from "./kinds/catalog.ts";
 import { GarbageCollector } from "./garbage-collector.ts";
 import { type MemoryWebhook, ReviewNeeded } from "./admission.ts";
+import { withClusterIp } from "./cluster-ip.ts";
 import { connectTo, type RequestHandler } from "./connection.ts";
 import { freezeSpec } from "./kinds/custom-kinds.ts";
 import { type Document, equal, timestamp } from "./json.ts";
@@ -50,6 +51,11 @@ export class MemoryServer {
   /** Opens a connection. Closing it drops only its own watches. */
   connect(): Connection {
     return connectTo((request) => this.#answer(request, this.#backend));
+  }
+
+  /** From now on, each new Service gets a cluster IP. */
+  allocateClusterIps(): void {
+    this.#backend.allocate = withClusterIp;
   }
 
   /** Replaces the validating webhooks. */

@@ -6,7 +6,7 @@ import { promisify } from "node:util";
 import { findBinaries } from "../../../src/testing/control-plane/binaries.ts";
 import { pathOf, which } from "../../../src/testing/control-plane/program.ts";
 import { fetchProgram, fetchProviders } from "../terraform/tools.ts";
-import { createFetchOptions, fetchEnvironment } from "./conda.ts";
+import { createFetchOptions, fetchEnvironment, fetchFiles } from "./conda.ts";
 import type { Program } from "./provide.ts";
 
 export const TOFU_PACKAGE = "opentofu=1.11";
@@ -17,6 +17,7 @@ const TERRAFORM_TESTS = [
   "test/cluster/production/deploy.test.ts",
   "test/browser/commands.test.ts",
 ];
+const ETCD_TESTS = "examples/etcd/test/processes.test.ts";
 const REPOSITORY_TESTS = "test/cluster/terraform/repositories.test.ts";
 
 /**
@@ -31,11 +32,17 @@ const fetchOpenSsh: Program["fetch"] =
 export const PROGRAMS: Program[] = [
   {
     name: "The Kubernetes control plane",
-    neededBy: ["test/cluster/", "test/browser/", "test/unit/testing/control-plane.test.ts"],
+    neededBy: ["test/cluster/", "test/browser/", "test/unit/testing/control-plane.test.ts", ETCD_TESTS],
     async fetch(env) {
       const { kubectl } = await findBinaries(createFetchOptions(env));
       if (!kubectl) throw new Error("There is no kubectl beside etcd and kube-apiserver. Put it there, or on PATH.");
     },
+  },
+  {
+    name: "etcd, with etcdctl,",
+    neededBy: [ETCD_TESTS],
+    isInstalled: isOnPath("etcd", "etcdctl"),
+    fetch: (env) => fetchFiles(["etcd=3.4"], ["bin/etcd", "bin/etcdctl"], env),
   },
   {
     name: "OpenTofu",

@@ -58,7 +58,8 @@ export function create(backend: ServerBackend, call: ApiCall, given: Document, v
     deletionGracePeriodSeconds: undefined,
   });
   if (kind.hasStatus) fresh.status = kind.custom ? undefined : {};
-  const object = kind.prepare?.(fresh, undefined) ?? fresh;
+  const prepared = kind.prepare?.(fresh, undefined) ?? fresh;
+  const object = backend.allocate?.(prepared) ?? prepared;
   validate(call, object, undefined);
   requireApproval(backend, kind, object, undefined);
   if (version) throw new StatusError(500, undefined, "resourceVersion should not be set on objects to be created");
