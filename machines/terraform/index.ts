@@ -93,7 +93,7 @@ export default defineOperator({
   deployed: ({ image }) => ({ runner: "job" as const, runnerImage: [`1.11=${image}`] }),
   dev: async (context) => ({
     ...(await (await import("./dev.ts")).dev(context)),
-    // No Pod runs on the local control plane.
+    // Under `dev` a Job succeeds without running its step.
     flags: context.options.runner ? [] : ["--runner=local"],
   }),
 });

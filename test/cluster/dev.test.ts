@@ -19,7 +19,7 @@ async function processes() {
     .map(([pid, parent]) => ({ pid: Number(pid), parent: Number(parent) }));
 }
 
-async function startDev(builtIn?: string) {
+async function startDev(builtIn?: string, ...flags: string[]) {
   const folder = mkdtempSync(join(tmpdir(), "kubactor-test-"));
   onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
   const project = join(folder, "project");
@@ -29,7 +29,7 @@ async function startDev(builtIn?: string) {
   writeFileSync(own, "the user's own");
 
   const { KUBEBUILDER_ASSETS, XDG_CACHE_HOME = join(homedir(), ".cache") } = process.env;
-  const dev = startCli(["dev", builtIn ?? project], {
+  const dev = startCli(["dev", builtIn ?? project, ...flags], {
     HOME: folder,
     KUBECONFIG: own,
     KUBEBUILDER_ASSETS,
@@ -79,13 +79,16 @@ test("dev brings the example to Ready, reloads on each edit, survives a broken o
   expect(await expectNothingLeftAfter("SIGINT")).toBe(0);
 });
 
-test("dev leaves nothing behind after kill -9 either", async () => {
-  const { expectNothingLeftAfter } = await startDev();
+test("dev brings a Blog's workloads up, says that nothing runs, and leaves nothing behind after kill -9 either", async () => {
+  const { dev, kubectl, expectNothingLeftAfter } = await startDev(`${ROOT}machines/game/blog`);
+  expect(dev.output.stdout).toContain("nothing runs in them. --no-workloads turns this off.");
+  await kubectl("wait", "--for=condition=Ready", "blog/diary", "--timeout=60s");
   expect(await expectNothingLeftAfter("SIGKILL")).toBeNull();
 });
 
 test("dev terraform offers a claim that can be approved, planned, applied and destroyed", async () => {
-  const { kubeconfig, kubectl, expectNothingLeftAfter } = await startDev("terraform");
+  const { kubeconfig, kubectl, expectNothingLeftAfter } = await startDev("terraform", "--no-workloads");
+  expect(await kubectl("get", "nodes", "-o", "name")).toBe("");
   const reaches = (phase: string) =>
     kubectl("wait", `--for=jsonpath={.status.phase}=${phase}`, "tfc/greeting", "--timeout=60s");
   await reaches("Awaiting");

@@ -7,7 +7,7 @@ import { TFApplyClaim } from "../../../machines/terraform/resource.ts";
 import { StateStore } from "../../../machines/terraform/tasks/state-store.ts";
 import { runCli, startCli } from "../cli.ts";
 import { startGitServer } from "./git-server.ts";
-import { startStandInNode } from "../stand-in-node.ts";
+import { runJobPods } from "./job-pods.ts";
 import { createWorld } from "../world.ts";
 
 export { TFApplyClaim };
@@ -34,7 +34,7 @@ export async function createClaimWorld({ runner = "local", flags = [], git: gitO
   const git = await startGitServer(world.folder, gitOptions);
   const stateStore = (name = "claim") =>
     new StateStore({ metadata: { name, namespace: world.namespace } } as any, undefined as any, "tfstate-");
-  const node = runner === "job" ? startStandInNode(world, stateStore().namespace) : undefined;
+  const node = runner === "job" ? await runJobPods(world, stateStore().namespace) : undefined;
   const file = (name: string) => join(world.folder, name);
   // As long as it is on macOS.
   const temporary = file("tmp").padEnd(48, "-");

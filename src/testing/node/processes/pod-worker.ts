@@ -64,7 +64,7 @@ export class PodWorker {
     if (pod.metadata.deletionTimestamp || hasEnded(pod) || isFailed) return void this.stop();
     if (this.#run || this.#isOver) return;
     const stop = new AbortController();
-    this.#state = { type: "waiting", reason: "ContainerCreating", restarts: this.#restarts };
+    this.#state = { type: "waiting", reason: "ContainerCreating", restarts: this.#starts };
     const done = this.#keepRunning(stop.signal).then((last) => {
       this.#run = undefined;
       this.#setState(last);
@@ -92,7 +92,7 @@ export class PodWorker {
     for (let backoff = FIRST_BACKOFF; !signal.aborted; backoff = Math.min(2 * backoff, LONGEST_BACKOFF)) {
       const context = await this.#prepare(signal).catch((error: unknown) => {
         const message = messageOf(error);
-        this.#setState({ type: "waiting", reason: "CreateContainerConfigError", message, restarts: this.#restarts });
+        this.#setState({ type: "waiting", reason: "CreateContainerConfigError", message, restarts: this.#starts });
       });
       if (context && !signal.aborted) {
         const exit = await this.#runOnce(context);
