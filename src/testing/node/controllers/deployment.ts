@@ -54,8 +54,9 @@ function judgeProgress(
     ...sync.condition(status?.conditions, "Progressing", reason !== "ProgressDeadlineExceeded", reason),
     lastUpdateTime: isNew ? sync.timestamp : stored?.lastUpdateTime,
   });
-  if (spec?.paused)
+  if (spec?.paused) {
     return { ...build("DeploymentPaused"), status: "Unknown", lastTransitionTime: stored?.lastTransitionTime };
+  }
   const isComplete = Object.values(counts).every((count) => count === (spec?.replicas ?? 1));
   // A Pod that turns unready after a roll-out has ended does not start the deadline again.
   const wasComplete = stored?.reason === "NewReplicaSetAvailable" && counts.replicas === counts.updatedReplicas;

@@ -56,8 +56,9 @@ export class VolumeStore {
       ({ metadata }) => metadata.name === name && metadata.namespace === pod.metadata.namespace,
     );
     if (!claim) throw new Error(`The PersistentVolumeClaim ${name} does not exist.`);
-    if (claim.metadata.deletionTimestamp && !isRestart)
+    if (claim.metadata.deletionTimestamp && !isRestart) {
       throw new Error(`The PersistentVolumeClaim ${name} is being deleted.`);
+    }
     return claim;
   }
 }
