@@ -73,6 +73,21 @@ test.for([
   expect(runs).toEqual(expected);
 });
 
+test.for([
+  ["0,30 2 * * *", "Europe/Berlin", "2040-03-24T23:10Z", ["01:00"]],
+  ["0,30 2 * * *", "Europe/Berlin", "2040-10-27T23:10Z", ["00:00", "00:30"]],
+  ["0 1-3 * * *", "Europe/Berlin", "2040-03-24T23:10Z", ["00:00", "01:00"]],
+  ["0 1-3 * * *", "Europe/Berlin", "2040-10-27T23:10Z", ["00:00", "02:00"]],
+  ["15 2,3 * * *", "Europe/Berlin", "2040-03-24T23:10Z", ["01:00", "01:15"]],
+  ["45 1 * * *", "Australia/Lord_Howe", "2040-03-31T13:10Z", ["14:45"]],
+  ["30 * * * *", "Europe/Berlin", "2040-03-24T23:10Z", ["23:30", "00:30", "01:30", "02:30"]],
+  ["30 * * * *", "Europe/Berlin", "2040-10-27T23:10Z", ["23:30", "00:30", "01:30", "02:30"]],
+] as const)("%s in %s, in the four hours from %s in which the clocks change", async ([cron, zone, from, expected]) => {
+  const { cluster, runs } = await startJob(at(cron, zone), { from });
+  await cluster.advance(DAY / 6);
+  expect(runs.map((time) => time.slice(-5))).toEqual(expected);
+});
+
 test("a bad cron stalls the object and names the value, and does not prevent its deletion", async () => {
   const { cluster } = await startJob(at("0 3 * * *"));
   await cluster.edit(Host, "a", { spec: at("0 25 * * *") });
