@@ -14,7 +14,8 @@ const FORMAT_WITH_CHILDREN = 2;
 export interface TaskRecord {
   runId: string;
   /**
-   * Set on a `resume: "fail"` task whose state was stored by a paused or stopping actor, so no process has begun it.
+   * Set on a `resume: "fail"` task that no process has begun, because its actor was paused or stopping, or lacked a
+   * permit.
    */
   unstarted?: true;
   /** The task has finished, and the machine stayed in its state. */

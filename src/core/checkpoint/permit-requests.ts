@@ -11,6 +11,8 @@ export interface StoredRequest extends PermitRequest {
   kind: string;
   object: { name: string; namespace?: string | undefined; uid: string };
   runId: string;
+  /** The machine has taken the grant. */
+  isTaken: boolean;
   /** What keeps the object from going on, if anything. Those who wait for such a holder are told of it. */
   hindrance: "paused" | "stalled" | undefined;
   /** Its machine is not running, so it could not use a permit, and nobody waits behind it. */
@@ -43,10 +45,9 @@ export function readStoredRequests(controller: string, object: KubeObject): Stor
     .find(({ type, status }) => type === "Stalled" && status === "True");
   const hindrance = annotations?.[PAUSED_ANNOTATION] === "true" ? "paused" : stalled && "stalled";
   const isPassedOver = hindrance === "paused" || STOPPED.has(stalled?.reason);
-  return records.flatMap(({ runId, permit }) =>
-    permit
-      ? { ...permit, controller, kind: object.kind, object: { name, namespace, uid }, runId, hindrance, isPassedOver }
-      : [],
+  const source = { controller, kind: object.kind, object: { name, namespace, uid }, hindrance, isPassedOver };
+  return records.flatMap(({ runId, permit, done }) =>
+    permit ? { ...permit, ...source, runId, isTaken: done === true } : [],
   );
 }
 

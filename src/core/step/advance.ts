@@ -11,7 +11,7 @@ import { cloneJson, type JsonObject, toJson } from "../checkpoint/json.ts";
 import { isComplete, type ChartNode } from "../chart/state-nodes.ts";
 import { listMachines, type MachinePath } from "../checkpoint/machine-tree.ts";
 import { findNextOccurrence, formatSchedule } from "../../resource/formats/cron.ts";
-import { isBehindPermit, withPermitRequests } from "./permits.ts";
+import { withPermitRequests } from "./permits.ts";
 import { Stall } from "./stall.ts";
 
 /**
@@ -151,25 +151,22 @@ export function withoutStaleTimers<T extends MachineState>(chart: Chart, checkpo
 }
 
 /**
- * Marks the `resume: "fail"` tasks that a `waiting` (paused, stopping or stalled) actor stores but does not start, so
- * that they do not get `Interrupted` after a restart. Removing the mark changes the checkpoint, so the removal is
- * stored before the task starts.
+ * Marks the `resume: "fail"` tasks that an actor stores but does not start, so that they do not get `Interrupted` after
+ * a restart. A task `waits` if the actor is paused, stopping or stalled, or if it lacks a permit. Removing the mark
+ * changes the checkpoint, so the removal is stored before the task starts.
  */
 export function markUnstarted(
   chart: Chart,
   before: MachineState | undefined,
   current: MachineState,
-  waiting: boolean,
+  waits: ((task: Task) => boolean) | undefined,
 ): Pick<MachineState, "tasks"> | undefined {
-  if (!waiting && !Object.values(current.tasks).some(({ unstarted }) => unstarted)) return undefined;
+  if (!waits && !Object.values(current.tasks).some(({ unstarted }) => unstarted)) return undefined;
   const tasks = Object.entries(current.tasks).map(([id, { unstarted, ...record }]) => {
     const task = chart.tasks.get(id);
     const isNew = before?.tasks[id]?.runId !== record.runId;
-    const waits = waiting || (task !== undefined && isBehindPermit(chart, current, task));
-    return [
-      id,
-      waits && (unstarted ?? (isNew && task && failsOnResume(task))) ? { ...record, unstarted: true } : record,
-    ];
+    const isUnstarted = task && (unstarted ?? (isNew && failsOnResume(task))) && waits?.(task);
+    return [id, isUnstarted ? { ...record, unstarted: true } : record];
   });
   return { tasks: Object.fromEntries(tasks) };
 }

@@ -5,6 +5,7 @@ import type { PermitOptions, PermitRequest } from "../../resource/permit.ts";
 import type { Chart, Task } from "../chart/chart.ts";
 import { isWithin } from "../chart/state-nodes.ts";
 import type { MachineState } from "../checkpoint/checkpoint.ts";
+import { findRunningMachine, listMachines, type RecordedRun, type RunningMachine } from "../checkpoint/machine-tree.ts";
 import { Stall } from "./stall.ts";
 
 const LONGEST_KEY = 253;
@@ -13,14 +14,55 @@ export function findPermitOptions({ work }: Task): PermitOptions | undefined {
   return work.type === "promise" ? work.permit : undefined;
 }
 
-/** Whether a task of this machine must wait for a permit that the machine has not been granted. */
-export function isBehindPermit(chart: Chart, machine: MachineState, task: Task): boolean {
-  return chart.permits.some((permit) => {
-    const record = machine.tasks[permit.id];
-    // Two permits of one state are asked for together.
-    const isBeside = findPermitOptions(task) !== undefined && task.node === permit.node;
-    return record !== undefined && !record.done && !isBeside && isWithin(task.node, permit.node);
+type PlacedTask = Pick<RecordedRun, "path" | "task">;
+
+/** Whether a task lies in the state that invokes a permit, or in a child machine that is invoked there. */
+export function isBeneathPermit(rootChart: Chart, root: MachineState, run: PlacedTask, permit: PlacedTask): boolean {
+  if (!permit.path.every((id, index) => run.path[index] === id)) return false;
+  const childId = run.path[permit.path.length];
+  if (childId === undefined) return mustFollow(run.task, permit.task);
+  // A spawned machine belongs to no state.
+  const { invokedMachines = [] } = findRunningMachine(rootChart, root, permit.path)?.chart ?? {};
+  return invokedMachines.some(({ id, node }) => id === childId && isWithin(node, permit.task.node));
+}
+
+/** Returns a test of whether a task lies beneath a permit that has not been granted, or undefined if all have been. */
+export function findPermitGate(chart: Chart, root: MachineState): ((run: PlacedTask) => boolean) | undefined {
+  if (chart.permits.length === 0 && !root.children) return undefined;
+  const awaited = listMachines(chart, root).flatMap(({ path, chart: { permits }, machine }) =>
+    permits.filter((task) => isAwaited(machine, task)).map((task) => ({ path, task })),
+  );
+  return awaited.length > 0 ? (run) => awaited.some((permit) => isBeneathPermit(chart, root, run, permit)) : undefined;
+}
+
+/**
+ * Takes back the requests that a child machine has made while a permit of a machine above it is not granted. Otherwise
+ * one object could hold the inner permit and wait for the outer, and another the reverse.
+ */
+export function withdrawRequests(
+  { chart, machine }: RunningMachine,
+  isBehindPermit: (task: Task) => boolean,
+): Pick<MachineState, "tasks"> | undefined {
+  const early = chart.permits.flatMap((task) => {
+    const record = machine.tasks[task.id];
+    return record?.permit && !record.done && isBehindPermit(task) ? [[task.id, { runId: record.runId }] as const] : [];
   });
+  return early.length > 0 ? { tasks: { ...machine.tasks, ...Object.fromEntries(early) } } : undefined;
+}
+
+/**
+ * Whether a task must wait for a permit of the same machine. The permits of one state are asked for in the order of
+ * their names. If they were asked for together, two objects could each get one and wait for the other.
+ */
+function mustFollow(task: Task, permit: Task): boolean {
+  const own = findPermitOptions(task);
+  if (!own || task.node !== permit.node) return isWithin(task.node, permit.node);
+  const { name } = findPermitOptions(permit) as PermitOptions;
+  return name === own.name ? permit.id < task.id : name < own.name;
+}
+
+function isAwaited({ tasks }: MachineState, { id }: Task): boolean {
+  return tasks[id] !== undefined && !tasks[id].done;
 }
 
 /**
@@ -36,15 +78,18 @@ export function withPermitRequests<T extends MachineState>(
   const tasks = { ...machine.tasks };
   for (const task of chart.permits) {
     const record = tasks[task.id];
-    if (!record || (record.done && record.permit) || isBehindPermit(chart, machine, task)) continue;
     const options = findPermitOptions(task) as PermitOptions;
+    // If the chart has renamed a permit, its holders queue for the new one.
+    if (!record || (record.done && record.permit?.name === options.name)) continue;
+    if (chart.permits.some((other) => isAwaited(machine, other) && mustFollow(task, other))) continue;
     const since = record.permit?.since ?? new Date(now).toISOString();
     try {
       tasks[task.id] = { ...record, permit: { name: options.name, since, ...readRequest(options, resource, now) } };
     } catch (error) {
       // A deletion must be able to finish whatever the spec holds.
-      if (!deleting)
+      if (!deleting) {
         throw new Stall("InvalidSpec", `The permit ${options.name} cannot be asked for: ${messageOf(error)}.`, error);
+      }
       tasks[task.id] = { ...record, permit: record.permit ?? { name: options.name, since } };
     }
   }

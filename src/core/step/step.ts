@@ -1,5 +1,5 @@
-import type { Chart } from "../chart/chart.ts";
-import type { HistoryEntry } from "../checkpoint/checkpoint.ts";
+import type { Chart, Task } from "../chart/chart.ts";
+import type { Checkpoint, HistoryEntry } from "../checkpoint/checkpoint.ts";
 import type { MessageOutcome } from "../../resource/mailbox.ts";
 import { findMachine, updateMachines } from "../checkpoint/machine-tree.ts";
 import type { Progress } from "../checkpoint/progress.ts";
@@ -8,6 +8,7 @@ import { CheckpointDraft, type Effect } from "./checkpoint-draft.ts";
 import { mustWriteNow, reuseIfUnchanged } from "./deferred-write.ts";
 import { type ChartWithCommands, EventDispatcher } from "./event-dispatcher.ts";
 import type { Observation } from "./observation.ts";
+import { findPermitGate, withdrawRequests } from "./permits.ts";
 import { catchStall, type Stall } from "./stall.ts";
 import { isAwaited, type TaskReport } from "./task-reports.ts";
 
@@ -82,9 +83,7 @@ export function step(
   if (suspended === "paused") dispatcher.decideCommand("The resource is paused.");
   else if (run.stall && !suspended) dispatcher.refuseCommands(`The resource is stalled: ${run.stall.message}`);
   const startsNoTasks = suspended !== undefined || run.stall !== undefined;
-  draft.checkpoint = updateMachines(controller.chart, draft.checkpoint, ({ path, chart, machine }) =>
-    markUnstarted(chart, findMachine(before.checkpoint, path), machine, startsNoTasks),
-  );
+  draft.checkpoint = holdBackTasks(controller.chart, before.checkpoint, draft.checkpoint, startsNoTasks);
 
   const clearsCommand = dispatcher.hasDecidedCommand;
   const { decisions } = dispatcher;
@@ -117,6 +116,19 @@ function runMachine(
     kept: stillBlocked.map(({ report }) => report),
     more: dispatcher.hasPostponedEvents || (blocked.length > 0 && !stall),
   };
+}
+
+/** Records which tasks do not start yet, and keeps those that are permits themselves out of their queues. */
+function holdBackTasks(root: Chart, before: Checkpoint | undefined, current: Checkpoint, all: boolean): Checkpoint {
+  const isBehindPermit = findPermitGate(root, current);
+  return updateMachines(root, current, (running) => {
+    const { path, chart, machine } = running;
+    const lacksPermit = isBehindPermit && ((task: Task): boolean => isBehindPermit({ path, task }));
+    const withdrawn = lacksPermit && withdrawRequests(running, lacksPermit);
+    const waits = all ? (): boolean => true : lacksPermit;
+    const asked = withdrawn ? { ...machine, ...withdrawn } : machine;
+    return markUnstarted(chart, findMachine(before, path), asked, waits) ?? withdrawn;
+  });
 }
 
 /** Decides whether the draft is stored now, later, or not at all. The effects wait for as long as the write does. */

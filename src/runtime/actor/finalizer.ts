@@ -1,9 +1,8 @@
 import type { CompiledController } from "../../core/controller.ts";
 import { asConflict } from "../../kube/errors.ts";
 import { toFieldManager } from "../../kube/apply/managed-fields.ts";
-import type { Writer } from "../../kube/cache/caching-client.ts";
+import type { CachingClient, Writer } from "../../kube/cache/caching-client.ts";
 import type { KubeObject } from "../../resource/object.ts";
-import type { ControllerContext } from "../controller-context.ts";
 
 function isOurs({ finalizer, options }: CompiledController, name: string): boolean {
   return name === finalizer || options.finalizer?.replaces?.includes(name) === true;
@@ -20,7 +19,7 @@ export function hasOurFinalizer(controller: CompiledController, { metadata }: Ku
  * With `despiteEdits` only the list itself must be unchanged. The server still refuses to add to it during a deletion.
  */
 export async function setFinalizer(
-  { controller, client }: Pick<ControllerContext, "controller" | "client">,
+  { controller, client }: { controller: CompiledController; client: CachingClient },
   object: KubeObject,
   wanted: boolean,
   writer: Writer,

@@ -1,11 +1,12 @@
-import { isWithin } from "../../core/chart/state-nodes.ts";
 import type { Checkpoint } from "../../core/checkpoint/checkpoint.ts";
-import { findRunningMachine, type RecordedRun } from "../../core/checkpoint/machine-tree.ts";
+import type { RecordedRun } from "../../core/checkpoint/machine-tree.ts";
 import type { CompiledController } from "../../core/controller.ts";
 import type { Problem } from "../../core/status/status.ts";
+import { isBeneathPermit } from "../../core/step/permits.ts";
 import type { TaskReport } from "../../core/step/task-reports.ts";
 import type { KubeObject } from "../../resource/object.ts";
-import type { LocalRequest, PermitPool } from "./permit-pool.ts";
+import type { LocalRequest } from "./local-request.ts";
+import type { PermitPool } from "./permit-pool.ts";
 import type { Permits } from "./permits.ts";
 
 interface AskedPermit {
@@ -31,8 +32,9 @@ export class ActorPermits {
   /** Set if the machine took a permit that its pool does not list, as after a restore, and so has to queue again. */
   get problem(): Problem | undefined {
     for (const { run, place } of this.#asked.values()) {
-      if (run.record.done && place?.request.wait)
+      if (run.record.done && place?.request.wait) {
         return { reason: "WaitingForPermit", message: place.request.wait.cause };
+      }
     }
     return undefined;
   }
@@ -71,19 +73,12 @@ export class ActorPermits {
   }
 
   /** Whether every permit of the states around a task has been granted, and the checkpoint says so too. */
-  allows({ path, task }: Pick<RecordedRun, "path" | "task">, checkpoint: Checkpoint): boolean {
-    return [...this.#asked.values()].every(({ run, place }) => {
-      if (run.record.done && place?.request.isGranted) return true;
-      if (!run.path.every((id, index) => path[index] === id)) return true;
-      // A child machine's task lies beneath the state that invokes that machine. A spawned one belongs to no state.
-      const childId = path[run.path.length];
-      const { chart } = findRunningMachine(this.#controller.chart, checkpoint, run.path) ?? {};
-      const nodes =
-        childId === undefined
-          ? [task.node]
-          : (chart?.invokedMachines.filter(({ id }) => id === childId).map(({ node }) => node) ?? []);
-      return !nodes.some((node) => isWithin(node, run.task.node));
-    });
+  allows(task: Pick<RecordedRun, "path" | "task">, checkpoint: Checkpoint): boolean {
+    return [...this.#asked.values()].every(
+      ({ run, place }) =>
+        (run.record.done && place?.request.isGranted) ||
+        !isBeneathPermit(this.#controller.chart, checkpoint, task, run),
+    );
   }
 
   #join(pool: PermitPool, { kind, metadata }: KubeObject, runId: string, isTaken: boolean): AskedPermit["place"] {

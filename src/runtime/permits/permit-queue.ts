@@ -1,4 +1,5 @@
 import { compareRequests, formatRequestId, type StoredRequest } from "../../core/checkpoint/permit-requests.ts";
+import type { PermitHolder } from "../../kube/client/permit-lease.ts";
 
 /** The stored requests of one pool, in the order in which they are served. Those of its holders are among them. */
 export class PermitQueue {
@@ -38,4 +39,8 @@ export class PermitQueue {
 
 export function idOf({ object, runId }: Pick<StoredRequest, "object" | "runId">): string {
   return formatRequestId(object.uid, runId);
+}
+
+export function holderIdOf({ uid, runId }: PermitHolder): string {
+  return formatRequestId(uid, runId);
 }

@@ -3,13 +3,13 @@ import type { Subscription } from "rxjs";
 import { readStoredRequests, type StoredRequest } from "../../core/checkpoint/permit-requests.ts";
 import type { CompiledController } from "../../core/controller.ts";
 import type { CacheReader } from "../../kube/cache/cache.ts";
-import { PERMIT_LEASES, type PermitHolder, type PoolName, readPoolName } from "../../kube/client/permit-lease.ts";
+import { PERMIT_LEASES, type PoolName, readPoolName } from "../../kube/client/permit-lease.ts";
 import type { KubeObject } from "../../resource/object.ts";
 import { formatPool } from "../../resource/permit.ts";
+import { hasOurFinalizer } from "../actor/finalizer.ts";
 import type { RuntimeContext } from "../context.ts";
 import { openCache } from "../dependents/open-cache.ts";
-import { findShard } from "../scope.ts";
-import { type HolderState, PermitPool, type PoolContext } from "./permit-pool.ts";
+import { PermitPool, type PoolContext } from "./permit-pool.ts";
 
 type PermitsContext = Pick<RuntimeContext, "client" | "environment" | "scope" | "dedupLog" | "stopped">;
 
@@ -22,11 +22,8 @@ export class Permits {
   readonly caches: CacheReader[] = [];
   readonly #context: PermitsContext;
   readonly #poolContext: PoolContext;
-  readonly #controllers: ReadonlyMap<string, CompiledController>;
   readonly #limits: Map<string, number> = new Map();
   readonly #pools: Map<string, PermitPool> = new Map();
-  /** With `--selector`: when each holder that another process may be serving was first found released. */
-  readonly #releasedAt: Map<string, number> = new Map();
   #hasStarted: boolean = false;
 
   /** The pools' Leases are kept in `namespace`. Throws if two permits of one name have different limits. */
@@ -37,11 +34,11 @@ export class Permits {
     lifetime: Subscription,
   ) {
     this.#context = context;
-    this.#controllers = new Map(controllers.map((controller) => [controller.name, controller]));
     for (const { name, limit } of controllers.flatMap(({ permits }) => permits)) {
       const other = this.#limits.get(name) ?? limit;
-      if (other !== limit)
+      if (other !== limit) {
         throw new Error(`The permit ${name} has the limits ${other} and ${limit}. One pool has one limit.`);
+      }
       this.#limits.set(name, limit);
     }
     const leases = [...this.#limits.values()].some(Number.isFinite)
@@ -51,7 +48,8 @@ export class Permits {
       ...context,
       namespace,
       leases,
-      judgeHolder: (holder, pool) => this.#judgeHolder(holder, pool),
+      controllers: new Map(controllers.map((controller) => [controller.name, controller])),
+      onSettled: (pool) => this.#dropIfUnused(pool),
     };
     if (leases) this.caches.push(leases);
     for (const controller of controllers) this.caches.push(this.#followRequests(controller, lifetime));
@@ -83,11 +81,12 @@ export class Permits {
     if (this.#hasStarted) this.findPool(readPoolName(lease))?.reconcileSoon();
   }
 
-  #followRequests({ name, resource }: CompiledController, lifetime: Subscription): CacheReader {
+  #followRequests(controller: CompiledController, lifetime: Subscription): CacheReader {
+    const { name, resource } = controller;
     const { client, scope } = this.#context;
     const trim = (object: KubeObject): Requester => {
       const { apiVersion, kind, metadata } = object;
-      return { apiVersion, kind, metadata, requests: readStoredRequests(name, object) ?? [] };
+      return { apiVersion, kind, metadata, requests: readRequests(controller, object) };
     };
     const filter = (object: KubeObject): boolean => Boolean(readStoredRequests(name, object)?.length);
     const cache = openCache(client, { kind: resource, namespaces: scope.namespaces, filter, trim }, lifetime, () => {});
@@ -103,32 +102,25 @@ export class Permits {
   #replaceRequests(before: readonly StoredRequest[], after: readonly StoredRequest[]): void {
     for (const request of before) this.findPool(request)?.queue.remove(request);
     for (const request of after) this.findPool(request)?.queue.add(request);
-    if (this.#hasStarted) for (const request of [...before, ...after]) this.findPool(request)?.requestChanged(request);
+    for (const request of [...before, ...after]) {
+      const pool = this.findPool(request);
+      if (this.#hasStarted) pool?.requestChanged(request);
+      else if (pool) this.#dropIfUnused(pool);
+    }
   }
 
-  /**
-   * Only the process that serves a holder may free its permit, since only that one knows when its aborted tasks have
-   * settled. It asks the API server, because a cache could be behind.
-   */
-  async #judgeHolder(holder: PermitHolder, pool: PoolName): Promise<HolderState> {
-    const { client, scope, environment, stopped } = this.#context;
-    const { namespaces, shard, selector } = scope;
-    const controller = this.#controllers.get(holder.controller);
-    const isInScope = holder.namespace === undefined || namespaces?.includes(holder.namespace) !== false;
-    if (!controller || !isInScope || (shard && findShard(holder.uid, shard.count) !== shard.index)) return "held";
-
-    const object = await client.uncached.get(controller.resource, holder, stopped);
-    const requests = object?.metadata.uid === holder.uid ? readStoredRequests(controller.name, object) : [];
-    const isSame = (request: StoredRequest): boolean =>
-      request.runId === holder.runId && formatPool(request) === formatPool(pool);
-    if (!requests || requests.some(isSame)) return "ask again";
-    if (!selector || this.findPool(pool)?.hasServed(holder)) return "released";
-
-    // A selector does not tell who served an object that is gone. Whoever did has stopped waiting for its tasks by then.
-    const since = this.#releasedAt.get(holder.writeId) ?? environment.clock.now();
-    this.#releasedAt.set(holder.writeId, since);
-    if (environment.clock.now() - since < environment.timing.settle) return "ask again";
-    this.#releasedAt.delete(holder.writeId);
-    return "released";
+  /** There may be a key for every object that ever existed, so a pool with a key is kept only while it is used. */
+  #dropIfUnused(pool: PermitPool): void {
+    if (pool.name.key === undefined || !pool.isUnused) return;
+    pool.stop();
+    this.#pools.delete(formatPool(pool.name));
   }
+}
+
+/** A deletion with no clean-up stops the machine, while another finalizer may keep the object and its checkpoint. */
+function readRequests(controller: CompiledController, object: KubeObject): StoredRequest[] {
+  const requests = readStoredRequests(controller.name, object) ?? [];
+  const cleansUp = controller.chart.handlesDeletion && hasOurFinalizer(controller, object);
+  const isStopped = object.metadata.deletionTimestamp && !cleansUp;
+  return isStopped ? requests.map((request) => ({ ...request, isPassedOver: true })) : requests;
 }

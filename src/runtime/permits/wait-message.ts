@@ -15,7 +15,6 @@ export interface PermitWait {
 /** How a pool stands, as far as those who wait need to know. */
 export interface PoolSummary {
   limit: number;
-  holders: readonly PermitHolder[];
   /** The holders that are paused or stalled, as in "Cluster default/a is stalled". */
   hindered: readonly string[];
   /** The lowest rank that waits or holds. */
@@ -24,27 +23,27 @@ export interface PoolSummary {
 
 const NAMED_HOLDERS = 3;
 
-/** `opensAt` is given if the request's window is shut, and `place` counts from 1 among those who wait. */
-export function describeWait(
+/** `opensAt` is given if the request's window is shut. Returns undefined if the pool is not why the request waits. */
+export function describeCause(
   request: Pick<StoredRequest, "name" | "key" | "rank">,
-  { opensAt, place, now }: { opensAt: number | undefined; place: number; now: number },
-  { limit, holders, hindered, lowestRank }: PoolSummary,
-): PermitWait {
+  opensAt: number | undefined,
+  { limit, hindered, lowestRank }: PoolSummary,
+): string | undefined {
   const pool = formatPool(request);
   if (opensAt !== undefined) {
-    return {
-      cause: `Waiting for the window of the permit ${pool}, which opens at ${formatTime(opensAt)}.`,
-      details: "",
-    };
+    const when = opensAt === Infinity ? "never opens" : `opens at ${formatTime(opensAt)}`;
+    return `Waiting for the window of the permit ${pool}, which ${when}.`;
   }
+  if (limit === Infinity) return undefined;
   const rank = request.rank ?? 0;
   const why = rank > lowestRank ? `ranks below ${rank} go first` : `${limit} may hold it at once`;
   const blocked = hindered.length > 0 ? `, and of its holders ${formatList(hindered)}` : "";
+  return `Waiting for the permit ${pool}: ${why}${blocked}.`;
+}
+
+export function describePlace(place: number, holders: readonly PermitHolder[], now: number): string {
   const held = holders.length > 0 ? `, and it was held by ${formatList(holders.map(formatHolder))}` : "";
-  return {
-    cause: `Waiting for the permit ${pool}: ${why}${blocked}.`,
-    details: ` At ${formatTime(now)} this resource was number ${place} in the queue${held}.`,
-  };
+  return ` At ${formatTime(now)} this resource was number ${place} in the queue${held}.`;
 }
 
 export function formatHolder(holder: PermitHolder): string {

@@ -135,3 +135,54 @@ test.for([
   await cluster.edit(Host, "a", { spec: { window: null } });
   expect(await working()).toEqual(["a", "b"]);
 });
+
+test("the Lease of a key is deleted with its last holder, and made again for the next", async () => {
+  const { cluster, working, add } = await startHosts(createUpgrader(1), { a: { zone: "x" }, b: {} });
+  for (const name of ["a", "b"]) await cluster.send(Host, name, "Finish");
+  expect((await cluster.list(Lease)).map(({ metadata }) => metadata.name)).toEqual(["kubactor-permit-upgrades"]);
+  for (const name of ["c", "d"]) await add(name, { zone: "x" });
+  expect([await working(), (await cluster.list(Lease)).length]).toEqual([["c"], 2]);
+});
+
+test("a waiter whose deletion another finalizer holds up is passed over", async () => {
+  const { cluster, working } = await startHosts(createUpgrader(1), { a: {}, b: {}, c: {} });
+  await cluster.edit(Host, "b", { metadata: { finalizers: ["example.com/other"] } });
+  await cluster.delete(Host, "b");
+  await cluster.send(Host, "a", "Finish");
+  expect(await working()).toEqual(["c"]);
+});
+
+test("a stored window that cannot be read keeps nobody else from being told why it waits", async () => {
+  const { cluster, add, message, pause } = await startHosts(createUpgrader(1), { a: {}, b: NIGHT });
+  await pause("b", "true");
+  const tasks = { "Upgrading/turn": { permit: { window: { cron: "nightly" } } } };
+  await cluster.edit<any>(Host, "b", { status: { machine: { tasks, writeId: "edited" } } });
+  await add("c");
+  await cluster.send(Host, "a", "Halt");
+  expect(await message("c")).toContain("Host default/a is stalled");
+});
+
+test.for([
+  ["skips", "2040-03-24T12:00Z", ["2040-03-25T01:00", "2040-03-26T00:30"]],
+  ["repeats", "2040-10-27T12:00Z", ["2040-10-28T00:30", "2040-10-29T01:30"]],
+] as const)(
+  "a window at a time that daylight saving %s opens once, for its whole duration",
+  async ([, from, opens]) => {
+    const { cluster, add, working, message } = await startHosts(createUpgrader(Infinity), {});
+    const spec = { window: { cron: "30 2 * * *", duration: "40m", timeZone: "Europe/Berlin" } };
+    const advanceTo = (time: number) => cluster.advance(time - cluster.now());
+    const opening = Date.parse(`${opens[0]}Z`);
+    await advanceTo(Date.parse(from));
+    await add("early", spec);
+    await advanceTo(opening - 1);
+    expect(await working()).toEqual([]);
+    // Each restart makes the process work out the window anew, from a time inside the change.
+    for (const minutes of [0, 39, 40, 65, 75, 95]) {
+      await advanceTo(opening + minutes * 60_000);
+      await cluster.restart();
+      await add(`at-${minutes}`, spec);
+    }
+    expect(await working()).toEqual(["at-0", "at-39", "early"]);
+    expect(await message("at-75")).toContain(`opens at ${opens[1]}`);
+  },
+);
