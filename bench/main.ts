@@ -9,6 +9,7 @@ import { type Benchmark, Cluster, type Figures, type Race } from "./harness.ts";
 import { operands } from "./operands.ts";
 import { passwordRace } from "./passwords/race.ts";
 import { settled } from "./passwords/settled.ts";
+import { permits } from "./permits.ts";
 import { type Curves, plot } from "./plot.ts";
 import { tableOf, withRatios } from "./report.ts";
 import { certificates, sharing, strangers } from "./secretgen.ts";
@@ -40,6 +41,7 @@ function racesFor({ peer: peers, informer }: Pick<Flags, "peer" | "informer">): 
       endpoints,
       operands,
       composition,
+      permits,
       simulation,
       visualizer,
     ].map(alone),

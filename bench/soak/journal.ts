@@ -27,3 +27,19 @@ export function audit(lines: readonly Line[]): { tasks: number; repeats: number;
   }
   return { tasks: runIds.size, repeats: attempts - runIds.size, reruns };
 }
+
+/** The most attempts of a task that were at work at once. One that was killed has no known end, and is not counted. */
+export function countMostAtOnce(lines: readonly Line[], task: string): number {
+  const started = new Map<string, number>();
+  const changes = lines.map(() => 0);
+  for (const [index, line] of lines.entries()) {
+    if (line.task !== task) continue;
+    const attempt = `${line.pid} ${line.runId}`;
+    const start = started.get(attempt);
+    if (line.event === "start") started.set(attempt, index);
+    else if (start !== undefined) [changes[start], changes[index]] = [1, -1];
+  }
+  let [now, most] = [0, 0];
+  for (const change of changes) most = Math.max(most, (now += change));
+  return most;
+}

@@ -24,7 +24,8 @@ export const Tally = defineResource({
 export type Tally = ObjectOf<typeof Tally>;
 
 export interface Line {
-  event: "start" | "abort" | "stored";
+  /** Only a task that runs under a permit notes its `end`. */
+  event: "start" | "end" | "abort" | "stored";
   uid: string;
   /** How many of the object's tasks had finished. */
   finished: number;
@@ -37,7 +38,11 @@ export function note(journal: string, line: Line): void {
   appendFileSync(journal, `${JSON.stringify(line)}\n`);
 }
 
-function tallies(journal: string): Controller {
+/** The permit that all objects share. Each also has one of its own, so that pools are made and dropped all the time. */
+export const SHARED_PERMIT = "shared";
+
+/** With a `limit`, only that many confirm at once. */
+function tallies(journal: string, limit: number | undefined): Controller {
   const noted = (
     task: string,
     work: (args: TaskArgs<Tally>) => Promise<unknown>,
@@ -50,8 +55,10 @@ function tallies(journal: string): Controller {
         if (args.signal.aborted) return note(journal, { ...line, event: "abort" });
       }
       await work(args);
+      if (limit !== undefined && task === "confirm") note(journal, { ...line, event: "end" });
     });
   const input = ({ context }: { context: { finished: number } }): number => context.finished;
+  const permits = limit === undefined ? [] : ([{ src: "own" }, { src: "shared" }] as const);
 
   const machine = setup({
     types: Tally.types<{ finished: number }>(),
@@ -60,6 +67,8 @@ function tallies(journal: string): Controller {
         kube.apply(ConfigMap, { metadata: { name: metadata.name }, data: { value: String(spec.value) } }),
       ),
       confirm: noted("confirm", () => delay(20)),
+      own: Tally.permit({ name: "own", limit: 1, key: ({ metadata }) => metadata.uid }),
+      shared: Tally.permit({ name: SHARED_PERMIT, limit: limit ?? 0 }),
       remove: noted("remove", ({ kube, resource }) => kube.delete(ConfigMap, resource.metadata.name)),
     },
     actions: { count: assign({ finished: ({ context }) => context.finished + 1 }) },
@@ -70,7 +79,7 @@ function tallies(journal: string): Controller {
     states: {
       Writing: { invoke: { src: "write", input, onDone: { target: "Pausing", actions: "count" } } },
       Pausing: { after: { 100: "Confirming" } },
-      Confirming: { invoke: { src: "confirm", input, onDone: { target: "Ready", actions: "count" } } },
+      Confirming: { invoke: [{ src: "confirm", input, onDone: { target: "Ready", actions: "count" } }, ...permits] },
       Ready: { tags: "ready", on: { "resource.changed": "Writing" } },
       Removing: { invoke: { src: "remove", input, onDone: { target: "Gone", actions: "count" } } },
       Gone: { type: "final" },
@@ -80,6 +89,6 @@ function tallies(journal: string): Controller {
 }
 
 export default defineOperator({
-  options: z.object({ journal: z.string().default("journal") }),
-  controllers: ({ options }) => [tallies(options.journal)],
+  options: z.object({ journal: z.string().default("journal"), limit: z.int().optional() }),
+  controllers: ({ options }) => [tallies(options.journal, options.limit)],
 });

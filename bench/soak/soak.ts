@@ -9,8 +9,9 @@ import { ConfigMap } from "../../src/resource/built-in.ts";
 import { createSeededRandom } from "../../src/testing/harness/determinism.ts";
 import { Cluster, inParallel, seconds } from "../harness.ts";
 import type { Running } from "../process.ts";
-import { audit, readJournal } from "./journal.ts";
-import { note, Tally } from "./operator.ts";
+import { listUsedLeases, StoredHolders } from "./holders.ts";
+import { audit, countMostAtOnce, readJournal } from "./journal.ts";
+import { note, SHARED_PERMIT, Tally } from "./operator.ts";
 import { startRelay } from "./relay.ts";
 
 export interface Plan {
@@ -28,14 +29,20 @@ export interface Outcome {
   tasks: number;
   repeats: number;
   secondsToConverge: number;
+  /** The most objects that had the shared permit at once: by their stored checkpoints, and by their tasks. */
+  mostHolders: { limit: number; stored: number; working: number };
   /** The heap after a collection, in MB, of the one process that is never killed: once for each fault. */
   heap: number[];
   /** Each must be empty. */
-  wrong: Record<"unconverged" | "reruns" | "finalizers" | "children" | "exits", unknown[]>;
+  wrong: Record<
+    "unconverged" | "reruns" | "finalizers" | "children" | "exits" | "overLimit" | "permitsLeft",
+    unknown[]
+  >;
 }
 
 const OPERATOR = fileURLToPath(new URL("operator.ts", import.meta.url));
 const CHANGES_A_SECOND = 20;
+const PERMIT_LIMIT = 5;
 const PATIENCE = 180_000;
 const FAULTS = ["kill -9", "connections dropped", "SIGTERM", "API server killed", "clock set back"] as const;
 const namespace = "default";
@@ -49,6 +56,7 @@ const leaseOf = (lease: string, renewal: string): string[] => [
 /**
  * Two shards serve objects that are made, edited and deleted without a pause. One has a leader and a standby, which are
  * killed. The other has a Lease that outlasts each outage, so that one process's memory can be followed to the end.
+ * Both take their turns from one pool of permits.
  */
 export async function soak(plan: Plan): Promise<Outcome> {
   const cluster = await Cluster.start();
@@ -57,8 +65,10 @@ export async function soak(plan: Plan): Promise<Outcome> {
   const [journal, kubeconfig] = [join(folder, "journal"), join(folder, "kubeconfig")];
   const { client } = cluster;
   const over = new AbortController();
+  const holders = new StoredHolders(SHARED_PERMIT);
   const stored = listAndWatch(createListerWatcher(client, { kind: Tally }), client.rest.environment).subscribe(
     (event) => {
+      holders.take(event);
       const { metadata, status } = event.type === "changed" ? (event.object as Tally) : ({} as Partial<Tally>);
       if (metadata) note(journal, { event: "stored", uid: metadata.uid, finished: status?.finished ?? 0 });
     },
@@ -76,6 +86,7 @@ export async function soak(plan: Plan): Promise<Outcome> {
         `--journal=${journal}`,
         `--kubeconfig=${kubeconfig}`,
         `--shard=${shard}`,
+        `--limit=${PERMIT_LIMIT}`,
         ...lease,
       );
     const lasting = start("0/2", leaseOf("120s", "100s"));
@@ -114,19 +125,25 @@ export async function soak(plan: Plan): Promise<Outcome> {
 
     let unconverged: string[] = [];
     const secondsToConverge = await seconds(async () => (unconverged = await untilNone(() => behindIn(cluster))));
+    // Deleting the objects would free a permit that one of them has failed to give up.
+    const permitsLeft = await untilNone(() => listUsedLeases(client));
     await client.rest.request({ method: "DELETE", path: `/apis/${Tally.apiVersion}/namespaces/${namespace}/tallies` });
     const left = (kind: typeof Tally | typeof ConfigMap) => async (): Promise<string[]> =>
       (await client.list({ kind, namespace })).map(({ metadata }) => metadata.name);
     const [finalizers, children] = [await untilNone(left(Tally)), await left(ConfigMap)()];
-    const { tasks, repeats, reruns } = audit(readJournal(journal));
+    const lines = readJournal(journal);
+    const { tasks, repeats, reruns } = audit(lines);
+    const most = { stored: holders.most, working: countMostAtOnce(lines, "confirm") };
+    const overLimit = Object.entries(most).filter(([, count]) => count > PERMIT_LIMIT);
     return {
       changes,
       faults,
       tasks,
       repeats,
       secondsToConverge,
+      mostHolders: { limit: PERMIT_LIMIT, ...most },
       heap,
-      wrong: { unconverged, reruns, finalizers, children, exits: [...exits] },
+      wrong: { unconverged, reruns, finalizers, children, exits: [...exits], overLimit, permitsLeft },
     };
   } finally {
     over.abort();
