@@ -43,7 +43,8 @@ export function readStoredRequests(controller: string, object: KubeObject): Stor
   const stalled = (Array.isArray(conditions) ? conditions : [])
     .filter(isRecord)
     .find(({ type, status }) => type === "Stalled" && status === "True");
-  const hindrance = annotations?.[PAUSED_ANNOTATION] === "true" ? "paused" : stalled && "stalled";
+  const hindrance: StoredRequest["hindrance"] =
+    annotations?.[PAUSED_ANNOTATION] === "true" ? "paused" : stalled && "stalled";
   const isPassedOver = hindrance === "paused" || STOPPED.has(stalled?.reason);
   const source = { controller, kind: object.kind, object: { name, namespace, uid }, hindrance, isPassedOver };
   return records.flatMap(({ runId, permit, done }) =>
