@@ -1,3 +1,4 @@
+import type { ForbiddenCommand } from "../src/remote/command-rights.ts";
 import type { CommandOutcome, HistoryEntry, TaskRecord } from "../src/core/checkpoint/checkpoint.ts";
 import type { Countdown } from "../src/analysis/describe/countdown.ts";
 import type { Explanation } from "../src/analysis/describe/explain.ts";
@@ -153,6 +154,8 @@ export interface ObjectView {
   details: ObjectDetails | undefined;
   events: { access: WatchStatus; rows: EventRow[] };
   dependents: DependentGroup[];
+  /** The commands that the user has no right to send. */
+  forbidden?: ForbiddenCommand[];
 }
 
 /** The messages of a stream, by their event names. */

@@ -77,4 +77,6 @@ export const commands = {
   read: ({ status: { action, reason } = {} }: Claim): Command | undefined =>
     action ? { type: action, data: action === "Reject" ? { reason } : undefined } : undefined,
   clear: (): StatusPatch<ClaimStatus> => ({ action: undefined }),
+  typeField: "action",
+  fields: { reason: "Reject" },
 };

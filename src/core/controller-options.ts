@@ -79,6 +79,13 @@ export interface ControllerOptions<
   commands?: {
     read(this: void, resource: NoInfer<T>): Command | undefined;
     clear(this: void, resource: NoInfer<T>): StatusPatch<StatusOf<NoInfer<T>>>;
+    /** The status field whose value is the command's name, such as `action`. Setting it needs that command's verb. */
+    typeField?: string;
+    /**
+     * The other status fields that `read` uses, each with the command whose verb is needed to change it. With neither
+     * this nor `typeField`, changing any of the kind's own status fields needs the verbs of all commands.
+     */
+    fields?: Record<string, string>;
   };
   /**
    * `name` replaces the default finalizer. `replaces` lists the finalizers of an earlier controller, which are taken
@@ -180,6 +187,16 @@ export function checkOptions(options: ControllerOptions, name: string, chart: Ch
     need(
       (checkpoint ?? "status") === "status",
       "sends needs a checkpoint in status, by which a repeated call is recognised",
+    );
+  }
+  const { typeField, fields = {} } = options.commands ?? {};
+  for (const field of [...(typeField === undefined ? [] : [typeField]), ...Object.keys(fields)]) {
+    need(/^[^.]+$/.test(field), `commands must name a field directly below status, such as "action", not "${field}"`);
+  }
+  for (const [field, command] of Object.entries(fields)) {
+    need(
+      Object.hasOwn(resource.definition?.commands ?? {}, command),
+      `commands.fields gives "${field}" to ${command}, which is not a command of ${resource.kind}`,
     );
   }
   if (checkpoint !== "memory") {

@@ -80,11 +80,11 @@ export function findRetryAfter(error: unknown): number {
 }
 
 /**
- * Matches the authorizer's message. A quota, a webhook or a terminating namespace also gives a 403, with no right
- * missing.
+ * Matches the authorizer's message, and the command policy's. A quota, a webhook or a terminating namespace also gives
+ * a 403, with no right missing.
  */
 const MISSING_RIGHT =
-  /cannot \w+ (resource "[^"]+" in API group "[^"]*"|path ").*|is attempting to grant RBAC permissions[^]*/;
+  /cannot \w+ (resource "[^"]+" in API group "[^"]*"|path ").*|is attempting to grant RBAC permissions[^]*|lacks the verb \S+ on [^\s,]+/;
 
 /** The right that a request lacked, in the server's words, if that is why it failed. */
 export function findMissingRight(error: unknown): string | undefined {

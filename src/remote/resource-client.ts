@@ -1,6 +1,6 @@
 import { CHART_ANNOTATION, type Outline, parseOutline } from "../core/outline/format.ts";
 import type { Client } from "../kube/client/client.ts";
-import { hasStatus } from "../kube/errors.ts";
+import { ApiError, hasStatus } from "../kube/errors.ts";
 import { CRD } from "../resource/crd/crd.ts";
 import { groupOf, type Kind, type KubeObject, keyOf } from "../resource/object.ts";
 
@@ -8,6 +8,8 @@ import { groupOf, type Kind, type KubeObject, keyOf } from "../resource/object.t
 export type LocatedKind = Kind & Required<Pick<Kind, "location">>;
 
 const ATTEMPTS = 10;
+/** The API server puts the names of the policy and its binding before the policy's own message. */
+const COMMAND_POLICY_DENIAL = /ValidatingAdmissionPolicy 'commands\..*? denied request: (.*)/;
 
 /** Reads and edits the objects of one kind in one namespace, for the command line and the visualizer. */
 export class ResourceClient {
@@ -75,6 +77,8 @@ export class ResourceClient {
           body,
         });
       } catch (error) {
+        const denial = hasStatus(error, 403) ? COMMAND_POLICY_DENIAL.exec(error.message)?.[1] : undefined;
+        if (denial) throw new ApiError(403, "Forbidden", `${this.nameOf(name)} was not changed. ${denial}`);
         // If another writer has removed a path, the server answers 422 before it compares the version.
         const outdated =
           hasStatus(error, 409) ||

@@ -4,6 +4,7 @@ import { type Command, identifyCommand } from "../core/step/command.ts";
 import { explainObject } from "../analysis/describe/explain.ts";
 import { statusOf } from "../core/step/observe.ts";
 import { summarizeObject } from "../analysis/describe/object-summary.ts";
+import { fetchUserName } from "../kube/client/self-review.ts";
 import { hasStatus } from "../kube/errors.ts";
 import { createListerWatcher, type WatchEvent, listAndWatch } from "../kube/cache/list-watch.ts";
 import type { KubeObject } from "../resource/object.ts";
@@ -24,7 +25,8 @@ export interface WaitOptions {
 type CommandResult = Decision | "gone" | "replaced";
 
 /**
- * Writes a command and waits until it is decided. If it is not decided in time, this withdraws it and throws.
+ * Writes a command in the user's name, and waits until it is decided. If it is not decided in time, this withdraws it
+ * and throws.
  *
  * The command applies only to the object with this `uid` at this `ifGeneration`. Both default to those of the object as
  * it is first read.
@@ -37,6 +39,7 @@ export async function sendCommand(
 ): Promise<Decision> {
   const what = resources.nameOf(name);
   const id = resources.client.rest.environment.newId();
+  let by = await fetchUserName(resources.client);
   let placed = false;
   const place = (object: KubeObject): object[] => {
     const summary = summarizeObject(object, undefined);
@@ -56,10 +59,16 @@ export async function sendCommand(
     ifGeneration ??= object.metadata.generation;
     uid ??= object.metadata.uid;
     placed = true;
-    return [{ op: "add", path: "/status/command", value: { id, type, data, ifGeneration } }];
+    return [{ op: "add", path: "/status/command", value: { id, type, data, ifGeneration, by } }];
   };
   const awaited = await resources
     .edit(name, place, "status")
+    .catch((error: unknown) => {
+      // A CRD from an earlier release has no field for the sender.
+      if (!hasStatus(error, 400, 422) || !error.message.includes('unknown field "status.command.by"')) throw error;
+      by = undefined;
+      return resources.edit(name, place, "status");
+    })
     .then((sent) => awaitResult(resources, sent as KubeObject, id, options))
     .catch(async (error: unknown) => {
       // The command may be in place although the write's answer was lost, or the watch is forbidden.

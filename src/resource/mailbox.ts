@@ -26,6 +26,8 @@ export interface Message extends Partial<MessageOutcome> {
   type: string;
   data?: unknown;
   from: MessageSender;
+  /** The user name of the sender's controller. The admission policy checks it, and lets that user remove the message. */
+  by?: string;
 }
 
 export const MAX_MESSAGES = 256;

@@ -11,3 +11,6 @@ export interface Right {
   /** Where the right applies: by default, in the namespaces that the controller serves. `"*"` means all namespaces. */
   namespace?: string;
 }
+
+/** A right whose verbs may also be the names of commands. */
+export type AnyRight = Omit<Right, "verbs"> & { verbs: readonly string[] };

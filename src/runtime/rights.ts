@@ -1,13 +1,17 @@
 import type { CompiledController } from "../core/controller.ts";
 import { CONTROLLER_REVISION } from "../kube/apply/cascade-marker.ts";
 import { Lease } from "../resource/built-in.ts";
-import type { Right } from "../resource/right.ts";
+import { COMMANDS_SUBRESOURCE } from "../resource/crd/command-policy.ts";
+import { CRD } from "../resource/crd/crd.ts";
+import { hasMailbox } from "../resource/mailbox.ts";
+import { groupOf, type Kind } from "../resource/object.ts";
+import type { AnyRight, Right } from "../resource/right.ts";
 import { EVENT } from "./observability/event-recorder.ts";
 
 const READ = ["get", "list", "watch"] as const;
 
 /** The rights that the runtime needs for a controller, and those that the controller declares for its tasks. */
-export function deriveRights(controller: CompiledController): Right[] {
+export function deriveRights(controller: CompiledController): AnyRight[] {
   const { resource, options, chart } = controller;
   const { owns = [], watches = [], sends = [], rights = [] } = options;
   const mayHaveChildren = owns.length > 0 || rights.some(({ verbs }) => verbs.includes("create"));
@@ -35,10 +39,7 @@ export function deriveRights(controller: CompiledController): Right[] {
         names: name ? [name] : undefined,
       }),
     ),
-    ...sends.flatMap((receiver): Right[] => [
-      { resource: receiver, verbs: READ },
-      { resource: receiver, subresource: "status", verbs: ["patch"] },
-    ]),
+    ...sends.flatMap((receiver) => commandRights(receiver, Object.keys(receiver.definition?.commands ?? {}))),
     // Events about a cluster-scoped object are kept in the namespace `default`.
     {
       resource: EVENT,
@@ -53,18 +54,29 @@ export function electionRights(namespace: string): Right[] {
   return [{ resource: Lease, verbs: [...READ, "create", "update"], namespace }];
 }
 
-/** What a person needs for `send` and the visualizer's buttons. */
-export function senderRights({ resource, commands, durable }: CompiledController): Right[] {
-  if (!durable || Object.keys(commands).length === 0) return [];
+/** What a person needs to send these commands with `send` or the visualizer, and to `describe` their receiver. */
+export function senderRights(resource: Kind, commands: readonly string[]): AnyRight[] {
+  return [...commandRights(resource, commands), chartRight(resource), { resource: EVENT, verbs: ["list", "watch"] }];
+}
+
+/** The right to read a kind's chart, which is in its CRD. */
+export function chartRight(resource: Kind): Right {
+  return { resource: CRD, verbs: ["get"], names: [`${resource.location?.plural}.${groupOf(resource)}`] };
+}
+
+function commandRights(resource: Kind, commands: readonly string[]): AnyRight[] {
   return [
     { resource, verbs: READ },
     { resource, subresource: "status", verbs: ["patch"] },
+    { resource, subresource: COMMANDS_SUBRESOURCE, verbs: commands },
   ];
 }
 
 function statusVerbs({ resource, options, durable }: CompiledController): Right["verbs"] {
-  if (options.checkpoint === "auto") return ["update", "patch"];
-  if (durable) return options.trim ? ["patch"] : ["update", "patch"];
+  if (options.checkpoint === "auto" || (durable && !options.trim)) return ["update", "patch"];
   const projects = !resource.builtIn || options.status !== undefined || options.projection !== undefined;
-  return projects && !options.metadataOnly ? ["patch"] : [];
+  if (!durable && (!projects || options.metadataOnly)) return [];
+  // The command policy asks for `update` even if the write is a patch. A kind that is defined elsewhere may have one.
+  const mayHavePolicy = resource.definition ? hasMailbox(resource) : !resource.builtIn;
+  return mayHavePolicy ? ["update", "patch"] : ["patch"];
 }

@@ -1,5 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
+import { buildCommandPolicies } from "../core/command-policies.ts";
 import { buildCrdWithOutline } from "../core/outline/outline.ts";
 import type { Cache } from "../kube/cache/cache.ts";
 import { Client } from "../kube/client/client.ts";
@@ -78,7 +79,10 @@ export async function runOn(kubeconfig: string, subject: Subject, options: RunOp
     client,
     connect: () => connect({ kubeconfig }),
     async install(crds, controllers) {
-      const policies = controllers.flatMap(({ resource }) => buildDeletionPolicies(resource));
+      const policies = [
+        ...controllers.flatMap(({ resource }) => buildDeletionPolicies(resource)),
+        ...buildCommandPolicies(controllers),
+      ];
       for (const policy of policies) await applyManifest(client, policy, policy);
       await applyManifest(client, Namespace, { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace } });
       // A controller's own CRD is installed with the outline of its chart, which the command line reads.

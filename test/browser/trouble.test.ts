@@ -1,3 +1,5 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { Secret } from "kubactor";
 import { expect, onTestFinished, test } from "vitest";
 import { startControlPlane } from "../../src/testing/control-plane/control-plane.ts";
@@ -14,6 +16,7 @@ import {
   textsOf,
   whyOf,
 } from "../support/browser.ts";
+import { runCli } from "../support/cli.ts";
 import { createUser } from "../support/user.ts";
 import { createWorld } from "../support/world.ts";
 
@@ -68,9 +71,39 @@ test("it has its user's rights and no more, names each that is missing, and carr
   await textOf(page.locator(".panel")).toMatch(/Forbidden.*cannot list resource "events"/);
   await tab(page, "Dependents");
   await textOf(page.locator(".panel")).toMatch(/"configmaps".*"secrets"/);
-  await button(page, "Start").click();
+  expect(await button(page, "Start").getAttribute("title")).toBe("You lack the verb patch on rigs/status.");
+  await page.goto(`${page.url()}&command=Start`);
   await button(page, "Send Start").click();
   await textOf(page.getByRole("dialog")).toContain('cannot patch resource "rigs/status"');
+});
+
+test("it offers only the commands that its user may send, and shows who sent the last one", async () => {
+  const world = await createRigWorld();
+  await world.run();
+  await world.rig("one");
+  const { token, grant } = await createUser(world);
+  await grant("apiextensions.k8s.io", "customresourcedefinitions", READ, true);
+  await grant(world.group, "rigs", READ);
+  await grant(world.group, "rigs/status", ["patch"]);
+  const page = await openPage((await inspect(world, [], token)).url + world.fleetHash);
+  await page.locator(".row").click();
+  const reloadUntilDisabled = (value: string) =>
+    expect.poll(() => page.reload().then(() => button(page, "Start").getAttribute("aria-disabled"))).toBe(value);
+
+  // With no policy, the right to patch status is enough.
+  await button(page, "Start").click();
+  const file = join(world.folder, "crds.yaml");
+  writeFileSync(file, (await runCli(["crds", "test/fixtures/rig.ts", "--group", world.group])).stdout);
+  await world.kubectl("apply", "--server-side", "--force-conflicts", "-f", file);
+  await reloadUntilDisabled("true");
+  expect(await button(page, "Start").getAttribute("title")).toBe("You lack the verb Start on rigs/commands.");
+  await button(page, "Send Start").click();
+  await textOf(page.getByRole("dialog")).toContain("The caller lacks the verb Start on rigs/commands");
+
+  await grant(world.group, "rigs/commands", ["Start"]);
+  await reloadUntilDisabled("false");
+  await button(page, "Send Start").click();
+  await textOf(page.locator(".panel")).toContain(`Sent by system:serviceaccount:${world.namespace}:user`);
 });
 
 test("naming a controller covers a CRD with no chart, a user who cannot read CRDs, and a kind with no CRD", async () => {

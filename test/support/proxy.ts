@@ -30,7 +30,7 @@ export interface Exchange extends Seen {
 type Rule = { matches: (seen: Seen) => boolean; handle: (exchange: Exchange) => unknown; left: number };
 
 export const isWrite = ({ method, url }: Seen) =>
-  method !== "GET" && !url.includes("dryRun") && !url.includes("/events");
+  method !== "GET" && !url.includes("dryRun") && !url.includes("/events") && !url.includes("/selfsubject");
 export const isStatusWrite = (seen: Seen) => isWrite(seen) && seen.url.includes("/status");
 
 /** A proxy on loopback in front of the real API server, which records requests and injects faults. */

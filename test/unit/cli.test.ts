@@ -31,6 +31,7 @@ test("crds prints one CRD for each kind, and the admission policies, with no clu
     ...["secretexports", "secretimports", "secrettemplates"].map((plural) => `${plural}.secretgen.carvel.dev`),
     // An admission policy and its binding share a name.
     ...[
+      "commands.websites.example.com",
       ...["secretexports", "secrettemplates"].map((plural) => `write.${plural}.secretgen.carvel.dev`),
       ...["passwords", "rsakeys", "sshkeys", "certificates"].map((plural) => `write.${plural}.secretgen.k14s.io`),
     ].flatMap((name) => [name, name]),

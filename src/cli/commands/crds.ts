@@ -1,3 +1,4 @@
+import { buildCommandPolicies } from "../../core/command-policies.ts";
 import { type Controller, getCompiled } from "../../core/controller.ts";
 import { buildCrdWithOutline } from "../../core/outline/outline.ts";
 import type { Crd } from "../../resource/crd/crd.ts";
@@ -24,6 +25,7 @@ export function buildCrds(controllers: readonly Controller[]): Crd[] {
 export function buildPolicies(modules: readonly LoadedModule[], controllers: readonly Controller[]): Manifest[] {
   return [
     ...[...new Set(controllers.map((controller) => getCompiled(controller).resource))].flatMap(buildDeletionPolicies),
+    ...buildCommandPolicies(controllers.map(getCompiled)),
     ...modules.flatMap(({ operator }) => operator.admission ?? []).flatMap(buildAdmissionPolicies),
   ];
 }

@@ -62,11 +62,16 @@ export async function describe(target: string, flags: ConnectionFlags): Promise<
     Why: [why],
     "Also for": waitsFor,
     Commands: checkpoint
-      ? [offered ? offered.join(", ") || "none in this state" : "unknown: no chart can be read from the CRD"]
+      ? [
+          offered
+            ? offered.join(", ") || "none in this state"
+            : "unknown: no chart can be read from the CRD. Reading a CRD takes a ClusterRoleBinding, not a RoleBinding.",
+        ]
       : [],
     "Last command": last
       ? [`${last.type}, ${last.outcome} ${age(last.at)} ago${last.reason ? `: ${last.reason}` : ""}`]
       : [],
+    "Sent by": last ? [last.by ?? "unknown"] : [],
     Mailbox: [
       ...waiting.slice(0, MOST_MESSAGES).map(({ type, from }) => `${type} from ${from}`),
       ...(waiting.length > MOST_MESSAGES ? [`and ${waiting.length - MOST_MESSAGES} more`] : []),

@@ -3,7 +3,7 @@ import { type CompiledController, getCompiled } from "../../core/controller.ts";
 import { locateBuiltInKind, listKindsDefinedBy, locateKind } from "../../operands/manifests/kinds.ts";
 import type { Kind, LabelSelector } from "../../resource/object.ts";
 import { formatSelector } from "../../resource/selector.ts";
-import { electionRights, deriveRights, senderRights } from "../../runtime/rights.ts";
+import { electionRights, deriveRights } from "../../runtime/rights.ts";
 import { roleProtectionRights } from "../../runtime/role-protection.ts";
 import { buildCrds, buildPolicies } from "./crds.ts";
 import {
@@ -13,8 +13,8 @@ import {
   formatRoleName,
   formatExtraBindingName,
   guessPlural,
-  buildRole,
 } from "../deploy/rbac.ts";
+import { buildSenderRoles } from "../deploy/sender-roles.ts";
 import { buildWorkload } from "../deploy/workload.ts";
 import { MAX_NAME_LENGTH } from "../flags/parse.ts";
 import { formatYaml } from "../format-objects.ts";
@@ -65,7 +65,6 @@ export async function manifests(modules: readonly LoadedModule[], given: Manifes
     ...electionRights(namespace),
     ...(served && cleansUp ? roleProtectionRights(protectedRoles, served) : []),
   ];
-  const sending = compiled.flatMap(senderRights);
   const args = [
     ...modules.map(({ name }) => name),
     ...modules.flatMap(({ operator }) => (operator.options ? writeFlags(operator.options, flags) : [])),
@@ -90,7 +89,7 @@ export async function manifests(modules: readonly LoadedModule[], given: Manifes
   const made = [
     ...buildRbac(account, rights, served),
     ...(bindRole ? bindExtraRole(account, bindRole, served) : []),
-    ...(sending.length > 0 ? [buildRole(`${formatRoleName(account)}:send`, sending)] : []),
+    ...buildSenderRoles(account, compiled),
     ...buildWorkload({ ...account, image, args, replicas, shards }),
   ];
   const labels = { "app.kubernetes.io/name": account.name, "app.kubernetes.io/managed-by": "kubactor" };

@@ -1,7 +1,7 @@
 import { pluralize } from "../../resource/define-resource.ts";
 import { groupOf, type Kind } from "../../resource/object.ts";
 import type { Manifest } from "../../resource/crd/admission-policy.ts";
-import type { Right } from "../../resource/right.ts";
+import type { AnyRight } from "../../resource/right.ts";
 
 const API = "rbac.authorization.k8s.io";
 const EVERYWHERE = "*";
@@ -33,10 +33,10 @@ export function guessPlural({ kind, location }: Kind): string {
  */
 export function buildRbac(
   account: Account,
-  rights: readonly Right[],
+  rights: readonly AnyRight[],
   served: readonly string[] | undefined,
 ): Manifest[] {
-  const listNamespaces = ({ resource, namespace }: Right): readonly string[] =>
+  const listNamespaces = ({ resource, namespace }: AnyRight): readonly string[] =>
     resource.location?.namespaced === false ? [EVERYWHERE] : namespace ? [namespace] : (served ?? [EVERYWHERE]);
   const needed = rights.filter(({ verbs }) => verbs.length > 0);
   return [...new Set(needed.flatMap(listNamespaces))].sort().flatMap((namespace) => {
@@ -50,7 +50,7 @@ export function buildRbac(
  * Whether the controller creates roles or bindings but has neither `escalate` nor `bind`, which it needs to grant more
  * than it holds.
  */
-export function lacksRightToGrant(rights: readonly Right[]): boolean {
+export function lacksRightToGrant(rights: readonly AnyRight[]): boolean {
   const verbs = rights.flatMap((right) => (groupOf(right.resource) === API ? right.verbs : []));
   return verbs.includes("create") && !verbs.includes("escalate") && !verbs.includes("bind");
 }
@@ -77,7 +77,7 @@ export function formatRoleName({ name, namespace }: Account): string {
 }
 
 /** Builds a Role with these rights, or a ClusterRole if there is no namespace. */
-export function buildRole(name: string, rights: readonly Right[], namespace?: string): Manifest {
+export function buildRole(name: string, rights: readonly AnyRight[], namespace?: string): Manifest {
   const rules = new Map<string, PolicyRule>();
   for (const { resource, subresource, verbs, names } of rights) {
     const target = {

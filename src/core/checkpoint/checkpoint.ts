@@ -56,6 +56,8 @@ export interface CommandOutcome {
   at: string;
   outcome: "accepted" | "refused";
   reason?: string;
+  /** The sender's user name, if the command gave one. */
+  by?: string;
 }
 
 export interface HistoryEntry {
@@ -63,7 +65,7 @@ export interface HistoryEntry {
   event: string;
   from?: string;
   to: string;
-  /** The object that sent the command, if another resource did. */
+  /** Who sent the command: a user name, or another resource. */
   by?: string;
 }
 
@@ -177,6 +179,7 @@ const storedSchema = z.object({
       at: time,
       outcome: z.enum(["accepted", "refused"]),
       reason: optionalText,
+      by: optionalText,
     })
     .optional(),
   history: z

@@ -41,7 +41,7 @@ export type Effect =
   | { type: "transition"; entry: HistoryEntry; entered: string[] }
   /** The transitions of child machines are logged, and are not part of the history. */
   | { type: "child transition"; path: MachinePath; entry: HistoryEntry }
-  | { type: "command"; outcome: CommandOutcome; by?: string | undefined };
+  | { type: "command"; outcome: CommandOutcome };
 
 const BLANK: Checkpoint = { ...UNSTARTED, history: [] };
 

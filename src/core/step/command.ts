@@ -54,32 +54,34 @@ export interface CommandCheck extends Pick<StepEnvironment, "now" | "newId" | "s
 export function decideCommand(draft: CheckpointDraft, command: unknown, check: CommandCheck, refusal?: string): void {
   const { id = check.newId(), type } = identifyCommand(command);
   if (id === draft.checkpoint.lastCommand?.id) return;
-  draft.amend({ lastCommand: giveCommand(draft, command, { id, type }, check, refusal) });
+  const by = isRecord(command) ? toUserName(command.by) : undefined;
+  draft.amend({ lastCommand: giveCommand(draft, command, { id, type, by }, check, refusal) });
 }
 
 /** Accepts or refuses a command from another resource. Its outcome goes into the mailbox, and not into the checkpoint. */
 export function decideMessage(
   draft: CheckpointDraft,
-  { id, type, data, from }: Message,
+  { id, type, data, from, by }: Message,
   check: CommandCheck,
   refusal?: string,
 ): MessageOutcome {
   // The sender is a program that has not reviewed the spec, so an edit at the same moment is no reason to refuse.
   const anySpec = { ...check, changedWithCommand: false };
-  const { outcome, reason } = giveCommand(
-    draft,
-    { type, data },
-    { id, type, by: formatSender(from) },
-    anySpec,
-    refusal,
-  );
+  // The policy checks `by` and cannot check `from`, so both are shown.
+  const user = toUserName(by);
+  const sender = user ? `${formatSender(from)} (${user})` : formatSender(from);
+  const { outcome, reason } = giveCommand(draft, { type, data }, { id, type, by: sender }, anySpec, refusal);
   return reason === undefined ? { outcome } : { outcome, reason };
+}
+
+function toUserName(by: unknown): string | undefined {
+  return typeof by === "string" && by !== "" ? shorten(by, 256) : undefined;
 }
 
 function giveCommand(
   draft: CheckpointDraft,
   command: unknown,
-  { id, type, by }: { id: string; type: string; by?: string },
+  { id, type, by }: { id: string; type: string; by: string | undefined },
   check: CommandCheck,
   refusal: string | undefined,
 ): CommandOutcome {
@@ -88,7 +90,8 @@ function giveCommand(
   const outcome: CommandOutcome = reason
     ? { id, type, at, outcome: "refused", reason: check.secrets?.redact(reason) ?? reason }
     : { id, type, at, outcome: "accepted" };
-  draft.effects.push({ type: "command", outcome, ...(by && { by }) });
+  if (by) outcome.by = by;
+  draft.effects.push({ type: "command", outcome });
   return outcome;
 }
 

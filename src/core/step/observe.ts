@@ -82,7 +82,7 @@ export function observe(controller: CompiledController, stored: KubeObject): Res
   });
   if (view.command === undefined && commands) {
     view.mapped = true;
-    callOption("commands.read", () => (view.command = commands.read(resource)));
+    callOption("commands.read", () => (view.command = withoutSender(commands.read(resource))));
   }
   return view;
 }
@@ -100,6 +100,11 @@ export function observeWithoutEdit(
   const earlier = observe(controller, { ...lastValid, metadata, status: statusOf(stored) } as KubeObject);
   if (earlier.invalid) return view;
   return { ...earlier, generation: view.generation, refusedEdit: earlier.deleting ? undefined : view.invalid };
+}
+
+/** The admission policy checks `by` only in `status.command` and the mailbox, so one from another field proves nothing. */
+function withoutSender(command: unknown): unknown {
+  return isRecord(command) && "by" in command ? { ...command, by: undefined } : command;
 }
 
 function hashFingerprint(value: unknown): string {

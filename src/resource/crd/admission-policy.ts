@@ -40,7 +40,6 @@ function buildPolicyWithBinding(
       `${resource.kind} is defined elsewhere, so it cannot have admission rules. Give a kind from defineResource.`,
     );
   }
-  const apiVersion = "admissionregistration.k8s.io/v1";
   const name = `${prefix}.${location.plural}.${definition.group}`;
   const resourceRule = {
     apiGroups: [definition.group],
@@ -55,6 +54,12 @@ function buildPolicyWithBinding(
     ...(variables && { variables: Object.entries(variables).map(([key, expression]) => ({ name: key, expression })) }),
     validations: rules.map(({ rule, message }) => ({ expression: rule, message, reason: "Forbidden" })),
   };
+  return bindPolicy(name, spec);
+}
+
+/** A ValidatingAdmissionPolicy, and the binding that enforces it in the whole cluster. */
+export function bindPolicy(name: string, spec: object): Manifest[] {
+  const apiVersion = "admissionregistration.k8s.io/v1";
   return [
     { apiVersion, kind: "ValidatingAdmissionPolicy", metadata: { name }, spec },
     {

@@ -69,6 +69,7 @@ const RUNTIME_STATUS: Record<string, OpenApiSchema> = {
       type: { ...text("The command's name."), maxLength: 128 },
       data: { "x-kubernetes-preserve-unknown-fields": true, nullable: true },
       ifGeneration: { type: "integer", format: "int64", description: "Refuse unless this is the generation." },
+      by: text("The sender's user name."),
     },
   },
 };
@@ -98,6 +99,7 @@ const MAILBOX: OpenApiSchema = {
           runId: text("The run of the task that sent it."),
         },
       },
+      by: text("The user name of the sender's controller."),
       outcome: { type: "string", enum: ["accepted", "refused"] },
       reason: text("Why it was refused."),
     },

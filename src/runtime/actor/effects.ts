@@ -38,8 +38,8 @@ export function runEffect(context: EffectContext, effect: Effect, source: Effect
       return;
     }
     case "command": {
-      const { type, outcome, reason } = effect.outcome;
-      const message = `The command ${type}${effect.by ? ` from ${effect.by}` : ""} was ${outcome}${reason ? `: ${reason}` : "."}`;
+      const { type, outcome, reason, by } = effect.outcome;
+      const message = `The command ${type}${by ? ` from ${by}` : ""} was ${outcome}${reason ? `: ${reason}` : "."}`;
       logger().info(message);
       const accepted = outcome === "accepted";
       recorder.record(controller.name, object, {

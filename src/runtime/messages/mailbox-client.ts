@@ -3,6 +3,7 @@ import { flattenRecords } from "../../core/checkpoint/machine-tree.ts";
 import type { CompiledController } from "../../core/controller.ts";
 import { statusOf } from "../../core/step/observe.ts";
 import { toFieldManager } from "../../kube/apply/managed-fields.ts";
+import { fetchUserName, isAllowed } from "../../kube/client/self-review.ts";
 import { hasStatus } from "../../kube/errors.ts";
 import { backoff, orAbort, sleep } from "../../kube/time.ts";
 import { type Message, type MessageSender, readMailbox } from "../../resource/mailbox.ts";
@@ -47,6 +48,7 @@ export class MailboxClient {
   readonly #controller: CompiledController;
   /** For each receiver that is being written, the changes that are not yet stored, in order. */
   readonly #pending: Map<string, Set<PendingChange>> = new Map();
+  #userName: Promise<string | undefined> | undefined;
 
   constructor(context: MailboxContext, controller: CompiledController) {
     this.#context = context;
@@ -69,6 +71,22 @@ export class MailboxClient {
       if (!underWay) void this.#writeAll(receiver, pending);
     });
     return orAbort(result, signal);
+  }
+
+  /** The name for the `by` of this process's messages. The API server is asked once, unless that fails. */
+  userName(): Promise<string | undefined> {
+    const { client, stopped } = this.#context;
+    this.#userName ??= fetchUserName(client.uncached, stopped).catch((error: unknown) => {
+      this.#userName = undefined;
+      throw error;
+    });
+    return this.#userName;
+  }
+
+  /** Whether the admission policy lets this process remove messages that were sent under another user name. */
+  mayRemoveAny(receiver: Receiver): Promise<boolean> {
+    const { client, stopped } = this.#context;
+    return isAllowed(client.uncached, { ...receiver, subresource: "status", verb: "update" }, stopped);
   }
 
   async #writeAll(receiver: Receiver, pending: Set<PendingChange>): Promise<void> {
@@ -146,10 +164,15 @@ export class MailboxClient {
     const { client, stopped: signal } = this.#context;
     const { kind } = receiver;
     const query = { fieldManager: toFieldManager(this.#controller.name), fieldValidation: "Strict" };
-    const metadata = { resourceVersion: found.metadata.resourceVersion };
-    const body = { metadata, status: { mailbox: messages.length > 0 ? messages : null } };
+    // A merge patch would drop each null from the messages' data, also from those of other senders.
+    const body = [
+      { op: "replace", path: "/metadata/resourceVersion", value: found.metadata.resourceVersion },
+      ...("status" in found ? [] : [{ op: "add", path: "/status", value: {} }]),
+      { op: "add", path: "/status/mailbox", value: messages },
+      ...(messages.length > 0 ? [] : [{ op: "remove", path: "/status/mailbox" }]),
+    ];
     try {
-      const request = { method: "PATCH", patch: "merge", subresource: "status", query, body } as const;
+      const request = { method: "PATCH", patch: "json", subresource: "status", query, body } as const;
       return await client.write(kind, receiver, request, { signal });
     } catch (error) {
       if (!hasStatus(error, 400, 422) || !error.message.includes('unknown field "status.mailbox"')) throw error;

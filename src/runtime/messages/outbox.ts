@@ -120,7 +120,8 @@ export class Outbox {
   async #sendOnce(receiver: Receiver, message: Message, signal: AbortSignal): Promise<Message | undefined> {
     const find = (object: KubeObject | undefined): Message | undefined =>
       object && readMailbox(object).find(({ id }) => id === message.id);
-    const stored = await this.#mailboxes.change(receiver, signal, appendMessage(receiver, message));
+    const append = appendMessage(receiver, message, () => this.#mailboxes.userName());
+    const stored = await this.#mailboxes.change(receiver, signal, append);
     if (!stored) throw new Error(`${formatReceiver(receiver)} does not exist, so it cannot decide ${message.type}.`);
     if (find(stored)?.outcome) return find(stored);
 
@@ -196,8 +197,16 @@ export class Outbox {
     const withoutFinished: MailboxChange = async (found, isRunStored) => {
       const unsure = found.filter((message) => !over.has(message.from.runId) && this.#mayBeOver(message));
       await Promise.all(unsure.map(async ({ from }) => (await isRunStored(from)) || over.add(from.runId)));
+      const isFinished = ({ from }: Message): boolean =>
+        from.controller === this.#controller.name && over.has(from.runId);
+      // Anyone may put this controller's name into a message. Trying to remove that one would get the whole write refused.
+      const user = await this.#mailboxes.userName();
+      const isForeign = ({ by }: Message): boolean => user !== undefined && by !== user;
+      const removesForeign =
+        found.some((message) => isFinished(message) && isForeign(message)) &&
+        (await this.#mailboxes.mayRemoveAny(receiver));
       return (messages) =>
-        removeMessages(messages, ({ from }) => from.controller === this.#controller.name && over.has(from.runId));
+        removeMessages(messages, (message) => isFinished(message) && (removesForeign || !isForeign(message)));
     };
     while (this.#tidying.get(key) && !stopped.aborted) {
       this.#tidying.set(key, false);
@@ -233,18 +242,24 @@ export class Outbox {
 }
 
 /** Adds the message, unless an earlier call has. */
-function appendMessage(receiver: Receiver, message: Message): MailboxChange {
+function appendMessage(
+  receiver: Receiver,
+  message: Message,
+  userName: () => Promise<string | undefined>,
+): MailboxChange {
   const isSame = ({ id }: Message): boolean => id === message.id;
   return async (found, isRunStored) => {
     if (found.find(isSame)?.outcome) return (messages) => messages;
+    const by = await userName();
     // A process with an outdated checkpoint must not repeat a call whose message has been decided and removed.
     if (!(await isRunStored(message.from))) {
       throw new Error(`${message.type} was not sent, because the stored checkpoint no longer has the task's run.`);
     }
     return (messages) => {
       if (messages.some(isSame)) return messages;
-      checkCapacity(receiver, [...messages, message]);
-      return [...messages, message];
+      const appended = [...messages, by === undefined ? message : { ...message, by }];
+      checkCapacity(receiver, appended);
+      return appended;
     };
   };
 }

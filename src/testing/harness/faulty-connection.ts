@@ -63,8 +63,10 @@ export class FaultyConnection implements Connection {
       const response = await this.#unlessClosed(this.#inner.send(request));
       return response.status === 200 ? { ...response, body: this.#events(response.body) } : response;
     }
-    // Events are best effort and a dry run stores nothing, so neither gets faults.
-    const isWrite = request.method !== "GET" && !/\/namespaces\/[^/]+\/events\b|[?&]dryRun=/.test(request.path);
+    // Events are best effort, and a dry run or a review stores nothing, so none of them gets faults.
+    const isWrite =
+      request.method !== "GET" &&
+      !/\/namespaces\/[^/]+\/events\b|[?&]dryRun=|\/selfsubject\w*reviews$/.test(request.path);
     return isWrite ? this.#write(request) : this.#exchange(request);
   }
 

@@ -1,5 +1,5 @@
 import { writeFileSync } from "node:fs";
-import { ConfigMap, EndpointSlice, externalResource, RoleBinding, Secret, Service } from "kubactor";
+import { ClusterRoleBinding, ConfigMap, EndpointSlice, externalResource, RoleBinding, Secret, Service } from "kubactor";
 import { expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { ClusterEndpoint } from "../../../machines/endpoints/resource.ts";
@@ -26,11 +26,12 @@ test("website, in two shards and with rights in one namespace alone; the role fo
     "-l",
     "app",
   ]);
-  expect(objects.map(({ kind }) => kind as string).sort()).toEqual(
-    "ClusterRole CustomResourceDefinition Role Role RoleBinding RoleBinding Service ServiceAccount StatefulSet".split(
-      " ",
-    ),
-  );
+  expect(objects.map(({ kind }) => kind as string).sort()).toEqual([
+    ...Array(4).fill("ClusterRole"),
+    ..."CustomResourceDefinition Role Role RoleBinding RoleBinding Service ServiceAccount StatefulSet".split(" "),
+    "ValidatingAdmissionPolicy",
+    "ValidatingAdmissionPolicyBinding",
+  ]);
   const { rules } = objects.find(({ kind, metadata }) => kind === "Role" && metadata.namespace === world.namespace);
   expect(rules.map(({ resources, verbs }: any) => `${resources}: ${verbs}`)).toEqual([
     "configmaps: create,delete,get,list,patch,watch",
@@ -47,13 +48,35 @@ test("website, in two shards and with rights in one namespace alone; the role fo
   await world.until(ConfigMap, "a", { data: { "index.html": "one" } });
 
   const { token } = await createUser(world);
-  await world.create(RoleBinding, "sender", {
-    roleRef: { apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: `${home}:website-operator:send` },
-    subjects: [{ kind: "ServiceAccount", name: "user" }],
-  });
-  const sent = await runCli(["send", "website/a", "Suspend"], { KUBECONFIG: world.kubeconfigFor(token) });
+  const bind = (binding: typeof RoleBinding | typeof ClusterRoleBinding, role: string) =>
+    world.create(binding, `${home}:${role}`, {
+      roleRef: { apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: `${home}:website-operator:${role}` },
+      subjects: [{ kind: "ServiceAccount", name: "user", namespace: world.namespace }],
+    });
+  const cli = (...args: string[]) => runCli(args, { KUBECONFIG: world.kubeconfigFor(token) });
+  const user = `system:serviceaccount:${world.namespace}:user`;
+  await bind(RoleBinding, "send:websites.example.com:Suspend");
+  await bind(ClusterRoleBinding, "read-charts");
+  const sent = await cli("send", "website/a", "Suspend");
   expect([sent.stdout, sent.stderr]).toEqual([expect.stringContaining("accepted Suspend"), ""]);
-  await expect.poll(world.events).toMatchObject([{ reason: "CommandAccepted" }]);
+  await expect
+    .poll(world.events)
+    .toMatchObject([{ reason: "CommandAccepted", message: `The command Suspend from ${user} was accepted.` }]);
+  const [refused, reset, described] = await Promise.all([
+    cli("send", "website/a", "Resume"),
+    cli("reset", "website/a"),
+    cli("describe", "website/a"),
+  ]);
+  expect([refused.code, refused.stderr]).toEqual([
+    1,
+    expect.stringContaining(
+      `Website ${world.namespace}/a was not changed. The caller lacks the verb Resume on websites/commands`,
+    ),
+  ]);
+  expect(reset.stderr).toContain("lacks the verb update on websites/status, which is needed to change status.machine.");
+  expect(described.stdout).toMatch(new RegExp(`Commands: +Resume\n.*\nSent by: +${user}\n[^]*Suspend from ${user}`));
+  await bind(RoleBinding, "send");
+  expect((await cli("send", "website/a", "Resume")).stdout).toContain("accepted Resume");
   await world.delete(Website, "a");
   await Promise.all(pods.map((pod) => pod.expectContent()));
 });

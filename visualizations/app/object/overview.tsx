@@ -109,7 +109,7 @@ export function Overview({ details, now }: { details: ObjectDetails; now: number
         ))}
       </Section>
       <Section title="Last command">
-        {(lastCommand ? [lastCommand] : []).map(({ type, outcome, reason, at }) => (
+        {(lastCommand ? [lastCommand] : []).map(({ type, outcome, reason, at, by }) => (
           <li class="card">
             <span class="row-line">
               <b>{type}</b>
@@ -118,6 +118,7 @@ export function Overview({ details, now }: { details: ObjectDetails; now: number
                 <Age at={Date.parse(at)} now={now} suffix=" ago" />
               </span>
             </span>
+            <span class="message">Sent by {by ?? "an unknown user"}</span>
             {reason && <span class="message">{reason}</span>}
           </li>
         ))}

@@ -69,6 +69,8 @@ export function ObjectPage({
     if (active.has(path) && path !== "") return { class: "around", words: "active" };
     return left.includes(path) ? { class: "left", words: "the state before" } : { class: "", words: "" };
   };
+  const findProhibition = (command: string): string | undefined =>
+    send ? view.forbidden?.find((other) => other.name === command)?.reason : "This visualizer is read-only.";
   const asked = outline?.commands.find((command) => command.name === route.params.command);
 
   return (
@@ -84,7 +86,7 @@ export function ObjectPage({
           </span>
           <div class="commands push" role="group" aria-label="Commands">
             {commands.map((offer) => (
-              <CommandButton key={offer.name} offer={offer} route={route} allowed={send !== undefined} />
+              <CommandButton key={offer.name} offer={offer} route={route} forbidden={findProhibition(offer.name)} />
             ))}
           </div>
         </div>
@@ -126,14 +128,15 @@ export function ObjectPage({
 function CommandButton({
   offer,
   route,
-  allowed,
+  forbidden,
 }: {
   offer: CommandOffer;
   route: PageRoute;
-  allowed: boolean;
+  /** Why the user may not send it, in any state. */
+  forbidden: string | undefined;
 }): JSX.Element {
   const refusal = offer.takes ? undefined : `Not accepted in this state${offer.refusal ? `: ${offer.refusal}` : "."}`;
-  const obstacle = allowed ? refusal : "This visualizer is read-only.";
+  const obstacle = forbidden ?? refusal;
   const condition = offer.takes && offer.guards ? `Accepted if ${offer.guards.join(" or ")}.` : undefined;
   return (
     <button

@@ -105,7 +105,7 @@ export class ClusterBackend implements VisualizerBackend {
     const watchViews = (fleet: Fleet): Observable<(explainOptions: ExplainOptions) => Messages["view"]> =>
       name === undefined
         ? fleet.members.pipe(map(() => (explainOptions) => buildFleetView(fleet, query, explainOptions)))
-        : watchObject(this.#client, fleet, { name, namespace }, this.#options.namespace);
+        : watchObject(this.#client, fleet, { name, namespace }, this.#options);
     return this.#kinds.pipe(
       map(({ fleets }) => fleets.find(({ charted }) => charted.id === query.kind)),
       distinctUntilChanged(),

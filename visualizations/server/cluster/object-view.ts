@@ -17,6 +17,7 @@ import { type KubeObject, keyOf, type ObjectName } from "../../../src/resource/o
 import { EVENT } from "../../../src/runtime/observability/event-recorder.ts";
 import type { DependentGroup, EventRow, ObjectView } from "../../protocol.ts";
 import type { Fleet } from "./fleet.ts";
+import { watchForbiddenCommands } from "./forbidden-commands.ts";
 import { isSecret, type WatchedObjects, watchQuery } from "../watch-query.ts";
 import { buildDependentDetails, buildObjectDetails, mergeTimeline } from "../object-details.ts";
 import { sameEntry } from "./unstored-steps.ts";
@@ -37,7 +38,7 @@ export function watchObject(
   client: Client,
   fleet: Fleet,
   name: ObjectName,
-  only: string | undefined,
+  { namespace: only, readOnly }: { namespace?: string | undefined; readOnly?: boolean | undefined },
 ): Observable<(explainOptions: ExplainOptions) => ObjectView> {
   const { kind, outline } = fleet.charted;
   const primary = watchQuery(client, { kind, ...name }, (object) => object).pipe(
@@ -74,10 +75,11 @@ export function watchObject(
   );
   const children: Observable<(() => DependentGroup)[]> = groups.length > 0 ? combineLatest(groups) : of([]);
   const steps: Observable<string> = fleet.unstored?.changes.pipe(startWith("")) ?? of("");
+  const rights = readOnly ? of([]) : watchForbiddenCommands(client, fleet.charted, name);
 
   // The Events subscribe first, or they would miss what the shared watch emits at once.
-  return combineLatest([events, primary, children, steps]).pipe(
-    map(([happened, { access, object }, dependents]) => (explainOptions: ExplainOptions): ObjectView => {
+  return combineLatest([events, primary, children, rights, steps]).pipe(
+    map(([happened, { access, object }, dependents, forbidden]) => (explainOptions: ExplainOptions): ObjectView => {
       const rows = [...happened.items.values()].sort((a, b) => b.at - a.at).slice(0, MOST_EVENTS);
       return {
         view: "object",
@@ -87,6 +89,7 @@ export function watchObject(
           buildObjectDetails(object, fleet.summarize(object), fleet.tree, explainOptions, buildTimeline(fleet, object)),
         events: { access: happened.access, rows },
         dependents: dependents.map((group) => group()),
+        forbidden,
       };
     }),
   );
