@@ -1,4 +1,12 @@
-import { ClusterRole, ClusterRoleBinding, type Controller, defineController, Role, RoleBinding } from "kubactor";
+import {
+  ClusterRole,
+  ClusterRoleBinding,
+  type Controller,
+  defineController,
+  externalResource,
+  Role,
+  RoleBinding,
+} from "kubactor";
 import { expect, onTestFinished, test } from "vitest";
 import { createMachine } from "xstate";
 import { z } from "zod";
@@ -14,6 +22,7 @@ import { realEnvironment } from "../../src/kube/time.ts";
 import { connect } from "../../src/kube/transport/connect.ts";
 import { MAX_MESSAGES } from "../../src/resource/mailbox.ts";
 import { deriveRights } from "../../src/runtime/rights.ts";
+import { runOn } from "../../src/testing/real.ts";
 import { runCli } from "../support/cli.ts";
 import { createUser } from "../support/user.ts";
 import { defineWidget } from "../support/widget.ts";
@@ -329,4 +338,14 @@ test("send works with a CRD that has no field for the sender, who then shows as 
     runCli([command, `${crd.metadata.name}/a`, ...args], { KUBECONFIG: world.kubeconfigFor() });
   expect((await cli("send", "Go")).stdout).toContain("accepted Go");
   expect((await cli("describe")).stdout).toMatch(/Sent by: +unknown\n/);
+});
+
+test("a run on a control plane installs the policy", async () => {
+  const world = await createWorld();
+  const { Widget, controllerOf } = defineWidget();
+  const cluster = await runOn(world.cluster.kubeconfig, controllerOf(CHART));
+  onTestFinished(() => cluster.stop());
+  const name = `commands.widgets.${Widget.definition!.group}`;
+  const Binding = externalResource("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding");
+  expect((await world.get(Binding, name)).spec).toEqual({ policyName: name, validationActions: ["Deny"] });
 });

@@ -90,7 +90,10 @@ test("sends and Resource.child work with the rights that manifests prints, and n
     .flatMap(({ resources, verbs }) =>
       resources.flatMap((one: string) => verbs.map((verb: string) => `${verb} ${one}`)),
     );
-  const used = world.proxy.requests.flatMap(toRight);
+  // A command's verb is used by the write that carries the command.
+  const sent = world.proxy.writes().filter(({ url }) => url.includes("/ledgers/main/status"));
+  const commands = sent.flatMap(({ body }) => /"type":"(\w+)"/.exec(body)?.[1] ?? []);
+  const used = [...world.proxy.requests.flatMap(toRight), ...commands.map((type) => `${type} ledgers/commands`)];
   const isComposed = (right: string) => / (ledgers|configmaps)/.test(right);
   expect(new Set(granted.filter(isComposed))).toEqual(new Set(used.filter(isComposed)));
   // Any controller with children has the rest, whether or not it composes.
