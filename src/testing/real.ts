@@ -1,5 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
+import { buildCommandPolicies } from "../core/command-policies.ts";
 import { buildCrdWithOutline } from "../core/outline/outline.ts";
 import type { Cache } from "../kube/cache/cache.ts";
 import { Client } from "../kube/client/client.ts";
@@ -99,10 +100,10 @@ export async function runOn(
       const needs = findWebhookNeeds(controllers);
       const webhooks =
         needs && (await serveLocalWebhooks(namespace, needs, { client, isUp: () => harness.process !== undefined }));
-      const policies = controllers.flatMap(({ resource }) => [
-        ...buildDeletionPolicies(resource),
-        ...buildVersionPolicies(resource),
-      ]);
+      const policies = [
+        ...controllers.flatMap(({ resource }) => [...buildDeletionPolicies(resource), ...buildVersionPolicies(resource)]),
+        ...buildCommandPolicies(controllers),
+      ];
       for (const policy of policies) await applyManifest(client, policy, policy);
       await applyManifest(client, Namespace, { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace } });
       // A controller's own CRD is installed with the outline of its chart, which the command line reads, and with all its

@@ -1,3 +1,4 @@
+import { buildCommandPolicies } from "../../core/command-policies.ts";
 import { type Controller, getCompiled } from "../../core/controller.ts";
 import { buildCrdWithOutline } from "../../core/outline/outline.ts";
 import type { Crd, WebhookClient } from "../../resource/crd/crd.ts";
@@ -47,6 +48,7 @@ export function buildPolicies(modules: readonly LoadedModule[], controllers: rea
   return [
     ...[...new Set(controllers.map((controller) => getCompiled(controller).resource))].flatMap(buildDeletionPolicies),
     ...[...new Set(controllers.map((controller) => getCompiled(controller).resource))].flatMap(buildVersionPolicies),
+    ...buildCommandPolicies(controllers.map(getCompiled)),
     ...modules.flatMap(({ operator }) => operator.admission ?? []).flatMap(buildAdmissionPolicies),
   ];
 }
