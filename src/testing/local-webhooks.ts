@@ -41,10 +41,7 @@ export async function serveLocalWebhooks(
   const { url, caBundle, routes } = await (localServer ??= startServer());
   const address: WebhookAddress = { url: `${url}/${name}`, caBundle };
   for (const [path, route] of buildWebhookRoutes(needs, client)) {
-    routes.set(`/${name}${path}`, (body) => {
-      if (path !== CONVERSION_PATH && !isUp()) throw new Error("The controllers are down.");
-      return route(body);
-    });
+    routes.set(`/${name}${path}`, path === CONVERSION_PATH ? route : failUnless(isUp, route));
   }
   routes.set(`/${name}${PROBE.path}`, (body) =>
     buildAdmissionAnswer((JSON.parse(body) as { request: { uid: string } }).request.uid, url),
@@ -60,8 +57,20 @@ export async function serveLocalWebhooks(
   };
 }
 
+/** Ends the validation. Conversion goes on, for the CRDs that still point to it. */
 export async function removeLocalWebhooks(name: string, client: Client): Promise<void> {
+  const routes = (await localServer)?.routes;
+  for (const path of routes?.keys() ?? []) {
+    if (path.startsWith(`/${name}/`) && path !== `/${name}${CONVERSION_PATH}`) routes?.delete(path);
+  }
   await client.request(WEBHOOK_CONFIGURATION, { name }, { method: "DELETE" }).catch(ifMissing);
+}
+
+function failUnless(isUp: () => boolean, route: WebhookRoute): WebhookRoute {
+  return (body) => {
+    if (!isUp()) throw new Error("The controllers are down.");
+    return route(body);
+  };
 }
 
 async function startServer(): Promise<LocalServer> {

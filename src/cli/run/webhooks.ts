@@ -26,6 +26,9 @@ export async function startWebhooks(
   const { webhookUrl: url, webhookService: name, webhookCertificateLifetime: certificateLifetime = 0 } = flags;
   const compiled = controllers.map(getCompiled);
   const address = url ? { url } : name && { service: { name, namespace: context.namespace } };
+  const { webhookBindAddress: bindAddress } = flags;
+  if (bindAddress && !address) throw new Error("--webhook-bind-address needs --webhook-url or --webhook-service.");
+  if (bindAddress === false) return undefined;
   if (!address) {
     for (const need of compiled.flatMap((controller) => explainWebhookNeed(controller) ?? [])) {
       context.log.warn(`${need}, and this process serves none. Unless another does, give it --webhook-url.`);
@@ -35,7 +38,7 @@ export async function startWebhooks(
   if (certificateLifetime < SHORTEST_LIFETIME) throw new Error("--webhook-certificate-lifetime must be at least 10s.");
   const needs = findWebhookNeeds(compiled);
   if (!needs) return undefined;
-  const { host, port } = flags.webhookBindAddress || findListenAddress(url);
+  const { host, port } = bindAddress ?? findListenAddress(url);
   const { serveWebhooks } = await import("../../runtime/webhooks/serve-webhooks.ts");
   // With no host, Node listens on IPv6 too.
   const listen = { host: host === "0.0.0.0" ? undefined : host, port };

@@ -126,7 +126,7 @@ export class CertificateRotator {
     // With the earlier hosts kept, two processes that are given different URLs cannot renew in turn for ever.
     const hosts = new Set([this.#host, ...(current?.hosts ?? [])]);
     // If the Secret was deleted, only the callers still know what the other replicas serve.
-    const earlier = current ? [current.cert] : read.flatMap(({ bundles }) => [...bundles.values()]);
+    const earlier = current ? [current.cert, stored.retiring] : read.flatMap(({ bundles }) => [...bundles.values()]);
     const issued = await issueCertificate([...hosts], now, lifetime);
     const renewed = { resourceVersion, current: issued, previous: current, retiring: joinCertificates(earlier) };
     return writeCertificates(client, secret, renewed, stopped);

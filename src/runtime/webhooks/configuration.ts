@@ -25,6 +25,13 @@ export const TIMEOUT_SECONDS = { validate: 10, schema: 3 } as const;
 
 const NAMESPACE_LABEL = "kubernetes.io/metadata.name";
 
+/** A kind such as ConfigMap has no `spec`. So for a kind of someone else's, all but metadata and status counts as one. */
+const WRITES_CONTENT = {
+  name: "writes-content",
+  expression:
+    "oldObject == null || [object, oldObject].exists(one, one.exists(key, !(key in ['metadata', 'status']) && object[?key] != oldObject[?key]))",
+};
+
 /** Builds the configuration by which the API server has the objects in `scope` validated. */
 export function buildWebhookConfiguration(
   needs: WebhookNeeds,
@@ -76,7 +83,7 @@ function buildWebhooks(
     failurePolicy: options.validate ? "Fail" : "Ignore",
     timeoutSeconds: options.validate ? TIMEOUT_SECONDS.validate : TIMEOUT_SECONDS.schema,
     matchPolicy: "Equivalent",
-    matchConditions: [WRITES_SPEC],
+    matchConditions: [resource.definition ? WRITES_SPEC : WRITES_CONTENT],
     namespaceSelector: joinSelectors(
       scope.namespaces && {
         matchExpressions: [{ key: NAMESPACE_LABEL, operator: "In", values: [...scope.namespaces] }],

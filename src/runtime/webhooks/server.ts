@@ -5,6 +5,7 @@ import { text } from "node:stream/consumers";
 import { ZodError } from "zod";
 import { describeIssues, messageOf } from "../../resource/errors.ts";
 import { stringifyJson } from "../../resource/formats/json-text.ts";
+import { CONVERSION_PATH } from "./address.ts";
 import type { WebhookRoute } from "./routes.ts";
 
 export interface WebhookServerOptions {
@@ -13,31 +14,38 @@ export interface WebhookServerOptions {
   onAnswer?(this: void, answer: { path: string; status: number; seconds: number; body: string }): void;
 }
 
-/** A review has an object and its predecessor, and the API server takes no object of more than 3 MiB. */
-const LARGEST_BODY: number = 8 * 1024 * 1024;
-/** How many bytes of requests may be in memory at once. */
-const MOST_IN_FLIGHT: number = 8 * LARGEST_BODY;
+type Answer = [status: number, body: string];
+
+const MIB: number = 1024 * 1024;
+/**
+ * A validation has an object and its predecessor, and the API server takes no object of more than 3 MiB. A conversion
+ * has all the objects of a list.
+ */
+const LARGEST_BODY = { validation: 8 * MIB, conversion: 256 * MIB };
+/** How many bytes of large requests may be in memory at once. */
+const MOST_IN_FLIGHT: number = LARGEST_BODY.conversion;
+/** A request of up to this size is always taken, so that a few large ones cannot hold up ordinary writes. */
+const SMALL_BODY: number = MIB / 4;
 const REQUEST_TIMEOUT = 10_000;
 
 /** Creates the HTTPS server of the webhooks. It answers nobody until `setSecureContext` has given it a certificate. */
 export function createWebhookServer({ findRoute, onAnswer }: WebhookServerOptions): Server {
   let inFlight = 0;
-  const answer = async (request: IncomingMessage, route: WebhookRoute | undefined): Promise<[number, string]> => {
+  const answer = async (request: IncomingMessage, path: string, route: WebhookRoute | undefined): Promise<Answer> => {
     if (!route) return [404, "There is no such webhook."];
     if (request.method !== "POST") return [405, "A webhook takes only POST."];
     // Node reads no more than the stated length, and the API server always states one.
     const length = Number(request.headers["content-length"]);
     if (Number.isNaN(length)) return [411, "The request must state its length."];
-    if (length > LARGEST_BODY) return [413, `The request is larger than ${LARGEST_BODY} bytes.`];
-    if (inFlight + length > MOST_IN_FLIGHT) return [429, "Too many large requests are under way."];
-    inFlight += length;
+    const largest = path.endsWith(CONVERSION_PATH) ? LARGEST_BODY.conversion : LARGEST_BODY.validation;
+    if (length > largest) return [413, `The request is larger than ${largest / MIB} MiB.`];
+    const counted = length > SMALL_BODY ? length : 0;
+    if (inFlight + counted > MOST_IN_FLIGHT) return [429, "Too many large requests are under way."];
+    inFlight += counted;
     try {
-      return [200, stringifyJson(await route(await text(request)))];
-    } catch (error) {
-      if (error instanceof ZodError) return [400, describeIssues("review", error)];
-      return error instanceof SyntaxError ? [400, "The request is not JSON."] : [500, messageOf(error)];
+      return await callRoute(route, request);
     } finally {
-      inFlight -= length;
+      inFlight -= counted;
     }
   };
   const limits = {
@@ -52,13 +60,25 @@ export function createWebhookServer({ findRoute, onAnswer }: WebhookServerOption
     const begun = performance.now();
     const [path = ""] = (request.url ?? "").split("?");
     const route = findRoute(path);
-    void answer(request, route).then(([status, body]) => {
+    void answer(request, path, route).then(([status, body]) => {
+      // With this header, the API server repeats the request.
+      if (status === 429) response.setHeader("retry-after", "1");
       const headers =
         status === 200 ? { "content-type": "application/json" } : { "content-type": "text/plain", connection: "close" };
       response.writeHead(status, headers).end(body);
       if (route) onAnswer?.({ path, status, body, seconds: (performance.now() - begun) / 1000 });
     });
   });
+}
+
+async function callRoute(route: WebhookRoute, request: IncomingMessage): Promise<Answer> {
+  try {
+    return [200, stringifyJson(await route(await text(request)))];
+  } catch (error) {
+    if (!request.complete) return [400, "The request was cut short."];
+    if (error instanceof ZodError) return [400, describeIssues("review", error)];
+    return error instanceof SyntaxError ? [400, "The request is not JSON."] : [500, messageOf(error)];
+  }
 }
 
 /** Stops taking requests, and resolves once those that are under way have been answered. */

@@ -11,6 +11,7 @@ import { Redactor } from "../../resource/redaction/redactor.ts";
 import { parseObject } from "../../resource/resource.ts";
 import { matchesSelector } from "../../resource/selector.ts";
 import { withParsedSpec } from "../dependents/cache-spec.ts";
+import { hasPreviousVersions } from "./needs.ts";
 
 /** A write that makes an object or changes its spec. Both objects are in the kind's current version. */
 export interface SpecWrite {
@@ -29,7 +30,8 @@ export async function findWriteFault(
   const secrets = new Redactor();
   if (isSecret(kind)) secrets.addSecret(resource);
   const judge = async (): Promise<unknown> => {
-    const fault = findSizeFault(write.object) ?? invalid ?? findUnnoticedChange(write);
+    const fault =
+      findSizeFault(write.object) ?? invalid ?? (hasPreviousVersions(kind) ? findUnnoticedChange(write) : undefined);
     if (fault !== undefined || (filter && !filter(resource))) return fault;
     const previous = write.previous && withParsedSpec(kind, write.previous);
     const kube = createReader(client, resource.metadata.namespace, secrets, signal);

@@ -3,7 +3,7 @@ import { type Document, equal } from "./json.ts";
 import type { ServedKind } from "./kinds/served.ts";
 import { StatusError } from "./status-error.ts";
 
-/** A validating webhook. As with those that kubactor deploys, it is asked only about a new object or a changed spec. */
+/** A validating webhook. As with those that kubactor deploys, it is not asked about an edit of metadata or status. */
 export interface MemoryWebhook {
   name: string;
   apiVersion: string;
@@ -27,9 +27,9 @@ export class ReviewNeeded extends Error {
   }
 }
 
-/** It holds as long as the stored spec is the one that the webhooks saw. */
+/** It holds as long as the stored content is the one that the webhooks saw. */
 export interface Approval {
-  previousSpec: unknown;
+  previousContent: unknown;
 }
 
 /** Throws `ReviewNeeded` if a webhook has yet to see this write. */
@@ -40,10 +40,12 @@ export function requireApproval(
   old: Document | undefined,
 ): void {
   const asked = webhooks.filter((webhook) => webhook.apiVersion === apiVersion && webhook.kind === kind);
-  if (asked.length === 0 || (old && equal(object.spec, old.spec))) return;
-  if (approval && equal(approval.previousSpec, old?.spec)) return;
+  if (asked.length === 0) return;
+  const previousContent = old && pickContent(old);
+  if (equal(pickContent(object), previousContent)) return;
+  if (approval && equal(approval.previousContent, previousContent)) return;
   const copy = <T>(value: T): T => (value === undefined ? value : (JSON.parse(JSON.stringify(value)) as T));
-  throw new ReviewNeeded({ previousSpec: old?.spec }, async () => {
+  throw new ReviewNeeded({ previousContent }, async () => {
     for (const webhook of asked) {
       try {
         const fault = await webhook.review(copy(object), copy(old));
@@ -57,4 +59,9 @@ export function requireApproval(
     }
     return undefined;
   });
+}
+
+/** An object's spec, or what stands in its place, such as a ConfigMap's data. */
+function pickContent({ apiVersion: _version, metadata: _metadata, status: _status, ...content }: Document): object {
+  return content;
 }
