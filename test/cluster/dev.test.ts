@@ -69,6 +69,19 @@ test("dev brings the example to Ready, reloads on each edit, survives a broken o
   writeFileSync(tasks, source.replace("http://", "https://"));
   await expect.poll(() => field("website/hello", ".status.url")).toBe("https://hello");
 
+  const resource = join(project, "resource.ts");
+  const schema = readFileSync(resource, "utf8");
+  const tryEdit = () =>
+    kubectl("patch", "website/hello", "--dry-run=server", "--type=merge", "-p", '{"spec": {"html": "bad"}}').catch(
+      String,
+    );
+  for (const message of ["must be good", "must be better"]) {
+    writeFileSync(resource, schema.replace("html: z.string()", `$&.refine((text) => text !== "bad", "${message}")`));
+    await expect.poll(tryEdit, { interval: 500 }).toContain(`spec.html: ${message}`);
+  }
+  writeFileSync(resource, schema);
+  await expect.poll(() => kubectl("get", "validatingwebhookconfigurations", "-o", "name"), { interval: 500 }).toBe("");
+
   const machine = join(project, "machine.ts");
   writeFileSync(machine, readFileSync(machine, "utf8").replace('{ on: { Resume: "Publishing" } }', "{}"));
   await dev.untilSays("dead-end in Suspended");

@@ -1,8 +1,10 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Namespace, Pod } from "kubactor";
-import { expect, inject } from "vitest";
+import { expect, inject, onTestFinished } from "vitest";
 import { parseAllDocuments } from "yaml";
+import { WEBHOOK_CONFIGURATION } from "../../src/runtime/webhooks/configuration.ts";
+import { startBalancer } from "./balancer.ts";
 import { runCli, startCli } from "./cli.ts";
 import type { World } from "./world.ts";
 
@@ -24,35 +26,50 @@ export async function deploy(world: World, args: string[], env: NodeJS.ProcessEn
   ]);
   expect(code, stderr).toBe(0);
   const file = join(world.folder, "manifests.yaml");
-  writeFileSync(file, stdout);
-  await world.kubectl("-n", "", "apply", "--server-side", "--force-conflicts", "-f", file);
   const objects = parseAllDocuments(stdout, { version: "1.1" }).map((document) => document.toJS());
+  const configuration = objects.find(({ kind }) => kind === WEBHOOK_CONFIGURATION.kind);
+  const balancer = await startBalancer();
+  writeFileSync(file, configuration ? routeToLoopback(objects, balancer.port) : stdout);
+  const apply = () => world.kubectl("-n", "", "apply", "--server-side", "--force-conflicts", "-f", file);
+  await apply();
+  if (configuration) {
+    onTestFinished(async () => {
+      await world.delete(WEBHOOK_CONFIGURATION, configuration.metadata.name);
+    });
+  }
   const crds = objects
     .filter(({ kind }) => kind === "CustomResourceDefinition")
     .map(({ metadata }) => `crd/${metadata.name}`);
   if (crds.length > 0) await world.kubectl("wait", "--for=condition=Established", ...crds);
-  const { metadata, spec } = objects.at(-1).spec.template;
+  const { metadata, spec } = objects.find((object) => object.spec?.template).spec.template;
   const token = (await world.kubectl("create", "token", spec.serviceAccountName, "-n", home)).trim();
 
-  async function startPod(name: string) {
+  async function startPod(name: string, { flags = [] as string[], awaited = "Leading" } = {}) {
     await world.create(Pod, name, { metadata, spec }, home);
     const expanded = (text: string) => text.replace(/\$\$|\$\(POD_NAME\)/g, (found) => (found === "$$" ? "$" : name));
     const local = spec.containers[0].args.map((text: string) => expanded(text).replace(/=0\.0\.0\.0:\d+$/, "=:0"));
-    const running = startCli(local, {
+    const running = startCli([...local, ...(configuration ? ["--webhook-bind-address=:0"] : []), ...flags], {
       KUBECONFIG: world.kubeconfigFor(token, home),
       PATH: inject("path"),
       HOME: world.folder,
       ...env,
     });
-    await running.untilSays("Leading");
+    if (configuration) {
+      await running.untilSays("Serving webhooks");
+      const leave = balancer.add(JSON.parse(/.*Serving webhooks.*/.exec(running.output.stderr)![0]).port);
+      void running.ended.then(leave);
+    }
+    await running.untilSays(awaited);
     const [port, metricsPort] = running.output.stderr.split("\n", 2).map((line) => JSON.parse(line).port);
+    const readMetrics = async () => (await fetch(`http://127.0.0.1:${metricsPort}/metrics`)).text();
     return {
       ...running,
+      readMetrics,
       /** Waits until its metrics show no queued reconcile and no running task, and no reconcile since the last reading. */
       async settled() {
         let last: string | undefined;
         const isSettled = async () => {
-          const metrics = await (await fetch(`http://127.0.0.1:${metricsPort}/metrics`)).text();
+          const metrics = await readMetrics();
           const [before, reconciles] = [last, metrics.match(/^controller_runtime_reconcile_total.*/gm)?.join()];
           last = reconciles;
           const isBusy = /^(workqueue_depth|controller_runtime_active_workers)\S* [1-9]/m.test(metrics);
@@ -68,5 +85,16 @@ export async function deploy(world: World, args: string[], env: NodeJS.ProcessEn
       },
     };
   }
-  return { home, objects, token, startPod };
+  return { home, objects, token, balancer, apply, startPod };
+}
+
+/** Nothing routes a Service's address here. So the webhooks' Service becomes an alias of loopback, and they get this port. */
+function routeToLoopback(objects: any[], port: number) {
+  const toBalancer = (key: string, value: any) =>
+    key === "clientConfig" ? { service: { ...value.service, port } } : value;
+  const toAlias = (object: any) =>
+    object.kind === "Service" && object.metadata.name.endsWith("-webhook")
+      ? { ...object, spec: { ports: object.spec.ports, type: "ExternalName", externalName: "localhost" } }
+      : object;
+  return JSON.stringify({ apiVersion: "v1", kind: "List", items: objects.map(toAlias) }, toBalancer);
 }
