@@ -7,7 +7,7 @@ import { Certificate } from "../../machines/secretgen/certificate/resource.ts";
 import { Password } from "../../machines/secretgen/generators/resources.ts";
 import { SecretExport } from "../../machines/secretgen/sharing/resources.ts";
 import { SecretTemplate } from "../../machines/secretgen/template/resource.ts";
-import { add, addNamespaces, dataOf, outcomeOf, play, SUCCEEDED } from "./secretgen/support.ts";
+import { add, addNamespaces, dataOf, outcomeOf, play, refuseThenStore, SUCCEEDED } from "./secretgen/support.ts";
 
 // Each list and map of the built-in kinds works at its limit, and is refused at ten times that.
 
@@ -89,9 +89,10 @@ describe("secretgen", () => {
     play(async (cluster) => {
       await add(cluster, Certificate, "ca", { spec: { isCA: true, keyAlgorithm: "ECDSA" } });
       await add(cluster, kind, "full", { spec: specOf(limit) });
-      await add(cluster, kind, "over", { spec: specOf(limit * 10) });
+      const refusal = `spec.${field}: must have at most ${limit} `;
+      await refuseThenStore(cluster, () => add(cluster, kind, "over", { spec: specOf(limit * 10) }), refusal);
       expect([await outcomeOf(cluster, kind, "full"), await dataOf(cluster, "over")]).toEqual([SUCCEEDED, undefined]);
-      expect(await outcomeOf(cluster, kind, "over")).toContain(`spec.${field}: must have at most ${limit} `);
+      expect(await outcomeOf(cluster, kind, "over")).toContain(refusal);
     }),
   );
 });
@@ -129,7 +130,9 @@ describe("endpoints", () => {
     );
     await cluster.play(async () => {
       await add(cluster, ClusterEndpoint, "full", { spec: specOf(limit) });
-      await add(cluster, ClusterEndpoint, "over", { spec: specOf(limit * 10) });
+      const addTooMany = () => add(cluster, ClusterEndpoint, "over", { spec: specOf(limit * 10) });
+      // Only the number of pairs is in the schema. A fault in one probe must leave the other ports in service.
+      await (refusal.includes("pairs") ? refuseThenStore(cluster, addTooMany, refusal) : addTooMany());
       await cluster.until(ClusterEndpoint, "full", "Healthy");
       expect(await outcomeOf(cluster, ClusterEndpoint, "over")).toContain(refusal);
     });

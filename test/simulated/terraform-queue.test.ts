@@ -115,7 +115,9 @@ describe.for([undefined, 1])("with the limit %s", (limit) => {
 test("a window that is not valid is named, and nothing is applied", async () => {
   const { cluster, apply, message, runs } = await startClaims();
   await apply("a", NIGHT);
-  await cluster.edit(TFApplyClaim, "a", { spec: { applyWindow: { cron: "nightly" } } });
+  const edit = () => cluster.edit(TFApplyClaim, "a", { spec: { applyWindow: { cron: "nightly" } } });
+  await expect(edit()).rejects.toThrow('spec.applyWindow.cron: "nightly" is not a cron schedule');
+  await cluster.restart(edit);
   expect([await message("a"), runs.size]).toEqual([expect.stringContaining('"nightly" is not a cron schedule'), 0]);
 });
 

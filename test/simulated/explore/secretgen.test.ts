@@ -46,7 +46,7 @@ test("a Password's value never changes, whatever happens to the controller or to
       await cluster.delete(Secret, "db");
       expect(atob((await cluster.get(Secret, "db"))?.data?.password ?? "")).toHaveLength(20);
     },
-    { volatile: ["Secret.data.password"], combined: 20 },
+    { volatile: ["Secret.data.password"], combined: 20, webhooks: false },
   );
 });
 

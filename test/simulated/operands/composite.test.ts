@@ -4,7 +4,8 @@ import { simulate } from "kubactor/testing";
 import { expect, test } from "vitest";
 import { addShop, config, namesIn, rollOut, Shop, shopCondition, workload } from "../../fixtures/operands/shop.ts";
 
-const run = (operands: any[], more: object = {}) => simulate(defineComposite({ resource: Shop, operands, ...more }));
+const run = (operands: any[], more: object = {}, options: object = {}) =>
+  simulate(defineComposite({ resource: Shop, operands, ...more }), options);
 
 test("the initial condition is stored before any work, and stays until the resource is first ready", async () => {
   await (await run([workload("web")])).play(async (cluster) => {
@@ -54,7 +55,9 @@ test("an invalid resource says why, is not retried, and changes nothing until it
   const validate = ({ spec }: any) => (calls++, spec.version === "0" ? "There is no version 0." : undefined);
   await (await run([config("a")], { validate })).play(async (cluster) => {
     await addShop(cluster);
-    await cluster.edit(Shop, "shop", { spec: { version: "0" } });
+    const edit = () => cluster.edit(Shop, "shop", { spec: { version: "0" } });
+    await expect(edit()).rejects.toThrow("denied the request: There is no version 0.");
+    await cluster.restart(edit);
     expect(await shopCondition(cluster, "Stalled")).toMatchObject({
       reason: "InvalidSpec",
       message: "There is no version 0.",
@@ -101,13 +104,15 @@ test.for([
     status: () => ({ url: "x" }),
   };
   const operand = (name: string, more = {}) => config(name, { delete: () => void deleted.push(name), ...more });
-  await (await run([operand("a"), operand("b", { requires: ["a"] })], hooks)).play(async (cluster) => {
-    await addShop(cluster);
-    await cluster.edit(Shop, "shop", { spec: { version } });
-    expect((await shopCondition(cluster)).reason).toBe(reason);
-    await cluster.delete(Shop, "shop");
-    expect([deleted, await cluster.get(Shop, "shop")]).toEqual([["b", "a"], undefined]);
-  });
+  await (await run([operand("a"), operand("b", { requires: ["a"] })], hooks, { webhooks: false })).play(
+    async (cluster) => {
+      await addShop(cluster);
+      await cluster.edit(Shop, "shop", { spec: { version } });
+      expect((await shopCondition(cluster)).reason).toBe(reason);
+      await cluster.delete(Shop, "shop");
+      expect([deleted, await cluster.get(Shop, "shop")]).toEqual([["b", "a"], undefined]);
+    },
+  );
 });
 
 test("a settled graph is checked again with no write, and a change of a child's status ensures nothing", async () => {

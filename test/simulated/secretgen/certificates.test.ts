@@ -7,7 +7,7 @@ import { Secret } from "kubactor";
 import type { Cluster } from "kubactor/testing";
 import { afterAll, expect, test } from "vitest";
 import { Certificate } from "../../../machines/secretgen/certificate/resource.ts";
-import { add, DAY, dataOf, outcomeOf, play, SUCCEEDED, writesDuring } from "./support.ts";
+import { add, DAY, dataOf, outcomeOf, play, refuseThenStore, SUCCEEDED, writesDuring } from "./support.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "kubactor-test-"));
 afterAll(() => rmSync(folder, { recursive: true }));
@@ -77,13 +77,19 @@ test.for([
     { ...under("ca"), alternativeNames: ["a b"] },
     "spec.alternativeNames[0]: must be an IP address, or a host name in ASCII",
   ],
-  [{ isCA: true, duration: 10, renewBefore: "10d" }, expect.stringMatching(/^spec.renewBefore: must be shorter/)],
 ] as const)("a spec of %j is refused", ([spec, message]) =>
   play(async (cluster) => {
     await quick(cluster, "a", spec);
     expect(await outcomeOf(cluster, Certificate, "a")).toEqual(message);
   }),
 );
+
+test("a renewBefore that is as long as the certificate's life is refused", () =>
+  play(async (cluster) => {
+    const spec = { isCA: true, duration: 10, renewBefore: "10d" };
+    await refuseThenStore(cluster, () => quick(cluster, "a", spec), "spec.renewBefore: must be shorter");
+    expect(await outcomeOf(cluster, Certificate, "a")).toMatch(/^spec.renewBefore: must be shorter/);
+  }));
 
 test("by default a certificate is renewed at two thirds of its life, and a chain stays valid for years", () =>
   play(async (cluster) => {

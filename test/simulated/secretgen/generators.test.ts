@@ -7,7 +7,7 @@ import { Secret } from "kubactor";
 import { expect, onTestFinished, test } from "vitest";
 import { Certificate } from "../../../machines/secretgen/certificate/resource.ts";
 import { Password, RSAKey, SSHKey } from "../../../machines/secretgen/generators/resources.ts";
-import { add, DAY, dataOf, outcomeOf, play, SUCCEEDED, writesDuring } from "./support.ts";
+import { add, DAY, dataOf, outcomeOf, play, refuseThenStore, SUCCEEDED, writesDuring } from "./support.ts";
 
 test("a Password with no spec at all gets the defaults", () =>
   play(async (cluster) => {
@@ -69,7 +69,7 @@ test.for([
   [{ rotateEvery: "0m" }, "spec.rotateEvery: must be from 1m to 36500d"],
 ] as const)("a spec of %j fails with one condition that names the field", ([spec, message]) =>
   play(async (cluster) => {
-    await add(cluster, Password, "a", { spec });
+    await refuseThenStore(cluster, () => add(cluster, Password, "a", { spec }), message);
     expect([await outcomeOf(cluster, Password, "a"), await dataOf(cluster, "a")]).toEqual([message, undefined]);
     await cluster.edit(Password, "a", { spec: { symbols: 0, length: 5, rotateEvery: null } });
     expect(await outcomeOf(cluster, Password, "a")).toBe(SUCCEEDED);

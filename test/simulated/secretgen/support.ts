@@ -1,5 +1,6 @@
 import { Namespace, Secret } from "kubactor";
 import { type Cluster, simulate } from "kubactor/testing";
+import { expect } from "vitest";
 import secretgen from "../../../machines/secretgen/index.ts";
 
 export const DAY = 86_400_000;
@@ -15,6 +16,12 @@ export function at(path: string) {
 
 export const add = (cluster: Cluster, kind: any, path: string, content: any = {}) =>
   cluster.create(kind, { ...content, metadata: { ...at(path), ...content.metadata } });
+
+/** Expects the webhook to refuse a write, and then makes it while the controllers are down and the webhook is skipped. */
+export async function refuseThenStore(cluster: Cluster, write: () => Promise<unknown>, refusal: string | RegExp) {
+  await expect(write()).rejects.toThrow(refusal);
+  await cluster.restart(write);
+}
 
 export async function addNamespaces(cluster: Cluster, namespaces: Record<string, object>) {
   for (const [name, metadata] of Object.entries(namespaces)) {

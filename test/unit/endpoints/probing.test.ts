@@ -274,7 +274,7 @@ test("hosts keep their health while the operator has no sockets", async () => {
 });
 
 test("the most hosts, all with the longest failure, fit; one more is refused and changes nothing", async () => {
-  const { cluster, script, create, status, condition } = await start();
+  const { cluster, script, create, status, condition } = await start(undefined, { webhooks: false });
   const hosts = hostsFrom(1000);
   for (const host of hosts.slice(1)) script.set(host, "x".repeat(500));
   await create(hosts, { failureThreshold: 1 }, 0);

@@ -62,9 +62,12 @@ export const addressesIn = (endpoints: Endpoints | undefined) =>
 
 export const listed = async (cluster: Cluster, name = "db") => addressesIn(await cluster.get(Endpoints, name));
 
-export async function start(options?: Record<string, unknown>) {
+export async function start(options?: Record<string, unknown>, { webhooks = true } = {}) {
   const script = new ScriptedHosts();
-  const cluster = await simulate(({ clock }) => endpointsOperator(script.transport(clock), clock), { options });
+  const cluster = await simulate(({ clock }) => endpointsOperator(script.transport(clock), clock), {
+    options,
+    webhooks,
+  });
   onTestFinished(() => cluster.stop());
   const status = async (name = "db") => (await cluster.get(ClusterEndpoint, name))!.status!;
   return {
