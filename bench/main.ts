@@ -15,6 +15,7 @@ import { certificates, sharing, strangers } from "./secretgen.ts";
 import { simulation } from "./simulation.ts";
 import { startUp } from "./start-up.ts";
 import { visualizer } from "./visualizer.ts";
+import { webhooks } from "./webhooks.ts";
 
 interface Flags {
   runs: number;
@@ -40,6 +41,7 @@ function racesFor({ peer: peers, informer }: Pick<Flags, "peer" | "informer">): 
       endpoints,
       operands,
       composition,
+      webhooks,
       simulation,
       visualizer,
     ].map(alone),
