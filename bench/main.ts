@@ -16,6 +16,7 @@ import { certificates, sharing, strangers } from "./secretgen.ts";
 import { simulation } from "./simulation.ts";
 import { startUp } from "./start-up.ts";
 import { visualizer } from "./visualizer.ts";
+import { webhooks } from "./webhooks.ts";
 
 interface Flags {
   runs: number;
@@ -42,6 +43,7 @@ function racesFor({ peer: peers, informer }: Pick<Flags, "peer" | "informer">): 
       operands,
       composition,
       permits,
+      webhooks,
       simulation,
       visualizer,
     ].map(alone),
