@@ -31,7 +31,11 @@ export type RuleName =
   | "deletion-can-wait"
   | "deletion-never-ends"
   | "unhandled-command"
-  | "unknown-event";
+  | "unknown-event"
+  | "bad-conversion"
+  | "lossy-conversion"
+  | "unchecked-conversion"
+  | "bad-crd";
 
 /** What a state's `meta` tells the runtime. The innermost active state that sets a field decides it. */
 export interface StateMeta<TContext> {

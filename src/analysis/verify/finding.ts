@@ -34,6 +34,9 @@ export interface RuleViolation {
   fix: string;
 }
 
+/** What a rule about the controller's kind returns. A waiver on the machine's root covers it. */
+export type KindViolation = Pick<RuleViolation, "rule" | "problem" | "fix">;
+
 /** Finds the outermost ancestor of `node`, or `node` itself, that has no `isException` state inside it. */
 export function findOutermostWithout(
   node: ChartNode,

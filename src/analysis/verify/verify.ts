@@ -1,7 +1,7 @@
 import type { CompiledController } from "../../core/controller.ts";
 import { PATH_SEPARATOR } from "../../core/chart/child-actions.ts";
 import { isWithin, type ChartNode, pathOf } from "../../core/chart/state-nodes.ts";
-import { type RuleViolation, type Finding, type PathStep, formatList } from "./finding.ts";
+import { type RuleViolation, type Finding, type KindViolation, type PathStep, formatList } from "./finding.ts";
 import { findDeletionProblems } from "./rules/deletion.ts";
 import { findUnhandledCommands, findUnknownEvents, findUnknownReceivers } from "./rules/events.ts";
 import { findBusyLoops } from "./rules/busy-loops.ts";
@@ -10,7 +10,7 @@ import { findStuckAfterTasks, findTasksNotRestarted } from "./rules/tasks.ts";
 import { findUnreachableStates } from "./rules/unreachable.ts";
 import type { Reachability } from "./reachable-states.ts";
 import { analyzeMachines, isOnlyWayOut, type MachineAnalysis } from "./machine-analysis.ts";
-import { describeUnusedWaiver, type Waiver, findWaiver, listWaivers } from "./waivers.ts";
+import { describeUnusedWaiver, type Waiver, findWaiver, KIND_RULES, listWaivers } from "./waivers.ts";
 
 type Check = (reachability: Reachability) => RuleViolation[];
 
@@ -42,10 +42,18 @@ const OVERRIDDEN: readonly RuleViolation["rule"][] = ["never-takes-change", "del
 
 type ViolationWithWaiver = RuleViolation & { waiver: Waiver | undefined };
 
-/** Finds the mistakes in a controller's charts, including the waived ones. It runs none of the author's code. */
-export function verifyChart({ chart, commands }: Pick<CompiledController, "chart" | "commands">): Finding[] {
+/**
+ * Finds the mistakes in a controller's charts, including the waived ones. It runs none of the author's code.
+ * `ofKind` is the result of `verifyKind`. Without it, the waivers of the rules about the kind are not judged.
+ */
+export function verifyChart(
+  { chart, commands }: Pick<CompiledController, "chart" | "commands">,
+  ofKind?: readonly KindViolation[],
+): Finding[] {
   const analysis = analyzeMachines(chart, Object.keys(commands));
-  return [...runChecks(analysis.reachability, CHECKS), ...verifyChildren(analysis, [])];
+  const checkKind: Check = () => (ofKind ?? []).map((violation) => ({ ...violation, states: [chart.machine.root] }));
+  const findings = runChecks(analysis.reachability, [...CHECKS, checkKind], ofKind ? [] : KIND_RULES);
+  return [...findings, ...verifyChildren(analysis, [])];
 }
 
 function verifyChildren({ reachability, children }: MachineAnalysis, names: readonly string[]): Finding[] {
@@ -59,8 +67,8 @@ function verifyChildren({ reachability, children }: MachineAnalysis, names: read
   });
 }
 
-function runChecks(reachability: Reachability, checks: readonly Check[]): Finding[] {
-  const waivers = listWaivers(reachability.chart);
+function runChecks(reachability: Reachability, checks: readonly Check[], skipped: readonly string[] = []): Finding[] {
+  const waivers = listWaivers(reachability.chart).filter(({ rule }) => !skipped.includes(rule));
   const violations = checks
     .flatMap((check) => check(reachability))
     .map((violation): ViolationWithWaiver => ({ ...violation, waiver: findWaiver(violation, waivers) }));

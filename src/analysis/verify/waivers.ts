@@ -4,6 +4,9 @@ import type { Chart } from "../../core/chart/chart.ts";
 import { listAncestorNodes, type ChartNode } from "../../core/chart/state-nodes.ts";
 import type { RuleViolation } from "./finding.ts";
 
+/** The rules about the controller's kind, and not its chart. */
+export const KIND_RULES: readonly string[] = ["bad-conversion", "lossy-conversion", "unchecked-conversion", "bad-crd"];
+
 export const RULES: readonly string[] = Object.keys({
   unreachable: true,
   "dead-end": true,
@@ -15,6 +18,10 @@ export const RULES: readonly string[] = Object.keys({
   "deletion-never-ends": true,
   "unhandled-command": true,
   "unknown-event": true,
+  "bad-conversion": true,
+  "lossy-conversion": true,
+  "unchecked-conversion": true,
+  "bad-crd": true,
 } satisfies Record<RuleName, true>);
 
 /** One member of a state's `meta.waive`, as written. */

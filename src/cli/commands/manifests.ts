@@ -5,6 +5,7 @@ import type { Kind, LabelSelector } from "../../resource/object.ts";
 import { formatSelector } from "../../resource/selector.ts";
 import { electionRights, deriveRights, senderRights } from "../../runtime/rights.ts";
 import { roleProtectionRights } from "../../runtime/role-protection.ts";
+import { migrationRights } from "../../runtime/versions/rights.ts";
 import { CONVERSION_PATH, toWebhookClient } from "../../runtime/webhooks/address.ts";
 import { buildWebhookConfiguration, webhookRights } from "../../runtime/webhooks/configuration.ts";
 import { findWebhookNeeds } from "../../runtime/webhooks/needs.ts";
@@ -67,6 +68,7 @@ export async function manifests(modules: readonly LoadedModule[], given: Manifes
   const address = { service: { name: formatWebhookServiceName(account), namespace } };
   const rights = [
     ...(needs ? webhookRights(needs, address, namespace) : []),
+    ...migrationRights(needs?.converted ?? [], served),
     ...compiled.flatMap(deriveRights).map(withLocation),
     ...electionRights(namespace),
     ...(served && cleansUp ? roleProtectionRights(protectedRoles, served) : []),

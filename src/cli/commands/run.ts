@@ -12,6 +12,7 @@ import { abortOnLoss, type ElectionFlags, createElector, readElectionPeriods } f
 import { createControllers, type LoadedModule } from "../load.ts";
 import { createLogger, type LogFlags } from "../log.ts";
 import { startHttpServers, type HttpServerFlags, type ProbeTargets } from "../run/http-servers.ts";
+import { runMigration } from "../run/migration.ts";
 import { startWebhooks, type WebhookFlags } from "../run/webhooks.ts";
 import { abortOnSignal, whenAborted } from "../terminal.ts";
 
@@ -63,8 +64,10 @@ export async function run(
     else probeTargets.webhooks = await startWebhooks(controllers, flags, { client, log, metrics, namespace: home });
 
     catchUncaughtErrors(log);
-    const interrupted = whenAborted(abortOnSignal());
+    const shutdown = abortOnSignal();
+    const interrupted = whenAborted(shutdown);
     const { namespace, selector, shard } = flags;
+    const scope = { namespaces: namespace?.length ? namespace : undefined, selector, shard };
     const dependencies = { connection: direct, environment, log, metrics };
     const election = (probeTargets.election =
       periods && createElector(controllers, { ...flags, ...periods }, dependencies));
@@ -73,7 +76,7 @@ export async function run(
       log,
       metrics,
       environment,
-      scope: { namespaces: namespace?.length ? namespace : undefined, selector, shard },
+      scope,
       lease: election,
       permitNamespace: flags.leaderElectionNamespace,
       protectedRoles: flags.protectRole,
@@ -85,7 +88,10 @@ export async function run(
     void runtime.synced.then(() => election?.start());
 
     const serveUntilSignal = async (): Promise<void> => {
-      await Promise.race([interrupted, runtime.started.then(() => interrupted)]);
+      const signal = AbortSignal.any([shutdown, ended.signal]);
+      const migration = { client: new Client(connection, environment), environment, scope, log, signal };
+      const working = runtime.started.then(() => runMigration(controllers, migration));
+      await Promise.race([interrupted, working.then(() => interrupted)]);
       log.info("Shutting down.");
       await runtime.stop(flags.gracefulShutdownTimeout);
       await election?.release();

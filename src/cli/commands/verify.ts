@@ -1,6 +1,8 @@
 import { type Controller, getCompiled } from "../../core/controller.ts";
 import type { Finding } from "../../analysis/verify/finding.ts";
 import { verifyChart } from "../../analysis/verify/verify.ts";
+import { verifyKind } from "../../analysis/verify/verify-kind.ts";
+import { KIND_RULES } from "../../analysis/verify/waivers.ts";
 import type { LoadedModule } from "../load.ts";
 import { createControllersOffline } from "../offline.ts";
 import { print } from "../terminal.ts";
@@ -12,7 +14,8 @@ export async function verify(modules: readonly LoadedModule[], flags: object): P
 
   let total = 0;
   for (const [index, controller] of controllers.entries()) {
-    const findings = verifyChart(getCompiled(controller));
+    const compiled = getCompiled(controller);
+    const findings = verifyChart(compiled, await verifyKind(compiled.resource));
     const open = findings.filter(({ waived }) => !waived);
     const waived = findings.filter((finding) => finding.waived);
     total += open.length;
@@ -49,6 +52,7 @@ function formatFinding(finding: Finding): string[] {
 }
 
 function formatHeading({ rule, state, machine }: Finding): string {
+  if (KIND_RULES.includes(rule)) return `${rule} in the resource`;
   if (machine !== undefined) return `${rule} in ${state || "the root"} of the child machine ${machine}`;
   return `${rule} in ${state || "the machine's root"}`;
 }

@@ -93,6 +93,8 @@ export interface ChildCheckpoint extends MachineState {
 export interface Checkpoint extends MachineState {
   /** The fingerprint of the resource when the machine last took a change. By default that is its generation. */
   observed?: string;
+  /** For a custom fingerprint of a kind with several versions: the version, such as `v1`, that `observed` is valid in. */
+  observedIn?: string;
   /** Present while some parallel regions have taken a change, and others have yet to. */
   partlyObserved?: { fingerprint: string; regions: string[] } | undefined;
   lastCommand?: CommandOutcome;
@@ -169,6 +171,7 @@ const storedSchema = z.object({
   uid: optionalText,
   writeId: optionalText,
   observed: optionalText,
+  observedIn: optionalText,
   partlyObserved: z.object({ fingerprint: z.string(), regions: z.array(z.string()) }).optional(),
   lastCommand: z
     .object({

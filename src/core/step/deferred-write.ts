@@ -57,7 +57,7 @@ export function reuseIfUnchanged(
   current: Checkpoint,
   deferred: { fired: readonly string[] } | undefined,
 ): Checkpoint | undefined {
-  const members = ["observed", "partlyObserved", "lastCommand"] as const;
+  const members = ["observed", "observedIn", "partlyObserved", "lastCommand"] as const;
   if (!members.every((member) => isDeepStrictEqual(stored[member], current[member]))) return undefined;
   return reuseMachine(chart, stored, current, deferred, ROOT_PATH);
 }

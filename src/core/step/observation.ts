@@ -1,11 +1,14 @@
 import type { Message } from "../../resource/mailbox.ts";
 import type { StepEnvironment } from "./advance.ts";
+import type { VersionedFingerprint } from "./fingerprint.ts";
 import type { Stall } from "./stall.ts";
 
 /** What a step reacts to. Like the input of any reconcile, it says how things are now, not what has happened. */
 export interface Observation extends StepEnvironment {
   /** If this differs from the one in the checkpoint, `resource.changed` is offered. */
   fingerprint: string;
+  /** Present if the kind has several versions, and the fingerprint is the controller's own. */
+  versionedFingerprint?: VersionedFingerprint | undefined;
   /** The object is being deleted, or is to be cleaned up as if it were. */
   deleting: boolean;
   /** Why the spec cannot be used. */

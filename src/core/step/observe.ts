@@ -1,12 +1,10 @@
 import { messageOf } from "../../resource/errors.ts";
-import { hashJson } from "../../resource/formats/json-hash.ts";
-import { stringifyJson } from "../../resource/formats/json-text.ts";
 import { findSizeFault, isRecord, type KubeObject, OVERSIZED_ANNOTATION } from "../../resource/object.ts";
 import { hasMailbox, type Message, readMailbox } from "../../resource/mailbox.ts";
 import { parseObject } from "../../resource/resource.ts";
 import { matchesSelector } from "../../resource/selector.ts";
 import { type CompiledController, PAUSED_ANNOTATION } from "../controller.ts";
-import { toJson } from "../checkpoint/json.ts";
+import { describeVersionedFingerprint, hashFingerprint, type VersionedFingerprint } from "./fingerprint.ts";
 import { Stall } from "./stall.ts";
 
 /** A stored object as its controller interprets it. */
@@ -18,6 +16,7 @@ export interface ResourceView {
    * returns.
    */
   fingerprint: string;
+  versionedFingerprint?: VersionedFingerprint | undefined;
   invalid: Stall | undefined;
   /** Why the latest edit cannot be used. If this is set, `resource` has the last valid spec instead. */
   refusedEdit?: Stall | undefined;
@@ -77,8 +76,10 @@ export function observe(controller: CompiledController, stored: KubeObject): Res
   if (filter && !invalid) callOption("filter", () => (view.matches &&= Boolean(filter(resource))));
   view.deleting ||= !view.matches && cleanUpUnmatched === true;
   callOption("fingerprint", () => {
-    if (fingerprint) view.fingerprint = hashFingerprint(fingerprint(resource));
-    else if (generation === undefined) throw new Error(`it has none, and ${stored.kind} has no generation`);
+    if (fingerprint) {
+      view.fingerprint = hashFingerprint(fingerprint, resource);
+      view.versionedFingerprint = describeVersionedFingerprint(controller.resource, fingerprint, stored);
+    } else if (generation === undefined) throw new Error(`it has none, and ${stored.kind} has no generation`);
   });
   if (view.command === undefined && commands) {
     view.mapped = true;
@@ -100,9 +101,4 @@ export function observeWithoutEdit(
   const earlier = observe(controller, { ...lastValid, metadata, status: statusOf(stored) } as KubeObject);
   if (earlier.invalid) return view;
   return { ...earlier, generation: view.generation, refusedEdit: earlier.deleting ? undefined : view.invalid };
-}
-
-function hashFingerprint(value: unknown): string {
-  // The round trip turns an `undefined` in a list, such as a missing label, into null. `toJson` alone would refuse it.
-  return hashJson(toJson(JSON.parse(stringifyJson([value])), "the result"), 16);
 }

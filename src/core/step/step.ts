@@ -67,6 +67,7 @@ export function step(
     return { progress: before, result: "unchanged", effects: [], kept: [], stall, clearsCommand: false, more: false };
   }
 
+  if (!invalid) adoptApiVersion(draft, observation);
   // The resource may be back at the fingerprint last taken, but a task has acted on another one in between.
   if (outrun !== undefined && outrun === draft.checkpoint.observed) draft.amend({ observed: OUTRUN });
   if (refusedEdit && !suspended) dispatcher.refuseCommands(`The resource is stalled: ${refusedEdit.message}`);
@@ -98,6 +99,15 @@ export function listNewTransitions({ progress, effects }: Step, before: Progress
   return (progress.deferredWrite?.effects ?? effects)
     .slice(before?.deferredWrite?.effects.length)
     .flatMap((effect) => (effect.type === "transition" ? effect.entry : []));
+}
+
+/** Replaces a fingerprint that was taken in another version of the kind, if conversion alone has changed it. */
+function adoptApiVersion(draft: CheckpointDraft, { fingerprint, versionedFingerprint }: Observation): void {
+  const { observed, observedIn, partlyObserved } = draft.checkpoint;
+  if (!versionedFingerprint || observedIn === versionedFingerprint.version) return;
+  const mayBeConverted = observed !== undefined && observed !== OUTRUN && observed !== fingerprint && !partlyObserved;
+  if (mayBeConverted && versionedFingerprint.isOnlyConverted(observed)) draft.amend({ observed: fingerprint });
+  draft.amend({ observedIn: versionedFingerprint.version });
 }
 
 /** Gives the machine its task reports and then, unless it is suspended, all the other events. */

@@ -26,7 +26,8 @@ export async function ensureCascadeMarker(client: Client, owner: Owner, signal?:
   const { name, uid } = owner.metadata;
   const place = nameMarker(owner.controller, owner.metadata);
   const stored = await client.get(CONTROLLER_REVISION, place, signal);
-  if (stored?.metadata.ownerReferences?.some((reference) => reference.uid === uid)) return;
+  const reference = stored?.metadata.ownerReferences?.find((candidate) => candidate.uid === uid);
+  if (reference?.apiVersion === owner.kind.apiVersion) return;
   const { apiVersion, kind } = CONTROLLER_REVISION;
   const ownerReferences = [{ apiVersion: owner.kind.apiVersion, kind: owner.kind.kind, name, uid }];
   await client.request(CONTROLLER_REVISION, place, {
@@ -61,6 +62,6 @@ export async function removeCascadeMarker(
 }
 
 /** A later release must find the markers of this one, so this must never change. */
-function nameMarker(controller: string, { name, namespace }: ObjectName): ObjectName {
+export function nameMarker(controller: string, { name, namespace }: ObjectName): ObjectName {
   return { name: `kubactor-cascade-${hash("sha256", `${controller}/${name}`).slice(0, 20)}`, namespace };
 }

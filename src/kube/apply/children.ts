@@ -14,11 +14,13 @@ import type { CacheReader } from "../cache/cache.ts";
 import { hasStatus, isAboutImmutable } from "../errors.ts";
 import { isOurApply, toFieldManager } from "./managed-fields.ts";
 import type { Author, ObjectWriter } from "./object-writer.ts";
+import { buildOwnerVersionPatch } from "./owner-version.ts";
 import {
   childSelector,
   describeClaimant,
   findControllerRef,
   isFullyMarked,
+  isKept,
   isOurs,
   buildOwnerMarks,
   canHaveOwnerReference,
@@ -71,7 +73,8 @@ export class Children {
         live = await this.#client.uncached.get(kind, body.metadata, this.#parent.signal);
       }
     }
-    return isOurs(live, this.#parent) && !isFullyMarked(live, this.#parent) ? this.#claim(kind, live) : live;
+    if (!isOurs(live, this.#parent)) return live;
+    return isFullyMarked(live, this.#parent) ? this.#updateOwnerVersion(kind, live) : this.#claim(kind, live);
   }
 
   async apply(
@@ -84,11 +87,13 @@ export class Children {
     let live = await this.#lookUp(kind, body.metadata);
     for (let attempt = 1; ; attempt++) {
       if (live) this.#checkOwnership(live, what, options.adopt);
-      if (live && isApplied(live, body, toFieldManager(this.#parent.controller))) return live;
+      if (live && isApplied(live, body, toFieldManager(this.#parent.controller)))
+        return this.#releaseIfKept(kind, live, body);
       try {
         if (live && options.inherit) live = await this.#inherit(kind, live);
         const previous = live;
-        return await this.#writeObserved(kind, body, previous, () => this.#applyTo(kind, body, previous));
+        const applied = await this.#writeObserved(kind, body, previous, () => this.#applyTo(kind, body, previous));
+        return await this.#releaseIfKept(kind, applied, body);
       } catch (error) {
         const replaced = hasStatus(error, 409) || (hasStatus(error, 422) && error.fields.includes("metadata.uid"));
         if (attempt === ATTEMPTS) throw error;
@@ -261,6 +266,22 @@ export class Children {
       resourceVersion: metadata.resourceVersion,
     };
     return this.#writer.write(kind, metadata, { method: "PATCH", patch: "merge", body: { metadata: patch } });
+  }
+
+  /** Moves the owner reference of a child from an earlier version of the owner's kind to the current one. */
+  async #updateOwnerVersion(kind: Kind, live: KubeObject): Promise<KubeObject> {
+    const patch = buildOwnerVersionPatch(live, this.#parent);
+    if (!patch) return live;
+    return this.#writer.write(kind, live.metadata, patch).catch((error: unknown) => {
+      // `create` needs no right to patch, and must not fail because the child has just changed.
+      if (hasStatus(error, 403, 409)) return live;
+      throw error;
+    });
+  }
+
+  /** An apply does not remove an owner reference that a patch has written, as after a change of the owner's version. */
+  async #releaseIfKept(kind: Kind, live: KubeObject, body: ApplyBody): Promise<KubeObject> {
+    return isKept(body.metadata) && findControllerRef(live) ? this.#claim(kind, live) : live;
   }
 
   async #remove(kind: Kind, { metadata }: KubeObject, foreground?: boolean): Promise<boolean> {

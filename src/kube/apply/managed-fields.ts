@@ -44,3 +44,33 @@ export function findDisplacedManager(
   return before.find((entry) => entry.manager !== own && !after.some((other) => isDeepStrictEqual(entry, other)))
     ?.manager;
 }
+
+/**
+ * Marks the wanted entries as written in `apiVersion`. The API server ignores a field that this version lacks. It would
+ * keep only one of two entries that then have the same manager, operation and subresource, so those are merged.
+ */
+export function relabelEntries(
+  entries: ManagedFields,
+  isWanted: (entry: ManagedFields[number]) => boolean,
+  apiVersion: string,
+): ManagedFields {
+  const merged = new Map<string, ManagedFields[number]>();
+  for (const entry of entries.map((given) => (isWanted(given) ? { ...given, apiVersion } : given))) {
+    const key = JSON.stringify([entry.manager, entry.operation, entry.subresource, entry.apiVersion]);
+    const other = merged.get(key);
+    merged.set(key, other ? { ...entry, fieldsV1: mergeFieldSets(other.fieldsV1 ?? {}, entry.fieldsV1 ?? {}) } : entry);
+  }
+  return [...merged.values()];
+}
+
+/** Joins two sets in the notation of `fieldsV1`. */
+export function mergeFieldSets(a: object, b: object): object {
+  const merged = new Map<string, object>(Object.entries(a));
+  for (const [key, inner] of Object.entries(b) as [string, object][]) {
+    const other = merged.get(key);
+    // An empty set stands for the field itself. Beside other members, that is written ".".
+    const isMixed = other && (Object.keys(other).length === 0) !== (Object.keys(inner).length === 0);
+    merged.set(key, other ? { ...(isMixed && { ".": {} }), ...mergeFieldSets(other, inner) } : inner);
+  }
+  return Object.fromEntries(merged);
+}

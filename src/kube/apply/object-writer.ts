@@ -3,11 +3,13 @@ import type { ApplyBody } from "./apply-body.ts";
 import type { ObjectRequest } from "../client/client.ts";
 import { claimDefaultedFields } from "./defaulted-fields.ts";
 import { hasStatus, isAboutImmutable } from "../errors.ts";
-import { type ManagedFields, toFieldManager } from "./managed-fields.ts";
+import { type ManagedFields, relabelEntries, toFieldManager } from "./managed-fields.ts";
 import { isUnchangedByPatch } from "./merge-patch.ts";
 import type { Owner } from "./ownership.ts";
 import { withoutValues } from "./secrets.ts";
 import type { CachingClient, Writer } from "../cache/caching-client.ts";
+
+const DROPPED_VERSION = /convert CR to an invalid group\/version: (\S+)/;
 
 /**
  * Sees each write that may be a repair, so that it can detect another writer who keeps undoing the controller's writes.
@@ -87,6 +89,7 @@ export class ObjectWriter {
     try {
       return await send();
     } catch (error) {
+      if (await this.#forgetDroppedVersion(kind, body, error)) return this.apply(kind, body);
       // A body with a version is meant to create the object, so there is no defaulted field to remove.
       if (!hasStatus(error, 422) || isAboutImmutable(error) || body.metadata.resourceVersion) throw error;
       const live = await this.#client.uncached.get(kind, body.metadata, this.#author.signal);
@@ -101,6 +104,21 @@ export class ObjectWriter {
   setManagedFields(kind: Kind, { metadata }: KubeObject, managedFields: ManagedFields): Promise<KubeObject> {
     const body = { metadata: { resourceVersion: metadata.resourceVersion, managedFields } };
     return this.write(kind, metadata, { method: "PATCH", patch: "merge", body });
+  }
+
+  /**
+   * The API server refuses to apply to an object whose managed fields name a version that its CRD no longer has. If that
+   * is the error, this moves those entries to the kind's version. Resolves to whether it did.
+   */
+  async #forgetDroppedVersion(kind: Kind, body: ApplyBody, error: unknown): Promise<boolean> {
+    const dropped = hasStatus(error, 500) ? DROPPED_VERSION.exec(error.message)?.[1] : undefined;
+    if (dropped === undefined || dropped === kind.apiVersion || body.metadata.resourceVersion) return false;
+    const live = await this.#client.uncached.get(kind, body.metadata, this.#author.signal);
+    const { uid, managedFields: entries = [] } = live?.metadata ?? {};
+    const isDropped = ({ apiVersion }: ManagedFields[number]): boolean => apiVersion === dropped;
+    if (!live || uid !== (body.metadata.uid ?? uid) || !entries.some(isDropped)) return false;
+    const written = await this.setManagedFields(kind, live, relabelEntries(entries, isDropped, kind.apiVersion));
+    return !written.metadata.managedFields?.some(isDropped);
   }
 
   #patchContent(kind: Kind, name: ObjectName, body: { metadata?: Partial<Metadata> }): Promise<KubeObject> {

@@ -1,20 +1,17 @@
 import { isDeepStrictEqual } from "node:util";
-import type { z } from "zod";
-import { messageOf, shorten } from "../errors.ts";
-import { parseJson, stringifyJson } from "../formats/json-text.ts";
+import { messageOf } from "../errors.ts";
+import { stringifyJson } from "../formats/json-text.ts";
 import { isRecord, type KubeObject } from "../object.ts";
-import type { PreviousVersion, ResourceDefinition } from "../resource.ts";
+import type { ResourceDefinition } from "../resource.ts";
 import { formatKeptAnnotation, UNCONVERTED_ANNOTATION } from "./annotations.ts";
-import { findLostFields, readLostFields, restoreLostFields } from "./lost-fields.ts";
+import { callConvert, convertSpec, type Direction, findDirections } from "./direction.ts";
+import { findLostFields, type LostField, readLostFields, restoreLostFields } from "./lost-fields.ts";
+import { toStoredForm } from "./stored-form.ts";
 
 type Versioned = KubeObject & { spec?: unknown };
 
-/** One direction between two versions. `convert` takes the parsed spec. */
-interface Direction {
-  version: string;
-  schema: z.ZodType;
-  convert(this: void, spec: never): unknown;
-}
+/** Each kept field that is tried by itself costs a conversion, and anyone who may edit an object can write many. */
+const MOST_FIELDS_TRIED = 100;
 
 /**
  * Converts an object to another version of its kind. Only the spec and kubactor's own annotations change.
@@ -25,80 +22,99 @@ interface Direction {
 export function convertObject(definition: ResourceDefinition, object: KubeObject, version: string): KubeObject {
   const from = object.apiVersion.slice(definition.group.length + 1);
   if (from === version) return object;
-  const current = definition.version;
-  const atCurrent = from === current ? object : convertOnce(object, ...findDirections(definition, from));
-  if (version === current) return atCurrent;
-  const [up, down] = findDirections(definition, version);
-  return convertOnce(atCurrent, down, up);
-}
-
-function findDirections(definition: ResourceDefinition, version: string): [up: Direction, down: Direction] {
-  const { previous = {}, kind } = definition;
-  if (!Object.hasOwn(previous, version)) throw new Error(`${kind} has no version "${shorten(version, 63)}".`);
-  const { spec, up, down } = previous[version] as PreviousVersion;
-  return [
-    { version, schema: spec, convert: up },
-    { version: definition.version, schema: definition.spec, convert: down },
-  ];
+  const [first, second] = [from, version].map((name) =>
+    name === definition.version ? undefined : findDirections(definition, name),
+  );
+  const atCurrent = first ? convertOnce(object, first.up, first.down) : object;
+  return second ? convertOnce(atCurrent, second.down, second.up) : atCurrent;
 }
 
 function convertOnce(object: Versioned, there: Direction, back: Direction): Versioned {
-  const [sourceKey, targetKey] = [formatKeptAnnotation(there.version), formatKeptAnnotation(back.version)];
+  const { from, to } = there;
+  const [sourceKey, targetKey] = [formatKeptAnnotation(from.name), formatKeptAnnotation(to.name)];
   const { [targetKey]: kept, [UNCONVERTED_ANNOTATION]: fault, ...annotations } = object.metadata.annotations ?? {};
-  const [lostEarlier, given] = [readLostFields(kept), object.spec ?? {}];
-  // If someone has given a spec to an object that could not be converted, neither spec may silently win.
-  const isUntouched = fault !== undefined && isSameSpec(there.schema, given, {});
-  const original = isUntouched ? lostEarlier.find(({ path }) => path.length === 0) : undefined;
+  const [lostEarlier, given] = [readLostFields(kept), toStoredForm(from.schema, object.spec ?? {})];
+  const isEmpty = isDeepStrictEqual(given, toStoredForm(from.schema, {}));
   let spec: unknown;
-  if (original) spec = original.value;
-  else if (fault !== undefined) annotations[UNCONVERTED_ANNOTATION] = fault;
-  else {
+  if (fault !== undefined) {
+    // If someone has given a spec to an object that could not be converted, neither spec may silently win.
+    const original = isEmpty ? lostEarlier.find(({ path }) => path.length === 0)?.value : undefined;
+    if (isRecord(original)) spec = original;
+    else annotations[UNCONVERTED_ANNOTATION] = fault;
+  } else {
     delete annotations[sourceKey];
     try {
-      spec = restoreLostFields(convertSpec(there, given), lostEarlier);
-      const returned = convertSpec(back, spec);
-      const lost = isSameSpec(there.schema, given, returned) ? [] : findLostFields(given, returned);
+      const { converted, lost } = convertKeepingFields(given, lostEarlier, there, back);
       if (lost.length > 0) annotations[sourceKey] = stringifyJson(lost);
+      // A server-side apply may take out the whole spec. An object that really has none has no kept fields either.
+      const hasNoSpec = object.spec === undefined && kept === undefined;
+      spec = hasNoSpec ? converted : omitFilledDefaults(there, object.spec ?? {}, given, converted);
     } catch (error) {
-      // If only the way back has failed, the spec is good, and that way is reported when it is taken.
-      if (spec === undefined) {
-        annotations[sourceKey] = stringifyJson([{ path: [], value: given }]);
-        annotations[UNCONVERTED_ANNOTATION] =
-          `The spec cannot be converted from ${there.version} to ${back.version}: ${messageOf(error).replace(/\.$/, "")}. Correct it in ${there.version}.`;
-      }
+      annotations[sourceKey] = stringifyJson([{ path: [], value: given }]);
+      annotations[UNCONVERTED_ANNOTATION] =
+        `The spec cannot be converted from ${from.name} to ${to.name}: ${messageOf(error).replace(/\.$/, "")}. Correct it in ${from.name}.`;
     }
   }
   // What was kept for the target version is still needed if nothing could be done with it.
   if (kept !== undefined && spec === undefined) annotations[targetKey] = kept;
+  const staysAbsent =
+    object.spec === undefined && fault === undefined && isDeepStrictEqual(spec, toStoredForm(to.schema, {}));
   return {
     ...object,
-    apiVersion: object.apiVersion.replace(/[^/]*$/, back.version),
+    apiVersion: object.apiVersion.replace(/[^/]*$/, to.name),
     metadata: { ...object.metadata, annotations: Object.keys(annotations).length > 0 ? annotations : undefined },
-    spec: object.spec === undefined && isDeepStrictEqual(spec, {}) ? undefined : spec,
+    spec: staysAbsent ? undefined : spec,
   };
 }
 
-/** Calls `up` or `down`. A stored spec that breaks its schema is converted too, so that it can be read and corrected. */
-export function convertSpec({ schema, convert }: Omit<Direction, "version">, spec: unknown): unknown {
-  const copy = structuredClone(spec);
-  const parsed = parseOrUndefined(schema, copy);
-  const result = convert((parsed ?? copy) as never);
-  if (!isRecord(result) || result instanceof Promise) throw new Error("the function must return a spec at once");
-  return parseJson(stringifyJson(result));
+/** Converts a spec and puts back what was lost earlier. `lost` is what the way back would lose in turn. */
+function convertKeepingFields(
+  given: unknown,
+  lostEarlier: readonly LostField[],
+  there: Direction,
+  back: Direction,
+): { converted: unknown; lost: LostField[] } {
+  const plain = convertSpec(there, given);
+  const restore = (fields: readonly LostField[]): { converted: unknown; lost: LostField[] } => {
+    const converted = toStoredForm(there.to.schema, restoreLostFields(structuredClone(plain), fields));
+    try {
+      return { converted, lost: findLostFields(given, convertSpec(back, converted)) };
+    } catch {
+      // The spec is good, and the way back is reported when it is taken. Until that is mended, any field may be lost.
+      return { converted, lost: findLostFields(given, {}) };
+    }
+  };
+  const whole = restore(lostEarlier);
+  if (lostEarlier.length === 0 || whole.lost.length === 0) return whole;
+
+  // A kept field must not override an edit. If `paused: true` reads as `size: 0`, then `size: 5` ends the pause.
+  let best = restore([]);
+  const lostAnyway = new Set(best.lost.map(({ path }) => stringifyJson(path)));
+  const keepsEdits = ({ lost }: typeof whole): boolean => lost.every(({ path }) => lostAnyway.has(stringifyJson(path)));
+  if (keepsEdits(whole) || lostEarlier.length > MOST_FIELDS_TRIED) return whole;
+  const accepted: LostField[] = [];
+  for (const field of lostEarlier) {
+    const tried = restore([...accepted, field]);
+    if (!keepsEdits(tried)) continue;
+    accepted.push(field);
+    best = tried;
+  }
+  return best;
 }
 
-/** Two specs are the same if they differ only in what the schema fills in. */
-export function isSameSpec(schema: z.ZodType, a: unknown, b: unknown): boolean {
-  if (isDeepStrictEqual(a, b)) return true;
-  const parsed = parseOrUndefined(schema, a);
-  return parsed !== undefined && isDeepStrictEqual(parsed, parseOrUndefined(schema, b));
-}
-
-function parseOrUndefined(schema: z.ZodType, spec: unknown): unknown {
+/**
+ * Leaves out a default that stands for one which the sent spec lacks. The API server sends such a spec only during a
+ * server-side apply, to learn which fields the applier has dropped. It would keep the old value of any that came back.
+ */
+function omitFilledDefaults(there: Direction, sent: unknown, given: unknown, converted: unknown): unknown {
+  if (isDeepStrictEqual(sent, given)) return converted;
   try {
-    return schema.safeParse(spec).data;
+    const [full, partial] = [given, sent].map((spec) => callConvert(there, structuredClone(spec)));
+    const absent = findLostFields(partial, full).filter(({ value }) => value === undefined);
+    const omitted = restoreLostFields(structuredClone(converted), absent);
+    return isDeepStrictEqual(toStoredForm(there.to.schema, omitted), converted) ? omitted : converted;
   } catch {
-    // Zod lets through what a transform or a refinement throws.
-    return undefined;
+    // The function relies on a default, as its type allows.
+    return converted;
   }
 }

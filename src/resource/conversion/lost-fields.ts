@@ -5,7 +5,7 @@ import { parseJson } from "../formats/json-text.ts";
 import { isRecord } from "../object.ts";
 
 /** A part of a spec that a round trip through another version changes. An absent member means an absent field. */
-interface LostField {
+export interface LostField {
   path: string[];
   value?: unknown;
   /** What the round trip makes of it. While the field still comes back as this, nobody has edited it. */
@@ -52,10 +52,40 @@ function restoreValue(edited: unknown, value: unknown, converted: unknown): unkn
   if (isDeepStrictEqual(edited, converted)) return value;
   if (isRecord(edited)) return restoreLostFields(edited, findLostFields(value, converted));
   const isList = Array.isArray(edited) && Array.isArray(value) && Array.isArray(converted);
-  if (!isList || value.length !== converted.length) return edited;
-  return matchItems(edited, converted).map((match, index) =>
-    match === undefined ? edited[index] : restoreValue(edited[index], value[match], converted[match]),
-  );
+  return isList ? restoreItems(edited, value, converted) : edited;
+}
+
+/** The round trip may have reordered the list, or left out items. Those that it left out return to their places. */
+function restoreItems(edited: readonly unknown[], value: readonly unknown[], converted: readonly unknown[]): unknown[] {
+  const origins = matchItems(converted, value);
+  const taken = new Set(origins);
+  // In a list that has become shorter, an item with no name is the next one of which it is a part.
+  let next = 0;
+  for (const [index, item] of converted.entries()) {
+    while (origins[index] === undefined && next < value.length) {
+      if (!taken.has(next) && isPartOf(item, value[next])) taken.add((origins[index] = next));
+      next++;
+    }
+  }
+  const restored = matchItems(edited, converted).map((match, index) => {
+    const origin = match === undefined ? undefined : origins[match];
+    return origin === undefined ? edited[index] : restoreValue(edited[index], value[origin], converted[match ?? 0]);
+  });
+  // An item of unknown origin may stand for one that seems to be left out.
+  if (origins.includes(undefined)) return restored;
+  const present = new Set(restored.map(identifyItem));
+  for (const [index, item] of value.entries()) {
+    if (!taken.has(index) && !present.has(identifyItem(item))) restored.splice(index, 0, item);
+  }
+  return restored;
+}
+
+function isPartOf(part: unknown, whole: unknown): boolean {
+  return findLostFields(whole, part).every(({ converted }) => converted === undefined);
+}
+
+function identifyItem(item: unknown): unknown {
+  return readField(item, "name") ?? hashJson(item, 16);
 }
 
 /**

@@ -12,6 +12,7 @@ import type { RuntimeContext } from "../context.ts";
 import { createShardFilters } from "../scope.ts";
 import { callSafely, toCacheSpec, withParsedSpec } from "./cache-spec.ts";
 import { openCache } from "./open-cache.ts";
+import { isOwnerVersionChange } from "./owner-version-change.ts";
 import { indexReferences, type ReferenceIndex, resolveNames } from "./reference-index.ts";
 import type { DependentChange } from "./self-write-filter.ts";
 
@@ -33,6 +34,7 @@ interface DependentRoute {
  *    must match the watch's `namespace`, `name` and `selector`. Either must pass `filter`. A namespaced object must lie
  *    in a served namespace, unless the watch names its own.
  * 2. What is cached of it has changed. With `trim` or `metadataOnly`, that is only the part which is kept.
+ *    The version that an owner reference names does not count.
  * 3. It leads to the resource: a child by its owner, and a watched object by `refs`, `map` or `name`.
  * 4. The resource's own write did not cause it. `SelfWriteFilter` drops such changes.
  *
@@ -168,6 +170,7 @@ export class DependentCaches {
 
   /** Notifies each resource that the change concerns. */
   #route(change: Change<KubeObject>, route: DependentRoute): void {
+    if (isOwnerVersionChange(change)) return;
     const { dedupLog } = this.#context;
     const { options, references } = route;
     const { object } = change;
