@@ -101,7 +101,10 @@ export async function runOn(
       const webhooks =
         needs && (await serveLocalWebhooks(namespace, needs, { client, isUp: () => harness.process !== undefined }));
       const policies = [
-        ...controllers.flatMap(({ resource }) => [...buildDeletionPolicies(resource), ...buildVersionPolicies(resource)]),
+        ...controllers.flatMap(({ resource }) => [
+          ...buildDeletionPolicies(resource),
+          ...buildVersionPolicies(resource),
+        ]),
         ...buildCommandPolicies(controllers),
       ];
       for (const policy of policies) await applyManifest(client, policy, policy);

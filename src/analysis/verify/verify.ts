@@ -1,7 +1,7 @@
 import type { CompiledController } from "../../core/controller.ts";
 import { PATH_SEPARATOR } from "../../core/chart/child-actions.ts";
 import { isWithin, type ChartNode, pathOf } from "../../core/chart/state-nodes.ts";
-import { type RuleViolation, type Finding, type PathStep, formatList } from "./finding.ts";
+import { type RuleViolation, type Finding, type KindViolation, type PathStep, formatList } from "./finding.ts";
 import { findDeletionProblems } from "./rules/deletion.ts";
 import { findUnhandledCommands, findUnknownEvents, findUnknownReceivers } from "./rules/events.ts";
 import { findBusyLoops } from "./rules/busy-loops.ts";
@@ -12,7 +12,7 @@ import { findUnreleasedPermits } from "./rules/permit-release.ts";
 import { findUnreachableStates } from "./rules/unreachable.ts";
 import type { Reachability } from "./reachable-states.ts";
 import { analyzeMachines, isOnlyWayOut, type MachineAnalysis, mayStopChild } from "./machine-analysis.ts";
-import { describeUnusedWaiver, type Waiver, findWaiver, listWaivers } from "./waivers.ts";
+import { describeUnusedWaiver, type Waiver, findWaiver, KIND_RULES, listWaivers } from "./waivers.ts";
 
 type Check = (reachability: Reachability) => RuleViolation[];
 
@@ -51,17 +51,23 @@ type ViolationWithWaiver = RuleViolation & { waiver: Waiver | undefined };
 
 /**
  * Finds the mistakes in a controller's charts, including the waived ones. It runs none of the author's code. `peers` are
- * the other controllers that may share its permits.
+ * the other controllers that may share its permits. `ofKind` is the result of `verifyKind`. Without it, the waivers of
+ * the rules about the kind are not judged.
  */
 export function verifyChart(
   { chart, commands }: Pick<CompiledController, "chart" | "commands">,
   peers: readonly CompiledController[] = [],
+  ofKind?: readonly KindViolation[],
 ): Finding[] {
   const analysis = analyzeMachines(chart, Object.keys(commands));
   const own = listPermitNestings(analysis);
   const nestings = own.length > 0 ? [...own, ...peers.flatMap(listNestingsOfPeer)] : [];
-  const checks = [...CHECKS, findUnreleasedPermits, () => findOppositeOrders(nestings, "")];
-  return [...runChecks(analysis.reachability, checks), ...verifyChildren(analysis, [], nestings, false)];
+  const checkKind: Check = () => (ofKind ?? []).map((violation) => ({ ...violation, states: [chart.machine.root] }));
+  const checks = [...CHECKS, findUnreleasedPermits, () => findOppositeOrders(nestings, ""), checkKind];
+  return [
+    ...runChecks(analysis.reachability, checks, ofKind ? [] : KIND_RULES),
+    ...verifyChildren(analysis, [], nestings, false),
+  ];
 }
 
 function listNestingsOfPeer({ name, chart, commands, permits }: CompiledController): PermitNesting[] {
@@ -92,8 +98,8 @@ function verifyChildren(
   });
 }
 
-function runChecks(reachability: Reachability, checks: readonly Check[]): Finding[] {
-  const waivers = listWaivers(reachability.chart);
+function runChecks(reachability: Reachability, checks: readonly Check[], skipped: readonly string[] = []): Finding[] {
+  const waivers = listWaivers(reachability.chart).filter(({ rule }) => !skipped.includes(rule));
   const violations = checks
     .flatMap((check) => check(reachability))
     .map((violation): ViolationWithWaiver => ({ ...violation, waiver: findWaiver(violation, waivers) }));

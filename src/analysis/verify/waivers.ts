@@ -4,6 +4,9 @@ import { listAncestorNodes, type ChartNode } from "../../core/chart/state-nodes.
 import type { RuleName } from "../../resource/resource.ts";
 import type { RuleViolation } from "./finding.ts";
 
+/** The rules about the controller's kind, and not its chart. */
+export const KIND_RULES: readonly string[] = ["bad-conversion", "lossy-conversion", "unchecked-conversion", "bad-crd"];
+
 export const RULES: readonly string[] = Object.keys({
   unreachable: true,
   "dead-end": true,
@@ -17,6 +20,10 @@ export const RULES: readonly string[] = Object.keys({
   "unknown-event": true,
   "permit-order": true,
   "permit-never-released": true,
+  "bad-conversion": true,
+  "lossy-conversion": true,
+  "unchecked-conversion": true,
+  "bad-crd": true,
 } satisfies Record<RuleName, true>);
 
 /** One member of a state's `meta.waive`, as written. */

@@ -1,6 +1,8 @@
 import { type Controller, getCompiled } from "../../core/controller.ts";
-import type { Finding } from "../../analysis/verify/finding.ts";
+import type { Finding, KindViolation } from "../../analysis/verify/finding.ts";
 import { verifyChart } from "../../analysis/verify/verify.ts";
+import { verifyKind } from "../../analysis/verify/verify-kind.ts";
+import { KIND_RULES } from "../../analysis/verify/waivers.ts";
 import type { LoadedModule } from "../load.ts";
 import { createControllersOffline } from "../offline.ts";
 import { print } from "../terminal.ts";
@@ -12,7 +14,7 @@ export async function verify(modules: readonly LoadedModule[], flags: object): P
 
   let total = 0;
   for (const [index, controller] of controllers.entries()) {
-    const findings = verifyAmong(controller, controllers);
+    const findings = verifyAmong(controller, controllers, await verifyKind(getCompiled(controller).resource));
     const open = findings.filter(({ waived }) => !waived);
     const waived = findings.filter((finding) => finding.waived);
     total += open.length;
@@ -37,8 +39,8 @@ export function formatOpenFindings(controllers: readonly Controller[]): string[]
   });
 }
 
-function verifyAmong(controller: Controller, all: readonly Controller[]): Finding[] {
-  return verifyChart(getCompiled(controller), all.filter((other) => other !== controller).map(getCompiled));
+function verifyAmong(controller: Controller, all: readonly Controller[], ofKind?: readonly KindViolation[]): Finding[] {
+  return verifyChart(getCompiled(controller), all.filter((other) => other !== controller).map(getCompiled), ofKind);
 }
 
 function formatFinding(finding: Finding): string[] {
@@ -53,6 +55,7 @@ function formatFinding(finding: Finding): string[] {
 }
 
 function formatHeading({ rule, state, machine }: Finding): string {
+  if (KIND_RULES.includes(rule)) return `${rule} in the resource`;
   if (machine !== undefined) return `${rule} in ${state || "the root"} of the child machine ${machine}`;
   return `${rule} in ${state || "the machine's root"}`;
 }
