@@ -54,7 +54,7 @@ export function withdrawRequests(
  * Whether a task must wait for a permit of the same machine. The permits of one state are asked for in the order of
  * their names. If they were asked for together, two objects could each get one and wait for the other.
  */
-function mustFollow(task: Task, permit: Task): boolean {
+export function mustFollow(task: Task, permit: Task): boolean {
   const own = findPermitOptions(task);
   if (!own || task.node !== permit.node) return isWithin(task.node, permit.node);
   const { name } = findPermitOptions(permit) as PermitOptions;

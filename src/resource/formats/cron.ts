@@ -42,19 +42,29 @@ export const Duration: z.ZodString = /* @__PURE__ */ createSchema(parseWindowDur
  * Throws, naming the value, if the schedule is not valid.
  */
 export function findNextOccurrence(schedule: CronSchedule, after: number): number {
+  refuseMisspeltKeys(schedule, ["cron", "timeZone"]);
   return parseSchedule(schedule)(after);
 }
 
 /** Tells whether a window is open at a time, and until when that holds at least. Throws if the window is not valid. */
 export function checkWindow(window: TimeWindow, now: number): { isOpen: boolean; until: number } {
+  refuseMisspeltKeys(window, ["cron", "duration", "timeZone"]);
   const duration = parseWindowDuration(window.duration);
-  const opening = findNextOccurrence(window, now - duration);
+  const opening = parseSchedule(window)(now - duration);
   return opening <= now ? { isOpen: true, until: opening + duration } : { isOpen: false, until: opening };
 }
 
 /** A schedule in one line, such as `0 3 * * * in Europe/Berlin`. */
 export function formatSchedule({ cron, timeZone }: CronSchedule): string {
   return timeZone ? `${cron} in ${timeZone}` : cron;
+}
+
+/** A key such as `timezone` would silently give UTC. Keys that are unlike the known ones are the author's own. */
+function refuseMisspeltKeys(given: object, known: readonly string[]): void {
+  for (const key of Object.keys(given)) {
+    const meant = known.find((name) => name !== key && name.toLowerCase() === key.toLowerCase().replace(/[-_]/g, ""));
+    if (meant) throw new Error(`it has the key ${quote(key)}: write "${meant}"`);
+  }
 }
 
 function parseSchedule(schedule: CronSchedule): FindNext {

@@ -85,11 +85,14 @@ describe("permit-order", () => {
     ]);
   });
 
-  test("finds a permit inside itself, and two that one state asks for", () => {
+  test("finds a permit inside itself, and takes the permits of one state in the order of their names", () => {
     expect(found(machineOf({ First: nested("a", "a"), Idle }))).toEqual(["permit-order First.Inner"]);
     expect(found(machineOf({ First: nested("a", "keyed"), Idle }))).toEqual([]);
     const both = (other: string) => ({ invoke: [{ src: "a" }, { src: other }, { src: "work", onDone: "Idle" }] });
-    expect(found(machineOf({ First: both("b"), Idle }))).toEqual(["permit-order First"]);
+    expect(found(machineOf({ First: both("b"), Idle }))).toEqual([]);
+    expect(found(machineOf({ First: both("b"), Idle: { ...Idle, ...nested("b", "a") } }))).toContain(
+      "permit-order First",
+    );
     expect(found(machineOf({ First: both("open"), Idle }))).toEqual([]);
   });
 });

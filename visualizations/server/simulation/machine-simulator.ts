@@ -1,15 +1,8 @@
 import { isFinished } from "../../../src/core/step/advance.ts";
 import { failsOnResume } from "../../../src/core/chart/chart.ts";
 import { toStored } from "../../../src/core/checkpoint/checkpoint.ts";
-import { isWithin } from "../../../src/core/chart/state-nodes.ts";
-import { isBehindPermit } from "../../../src/core/step/permits.ts";
-import {
-  findRunningMachine,
-  flattenRecords,
-  listRuns,
-  qualify,
-  type RecordedRun,
-} from "../../../src/core/checkpoint/machine-tree.ts";
+import { findPermitGate } from "../../../src/core/step/permits.ts";
+import { flattenRecords, listRuns, qualify, type RecordedRun } from "../../../src/core/checkpoint/machine-tree.ts";
 import { type CompiledController, PAUSED_ANNOTATION } from "../../../src/core/controller.ts";
 import { observe, statusOf } from "../../../src/core/step/observe.ts";
 import { restoreCheckpoint, type Progress } from "../../../src/core/checkpoint/progress.ts";
@@ -58,8 +51,10 @@ export class MachineSimulator {
   /** The tasks that the runtime would be running, in any machine. `id` is the name by which a move refers to one. */
   get running(): (RecordedRun & { id: string })[] {
     const runs = this.gone ? [] : listRuns(this.#controller.chart, this.progress.checkpoint);
+    const { checkpoint } = this.progress;
+    const isBehindPermit = checkpoint && findPermitGate(this.#controller.chart, checkpoint);
     return runs.flatMap((run) =>
-      run.record.done || this.#isBehindPermit(run) ? [] : { ...run, id: qualify(run.path, run.task.id) },
+      run.record.done || isBehindPermit?.(run) ? [] : { ...run, id: qualify(run.path, run.task.id) },
     );
   }
 
@@ -104,21 +99,6 @@ export class MachineSimulator {
         metadata.annotations = { ...metadata.annotations, [PAUSED_ANNOTATION]: String(move.do === "pause") };
     }
     this.#reconcile();
-  }
-
-  /** Whether a run lies in the state of a permit that has not been granted, in its own machine or in one above. */
-  #isBehindPermit({ path, task }: RecordedRun): boolean {
-    const { checkpoint } = this.progress;
-    return [...path, undefined].some((childId, depth) => {
-      const found = checkpoint && findRunningMachine(this.#controller.chart, checkpoint, path.slice(0, depth));
-      if (!found) return false;
-      const { chart, machine } = found;
-      if (childId === undefined) return isBehindPermit(chart, machine, task);
-      const awaited = chart.permits.filter(({ id }) => machine.tasks[id] && !machine.tasks[id].done);
-      return chart.invokedMachines.some(
-        ({ id, node }) => id === childId && awaited.some((permit) => isWithin(node, permit.node)),
-      );
-    });
   }
 
   #newId(): string {

@@ -1,5 +1,6 @@
 import { PATH_SEPARATOR } from "../../../core/chart/child-actions.ts";
 import { type ChartNode, formatStateName, isWithin } from "../../../core/chart/state-nodes.ts";
+import { mustFollow } from "../../../core/step/permits.ts";
 import type { PermitOptions } from "../../../resource/permit.ts";
 import type { RuleViolation } from "../finding.ts";
 import { findReachable } from "../graph-search.ts";
@@ -10,8 +11,6 @@ import type { MachineAnalysis } from "../machine-analysis.ts";
 export interface PermitNesting {
   held: PermitOptions;
   asked: PermitOptions;
-  /** One state invokes both, so either may be granted first. */
-  isTogether: boolean;
   /** The state that invokes `asked`. */
   node: ChartNode;
   /** The child machine that has the state, as in a finding. It is empty for the controller's own. */
@@ -30,11 +29,8 @@ export function listPermitNestings(
   const machine = names.join(PATH_SEPARATOR);
   const own = permits.flatMap(({ task, options: asked }) => {
     const { node } = task;
-    const enclosing = permits.filter((other) => other.task !== task && isWithin(node, other.task.node));
-    return [
-      ...around.map((held) => ({ held, isTogether: false })),
-      ...enclosing.map((other) => ({ held: other.options, isTogether: other.task.node === node })),
-    ].map((outer) => ({ ...outer, asked, node, machine }));
+    const earlier = permits.filter((other) => mustFollow(task, other.task));
+    return [...around, ...earlier.map(({ options }) => options)].map((held) => ({ held, asked, node, machine }));
   });
   const below = [...children].flatMap(([src, child]) => {
     // A spawned machine belongs to no state, so none of this machine's permits waits for it.
@@ -53,7 +49,7 @@ export function findOppositeOrders(all: readonly PermitNesting[], machine: strin
     all.flatMap(({ held, asked }) => (held.name === name ? asked.name : []));
   const reported = new Set<string>();
   return all.flatMap((nesting): RuleViolation[] => {
-    const { held, asked, node, isTogether } = nesting;
+    const { held, asked, node } = nesting;
     const id = JSON.stringify([node.id, ...[held.name, asked.name].sort()]);
     if (nesting.controller !== undefined || nesting.machine !== machine || reported.has(id)) return [];
     const report = (problem: string, fix: string): RuleViolation[] => {
@@ -67,12 +63,6 @@ export function findOppositeOrders(all: readonly PermitNesting[], machine: strin
       return report(
         `It asks for the permit ${asked.name} while it may hold that permit already. Once all holders do so, they wait for ever.`,
         "Invoke the permit once, in the outer state, or give the inner one another name.",
-      );
-    }
-    if (isTogether) {
-      return report(
-        `It asks for the permits ${asked.name} and ${held.name} at once, so either may be granted first. Two resources can each hold one, and wait for ever for the other.`,
-        "Invoke one of them in a state inside the other's.",
       );
     }
     const following = findReachable([asked.name], listAskedUnder);
