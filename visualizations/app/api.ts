@@ -1,7 +1,8 @@
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { type OutlineTree, indexOutline } from "../../src/core/outline/tree.ts";
 import { parseJson, stringifyJson } from "../../src/resource/formats/json-text.ts";
-import type { ChartAnswer, KindEntry, Messages } from "../protocol.ts";
+import type { ChartAnswer } from "../protocol/chart.ts";
+import type { KindEntry, Messages } from "../protocol/views.ts";
 import { formatQuery } from "./route.ts";
 
 /** Calls the server's API, with a POST if there is a `body`. Throws the server's message if it refuses. */

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useEffect, useErrorBoundary } from "preact/hooks";
-import type { Catalog, KindEntry } from "../protocol.ts";
+import type { Catalog, KindEntry } from "../protocol/views.ts";
 import { FleetPage } from "./fleet/page.tsx";
 import { LivePage } from "./object/live.tsx";
 import { Banner, Empty, Unavailable } from "./components.tsx";

@@ -2,7 +2,7 @@ import type { ComponentChildren, JSX } from "preact";
 import { formatAge } from "../../src/analysis/describe/format-duration.ts";
 import type { DisplayedHealth } from "../../src/analysis/describe/object-summary.ts";
 import { Glyph, type IconName } from "../chart/icons.tsx";
-import type { WatchStatus } from "../protocol.ts";
+import type { WatchStatus } from "../protocol/views.ts";
 
 export type Tone = "good" | "warn" | "bad" | "neutral" | "accent";
 

@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { Catalog, KindEntry } from "../protocol.ts";
+import type { Catalog, KindEntry } from "../protocol/views.ts";
 import logo from "./logo.svg";
 import { formatNumber, Tag } from "./components.tsx";
 import { formatHref } from "./route.ts";

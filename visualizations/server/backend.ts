@@ -1,14 +1,8 @@
 import type { Observable } from "rxjs";
 import type { Decision } from "../../src/remote/send.ts";
-import type {
-  Catalog,
-  ChartAnswer,
-  CommandRequest,
-  FleetQuery,
-  Messages,
-  SimulationMove,
-  SimulatedView,
-} from "../protocol.ts";
+import type { Catalog, CommandRequest, FleetQuery, Messages } from "../protocol/views.ts";
+import type { ChartAnswer } from "../protocol/chart.ts";
+import type { SimulationMove, SimulatedView } from "../protocol/simulation.ts";
 
 export interface ViewQuery extends FleetQuery {
   kind: string;

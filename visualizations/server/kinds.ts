@@ -8,7 +8,7 @@ import type { Client } from "../../src/kube/client/client.ts";
 import { CRD } from "../../src/resource/crd/crd.ts";
 import { messageOf } from "../../src/resource/errors.ts";
 import { groupOf, type Kind, type KubeObject } from "../../src/resource/object.ts";
-import type { WatchStatus } from "../protocol.ts";
+import type { WatchStatus } from "../protocol/views.ts";
 import { watchQuery } from "./watch-query.ts";
 
 /** A kind that has a machine. It has either the outline of its chart, or the reason why that cannot be read. */

@@ -1,7 +1,7 @@
 import { Worker } from "node:worker_threads";
 import type { Outline } from "../../src/core/outline/format.ts";
 import { messageOf } from "../../src/resource/errors.ts";
-import type { ChartAnswer } from "../protocol.ts";
+import type { ChartAnswer } from "../protocol/chart.ts";
 
 const THREAD = new URL("../../visualizations/server/layout-thread.js", import.meta.url);
 const LAYOUT_TIMEOUT = 30_000;

@@ -7,7 +7,8 @@ import type { OutlineTree } from "../../src/core/outline/tree.ts";
 import { listConditions, type ObjectSummary } from "../../src/analysis/describe/object-summary.ts";
 import { isRecord, type KubeObject } from "../../src/resource/object.ts";
 import { stringifyJson } from "../../src/resource/formats/json-text.ts";
-import type { DependentDetails, ObjectDetails, TimelineEntry } from "../protocol.ts";
+import type { DependentDetails } from "../protocol/views.ts";
+import type { ObjectDetails, TimelineEntry } from "../protocol/object-details.ts";
 import { isSecret } from "./watch-query.ts";
 
 const DEEPEST = 64;

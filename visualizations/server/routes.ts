@@ -9,7 +9,7 @@ import { explainError } from "../../src/kube/errors.ts";
 import { describeIssues, messageOf } from "../../src/resource/errors.ts";
 import { parseJson, stringifyJson } from "../../src/resource/formats/json-text.ts";
 import { toSvg } from "../chart/svg.tsx";
-import type { Messages } from "../protocol.ts";
+import type { Messages } from "../protocol/views.ts";
 import type { VisualizerBackend, ViewQuery } from "./backend.ts";
 import { guard } from "./guard.ts";
 import { movesSchema } from "./simulation/moves.ts";

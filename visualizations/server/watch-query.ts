@@ -4,7 +4,7 @@ import { explainError, hasStatus } from "../../src/kube/errors.ts";
 import { createListerWatcher, type WatchEvent, listAndWatch } from "../../src/kube/cache/list-watch.ts";
 import { messageOf } from "../../src/resource/errors.ts";
 import { type Kind, type KubeObject, keyOf } from "../../src/resource/object.ts";
-import type { WatchStatus } from "../protocol.ts";
+import type { WatchStatus } from "../protocol/views.ts";
 
 /** The objects that a watch has seen. All values from one watch share one `items`, so that a change copies nothing. */
 export interface WatchedObjects<T> {

@@ -41,8 +41,13 @@ export const deleteDead = EtcdCluster.task(async (args) => {
 export const deleteLast = EtcdCluster.task(async (args) => {
   const members = await listMembers(args);
   const last = members.at(-1);
-  if (!last || members.length <= args.resource.spec.size || members.some(({ metadata }) => metadata.deletionTimestamp))
+  if (
+    !last ||
+    members.length <= args.resource.spec.size ||
+    members.some(({ metadata }) => metadata.deletionTimestamp)
+  ) {
     return;
+  }
   await args.kube.delete(EtcdMember, last.metadata.name);
 });
 

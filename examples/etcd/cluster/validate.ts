@@ -25,8 +25,9 @@ export function findFault(
   }
   // The members are asked, and not the last spec, so two edits cannot skip a version, and a halted upgrade can be undone.
   const oldest = Math.min(...(members.length > 0 ? members : [previous]).map((one) => toMinor(one.spec.version)));
-  if (minor > oldest + 1)
+  if (minor > oldest + 1) {
     return `spec.version cannot skip a minor version. Go from 3.${oldest} to 3.${oldest + 1} first.`;
+  }
   return minor < oldest
     ? `spec.version cannot go back from 3.${oldest}. Make a new cluster from a snapshot.`
     : undefined;

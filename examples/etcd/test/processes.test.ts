@@ -42,8 +42,9 @@ test.for(SEEDS)(
     for (const size of [3, 5, 3]) await change("scale", "etcd/db", `--replicas=${size}`);
 
     await change("patch", "etcd/db", "--type=merge", "-p", '{"spec":{"settings":{"snapshotCount":500}}}');
-    for (const index of [0, 1, 2])
+    for (const index of [0, 1, 2]) {
       expect(local.pods.get(`db-${index}`)?.process.spawnargs).toContain("--snapshot-count=500");
+    }
     expect(operator.log.join()).toContain("TakingLead");
 
     // The first member is the one that could found a second cluster if it came back empty.

@@ -18,8 +18,15 @@ export interface VersionedFingerprint {
 
 /** The members of an object and its metadata that cannot change unless the generation does. */
 const FIXED_BY_GENERATION: readonly PropertyKey[] = [
-  ...["apiVersion", "kind", "spec", "metadata"],
-  ...["name", "namespace", "uid", "creationTimestamp", "generation"],
+  "apiVersion",
+  "kind",
+  "spec",
+  "metadata",
+  "name",
+  "namespace",
+  "uid",
+  "creationTimestamp",
+  "generation",
 ];
 
 /** Hashes what the controller's `fingerprint` returns. The hash is stored, so it must never change. */

@@ -88,10 +88,12 @@ export class Children {
     let live = await this.#lookUp(kind, body.metadata);
     for (let attempt = 1; ; attempt++) {
       if (live) this.#checkOwnership(live, what, options.adopt);
-      if (live && options.recreate && mustRecreatePod(live, body))
+      if (live && options.recreate && mustRecreatePod(live, body)) {
         live = await this.#deleteToRecreate(kind, body, live);
-      if (live && isApplied(live, body, toFieldManager(this.#parent.controller)))
+      }
+      if (live && isApplied(live, body, toFieldManager(this.#parent.controller))) {
         return this.#releaseIfKept(kind, live, body);
+      }
       try {
         if (live && options.inherit) live = await this.#inherit(kind, live);
         const previous = live;

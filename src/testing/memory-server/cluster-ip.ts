@@ -7,8 +7,9 @@ import type { Document, JsonRecord } from "./json.ts";
  */
 export function withClusterIp(object: Document): Document {
   const spec = (object.spec ?? {}) as JsonRecord;
-  if (object.apiVersion !== "v1" || object.kind !== "Service" || spec.clusterIP || spec.type === "ExternalName")
+  if (object.apiVersion !== "v1" || object.kind !== "Service" || spec.clusterIP || spec.type === "ExternalName") {
     return object;
+  }
   const [first = 0, ...rest] = hash(
     "sha256",
     `${object.metadata.namespace}/${object.metadata.name}`,

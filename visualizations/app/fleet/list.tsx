@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { findChartState } from "../../../src/core/outline/tree.ts";
-import type { FleetView, FleetRow } from "../../protocol.ts";
+import type { FleetView, FleetRow } from "../../protocol/views.ts";
 import { useNow } from "../hooks.ts";
 import { Age, Empty, HealthTag, Icon, formatNumber, Unavailable } from "../components.tsx";
 import { withParams, formatHref, type PageRoute } from "../route.ts";

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import type { DisplayedHealth } from "../../../src/analysis/describe/object-summary.ts";
 import { findChartState } from "../../../src/core/outline/tree.ts";
-import type { FleetView } from "../../protocol.ts";
+import type { FleetView } from "../../protocol/views.ts";
 import { Canvas, type StateMark } from "../canvas.tsx";
 import { useShortcuts } from "../hooks.ts";
 import { HEALTHS, Icon, formatNumber, Stale } from "../components.tsx";

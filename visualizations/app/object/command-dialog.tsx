@@ -4,7 +4,7 @@ import type { OutlineCommand } from "../../../src/core/outline/format.ts";
 import { listReviews, valueAt } from "../../../src/core/outline/pins.ts";
 import { keyOf } from "../../../src/resource/object.ts";
 import { stringifyJson } from "../../../src/resource/formats/json-text.ts";
-import type { ObjectDetails } from "../../protocol.ts";
+import type { ObjectDetails } from "../../protocol/object-details.ts";
 import { Banner, Icon } from "../components.tsx";
 import { readCommandData, listFields } from "./fields.ts";
 import { Input } from "./form.tsx";

@@ -2,7 +2,7 @@ import type { OutlineCommand } from "../../../src/core/outline/format.ts";
 import { valueAt } from "../../../src/core/outline/pins.ts";
 import { isRecord } from "../../../src/resource/object.ts";
 import { parseJson } from "../../../src/resource/formats/json-text.ts";
-import type { ObjectDetails } from "../../protocol.ts";
+import type { ObjectDetails } from "../../protocol/object-details.ts";
 
 /** One input of a command's form. Its schema comes from an annotation, so nothing in that is trusted. */
 export interface CommandField {

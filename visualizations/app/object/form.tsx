@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { valueAt } from "../../../src/core/outline/pins.ts";
 import { stringifyJson } from "../../../src/resource/formats/json-text.ts";
-import type { ObjectDetails } from "../../protocol.ts";
+import type { ObjectDetails } from "../../protocol/object-details.ts";
 import { Icon } from "../components.tsx";
 import type { CommandField } from "./fields.ts";
 

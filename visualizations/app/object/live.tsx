@@ -2,7 +2,7 @@ import type { JSX } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Decision } from "../../../src/remote/send.ts";
 import { keyOf } from "../../../src/resource/object.ts";
-import type { CommandRequest, ObjectView } from "../../protocol.ts";
+import type { CommandRequest, ObjectView } from "../../protocol/views.ts";
 import { useNow } from "../hooks.ts";
 import { Empty, Icon, Unavailable } from "../components.tsx";
 import { withParams, currentRoute, navigate, formatHref, type PageRoute } from "../route.ts";

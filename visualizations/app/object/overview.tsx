@@ -1,7 +1,7 @@
 import type { ComponentChildren, JSX } from "preact";
 import { type Countdown, nextDeadline } from "../../../src/analysis/describe/countdown.ts";
 import { formatPeriod } from "../../../src/analysis/describe/format-duration.ts";
-import type { ObjectDetails } from "../../protocol.ts";
+import type { ObjectDetails } from "../../protocol/object-details.ts";
 import { Age, Icon, Tag } from "../components.tsx";
 
 /** With hundreds of child machines, there are as many tasks and timers. */

@@ -1,7 +1,8 @@
 import type { ComponentChildren, JSX } from "preact";
 import type { CommandOffer } from "../../../src/analysis/describe/explain.ts";
 import { listActiveStates, toChartPath } from "../../../src/core/outline/tree.ts";
-import type { ObjectView, ObjectDetails } from "../../protocol.ts";
+import type { ObjectView } from "../../protocol/views.ts";
+import type { ObjectDetails } from "../../protocol/object-details.ts";
 import { Canvas, type StateMark } from "../canvas.tsx";
 import { Age, HEALTHS, HealthTag, Icon, Stale } from "../components.tsx";
 import { withParams, currentRoute, navigate, type PageRoute } from "../route.ts";

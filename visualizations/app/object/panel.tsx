@@ -1,7 +1,8 @@
 import type { JSX } from "preact";
 import { listReviews } from "../../../src/core/outline/pins.ts";
 import { isRecord } from "../../../src/resource/object.ts";
-import type { ObjectView, ObjectDetails } from "../../protocol.ts";
+import type { ObjectView } from "../../protocol/views.ts";
+import type { ObjectDetails } from "../../protocol/object-details.ts";
 import { Empty } from "../components.tsx";
 import { withParams, formatHref, type PageRoute } from "../route.ts";
 import type { LoadedChart } from "../api.ts";

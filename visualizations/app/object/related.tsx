@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import type { Outline } from "../../../src/core/outline/format.ts";
 import { keyOf } from "../../../src/resource/object.ts";
-import type { DependentGroup, ObjectView } from "../../protocol.ts";
+import type { DependentGroup, ObjectView } from "../../protocol/views.ts";
 import { Age, Empty, Icon, formatNumber, Tag, Unavailable } from "../components.tsx";
 import { Value } from "./value.tsx";
 

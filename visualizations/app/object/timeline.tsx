@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { withoutUnmovedRegions } from "../../../src/core/checkpoint/history.ts";
-import type { TimelineEntry } from "../../protocol.ts";
+import type { TimelineEntry } from "../../protocol/object-details.ts";
 import { useShortcuts } from "../hooks.ts";
 import { Age, Icon } from "../components.tsx";
 import { withParams, navigate, formatHref, type PageRoute } from "../route.ts";

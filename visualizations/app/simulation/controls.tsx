@@ -5,7 +5,7 @@ import { listActiveStates, type OutlineTree } from "../../../src/core/outline/tr
 import { formatExactDuration } from "../../../src/analysis/describe/format-duration.ts";
 import { stringifyJson } from "../../../src/resource/formats/json-text.ts";
 import type { IconName } from "../../chart/icons.tsx";
-import type { SimulationMove, SimulatedView } from "../../protocol.ts";
+import type { SimulationMove, SimulatedView } from "../../protocol/simulation.ts";
 import { parseJsonInput } from "../object/fields.ts";
 import { Section } from "../object/overview.tsx";
 import { Banner, Icon } from "../components.tsx";

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { stringifyJson } from "../../../src/resource/formats/json-text.ts";
-import type { SimulationMove, SimulatedView } from "../../protocol.ts";
+import type { SimulationMove, SimulatedView } from "../../protocol/simulation.ts";
 import type { SendCommand } from "../object/command-dialog.tsx";
 import { parseJsonInput } from "../object/fields.ts";
 import { ObjectPage } from "../object/page.tsx";

@@ -2,7 +2,7 @@ import { explainObject, judgeHealth, type ExplainOptions } from "../../../src/an
 import { messageOf, shorten } from "../../../src/resource/errors.ts";
 import type { LabelSelector } from "../../../src/resource/object.ts";
 import { matchesSelector, parseSelector } from "../../../src/resource/selector.ts";
-import type { FleetQuery, FleetView, FleetRow } from "../../protocol.ts";
+import type { FleetQuery, FleetView, FleetRow } from "../../protocol/views.ts";
 import { type Fleet, isTroubled, type FleetMember } from "./fleet.ts";
 
 const PAGE_SIZE = 50;

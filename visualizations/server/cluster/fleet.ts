@@ -11,7 +11,8 @@ import { listOutlinedChildren } from "../../../src/core/outline/child-machines.t
 import type { Client } from "../../../src/kube/client/client.ts";
 import { groupOf, type KubeObject, keyOf, type Metadata } from "../../../src/resource/object.ts";
 import { parseSelector } from "../../../src/resource/selector.ts";
-import type { ChartAnswer, KindEntry } from "../../protocol.ts";
+import type { ChartAnswer } from "../../protocol/chart.ts";
+import type { KindEntry } from "../../protocol/views.ts";
 import { type ChartedKind, hashChart } from "../kinds.ts";
 import { type WatchedObjects, watchQuery } from "../watch-query.ts";
 import type { UnstoredSteps } from "./unstored-steps.ts";

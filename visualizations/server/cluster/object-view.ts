@@ -15,7 +15,7 @@ import type { Client } from "../../../src/kube/client/client.ts";
 import { childSelector, findNamedOwner } from "../../../src/kube/apply/ownership.ts";
 import { type KubeObject, keyOf, type ObjectName } from "../../../src/resource/object.ts";
 import { EVENT } from "../../../src/runtime/observability/event-recorder.ts";
-import type { DependentGroup, EventRow, ObjectView } from "../../protocol.ts";
+import type { DependentGroup, EventRow, ObjectView } from "../../protocol/views.ts";
 import type { Fleet } from "./fleet.ts";
 import { watchForbiddenCommands } from "./forbidden-commands.ts";
 import { isSecret, type WatchedObjects, watchQuery } from "../watch-query.ts";

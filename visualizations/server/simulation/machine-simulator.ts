@@ -15,7 +15,9 @@ import type { Dependents } from "../../../src/resource/kube.ts";
 import { isRecord, type KubeObject, type UnknownObject } from "../../../src/resource/object.ts";
 import { parseObject } from "../../../src/resource/resource.ts";
 import { matchesSelector } from "../../../src/resource/selector.ts";
-import type { EventRow, SimulationMove, TimelineEntry } from "../../protocol.ts";
+import type { EventRow } from "../../protocol/views.ts";
+import type { SimulationMove } from "../../protocol/simulation.ts";
+import type { TimelineEntry } from "../../protocol/object-details.ts";
 
 const ERRORS = { TerminalError, Interrupted, Superseded };
 /** The most steps that one move may cause. Simulating a day of a one-second timer would otherwise take minutes. */

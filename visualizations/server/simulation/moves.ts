@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { SimulationMove } from "../../protocol.ts";
+import type { SimulationMove } from "../../protocol/simulation.ts";
 
 const MOST_MOVES = 1000;
 const TEN_YEARS = 3653 * 86_400_000;

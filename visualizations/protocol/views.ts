@@ -1,13 +1,8 @@
-import type { ForbiddenCommand } from "../src/remote/command-rights.ts";
-import type { CommandOutcome, HistoryEntry, TaskRecord } from "../src/core/checkpoint/checkpoint.ts";
-import type { Countdown } from "../src/analysis/describe/countdown.ts";
-import type { Explanation } from "../src/analysis/describe/explain.ts";
-import type { MessageSummary } from "../src/analysis/describe/messages.ts";
-import type { Outline } from "../src/core/outline/format.ts";
-import type { DisplayedHealth } from "../src/analysis/describe/object-summary.ts";
-import type { ChartLayout } from "./chart/shapes.ts";
+import type { ForbiddenCommand } from "../../src/remote/command-rights.ts";
+import type { DisplayedHealth } from "../../src/analysis/describe/object-summary.ts";
+import type { ObjectDetails } from "./object-details.ts";
 
-// The messages between the visualizer's server and its page. Both come from one build, so none of this is public.
+// This folder has the messages between the visualizer's server and its page. Both come from one build, so none is public.
 
 /** The status of a watch. While it is `reconnecting`, the page still shows what the watch last saw. */
 export type WatchStatus =
@@ -33,13 +28,6 @@ export interface Catalog {
   readOnly: boolean;
   access: WatchStatus;
   kinds: KindEntry[];
-}
-
-/** A kind's chart. It has an outline but no layout if the chart could be read, but was too hard to lay out. */
-export interface ChartAnswer {
-  outline?: Outline;
-  layout?: ChartLayout;
-  problem?: string;
 }
 
 export interface FleetQuery {
@@ -80,11 +68,6 @@ export interface FleetView {
   rows: FleetRow[];
 }
 
-export interface TimelineEntry extends HistoryEntry {
-  /** The transition is in no stored checkpoint: its write was deferred, or the checkpoint is kept in memory. */
-  unstored?: boolean;
-}
-
 export interface EventRow {
   type: string;
   reason: string;
@@ -109,41 +92,6 @@ export interface DependentGroup {
   secret: boolean;
   total: number;
   objects: DependentDetails[];
-}
-
-/** The child machines of one object that have the same chart, and are in the same state. */
-export interface ChildMachineGroup {
-  /** The first few ids, as text. */
-  ids: string;
-  count: number;
-  /** The names among `actors` that lead to their chart. */
-  names: readonly string[];
-  leaves: string[];
-  ended: boolean;
-}
-
-/** One object and its machine. */
-export interface ObjectDetails extends Explanation {
-  name: string;
-  namespace: string | undefined;
-  uid: string;
-  generation: number | undefined;
-  labels: Record<string, string>;
-  leaves: string[];
-  since: number;
-  message: string | undefined;
-  /** The tasks and timers of all its machines. */
-  tasks: (TaskRecord & { id: string })[];
-  timers: Countdown[];
-  machines: ChildMachineGroup[];
-  mailbox: MessageSummary[];
-  lastCommand: CommandOutcome | undefined;
-  timeline: TimelineEntry[];
-  conditions: Record<string, unknown>[];
-  context: unknown;
-  /** The object's status without the checkpoint and the conditions. */
-  status: unknown;
-  spec: unknown;
 }
 
 /** The view of one object, with its Events and its dependents. */
@@ -174,30 +122,4 @@ export interface CommandRequest {
   ifGeneration?: number | undefined;
   type: string;
   data?: unknown;
-}
-
-/** One thing that a person does in a simulation. */
-export type SimulationMove =
-  | { do: "finish"; task: string; output?: unknown; example?: string }
-  | { do: "fail"; task: string; message: string; as?: "TerminalError" | "Interrupted" | "Superseded" }
-  | { do: "emit"; task: string; value: unknown }
-  | { do: "command"; type: string; data?: unknown }
-  | { do: "wait"; milliseconds: number }
-  | { do: "edit"; spec: unknown }
-  | { do: "put"; object: unknown }
-  | { do: "remove"; kind: string; name: string }
-  | { do: "poke" | "delete" | "pause" | "resume" | "restart" };
-
-/** The view of a simulated object after all its moves. */
-export interface SimulatedView extends ObjectView {
-  details: ObjectDetails;
-  /** The virtual time. */
-  now: number;
-  /** The object has been deleted, and no finalizer keeps it. */
-  gone: boolean;
-  deleting: boolean;
-  /** The tasks that are running. A move can end one, or emit a value from it. */
-  running: { id: string; name: string; emits: "events" | "snapshots" | undefined; examples: string[] }[];
-  /** The permits that are waited for. The move `finish` grants one. */
-  awaitedPermits: { id: string; pool: string }[];
 }
