@@ -19,7 +19,7 @@ export default [
     }),
     async validate({ resource, previous, kube }) {
       const selector = { matchLabels: { [CLUSTER_LABEL]: resource.metadata.name } };
-      return findFault(resource, previous, previous ? await kube.list(EtcdMember, { selector }) : []);
+      return findFault(resource, previous ? await kube.list(EtcdMember, { selector }) : [], previous);
     },
   }),
   defineController({ resource: EtcdMember, machine: memberMachine, owns: [ConfigMap, PersistentVolumeClaim, Service] }),

@@ -7,8 +7,8 @@ const NAME = /^[a-z]([-a-z0-9]{0,48}[a-z0-9])?$/;
 /** Returns what is wrong with a change that the schema alone cannot judge. */
 export function findFault(
   { metadata, spec }: EtcdCluster,
-  previous: EtcdCluster | undefined,
   members: readonly EtcdMember[],
+  previous?: EtcdCluster,
 ): string | undefined {
   if (!NAME.test(metadata.name) || /-\d$/.test(metadata.name)) {
     return "metadata.name must be up to 50 small letters, digits and hyphens, and cannot end like a member's, as in -1.";

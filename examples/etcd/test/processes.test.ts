@@ -91,13 +91,13 @@ function createSteps({ kubectl }: LocalCluster) {
   return {
     get,
     write: (...args: string[]) => tryUntilAnswered(args),
-    create(name: string, given: object) {
+    create: (name: string, given: object) => {
       const spec = { version: "3.4.37", deadAfter: "12s", ...given };
       const cluster = { apiVersion: "etcd.example.com/v1", kind: "EtcdCluster", metadata: { name }, spec };
       return tryUntilAnswered(["apply", "-f", "-"], JSON.stringify(cluster));
     },
     /** Waits until a cluster is ready, checks that etcd's members are its objects, and returns the address for clients. */
-    async settle(name: string): Promise<string> {
+    settle: async (name: string): Promise<string> => {
       const { spec } = await vi.waitFor(
         async () => {
           const cluster = await get(`etcd/${name}`);

@@ -16,10 +16,13 @@ const ORDER = ["paused", "stalled", "failing", "ready", "working", "waiting"] as
 
 export type ObjectHealth = (typeof ORDER)[number];
 
-/** A parallel region is `resting` if it has nothing to do, and no `ready` state to reach. */
-export type StateHealth = ObjectHealth | "resting";
+/**
+ * A parallel region is `resting` if it has nothing to do, and no `ready` state to reach. A state is `queued` while it
+ * waits for a permit, which may rightly take days.
+ */
+export type StateHealth = ObjectHealth | "resting" | "queued";
 
-type FoundHealth = ObjectHealth | false | undefined;
+type FoundHealth = ObjectHealth | "queued" | false | undefined;
 
 export interface HealthFacts {
   /** The paths of the innermost active states. */
@@ -78,7 +81,9 @@ export function judgeState(facts: HealthFacts, tree: OutlineTree, leaf: string):
       tasks.some((task) => isRunning(tree, task) && findOwningState(tree, task[0])[0] === state),
   );
   if (!decisive?.tags?.includes("ready")) found.delete("ready");
-  return ORDER.find((health) => found.has(health)) ?? (isResting(lineage, facts) ? "resting" : "waiting");
+  const health = ORDER.find((one) => found.has(one));
+  if (found.has("queued") && (health === undefined || health === "waiting")) return "queued";
+  return health ?? (isResting(lineage, facts) ? "resting" : "waiting");
 }
 
 /** A running child machine waits, if nothing else. Its `ready` tag says nothing about the object. */
@@ -98,12 +103,21 @@ function listHealths(
   tasks: readonly [string, TaskRecord][],
 ): FoundHealth[] {
   const isTagged = (tag: string): boolean => states.some(({ tags }) => tags?.includes(tag));
+  const awaited = tasks.filter(([, { permit, done }]) => permit && !done);
+  // The tasks in the state of a permit are recorded, but do not start before the grant.
+  const isHeldBack = ([id, record]: [string, TaskRecord]): boolean =>
+    awaited.some(
+      ([permitId, permit]) =>
+        permit === record ||
+        listAncestorStates(findOwningState(tree, id)[0]).includes(findOwningState(tree, permitId)[0] as OutlineNode),
+    );
   return [
     whole,
     (isTagged("stalled") || tasks.some(([, { terminal }]) => terminal)) && "stalled",
     tasks.some(([, { error }]) => error !== undefined) && "failing",
     isTagged("ready") && !isDeleting && "ready",
-    tasks.some((task) => isRunning(tree, task)) && "working",
+    awaited.length > 0 && "queued",
+    tasks.some((task) => isRunning(tree, task) && !isHeldBack(task)) && "working",
   ];
 }
 

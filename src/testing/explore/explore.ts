@@ -6,7 +6,15 @@ import { type Fault, type FaultKind, OPTIONAL_FAULTS } from "../harness/faults.t
 import { LogRouter } from "../harness/trace/log-router.ts";
 import { SIMULATION_OPTIONS, type Simulation } from "../simulate.ts";
 import { findDifferences } from "./end-state.ts";
-import { checkKinds, createFixedSchedule, kindOf, randomSchedules, type Schedule, dropOneFault } from "./schedule.ts";
+import {
+  checkKinds,
+  createFixedSchedule,
+  kindOf,
+  randomSchedules,
+  samplePoints,
+  type Schedule,
+  dropOneFault,
+} from "./schedule.ts";
 import { type Experiment, formatDifferences, runTrial, type Trial, type TrialOptions } from "./trial.ts";
 
 export interface ExploreOptions<TOutside = undefined> extends TrialOptions<TOutside> {
@@ -14,9 +22,11 @@ export interface ExploreOptions<TOutside = undefined> extends TrialOptions<TOuts
   skip?: readonly FaultKind[];
   /** The kinds of fault to add, which are left out by default. */
   include?: readonly ("clock-step" | "restored-store")[];
+  /** Tries each kind of fault at this many points only, for a scenario that is too long to try them all. */
+  sample?: number;
   /** How many runs combine several faults, after those with one. 50 by default. */
   combined?: number;
-  /** The seed that chooses the faults of those runs. 1 by default. */
+  /** The seed that chooses the sample, and the faults of those runs. 1 by default. */
   seed?: number;
   /** Runs only this schedule, as a failure prints it. */
   replay?: readonly Fault[];
@@ -29,6 +39,7 @@ const OPTIONS: OptionNames<ExploreOptions> = {
   allow: true,
   skip: true,
   include: true,
+  sample: true,
   combined: true,
   seed: true,
   replay: true,
@@ -45,7 +56,7 @@ export async function explore<TOutside = undefined>(
   scenario: (cluster: Simulation, outside: NoInfer<TOutside>) => Promise<unknown>,
   options: ExploreOptions<TOutside> = {},
 ): Promise<{ schedules: number }> {
-  const { skip = [], include = [], combined = 50, seed = 1, replay } = options;
+  const { skip = [], include = [], sample, combined = 50, seed = 1, replay } = options;
   refuseUnknownOptions(options, OPTIONS, "explore");
   checkOptions(options);
   const experiment: Experiment<TOutside> = { subject, scenario, options, logs: new LogRouter() };
@@ -72,7 +83,8 @@ export async function explore<TOutside = undefined>(
   if (singles.length === 0) {
     throw new Error("The scenario has no point where a fault could strike. Have it create an object.");
   }
-  for (const fault of singles) {
+  const tried = sample === undefined ? singles : samplePoints(singles, sample, seed);
+  for (const fault of tried) {
     const { error, injected } = await attempt(createFixedSchedule([fault]));
     if (error) throw addReplayAdvice(error, injected);
     if (injected.length === 0) throw nondeterminismError(`one never reaches ${fault}`);
@@ -84,12 +96,13 @@ export async function explore<TOutside = undefined>(
     const { error = trial.error, injected } = await shrink(trial, attempt);
     throw addReplayAdvice(error, injected);
   }
-  return { schedules: singles.length + combined };
+  return { schedules: tried.length + combined };
 }
 
 function checkOptions({
   skip = [],
   include = [],
+  sample = 1,
   combined = 0,
   seed = 0,
   replay = [],
@@ -103,6 +116,9 @@ function checkOptions({
     );
   }
   checkKinds(replay.map(kindOf), "replay");
+  if (!Number.isInteger(sample) || sample < 1) {
+    throw new Error(`The option sample must be a whole number from 1 up, not ${sample}.`);
+  }
   if (!Number.isInteger(combined) || combined < 0 || !Number.isInteger(seed)) {
     throw new Error(
       `The options combined and seed must be whole numbers, and combined from 0 up, not ${combined} and ${seed}.`,

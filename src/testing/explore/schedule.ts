@@ -30,6 +30,20 @@ export function createFixedSchedule(faults: readonly Fault[]): Schedule {
   return (point) => faults.includes(point);
 }
 
+/** Keeps up to `count` points of each kind of fault, spread evenly over the run. The seed shifts them. */
+export function samplePoints(points: readonly Fault[], count: number, seed: number): Fault[] {
+  const random = createSeededRandom(seed);
+  return FAULT_KINDS.flatMap((kind) => {
+    const ofKind = points.filter((point) => kindOf(point) === kind);
+    const length = Math.min(count, ofKind.length);
+    const offset = random();
+    return Array.from(
+      { length },
+      (_, index) => ofKind[Math.floor(((index + offset) * ofKind.length) / length)] as Fault,
+    );
+  });
+}
+
 /** Yields schedules of two to four faults, for a scenario with `length` points of the `allowed` kinds. */
 export function* randomSchedules(
   seed: number,

@@ -6,6 +6,8 @@ import { readStoredRequests } from "../../../src/core/checkpoint/permit-requests
 import { parseOutline } from "../../../src/core/outline/format.ts";
 import { buildOutline } from "../../../src/core/outline/outline.ts";
 import { indexOutline } from "../../../src/core/outline/tree.ts";
+import { judgeObject, judgeState } from "../../../src/core/status/health.ts";
+import { checkWindow, findNextOccurrence } from "../../../src/resource/formats/cron.ts";
 import { CHANGED, chart, nest, started, type StepHarness, Widget } from "./harness.ts";
 
 const NIGHT = { cron: "0 3 * * *", duration: "1h" };
@@ -39,6 +41,24 @@ test.for([true, false])("a permit is waited for and then held, and is no task (w
   // This is what the controller says of a restored checkpoint that the pool does not list.
   Object.assign(harness.condition("Ready"), { reason: "WaitingForPermit", message: waiting });
   expect(ask(harness, undefined, hasChart)).toMatchObject({ why: waiting, holds: [] });
+});
+
+test("a state that waits for a permit is queued, and is working only after the grant", () => {
+  const harness = startQueued();
+  const tree = indexOutline(buildOutline(harness.controller));
+  const judge = () => {
+    const facts = { ...harness.checkpoint, leaves: ["Upgrading.Working"], whole: undefined, isDeleting: false };
+    return [judgeState(facts, tree, "Upgrading.Working"), judgeObject(facts, tree, false)];
+  };
+  expect(judge()).toEqual(["queued", "waiting"]);
+  harness.finish("turn");
+  expect(judge()).toEqual(["working", "working"]);
+});
+
+test("a misspelt time zone key is refused, and not read as UTC", () => {
+  const window = { ...NIGHT, timezone: "Europe/Berlin" };
+  expect(() => checkWindow(window, 0)).toThrow('it has the key "timezone": write "timeZone"');
+  expect(() => findNextOccurrence(window, 0)).toThrow('write "timeZone"');
 });
 
 test("the opening of a window is worked out from the checkpoint alone", () => {

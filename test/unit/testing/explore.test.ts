@@ -6,7 +6,7 @@ import { expect, test } from "vitest";
 import { setup } from "xstate";
 import website from "../../../machines/website/index.ts";
 import { Website } from "../../../machines/website/resource.ts";
-import { dropOneFault } from "../../../src/testing/explore/schedule.ts";
+import { dropOneFault, samplePoints } from "../../../src/testing/explore/schedule.ts";
 import { FAULT_KINDS } from "../../../src/testing/harness/faults.ts";
 import { addOven, heat, Oven, oven } from "./oven.ts";
 
@@ -138,4 +138,17 @@ test("a scenario or an option that cannot be explored says why", async () => {
   await expect(explore(website, publish, { replay: ["conflict" as Fault] })).rejects.toThrow('such as "conflict@2"');
   await expect(explore(website, publish, { skip: ["crash" as "conflict"] })).rejects.toThrow('names no fault "crash"');
   await expect(explore(website, publish, { combined: -1 })).rejects.toThrow("must be whole numbers");
+});
+
+test("a sample has every kind of fault, spread over the run", async () => {
+  const conflicts = Array.from({ length: 10 }, (_, index): Fault => `conflict@${index + 1}`);
+  const sampled = samplePoints([...conflicts, "lost-status@1"], 2, 1);
+  expect(sampled).toEqual([
+    expect.stringMatching(/^conflict@[1-5]$/),
+    expect.stringMatching(/^conflict@([6-9]|10)$/),
+    "lost-status@1",
+  ]);
+  const skip = only("crash-before-write", "lost-answer");
+  expect(await explore(website, publish, { sample: 1, combined: 0, skip })).toEqual({ schedules: 2 });
+  await expect(explore(website, publish, { sample: 0 })).rejects.toThrow("sample must be a whole number from 1 up");
 });
