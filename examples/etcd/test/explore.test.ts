@@ -9,13 +9,20 @@ afterAll(() => vi.unstubAllGlobals());
 // With EXPLORE=long, every fault is tried at every point.
 const breadth = process.env.EXPLORE === "long" ? {} : { sample: 3, combined: 5 };
 
+// A snapshot is named after its time, and a command that was lost with the status is sent again later.
+const volatile = ["status.lastBackup", "status.machine.context.lastBackup", "status.machine.context.pendingBackup"].map(
+  (snapshot) => `EtcdCluster.${snapshot}.file`,
+);
+
 const scenarios = Object.entries({ growAndShrink, rollOut, replaceDead, restoreAndBackUp });
 
 test.for(scenarios)(
   "%s keeps quorum and ends the same under every fault",
   { timeout: 3_600_000 },
   async ([, scenario]) => {
-    const options = { workloads: true, outside: () => new EtcdModel(), ...breadth };
-    expect((await explore(controllers, scenario, options)).schedules).toBeGreaterThan(30);
+    const options = { workloads: true, outside: () => new EtcdModel(), volatile, ...breadth };
+    const { schedules } = await explore(controllers, scenario, options);
+    expect(schedules).toBeGreaterThan(30);
+    console.log(`${schedules} schedules.`);
   },
 );

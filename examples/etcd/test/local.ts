@@ -7,9 +7,12 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { startControlPlane } from "kubactor/testing";
 
-const OPERATOR = fileURLToPath(new URL("..", import.meta.url));
+export const OPERATOR = fileURLToPath(new URL("..", import.meta.url));
 const require = createRequire(import.meta.url);
-const KUBACTOR = join(dirname(require.resolve("kubactor/package.json")), require("kubactor/package.json").bin.kubactor);
+export const KUBACTOR = join(
+  dirname(require.resolve("kubactor/package.json")),
+  require("kubactor/package.json").bin.kubactor,
+);
 
 /**
  * Starts a control plane on which each Pod is a real process: the etcd or etcdctl on PATH, whatever version its image
