@@ -7,7 +7,7 @@ import { blocksOf } from "../support/compile.ts";
 import { createWorld } from "../support/world.ts";
 
 /** Takes the page's first listing as it is written, installs its CRD, and runs it. */
-async function runListing(page: string) {
+async function runListing(page: string, crd: string) {
   const world = await createWorld();
   const file = (name: string, text: string) => (
     writeFileSync(join(world.folder, name), text), join(world.folder, name)
@@ -15,14 +15,14 @@ async function runListing(page: string) {
   const module = file("index.mts", blocksOf(page)[0]!);
   const crds = file("crds.yaml", (await runCli(["crds", module])).stdout);
   await world.kubectl("apply", "-f", crds);
-  await world.kubectl("wait", "--for=condition=Established", "-f", crds);
+  await world.kubectl("wait", "--for=condition=Established", `crd/${crd}`);
   const env = { KUBECONFIG: world.kubeconfigFor() };
   startCli(["run", module, "-n", world.namespace], env);
   return { world, file, cli: (...args: string[]) => runCli(args, env) };
 }
 
 test("the README's controller publishes, repairs and takes its commands", async () => {
-  const { world, cli } = await runListing("README.md");
+  const { world, cli } = await runListing("README.md", "websites.example.com");
   const Website = externalResource("example.com/v1", "Website");
   await world.kubectl("apply", "-f", `${ROOT}machines/website/examples/hello.yaml`);
   await world.kubectl("wait", "--for=condition=Ready", "website/hello");
@@ -41,7 +41,7 @@ test("the README's controller publishes, repairs and takes its commands", async 
 });
 
 test("the tutorial's controller does what the tutorial says", async () => {
-  const { world, file, cli } = await runListing("docs/tutorial.md");
+  const { world, file, cli } = await runListing("docs/tutorial.md", "passes.example.com");
   const Pass = externalResource("example.com/v1", "Pass");
   const approve = () => cli("send", "pass/ada", "Approve", "--data", '{"by": "Grace"}');
   await world.kubectl("apply", "-f", file("ada.yaml", blocksOf("docs/tutorial.md", "yaml")[0]!));
