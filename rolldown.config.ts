@@ -36,6 +36,7 @@ export default defineConfig([
         (it) => `${it}/index`,
       ),
       "src/cli/main",
+      "src/cli/bundled-main",
       "visualizations/server/layout-thread",
     ],
     [licences],

@@ -1,22 +1,18 @@
 import { Command, Option } from "commander";
 import { BUILT_IN } from "./built-in.ts";
-import { addElectionFlags, addServingFlags } from "./flags/controller-runtime.ts";
 import {
   durationOption,
-  parseAddress,
   parseCount,
-  parseElectionId,
   parseLabels,
   parseName,
   parseNamespace,
   parseNamespaces,
-  parseServiceName,
-  parseShard,
   parseWebhookUrl,
   portOption,
 } from "./flags/parse.ts";
 import type { LoadedModule } from "./load.ts";
 import { PACKAGE } from "./package.ts";
+import { addConnectionFlags, addRunFlags, defineRunCommand } from "./run/command.ts";
 
 // Each command is imported when it runs, so that `--help` loads nothing but commander.
 
@@ -37,11 +33,13 @@ export function createProgram(): Command {
       .argument("<controller...>", CONTROLLERS)
       .showHelpAfterError("An operator's own flags go after its name. Add --help there to see them.");
   // An operator's flags are known only once its module is loaded, so the modules are loaded before the arguments are
-  // parsed.
+  // parsed. `image` takes no such flags, and bundles the modules instead.
   program.hook("preSubcommand", async (_, command) => {
-    if (command.registeredArguments[0]?.name() !== "controller") return;
+    if (command.registeredArguments[0]?.name() !== "controller" || command.name() === "image") return;
     const { operands } = command.parseOptions(program.args.slice(1));
-    if (operands.length > 0) modules = await (await import("./load.ts")).loadAll(operands, command);
+    if (operands.length === 0) return;
+    const [{ loadAll }, { importModule }] = await Promise.all([import("./load.ts"), import("./import-module.ts")]);
+    modules = await loadAll(operands, command, importModule);
   });
 
   program
@@ -56,9 +54,7 @@ export function createProgram(): Command {
     .argument("<source>", "a file or folder with CRDs, or the name of a kind in the cluster")
     .option("--api-version <version>", "such as v1beta1 (default: the stored one)")
     .action(async (source, flags) => (await import("./commands/import-crd.ts")).importCrd(source, flags));
-  addRunFlags(addWebhookFlags(addScopeAndElectionFlags(addConnectionFlags(withControllers("run")))))
-    .description("run controllers against the current cluster")
-    .action(async (_, flags) => (await import("./commands/run.ts")).run(modules, flags));
+  defineRunCommand(withControllers("run"), () => modules);
   const addDevFlags = (command: Command): Command =>
     addRunFlags(command)
       .addOption(portOption("--inspect-port"))
@@ -91,6 +87,19 @@ export function createProgram(): Command {
       parseWebhookUrl,
     )
     .action(async (_, flags) => (await import("./commands/crds.ts")).crds(modules, flags));
+  const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+  program
+    .command("image")
+    .description("make an OCI image of controllers with no Docker, and print its reference with its digest")
+    .argument("<controller...>", CONTROLLERS)
+    .requiredOption("-t, --tag <name>", "such as registry.example.com/operator:1.0")
+    .option("--push", "send it to the registry in its name, with the login from Docker's config")
+    .addOption(new Option("-o, --output <file>", "write it to an OCI archive").conflicts("push"))
+    .option("--base <image>", "an image with Node.js, or the path of an OCI archive (default: node:22-bookworm-slim)")
+    .option("--platform <os/arch>", "repeatable (default: those of linux/amd64 and linux/arm64 in the base)", repeated)
+    .option("--include <path>", "also put this file or folder into the image (repeatable)", repeated)
+    .option("--token-server <registry=host>", "let a registry's login go to this other host (repeatable)", repeated)
+    .action(async (names, flags) => (await import("./commands/image.ts")).image(names, flags));
   withControllers("manifests")
     .description("print all that deploys controllers as YAML: CRDs, rights, and a Deployment or StatefulSet")
     .requiredOption("--image <image>", "an image whose entry point is kubactor")
@@ -141,76 +150,4 @@ export function createProgram(): Command {
     .option("--finalizer <name>", "the finalizer, if it has a name of its own that the CRD does not tell")
     .action(async (target, flags) => (await import("./commands/release.ts")).release(target, flags));
   return program;
-}
-
-function addConnectionFlags(command: Command, namespace?: string): Command {
-  command
-    .option("--kubeconfig <file>", "in place of KUBECONFIG, ~/.kube/config or the Pod's service account")
-    .option("--context <name>", "the kubeconfig context");
-  return namespace ? command.option("-n, --namespace <name>", namespace) : command;
-}
-
-function addRunFlags(command: Command): Command {
-  const where = "on [host]:port; the host is 127.0.0.1, or in a Pod all interfaces, unless given";
-  return addServingFlags(command)
-    .addOption(new Option("--log-level <level>").choices(["debug", "info", "warn", "error"]).default("info"))
-    .addOption(
-      durationOption("--graceful-shutdown-timeout <duration>", "how long running tasks may take to finish", "20s"),
-    )
-    .option("--metrics-bind-address <address>", `serve /metrics ${where}`, parseAddress)
-    .option("--health-probe-bind-address <address>", `serve /healthz and /readyz ${where}`, parseAddress);
-}
-
-function addWebhookFlags(command: Command): Command {
-  return command
-    .option("--webhook-url <url>", "serve the webhooks at https://HOST:PORT, as given to crds", parseWebhookUrl)
-    .addOption(
-      new Option(
-        "--webhook-service <name>",
-        "serve the webhooks behind this Service, which is in the Lease's namespace",
-      )
-        .argParser(parseServiceName)
-        .conflicts("webhookUrl"),
-    )
-    .option(
-      "--webhook-bind-address <address>",
-      "listen for webhooks on [host]:port (default: the URL's, or :9443)",
-      parseAddress,
-    )
-    .addOption(
-      durationOption("--webhook-certificate-lifetime <duration>", "it is renewed after two thirds of this", "8760h"),
-    );
-}
-
-function addScopeAndElectionFlags(command: Command): Command {
-  return addElectionFlags(command)
-    .addOption(
-      new Option("-n, --namespace <names>", "serve only these namespaces, with commas between")
-        .env("WATCH_NAMESPACE")
-        .argParser(parseNamespaces),
-    )
-    .option("-l, --selector <labels>", "serve only the resources with these labels", parseLabels)
-    .option(
-      "--protect-role <name>",
-      "keep its own Role and RoleBinding of this name while a served namespace is being deleted (repeatable)",
-      (name: string, earlier: string[] | undefined) => [...(earlier ?? []), name],
-    )
-    .addOption(
-      durationOption("--resync-period <duration>", "about how often each watch lists anew; 0 for never", "10h"),
-    )
-    .option("--shard <I/N>", "serve one of N shards, under a Lease of its own", parseShard)
-    .option("--leader-elect", "act only while holding a Lease, and else stand by")
-    .option("--leader-election-id <name>", "the Lease's name (default: the first controller's)", parseElectionId)
-    .option(
-      "--leader-election-namespace <name>",
-      "where the Lease is, and those of permits (default: the Pod's or context's)",
-      parseNamespace,
-    )
-    .addOption(
-      durationOption("--leader-elect-lease-duration <duration>", "how long a standby waits for a silent leader", "15s"),
-    )
-    .addOption(
-      durationOption("--leader-elect-renew-deadline <duration>", "how long a leader goes on without renewing", "10s"),
-    )
-    .addOption(durationOption("--leader-elect-retry-period <duration>", "the time between attempts", "2s"));
 }
