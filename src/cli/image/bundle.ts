@@ -1,4 +1,4 @@
-import { realpathSync } from "node:fs";
+import { readFileSync, realpathSync } from "node:fs";
 import { basename, dirname, join, posix, relative } from "node:path";
 import { stripVTControlCharacters } from "node:util";
 import { type OutputChunk, type Plugin, rolldown, type RolldownLog } from "rolldown";
@@ -22,6 +22,8 @@ const DIST = join(PACKAGE_ROOT, "dist");
 const ENTRY = "\0entry";
 const OFFICIAL_CLIENT = "@kubernetes/client-node";
 const NO_OFFICIAL_CLIENT = "\0no-official-client";
+/** The bundler names the variables of an index module after its folder, so the project's own gets another file name. */
+const RENAMED_INDEX = ".in-project";
 
 export function locateBuiltIn(name: string): string {
   return join(DIST, "machines", name, "index.js");
@@ -58,9 +60,9 @@ async function runBundler(
     name: "rewrite",
     transform(source, file, { moduleType }) {
       if (file.startsWith("\0") || !/^[jt]sx?$/.test(moduleType)) return undefined;
-      const isOwn = isInside(DIST, file);
+      const isOwn = isOwnFile(file);
       needsOfficialClient ||= !isOwn && /\bclientConfig\b/.test(source);
-      const rewritten = rewriteModule(file, source, !isOwn);
+      const rewritten = rewriteModule(toFile(file), source, !isOwn);
       references.set(file, rewritten.references);
       return rewritten.code === source ? undefined : { code: rewritten.code, map: null };
     },
@@ -73,13 +75,13 @@ async function runBundler(
     tsconfig: false,
     // These comments would name the paths of this machine.
     experimental: { attachDebugInfo: "none" },
-    plugins: [createResolver(entry, hasOfficialClient), rewrite],
+    plugins: [createResolver(entry, hasOfficialClient), renameIndex, rewrite],
     onLog: (_, log) => void (log.code === "UNRESOLVED_IMPORT" && unresolved.push(log)),
   });
   try {
     const { output } = await bundler.generate({
       dir: "/",
-      chunkFileNames: "dist/src/chunks/[name]-[hash].js",
+      chunkFileNames: "dist/src/chunks/[hash].js",
       keepNames: true,
       comments: { legal: true, annotation: false, jsdoc: false },
       sourcemap: "hidden",
@@ -102,10 +104,9 @@ function createResolver(entry: string, hasOfficialClient: boolean): Plugin {
     name: "resolve",
     resolveId: {
       // oxlint-disable-next-line no-control-regex
-      filter: { id: /^(\0entry|(kubactor|xstate|zod)(\/.*)?|@kubernetes\/client-node)$|\.node$/ },
+      filter: { id: /^(\0entry|(kubactor|xstate|zod)(\/.*)?|@kubernetes\/client-node)$/ },
       handler(id, importer = "", { kind }) {
         if (id === ENTRY) return id;
-        if (id.endsWith(".node")) return undefined;
         if (id === OFFICIAL_CLIENT && isInside(DIST, importer) && !hasOfficialClient) return NO_OFFICIAL_CLIENT;
         // As under `kubactor run`, the project gets the running copies. A package may need another xstate or zod.
         const getsRunningCopy = id.startsWith("kubactor") || (id !== OFFICIAL_CLIENT && isProjectFile(importer));
@@ -127,12 +128,32 @@ function createResolver(entry: string, hasOfficialClient: boolean): Plugin {
   };
 }
 
+/** Keeps the name of the project's folder out of the bundle, so that the digest does not depend on it. */
+const renameIndex: Plugin = {
+  name: "rename-index",
+  async resolveId(id, importer = "", { kind }) {
+    if (importer !== ENTRY && !isProjectFile(importer)) return undefined;
+    const resolved = await this.resolve(id, importer, { kind });
+    if (!resolved || !/^(index|mod)\.\w+$/.test(relative(".", resolved.id))) return resolved;
+    return { ...resolved, id: resolved.id.replace(/(?=\.\w+$)/, RENAMED_INDEX) };
+  },
+  load: { filter: { id: new RegExp(RENAMED_INDEX) }, handler: (id) => readFileSync(toFile(id), "utf8") },
+};
+
+function toFile(id: string): string {
+  return id.replace(`${RENAMED_INDEX}.`, ".");
+}
+
+function isOwnFile(file: string): boolean {
+  return isInside(DIST, file) || file === join(PACKAGE_ROOT, "package.json");
+}
+
 function isProjectFile(file: string): boolean {
-  return !file.startsWith("\0") && !isInside(DIST, file) && !toImagePath(file).includes("/node_modules/");
+  return !file.startsWith("\0") && !isOwnFile(file) && !toImagePath(file).includes("/node_modules/");
 }
 
 function toSourcePath(file: string): string {
-  return isInside(DIST, file) ? posix.join(PACKAGE_FOLDER, relative(PACKAGE_ROOT, file)) : toImagePath(file);
+  return isOwnFile(file) ? posix.join(PACKAGE_FOLDER, relative(PACKAGE_ROOT, file)) : toImagePath(toFile(file));
 }
 
 /** Only a chunk with the project's code gets its source map, since Node.js holds each map in memory. */
@@ -147,7 +168,7 @@ function listChunkFiles({ fileName, code, map, moduleIds }: OutputChunk): [strin
 
 /** Throws if the project imports what is not installed. In a package that may be optional, so it is only a warning. */
 function judgeUnresolved({ exporter, id = "" }: RolldownLog): string {
-  const fault = `${relative(".", id)} imports ${exporter}, which is not installed`;
+  const fault = `${relative(".", toFile(id))} imports ${exporter}, which is not installed`;
   if (isProjectFile(id)) throw new Error(`${fault}. Run npm install.`);
   return `${fault}, so the image lacks it.`;
 }
@@ -155,5 +176,5 @@ function judgeUnresolved({ exporter, id = "" }: RolldownLog): string {
 function describeFailure(error: Error & { errors?: RolldownLog[] }): string {
   const { message, loc, id = loc?.file } = error.errors?.[0] ?? (error as RolldownLog);
   const [summary = ""] = stripVTControlCharacters(message).trim().split("\n");
-  return summary.replace(/^\[\w+\] (Error: )?/, "") + (id && loc ? ` (${relative(".", id)}:${loc.line})` : "");
+  return summary.replace(/^\[\w+\] (Error: )?/, "") + (id && loc ? ` (${relative(".", toFile(id))}:${loc.line})` : "");
 }
