@@ -1,40 +1,14 @@
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { promisify } from "node:util";
-import { extract } from "tar";
 import { expect, onTestFinished, test } from "vitest";
 import { labelOf, openPage } from "../support/browser.ts";
-import { ROOT, runCli } from "../support/cli.ts";
+import { runCli } from "../support/cli.ts";
+import { emptyFolder, install, jsonOf } from "../support/project.ts";
 
 const run = promisify(execFile);
-const jsonOf = (folder: string) => JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
-
-function emptyFolder() {
-  const folder = mkdtempSync(join(tmpdir(), "kubactor-test-"));
-  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
-  return folder;
-}
-
-/** As `npm install` would, but with no registry: whatever is declared is linked from the checkout, and nothing else. */
-function install(project: string) {
-  const { dependencies, devDependencies } = jsonOf(project);
-  const home = join(project, "node_modules/kubactor");
-  mkdirSync(home, { recursive: true });
-  extract({ file: join(project, dependencies.kubactor.replace("file:", "")), cwd: home, strip: 1, sync: true });
-  for (const name of Object.keys({ ...dependencies, ...devDependencies, ...jsonOf(home).dependencies })) {
-    mkdirSync(dirname(join(project, "node_modules", name)), { recursive: true });
-    if (name !== "kubactor") symlinkSync(`${ROOT}node_modules/${name}`, join(project, "node_modules", name));
-  }
-  mkdirSync(join(project, "node_modules/.bin"));
-  symlinkSync(join(home, jsonOf(home).bin.kubactor), join(project, "node_modules/.bin/kubactor"));
-  for (const name of ["tsc", "vitest"]) {
-    symlinkSync(`${ROOT}node_modules/.bin/${name}`, join(project, "node_modules/.bin", name));
-  }
-  return home;
-}
 
 test("a new project passes its own tests on the package alone, and dev shows its example ready", async () => {
   const project = join(emptyFolder(), "My Shop");

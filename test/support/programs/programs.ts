@@ -11,11 +11,14 @@ import type { Program } from "./provide.ts";
 
 export const TOFU_PACKAGE = "opentofu=1.11";
 
+const SLOW_IMAGE_TESTS = "test/images/";
+const IMAGE_TESTS = ["test/cluster/production/image.test.ts", SLOW_IMAGE_TESTS];
 const TERRAFORM_TESTS = [
   "test/cluster/terraform/",
   "test/cluster/dev.test.ts",
   "test/cluster/production/deploy.test.ts",
   "test/browser/commands.test.ts",
+  SLOW_IMAGE_TESTS,
 ];
 const ETCD_TESTS = "examples/etcd/test/processes.test.ts";
 const REPOSITORY_TESTS = "test/cluster/terraform/repositories.test.ts";
@@ -32,7 +35,13 @@ const fetchOpenSsh: Program["fetch"] =
 export const PROGRAMS: Program[] = [
   {
     name: "The Kubernetes control plane",
-    neededBy: ["test/cluster/", "test/browser/", "test/unit/testing/control-plane.test.ts", ETCD_TESTS],
+    neededBy: [
+      "test/cluster/",
+      "test/browser/",
+      "test/unit/testing/control-plane.test.ts",
+      ETCD_TESTS,
+      SLOW_IMAGE_TESTS,
+    ],
     async fetch(env) {
       const { kubectl } = await findBinaries(createFetchOptions(env));
       if (!kubectl) throw new Error("There is no kubectl beside etcd and kube-apiserver. Put it there, or on PATH.");
@@ -115,10 +124,30 @@ export const PROGRAMS: Program[] = [
   },
   {
     name: "Bubblewrap",
-    neededBy: ["test/cluster/ansible/projects.test.ts"],
+    neededBy: ["test/cluster/ansible/projects.test.ts", ...IMAGE_TESTS],
     isInstalled: isOnPath("bwrap"),
     fetch: (env) => fetchEnvironment(["bubblewrap"], env),
     debian: ["bubblewrap"],
+  },
+  {
+    name: "Node.js 22 and 24",
+    neededBy: IMAGE_TESTS,
+    // They stay off PATH.
+    async fetch(env) {
+      for (const version of [22, 24]) await fetchEnvironment([`nodejs=${version}`], env);
+    },
+  },
+  {
+    name: "A registry, with skopeo and umoci,",
+    neededBy: IMAGE_TESTS,
+    isInstalled: isOnPath("docker-registry", "skopeo", "umoci"),
+    debian: ["docker-registry", "skopeo", "umoci"],
+  },
+  {
+    name: "Buildah, with mmdebstrap,",
+    neededBy: [SLOW_IMAGE_TESTS],
+    isInstalled: isOnPath("buildah", "mmdebstrap"),
+    debian: ["buildah", "mmdebstrap"],
   },
   {
     // conda-forge's ansible-runner stops at version 1, for Python 2.
