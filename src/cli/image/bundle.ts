@@ -76,7 +76,9 @@ async function runBundler(
     // These comments would name the paths of this machine.
     experimental: { attachDebugInfo: "none" },
     plugins: [createResolver(entry, hasOfficialClient), renameIndex, rewrite],
-    onLog: (_, log) => void (log.code === "UNRESOLVED_IMPORT" && unresolved.push(log)),
+    onLog(_, log) {
+      if (log.code === "UNRESOLVED_IMPORT") unresolved.push(log);
+    },
   });
   try {
     const { output } = await bundler.generate({

@@ -9,7 +9,7 @@ export interface HttpRequest {
   url: URL;
   headers?: OutgoingHttpHeaders;
   /** It is called anew for each attempt. */
-  body?(): AsyncIterable<Buffer> | Iterable<Buffer>;
+  body?(this: void): AsyncIterable<Buffer> | Iterable<Buffer>;
 }
 
 /** A request got no answer. */

@@ -48,8 +48,8 @@ export async function pushImage(image: Image, reference: Reference, options: Aut
   const pushBlob = async (blob: Blob): Promise<void> => {
     const { digest, size } = blob.descriptor;
     // A refusal is left to the next request, whose answer has a body that gives the reason.
-    if ((await send({ method: "HEAD", target: `blobs/${digest}`, accepted: [200, 403, 404] })).statusCode === 200)
-      return;
+    const existing = await send({ method: "HEAD", target: `blobs/${digest}`, accepted: [200, 403, 404] });
+    if (existing.statusCode === 200) return;
     const from = findMountSource(blob);
     const target = `blobs/uploads/${from ? `?${String(new URLSearchParams({ mount: digest, from }))}` : ""}`;
     const { statusCode, location } = await send({

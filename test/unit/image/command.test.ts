@@ -157,8 +157,9 @@ test("bad flags are reported, and leave no file", async () => {
     "--include=loop": "is a link to a folder that holds it",
     "--base=./index.ts": "--base ./index.ts is not an OCI archive",
   };
-  for (const [flag, message] of Object.entries(cases))
+  for (const [flag, message] of Object.entries(cases)) {
     expect((await runImage(project, ".", flag)).stderr).toContain(message);
+  }
   expect(readdirSync(project).filter((name) => name.startsWith("image.tar"))).toEqual([]);
 });
 

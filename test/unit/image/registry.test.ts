@@ -36,7 +36,7 @@ async function serve(handle: Handler, tls?: https.ServerOptions) {
     );
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => void server.close().closeAllConnections());
+  onTestFinished(() => server.close().closeAllConnections());
   const host = `127.0.0.1:${(server.address() as AddressInfo).port}`;
   return { host, requests, logins: () => [...new Set(requests.flatMap(({ authorization }) => authorization ?? []))] };
 }
@@ -143,7 +143,9 @@ describe("pushing", () => {
     await expect(push()).rejects.toThrow(/^Cannot reach .*certificate/);
     expect(requests).toEqual([]);
     https.globalAgent.options.ca = identity.cert;
-    onTestFinished(() => void delete https.globalAgent.options.ca);
+    onTestFinished(() => {
+      delete https.globalAgent.options.ca;
+    });
     await push();
     expect(stored.has("app/latest")).toBe(true);
   });
