@@ -3,18 +3,24 @@
 #   docker build -t <image> .
 #   docker build -t <image> --target terraform .
 #   docker build -t <image> --target ansible .
+#
+# The context is a clone, or an installed package such as node_modules/kubactor.
 
 ARG TOFU_VERSION=1.11.5
 FROM ghcr.io/opentofu/opentofu:${TOFU_VERSION}-minimal AS tofu
 
 FROM node:22-bookworm-slim AS build
-WORKDIR /build
-COPY . .
-RUN npm ci
-RUN npm pack --ignore-scripts --pack-destination /build
+COPY . /build
 WORKDIR /opt/kubactor
-RUN tar -xzf /build/kubactor-*.tgz --strip-components 1 && cp /build/package-lock.json .
-RUN npm ci --omit=dev --ignore-scripts
+# A package is built already, and has no lock file. Only `kubactor image` needs the optional dependencies.
+RUN if [ -d /build/src ]; then \
+    (cd /build && npm ci && npm pack --ignore-scripts) \
+    && tar -xzf /build/kubactor-*.tgz --strip-components 1 && cp /build/package-lock.json . \
+    && npm ci --omit=dev --omit=optional --ignore-scripts; \
+  else \
+    rm -rf /build/node_modules && cp -R /build/. . && npm pkg delete devDependencies scripts \
+    && npm install --omit=optional --ignore-scripts; \
+  fi
 
 FROM node:22-bookworm-slim AS base
 COPY --from=build /opt/kubactor /opt/kubactor
