@@ -120,7 +120,7 @@ export interface ControllerOptions<
   checkpoint?: "status" | "memory" | "auto";
   /** With `false`, a restart does not raise `dependents.changed`. */
   recheck?: boolean;
-  /** How many transitions a checkpoint lists. 8 by default. */
+  /** How many transitions a checkpoint keeps, and how many commands that caused none. 32 by default. */
   history?: number;
   /** How many tasks run at once. 16 by default. */
   concurrency?: number;

@@ -67,7 +67,7 @@ export function defineController<
       resource,
       options: withChildKinds(options, chart),
       chart,
-      historyLength: options.history ?? 8,
+      historyLength: options.history ?? 32,
       commands: resource.definition?.commands ?? {},
       migrate: options.migrate,
       finalizer: options.finalizer?.name ?? `${DOMAIN}/${name}`,

@@ -1,11 +1,15 @@
-import type { CommandOutcome, HistoryEntry, TaskRecord } from "../../src/core/checkpoint/checkpoint.ts";
+import type {
+  CommandOutcome,
+  TaskRecord,
+  TimelineEntry as RecordedEntry,
+} from "../../src/core/checkpoint/checkpoint.ts";
 import type { Countdown } from "../../src/analysis/describe/countdown.ts";
 import type { Explanation } from "../../src/analysis/describe/explain.ts";
 import type { MessageSummary } from "../../src/analysis/describe/messages.ts";
 
-export interface TimelineEntry extends HistoryEntry {
+export interface TimelineEntry extends RecordedEntry {
   /** The transition is in no stored checkpoint: its write was deferred, or the checkpoint is kept in memory. */
-  unstored?: boolean;
+  unstored?: boolean | undefined;
 }
 
 /** The child machines of one object that have the same chart, and are in the same state. */

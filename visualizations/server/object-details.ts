@@ -1,4 +1,3 @@
-import type { HistoryEntry } from "../../src/core/checkpoint/checkpoint.ts";
 import { flattenRecords } from "../../src/core/checkpoint/machine-tree.ts";
 import { formatChildIds, groupByState } from "../../src/analysis/describe/child-groups.ts";
 import { explainObject, type ExplainOptions } from "../../src/analysis/describe/explain.ts";
@@ -59,8 +58,8 @@ export function buildObjectDetails(
   };
 }
 
-/** Merges the stored transitions and the unstored ones, oldest first. */
-export function mergeTimeline(stored: readonly HistoryEntry[], unstored: readonly HistoryEntry[]): TimelineEntry[] {
+/** Merges the stored steps and the unstored ones, oldest first. */
+export function mergeTimeline(stored: readonly TimelineEntry[], unstored: readonly TimelineEntry[]): TimelineEntry[] {
   const others = unstored.map((entry) => ({ ...entry, unstored: true }));
   return [...stored, ...others].sort((a, b) => Date.parse(a.at) - Date.parse(b.at));
 }

@@ -68,6 +68,24 @@ export interface HistoryEntry {
   to: string;
   /** Who sent the command: a user name, or another resource. */
   by?: string;
+  /** Present if the event was a command. */
+  outcome?: CommandOutcome["outcome"];
+}
+
+/** A transition, or a command that caused none. */
+export interface TimelineEntry extends HistoryEntry {
+  /** The command caused no transition, so `from` and `to` are both the state that decided it. */
+  stayed?: true;
+  /** Why the command was refused. */
+  reason?: string;
+  /** Steps before this one are missing. */
+  afterGap?: true;
+}
+
+/** The entries of the timeline that are not in `history`, in a compact form. */
+export interface PackedHistory {
+  names: string[];
+  steps: string;
 }
 
 /** The state of one machine, and of the child machines below it. */
@@ -101,7 +119,10 @@ export interface Checkpoint extends MachineState {
   /** Present while some parallel regions have taken a change, and others have yet to. */
   partlyObserved?: { fingerprint: string; regions: string[] } | undefined;
   lastCommand?: CommandOutcome;
+  /** The last few transitions. */
   history: HistoryEntry[];
+  /** Earlier transitions, and the commands that caused none. */
+  packedHistory?: PackedHistory | undefined;
 }
 
 /** `status.machine`, with its empty members filled in. */
@@ -115,6 +136,7 @@ export interface StoredCheckpoint extends Checkpoint {
 const time = z.string().refine((text) => !Number.isNaN(Date.parse(text)), "not a time");
 const flag = z.literal(true).optional();
 const optionalText = z.string().optional();
+const outcome = z.enum(["accepted", "refused"]);
 
 const machineShape = {
   version: z.int().min(1),
@@ -181,14 +203,28 @@ const storedSchema = z.object({
       id: z.string(),
       type: z.string(),
       at: time,
-      outcome: z.enum(["accepted", "refused"]),
+      outcome,
       reason: optionalText,
       by: optionalText,
     })
     .optional(),
   history: z
-    .array(z.object({ at: time, event: z.string(), from: optionalText, to: z.string(), by: optionalText }))
+    .array(
+      z.object({
+        at: time,
+        event: z.string(),
+        from: optionalText,
+        to: z.string(),
+        by: optionalText,
+        outcome: outcome.optional(),
+      }),
+    )
     .default([]),
+  // No machine depends on it, so a damaged one does not make the checkpoint unreadable.
+  packedHistory: z
+    .object({ names: z.array(z.string()), steps: z.string() })
+    .optional()
+    .catch(undefined),
 });
 
 /** Checks the shape of `status.machine`, but not whether it fits a chart. It throws an error that gives the reason. */

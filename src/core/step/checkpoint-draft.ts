@@ -1,8 +1,9 @@
 import type { AnyEventObject } from "xstate";
+import { shorten } from "../../resource/errors.ts";
 import { activeNodes, type Chart } from "../chart/chart.ts";
 import { getInterpreter, type MacrostepEntry, type OfferedEvent } from "../chart/interpreter.ts";
 import { type ChartNode, formatStateValue, isIdempotent, isLeaf, pathOf } from "../chart/state-nodes.ts";
-import type { Checkpoint, CommandOutcome, HistoryEntry } from "../checkpoint/checkpoint.ts";
+import type { Checkpoint, CommandOutcome, HistoryEntry, TimelineEntry } from "../checkpoint/checkpoint.ts";
 import { enforceLimits } from "../checkpoint/limits.ts";
 import {
   amendMachine,
@@ -18,7 +19,7 @@ import { asStall } from "./stall.ts";
 
 export interface CompiledChart {
   chart: Chart;
-  /** How many transitions a checkpoint lists. */
+  /** How many transitions a checkpoint keeps. */
   historyLength: number;
 }
 
@@ -30,8 +31,8 @@ interface DeliveryOptions {
   changes?: Partial<Checkpoint>;
   /** That machine does not take the event itself, and sends it on to this child or to its parent. */
   to?: string | undefined;
-  /** The object that sent it, for the history. */
-  by?: string | undefined;
+  /** Present if the event is a command. The history names its sender. */
+  command?: Pick<CommandOutcome, "by"> | undefined;
 }
 
 /** Something for the runtime to do after it has committed the step that caused it. */
@@ -44,6 +45,8 @@ export type Effect =
   | { type: "command"; outcome: CommandOutcome };
 
 const BLANK: Checkpoint = { ...UNSTARTED, history: [] };
+/** How much of the reason for a refusal the history keeps. */
+const REASON_LIMIT = 200;
 
 /**
  * The checkpoint that one step is building. Each method either succeeds completely, or throws a `Stall` and changes
@@ -72,8 +75,9 @@ export class CheckpointDraft {
 
   /** Enters the initial state. That counts as taking the resource at this fingerprint. */
   start(fingerprint: string): void {
-    const { history, lastCommand } = this.checkpoint;
-    this.#deliver("start", { ...BLANK, history, lastCommand, observed: fingerprint }, (root) => root.start());
+    const { history, packedHistory, lastCommand } = this.checkpoint;
+    const blank = { ...BLANK, history, packedHistory, lastCommand, observed: fingerprint };
+    this.#deliver("start", blank, (root) => root.start());
   }
 
   /**
@@ -113,14 +117,23 @@ export class CheckpointDraft {
   }
 
   /** Sends an event, and then all that the machines send to each other. `label` is the event's name in the history. */
-  send(event: AnyEventObject, label: string, { path = ROOT_PATH, changes = {}, to, by }: DeliveryOptions = {}): void {
+  send(
+    event: AnyEventObject,
+    label: string,
+    { path = ROOT_PATH, changes = {}, to, command }: DeliveryOptions = {},
+  ): void {
     const send = (root: MachineRunner): void => {
       const machine = root.open(path);
       machine?.amend(changes);
       if (to === undefined) machine?.send(event, label);
       else machine?.sendTo(to, event);
     };
-    this.#deliver(label, this.checkpoint, send, by);
+    this.#deliver(label, this.checkpoint, send, command);
+  }
+
+  /** Adds a refused command to the history. `send` adds one that is accepted. */
+  recordRefusal({ type, by, reason = "" }: CommandOutcome): void {
+    this.#recordStay(this.checkpoint, type, { by, outcome: "refused", reason: shorten(reason, REASON_LIMIT) });
   }
 
   /** Sends an event to each of several machines. The tree is copied and measured once for them all. */
@@ -145,7 +158,12 @@ export class CheckpointDraft {
     };
   }
 
-  #deliver(label: string, from: Checkpoint, run: (root: MachineRunner) => void, by?: string): void {
+  #deliver(
+    label: string,
+    from: Checkpoint,
+    run: (root: MachineRunner) => void,
+    command?: DeliveryOptions["command"],
+  ): void {
     const root = MachineRunner.forRoot(this.#compiled.chart, from, this.#environment);
     try {
       run(root);
@@ -153,11 +171,24 @@ export class CheckpointDraft {
     } catch (error) {
       throw asStall(error, this.#describeMoment(label));
     }
-    for (const [index, macrostep] of root.taken.entries()) this.#record(macrostep, index === 0 ? by : undefined);
+    const [first] = root.taken;
+    const movedRoot = first?.path.length === 0 && first.entries.some(({ type }) => type === "entered");
+    if (command && !movedRoot) this.#recordStay(from, label, { by: command.by, outcome: "accepted" });
+    for (const macrostep of root.taken) this.#record(macrostep, macrostep === first ? command : undefined);
+  }
+
+  /** Adds a command that caused no transition to the history. */
+  #recordStay({ state }: Checkpoint, event: string, decision: Pick<TimelineEntry, "by" | "outcome" | "reason">): void {
+    const [at, to] = [new Date(this.#environment.now).toISOString(), formatStateValue(state)];
+    this.#append({ at, event, from: to || undefined, to, stayed: true, ...decision });
+  }
+
+  #append(entry: TimelineEntry): void {
+    if (this.#compiled.historyLength > 0) this.amend({ history: [...this.checkpoint.history, entry] });
   }
 
   /** Adds a macrostep's transition to the history, and its effects to those of the step. */
-  #record({ path, chart, label, from, to, entries }: TakenMacrostep, by: string | undefined): void {
+  #record({ path, chart, label, from, to, entries }: TakenMacrostep, command: DeliveryOptions["command"]): void {
     const entered = entries.flatMap((entry) => (entry.type === "entered" ? [entry.node] : []));
     if (entered.length > 0) {
       this.enteredIdempotent ||= entered.some(isIdempotent);
@@ -167,11 +198,11 @@ export class CheckpointDraft {
         from: formatStateValue(from) || undefined,
         to: formatStateValue(to),
       };
-      if (by) entry.by = by;
+      if (command?.by) entry.by = command.by;
+      if (command) entry.outcome = "accepted";
       if (path.length > 0) this.effects.push({ type: "child transition", path, entry });
       else {
-        const { historyLength } = this.#compiled;
-        this.amend({ history: historyLength > 0 ? [...this.checkpoint.history, entry].slice(-historyLength) : [] });
+        this.#append(entry);
         const leaves = activeNodes(chart, to).filter((node) => isLeaf(node) && entered.includes(node));
         this.effects.push({ type: "transition", entry, entered: [...new Set(leaves.map(pathOf))] });
       }

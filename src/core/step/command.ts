@@ -85,12 +85,14 @@ function giveCommand(
   check: CommandCheck,
   refusal: string | undefined,
 ): CommandOutcome {
-  const reason = refusal ?? findCommandRefusal(draft, command, check, (event) => draft.send(event, event.type, { by }));
+  const reason =
+    refusal ?? findCommandRefusal(draft, command, check, (event) => draft.send(event, event.type, { command: { by } }));
   const at = new Date(check.now).toISOString();
   const outcome: CommandOutcome = reason
     ? { id, type, at, outcome: "refused", reason: check.secrets?.redact(reason) ?? reason }
     : { id, type, at, outcome: "accepted" };
   if (by) outcome.by = by;
+  if (reason) draft.recordRefusal(outcome);
   draft.effects.push({ type: "command", outcome });
   return outcome;
 }

@@ -1,6 +1,7 @@
 import type { Chart, Task } from "../chart/chart.ts";
 import type { Checkpoint, HistoryEntry } from "../checkpoint/checkpoint.ts";
 import type { MessageOutcome } from "../../resource/mailbox.ts";
+import { compactHistory } from "../checkpoint/history.ts";
 import { findMachine, updateMachines } from "../checkpoint/machine-tree.ts";
 import type { Progress } from "../checkpoint/progress.ts";
 import { markUnstarted } from "./advance.ts";
@@ -89,7 +90,7 @@ export function step(
   const clearsCommand = dispatcher.hasDecidedCommand;
   const { decisions } = dispatcher;
   const mayDefer = !clearsCommand && !decisions && !run.stall && suspended !== "paused";
-  const write = planWrite(controller.chart, before, draft, dispatcher, mayDefer);
+  const write = planWrite(controller, before, draft, dispatcher, mayDefer);
   return { ...write, ...run, clearsCommand, decisions, more: run.more || mustRestart };
 }
 
@@ -143,10 +144,10 @@ function holdBackTasks(root: Chart, before: Checkpoint | undefined, current: Che
 
 /** Decides whether the draft is stored now, later, or not at all. The effects wait for as long as the write does. */
 function planWrite(
-  chart: Chart,
+  { chart, historyLength }: ChartWithCommands,
   { stored, deferredWrite }: Progress,
   draft: CheckpointDraft,
-  { remembered, firedTimers: fired, isDeferringWrite }: EventDispatcher,
+  { remembered, firedTimers: fired, isDeferringWrite, decisions }: EventDispatcher,
   mayDefer: boolean,
 ): Pick<Step, "progress" | "result" | "effects"> {
   const current = draft.checkpoint;
@@ -156,8 +157,10 @@ function planWrite(
     return { progress, result: "deferred", effects: [] };
   }
   const wasIdempotent = deferredWrite !== undefined || draft.enteredIdempotent;
-  const reused = stored && reuseIfUnchanged(chart, stored, current, wasIdempotent ? { fired } : undefined);
-  const checkpoint = reused ?? current;
+  // The outcome of a message is written in any case, so its entry in the history costs no further write.
+  const mayReuse = stored && !(decisions && historyLength > 0);
+  const reused = mayReuse ? reuseIfUnchanged(chart, stored, current, wasIdempotent ? { fired } : undefined) : undefined;
+  const checkpoint = reused ?? { ...current, ...compactHistory(current, historyLength) };
   return {
     progress: { ...remembered, checkpoint, stored: checkpoint },
     result: reused ? "unchanged" : "changed",

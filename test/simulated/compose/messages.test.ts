@@ -3,6 +3,8 @@ import { simulate } from "kubactor/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { assign, setup } from "xstate";
 import { z } from "zod";
+import { parseCheckpoint } from "../../../src/core/checkpoint/checkpoint.ts";
+import { readTimeline } from "../../../src/core/checkpoint/history.ts";
 import { Farm } from "./support.ts";
 
 const Counter = defineResource({
@@ -80,6 +82,11 @@ test("a command is decided, the timeline names the sender, and the mailbox is em
   const { added, mailbox, machine } = await counter();
   expect([added, mailbox, machine.format, machine.lastCommand]).toEqual([["x"], undefined, 1, undefined]);
   expect(machine.history.at(-1)).toMatchObject({ event: "Close", by: "Farm default/a" });
+  expect(readTimeline(parseCheckpoint(machine)).slice(1)).toMatchObject([
+    { event: "Add", by: "Farm default/a", outcome: "accepted", stayed: true },
+    { event: "Close", by: "Farm default/a", outcome: "accepted" },
+    { event: "Add", by: "Farm default/a", outcome: "refused", reason: "Closed does not accept Add." },
+  ]);
   expect((await cluster.events(Counter, "c"))[0]?.message).toBe("The command Add from Farm default/a was accepted.");
 });
 

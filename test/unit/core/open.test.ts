@@ -50,7 +50,7 @@ describe("the stored format", () => {
     [undefined, 8],
     [2, 2],
     [0, 0],
-  ])("with history: %s lists the last %i transitions", (history, length) => {
+  ])("with history: %s writes out the last %i transitions", (history, length) => {
     const harness = started(machine, { history });
     for (let count = 0; count < 10; count++) harness.send(count % 2 ? "Go" : "Stop");
     expect(harness.checkpoint.history.map(({ event }) => event)).toEqual(

@@ -6,6 +6,7 @@ import { useShortcuts } from "../hooks.ts";
 import { Age, Icon } from "../components.tsx";
 import { withParams, navigate, formatHref, type PageRoute } from "../route.ts";
 import { splitLeaves } from "./taken-transitions.ts";
+import "../style/timeline.css";
 
 export interface TimelineStep extends TimelineEntry {
   /** Identifies the step in a URL. */
@@ -24,15 +25,19 @@ export function toSteps(entries: readonly TimelineEntry[]): TimelineStep[] {
   });
 }
 
-/** A checkpoint lists only its last few transitions, so those that the page has seen before are kept. */
+/** A checkpoint keeps only its last steps, so those that the page has seen before are kept. */
 export function mergeSteps(earlier: readonly TimelineStep[], latest: readonly TimelineStep[]): TimelineStep[] {
-  const ids = new Set(latest.map(({ id }) => id));
-  return [...earlier.filter(({ id }) => !ids.has(id)), ...latest]
-    .sort((a, b) => Date.parse(a.at) - Date.parse(b.at))
-    .slice(-MOST_STEPS);
+  const seen = new Set(earlier.map(({ id }) => id));
+  const added = latest.filter(({ id }) => !seen.has(id));
+  const renewed = new Map(latest.map((step) => [step.id, step]));
+  // A step that has been seen keeps its `afterGap`, whatever the checkpoint has dropped since.
+  const kept = earlier.map((step) => ({ ...step, unstored: (renewed.get(step.id) ?? step).unstored }));
+  const all = [...kept, ...added].sort((a, b) => Date.parse(a.at) - Date.parse(b.at));
+  if (all.length <= MOST_STEPS) return all;
+  return all.slice(-MOST_STEPS).map((step, index) => (index === 0 ? { ...step, afterGap: true } : step));
 }
 
-/** Lists an object's transitions, and lets the user show the chart as it was after any of them. */
+/** Lists an object's transitions and commands, and lets the user show the chart as it was after any of them. */
 export function Timeline(props: {
   steps: TimelineStep[];
   shown: TimelineStep | undefined;
@@ -91,17 +96,25 @@ export function Timeline(props: {
       <ol ref={list}>
         {steps.map((step, position) => (
           <li key={step.id}>
+            {step.afterGap && (
+              <span class="step-gap muted">{`${position === 0 ? "Earlier" : "Some"} steps are not on record`}</span>
+            )}
             <a
               href={formatHref(to(step))}
-              class={step.unstored ? "unstored" : ""}
+              class={step.unstored ? "unstored" : step.outcome}
               aria-current={position === index ? "step" : undefined}
-              title={step.to}
+              title={step.reason ?? step.to}
             >
               <span class="step-event clip" title={step.by}>
                 {step.by ? `${step.event} from ${step.by}` : step.event}
               </span>
-              <b class="clip">{formatEnteredStates(step)}</b>
+              <b class="clip">{step.stayed ? (step.reason ?? "No change of state") : formatEnteredStates(step)}</b>
               <span class="muted">
+                {step.outcome && (
+                  <span
+                    class={`step-outcome ${step.outcome === "refused" ? "bad" : "good"}`}
+                  >{`${step.outcome} `}</span>
+                )}
                 <Age at={Date.parse(step.at)} now={now} suffix=" ago" />
                 {step.unstored && " · not stored"}
               </span>

@@ -1,5 +1,6 @@
 import { Subject } from "rxjs";
 import type { Checkpoint, HistoryEntry } from "../../../src/core/checkpoint/checkpoint.ts";
+import { readTimeline } from "../../../src/core/checkpoint/history.ts";
 import { statusOf } from "../../../src/core/step/observe.ts";
 import { isRecord, type KubeObject } from "../../../src/resource/object.ts";
 import type { CommittedStep } from "../../../src/runtime/context.ts";
@@ -24,7 +25,7 @@ export function toReportedStep({ controller, object, step, transitions }: Commit
     uid: object.metadata.uid,
     writeId: readWriteId(object),
     checkpoint: stored ? undefined : checkpoint,
-    transitions: stored ? (checkpoint?.history ?? []) : transitions,
+    transitions: stored ? readTimeline(checkpoint) : transitions,
   };
 }
 
