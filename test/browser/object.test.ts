@@ -1,4 +1,4 @@
-import { Lease, Secret } from "kubactor";
+import { Secret } from "kubactor";
 import { expect, test } from "vitest";
 import { PASSWORD } from "../fixtures/rig.ts";
 import {
@@ -15,7 +15,7 @@ import {
 } from "../support/browser.ts";
 import { runCli } from "../support/cli.ts";
 
-test("transitions show as they happen, and the timeline can be stepped through, further back than status goes", async () => {
+test("transitions show as they happen, and the timeline can be stepped through", async () => {
   const world = await createRigWorld();
   await world.run();
   await world.rig("one");
@@ -145,7 +145,7 @@ test("one sentence says why it is waiting, and describe says the same", async ()
   }
 
   await world.rig("flaky", { build: "fails" }, "Building");
-  await expectWhy("flaky", /^The task Building\/build failed and is being retried: The crane is busy\.$/);
+  await expectWhy("flaky", /^The task Building\/build failed: The crane is busy\. A running controller retries it\.$/);
   await world.rig("idle");
   await expectWhy("idle", /^Waiting for the command Start, or for a change of the resource\.$/);
   await world.rig("held", { build: "hangs" }, "Building");
@@ -172,18 +172,45 @@ test("one sentence says why it is waiting, and describe says the same", async ()
   const timers = { "Cooling/600000": { at: `${longAgo}Z` } };
   await world.patchStatus(Rig, "flaky", { machine: { state: "Cooling", tasks: null, timers } });
   await expectWhy("flaky", /^No controller has responded to the timer Cooling\/600000 for \d+d/);
+});
 
-  await world.create(Lease, "leader", {
-    metadata: {
-      labels: { "kubactor.dev/lease": "" },
-      annotations: { "kubactor.dev/controllers": `other,${world.id}` },
-    },
-    spec: { holderIdentity: "pod-1", leaseDurationSeconds: 15, renewTime: `${longAgo}.000000Z` },
-  });
-  await expectWhy("idle", /^The controller's Lease expired \d+d ago\. Check that the controller is running\.$/);
-  await page.getByText("Unanswered", { exact: true }).first().waitFor();
-  await world.patch(Lease, "leader", {
-    spec: { renewTime: new Date().toISOString().replace("Z", "000Z"), leaseDurationSeconds: 3600 },
-  });
-  await whyOf(page).not.toContain("Lease");
+test("the timeline lists commands with sender and outcome, and marks what is missing, as describe does", async () => {
+  const world = await createRigWorld();
+  await world.run();
+  await world.rig("one");
+  const { url } = await inspect(world);
+  const page = await openPage(url + world.objectHash("one"));
+  const steps = page.locator(".timeline li");
+  const describe = async () =>
+    (await runCli(["describe", `rig.${world.group}/one`], { KUBECONFIG: world.kubeconfigFor() })).stdout.split(
+      "Timeline:",
+    )[1];
+  for (let round = 1; round <= 16; round++) {
+    await world.patch(world.Rig, "one", { spec: { note: `Round ${round}` } });
+    await world.until(world.Rig, "one", { status: { phase: "Idle", observedGeneration: round + 1 } });
+  }
+  await world.command(world.Rig, "one", "Stop", { by: "ada" });
+  await world.command(world.Rig, "one", "Start", { by: "bob" });
+  await world.command(world.Rig, "one", "Tune", { by: "eve", data: { level: 1 } });
+
+  // A page that was open has seen it all.
+  await textsOf(steps).toHaveLength(37);
+  expect(await page.locator(".step-gap").count()).toBe(0);
+  await page.reload();
+  await textsOf(steps).toHaveLength(34);
+  await textsOf(page.locator(".step-gap")).toEqual(["Earlier steps are not on record"]);
+  expect((await steps.allTextContents()).slice(-3)).toEqual([
+    expect.stringMatching(/^Stop from adaIdle does not accept Stop\.refused \d/),
+    expect.stringMatching(/^Start from bobMotor\.Turning, Upkeep\.Restingaccepted \d/),
+    expect.stringMatching(/^Tune from eveNo change of stateaccepted \d/),
+  ]);
+  expect(await accessibilityFaults(page)).toEqual([]);
+  const lines = (await describe())!.trim().split("\n");
+  expect([lines.length, lines[0], ...lines.slice(-3)]).toEqual([
+    35,
+    expect.stringMatching(/^… +earlier steps are not on record$/),
+    expect.stringContaining("stayed in Idle  (Stop from ada, refused: Idle does not accept Stop.)"),
+    expect.stringMatching(/Idle → Running.*\(Start from bob, accepted\)/),
+    expect.stringMatching(/stayed in Running.*\(Tune from eve, accepted\)/),
+  ]);
 });

@@ -1,5 +1,6 @@
 import { type Acceptance, judgeAcceptance, listTrees, type OutlineTree } from "../../core/outline/tree.ts";
 import { formatAge } from "./format-duration.ts";
+import { describeLiveness, isRetrying, type Liveness } from "./liveness.ts";
 import type { DisplayedHealth, ObjectSummary } from "./object-summary.ts";
 import type { LivePools } from "./permits.ts";
 import {
@@ -18,8 +19,8 @@ const MOST_ALTERNATIVES = 3;
 
 export interface ExplainOptions {
   now: number;
-  /** When the last of the controller's Leases expired, if it has some and none is live. */
-  leaseEnded?: number | undefined;
+  /** Whether the controller is running. A caller that runs the controller itself may leave it out. */
+  liveness?: Liveness | undefined;
   /** The message of an Event which says that the controller cannot update the object. */
   refusal?: string | undefined;
   /** The pools of the object's permits. For one that is missing, the explanation is what the controller last stored. */
@@ -36,6 +37,8 @@ export interface Explanation {
   waitsFor: string[];
   /** Whether the current state would accept each command. Unknown without a chart. */
   commands: CommandOffer[] | undefined;
+  /** Whether there is evidence that a task which has failed, but not for good, is being retried. */
+  isRetrying: boolean;
 }
 
 /** The object's own health, or `unanswered` if no controller seems to be running. */
@@ -54,14 +57,17 @@ export function explainObject(
     checkpoint &&
     tree?.outline.commands.map(({ name }): CommandOffer => ({ name, ...judgeAcceptance(tree, leaves, name) }));
   const accepted = (commands ?? []).filter(({ takes }) => takes).map(({ name }) => name);
-  return { health: judgeHealth(summary, options), ...explainWait(summary, tree, accepted, options), commands };
+  const health = judgeHealth(summary, options);
+  const retries = health !== "unanswered" && isRetrying(summary, options.liveness);
+  const wait = explainWait(summary, tree, accepted, { ...options, isRetrying: retries });
+  return { health, ...wait, commands, isRetrying: retries };
 }
 
 function explainWait(
   summary: ObjectSummary,
   tree: OutlineTree | undefined,
   acceptedCommands: readonly string[],
-  options: ExplainOptions,
+  options: ExplainOptions & Pick<Explanation, "isRetrying">,
 ): Pick<Explanation, "why" | "waitsFor"> {
   const pressing = [...listObstacles(summary, tree), ...listWorkInProgress(summary, tree, options)];
   const alternatives = summary.checkpoint ? listAlternatives(summary, tree, acceptedCommands, options.now) : [];
@@ -89,18 +95,14 @@ function explainWait(
 }
 
 function describeMissingController(
-  { owed, since }: ObjectSummary,
+  { owed }: ObjectSummary,
   tree: OutlineTree | undefined,
-  { now, leaseEnded }: ExplainOptions,
+  { now, liveness }: ExplainOptions,
 ): string | undefined {
-  const advice = "Check that the controller is running.";
-  // A transition after the Lease expired, with nothing pending, shows that a controller runs without a Lease.
-  if (leaseEnded !== undefined && !(since > leaseEnded && !owed)) {
-    return `The controller's Lease expired ${formatAge(now - leaseEnded)} ago. ${advice}`;
-  }
+  if (liveness?.is === "expired" || liveness?.is === "stopped") return describeLiveness(liveness, now);
   if (!owed || now - owed.since < RESPONSE_TIMEOUT) return undefined;
   const mayDeferWrites =
     tree && listTrees(tree).some(({ states }) => [...states.values()].some(({ tags }) => tags?.includes("idempotent")));
   const caveat = mayDeferWrites ? " If it is, it may still be busy with a task in an idempotent state." : "";
-  return `No controller has responded to ${owed.what} for ${formatAge(now - owed.since)}. ${advice}${caveat}`;
+  return `No controller has responded to ${owed.what} for ${formatAge(now - owed.since)}. Check that the controller is running.${caveat}`;
 }

@@ -10,9 +10,13 @@ import { flattenRecords, type MachinePath, qualify, ROOT_PATH } from "../../core
 import { listOutlinedChildren, listStoredLeaves, type OutlinedChild } from "../../core/outline/child-machines.ts";
 import { listMessages, type MessageSummary } from "./messages.ts";
 import { listPermits, type PermitSummary } from "./permits.ts";
+import { toFieldManager } from "../../kube/apply/managed-fields.ts";
 import { statusOf } from "../../core/step/observe.ts";
 import { judgeAcceptance, listActiveStates, findOwningState, type OutlineTree } from "../../core/outline/tree.ts";
 import { WRITE_CONFLICT } from "../../core/status/status.ts";
+
+/** The times of managed fields are by the API server's clock, which may be this far ahead of the controller's. */
+const CLOCK_SKEW = 5000;
 
 /** An object's health as tools show it. `unanswered` means that no controller seems to be running. */
 export type DisplayedHealth = ObjectHealth | "unanswered";
@@ -26,6 +30,8 @@ export interface ObjectSummary {
   leaves: string[];
   /** When the current state was entered, or else when the object was created. */
   since: number;
+  /** The last time at which a controller is known to have written the object, or 0. */
+  answeredAt: number;
   health: ObjectHealth;
   /**
    * Why the object is stalled, from its `Stalled` condition. If only a state's tag says so, the reason is that state.
@@ -100,6 +106,7 @@ export function summarizeObject(object: KubeObject, tree: OutlineTree | undefine
     unreadable,
     leaves,
     since: Date.parse(checkpoint?.history.at(-1)?.at ?? creationTimestamp) || 0,
+    answeredAt: findLastAnswer(object, checkpoint, tree),
     health: judgeObject(facts, tree, holds("Ready") !== undefined),
     stall: stall ?? (tags.includes("stalled") ? { reason: leaves.join(", "), message: undefined } : undefined),
     message: isText(message) ? message : undefined,
@@ -126,6 +133,22 @@ export function listConditions(object: KubeObject): Record<string, unknown>[] {
 
 function isText(value: unknown): value is string {
   return typeof value === "string" && value !== "";
+}
+
+function findLastAnswer(
+  { metadata }: KubeObject,
+  checkpoint: Checkpoint | undefined,
+  tree: OutlineTree | undefined,
+): number {
+  const manager = tree && toFieldManager(tree.outline.controller);
+  let last = Math.max(
+    Date.parse(checkpoint?.history.at(-1)?.at ?? "") || 0,
+    Date.parse(checkpoint?.lastCommand?.at ?? "") || 0,
+  );
+  for (const entry of metadata.managedFields ?? []) {
+    if (manager && entry.manager === manager) last = Math.max(last, Date.parse(entry.time ?? "") - CLOCK_SKEW || 0);
+  }
+  return last;
 }
 
 function listChangeTakers(checkpoint: Checkpoint | undefined, generation: number): string[] | undefined {

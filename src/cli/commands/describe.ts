@@ -1,13 +1,16 @@
 import { explainObject } from "../../analysis/describe/explain.ts";
 import { formatChildIds, groupByState } from "../../analysis/describe/child-groups.ts";
-import { withoutUnmovedRegions } from "../../core/checkpoint/history.ts";
-import { indexOutline } from "../../core/outline/tree.ts";
+import { describeLiveness, type Liveness } from "../../analysis/describe/liveness.ts";
+import { formatTimeline } from "../../analysis/describe/timeline.ts";
+import { readTimeline } from "../../core/checkpoint/history.ts";
+import { indexOutline, type OutlineTree } from "../../core/outline/tree.ts";
 import { formatAge } from "../../analysis/describe/format-duration.ts";
 import { listConditions, summarizeObject } from "../../analysis/describe/object-summary.ts";
 import { listHeldPermits } from "../../analysis/describe/permits.ts";
 import { UPDATE_FAILED } from "../../core/status/status.ts";
 import { isKubactorManager } from "../../kube/apply/managed-fields.ts";
-import { LEASES, findLeaseExpiry, findLeasesOf } from "../../remote/leases.ts";
+import { LEASES, findLeasesOf } from "../../remote/leases.ts";
+import { discountOldLease, judgeLeases } from "../../remote/liveness.ts";
 import { readPools } from "../../remote/permit-pools.ts";
 import type { ResourceClient } from "../../remote/resource-client.ts";
 import { isRecord, type KubeObject } from "../../resource/object.ts";
@@ -27,20 +30,24 @@ const MOST_MESSAGES = 10;
  */
 export async function describe(target: string, flags: ConnectionFlags): Promise<void> {
   const { resources, name } = await resolveTarget(target, flags);
-  // Few users may list Leases. Without them, the description only lacks whether the controller's Lease has expired.
+  // Few users may list Leases. Without them, the description only lacks whether the controller is running.
   const [object, outline, leases] = await Promise.all([
     resources.read(name),
     resources.outline(),
-    resources.client.list(LEASES).catch(() => []),
+    resources.client.list(LEASES).catch(() => undefined),
   ]);
   const now = Date.now();
   const age = (at: string): string => formatAge(now - Date.parse(at));
   const tree = outline && indexOutline(outline);
   const summary = summarizeObject(object, tree);
-  const leaseEnded = outline && findLeaseExpiry(leases, outline.controller, now);
+  const liveness = await findLiveness(resources, judgeLeases(leases, outline?.controller, now), object, tree);
   const refusal = await findRefusedUpdate(resources, object, now);
-  const pools = await readPools(resources, summary.permits, outline ? findLeasesOf(leases, outline.controller) : []);
-  const { why, waitsFor, commands } = explainObject(summary, tree, { now, leaseEnded, refusal, pools });
+  const pools = await readPools(
+    resources,
+    summary.permits,
+    outline ? findLeasesOf(leases ?? [], outline.controller) : [],
+  );
+  const { why, waitsFor, commands } = explainObject(summary, tree, { now, liveness, refusal, pools });
   const { checkpoint, leaves, children, mailbox } = summary;
   const { history = [], lastCommand: last } = checkpoint ?? {};
   const since = history.at(-1)?.at;
@@ -83,18 +90,32 @@ export async function describe(target: string, flags: ConnectionFlags): Promise<
     Conditions: listConditions(object).map(({ type, status, reason, message }) =>
       [[type, status].join("="), reason, message].filter(Boolean).join("  "),
     ),
-    Timeline: history
-      .map(withoutUnmovedRegions)
-      .map(
-        ({ at, event, from, to, by }) =>
-          `${`${age(at)} ago`.padEnd(9)} ${from ? `${from} → ` : ""}${to}  (${event}${by ? ` from ${by}` : ""})`,
-      ),
+    Controller: [describeLiveness(liveness, now)].filter((line) => line !== why),
+    Timeline: formatTimeline(readTimeline(checkpoint), now),
   };
   for (const [title, lines] of Object.entries(sections)) {
     for (const [index, line] of lines.entries()) {
       print(`${(index === 0 ? `${title}:` : "").padEnd(14)}${line.replaceAll("\n", " ")}`);
     }
   }
+}
+
+/** If the Lease has expired, this looks among the kind's objects for one that has been answered since. */
+async function findLiveness(
+  { client, kind, namespace }: ResourceClient,
+  byLeases: Liveness,
+  object: KubeObject,
+  tree: OutlineTree | undefined,
+): Promise<Liveness> {
+  const findLastAnswer = (objects: readonly KubeObject[]): number =>
+    objects.reduce((last, other) => Math.max(last, summarizeObject(other, tree).answeredAt), 0);
+  const liveness = discountOldLease(byLeases, findLastAnswer([object]));
+  if (liveness.is !== "expired") return liveness;
+  const others = await client
+    .list({ kind })
+    .catch(() => client.list({ kind, namespace }))
+    .catch(() => []);
+  return discountOldLease(liveness, findLastAnswer(others));
 }
 
 /**

@@ -1,6 +1,13 @@
 import { messageOf } from "../../resource/errors.ts";
 
-export type StallReason = "InvalidSpec" | "TooLarge" | "UnreadableCheckpoint" | "InvalidContext" | "MachineError";
+const STALL_REASONS = ["InvalidSpec", "TooLarge", "UnreadableCheckpoint", "InvalidContext", "MachineError"] as const;
+
+export type StallReason = (typeof STALL_REASONS)[number];
+
+/** Whether the reason of a `Stalled` condition is one of the runtime's, and not one of a state or a task. */
+export function isStallReason(reason: string | undefined): boolean {
+  return STALL_REASONS.some((known) => known === reason);
+}
 
 /** An error that stops an actor. The actor starts no task and fires no timer until the cause is gone. */
 export class Stall extends Error {

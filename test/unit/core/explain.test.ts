@@ -19,7 +19,7 @@ function ask(harness: StepHarness, later = 0, leaseEnded?: number) {
   const metadata = { ...harness.object.metadata, managedFields: [{ time: new Date(harness.now).toISOString() }] };
   return explainObject(summarizeObject({ ...harness.object, metadata }, tree), tree, {
     now: harness.now + later,
-    leaseEnded,
+    liveness: leaseEnded === undefined ? undefined : { is: "expired", lease: "ops/leader", at: leaseEnded },
   });
 }
 
@@ -96,7 +96,7 @@ describe("what an object waits for", () => {
   test("lists a failure that is not the first cause, with its error", () => {
     const harness = started(machine);
     harness.fail(new Error("down"));
-    expect(ask(harness.pause()).waitsFor).toEqual(["the task Busy/work, which failed and is being retried: down"]);
+    expect(ask(harness.pause()).waitsFor).toEqual(["the task Busy/work, which failed: down"]);
   });
 
   test("names the task that holds a deletion back before the finalizers", () => {
@@ -222,10 +222,10 @@ describe("no controller answers", () => {
     );
   });
 
-  test("is said once the Lease has run out, unless a step has been taken since", () => {
+  test("is said once the Lease has run out", () => {
     const harness = started(machine);
-    expect(ask(harness, 10 * MINUTE, EPOCH + MINUTE).why).toContain("The controller's Lease expired 9m ago.");
-    expect(ask(harness, 10 * MINUTE, EPOCH - MINUTE).health).toBe("waiting");
+    expect(ask(harness, 10 * MINUTE, EPOCH + MINUTE).why).toContain("The controller's Lease expired 9m ago,");
+    expect(ask(harness, 10 * MINUTE, EPOCH + MINUTE).health).toBe("unanswered");
   });
 });
 

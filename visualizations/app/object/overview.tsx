@@ -9,7 +9,7 @@ const MOST_ITEMS = 50;
 
 /** The tab that lists an object's child machines, tasks, timers, mailbox, conditions, last command and metadata. */
 export function Overview({ details, now }: { details: ObjectDetails; now: number }): JSX.Element {
-  const { machines, tasks, timers, mailbox, conditions, lastCommand, labels, waitsFor, why } = details;
+  const { machines, tasks, timers, mailbox, conditions, lastCommand, labels, waitsFor, why, isRetrying } = details;
   const failingFirst = tasks.toSorted((a, b) => Number(a.error === undefined) - Number(b.error === undefined));
   const waitingFirst = mailbox.toSorted((a, b) => Number(a.outcome !== undefined) - Number(b.outcome !== undefined));
   const text = (value: unknown): string => (typeof value === "string" ? value : "");
@@ -43,7 +43,7 @@ export function Overview({ details, now }: { details: ObjectDetails; now: number
               )}
               {!done && error === undefined && (
                 <Tag tone="accent" icon={permit ? "lock" : waiting ? "child" : "task"}>
-                  {permit || waiting ? "Waiting" : "Running"}
+                  {permit || waiting ? "Waiting" : details.health === "unanswered" ? "Unfinished" : "Running"}
                 </Tag>
               )}
               {error !== undefined &&
@@ -52,8 +52,8 @@ export function Overview({ details, now }: { details: ObjectDetails; now: number
                     Failed for good
                   </Tag>
                 ) : (
-                  <Tag tone="warn" icon="again">
-                    Being retried
+                  <Tag tone="warn" icon={isRetrying ? "again" : "warning"}>
+                    {isRetrying ? "Being retried" : "Failed"}
                   </Tag>
                 ))}
             </span>
