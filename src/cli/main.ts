@@ -14,10 +14,13 @@ process.stderr.on("error", () => {});
 /** How long a finished command waits for a reader of its log that has fallen behind. */
 const LOG_GRACE = 2000;
 
+const onFailure =
+  process.argv[2] === "dev-worker" ? (await import("./dev/report-failures.ts")).reportFailures() : undefined;
 try {
   const { createProgram } = await import("./program.ts");
   await createProgram().parseAsync();
 } catch (error) {
+  onFailure?.(error);
   const { explainError: explain } = await import("../kube/errors.ts");
   const { printable } = await import("./terminal.ts");
   console.error(`kubactor: ${printable(explain(error))}`);

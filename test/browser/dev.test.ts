@@ -44,7 +44,7 @@ test("dev serves the visualizer, and streams the steps that are never stored", a
   expect(await page.locator(".timeline a:not(.unstored) .step-event").allTextContents()).toEqual([
     "start",
     "build.done",
-    "Start",
+    "Start from admin",
   ]);
   expect((await client.request(Rig, name)).metadata.resourceVersion).toBe(resourceVersion);
 

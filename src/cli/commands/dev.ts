@@ -13,13 +13,14 @@ import { type LocalControlPlane, startControlPlane } from "../../testing/control
 import { pathOf, provideProgram } from "../../testing/control-plane/program.ts";
 import { WorkerProcess } from "../dev/worker-process.ts";
 import { serveVisualizer } from "../dev/visualizer.ts";
-import { applyExampleFile, applyExamples, installCrds } from "../dev/examples.ts";
+import { ExampleFiles } from "../dev/example-files.ts";
+import { SOURCE } from "../dev/locate-error.ts";
+import { applyExamples, installCrds } from "../dev/examples.ts";
 import { exampleFolderOf, MANIFEST, listManifestFiles } from "../manifest-files.ts";
 import type { LoadedModule } from "../load.ts";
 import { readFlags } from "../flags/operator.ts";
 import { abortOnSignal, print, quoteForShell, whenAborted } from "../terminal.ts";
 
-const SOURCE = /\.[cm]?[jt]s$/;
 /** Milliseconds to wait for further changes after an edit, since editors save a file in several steps. */
 const EDIT_DEBOUNCE = 150;
 
@@ -44,7 +45,9 @@ export async function dev(
   let visualizer: Serving | undefined;
   try {
     const connection = await connect({ kubeconfig: plane.kubeconfig });
-    visualizer = await serveVisualizer(connection, worker, flags.inspectPort);
+    const client = new Client(connection, realEnvironment());
+    const examples = new ExampleFiles(client);
+    visualizer = await serveVisualizer(connection, worker, examples, flags.inspectPort);
     const provide = (program: string, condaPackage: string): Promise<boolean> =>
       provideProgram(program, condaPackage, { env: process.env, signal, onProgress: print });
     for (const { operator } of modules) {
@@ -52,12 +55,16 @@ export async function dev(
       setUps.push((await operator.dev?.({ options, connection, provide })) ?? {});
     }
     const providedExamples = setUps.flatMap(({ examples = [] }) => examples);
-    const client = new Client(connection, realEnvironment());
     await installCrds(
       client,
       setUps.flatMap(({ crds = [] }) => crds),
     );
-    const serving = runAndWatch(modules, providedExamples, { plane, client, worker, url: visualizer.url }, signal);
+    const serving = runAndWatch(
+      modules,
+      providedExamples,
+      { plane, client, worker, examples, url: visualizer.url },
+      signal,
+    );
     const died = plane.exited.then((error) => Promise.reject(error));
     await Promise.race([serving, died, whenAborted(signal)]);
   } finally {
@@ -68,25 +75,41 @@ export async function dev(
   }
 }
 
+interface DevParts {
+  plane: LocalControlPlane;
+  client: Client;
+  worker: WorkerProcess;
+  examples: ExampleFiles;
+  url: string;
+}
+
 /** Starts the controllers, applies the examples, and reacts to edits until the signal is aborted. */
 async function runAndWatch(
   modules: readonly LoadedModule[],
   providedExamples: readonly (Manifest | string)[],
-  { plane, client, worker, url }: { plane: LocalControlPlane; client: Client; worker: WorkerProcess; url: string },
+  { plane, client, worker, examples, url }: DevParts,
   signal: AbortSignal,
 ): Promise<void> {
-  const examples = modules.map(exampleFolderOf);
+  const exampleFolders = modules.map(exampleFolderOf);
   if (!(await worker.restart())) throw new Error("The controllers did not start.");
   await applyExamples(client, providedExamples);
-  for (const file of examples.flatMap(listManifestFiles)) await applyExampleFile(client, file);
+  for (const file of exampleFolders.flatMap(listManifestFiles)) examples.markSaved(file);
+  await examples.apply({ afterReload: false });
 
+  // Source and examples share one queue, so that an example is applied after the CRD that was saved with it.
+  let hasSourceChanged = false;
   const edits = new Subject<void>();
   edits
     .pipe(
       debounceTime(EDIT_DEBOUNCE),
       concatMap(async () => {
-        print("Reloading…");
-        if (!(await worker.restart()) && !signal.aborted) print("Waiting for the next edit.");
+        const reloads = hasSourceChanged;
+        hasSourceChanged = false;
+        if (reloads) print("Reloading…");
+        const afterReload = reloads && (await worker.restart());
+        if (signal.aborted) return;
+        if (reloads && !afterReload) print("Waiting for the next edit.");
+        await examples.apply({ afterReload });
       }),
     )
     .subscribe();
@@ -96,10 +119,11 @@ async function runAndWatch(
   const awaitWriteFinish = { stabilityThreshold: EDIT_DEBOUNCE, pollInterval: 25 };
   const watcher = watch(folders, { ignored, ignoreInitial: true, depth: 4, awaitWriteFinish })
     .on("all", (event, path) => {
-      if (SOURCE.test(path)) edits.next();
-      else if (MANIFEST.test(path) && examples.includes(dirname(path)) && event !== "unlink") {
-        void applyExampleFile(client, path);
-      }
+      if (SOURCE.test(path)) hasSourceChanged = true;
+      else if (!MANIFEST.test(path) || !exampleFolders.includes(dirname(path))) return;
+      else if (event === "unlink") examples.forget(path);
+      else examples.markSaved(path);
+      edits.next();
     })
     .on("error", (error) => print(`Cannot watch for edits: ${messageOf(error)}`));
   if (folders.length > 0) await once(watcher, "ready");

@@ -31,12 +31,19 @@ export async function verify(modules: readonly LoadedModule[], flags: object): P
   }
 }
 
-/** Formats the findings that are not waived as lines to print. The result is empty if there are none. */
-export function formatOpenFindings(controllers: readonly Controller[]): string[] {
-  return controllers.flatMap((controller) => {
-    const open = verifyAmong(controller, controllers).filter(({ waived }) => !waived);
-    return open.length > 0 ? [`${controller.name}: ${formatCount(open.length)}`, ...open.flatMap(formatFinding)] : [];
-  });
+/** Lists the findings of each controller that are not waived. */
+export function listOpenFindings(controllers: readonly Controller[]): [controller: string, open: Finding[]][] {
+  return controllers.map((controller) => [
+    controller.name,
+    verifyAmong(controller, controllers).filter(({ waived }) => !waived),
+  ]);
+}
+
+/** Formats those findings as lines to print. The result is empty if there are none. */
+export function formatOpenFindings(findings: ReturnType<typeof listOpenFindings>): string[] {
+  return findings.flatMap(([name, open]) =>
+    open.length > 0 ? [`${name}: ${formatCount(open.length)}`, ...open.flatMap(formatFinding)] : [],
+  );
 }
 
 function verifyAmong(controller: Controller, all: readonly Controller[], ofKind?: readonly KindViolation[]): Finding[] {

@@ -1,5 +1,4 @@
 import { existsSync } from "node:fs";
-import { basename } from "node:path";
 import type { Client } from "../../kube/client/client.ts";
 import { installCrd } from "../../kube/client/install.ts";
 import type { Crd } from "../../resource/crd/crd.ts";
@@ -16,6 +15,12 @@ import { print } from "../terminal.ts";
 /** Each source is an object, or the path of a folder of them. */
 type ManifestSource = Manifest | string;
 
+/** The objects that were applied, as `kind/name`, and why the others were not. */
+interface Applied {
+  names: string[];
+  errors: string[];
+}
+
 export async function installCrds(client: Client, sources: readonly ManifestSource[]): Promise<void> {
   for (const source of sources) {
     const read = (folder: string): object[] => (existsSync(folder) ? readCrds(folder).map(({ object }) => object) : []);
@@ -26,28 +31,33 @@ export async function installCrds(client: Client, sources: readonly ManifestSour
 
 /** Applies the examples that an operator offers, and names them in one line. */
 export async function applyExamples(client: Client, sources: readonly ManifestSource[]): Promise<void> {
-  const names: string[] = [];
+  const results: Applied[] = [];
   for (const source of sources) {
-    if (typeof source !== "string") names.push(...(await applyEach(client, [source], "the operator's examples")));
-    else for (const file of listManifestFiles(source)) names.push(...(await applyFile(client, file)));
+    if (typeof source !== "string") results.push(await applyEach(client, [source], "the operator's examples"));
+    else for (const file of listManifestFiles(source)) results.push(await applyFile(client, file));
   }
-  if (names.length > 0) print(`Applied ${names.join(", ")}.`);
+  for (const error of results.flatMap(({ errors }) => errors)) print(error);
+  const applied = results.flatMap(({ names }) => names);
+  if (applied.length > 0) print(`Applied ${applied.join(", ")}.`);
 }
 
-export async function applyExampleFile(client: Client, file: string): Promise<void> {
-  print(`Applied ${(await applyFile(client, file)).join(", ") || "nothing"} from ${basename(file)}.`);
+export async function applyFile(client: Client, file: string): Promise<Applied> {
+  try {
+    return await applyEach(client, readManifestFile(file), file);
+  } catch (error) {
+    return { names: [], errors: [messageOf(error)] };
+  }
 }
 
-async function applyFile(client: Client, file: string): Promise<string[]> {
-  return applyEach(client, (await orReport(() => readManifestFile(file))) ?? [], file);
-}
-
-async function applyEach(client: Client, manifests: readonly Manifest[], source: string): Promise<string[]> {
-  const names: string[] = [];
+async function applyEach(client: Client, manifests: readonly Manifest[], source: string): Promise<Applied> {
+  const applied: Applied = { names: [], errors: [] };
   for (const manifest of manifests) {
-    names.push(...((await orReport(() => applyManifests(client, [manifest], source))) ?? []));
+    await applyManifests(client, [manifest], source).then(
+      (names) => applied.names.push(...names),
+      (error: unknown) => applied.errors.push(messageOf(error)),
+    );
   }
-  return names;
+  return applied;
 }
 
 async function orReport<T>(action: () => T | Promise<T>): Promise<T | undefined> {

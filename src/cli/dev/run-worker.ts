@@ -5,12 +5,12 @@ import { installCrd } from "../../kube/client/install.ts";
 import { findWebhookNeeds } from "../../runtime/webhooks/needs.ts";
 import { removeLocalWebhooks, serveLocalWebhooks } from "../../testing/local-webhooks.ts";
 import { buildCrds, buildPolicies } from "../commands/crds.ts";
-import type { WorkerMessage } from "./worker-process.ts";
+import { report } from "./report-failures.ts";
 import { applyManifests } from "./apply-manifests.ts";
 import type { LoadedModule } from "../load.ts";
 import { type RunFlags, run } from "../commands/run.ts";
 import { print } from "../terminal.ts";
-import { formatOpenFindings } from "../commands/verify.ts";
+import { formatOpenFindings, listOpenFindings } from "../commands/verify.ts";
 
 const WEBHOOKS = "kubactor-dev";
 
@@ -22,7 +22,6 @@ export function runWorker(modules: readonly LoadedModule[], flags: RunFlags): Pr
   if (!process.send) throw new Error("Only `kubactor dev` can start this command.");
   // If the parent is gone then so is the control plane, and there is nothing left to finish.
   process.on("disconnect", () => process.exit());
-  const report = (message: WorkerMessage): void => void process.send?.(message, () => {});
   return run(modules, flags, {
     async prepare(controllers, client) {
       const needs = findWebhookNeeds(controllers.map(getCompiled));
@@ -30,8 +29,16 @@ export function runWorker(modules: readonly LoadedModule[], flags: RunFlags): Pr
       await Promise.all(buildCrds(controllers, webhooks?.conversion).map((crd) => installCrd(client, crd)));
       await (webhooks ? webhooks.enforce(undefined) : removeLocalWebhooks(WEBHOOKS, client));
       await applyManifests(client, buildPolicies(modules, controllers), "the controllers' admission rules");
-      for (const line of formatOpenFindings(controllers)) print(line);
-      report({ type: "installed", kinds: controllers.map(getCompiled).map(describeKind) });
+      const findings = listOpenFindings(controllers);
+      for (const line of formatOpenFindings(findings)) print(line);
+      report({
+        type: "installed",
+        kinds: controllers.map(getCompiled).map(describeKind),
+        findings: findings.map(([name, open]) => [
+          name,
+          open.map(({ state, machine, rule, problem, fix }) => ({ state, machine, rule, problem, fix })),
+        ]),
+      });
     },
     onStep: (committed) => report({ type: "step", step: toReportedStep(committed) }),
   });

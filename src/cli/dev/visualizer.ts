@@ -4,13 +4,20 @@ import type { ChartedKind } from "../../../visualizations/server/kinds.ts";
 import { type Serving, serve } from "../../../visualizations/server/serve.ts";
 import { UnstoredSteps } from "../../../visualizations/server/cluster/unstored-steps.ts";
 import type { Connection } from "../../kube/transport/connection.ts";
+import { DevStatus } from "./dev-status.ts";
+import type { ExampleFiles } from "./example-files.ts";
 import type { WorkerProcess } from "./worker-process.ts";
 
 /**
- * Serves the visualizer for the local cluster. It also shows the steps that the worker process reports, and keeps
- * running across reloads.
+ * Serves the visualizer for the local cluster. It also shows the steps and the errors that the worker process reports,
+ * and keeps running across reloads.
  */
-export function serveVisualizer(connection: Connection, worker: WorkerProcess, port: number): Promise<Serving> {
+export function serveVisualizer(
+  connection: Connection,
+  worker: WorkerProcess,
+  examples: ExampleFiles,
+  port: number,
+): Promise<Serving> {
   const given = new BehaviorSubject<ChartedKind[]>([]);
   const controllers = new Map<string, UnstoredSteps>();
   const getUnstoredSteps = (controller: string): UnstoredSteps => {
@@ -23,5 +30,6 @@ export function serveVisualizer(connection: Connection, worker: WorkerProcess, p
     else if (message.type === "step") getUnstoredSteps(message.step.controller).record(message.step);
     else for (const unstored of controllers.values()) unstored.forgetCheckpoints();
   });
-  return serve(new ClusterBackend({ connection, given, getUnstoredSteps }), port);
+  const local = new DevStatus(worker.messages, examples);
+  return serve(new ClusterBackend({ connection, given, getUnstoredSteps, local }), port);
 }

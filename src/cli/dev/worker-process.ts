@@ -1,6 +1,6 @@
 import { type ChildProcess, fork } from "node:child_process";
-import { once } from "node:events";
-import { Subject } from "rxjs";
+import { filter, firstValueFrom, Subject } from "rxjs";
+import type { ChartFinding, DevProblem } from "../../../visualizations/protocol/diagnostics.ts";
 import type { ChartedKind } from "../../../visualizations/server/kinds.ts";
 import type { ReportedStep } from "../../../visualizations/server/cluster/unstored-steps.ts";
 import type { LocalControlPlane } from "../../testing/control-plane/control-plane.ts";
@@ -8,12 +8,19 @@ import type { LocalControlPlane } from "../../testing/control-plane/control-plan
 /** Milliseconds between SIGTERM and SIGKILL. */
 const KILL_DELAY = 5000;
 
-/**
- * A message from the worker process, or the notice that it has ended. The first message says that the CRDs are
- * installed.
- */
+/** The CRDs are installed, and the controllers are starting. */
+interface Installed {
+  type: "installed";
+  kinds: ChartedKind[];
+  findings: [controller: string, open: ChartFinding[]][];
+}
+
+/** What the worker process sends to `dev`. It sends `failed` as it exits, unless a signal kills it. */
+export type WorkerReport = Installed | { type: "step"; step: ReportedStep } | { type: "failed"; problem: DevProblem };
+
+/** News of the worker process. If it has ended without being asked to, `problem` says why. */
 export type WorkerMessage =
-  { type: "installed"; kinds: ChartedKind[] } | { type: "step"; step: ReportedStep } | { type: "ended" };
+  Exclude<WorkerReport, { type: "failed" }> | { type: "ended"; problem: DevProblem | undefined };
 
 /**
  * The child process in which `dev` runs the controllers. A reload is thus a real restart, which every machine must
@@ -24,6 +31,8 @@ export class WorkerProcess {
   readonly #plane: LocalControlPlane;
   readonly #args: () => readonly string[];
   #child: ChildProcess | undefined;
+  /** Resolves once the end of that child has been announced. */
+  #ended: Promise<unknown> | undefined;
   #closed: boolean = false;
 
   constructor(plane: LocalControlPlane, args: () => readonly string[]) {
@@ -48,10 +57,19 @@ export class WorkerProcess {
       },
     );
     this.#child = child;
+    this.#ended = firstValueFrom(this.messages.pipe(filter(({ type }) => type === "ended")));
+    let problem: DevProblem | undefined;
     child
-      .on("message", (message: WorkerMessage) => this.messages.next(message))
-      .on("exit", () => this.messages.next({ type: "ended" }));
-    return Promise.race([once(child, "message").then(() => true), once(child, "exit").then(() => false)]);
+      .on("message", (message: WorkerReport) => {
+        if (message.type === "failed") problem = message.problem;
+        else this.messages.next(message);
+      })
+      // Unlike "exit", this event comes after the child's last message.
+      .on("close", (code, signal) => {
+        problem ??= { subject: "controllers", message: `Their process ended with ${signal ?? `the code ${code}`}.` };
+        this.messages.next({ type: "ended", problem: child.killed ? undefined : problem });
+      });
+    return (await firstValueFrom(this.messages)).type === "installed";
   }
 
   close(): Promise<void> {
@@ -61,10 +79,10 @@ export class WorkerProcess {
 
   async #end(): Promise<void> {
     const child = this.#child;
-    if (!child || child.exitCode !== null || child.signalCode !== null) return;
+    if (!child) return;
     const killTimer = setTimeout(() => child.kill("SIGKILL"), KILL_DELAY);
     if (!child.killed) child.kill("SIGTERM");
-    await once(child, "exit");
+    await this.#ended;
     clearTimeout(killTimer);
   }
 }

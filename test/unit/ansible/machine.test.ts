@@ -1,7 +1,7 @@
 import { ClusterRole, ConfigMap, Namespace, Secret, Service } from "kubactor";
 import { type Simulation, simulate } from "kubactor/testing";
 import { describe, expect, test } from "vitest";
-import { formatOpenFindings } from "../../../src/cli/commands/verify.ts";
+import { formatOpenFindings, listOpenFindings } from "../../../src/cli/commands/verify.ts";
 import { createAnsibleController } from "../../../machines/ansible/controller.ts";
 import type { PlaybookRequest } from "../../../machines/ansible/run/runner.ts";
 import { kindIn } from "../../fixtures/ansible/kinds.ts";
@@ -41,7 +41,9 @@ const annotate = (cluster: Simulation, key: string, value: string) =>
   cluster.edit(Site, "web", { metadata: { annotations: { [key]: value } } });
 
 test.for([[{}], [{ finalizer: FINALIZER }]])("the chart for %j passes verify", ([entry]) => {
-  expect(formatOpenFindings([createAnsibleController(createSettings(entry), async () => ({}))])).toEqual([]);
+  expect(
+    formatOpenFindings(listOpenFindings([createAnsibleController(createSettings(entry), async () => ({}))])),
+  ).toEqual([]);
 });
 
 describe("status", () => {

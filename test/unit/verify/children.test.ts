@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { enqueueActions, forwardTo, sendParent, sendTo, spawnChild } from "xstate";
-import { formatOpenFindings } from "../../../src/cli/commands/verify.ts";
+import { formatOpenFindings, listOpenFindings } from "../../../src/cli/commands/verify.ts";
 import { defineController } from "../../../src/core/controller.ts";
 import { Deployment } from "../../../src/resource/built-in.ts";
 import { CHANGED, chart, DELETING, nest, Widget } from "../core/harness.ts";
@@ -50,7 +50,7 @@ describe("an invoked machine", () => {
 
   test("is named in the heading of its finding", () => {
     const machine = invoking(chart({ A: task("End"), Lost: {}, End }));
-    expect(formatOpenFindings([defineController({ resource: Widget, machine })])).toContain(
+    expect(formatOpenFindings(listOpenFindings([defineController({ resource: Widget, machine })]))).toContain(
       "  unreachable in Lost of the child machine child",
     );
   });

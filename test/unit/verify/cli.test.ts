@@ -2,7 +2,7 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "n
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
-import { formatOpenFindings } from "../../../src/cli/commands/verify.ts";
+import { formatOpenFindings, listOpenFindings } from "../../../src/cli/commands/verify.ts";
 import { defineController } from "../../../src/core/controller.ts";
 import { RULES } from "../../../src/analysis/verify/waivers.ts";
 import { ROOT, runCli } from "../../support/cli.ts";
@@ -73,9 +73,11 @@ test("waived findings are counted, with their reasons", async () => {
 
 test("formatOpenFindings gives what is not waived, and nothing for a sound chart", () => {
   const lines = (meta?: object) =>
-    formatOpenFindings([
-      defineController({ resource: Widget, machine: chart({ A: { on: { "*": "B" } }, B: { meta } }) }),
-    ]);
+    formatOpenFindings(
+      listOpenFindings([
+        defineController({ resource: Widget, machine: chart({ A: { on: { "*": "B" } }, B: { meta } }) }),
+      ]),
+    );
   expect(lines().slice(0, 2)).toEqual(["widget.example.com: 1 finding", "  dead-end in B"]);
   expect(lines()).toContain("    Path: A --Go--> B");
   expect(lines({ waive: { "dead-end": "It runs once." } })).toEqual([]);
