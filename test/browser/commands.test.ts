@@ -35,7 +35,10 @@ test("a command gets a form from its schema and a confirmation, and its outcome 
 
   await button(page, "Tune").click();
   await button(page, "Send Tune").click();
-  expect(await dialog.locator("input:invalid").getAttribute("max")).toBe("9");
+  expect(await dialog.locator("input:invalid").getAttribute("placeholder")).toBe("A whole number from 1 up to 9");
+  await dialog.getByLabel("level").fill("10");
+  await button(page, "Send Tune").click();
+  await textOf(dialog.getByRole("alert")).toContain("level must be at most 9.");
   await dialog.getByLabel("level").fill("9");
   await dialog.getByLabel("extras").fill("[oops");
   await button(page, "Send Tune").click();

@@ -1,89 +1,69 @@
 import type { OutlineCommand } from "../../../src/core/outline/format.ts";
 import { valueAt } from "../../../src/core/outline/pins.ts";
-import { isRecord } from "../../../src/resource/object.ts";
 import { parseJson } from "../../../src/resource/formats/json-text.ts";
 import type { ObjectDetails } from "../../protocol/object-details.ts";
+import { type Blank, buildFieldTree, type CommandField, type FieldGroup, listFieldsOf } from "./field-tree.ts";
 
-/** One input of a command's form. Its schema comes from an annotation, so nothing in that is trusted. */
-export interface CommandField {
-  /** Where the value goes in the command's data. The path is empty if the value is the whole data. */
-  path: string[];
-  label: string;
-  description: string | undefined;
-  type: "text" | "number" | "integer" | "choice" | "json";
-  required: boolean;
-  choices: unknown[];
-  byDefault: unknown;
-  min: number | undefined;
-  max: number | undefined;
-  /** The path in the object from which the value is taken, if the user does not type it. */
-  pin: string | undefined;
-}
+const BLANK_VALUES: Record<Blank, unknown> = { omit: undefined, empty: "", null: null };
+const DECIMAL = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 
-const MOST_FIELDS = 200;
-
-export function listFields({ data }: OutlineCommand): CommandField[] {
-  return data ? listSchemaFields(data.schema, [], data.required).slice(0, MOST_FIELDS) : [];
-}
-
-function listSchemaFields(given: unknown, path: string[], required: boolean): CommandField[] {
-  const schema = isRecord(given) ? given : {};
-  if (schema.type === "object" && isRecord(schema.properties)) {
-    const needed: unknown[] = Array.isArray(schema.required) ? schema.required : [];
-    return Object.entries(schema.properties).flatMap(([key, inner]) =>
-      listSchemaFields(inner, [...path, key], required && needed.includes(key)),
-    );
-  }
-  const text = (key: string): string | undefined => (typeof schema[key] === "string" ? schema[key] : undefined);
-  const number = (key: string): number | undefined => (typeof schema[key] === "number" ? schema[key] : undefined);
-  const listed = "const" in schema ? [schema.const] : schema.type === "boolean" ? [true, false] : schema.enum;
-  const choices: unknown[] = Array.isArray(listed) ? listed : [];
-  const plain =
-    schema.type === "string" ? "text" : schema.type === "number" || schema.type === "integer" ? schema.type : "json";
-  return [
-    {
-      path,
-      label: text("title") ?? (path.join(".") || "data"),
-      description: text("description"),
-      type: choices.length > 0 ? "choice" : plain,
-      required,
-      choices,
-      byDefault: schema.default,
-      min: number(plain === "text" ? "minLength" : "minimum"),
-      max: number(plain === "text" ? "maxLength" : "maximum"),
-      pin: text("pin"),
-    },
-  ];
+/** Lists the inputs of a command's form. */
+export function listFields(command: OutlineCommand): CommandField[] {
+  const root = buildFieldTree(command);
+  return root ? listFieldsOf(root) : [];
 }
 
 /**
- * Reads a command's data from its form, whose inputs are named by their index. An empty input is left out. A pinned
- * field with no value is sent as `null`, so that the controller can check that there is still none.
+ * Reads a command's data from its form, and throws if an input is not valid. The inputs are named by their index, and
+ * `<index>-blank` chooses what a blank one stands for. A pinned field with no value is sent as `null`, so that the
+ * controller can check that there is still none.
  */
 export function readCommandData(command: OutlineCommand, form: FormData, details: ObjectDetails): unknown {
-  const fields = listFields(command);
-  const holder: Record<string, unknown> = Object.create(null);
-  const put = (path: string[], value: unknown): void => {
-    const keys = ["data", ...path];
-    const parent = keys
-      .slice(0, -1)
-      .reduce((outer, key) => (outer[key] ??= Object.create(null)) as typeof holder, holder);
-    parent[keys.at(-1) as string] = value;
-  };
-  if (command.data?.required && command.data.schema.type === "object") put([], Object.create(null));
-  for (const [index, field] of fields.entries()) {
-    const typed = form.get(String(index)) as string | null;
-    if (field.pin !== undefined) put(field.path, valueAt(details, field.pin) ?? null);
-    else if (typed) put(field.path, parseField(field, typed));
+  const root = buildFieldTree(command);
+  if (!root) return undefined;
+  const given = new Map<CommandField, unknown>();
+  for (const [index, field] of listFieldsOf(root).entries()) {
+    const raw = (form.get(String(index)) as string | null) ?? "";
+    const typed = field.type === "text" ? raw : raw.trim();
+    const blank = field.blanks.slice(1).find((other) => other === form.get(`${index}-blank`));
+    if (field.pin !== undefined) given.set(field, valueAt(details, field.pin) ?? null);
+    else if (typed) given.set(field, parseField(field, typed));
+    else if (blank) given.set(field, BLANK_VALUES[blank]);
   }
-  return holder.data;
+  return assemble(root, given);
 }
 
-function parseField({ type, label }: CommandField, typed: string): unknown {
-  if (type === "text") return typed;
+function assemble(node: FieldGroup | CommandField, given: ReadonlyMap<CommandField, unknown>): unknown {
+  if (!("members" in node)) {
+    if (given.has(node)) return given.get(node);
+    if (!node.blanks[0]) throw new Error(`${node.label} needs a value.`);
+    return BLANK_VALUES[node.blanks[0]];
+  }
+  if (node.blank !== "empty" && !listFieldsOf(node).some((field) => given.has(field))) return BLANK_VALUES[node.blank];
+  const members = node.members.map(([key, member]) => [key, assemble(member, given)]);
+  return Object.fromEntries(members.filter(([, value]) => value !== undefined));
+}
+
+function parseField(field: CommandField, typed: string): unknown {
+  const { type, label } = field;
+  if (type === "json" || type === "choice") return parseJsonInput(typed, label);
+  if (type === "text") {
+    checkBounds(field, typed.length, (bound) => `have ${bound} characters`);
+    return typed;
+  }
+  const number = Number(typed);
+  if (!DECIMAL.test(typed) || !Number.isFinite(number)) {
+    throw new Error(`${label} must be a number, such as 12 or 0.5.`);
+  }
+  if (type === "integer" && !Number.isInteger(number)) throw new Error(`${label} must be a whole number.`);
+  checkBounds(field, number, (bound) => `be ${bound}`);
   // `parseJson` keeps all the digits of a long integer.
-  if (type === "number" || type === "integer") return /^-?[1-9]\d*$/.test(typed) ? parseJson(typed) : Number(typed);
-  return parseJsonInput(typed, label);
+  return /^-?[1-9]\d*$/.test(typed) ? parseJson(typed) : number;
+}
+
+function checkBounds({ label, min, max }: CommandField, size: number, phrase: (bound: string) => string): void {
+  if (min !== undefined && size < min) throw new Error(`${label} must ${phrase(`at least ${min}`)}.`);
+  if (max !== undefined && size > max) throw new Error(`${label} must ${phrase(`at most ${max}`)}.`);
 }
 
 export function parseJsonInput(text: string, label: string): unknown {
