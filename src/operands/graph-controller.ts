@@ -13,9 +13,6 @@ import { locateKind } from "./manifests/kinds.ts";
 import type { AnyGraphOptions } from "./options.ts";
 import { buildDelays } from "./chart/states.ts";
 
-/** About how many regions the checkpoint's history may name, summed over its entries. */
-const HISTORY_REGIONS = 100;
-
 /** Checks the options, builds the graph, and returns the evaluator that the chart's states use. */
 export function createEvaluator({
   resource,
@@ -58,8 +55,6 @@ export function defineGraphController(evaluator: OperandEvaluator, options: Cont
   const allowMissingCrd = <TEntry extends { resource: Kind }>(entry: TEntry): TEntry =>
     mayLackCrd(entry.resource) ? { ...entry, resource: asOptional(locateKind(entry.resource, graph.defined)) } : entry;
   return defineController({
-    // Each entry of the history names the state of every region twice, so a large graph gets a shorter history.
-    history: Math.min(8, Math.ceil(HISTORY_REGIONS / graph.nodes.length)),
     ...options,
     machine: machine.provide({ delays: buildDelays(evaluator) }) as AnyStateMachine,
     owns: [

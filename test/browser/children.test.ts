@@ -78,6 +78,8 @@ test("the page and describe show an object's child machines, its mailbox, and wh
   const items = (name: string) => textsOf(page.getByRole("region", { name }).getByRole("listitem"));
   await items("Child machines").toEqual(["apple, peartreeIn Grown", "cropharvestIn Asking"]);
   await items("Mailbox").toEqual([expect.stringMatching(/^Approvefrom Barn farm\/blue ?waiting$/)]);
-  await items("Timeline").toEqual([expect.stringMatching(/^Approve from Barn farm\/redA\.Two\d/)]);
+  await items("Timeline").toEqual([
+    expect.stringMatching(/^Earlier steps are not on recordApprove from Barn farm\/redA\.Two\d/),
+  ]);
   expect(await accessibilityFaults(page)).toEqual([]);
 });

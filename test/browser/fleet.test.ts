@@ -29,7 +29,7 @@ test("each state has a live count, trouble stands out in words, and a click list
   expect(await page.locator('[data-badge="Building"] .glyph-warning').count()).toBe(1);
   await textsOf(page.locator(".chip")).toEqual(["All 5", "Stalled 1", "Failing 1", "Waiting 3"]);
   await textOf(page.locator(`.kind[title="${world.id}"]`)).toBe("Rig2 in trouble, of5");
-  await textOf(page.locator(".row.failing .row-why")).toContain("failed and is being retried: The crane is busy.");
+  await textOf(page.locator(".row.failing .row-why")).toContain("failed: The crane is busy.");
   const labels = await page.locator(".chart .line text").allTextContents();
   expect(labels).toEqual(
     expect.arrayContaining(["build", "Start", "always [hasManual]", "after 10m", "after period", "resource.deleting"]),

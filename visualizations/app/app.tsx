@@ -1,6 +1,7 @@
 import type { JSX } from "preact";
 import { useEffect, useErrorBoundary } from "preact/hooks";
 import type { Catalog, KindEntry } from "../protocol/views.ts";
+import { DiagnosticBanners } from "./diagnostics.tsx";
 import { FleetPage } from "./fleet/page.tsx";
 import { LivePage } from "./object/live.tsx";
 import { Banner, Empty, Unavailable } from "./components.tsx";
@@ -50,6 +51,7 @@ export function App(): JSX.Element {
             {failure}
           </Banner>
         )}
+        {catalog && <DiagnosticBanners catalog={catalog} kind={kind} />}
         {catalog && kind ? (
           <KindPage key={kind.id} kind={kind} catalog={catalog} route={route} view={stream.view} />
         ) : (

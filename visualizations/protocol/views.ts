@@ -1,5 +1,6 @@
 import type { ForbiddenCommand } from "../../src/remote/command-rights.ts";
 import type { DisplayedHealth } from "../../src/analysis/describe/object-summary.ts";
+import type { Diagnostics, KindDiagnostics } from "./diagnostics.ts";
 import type { ObjectDetails } from "./object-details.ts";
 
 // This folder has the messages between the visualizer's server and its page. Both come from one build, so none is public.
@@ -9,7 +10,7 @@ export type WatchStatus =
   { is: "loading" | "live" } | { is: "forbidden" | "missing" | "reconnecting"; message: string };
 
 /** One kind in the sidebar. */
-export interface KindEntry {
+export interface KindEntry extends KindDiagnostics {
   id: string;
   kind: string;
   group: string;
@@ -21,7 +22,7 @@ export interface KindEntry {
 }
 
 /** What the sidebar shows: the cluster, and its kinds that have a chart. */
-export interface Catalog {
+export interface Catalog extends Diagnostics {
   /** The API server's URL, unless this is a simulation. */
   server: string | undefined;
   namespace: string | undefined;

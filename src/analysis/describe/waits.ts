@@ -58,7 +58,7 @@ export function listObstacles(summary: ObjectSummary, tree: OutlineTree | undefi
 export function listWorkInProgress(
   summary: ObjectSummary,
   tree: OutlineTree | undefined,
-  { now, pools }: { now: number; pools?: LivePools | undefined },
+  { now, pools, isRetrying }: { now: number; pools?: LivePools | undefined; isRetrying: boolean },
 ): WaitReason[] {
   const { checkpoint, unreadable, held, command, finalizers, owed } = summary;
   if (!checkpoint && !unreadable) return [describeMissingCheckpoint(tree), ...listWaitingMessages(summary)];
@@ -69,9 +69,10 @@ export function listWorkInProgress(
     ({ done, terminal, error }) => !done && !terminal && error !== undefined,
   )) {
     const { error = "" } = record;
+    const failed = isRetrying ? "failed and is being retried" : "failed";
     reasons.push({
-      sentence: `The task ${name} failed and is being retried: ${endSentence(error)}`,
-      phrase: `the task ${name}, which failed and is being retried: ${error}`,
+      sentence: `The task ${name} ${failed}: ${endSentence(error)}${isRetrying ? "" : " A running controller retries it."}`,
+      phrase: `the task ${name}, which ${failed}: ${error}`,
     });
   }
   if (command !== undefined) reasons.push(describeWait(`the controller to accept or refuse the command ${command}`));

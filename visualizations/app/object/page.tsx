@@ -42,7 +42,8 @@ export function ObjectPage({
   const { name, leaves: present, since, health, why, message, commands = [] } = details;
   const shown = steps.find(({ id }) => id === route.params.step);
   const leaves = shown ? splitLeaves(shown.to) : present;
-  const last = shown ?? steps.findLast(({ to }) => splitLeaves(to).sort().join() === present.toSorted().join());
+  const last =
+    shown ?? steps.findLast(({ to, stayed }) => !stayed && splitLeaves(to).sort().join() === present.toSorted().join());
   const active = new Set(tree && listActiveStates(tree, leaves).map(({ path }) => path));
   const left = splitLeaves(last?.from);
   const troubled = !shown && ["warn", "bad"].includes(HEALTHS[health].tone);
@@ -104,7 +105,7 @@ export function ObjectPage({
           <Canvas
             chart={chart}
             getMark={getMark}
-            taken={tree && last && findTakenTransitions(tree, last)}
+            taken={tree && last && !last.stayed ? findTakenTransitions(tree, last) : undefined}
             focus={leaves}
             version={JSON.stringify([leaves, last?.id, health, shown?.id, [...childCounts]])}
           />

@@ -17,11 +17,9 @@ import type { ExplainOptions } from "../../../src/analysis/describe/explain.ts";
 import { Client } from "../../../src/kube/client/client.ts";
 import type { Connection } from "../../../src/kube/transport/connection.ts";
 import { realEnvironment } from "../../../src/kube/time.ts";
-import { LEASES, findLeaseExpiry } from "../../../src/remote/leases.ts";
 import { readReview } from "../../../src/remote/review.ts";
 import { ResourceClient } from "../../../src/remote/resource-client.ts";
 import { type Decision, sendCommand } from "../../../src/remote/send.ts";
-import type { KubeObject } from "../../../src/resource/object.ts";
 import type { WatchStatus, Catalog, CommandRequest, Messages } from "../../protocol/views.ts";
 import type { ChartAnswer } from "../../protocol/chart.ts";
 import type { VisualizerBackend, ViewQuery } from "../backend.ts";
@@ -29,7 +27,7 @@ import { Fleet } from "./fleet.ts";
 import { buildFleetView } from "./fleet-view.ts";
 import { type ChartedKind, hashChart, watchKinds } from "../kinds.ts";
 import { LayoutPool } from "../layout-pool.ts";
-import { type WatchedObjects, watchQuery } from "../watch-query.ts";
+import { ControllerMonitor, type LocalControllers } from "./controller-monitor.ts";
 import { watchObject } from "./object-view.ts";
 import type { UnstoredSteps } from "./unstored-steps.ts";
 
@@ -42,6 +40,8 @@ export interface ClusterBackendOptions {
   given: Observable<ChartedKind[]>;
   /** Under `kubactor dev`, returns the steps that a controller has taken but not stored. */
   getUnstoredSteps?(this: void, controller: string): UnstoredSteps;
+  /** The controllers that this command runs itself. Any other is judged by its Lease. */
+  local?: LocalControllers;
 }
 
 /** The least time between two views, however much changes. */
@@ -59,7 +59,7 @@ export class ClusterBackend implements VisualizerBackend {
   readonly #layouts: LayoutPool = new LayoutPool();
   readonly #lifetime: Subscription = new Subscription();
   readonly #kinds: BehaviorSubject<{ access: WatchStatus; fleets: Fleet[] }>;
-  #leases: WatchedObjects<KubeObject> | undefined;
+  readonly #controllers: ControllerMonitor;
 
   constructor(options: ClusterBackendOptions) {
     this.#options = options;
@@ -67,9 +67,8 @@ export class ClusterBackend implements VisualizerBackend {
     this.#client = new Client(options.connection, realEnvironment({ retry: [250, 5000] }));
     this.#kinds = new BehaviorSubject({ access: { is: "loading" } as WatchStatus, fleets: [] as Fleet[] });
     this.command = options.readOnly ? undefined : (request, signal) => this.#send(request, signal);
-    this.#lifetime.add(
-      watchQuery(this.#client, LEASES, (lease) => lease).subscribe((leases) => (this.#leases = leases)),
-    );
+    this.#controllers = new ControllerMonitor(this.#client, options.local);
+    this.#lifetime.add(() => this.#controllers.close());
     this.#lifetime.add(
       watchKinds(this.#client, options.given).subscribe(({ access, kinds }) => {
         const before = this.#kinds.value.fleets;
@@ -84,14 +83,26 @@ export class ClusterBackend implements VisualizerBackend {
   }
 
   catalog(): Observable<Catalog> {
-    const { connection, namespace, readOnly = false } = this.#options;
+    const { connection, namespace, readOnly = false, local } = this.#options;
     return this.#kinds.pipe(
       switchMap(({ access, fleets }) =>
         merge(...fleets.map(({ members }) => members)).pipe(
           startWith(undefined),
           throttleAndRepeat(CATALOG_INTERVAL),
-          map(() => fleets.map((fleet) => fleet.toKindEntry(this.#explainOptions(fleet)))),
-          map((kinds) => ({ server: connection.server, namespace, readOnly, access, kinds })),
+          map(() =>
+            fleets.map((fleet) => ({
+              ...fleet.toKindEntry(this.#explainOptions(fleet)),
+              ...this.#controllers.diagnose(fleet),
+            })),
+          ),
+          map((kinds) => ({
+            server: connection.server,
+            namespace,
+            readOnly,
+            access,
+            kinds,
+            problems: local?.problems,
+          })),
         ),
       ),
     );
@@ -144,11 +155,8 @@ export class ClusterBackend implements VisualizerBackend {
     return fleet;
   }
 
-  /** Leases count only while their watch is live. Otherwise every Lease would seem to expire, for lack of renewals. */
-  #explainOptions({ charted: { outline } }: Fleet): ExplainOptions {
-    const now = Date.now();
-    const leases = this.#leases?.access.is === "live" ? this.#leases.items.values() : [];
-    return { now, leaseEnded: outline && findLeaseExpiry(leases, outline.controller, now) };
+  #explainOptions(fleet: Fleet): ExplainOptions {
+    return this.#controllers.explainOptions(fleet);
   }
 
   async #send({ kind: id, name, namespace, ...command }: CommandRequest, signal: AbortSignal): Promise<Decision> {

@@ -113,7 +113,11 @@ export class Fleet {
   #toMember(object: KubeObject): FleetMember {
     const { name, namespace, labels } = object.metadata;
     const whole = this.summarize(object);
-    const checkpoint = whole.checkpoint && { ...withoutContexts(whole.checkpoint), history: [] };
+    const checkpoint = whole.checkpoint && {
+      ...withoutContexts(whole.checkpoint),
+      history: [],
+      packedHistory: undefined,
+    };
     const children = listOutlinedChildren(this.tree, checkpoint?.children);
     const known = this.tree ? listActiveStates(this.tree, whole.leaves).map(({ path }) => path) : [];
     const inChildren = children.flatMap(({ tree, machine, leaves }) =>

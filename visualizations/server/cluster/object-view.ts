@@ -11,6 +11,7 @@ import {
 } from "rxjs";
 import type { ExplainOptions } from "../../../src/analysis/describe/explain.ts";
 import { summarizeObject } from "../../../src/analysis/describe/object-summary.ts";
+import { readTimeline } from "../../../src/core/checkpoint/history.ts";
 import type { Client } from "../../../src/kube/client/client.ts";
 import { childSelector, findNamedOwner } from "../../../src/kube/apply/ownership.ts";
 import { type KubeObject, keyOf, type ObjectName } from "../../../src/resource/object.ts";
@@ -96,7 +97,7 @@ export function watchObject(
 }
 
 function buildTimeline({ tree, unstored }: Fleet, object: KubeObject): ReturnType<typeof mergeTimeline> {
-  const stored = summarizeObject(object, tree).checkpoint?.history ?? [];
+  const stored = readTimeline(summarizeObject(object, tree).checkpoint);
   const others = unstored?.listTransitions(object.metadata.uid) ?? [];
   return mergeTimeline(
     stored,
