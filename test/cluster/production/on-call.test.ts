@@ -80,7 +80,11 @@ test("metrics, Events and log lines tell of objects in trouble, and the quiet pa
         /\b(kubactor|workqueue|controller_runtime|rest_client|leader_election)_\w+/g,
       ) ?? [],
   );
-  expect(named.filter((name) => !text.includes(`# TYPE ${name} `))).toEqual([]);
+  // This process has no webhook. webhooks/deployed.test.ts reads these two from one that has.
+  expect(named.filter((name) => !text.includes(`# TYPE ${name} `))).toEqual([
+    "controller_runtime_webhook_latency_seconds",
+    "controller_runtime_webhook_requests_total",
+  ]);
 
   const about = world.logs.filter(({ object }) => object?.endsWith("object-d"));
   const { runId } = (await world.get(Widget, "object-d")).status.machine.tasks["Working/work"];

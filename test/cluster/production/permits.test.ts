@@ -37,7 +37,7 @@ test("two kinds share a pool with the printed rights, in shards and with no elec
       resources.includes("leases") ? `${metadata.namespace}: ${verbs}` : [],
     ),
   );
-  expect(onLeases).toEqual([`${home}: create,delete,get,list,update,watch`]);
+  expect(onLeases).toEqual([`${home}: create,get,list,update,watch`]);
 
   const pods = await Promise.all([0, 1].map((ordinal) => startPod(`server-operator-${ordinal}`)));
   const untilIn = (kind: typeof Server, name: string, state: string) =>

@@ -74,6 +74,7 @@ describe("no request fails", () => {
     for (const pod of pods) {
       const metrics = await pod.readMetrics();
       expect(metrics).toMatch(/^controller_runtime_webhook_latency_seconds_count\{webhook="\/\S+"\} [1-9]/m);
+      expect(metrics).toMatch(/^controller_runtime_webhook_requests_total\{.*\} [1-9]/m);
       expect(metrics).toMatch(/^controller_runtime_webhook_requests_total\{webhook="\/\S+",code="200"\} [1-9]/m);
     }
     await Promise.all(pods.map((pod) => pod.expectContent()));
