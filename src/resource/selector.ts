@@ -4,6 +4,7 @@ type LabelRequirement = NonNullable<LabelSelector["matchExpressions"]>[number];
 
 const KEY = /^([a-z0-9][-a-z0-9.]*\/)?[A-Za-z0-9][-\w.]*$/;
 const VALUE = /^[-\w.]*$/;
+const COMPARISON = /^([^\s=!()<>]+)\s*([<>])\s*(.*)$/s;
 
 function listRequirements({
   matchLabels = {},
@@ -57,11 +58,14 @@ export function formatSelector(selector: LabelSelector | undefined): string {
   return terms.sort().join(",");
 }
 
-/** Reads a selector as kubectl's `-l` takes it, such as `app=web,tier in (a,b),!legacy`. */
+/** Reads a selector in the syntax of kubectl's `-l`, such as `app=web,tier in (a,b),!legacy`. */
 export function parseSelector(text: string): LabelSelector {
-  // A comma inside brackets belongs to its list.
-  const terms = (text.match(/(?:\([^()]*\)|[^,])+/g) ?? []).map((term) => term.trim()).filter(Boolean);
-  const matchExpressions = terms.map((term): LabelRequirement => {
+  const matchExpressions = splitTerms(text).map((term): LabelRequirement => {
+    if (COMPARISON.test(term)) {
+      throw new Error(
+        `"${term}" is not a label selector that a controller can have, since it compares numbers. List the values, as in n in (8,9).`,
+      );
+    }
     const [, not, key = "", rest = ""] = /^(!?)\s*([^\s=!()]*)\s*(.*)$/s.exec(term) ?? [];
     const [, comparison, value] = /^(==?|!=)(.*)$/s.exec(rest) ?? /^(in|notin)\s*\((.*)\)$/s.exec(rest) ?? [];
     if (key && !rest) return { key, operator: not ? "DoesNotExist" : "Exists" };
@@ -75,4 +79,27 @@ export function parseSelector(text: string): LabelSelector {
   });
   formatSelector({ matchExpressions });
   return { matchExpressions };
+}
+
+export type LabelFilter = (labels: Record<string, string> | undefined) => boolean;
+
+/** Returns the test for anything that kubectl's `-l` takes. Unlike a LabelSelector, that may compare numbers, as `n>7` does. */
+export function compileLabelFilter(text: string): LabelFilter {
+  const filters = splitTerms(text).map((term): LabelFilter => {
+    const [, key, operator, bound = ""] = COMPARISON.exec(term) ?? [];
+    const selector = parseSelector(key ?? term);
+    if (key === undefined) return (labels) => matchesSelector(selector, labels);
+    if (!/^\d+$/.test(bound)) throw new Error(`"${term}" needs a whole number after ${operator}, as in n${operator}7.`);
+    const limit = BigInt(bound);
+    return (labels = {}) => {
+      const value = Object.hasOwn(labels, key) ? (labels[key] ?? "") : "";
+      return /^\d+$/.test(value) && (operator === ">" ? BigInt(value) > limit : BigInt(value) < limit);
+    };
+  });
+  return (labels) => filters.every((passes) => passes(labels));
+}
+
+function splitTerms(text: string): string[] {
+  // A comma inside brackets belongs to its list.
+  return (text.match(/(?:\([^()]*\)|[^,])+/g) ?? []).map((term) => term.trim()).filter(Boolean);
 }
