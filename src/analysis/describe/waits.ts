@@ -21,11 +21,11 @@ export interface WaitReason {
 
 /** Lists what stops the machine until someone acts. */
 export function listObstacles(summary: ObjectSummary, tree: OutlineTree | undefined): WaitReason[] {
-  const { unreadable, health, stall, leaves } = summary;
+  const { unreadable, health, stall, leaves, finalizers } = summary;
   const reasons: WaitReason[] = [];
   if (health === "paused") {
     reasons.push({
-      sentence: `The resource is paused. Remove the annotation ${PAUSED_ANNOTATION} to resume it.`,
+      sentence: `The resource is ${finalizers ? "being deleted, but no clean-up runs while it is " : ""}paused. Remove the annotation ${PAUSED_ANNOTATION} to resume it.`,
       phrase: `the annotation ${PAUSED_ANNOTATION} to be removed`,
     });
   }
@@ -105,14 +105,18 @@ export function listAlternatives(
   const children = groupChildren(summary, false).flatMap((group) => describeIdleChildren(group, now));
   if (!tree) return [...children, ...timers];
 
-  const guardNames = listAlwaysGuards(tree, leaves);
-  const guards = guardNames.length > 0 ? [`a guard to pass (${formatAlternatives(guardNames)})`] : [];
+  // The name of a guard is the last resort. A state with a message or a `ready` tag has said what matters, and then it is
+  // plainer to name the changes that can make a guard pass.
+  const isExplained = summary.message !== undefined || summary.health === "ready";
+  const hidesGuards = isExplained && listAlwaysGuards(tree, leaves).length > 0;
+  const guards = isExplained ? [] : describeGuards(tree, leaves);
   const guardsComeFirst = isAwaitingGuard(summary, tree);
+  const takes = (event: string): boolean => judgeAcceptance(tree, leaves, event).takes;
   const choice = formatAlternatives(acceptedCommands);
   const command = acceptedCommands.length > 1 ? `a command (${choice})` : `the command ${choice}`;
   const changes = [
-    ...(judgeAcceptance(tree, leaves, RESOURCE_CHANGED).takes ? ["the resource"] : []),
-    ...(judgeAcceptance(tree, leaves, DEPENDENTS_CHANGED).takes ? ["a dependent"] : []),
+    ...(takes(RESOURCE_CHANGED) || (hidesGuards && !hasDependents(tree)) ? ["the resource"] : []),
+    ...(takes(DEPENDENTS_CHANGED) || (hidesGuards && hasDependents(tree)) ? ["a dependent"] : []),
   ];
   const streams = Object.entries(checkpoint?.tasks ?? {}).filter(([id, { done }]) => !done && isStream(tree, id));
   // The child machines of a ready object mostly have nothing to do.
@@ -147,8 +151,7 @@ export function isAwaitingGuard({ checkpoint, leaves, health }: ObjectSummary, t
   // The guards of a ready state mostly detect that it is no longer ready.
   if (!tree || !checkpoint || health === "ready") return false;
   // With no dependents, only a change of the resource can make a guard pass, and it is plainer to say that.
-  const hasDependents = tree.outline.owns.length + tree.outline.watches.length > 0;
-  return hasDependents && listAlwaysGuards(tree, leaves).length > 0;
+  return hasDependents(tree) && listAlwaysGuards(tree, leaves).length > 0;
 }
 
 /** Adds a full stop to a quoted message, unless it already ends a sentence. */
@@ -274,10 +277,9 @@ function describeIdleChildren(group: Group<OutlinedChild>, now: number): string[
   const events = (tree ? listActiveStates(tree, leaves) : []).flatMap(({ transitions = [] }) =>
     transitions.flatMap(({ on, name = "", shields }) => (on === "event" && !shields ? name : [])),
   );
-  const guards = tree ? listAlwaysGuards(tree, leaves) : [];
   const awaited = [
     ...(events.length > 0 ? [`an event (${formatAlternatives([...new Set(events)])})`] : []),
-    ...(guards.length > 0 ? [`a guard to pass (${formatAlternatives(guards)})`] : []),
+    ...(tree ? describeGuards(tree, leaves) : []),
     ...listCountdowns(machine, tree).map((timer) => describeTimer(timer, now)),
   ];
   // No state waits for a spawned machine that has nothing left to do.
@@ -317,6 +319,15 @@ function describeMissingCheckpoint(tree: OutlineTree | undefined): WaitReason {
   }
   const ifSelected = tree?.outline.narrowed ? ", if the controller selects this resource" : "";
   return describeWait(`the controller to store the first checkpoint${ifSelected}`);
+}
+
+function hasDependents({ outline }: OutlineTree): boolean {
+  return outline.owns.length + outline.watches.length > 0;
+}
+
+function describeGuards(tree: OutlineTree, leaves: readonly string[]): string[] {
+  const names = listAlwaysGuards(tree, leaves);
+  return names.length > 0 ? [`a guard to pass (${formatAlternatives(names)})`] : [];
 }
 
 function listAlwaysGuards(tree: OutlineTree, leaves: readonly string[]): string[] {

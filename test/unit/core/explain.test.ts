@@ -133,7 +133,7 @@ describe("what an object waits for", () => {
     expect(ask(rollingOut({}))).toMatchObject({ why: "Waiting for a guard to pass (isAvailable).", waitsFor: [] });
     expect(ask(rollingOut({ message: "0 of 1 replicas are ready" }))).toMatchObject({
       why: "0 of 1 replicas are ready.",
-      waitsFor: ["a guard to pass (isAvailable)"],
+      waitsFor: ["a change of a dependent"],
     });
   });
 
