@@ -78,7 +78,7 @@ export const visualizer: Benchmark = {
       const open = async (url: string): Promise<{ page: Page; usable: number; complete: number }> => {
         const page = await browser.newPage({ viewport: { width: 1440, height: 900 } });
         const start = Date.now();
-        await page.goto(url, { waitUntil: "commit" });
+        await page.goto(`${url}#/tfapplyclaim.claim.tmax.io`, { waitUntil: "commit" });
         const usable = await painted(page, `document.querySelector(".occupied") && document.querySelector(".row")`);
         return { page, usable: usable - start, complete: (await painted(page, counted("Open", total))) - start };
       };
@@ -87,6 +87,12 @@ export const visualizer: Benchmark = {
       const cold = await open(url);
       await cold.page.close();
       const { page, complete } = await open(url);
+
+      const first = await browser.newPage();
+      const asked = Date.now();
+      await first.goto(url, { waitUntil: "commit" });
+      const trouble = (await painted(first, `document.querySelector("[aria-label=Totals]")`)) - asked;
+      await first.close();
 
       let probes = 0;
       const latencies = async (): Promise<number[]> => {
@@ -130,6 +136,7 @@ export const visualizer: Benchmark = {
         "opened at start-up: usable (ms)": cold.usable,
         "opened at start-up: all counted (ms)": cold.complete,
         "opened later: usable and all counted (ms)": complete,
+        "opened later: the first page (ms)": trouble,
         "change to screen: median (ms)": percentile(quiet, 50),
         "change to screen: worst (ms)": percentile(quiet, 100),
         "under load: changes a second": writes.length / elapsed,

@@ -1,3 +1,4 @@
+import { Namespace } from "kubactor";
 import { expect, test } from "vitest";
 import { inParallel } from "../../bench/harness.ts";
 import {
@@ -29,7 +30,13 @@ test("each state has a live count, trouble stands out in words, and a click list
   expect(await page.locator('[data-badge="Building"] .glyph-warning').count()).toBe(1);
   await textsOf(page.locator(".chip")).toEqual(["All 5", "Stalled 1", "Failing 1", "Waiting 3"]);
   await textOf(page.locator(`.kind[title="${world.id}"]`)).toBe("Rig2 in trouble, of5");
-  await textOf(page.locator(".row.failing .row-why")).toContain("failed and is being retried: The crane is busy.");
+  await textsOf(page.locator(".row:is(.failing, .stalled) .row-why")).toEqual([
+    "The crane is busy.",
+    "The crane fell over.",
+  ]);
+  expect(await page.locator(".row.stalled").getAttribute("title")).toMatch(
+    /^The task Building\/build failed: The crane fell over\. It is not retried until/,
+  );
   const labels = await page.locator(".chart .line text").allTextContents();
   expect(labels).toEqual(
     expect.arrayContaining(["build", "Start", "always [hasManual]", "after 10m", "after period", "resource.deleting"]),
@@ -41,6 +48,7 @@ test("each state has a live count, trouble stands out in words, and a click list
   }
   await stateOf(page, "Idle").click();
   await rows(page).toEqual(["zulu", "alpha"]);
+  await textsOf(page.locator(".chip")).toEqual(["All 2", "Waiting 2"]);
   await page.getByText("About this state").click();
   await textOf(page.locator(".state-details")).toMatch(
     /Built, and switched off\..*Start → Running.*of the whole machine/,
@@ -58,24 +66,21 @@ test("each state has a live count, trouble stands out in words, and a click list
   await rows(page).toEqual(["wreck"]);
 });
 
-test("the way to the first kind does not undo a link that is followed as the kinds arrive", async () => {
-  const world = await createRigWorld();
-  await world.run();
-  await world.rig("one");
-  const page = await openPage((await inspect(world)).url);
-  await page.waitForURL(/#\/./);
+test("a simulation's way to its first kind does not undo a link that is followed as the kinds arrive", async () => {
+  const page = await openPage((await startVisualizer(["inspect", "--simulate", "test/fixtures/rig.ts"])).url);
+  await page.waitForURL(/#\/rig/);
 
   // The page hears of a new hash only some time later. Here it never does, until it is told to.
   await page.addInitScript(`new MutationObserver((_, observer) => {
     if (!document.querySelector(".kind")) return;
     observer.disconnect();
-    history.pushState(null, "", "${world.objectHash("one")}");
+    history.pushState(null, "", "#/stamps");
   }).observe(document, { childList: true, subtree: true })`);
   await page.goto(page.url().split("#")[0]!);
   await page.locator(".kind").first().waitFor();
   await page.evaluate("new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)))");
   await page.evaluate(`dispatchEvent(new HashChangeEvent("hashchange"))`);
-  await textOf(page.locator("h1")).toBe("one");
+  await textOf(page.locator(".kind[aria-current]")).toBe("Secret");
 });
 
 test("filters narrow the counts and the list, live in the URL, and the browser gets one page of objects", async () => {
@@ -91,7 +96,9 @@ test("filters narrow the counts and the list, live in the URL, and the browser g
     observedGeneration: 1,
   });
   await inParallel(120, async (index) => {
-    await world.create(world.Rig, `rig-${index}`, { metadata: { labels: { tier: index % 3 === 0 ? "gold" : "tin" } } });
+    await world.create(world.Rig, `rig-${index}`, {
+      metadata: { labels: { tier: index % 3 === 0 ? "gold" : "tin", n: `${index}` } },
+    });
     await world.patchStatus(world.Rig, `rig-${index}`, status(index));
   });
   await world.create(world.Rig, "elsewhere", {}, other);
@@ -104,8 +111,12 @@ test("filters narrow the counts and the list, live in the URL, and the browser g
     `new Promise((resolve) => new EventSource("api/stream?kind=${world.id}").addEventListener("view", ({ data }) => resolve(data)))`,
   );
   expect([JSON.parse(sent).rows.length, sent.includes("rig-50")]).toEqual([50, false]);
+  await page.locator(".row").last().scrollIntoViewIfNeeded();
+  const scrolled = () => page.locator(".panel .scroll").evaluate((list: any) => list.scrollTop);
+  expect(await scrolled()).toBeGreaterThan(1000);
   await page.getByRole("link", { name: "Next" }).click();
   await textOf(pager).toBe("51–100 of 121");
+  expect(await scrolled()).toBe(0);
   await textOf(page.locator(".row-name").first()).toBe("rig-50");
 
   await page.getByLabel("Labels").pressSequentially("tier in (gold)");
@@ -116,13 +127,34 @@ test("filters narrow the counts and the list, live in the URL, and the browser g
   await rows(page).toEqual(["rig-111", "rig-114", "rig-117"]);
   expect(await page.getByLabel("Labels").inputValue()).toBe("tier in (gold)");
 
+  await page.getByLabel("Name", { exact: true }).fill("");
+  await page.getByLabel("Labels").fill("n>7, n<11");
+  await rows(page).toEqual(["rig-8", "rig-9", "rig-10"]);
+  await page.getByLabel("Labels").fill("n<7,tier=gold");
+  await rows(page).toEqual(["rig-0", "rig-3", "rig-6"]);
   await page.getByLabel("Labels").fill("tier gold");
   await textOf(page.locator(".empty")).toContain('"tier gold" is not a label selector');
   await page.goto(`${url}${world.fleetHash}?page=99`);
   await textOf(pager).toBe("101–121 of 121");
-  await page.getByLabel("Namespace").fill(other);
+  await page.getByLabel("Select this page").check();
+  await button(page, "Select all 121").click();
+  await page.getByText("121 selected").waitFor();
+  await button(page, "Clear").click();
+
+  const filter = page.getByLabel("Namespace", { exact: true });
+  await world.create(Namespace, `${other}-too`);
+  await world.create(world.Rig, "further", {}, `${other}-too`);
+  await filter.fill(other.slice(3));
+  await rows(page).toSatisfy((names: string[]) => names.toSorted().join() === "elsewhere,further");
+  await filter.fill(other);
   await rows(page).toEqual(["elsewhere"]);
-  await page.getByLabel("Namespace").fill("nowhere");
+  await page.locator(".row").click();
+  await page.getByRole("link", { name: /^In trouble/ }).click();
+  await page.getByRole("heading", { name: "In trouble" }).waitFor();
+  await expect.poll(() => filter.inputValue()).toBe(other);
+  await page.locator(`.kind[title="${world.id}"]`).click();
+  await rows(page).toEqual(["elsewhere"]);
+  await filter.fill("nowhere");
   await page.getByText("Nothing matches").waitFor();
 });
 

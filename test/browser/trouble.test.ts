@@ -32,6 +32,8 @@ test("an empty cluster says what to do, fills by itself, and the page outlasts a
 
   await textOf(page.locator("main")).toMatch(/No charts in this cluster.*kubactor crds/);
   await world.install(rigController(Rig));
+  await page.getByText("No objects yet").waitFor();
+  await page.locator(".kind").click();
   await page.getByText("No Rig yet").waitFor();
   await world.create(Rig, "before");
   await textsOf(page.locator(".row-name")).toEqual(["before"]);
@@ -64,9 +66,18 @@ test("it has its user's rights and no more, names each that is missing, and carr
   );
   await grant("apiextensions.k8s.io", "customresourcedefinitions", READ, true);
   await textOf(page.locator(".panel")).toMatch(/Forbidden.*cannot list resource "rigs"/);
+  expect(await page.locator(".chip").count()).toBe(0);
+  await textOf(page.locator(".kind[aria-current]")).toBe("Rigforbidden");
+  const first = await openPage(page.url().split("#")[0]!);
+  await first.getByText("No kind can be read").waitFor();
+  await textOf(first.getByRole("alert")).toMatch(/cannot be read\. Any trouble there is not shown: .*Rig/);
   await grant(world.group, "rigs", READ);
+  await textOf(first.locator(".empty")).toMatch(/^Nothing is in troubleOf 1 object,/);
   await page.locator(".row").click();
   await whyOf(page).toContain("the command Start");
+  expect(await button(page, "Pause reconciling").getAttribute("title")).toBe("You lack the verb patch on rigs.");
+  await tab(page, "Tree");
+  await textOf(page.locator(".tree")).toMatch(/Rig one.*ConfigMap: .*"configmaps".*Secret: .*"secrets"/);
   await tab(page, "Events");
   await textOf(page.locator(".panel")).toMatch(/Forbidden.*cannot list resource "events"/);
   await tab(page, "Dependents");

@@ -2,38 +2,37 @@ import type { JSX } from "preact";
 import { useEffect, useErrorBoundary } from "preact/hooks";
 import type { Catalog, KindEntry } from "../protocol/views.ts";
 import { FleetPage } from "./fleet/page.tsx";
+import { PoolPage } from "./fleet/pool-page.tsx";
+import { Notices } from "./notices.tsx";
 import { LivePage } from "./object/live.tsx";
 import { Banner, Empty, Unavailable } from "./components.tsx";
 import { currentRoute, navigate, formatQuery, type PageRoute, useRoute } from "./route.ts";
 import { type Stream, useChart, useStream } from "./api.ts";
 import { Sidebar } from "./sidebar.tsx";
 import { SimulationPage } from "./simulation/page.tsx";
+import { TroublePage } from "./trouble/page.tsx";
 
 /** The whole page: the sidebar, and the view that the URL names. */
 export function App(): JSX.Element {
   const route = useRoute();
   const { kind: id, object, params } = route;
-  const { state, health, namespace, name, labels, page } = params;
-  const target = { kind: id, object: object?.name, namespace: object?.namespace };
-  const stream = useStream(
-    formatQuery(object ? target : { kind: id, state, health, namespace, name, labels, page }),
-    formatQuery(target),
-  );
+  const stream = useStream(...toStreamQuery(route));
   const { catalog, link, failure } = stream;
   const kind = catalog?.kinds.find((entry) => entry.id === id);
-  const first = catalog?.kinds[0]?.id;
+  // A simulation has no fleet to be in trouble, so it opens on its first kind.
+  const first = catalog?.server === undefined ? catalog?.kinds[0]?.id : undefined;
 
   useEffect(() => {
     // The URL is read again, since the user may have followed a link between the render and this effect.
     if (currentRoute().kind === undefined && first !== undefined) navigate({ kind: first, params: {} }, "replace");
   }, [id, first]);
   useEffect(() => {
-    document.title = [object?.name, kind?.kind, "kubactor"].filter(Boolean).join(" · ");
-  }, [object?.name, kind?.kind]);
+    document.title = [object?.name ?? params.pool, kind?.kind, "kubactor"].filter(Boolean).join(" · ");
+  }, [object?.name, params.pool, kind?.kind]);
 
   return (
     <div class="app">
-      <Sidebar catalog={catalog} current={id} />
+      <Sidebar catalog={catalog} route={route} />
       <main>
         {link === "lost" && (
           <Banner tone="warn" icon="again" title="Reconnecting to kubactor.">
@@ -52,12 +51,33 @@ export function App(): JSX.Element {
         )}
         {catalog && kind ? (
           <KindPage key={kind.id} kind={kind} catalog={catalog} route={route} view={stream.view} />
+        ) : catalog?.server !== undefined && id === undefined && catalog.kinds.length > 0 ? (
+          <TroublePage
+            catalog={catalog}
+            route={route}
+            view={stream.view?.view === "trouble" ? stream.view : undefined}
+          />
         ) : (
           <NoKind catalog={catalog} id={id} />
         )}
       </main>
+      <Notices />
     </div>
   );
+}
+
+/** Returns the query of the stream for a route, and its topic: the part of it that says what is being looked at. */
+function toStreamQuery({ kind, object, params }: PageRoute): [query: string, topic: string] {
+  const { state, health, namespace, name, labels, cause, page, pool, key, tab } = params;
+  if (object) {
+    const target = { kind, object: object.name, namespace: object.namespace };
+    return [formatQuery({ ...target, relations: tab === "tree" ? "yes" : undefined }), formatQuery(target)];
+  }
+  if (pool) {
+    const query = `${formatQuery({ kind, pool })}${key === undefined ? "" : `&${new URLSearchParams({ key }).toString()}`}`;
+    return [query, query];
+  }
+  return [formatQuery({ kind, state, health, namespace, name, labels, cause, page }), formatQuery({ kind })];
 }
 
 function KindPage(props: { kind: KindEntry; catalog: Catalog; route: PageRoute; view: Stream["view"] }): JSX.Element {
@@ -73,7 +93,19 @@ function KindPage(props: { kind: KindEntry; catalog: Catalog; route: PageRoute; 
     );
   }
   if (catalog.server === undefined) return <SimulationPage chart={chart} route={route} />;
-  if (!route.object) return <FleetPage chart={chart} route={route} view={view?.view === "fleet" ? view : undefined} />;
+  if (!route.object && route.params.pool) {
+    return <PoolPage route={route} view={view?.view === "pool" ? view : undefined} />;
+  }
+  if (!route.object) {
+    return (
+      <FleetPage
+        chart={chart}
+        route={route}
+        view={view?.view === "fleet" ? view : undefined}
+        readOnly={catalog.readOnly}
+      />
+    );
+  }
   return (
     <LivePage
       chart={chart}

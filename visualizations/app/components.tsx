@@ -59,6 +59,13 @@ export function formatNumber(count: number): string {
   return count.toLocaleString("en");
 }
 
+/** A count with its noun, such as `1 object` or `1,200 objects`. */
+export function formatCount(count: number, noun: string): string {
+  return `${formatNumber(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export const NAMESPACE_HINT = "If your rights end at one namespace, name it: kubactor inspect -n <namespace>.";
+
 /** Fills a place that has nothing to show, and says why. */
 export function Empty(props: { icon?: IconName; title: string; children?: ComponentChildren }): JSX.Element {
   return (

@@ -17,7 +17,9 @@ export function useShortcuts(actions: Record<string, () => void>): void {
   useEffect(() => {
     const handle = (event: KeyboardEvent): void => {
       const action = Object.hasOwn(latest.current, event.key) ? latest.current[event.key] : undefined;
-      const busy = (event.target as Element).closest("input, textarea, select, dialog");
+      const busy =
+        (event.target as Element).closest("input:not([type=checkbox]), textarea, select") ??
+        document.querySelector("dialog[open]");
       if (!action || busy || event.metaKey || (event.ctrlKey && !event.altKey)) return;
       event.preventDefault();
       action();

@@ -1,6 +1,9 @@
 import { useEffect, useState } from "preact/hooks";
 
-/** The view that the URL names: `#/kind`, or `#/kind/namespace/name` with `-` for no namespace, and its `params`. */
+/**
+ * The view that the URL names: `#/` for the first page, `#/kind`, or `#/kind/namespace/name` with `-` for no namespace,
+ * and its `params`.
+ */
 export interface PageRoute {
   kind?: string | undefined;
   object?: { name: string; namespace: string | undefined } | undefined;
@@ -21,6 +24,11 @@ export function formatQuery(params: PageRoute["params"]): string {
 /** Returns the route with some parameters changed. `undefined` removes one. */
 export function withParams(route: PageRoute, params: PageRoute["params"]): PageRoute {
   return { ...route, params: { ...route.params, ...params } };
+}
+
+/** The parameters to take along to another view. Only the namespace filter means the same in all of them. */
+export function keepNamespace({ params }: PageRoute): PageRoute["params"] {
+  return { namespace: params.namespace };
 }
 
 /** Goes to a route. With `replace`, the browser's Back does not return to the current one. */

@@ -1,6 +1,9 @@
 import type { ForbiddenCommand } from "../../src/remote/command-rights.ts";
 import type { DisplayedHealth } from "../../src/analysis/describe/object-summary.ts";
 import type { ObjectDetails } from "./object-details.ts";
+import type { PoolView, Relations } from "./relations.ts";
+import type { SelectedObject } from "./selection.ts";
+import type { TroubleView } from "./trouble.ts";
 
 // This folder has the messages between the visualizer's server and its page. Both come from one build, so none is public.
 
@@ -18,6 +21,8 @@ export interface KindEntry {
   /** The counts are absent until the kind's objects have been listed. */
   total?: number | undefined;
   troubled?: number | undefined;
+  /** The status of the watch on its objects. A simulation has none. */
+  access?: WatchStatus;
 }
 
 /** What the sidebar shows: the cluster, and its kinds that have a chart. */
@@ -36,15 +41,18 @@ export interface FleetQuery {
   namespace?: string | undefined;
   name?: string | undefined;
   labels?: string | undefined;
+  /** The id of a group on the first page. */
+  cause?: string | undefined;
   page?: string | undefined;
 }
 
-export interface FleetRow {
-  name: string;
-  namespace: string | undefined;
+export interface FleetRow extends SelectedObject {
   leaves: string[];
   since: number;
   health: DisplayedHealth;
+  isDeleting?: true | undefined;
+  /** The shortest text that says why it is as it is. `why` is the whole explanation. */
+  cause: string;
   why: string;
 }
 
@@ -54,9 +62,11 @@ export interface FleetView {
   access: WatchStatus;
   /** What is wrong with the query. */
   problem?: string | undefined;
+  /** The text of the cause that the query names. It is empty if no object of the kind has that cause any more. */
+  cause?: string | undefined;
   /** The number of objects of the kind, whatever the query. */
   total: number;
-  /** Counts of the objects that pass the filters: by the path of each active state, and by health. */
+  /** Counts of the objects that pass the filters: by each active state, and by health within the chosen state. */
   states: [path: string, count: number, troubled: number][];
   healths: Partial<Record<DisplayedHealth, number>>;
   /** Some of the objects' namespaces, for the filter to suggest. */
@@ -104,12 +114,18 @@ export interface ObjectView {
   dependents: DependentGroup[];
   /** The commands that the user has no right to send. */
   forbidden?: ForbiddenCommand[];
+  /** Absent in a simulation. `forbidden` says why the user may not pause or resume the object. */
+  pause?: { isPaused: boolean; forbidden: string | undefined } | undefined;
+  /** When its deletion was asked for. */
+  deletedAt?: number | undefined;
+  /** They are watched only while the page shows them. */
+  relations?: Relations | undefined;
 }
 
 /** The messages of a stream, by their event names. */
 export interface Messages {
   catalog: Catalog;
-  view: FleetView | ObjectView;
+  view: TroubleView | FleetView | ObjectView | PoolView;
   failure: string;
 }
 

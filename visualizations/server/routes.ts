@@ -9,6 +9,7 @@ import { explainError } from "../../src/kube/errors.ts";
 import { describeIssues, messageOf } from "../../src/resource/errors.ts";
 import { parseJson, stringifyJson } from "../../src/resource/formats/json-text.ts";
 import { toSvg } from "../chart/svg.tsx";
+import { MOST_SELECTED } from "../protocol/selection.ts";
 import type { Messages } from "../protocol/views.ts";
 import type { VisualizerBackend, ViewQuery } from "./backend.ts";
 import { guard } from "./guard.ts";
@@ -17,11 +18,15 @@ import { movesSchema } from "./simulation/moves.ts";
 const PAGE = new URL("../../visualizations/page/", import.meta.url);
 const LARGEST_BODY = 256 * 1024;
 
-const commandSchema = z.strictObject({
+const objectSchema = z.strictObject({ name: z.string(), namespace: z.string().optional(), uid: z.string().min(1) });
+const pauseSchema = objectSchema.extend({ kind: z.string(), paused: z.boolean() });
+const selectionSchema = z.strictObject({
   kind: z.string(),
-  name: z.string(),
-  namespace: z.string().optional(),
-  uid: z.string(),
+  objects: z.array(objectSchema).max(MOST_SELECTED),
+  command: z.string().max(128).optional(),
+});
+const commandSchema = objectSchema.extend({
+  kind: z.string(),
   ifGeneration: z.int().optional(),
   type: z.string().max(128),
   data: z.unknown().optional(),
@@ -46,7 +51,7 @@ export function createApp(backend: VisualizerBackend, token: string): Hono {
   app.get("/:token/api/stream", (c) => {
     const query = c.req.query() as Partial<ViewQuery>;
     const { kind } = query;
-    const view = kind === undefined ? undefined : backend.view?.({ ...query, kind });
+    const view = kind === undefined ? backend.trouble?.(query.namespace) : backend.view?.({ ...query, kind });
     return sendStream(c, merge(toMessages("catalog", backend.catalog()), view ? toMessages("view", view) : of()));
   });
   app.get("/:token/api/chart", async (c) => sendJson(c, await backend.chart(c.req.query("kind") ?? "")));
@@ -58,6 +63,19 @@ export function createApp(backend: VisualizerBackend, token: string): Hono {
   app.post("/:token/api/review", async (c) => {
     if (!backend.review) return c.text("A simulation stores no texts.", 404);
     return sendJson(c, await backend.review(parseJson(await c.req.text())));
+  });
+  app.get("/:token/api/matching", (c) => {
+    if (!backend.listMatching) return c.notFound();
+    return sendJson(c, backend.listMatching({ kind: "", ...c.req.query() }));
+  });
+  app.post("/:token/api/selection", async (c) => {
+    if (!backend.reviewSelection || !backend.command) return c.text("This visualizer is read-only.", 403);
+    return sendJson(c, await backend.reviewSelection(await readBody(c, selectionSchema), c.req.raw.signal));
+  });
+  app.post("/:token/api/pause", async (c) => {
+    if (!backend.pause) return c.text("This visualizer is read-only.", 403);
+    await backend.pause(await readBody(c, pauseSchema));
+    return sendJson(c, {});
   });
   app.post("/:token/api/command", async (c) => {
     if (!backend.command) return c.text("This visualizer is read-only.", 403);

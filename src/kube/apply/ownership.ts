@@ -9,7 +9,7 @@ import {
   type OwnerReference,
 } from "../../resource/object.ts";
 
-const CONTROLLER_LABEL = "kubactor.dev/controller";
+export const CONTROLLER_LABEL = "kubactor.dev/controller";
 /**
  * Names a child's owner. It includes the namespace only if the child is in another one, so that it stays right when
  * both are restored into a new namespace.

@@ -63,6 +63,12 @@ export function readHolders(lease: KubeObject | undefined): PermitHolder[] {
   }
 }
 
+/** The limit of the process that last wrote the Lease. */
+export function readLimit({ metadata }: KubeObject): number | undefined {
+  const text = metadata.annotations?.[LIMIT_ANNOTATION] ?? "";
+  return /^\d+$/.test(text) ? Number(text) : undefined;
+}
+
 /** The Lease with these holders. It keeps the resourceVersion of `stored`, so writing it is a compare-and-swap. */
 export function buildPermitLease(
   pool: PoolName & { namespace: string; limit: number },

@@ -10,19 +10,26 @@ const FIELDS = [
 ] as const;
 
 /** The fields that filter a fleet. Their values are kept in the URL. */
-export function Filters(props: { route: PageRoute; namespaces: string[]; problem: string | undefined }): JSX.Element {
+export function Filters(props: {
+  route: PageRoute;
+  /** The fields to show, if not all. */
+  keys?: (typeof FIELDS)[number]["key"][];
+  namespaces: string[];
+  problem: string | undefined;
+}): JSX.Element {
+  const fields = FIELDS.filter(({ key }) => props.keys?.includes(key) ?? true);
   const form = useRef<HTMLFormElement>(null);
   const field = (key: string): HTMLInputElement => form.current?.elements.namedItem(key) as HTMLInputElement;
-  useShortcuts({ "/": () => field("name").focus() });
+  useShortcuts({ "/": () => (field("name") ?? field("namespace")).focus() });
   // The route in `props` lags behind typing and would undo a keystroke, so the address bar itself is read.
   useEffect(() => {
     const { params } = currentRoute();
-    for (const { key } of FIELDS) if (field(key).value !== (params[key] ?? "")) field(key).value = params[key] ?? "";
+    for (const { key } of fields) if (field(key).value !== (params[key] ?? "")) field(key).value = params[key] ?? "";
   }, [props.route]);
 
   return (
     <form ref={form} class="filters" role="search" onSubmit={(event) => event.preventDefault()}>
-      {FIELDS.map(({ key, label, placeholder }) => (
+      {fields.map(({ key, label, placeholder }) => (
         <input
           type="search"
           name={key}

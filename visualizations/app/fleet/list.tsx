@@ -1,10 +1,14 @@
 import type { JSX } from "preact";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { findChartState } from "../../../src/core/outline/tree.ts";
+import { keyOf } from "../../../src/resource/object.ts";
 import type { FleetView, FleetRow } from "../../protocol/views.ts";
 import { useNow } from "../hooks.ts";
-import { Age, Empty, HealthTag, Icon, formatNumber, Unavailable } from "../components.tsx";
-import { withParams, formatHref, type PageRoute } from "../route.ts";
+import { Age, Empty, HealthTag, Icon, formatNumber, NAMESPACE_HINT, Tag, Unavailable } from "../components.tsx";
+import { withParams, formatHref, formatQuery, keepNamespace, type PageRoute } from "../route.ts";
 import type { LoadedChart } from "../api.ts";
+import { SelectionBar } from "../selection/bar.tsx";
+import { type Selection, useSelection } from "../selection/selection.ts";
 import { StateDetails } from "./state-details.tsx";
 
 /** The side panel that lists one page of a fleet's objects. */
@@ -12,17 +16,34 @@ export function ObjectList({
   chart,
   route,
   view,
+  readOnly,
 }: {
   chart: LoadedChart;
   route: PageRoute;
   view: FleetView | undefined;
+  readOnly: boolean;
 }): JSX.Element {
   const now = useNow();
   const { state } = route.params;
   const chosen = state === undefined ? undefined : chart.tree && findChartState(chart.tree, state);
+  const selection = useSelection();
+  const rows = view?.rows ?? [];
+  const selected = rows.filter((row) => selection.has(row)).length;
+  const scroller = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => scroller.current?.scrollTo(0, 0), [view?.first, formatQuery(route.params)]);
   return (
     <aside class="panel" aria-label="Objects">
       <div class="panel-head">
+        {!readOnly && rows.length > 0 && (
+          <input
+            type="checkbox"
+            aria-label="Select this page"
+            title="Select this page"
+            checked={selected === rows.length}
+            indeterminate={selected > 0 && selected < rows.length}
+            onChange={({ currentTarget }) => selection.set(rows, currentTarget.checked)}
+          />
+        )}
         <h2 class="clip">{state ?? "All states"}</h2>
         {state && (
           <a
@@ -36,37 +57,54 @@ export function ObjectList({
         )}
         <span class="muted push">{view?.access.is === "loading" ? "Loading…" : "Longest waiting first"}</span>
       </div>
-      <div class="scroll">
+      <div ref={scroller} class="scroll">
         {chosen && <StateDetails tree={chosen[0]} state={chosen[1]} />}
         {view && view.rows.length > 0 ? (
           <ul class="rows">
             {view.rows.map((row) => (
-              <ObjectRow key={`${row.namespace}/${row.name}`} row={row} kind={chart.kind.id} now={now} />
+              <ObjectRow key={row.uid} row={row} route={route} now={now} selection={readOnly ? undefined : selection} />
             ))}
           </ul>
         ) : (
           <NoRows kind={chart.kind} route={route} view={view} />
         )}
       </div>
+      <SelectionBar chart={chart} route={route} view={view} selection={selection} />
       {view && view.matching > 0 && <Pager route={route} view={view} />}
     </aside>
   );
 }
 
-function ObjectRow({ row, kind, now }: { row: FleetRow; kind: string; now: number }): JSX.Element {
-  const { name, namespace, leaves, since, health, why } = row;
+function ObjectRow(props: {
+  row: FleetRow;
+  route: PageRoute;
+  now: number;
+  selection: Selection | undefined;
+}): JSX.Element {
+  const { row, route, now, selection } = props;
+  const { name, namespace, leaves, since, health, isDeleting, cause, why } = row;
+  const href = formatHref({ kind: route.kind, object: { name, namespace }, params: keepNamespace(route) });
   return (
     <li>
-      <a class={`row ${health}`} href={formatHref({ kind, object: { name, namespace }, params: {} })}>
+      {selection && (
+        <input
+          type="checkbox"
+          aria-label={`Select ${keyOf(row)}`}
+          checked={selection.has(row)}
+          onChange={({ currentTarget }) => selection.set([row], currentTarget.checked)}
+        />
+      )}
+      <a class={`row ${health}`} href={href} title={why}>
         <span class="row-line">
           <span class="row-name clip">{name}</span>
+          {isDeleting && <Tag tone="warn">Being deleted</Tag>}
           <HealthTag health={health} />
         </span>
+        {health !== "ready" && <span class="row-why">{cause}</span>}
         <span class="row-line muted">
           <span class="clip">{[namespace, leaves.join(", ") || "No state"].filter(Boolean).join(" · ")}</span>
           <Age at={since} now={now} />
         </span>
-        {health !== "ready" && <span class="row-why">{why}</span>}
       </a>
     </li>
   );
@@ -89,8 +127,7 @@ function NoRows({
     );
   }
   if (!view || (view.total === 0 && view.access.is !== "live")) {
-    const hint = "If your rights end at one namespace, name it: kubactor inspect -n <namespace>.";
-    return <Unavailable access={view?.access ?? { is: "loading" }} hint={hint} />;
+    return <Unavailable access={view?.access ?? { is: "loading" }} hint={NAMESPACE_HINT} />;
   }
   if (view.total === 0) {
     return (

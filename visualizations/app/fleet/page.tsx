@@ -1,13 +1,13 @@
 import type { JSX } from "preact";
-import type { DisplayedHealth } from "../../../src/analysis/describe/object-summary.ts";
 import { findChartState } from "../../../src/core/outline/tree.ts";
 import type { FleetView } from "../../protocol/views.ts";
 import { Canvas, type StateMark } from "../canvas.tsx";
 import { useShortcuts } from "../hooks.ts";
-import { HEALTHS, Icon, formatNumber, Stale } from "../components.tsx";
+import { Icon, formatNumber, Stale } from "../components.tsx";
 import { withParams, navigate, formatHref, type PageRoute } from "../route.ts";
 import type { LoadedChart } from "../api.ts";
 import { Filters } from "./filters.tsx";
+import { countAll, HealthChips } from "./health-chips.tsx";
 import { ObjectList } from "./list.tsx";
 
 /** Shows all objects of a kind: the chart with a count on each state, and a list of the objects. */
@@ -15,10 +15,12 @@ export function FleetPage({
   chart,
   route,
   view,
+  readOnly,
 }: {
   chart: LoadedChart;
   route: PageRoute;
   view: FleetView | undefined;
+  readOnly: boolean;
 }): JSX.Element {
   const { state: chosen } = route.params;
   const counts = new Map(view?.states.map(([path, ...rest]) => [path, rest]));
@@ -50,50 +52,40 @@ export function FleetPage({
           <span class="muted clip">{chart.kind.group}</span>
           <Filters route={route} namespaces={view?.namespaces ?? []} problem={view?.problem} />
         </div>
-        <Healths
-          healths={view?.healths ?? {}}
-          chosen={route.params.health}
-          hrefFor={(health) => formatHref(to({ health }))}
-        />
+        <nav class="chips" aria-label="Health">
+          {view && (view.total > 0 || view.access.is === "live") && (
+            <>
+              <a
+                class="chip"
+                href={formatHref(to({ health: undefined }))}
+                aria-current={route.params.health ? undefined : "true"}
+              >
+                All <b>{formatNumber(countAll(view.healths))}</b>
+              </a>
+              <HealthChips
+                healths={view.healths}
+                chosen={route.params.health}
+                hrefFor={(health) => formatHref(to({ health }))}
+              />
+            </>
+          )}
+          {view?.cause !== undefined && (
+            <a
+              class="chip cause-filter push"
+              href={formatHref(to({ cause: undefined }))}
+              title={`${view.cause}\nClick to show all causes.`}
+            >
+              <span class="clip">{`Cause: ${view.cause || "one that has passed"}`}</span>
+              <Icon name="error" />
+            </a>
+          )}
+        </nav>
       </header>
       {view && view.total > 0 && <Stale access={view.access} />}
       <div class="split">
         <Canvas chart={chart} getMark={getMark} version={JSON.stringify([view?.states, route.params])} />
-        <ObjectList chart={chart} route={route} view={view} />
+        <ObjectList chart={chart} route={route} view={view} readOnly={readOnly} />
       </div>
     </>
-  );
-}
-
-function Healths(props: {
-  healths: FleetView["healths"];
-  chosen: string | undefined;
-  hrefFor(this: void, health: DisplayedHealth | undefined): string;
-}): JSX.Element {
-  const { healths, chosen, hrefFor } = props;
-  const all = Object.values(healths).reduce((sum, count) => sum + count, 0);
-  return (
-    <nav class="chips" aria-label="Health">
-      <a class="chip" href={hrefFor(undefined)} aria-current={chosen ? undefined : "true"}>
-        All <b>{formatNumber(all)}</b>
-      </a>
-      {(Object.keys(HEALTHS) as DisplayedHealth[]).map((health) => {
-        const { label, icon, tone } = HEALTHS[health];
-        const count = healths[health] ?? 0;
-        return (
-          (count > 0 || health === chosen) && (
-            <a
-              key={health}
-              class={`chip ${tone}`}
-              href={hrefFor(health === chosen ? undefined : health)}
-              aria-current={health === chosen ? "true" : undefined}
-            >
-              <Icon name={icon} />
-              {label} <b>{formatNumber(count)}</b>
-            </a>
-          )
-        );
-      })}
-    </nav>
   );
 }

@@ -1,14 +1,17 @@
 import type { ComponentChildren, JSX } from "preact";
+import { useEffect, useRef } from "preact/hooks";
 import type { CommandOffer } from "../../../src/analysis/describe/explain.ts";
 import { listActiveStates, toChartPath } from "../../../src/core/outline/tree.ts";
 import type { ObjectView } from "../../protocol/views.ts";
 import type { ObjectDetails } from "../../protocol/object-details.ts";
 import { Canvas, type StateMark } from "../canvas.tsx";
-import { Age, HEALTHS, HealthTag, Icon, Stale } from "../components.tsx";
+import { Age, HEALTHS, HealthTag, Icon, Stale, Tag } from "../components.tsx";
 import { withParams, currentRoute, navigate, type PageRoute } from "../route.ts";
 import type { LoadedChart } from "../api.ts";
+import { notify } from "../notices.tsx";
 import { CommandDialog, type SendCommand } from "./command-dialog.tsx";
 import { Panel, type Tab } from "./panel.tsx";
+import { PauseButton } from "./pause-button.tsx";
 import { splitLeaves, findTakenTransitions } from "./taken-transitions.ts";
 import { type TimelineStep, Timeline } from "./timeline.tsx";
 
@@ -81,6 +84,13 @@ export function ObjectPage({
           {crumbs}
           <h1 class="clip">{name}</h1>
           <HealthTag health={health} />
+          {view.deletedAt !== undefined && (
+            <Tag tone="warn" icon="warning">
+              <span>
+                Being deleted, for <Age at={view.deletedAt} now={now} />
+              </span>
+            </Tag>
+          )}
           <span class="muted clip state-name">
             {present.length > 0 && `${present.join(", ")}, for `}
             {present.length > 0 && <Age at={since} now={now} />}
@@ -90,6 +100,7 @@ export function ObjectPage({
               <CommandButton key={offer.name} offer={offer} route={route} forbidden={findProhibition(offer.name)} />
             ))}
           </div>
+          {view.pause && <PauseButton kind={chart.kind.id} object={details} pause={view.pause} />}
         </div>
         <p class={`why ${HEALTHS[health].tone}`}>
           <Icon name={HEALTHS[health].icon} />
@@ -113,7 +124,7 @@ export function ObjectPage({
         <Panel chart={chart} route={route} view={view} details={details} now={now} first={controls} />
       </div>
       {asked && send && (
-        <CommandDialog
+        <ReportingDialog
           key={asked.name}
           command={asked}
           kind={chart.kind.kind}
@@ -124,6 +135,23 @@ export function ObjectPage({
       )}
     </>
   );
+}
+
+/** A dialog shows its command's failure only while it is open. After that, a notice has to. */
+function ReportingDialog(props: Parameters<typeof CommandDialog>[0]): JSX.Element {
+  const isOpen = useRef(true);
+  useEffect(() => () => void (isOpen.current = false), []);
+  const send: SendCommand = (type, data, seen) =>
+    props.send(type, data, seen).catch((error: Error) => {
+      const text = `${type} was not carried out for ${seen.name}. ${error.message}`;
+      if (!isOpen.current) notify({ tone: "bad", text, stays: true });
+      throw error;
+    });
+  const close = (): void => {
+    isOpen.current = false;
+    props.close();
+  };
+  return <CommandDialog {...props} send={send} close={close} />;
 }
 
 function CommandButton({

@@ -8,6 +8,7 @@ import { withParams, formatHref, type PageRoute } from "../route.ts";
 import type { LoadedChart } from "../api.ts";
 import { Overview } from "./overview.tsx";
 import { Dependents, Events } from "./related.tsx";
+import { TreeTab } from "./relations.tsx";
 import { ReviewTab } from "./review.tsx";
 import { Value } from "./value.tsx";
 
@@ -44,6 +45,8 @@ export function Panel(props: {
     ...(first ? [first] : []),
     ...(reviews.length > 0 ? [{ name: "Review", content: <ReviewTab reviews={reviews} /> }] : []),
     { name: "Overview", content: <Overview details={details} now={now} /> },
+    // A simulation, which has its own first tab, has no other objects to link to.
+    ...(!first ? [{ name: "Tree", content: <TreeTab relations={view.relations} route={route} /> }] : []),
     data("Spec", details.spec),
     data("Status", details.status),
     data("Context", details.context),

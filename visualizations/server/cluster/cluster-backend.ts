@@ -19,18 +19,24 @@ import type { Connection } from "../../../src/kube/transport/connection.ts";
 import { realEnvironment } from "../../../src/kube/time.ts";
 import { LEASES, findLeaseExpiry } from "../../../src/remote/leases.ts";
 import { readReview } from "../../../src/remote/review.ts";
-import { ResourceClient } from "../../../src/remote/resource-client.ts";
 import { type Decision, sendCommand } from "../../../src/remote/send.ts";
 import type { KubeObject } from "../../../src/resource/object.ts";
+import type { PauseRequest, ReviewedObject, SelectedObject, SelectionRequest } from "../../protocol/selection.ts";
+import type { TroubleView } from "../../protocol/trouble.ts";
 import type { WatchStatus, Catalog, CommandRequest, Messages } from "../../protocol/views.ts";
 import type { ChartAnswer } from "../../protocol/chart.ts";
 import type { VisualizerBackend, ViewQuery } from "../backend.ts";
+import type { ClusterContext } from "./context.ts";
 import { Fleet } from "./fleet.ts";
-import { buildFleetView } from "./fleet-view.ts";
+import { buildFleetView, listMatching } from "./fleet-view.ts";
 import { type ChartedKind, hashChart, watchKinds } from "../kinds.ts";
 import { LayoutPool } from "../layout-pool.ts";
 import { type WatchedObjects, watchQuery } from "../watch-query.ts";
 import { watchObject } from "./object-view.ts";
+import { setPaused } from "./pause.ts";
+import { watchPool } from "./pool-view.ts";
+import { openResources, reviewSelection } from "./selection.ts";
+import { buildTroubleView } from "./trouble-view.ts";
 import type { UnstoredSteps } from "./unstored-steps.ts";
 
 export interface ClusterBackendOptions {
@@ -54,6 +60,8 @@ const COMMAND_TIMEOUT = 30_000;
 /** Shows a cluster with its user's own credentials. Every kind is watched from the start, so that a page opens on counts. */
 export class ClusterBackend implements VisualizerBackend {
   readonly command: VisualizerBackend["command"];
+  readonly pause: VisualizerBackend["pause"];
+  readonly #context: ClusterContext;
   readonly #options: ClusterBackendOptions;
   readonly #client: Client;
   readonly #layouts: LayoutPool = new LayoutPool();
@@ -67,6 +75,14 @@ export class ClusterBackend implements VisualizerBackend {
     this.#client = new Client(options.connection, realEnvironment({ retry: [250, 5000] }));
     this.#kinds = new BehaviorSubject({ access: { is: "loading" } as WatchStatus, fleets: [] as Fleet[] });
     this.command = options.readOnly ? undefined : (request, signal) => this.#send(request, signal);
+    this.pause = options.readOnly ? undefined : (request) => this.#pause(request);
+    this.#context = {
+      client: this.#client,
+      namespace: options.namespace,
+      listFleets: () => this.#kinds.value.fleets,
+      listElections: () => this.#leases?.items.values() ?? [],
+      getExplainOptions: (fleet) => this.#explainOptions(fleet),
+    };
     this.#lifetime.add(
       watchQuery(this.#client, LEASES, (lease) => lease).subscribe((leases) => (this.#leases = leases)),
     );
@@ -101,12 +117,23 @@ export class ClusterBackend implements VisualizerBackend {
     return this.#getFleet(kind).chart;
   }
 
+  trouble(namespace: string | undefined): Observable<TroubleView> {
+    return this.#kinds.pipe(
+      switchMap(({ fleets }) => merge(...fleets.map(({ members }) => members)).pipe(startWith(undefined))),
+      throttleAndRepeat(CATALOG_INTERVAL),
+      map(() => buildTroubleView(this.#context, namespace)),
+    );
+  }
+
   view(query: ViewQuery): Observable<Messages["view"]> {
-    const { object: name, namespace } = query;
-    const watchViews = (fleet: Fleet): Observable<(explainOptions: ExplainOptions) => Messages["view"]> =>
-      name === undefined
-        ? fleet.members.pipe(map(() => (explainOptions) => buildFleetView(fleet, query, explainOptions)))
-        : watchObject(this.#client, fleet, { name, namespace }, this.#options);
+    const { object: name, namespace, pool, key, relations } = query;
+    const context = this.#context;
+    const watchViews = (fleet: Fleet): Observable<(explainOptions: ExplainOptions) => Messages["view"]> => {
+      if (pool !== undefined) return watchPool(context, fleet, { name: pool, key });
+      if (name === undefined) return fleet.members.pipe(map(() => () => buildFleetView(context, fleet, query)));
+      const { readOnly } = this.#options;
+      return watchObject(context, fleet, { name, namespace }, { readOnly, withRelations: relations !== undefined });
+    };
     return this.#kinds.pipe(
       map(({ fleets }) => fleets.find(({ charted }) => charted.id === query.kind)),
       distinctUntilChanged(),
@@ -119,6 +146,14 @@ export class ClusterBackend implements VisualizerBackend {
           : EMPTY,
       ),
     );
+  }
+
+  listMatching(query: ViewQuery): SelectedObject[] {
+    return listMatching(this.#context, this.#getFleet(query.kind), query);
+  }
+
+  reviewSelection(request: SelectionRequest, signal: AbortSignal): Promise<ReviewedObject[]> {
+    return reviewSelection(this.#context, this.#getFleet(request.kind), request, signal);
   }
 
   review(reference: unknown): Promise<string> {
@@ -152,14 +187,12 @@ export class ClusterBackend implements VisualizerBackend {
   }
 
   async #send({ kind: id, name, namespace, ...command }: CommandRequest, signal: AbortSignal): Promise<Decision> {
-    const only = this.#options.namespace;
-    const { kind } = this.#getFleet(id).charted;
-    const location = await this.#client.locate(kind);
-    if (only && location.namespaced && namespace !== only) {
-      throw new Error(`Only the namespace ${only} is served here.`);
-    }
-    const scope = new ResourceClient(this.#client, { ...kind, location }, namespace);
-    return sendCommand(scope, name, command, { timeout: COMMAND_TIMEOUT, signal });
+    const resources = await openResources(this.#context, this.#getFleet(id), namespace);
+    return sendCommand(resources, name, command, { timeout: COMMAND_TIMEOUT, signal });
+  }
+
+  async #pause({ kind, name, namespace, uid, paused }: PauseRequest): Promise<void> {
+    await setPaused(await openResources(this.#context, this.#getFleet(kind), namespace), name, uid, paused);
   }
 }
 

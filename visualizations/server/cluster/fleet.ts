@@ -7,6 +7,7 @@ import {
   summarizeObject,
 } from "../../../src/analysis/describe/object-summary.ts";
 import type { MachineState } from "../../../src/core/checkpoint/checkpoint.ts";
+import { readStoredRequests, type StoredRequest } from "../../../src/core/checkpoint/permit-requests.ts";
 import { listOutlinedChildren } from "../../../src/core/outline/child-machines.ts";
 import type { Client } from "../../../src/kube/client/client.ts";
 import { groupOf, type KubeObject, keyOf, type Metadata } from "../../../src/resource/object.ts";
@@ -18,11 +19,18 @@ import { type WatchedObjects, watchQuery } from "../watch-query.ts";
 import type { UnstoredSteps } from "./unstored-steps.ts";
 
 /** What is kept of each object: enough to count, filter and explain it. */
-export interface FleetMember extends Pick<Metadata, "name" | "namespace" | "labels"> {
+export interface FleetMember extends Pick<Metadata, "name" | "namespace" | "uid" | "labels"> {
   key: string;
   summary: ObjectSummary;
   /** The paths of its active states, outer ones and those of child machines included. */
   paths: string[];
+  /** The permits that it holds or waits for, if any. */
+  requests: StoredRequest[] | undefined;
+}
+
+/** The order of every list of objects: the longest waiting first. */
+export function compareMembers(a: FleetMember, b: FleetMember): number {
+  return a.summary.since - b.summary.since || (a.key < b.key ? -1 : 1);
 }
 
 export function isTroubled(health: DisplayedHealth): boolean {
@@ -103,7 +111,7 @@ export class Fleet {
     let troubled = 0;
     for (const { summary } of listed) if (isTroubled(judgeHealth(summary, explainOptions))) troubled++;
     const counts = access.is === "live" || listed.length > 0 ? { total: listed.length, troubled } : {};
-    return { id, kind: kind.kind, group: groupOf(kind), revision: this.revision, ...counts };
+    return { id, kind: kind.kind, group: groupOf(kind), revision: this.revision, access, ...counts };
   }
 
   close(): void {
@@ -111,7 +119,7 @@ export class Fleet {
   }
 
   #toMember(object: KubeObject): FleetMember {
-    const { name, namespace, labels } = object.metadata;
+    const { name, namespace, uid, labels } = object.metadata;
     const whole = this.summarize(object);
     const checkpoint = whole.checkpoint && { ...withoutContexts(whole.checkpoint), history: [] };
     const children = listOutlinedChildren(this.tree, checkpoint?.children);
@@ -120,7 +128,9 @@ export class Fleet {
       tree && !machine.done ? listActiveStates(tree, leaves).map(({ path }) => toChartPath(tree, path)) : [],
     );
     const paths = [...new Set([...known, ...whole.leaves, ...inChildren])].filter(Boolean);
-    return { key: keyOf(object.metadata), name, namespace, labels, summary: { ...whole, checkpoint, children }, paths };
+    const requests = whole.permits.length > 0 ? readStoredRequests("", object) : undefined;
+    const summary = { ...whole, checkpoint, children };
+    return { key: keyOf(object.metadata), name, namespace, uid, labels, summary, paths, requests };
   }
 }
 

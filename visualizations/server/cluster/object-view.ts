@@ -11,19 +11,22 @@ import {
 } from "rxjs";
 import type { ExplainOptions } from "../../../src/analysis/describe/explain.ts";
 import { summarizeObject } from "../../../src/analysis/describe/object-summary.ts";
-import type { Client } from "../../../src/kube/client/client.ts";
+import { PAUSED_ANNOTATION } from "../../../src/core/controller.ts";
 import { childSelector, findNamedOwner } from "../../../src/kube/apply/ownership.ts";
 import { type KubeObject, keyOf, type ObjectName } from "../../../src/resource/object.ts";
 import { EVENT } from "../../../src/runtime/observability/event-recorder.ts";
 import type { DependentGroup, EventRow, ObjectView } from "../../protocol/views.ts";
 import type { Fleet } from "./fleet.ts";
-import { watchForbiddenCommands } from "./forbidden-commands.ts";
+import type { ClusterContext } from "./context.ts";
+import { watchRelations } from "./relations.ts";
+import { type Prohibitions, watchProhibitions } from "./rights.ts";
 import { isSecret, type WatchedObjects, watchQuery } from "../watch-query.ts";
 import { buildDependentDetails, buildObjectDetails, mergeTimeline } from "../object-details.ts";
 import { sameEntry } from "./unstored-steps.ts";
 
 const MOST_EVENTS = 100;
 const MOST_DEPENDENTS = 50;
+const READ_ONLY: Prohibitions = { commands: [], pause: "This visualizer is read-only." };
 
 interface StoredEvent extends KubeObject, Partial<Omit<EventRow, "at">> {
   lastTimestamp?: string | null;
@@ -35,11 +38,12 @@ interface StoredEvent extends KubeObject, Partial<Omit<EventRow, "at">> {
  * on views that throttling drops.
  */
 export function watchObject(
-  client: Client,
+  context: ClusterContext,
   fleet: Fleet,
   name: ObjectName,
-  { namespace: only, readOnly }: { namespace?: string | undefined; readOnly?: boolean | undefined },
+  { readOnly, withRelations }: { readOnly: boolean | undefined; withRelations: boolean },
 ): Observable<(explainOptions: ExplainOptions) => ObjectView> {
+  const { client, namespace: only } = context;
   const { kind, outline } = fleet.charted;
   const primary = watchQuery(client, { kind, ...name }, (object) => object).pipe(
     map(({ access, items }) => ({ access, object: items.get(keyOf(name)) })),
@@ -75,23 +79,39 @@ export function watchObject(
   );
   const children: Observable<(() => DependentGroup)[]> = groups.length > 0 ? combineLatest(groups) : of([]);
   const steps: Observable<string> = fleet.unstored?.changes.pipe(startWith("")) ?? of("");
-  const rights = readOnly ? of([]) : watchForbiddenCommands(client, fleet.charted, name);
+  const rights = readOnly ? of(READ_ONLY) : watchProhibitions(client, fleet.charted, name);
+  const relations = withRelations ? watchRelations(context, fleet) : of(undefined);
 
   // The Events subscribe first, or they would miss what the shared watch emits at once.
-  return combineLatest([events, primary, children, rights, steps]).pipe(
-    map(([happened, { access, object }, dependents, forbidden]) => (explainOptions: ExplainOptions): ObjectView => {
-      const rows = [...happened.items.values()].sort((a, b) => b.at - a.at).slice(0, MOST_EVENTS);
-      return {
-        view: "object",
-        access,
-        details:
-          object &&
-          buildObjectDetails(object, fleet.summarize(object), fleet.tree, explainOptions, buildTimeline(fleet, object)),
-        events: { access: happened.access, rows },
-        dependents: dependents.map((group) => group()),
-        forbidden,
-      };
-    }),
+  return combineLatest([events, primary, children, rights, relations, steps]).pipe(
+    map(
+      ([happened, { access, object }, dependents, forbidden, findRelations]) =>
+        (explainOptions: ExplainOptions): ObjectView => {
+          const rows = [...happened.items.values()].sort((a, b) => b.at - a.at).slice(0, MOST_EVENTS);
+          return {
+            view: "object",
+            access,
+            details:
+              object &&
+              buildObjectDetails(
+                object,
+                fleet.summarize(object),
+                fleet.tree,
+                explainOptions,
+                buildTimeline(fleet, object),
+              ),
+            events: { access: happened.access, rows },
+            dependents: dependents.map((group) => group()),
+            forbidden: forbidden.commands,
+            pause: {
+              isPaused: object?.metadata.annotations?.[PAUSED_ANNOTATION] === "true",
+              forbidden: forbidden.pause,
+            },
+            deletedAt: Date.parse(object?.metadata.deletionTimestamp ?? "") || undefined,
+            relations: object && findRelations?.(object),
+          };
+        },
+    ),
   );
 }
 
