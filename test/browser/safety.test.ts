@@ -84,9 +84,12 @@ test("text from an object or a chart stays text", async () => {
 
   await textsOf(page.locator(".chart .name")).toContain(`${MARKUP.slice(0, 39)}…`);
   await textOf(page.locator(".row-why")).toContain(MARKUP);
-  await page.locator(".row").click();
+  await page.locator(".first-page").click();
+  await textOf(page.locator(".cause h2")).toContain(MARKUP);
+  expect(await injected.count()).toBe(0);
+  await page.locator(".cause a").click();
   await whyOf(page).toContain(MARKUP);
-  for (const name of ["Spec", "Events"]) {
+  for (const name of ["Tree", "Spec", "Events"]) {
     await tab(page, name);
     await textOf(page.getByRole("group", { name })).toContain(MARKUP);
     expect(await injected.count()).toBe(0);
