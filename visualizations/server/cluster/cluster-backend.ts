@@ -26,7 +26,7 @@ import type { TroubleView } from "../../protocol/trouble.ts";
 import type { WatchStatus, Catalog, CommandRequest, Messages } from "../../protocol/views.ts";
 import type { ChartAnswer } from "../../protocol/chart.ts";
 import type { VisualizerBackend, ViewQuery } from "../backend.ts";
-import type { ClusterContext } from "./context.ts";
+import { cacheWhileBuilding, type ClusterContext } from "./context.ts";
 import { Fleet } from "./fleet.ts";
 import { buildFleetView, listMatching } from "./fleet-view.ts";
 import { type ChartedKind, hashChart, watchKinds } from "../kinds.ts";
@@ -81,7 +81,7 @@ export class ClusterBackend implements VisualizerBackend {
       namespace: options.namespace,
       listFleets: () => this.#kinds.value.fleets,
       listElections: () => this.#leases?.items.values() ?? [],
-      getExplainOptions: (fleet) => this.#explainOptions(fleet),
+      getExplainOptions: cacheWhileBuilding((fleet) => this.#explainOptions(fleet)),
     };
     this.#lifetime.add(
       watchQuery(this.#client, LEASES, (lease) => lease).subscribe((leases) => (this.#leases = leases)),

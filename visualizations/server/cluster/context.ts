@@ -19,6 +19,17 @@ export interface ClusterContext {
   getExplainOptions(fleet: Fleet): ExplainOptions;
 }
 
+/** Works out each fleet's value once for a view, however many of its objects ask. A view is built with no `await`. */
+export function cacheWhileBuilding<T>(compute: (fleet: Fleet) => T): (fleet: Fleet) => T {
+  const cache = new Map<Fleet, T>();
+  return (fleet) => {
+    if (cache.size === 0) queueMicrotask(() => cache.clear());
+    const value = cache.get(fleet) ?? compute(fleet);
+    cache.set(fleet, value);
+    return value;
+  };
+}
+
 export function toRelatedObject(context: ClusterContext, fleet: Fleet, member: FleetMember): RelatedObject {
   const { name, namespace, summary } = member;
   const options = context.getExplainOptions(fleet);
