@@ -45,5 +45,5 @@ async function createBackend(modules: readonly LoadedModule[], flags: InspectFla
 
 function describeAccess({ simulate, readOnly }: InspectFlags): string {
   if (simulate) return "use the simulation";
-  return readOnly ? "read with your credentials" : "read and send commands with your credentials";
+  return readOnly ? "read with your credentials" : "read, pause and send commands with your credentials";
 }

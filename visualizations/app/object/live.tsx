@@ -1,17 +1,16 @@
 import type { JSX } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useRef } from "preact/hooks";
 import type { Decision } from "../../../src/remote/send.ts";
 import { keyOf } from "../../../src/resource/object.ts";
 import type { CommandRequest, ObjectView } from "../../protocol/views.ts";
 import { useNow } from "../hooks.ts";
-import { Empty, Icon, Unavailable } from "../components.tsx";
-import { withParams, currentRoute, navigate, formatHref, type PageRoute } from "../route.ts";
+import { Empty, Unavailable } from "../components.tsx";
+import { withParams, currentRoute, navigate, formatHref, keepNamespace, type PageRoute } from "../route.ts";
 import { callApi, type LoadedChart } from "../api.ts";
+import { notify } from "../notices.tsx";
 import type { SendCommand } from "./command-dialog.tsx";
 import { ObjectPage } from "./page.tsx";
 import { mergeSteps, type TimelineStep, toSteps } from "./timeline.tsx";
-
-const TOAST_LIFE = 8000;
 
 /** Shows an object of the cluster as it changes, and sends its commands. */
 export function LivePage(props: {
@@ -24,18 +23,13 @@ export function LivePage(props: {
   const { id: kind } = chart.kind;
   const now = useNow();
   const known = useRef<{ uid?: string; key?: string; steps: TimelineStep[] }>({ steps: [] });
-  const [toast, setToast] = useState<{ text: string; accepted: boolean }>();
-  useEffect(() => {
-    const timer = setTimeout(() => setToast(undefined), TOAST_LIFE);
-    return () => clearTimeout(timer);
-  }, [toast]);
 
   const key = route.object && keyOf(route.object);
   const details = view?.details;
   const orphaned = useOrphanedDialog(route, view);
   useEffect(() => {
     if (!orphaned) return;
-    setToast({ text: `${key} was deleted, so the dialog for ${route.params.command} was closed.`, accepted: false });
+    notify({ tone: "bad", text: `${key} was deleted, so the dialog for ${route.params.command} was closed.` });
     navigate(withParams(currentRoute(), { command: undefined }), "replace");
   }, [orphaned]);
   if (!view || (!details && view.access.is !== "live")) {
@@ -60,19 +54,13 @@ export function LivePage(props: {
 
   const send: SendCommand = async (type, data, { name, namespace, uid, generation }) => {
     const request: CommandRequest = { kind, name, namespace, uid, ifGeneration: generation, type, data };
-    try {
-      const { outcome, reason, state } = await callApi<Decision>("command", request);
-      if (outcome === "refused") throw new Error(reason);
-      setToast({ text: `${name} accepted ${type}, and went on in ${state}.`, accepted: true });
-    } catch (error) {
-      // The dialog shows the error, unless it has been closed meanwhile.
-      if (!document.querySelector("dialog")) setToast({ text: (error as Error).message, accepted: false });
-      throw error;
-    }
+    const { outcome, reason, state } = await callApi<Decision>("command", request);
+    if (outcome === "refused") throw new Error(reason);
+    notify({ tone: "good", text: `${name} accepted ${type}, and went on in ${state}.` });
   };
   const crumbs = (
     <span class="crumbs">
-      <a href={formatHref({ kind, params: {} })}>{chart.kind.kind}</a>
+      <a href={formatHref({ kind, params: keepNamespace(route) })}>{chart.kind.kind}</a>
       {details.namespace && (
         <a href={formatHref({ kind, params: { namespace: details.namespace } })}>{details.namespace}</a>
       )}
@@ -80,23 +68,13 @@ export function LivePage(props: {
   );
 
   return (
-    <>
-      <ObjectPage
-        key={details.uid}
-        {...{ chart, view, details, now, crumbs }}
-        route={orphaned ? withParams(route, { command: undefined }) : route}
-        steps={known.current.steps}
-        send={readOnly ? undefined : send}
-      />
-      <div class="toasts" role="status">
-        {toast && (
-          <p class={`toast ${toast.accepted ? "good" : "bad"}`}>
-            <Icon name={toast.accepted ? "done" : "error"} />
-            {toast.text}
-          </p>
-        )}
-      </div>
-    </>
+    <ObjectPage
+      key={details.uid}
+      {...{ chart, view, details, now, crumbs }}
+      route={orphaned ? withParams(route, { command: undefined }) : route}
+      steps={known.current.steps}
+      send={readOnly ? undefined : send}
+    />
   );
 }
 
