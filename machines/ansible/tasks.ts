@@ -71,7 +71,7 @@ export function createTasks(kind: Resource<UnknownObject>, settings: WatchSettin
     compareDependents: kind.task(
       ({ resource, kube, log }, { footprint, cached }: DependentsInput) =>
         footprint !== undefined && haveDependentsChanged(footprint, { resource, kube, log, cached }),
-      { examples: { changed: true, unchanged: false } },
+      { clusterOnly: true, examples: { changed: true, unchanged: false } },
     ),
   };
 }

@@ -49,6 +49,7 @@ export function endpointsController(
       })),
       ...(services.kind ? [watchRanges(services.kind, readServiceRanges)] : []),
     ],
+    clusterOnly: true,
     projection,
     status: (context: EndpointsContext & { resource: ClusterEndpoint; dependents: Dependents }) =>
       buildStatus(getPlan(context), context),

@@ -9,6 +9,8 @@ import { ClusterEndpoint } from "./resource.ts";
 
 export type HostsProbedEvent = { type: "hosts.probed"; changes: HealthByTarget };
 
+const MOST_EXAMPLE_TARGETS = 5;
+
 interface PlanAndHealth {
   plan: EndpointsPlan;
   health: HealthByTarget;
@@ -45,6 +47,26 @@ export function createTasks(prober: Prober): EndpointsTasks {
         });
         return () => probing.unsubscribe();
       },
+      { clusterOnly: false, examples: listExampleProbes },
+    ),
+  };
+}
+
+/** Returns the results of probes that a simulation offers: for all probed targets at once, and for the first few alone. */
+function listExampleProbes({ plan }: PlanAndHealth): Record<string, HostsProbedEvent> {
+  const probed = plan.targets.filter(({ check }) => check?.probe);
+  if (probed.length === 0) return {};
+  const toEvent = (targets: EndpointsPlan["targets"], health: HealthByTarget[string]): HostsProbedEvent => ({
+    type: "hosts.probed",
+    changes: Object.fromEntries(targets.map(({ id }) => [id, health])),
+  });
+  const down = { healthy: false, failure: "connection refused" };
+  const singles = probed.length > 1 ? probed.slice(0, MOST_EXAMPLE_TARGETS) : [];
+  return {
+    "all hosts are up": toEvent(probed, { healthy: true }),
+    "all hosts are down": toEvent(probed, down),
+    ...Object.fromEntries(
+      singles.map((one) => [`${withPort(one.host, one.port.targetPort)} is down`, toEvent([one], down)]),
     ),
   };
 }

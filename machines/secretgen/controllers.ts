@@ -42,6 +42,7 @@ export function createControllers({ requireAccountConsent }: { requireAccountCon
       watches: [ownSecret],
       fingerprint,
       projection,
+      clusterOnly: true,
     }),
     defineController({
       resource: RSAKey,
@@ -50,6 +51,7 @@ export function createControllers({ requireAccountConsent }: { requireAccountCon
       watches: [ownSecret],
       fingerprint,
       projection,
+      clusterOnly: true,
     }),
     defineController({
       resource: SSHKey,
@@ -58,6 +60,7 @@ export function createControllers({ requireAccountConsent }: { requireAccountCon
       watches: [ownSecret],
       fingerprint,
       projection,
+      clusterOnly: true,
     }),
     defineController({
       resource: Certificate,
@@ -66,6 +69,7 @@ export function createControllers({ requireAccountConsent }: { requireAccountCon
       watches: [{ ...ownSecret, refs: ({ spec }) => [spec.caRef?.name] }],
       fingerprint,
       projection,
+      clusterOnly: true,
     }),
     exporter,
     defineController({
@@ -83,6 +87,7 @@ export function createControllers({ requireAccountConsent }: { requireAccountCon
       ],
       fingerprint,
       projection,
+      clusterOnly: true,
     }),
     createPlaceholderController(reader),
     defineController({
@@ -97,6 +102,7 @@ export function createControllers({ requireAccountConsent }: { requireAccountCon
         },
       ],
       projection,
+      clusterOnly: true,
       rights: [
         { resource: ServiceAccount, subresource: "token", verbs: ["create"] },
         { resource: ServiceAccount, verbs: requireAccountConsent ? ["get"] : [] },

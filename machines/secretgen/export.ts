@@ -36,6 +36,7 @@ export const exporter: Controller = defineController({
   machine,
   watches: [{ ...ALL_SECRETS, map: mapToSameName }],
   projection,
+  clusterOnly: true,
   status: (context) => ({
     observedSecretResourceVersion:
       getExportFaults(context.resource).length > 0 ? undefined : secretOf(context)?.metadata.resourceVersion,

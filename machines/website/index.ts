@@ -3,4 +3,10 @@ import { machine } from "./machine.ts";
 import { Website } from "./resource.ts";
 
 /** The smallest example of a controller: it publishes a Website's HTML in a ConfigMap. */
-export default defineController({ resource: Website, machine, owns: [ConfigMap], status: ({ url }) => ({ url }) });
+export default defineController({
+  resource: Website,
+  machine,
+  owns: [ConfigMap],
+  clusterOnly: true,
+  status: ({ url }) => ({ url }),
+});

@@ -118,6 +118,11 @@ export interface ControllerOptions<
    * memory otherwise.
    */
   checkpoint?: "status" | "memory" | "auto";
+  /**
+   * Declares that its tasks, callbacks, observables and `validate` read and change nothing but the cluster, through
+   * `kube`. A task's own `clusterOnly` takes precedence.
+   */
+  clusterOnly?: boolean;
   /** With `false`, a restart does not raise `dependents.changed`. */
   recheck?: boolean;
   /** How many transitions a checkpoint lists. 8 by default. */
@@ -160,6 +165,7 @@ const CONTROLLER: OptionNames<ControllerOptions> = {
   commands: true,
   finalizer: true,
   checkpoint: true,
+  clusterOnly: true,
   recheck: true,
   history: true,
   concurrency: true,
@@ -182,6 +188,7 @@ export function checkOptions(options: ControllerOptions, name: string, chart: Ch
   );
   need(Number.isInteger(history) && history >= 0 && history <= 100, "history must be a whole number from 0 to 100");
   need(Number.isInteger(concurrency) && concurrency > 0, "concurrency must be a whole number from 1 up");
+  need(typeof (options.clusterOnly ?? false) === "boolean", "clusterOnly must be true or false");
   for (const selector of [options.selector, ...(options.watches ?? []).map((watch) => watch.selector)]) {
     formatSelector(selector);
   }

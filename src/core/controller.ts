@@ -4,7 +4,7 @@ import type { z } from "zod";
 import { messageOf } from "../resource/errors.ts";
 import { groupOf, type Kind, type KubeObject, sameKind } from "../resource/object.ts";
 import type { AnyResource } from "../resource/resource.ts";
-import { type Chart, listAllTasks, listCharts, readChart } from "./chart/chart.ts";
+import { type Chart, listAllTasks, listCharts, readChart, type Task } from "./chart/chart.ts";
 import { checkChart } from "./chart/check-chart.ts";
 import { getInterpreter } from "./chart/interpreter.ts";
 import type { Migrate } from "./checkpoint/progress.ts";
@@ -89,6 +89,11 @@ export function isController(value: unknown): value is Controller {
 
 export function getCompiled(controller: Controller): CompiledController {
   return controller[COMPILED] as CompiledController;
+}
+
+/** Whether a task is declared to read and change nothing but the cluster, by itself or else by its controller. */
+export function isClusterOnly({ options }: Pick<CompiledController, "options">, { work }: Task): boolean {
+  return work.options?.clusterOnly ?? options.clusterOnly ?? false;
 }
 
 /** Adds to `owns` the kinds of the tasks from `Resource.child`. */

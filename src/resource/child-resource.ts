@@ -13,12 +13,20 @@ export interface ChildOptions<T> {
   recreate?: boolean;
   /** As for a task: with `"taken"`, nothing is applied while a change is held, and `onError` receives `Superseded`. */
   spec?: "latest" | "taken";
+  /** As for a task, but `true` by default. Give `false` if building the child reaches outside the cluster. */
+  clusterOnly?: boolean;
 }
 
 /** On a child with `onExit: "delete"`, this names the run that it belongs to. The runtime deletes it when that run is over. */
 export const RUN_ANNOTATION = "kubactor.dev/delete-after-run";
 
-const OPTIONS: OptionNames<ChildOptions<KubeObject>> = { ready: true, onExit: true, recreate: true, spec: true };
+const OPTIONS: OptionNames<ChildOptions<KubeObject>> = {
+  ready: true,
+  onExit: true,
+  recreate: true,
+  spec: true,
+  clusterOnly: true,
+};
 
 const WAITING: unique symbol = Symbol.for("kubactor.waiting");
 
@@ -42,7 +50,7 @@ export function createChildWork(
     throw new Error("child needs a kind, such as Deployment, and a function that returns the object.");
   }
   refuseUnknownOptions(options, OPTIONS, `child(${kind.kind}, …)`);
-  const { ready, onExit = "keep", recreate, spec } = options;
+  const { ready, onExit = "keep", recreate, spec, clusterOnly = true } = options;
   if (onExit !== "keep" && onExit !== "delete") {
     throw new Error(`The onExit of a child ${kind.kind} must be "keep" or "delete", not "${String(onExit)}".`);
   }
@@ -68,7 +76,7 @@ export function createChildWork(
     const child = { name: live.metadata.name, namespace: live.metadata.namespace };
     return { [WAITING]: { child, message: shorten(args.secrets.redact(message)) } satisfies ChildWait };
   };
-  return { type: "promise", options: { spec }, child: { kind, onExit }, run };
+  return { type: "promise", options: { spec, clusterOnly }, child: { kind, onExit }, run };
 }
 
 /** The author's `ready` decides whether the child is ready. One that is not still fails if the built-in rule says so. */

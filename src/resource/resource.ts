@@ -1,4 +1,11 @@
-import type { CallbackActorLogic, EventObject, ObservableActorLogic, PromiseActorLogic, Subscribable } from "xstate";
+import type {
+  AnyEventObject,
+  CallbackActorLogic,
+  EventObject,
+  ObservableActorLogic,
+  PromiseActorLogic,
+  Subscribable,
+} from "xstate";
 import type { z } from "zod";
 import { UNCONVERTED_ANNOTATION } from "./conversion/annotations.ts";
 import { describeIssues, messageOf, shorten } from "./errors.ts";
@@ -7,7 +14,7 @@ import type { CronSchedule } from "./formats/cron.ts";
 import { checkPermitOptions, type PermitOptions } from "./permit.ts";
 import type { Dependents } from "./kube.ts";
 import type { Draft, Kind, KubeObject, UnknownObject } from "./object.ts";
-import { type Again, asLogic, type CleanUp, type TaskArgs, type TaskOptions } from "./task.ts";
+import { type Again, asLogic, type CleanUp, type TaskArgs, type TaskOptions, type WorkOptions } from "./task.ts";
 
 /** The events that the runtime offers in each state until one takes them. */
 export type HeldEvent = { type: "resource.changed" } | { type: "resource.deleting" } | { type: "dependents.changed" };
@@ -119,7 +126,7 @@ export interface Resource<
   /** Work that a state invokes. It runs at least once, after the state is stored. */
   task<TOutput, TInput = undefined>(
     run: (args: TaskArgs<T>, input: TInput) => TOutput,
-    options?: TaskOptions<NoInfer<Exclude<Awaited<TOutput>, Again>>>,
+    options?: TaskOptions<NoInfer<Exclude<Awaited<TOutput>, Again>>, NoInfer<TInput>>,
   ): PromiseActorLogic<Exclude<Awaited<TOutput>, Again>, TInput>;
   /** An actor that is done when the permit is granted. The permit is held until the invoking state is left. */
   permit(options: PermitOptions<T>): PromiseActorLogic<undefined, undefined>;
@@ -131,10 +138,12 @@ export interface Resource<
       args: TaskArgs<T> & { sendBack: <TEvent extends EventObject>(event: TEvent) => void },
       input: TInput,
     ) => CleanUp | Promise<CleanUp>,
+    options?: WorkOptions<AnyEventObject, NoInfer<TInput>>,
   ): CallbackActorLogic<EventObject, TInput>;
   /** A stream that is subscribed to as long as its state lasts. Its values reach `onSnapshot`. */
   observable<TValue, TInput = undefined>(
     run: (args: TaskArgs<T>, input: TInput) => Subscribable<TValue>,
+    options?: WorkOptions<NoInfer<TValue>, NoInfer<TInput>>,
   ): ObservableActorLogic<TValue, TInput>;
 }
 
@@ -226,14 +235,16 @@ export function createResource<T extends KubeObject, TCommand extends EventObjec
     task: (run, options = {}) => asLogic({ type: "promise", options, run }),
     child: (childKind, build, options) =>
       asLogic(createChildWork(childKind as never, build as never, options as never)),
-    permit: (options) => asLogic({ type: "promise", options: {}, permit: checkPermitOptions(options), run: () => {} }),
+    permit: (options) =>
+      asLogic({ type: "promise", options: { clusterOnly: true }, permit: checkPermitOptions(options), run: () => {} }),
     schedule: (schedule) => asLogic({ type: "promise", options: {}, schedule, run: () => {} }),
-    callback: (run) =>
+    callback: (run, options) =>
       asLogic({
         type: "callback",
+        options,
         run: (args, input, sendBack) => run(Object.assign(args, { sendBack }), input as never),
       }),
-    observable: (run) => asLogic({ type: "observable", emits: "snapshots", run }),
+    observable: (run, options) => asLogic({ type: "observable", emits: "snapshots", options, run }),
   };
   return { ...kind, ...tools } as Resource<T, TCommand, TDraft, TSent>;
 }

@@ -22,15 +22,24 @@ export interface TaskArgs<T extends KubeObject> {
   readonly resumed: boolean;
 }
 
-export interface TaskOptions<TOutput = unknown> {
+/** The options of a task, a callback and an observable. `TValue` is what it returns, sends or emits. */
+export interface WorkOptions<TValue = unknown, TInput = never> {
+  /**
+   * Declares that it reads and changes nothing but the cluster, through `kube`. By default it is as its controller
+   * declares. `inspect --simulate` runs only such work.
+   */
+  clusterOnly?: boolean | undefined;
+  /** Values by name, or a function that makes them from the input, for `inspect --simulate` to offer. */
+  examples?: Record<string, TValue> | ((input: TInput) => Record<string, TValue>) | undefined;
+}
+
+export interface TaskOptions<TOutput = unknown, TInput = never> extends WorkOptions<TOutput, TInput> {
   /** Milliseconds for one attempt. Ten minutes by default; `Infinity` for no limit. */
   timeout?: number;
   /** With `"fail"` the task is never retried, and after a crash its `onError` receives `Interrupted`. */
   resume?: "retry" | "fail";
   /** With `"taken"` the task does not start while a change is held: its `onError` receives `Superseded`. */
   spec?: "latest" | "taken";
-  /** Results that it may have, by name, for `inspect --simulate` to offer. */
-  examples?: Record<string, TOutput> | undefined;
 }
 
 const AGAIN: unique symbol = Symbol.for("kubactor.again");
@@ -66,6 +75,7 @@ export type Work =
     }
   | {
       type: "callback";
+      options?: WorkOptions | undefined;
       run(
         args: TaskArgs<KubeObject>,
         input: unknown,
@@ -74,6 +84,7 @@ export type Work =
     }
   | {
       type: "observable";
+      options?: WorkOptions | undefined;
       /** Whether its values are events for the machine, or snapshots for `onSnapshot`. */
       emits: "events" | "snapshots";
       run(args: TaskArgs<KubeObject>, input: unknown): Subscribable<unknown>;

@@ -36,3 +36,15 @@ spec:
   template:
     stringData:
       settings.json: '{"user": "admin", "password": "$(.admin.stringData.password)"}'
+---
+# A placeholder. It is filled with the registry logins that are exported to its namespace.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: registry
+  namespace: shop
+  annotations:
+    secretgen.carvel.dev/image-pull-secret: ""
+type: kubernetes.io/dockerconfigjson
+stringData:
+  .dockerconfigjson: '{"auths": {}}'

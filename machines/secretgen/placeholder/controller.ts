@@ -43,6 +43,7 @@ export function createPlaceholderController(reader: SecretReader): Controller {
     resource: Secret,
     machine: machine.provide({ actors: createTasks(reader) }),
     checkpoint: "memory",
+    clusterOnly: true,
     metadataOnly: true,
     filter: isPlaceholder,
     rights: [{ resource: Secret, verbs: ["patch"] }],

@@ -48,18 +48,19 @@ function toFailedResult(error: unknown): ClaimTaskResult {
 export function createTasks(settings: TerraformSettings): ClaimTasks {
   const task = <TInput>(
     perform: (attempt: ClaimTaskAttempt, input: TInput) => Promise<ClaimTaskResult | Waiting>,
-    options: { examples?: Record<string, ClaimTaskResult>; spec?: "taken" } = {},
+    options: { examples?: Record<string, ClaimTaskResult>; spec?: "taken"; clusterOnly?: true } = {},
   ): ClaimTask<TInput> =>
     TFApplyClaim.task(async (args, input: TInput) => perform(await ClaimTaskAttempt.begin(args, settings), input), {
       examples: EXAMPLES.plain,
       ...options,
     });
   return {
-    adopt: task((attempt) => attempt.adopt()),
+    adopt: task((attempt) => attempt.adopt(), { clusterOnly: true }),
     stopRun: task((attempt) => attempt.stopRun()),
     check: task((attempt) => attempt.check(), { examples: EXAMPLES.check }),
     initialize: task((attempt) => attempt.initialize(), { spec: "taken", examples: EXAMPLES.initialize }),
     plan: task((attempt, input) => attempt.plan(input), { spec: "taken", examples: EXAMPLES.plan }),
+    // It is not declared `clusterOnly`, since it needs the plan that only a real run of `plan` saves.
     verifyPlan: task((attempt, plan) => attempt.verifyPlan(plan), { spec: "taken", examples: EXAMPLES.verifyPlan }),
     permit: TFApplyClaim.permit({
       name: "terraform-applies",
@@ -69,10 +70,10 @@ export function createTasks(settings: TerraformSettings): ClaimTasks {
     }),
     apply: task((attempt, plan) => attempt.apply(plan), { examples: EXAMPLES.apply }),
     checkDrift: task((attempt) => attempt.checkDrift(), { examples: EXAMPLES.checkDrift }),
-    writeOutputs: task((attempt, name) => attempt.writeOutputs(name)),
+    writeOutputs: task((attempt, name) => attempt.writeOutputs(name), { clusterOnly: true }),
     recover: task((attempt) => attempt.recover()),
     destroy: task((attempt) => attempt.destroy(), { examples: EXAMPLES.destroy }),
-    resetDestroy: task((attempt) => attempt.resetDestroy()),
+    resetDestroy: task((attempt) => attempt.resetDestroy(), { clusterOnly: true }),
     forget: task((attempt) => attempt.forget()),
   };
 }

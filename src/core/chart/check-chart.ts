@@ -2,7 +2,7 @@ import { isRecord } from "../../resource/object.ts";
 import { type OptionNames, refuseUnknownOptions } from "../../resource/options.ts";
 import { messageOf } from "../../resource/errors.ts";
 import { findChildActionFault, findChildIdFault } from "./child-actions.ts";
-import type { TaskOptions } from "../../resource/task.ts";
+import type { TaskOptions, WorkOptions } from "../../resource/task.ts";
 import { RESOURCE_CHANGED, type Chart, RESOURCE_DELETING, DEPENDENTS_CHANGED, type Task } from "./chart.ts";
 import {
   handles,
@@ -14,7 +14,8 @@ import {
   listTransitions,
 } from "./state-nodes.ts";
 
-const TASK: OptionNames<TaskOptions> = { timeout: true, resume: true, spec: true, examples: true };
+const WORK: OptionNames<WorkOptions> = { clusterOnly: true, examples: true };
+const TASK: OptionNames<TaskOptions> = { timeout: true, resume: true, spec: true, ...WORK };
 
 /** The keys of `StateMeta`. */
 const META: Record<string, true> = {
@@ -157,9 +158,10 @@ function checkTask({ node, name, work, idempotent, events }: Task): void {
   if (handles(node, events.snapshot) && !snapshots) {
     refuse("has onSnapshot, but only an observable of values emits snapshots");
   }
+  refuseUnknownOptions(work.options ?? {}, work.type === "promise" ? TASK : WORK, `the task "${name}"`);
+  if (typeof (work.options?.clusterOnly ?? false) !== "boolean") refuse("has a clusterOnly that is not true or false");
   if (work.type !== "promise") return;
 
-  refuseUnknownOptions(work.options, TASK, `the task "${name}"`);
   const { timeout = Infinity, resume, spec } = work.options;
   if (!(timeout > 0)) refuse(`has the timeout ${timeout}. Give a number of milliseconds, or Infinity`);
   if (resume === "fail" && idempotent) refuse('has resume: "fail", so its state cannot be tagged idempotent');
