@@ -1,3 +1,4 @@
+import { stringifyJson } from "../../resource/formats/json-text.ts";
 import { isRecord, type KubeObject, keyOf } from "../../resource/object.ts";
 import { COUNTED_ID } from "../harness/determinism.ts";
 import { START } from "../simulate.ts";
@@ -43,7 +44,7 @@ export function captureEndState(all: readonly KubeObject[], outside: unknown, vo
       normalise(member, `${field}.${key}`, [...above, value]);
     if (Array.isArray(value)) return value.map(inner);
     if (value instanceof Set) {
-      return [...value].map(inner).sort((a, b) => (JSON.stringify(a) < JSON.stringify(b) ? -1 : 1));
+      return [...value].map(inner).sort((a, b) => (stringifyJson(a) < stringifyJson(b) ? -1 : 1));
     }
     const record: Record<string, unknown> = {};
     for (const [key, member] of value instanceof Map ? value : Object.entries(value)) {
@@ -119,6 +120,6 @@ function listAllKeys(a: object, b: object): string[] {
 }
 
 function formatValue(value: unknown): string {
-  const text = JSON.stringify(value) ?? "absent";
+  const text = value === undefined ? "absent" : stringifyJson(value);
   return text.length > SHOWN_LENGTH ? `${text.slice(0, SHOWN_LENGTH)}…` : text;
 }

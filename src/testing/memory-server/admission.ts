@@ -1,3 +1,4 @@
+import { parseJson, stringifyJson } from "../../resource/formats/json-text.ts";
 import type { KubeObject } from "../../resource/object.ts";
 import { type Document, equal } from "./json.ts";
 import type { ServedKind } from "./kinds/served.ts";
@@ -44,7 +45,7 @@ export function requireApproval(
   const previousContent = old && pickContent(old);
   if (equal(pickContent(object), previousContent)) return;
   if (approval && equal(approval.previousContent, previousContent)) return;
-  const copy = <T>(value: T): T => (value === undefined ? value : (JSON.parse(JSON.stringify(value)) as T));
+  const copy = <T>(value: T): T => (value === undefined ? value : (parseJson(stringifyJson(value)) as T));
   throw new ReviewNeeded({ previousContent }, async () => {
     for (const webhook of asked) {
       try {

@@ -74,6 +74,23 @@ export class MemoryServer {
     return served ? storage.list(served).map(({ object }) => object) : [];
   }
 
+  /** Whether the kind is built in, or has a CRD. */
+  serves(kind: Kind): boolean {
+    return findKindByName(this.#backend.storage, kind) !== undefined;
+  }
+
+  /** Raises a stored object's generation, as an edit that is undone at once would. */
+  raiseGeneration(object: KubeObject): void {
+    const { storage } = this.#backend;
+    const kind = findKindByName(storage, object);
+    const stored = kind && storage.get(kind, object.metadata)?.object;
+    if (!kind || !stored) return;
+    storage.put(kind, {
+      ...stored,
+      metadata: { ...stored.metadata, generation: (stored.metadata.generation ?? 0) + 1 },
+    });
+  }
+
   /** Forgets the changes so far. A watch from an earlier version, or the next page of an earlier list, gets 410. */
   compact(): void {
     this.#backend.storage.compact();

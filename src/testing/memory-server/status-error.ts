@@ -1,3 +1,4 @@
+import { stringifyJson } from "../../resource/formats/json-text.ts";
 import type { JsonRecord } from "./json.ts";
 
 /** What the messages need to know of a kind. */
@@ -82,7 +83,7 @@ export function invalid({ group, kind }: Omit<KindNames, "plural">, name: string
 }
 
 export function invalidValue(field: string, value: unknown, why: string): StatusCause {
-  return { reason: "FieldValueInvalid", message: `Invalid value: ${JSON.stringify(value ?? null)}: ${why}`, field };
+  return { reason: "FieldValueInvalid", message: `Invalid value: ${stringifyJson(value ?? null)}: ${why}`, field };
 }
 
 export function requiredValue(field: string, why?: string): StatusCause {

@@ -1,4 +1,5 @@
 import { type Observable, Subject } from "rxjs";
+import { stringifyJson } from "../../resource/formats/json-text.ts";
 import { keyOf, type ObjectName } from "../../resource/object.ts";
 import { pruneAndDefault } from "./schema/prune-and-default.ts";
 import { type Document, freezeSorted, withMetadata } from "./json.ts";
@@ -35,7 +36,7 @@ const HISTORY = 5000;
 export function createEntry(kind: ServedKind, document: Document): StorageEntry {
   const written = freezeSorted(document);
   const object = kind.custom ? freezeSorted(pruneAndDefault(written, kind.shape)) : written;
-  return { kind, key: keyOf(object.metadata), written, object, text: JSON.stringify(object) };
+  return { kind, key: keyOf(object.metadata), written, object, text: stringifyJson(object) };
 }
 
 /**

@@ -1,3 +1,5 @@
+import { parseJson, stringifyJson } from "../../../resource/formats/json-text.ts";
+
 /**
  * A set of paths into an object, in the form of `fieldsV1`. Each key is one step of a path, such as `f:spec`. A node is
  * itself in the set if it has no children, or has the child ".". The empty set is undefined.
@@ -70,6 +72,6 @@ export function formatStep(step: string): string {
   const text = step.slice(2);
   if (step.startsWith("f:")) return `.${text}`;
   if (step.startsWith("v:")) return `[=${text}]`;
-  const keys = Object.entries(JSON.parse(text) as object).map(([key, value]) => `${key}=${JSON.stringify(value)}`);
+  const keys = Object.entries(parseJson(text) as object).map(([key, value]) => `${key}=${stringifyJson(value)}`);
   return `[${keys.join(",")}]`;
 }

@@ -1,3 +1,4 @@
+import { stringifyJson } from "../../../resource/formats/json-text.ts";
 import { isRecord } from "../../../resource/object.ts";
 import { type FieldSet, type OptionalFieldSet, isMember, LEAF, node } from "./field-set.ts";
 import { equal, type JsonRecord, own } from "../json.ts";
@@ -9,11 +10,11 @@ import { ANY, isField, itemOf, findMemberShape, type Shape } from "../schema/sha
 /** Returns the step that names an item of a set or a keyed list in a field set. */
 export function toItemStep(item: unknown, list: Shape): string {
   const keys = list["x-kubernetes-list-map-keys"];
-  if (!keys) return `v:${JSON.stringify(item)}`;
+  if (!keys) return `v:${stringifyJson(item)}`;
   const { properties, keyDefaults } = itemOf(list);
   const key: JsonRecord = {};
   for (const name of keys.toSorted()) key[name] = own(item, name) ?? keyDefaults?.[name] ?? properties?.[name]?.default;
-  return `k:${JSON.stringify(key)}`;
+  return `k:${stringifyJson(key)}`;
 }
 
 export function hasItems(value: unknown, shape: Shape): value is unknown[] {

@@ -90,7 +90,7 @@ export function isField(shape: Shape, key: string): boolean {
 export function jsonType(value: unknown): string {
   if (value === null) return "null";
   if (Array.isArray(value)) return "array";
-  return Number.isInteger(value) ? "integer" : typeof value;
+  return Number.isInteger(value) || typeof value === "bigint" ? "integer" : typeof value;
 }
 
 export function fitsType(shape: Shape, value: unknown): boolean {

@@ -1,3 +1,4 @@
+import { stringifyJson } from "../../../resource/formats/json-text.ts";
 import { isRecord } from "../../../resource/object.ts";
 import { equal, type JsonRecord, own } from "../json.ts";
 import { type StatusCause, invalidValue, requiredValue, tooLong } from "../status-error.ts";
@@ -24,8 +25,8 @@ function check(value: unknown, shape: Shape, old: unknown, path: string, causes:
     if (length > (shape.maxLength ?? Infinity)) causes.push(tooLong(path, shape.maxLength as number));
     else if (length < (shape.minLength ?? 0)) fail(`should be at least ${shape.minLength} chars long`);
     else if (shape.pattern && !matches(shape.pattern, value)) fail(`should match '${shape.pattern}'`);
-  } else if (typeof value === "number") {
-    checkNumber(value, shape, fail);
+  } else if (typeof value === "number" || typeof value === "bigint") {
+    checkNumber(Number(value), shape, fail);
   } else if (Array.isArray(value)) {
     if (value.length < (shape.minItems ?? 0)) fail(`should have at least ${shape.minItems} items`, value.length);
     checkCount(value.length, shape.maxItems, path, causes);
@@ -38,9 +39,9 @@ function check(value: unknown, shape: Shape, old: unknown, path: string, causes:
   }
   if (shape.enum && !shape.enum.some((option) => equal(option, value))) {
     const options = shape.enum.map((option) =>
-      JSON.stringify(typeof option === "string" ? option : JSON.stringify(option)),
+      stringifyJson(typeof option === "string" ? option : stringifyJson(option)),
     );
-    const message = `Unsupported value: ${JSON.stringify(value)}: supported values: ${options.join(", ")}`;
+    const message = `Unsupported value: ${stringifyJson(value)}: supported values: ${options.join(", ")}`;
     causes.push({ reason: "FieldValueNotSupported", message, field: path });
   }
   if (shape.allOf ?? shape.anyOf ?? shape.oneOf ?? shape.not) checkAlternatives(value, shape, path, causes);

@@ -1,3 +1,4 @@
+import { parseJson, stringifyJson } from "../../../resource/formats/json-text.ts";
 import { isRecord } from "../../../resource/object.ts";
 import { APPLY, type ApiCall } from "../call.ts";
 import { pruneAndDefault, type DecodeReport } from "../schema/prune-and-default.ts";
@@ -6,7 +7,7 @@ import { badRequest, type StatusError } from "../status-error.ts";
 
 export function parseBody(body: string): unknown {
   try {
-    return JSON.parse(body);
+    return parseJson(body);
   } catch {
     throw badRequest("the body of the request is not JSON");
   }
@@ -20,13 +21,13 @@ export function decode(call: ApiCall, value: unknown, refuse: (why: string) => S
   const { kind, query } = call;
   if (!isRecord(value)) throw refuse("the body is not an object");
   const type = kind.custom ? value : { apiVersion: value.apiVersion ?? kind.apiVersion, kind: value.kind ?? kind.kind };
-  if (!type.kind) throw refuse(`Object 'Kind' is missing in '${JSON.stringify(value)}'`);
+  if (!type.kind) throw refuse(`Object 'Kind' is missing in '${stringifyJson(value)}'`);
   if (type.apiVersion !== kind.apiVersion) {
     throw badRequest(
       `the API version in the data (${String(type.apiVersion)}) does not match the expected API version (${kind.apiVersion})`,
     );
   }
-  if (type.kind !== kind.kind) throw refuse(`its kind is ${JSON.stringify(type.kind)}`);
+  if (type.kind !== kind.kind) throw refuse(`its kind is ${stringifyJson(type.kind)}`);
 
   const report: DecodeReport = { keepsNulls: call.contentType === APPLY, unknown: [], mistyped: [] };
   const whole = { ...value, apiVersion: kind.apiVersion, kind: kind.kind, metadata: value.metadata ?? {} };

@@ -1,4 +1,5 @@
 import { applyPatch, type Operation } from "rfc6902";
+import { parseJson, stringifyJson } from "../../../resource/formats/json-text.ts";
 import { isRecord } from "../../../resource/object.ts";
 import { applyTo } from "./apply.ts";
 import { type ApiResponse, APPLY, type ServerBackend, type ApiCall } from "../call.ts";
@@ -30,7 +31,7 @@ export function patch(backend: ServerBackend, call: ApiCall): ApiResponse {
   if (contentType === MERGE_PATCH && !isRecord(given)) throw badRequest("error decoding patch: it is not an object");
   const patched = contentType === JSON_PATCH ? applyJsonPatch(old, given) : applyMergePatch(old.object, given);
   const object = decode(call, patched, (why) =>
-    invalid({ group: "", kind: "" }, "", [invalidValue("patch", JSON.stringify(patched), why)]),
+    invalid({ group: "", kind: "" }, "", [invalidValue("patch", stringifyJson(patched), why)]),
   );
   return update(backend, call, old, trackUpdate(backend, call, old.object, object));
 }
@@ -60,7 +61,7 @@ function applyJsonPatch({ text }: StorageEntry, operations: unknown): unknown {
   if (!Array.isArray(operations) || !operations.every(isRecord)) {
     throw badRequest("error decoding patch: it is not a list of operations");
   }
-  const object: unknown = JSON.parse(text);
+  const object: unknown = parseJson(text);
   if (operations.every((operation) => tryOperation(object, operation as unknown as Operation))) return object;
   throw new StatusError(422, "Invalid", "the server rejected our request due to an error in our request", {});
 }

@@ -1,3 +1,4 @@
+import { stringifyJson } from "../../../resource/formats/json-text.ts";
 import type { ApiResponse, ServerBackend, ApiCall } from "../call.ts";
 import { badRequest, notFound, StatusError } from "../status-error.ts";
 import { parseSelectors } from "./selectors.ts";
@@ -8,7 +9,7 @@ const META = "meta.k8s.io/v1";
 /** Serializes an object in the form that the request accepts: whole, or only its metadata. */
 export function serializeEntry({ metadataOnly }: ApiCall, { object, text }: StorageEntry): string {
   if (!metadataOnly) return text;
-  return JSON.stringify({ kind: "PartialObjectMetadata", apiVersion: META, metadata: object.metadata });
+  return stringifyJson({ kind: "PartialObjectMetadata", apiVersion: META, metadata: object.metadata });
 }
 
 export function getExisting({ storage }: ServerBackend, call: ApiCall): StorageEntry {
@@ -44,9 +45,9 @@ export function buildListResponse(call: ApiCall, metadata: object, entries: Stor
   const items = entries.map((entry) =>
     metadataOnly || kind.custom
       ? serializeEntry(call, entry)
-      : JSON.stringify({ ...entry.object, apiVersion: undefined, kind: undefined }),
+      : stringifyJson({ ...entry.object, apiVersion: undefined, kind: undefined }),
   );
-  return { status: 200, text: `${JSON.stringify({ ...type, metadata }).slice(0, -1)},"items":[${items.join(",")}]}` };
+  return { status: 200, text: `${stringifyJson({ ...type, metadata }).slice(0, -1)},"items":[${items.join(",")}]}` };
 }
 
 function parseContinueToken(token: string | null): { revision: number; after: string } | undefined {

@@ -1,3 +1,4 @@
+import { stringifyJson } from "../../../resource/formats/json-text.ts";
 import { requireApproval } from "../admission.ts";
 import { CRDS, NAMESPACES } from "../kinds/built-in-kinds.ts";
 import { type ApiResponse, type ServerBackend, type ApiCall, isDryRun } from "../call.ts";
@@ -89,7 +90,7 @@ export function update(backend: ServerBackend, call: ApiCall, old: StorageEntry,
   if (!isFinalized(kind, object)) return answer(isDryRun(call) ? createEntry(kind, object) : storage.put(kind, object));
   // The write that removes the last finalizer is never stored, so watches see the object deleted as it was before.
   if (!isDryRun(call)) storage.remove(old);
-  return answer({ ...old, object, text: JSON.stringify(freezeSorted(object)) });
+  return answer({ ...old, object, text: stringifyJson(freezeSorted(object)) });
 }
 
 /** Takes from `given` the fields that an update may change, and the others from `old`. */

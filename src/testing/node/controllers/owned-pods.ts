@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { stringifyJson } from "../../../resource/formats/json-text.ts";
 import { type Deployment, Pod } from "../../../resource/built-in.ts";
 import type { KubeObject, OwnerReference } from "../../../resource/object.ts";
 import type { Sync } from "../sync.ts";
@@ -8,7 +9,7 @@ export type PodTemplate = NonNullable<Deployment["spec"]>["template"];
 /** Returns a hash in the form of the simulator's ids, which `explore` does not compare. A template may hold such an id. */
 export function hashOf(value: unknown): string {
   const number = createHash("sha256")
-    .update(JSON.stringify(value ?? null))
+    .update(stringifyJson(value ?? null))
     .digest()
     .readUInt32BE();
   return `sem${String(number).padStart(10, "0")}`;
