@@ -1,3 +1,4 @@
+import type { Logger } from "pino";
 import { type CompiledController, type Controller, getCompiled } from "../core/controller.ts";
 import type { Connection } from "../kube/transport/connection.ts";
 import { createControllers, type LoadedModule } from "./load.ts";
@@ -16,14 +17,16 @@ const NO_CLUSTER: Connection = {
   close: () => {},
 };
 
-/** Creates the controllers of these modules with no cluster, for commands that read them and never run them. */
+/** Creates the controllers of these modules with no cluster, for commands that only read or simulate them. */
 export async function createControllersOffline(
   modules: readonly LoadedModule[],
   flags: object,
   verifying: boolean = false,
+  given?: Logger,
 ): Promise<Controller[]> {
   const ended = new AbortController();
-  const context = { connection: NO_CLUSTER, log: await createLogger("warn"), signal: ended.signal, metrics: undefined };
+  const log = given ?? (await createLogger("warn"));
+  const context = { connection: NO_CLUSTER, log, signal: ended.signal, metrics: undefined };
   return createControllers(modules, flags, { ...context, offline: true, verifying }).finally(() => ended.abort());
 }
 

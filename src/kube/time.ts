@@ -69,20 +69,24 @@ export function backoff(failures: number, [first, longest]: readonly [number, nu
 
 const LONGEST_TIMEOUT = 3_600_000;
 
+/** A virtual clock that neither overflows nor jumps can say so, and is then spared a timer for each hour that passes. */
+export type Clock = SchedulerLike & { readonly longestTimeout?: number | undefined };
+
 /** Calls `action` after `delay`, which may be any length: Node's own timers overflow at 24.8 days. */
 export function after(clock: SchedulerLike, delay: number, action: () => void): Subscription {
   return atTime(clock, () => clock.now(), clock.now() + delay, action);
 }
 
 /** Calls `action` once `now` has reached the deadline. It checks at least hourly, in case `now` has jumped forward. */
-export function atTime(clock: SchedulerLike, now: () => number, deadline: number, action: () => void): Subscription {
+export function atTime(clock: Clock, now: () => number, deadline: number, action: () => void): Subscription {
+  const { longestTimeout = LONGEST_TIMEOUT } = clock;
   return clock.schedule(
     function () {
       const left = deadline - now();
-      if (left > 0) return void this.schedule(undefined, Math.min(Math.ceil(left), LONGEST_TIMEOUT));
+      if (left > 0) return void this.schedule(undefined, Math.min(Math.ceil(left), longestTimeout));
       action();
     },
-    Math.min(Math.max(0, Math.ceil(deadline - now())), LONGEST_TIMEOUT),
+    Math.min(Math.max(0, Math.ceil(deadline - now())), longestTimeout),
   );
 }
 

@@ -44,6 +44,8 @@ export interface RuntimeContext {
   metrics: Metrics | undefined;
   onStep: ((committed: CommittedStep) => void) | undefined;
   replaceWork: ((controller: CompiledController, task: Task, object: KubeObject) => Work) | undefined;
+  /** Set in a simulation that must not reach outside, since nothing says what a custom action does. */
+  skipsActions: boolean | undefined;
   /** Aborted when shutdown begins: no new work is taken. */
   stopping: AbortSignal;
   /** Aborted when shutdown ends: every request is cut off. */

@@ -35,8 +35,10 @@ export interface RuntimeOptions {
   installHint?: string;
   /** Is called for every committed step, also one that is never stored. It must not throw. */
   onStep?: RuntimeContext["onStep"];
-  /** For tests: returns what one attempt runs in place of its task's own work. Both must be of the same type. */
+  /** For tests: returns what one attempt runs in place of its task's own work. It must be a promise if and only if that is. */
   replaceWork?: RuntimeContext["replaceWork"];
+  /** For simulations: with `true`, the machines' custom actions are not run. */
+  skipsActions?: boolean | undefined;
 }
 
 export interface Runtime {
@@ -96,6 +98,7 @@ export function startRuntime(controllers: readonly Controller[], options: Runtim
     metrics,
     onStep: options.onStep,
     replaceWork: options.replaceWork,
+    skipsActions: options.skipsActions,
     stopping: stopping.signal,
     stopped: stopped.signal,
   };

@@ -16,6 +16,7 @@ import { CLUSTER_OPTIONS, type Cluster, type ClusterOptions, type Name, type Sub
 import type { StoredObject } from "./stored-object.ts";
 import type { MemoryWebhook } from "./memory-server/admission.ts";
 import { MemoryServer } from "./memory-server/server.ts";
+import type { PodSource } from "./node/simulated-node.ts";
 import { createIdCounter } from "./harness/determinism.ts";
 import { VirtualClock } from "./harness/clock.ts";
 import { LogRouter } from "./harness/trace/log-router.ts";
@@ -65,9 +66,10 @@ export class Simulator extends HarnessCluster implements Simulation {
   readonly objects: Objects;
   /** The environment of the local node, if there is to be one. */
   readonly #nodeEnvironment: Environment | undefined;
+  readonly #pods: PodSource | undefined;
 
   constructor(
-    options: Pick<HarnessOptions, "createControllers" | "logs" | "faultAt">,
+    options: Pick<HarnessOptions, "createControllers" | "logs" | "faultAt" | "manual"> & { pods?: PodSource },
     { patience = PATIENCE, crds: extraCrds, webhooks = true, workloads }: SimulationOptions,
   ) {
     const clock = new VirtualClock(START);
@@ -88,7 +90,8 @@ export class Simulator extends HarnessCluster implements Simulation {
       backUp: () => server.backUp(),
       install(crds: readonly Crd[], controllers: readonly CompiledController[]): void {
         if (webhooks) {
-          server.setWebhooks(buildMemoryWebhooks(controllers, testServer.client, () => harness.process !== undefined));
+          const validating = options.manual ? controllers.map(withoutOutsideValidation) : controllers;
+          server.setWebhooks(buildMemoryWebhooks(validating, testServer.client, () => harness.process !== undefined));
         }
         for (const crd of crds) if (!installed.has(crd)) server.install(crd);
         for (const crd of crds) installed.add(crd);
@@ -107,6 +110,7 @@ export class Simulator extends HarnessCluster implements Simulation {
     this.server = server;
     if (workloads) server.allocateClusterIps();
     this.#nodeEnvironment = workloads ? environment : undefined;
+    this.#pods = options.pods;
     this.objects = createObjectsView(server);
     server.changes.subscribe(({ object }) => {
       // A process that crashes right after storing a command's outcome never reports it, so it is read from the store.
@@ -119,7 +123,8 @@ export class Simulator extends HarnessCluster implements Simulation {
   override async start(): Promise<void> {
     if (this.#nodeEnvironment) {
       const { startSimulatedNode } = await import("./node/simulated-node.ts");
-      startSimulatedNode(this.server, this.#nodeEnvironment, (line) => this.harness.recorder.note(" ", line));
+      const note = (line: string): void => this.harness.recorder.note(" ", line);
+      startSimulatedNode(this.server, this.#nodeEnvironment, note, this.#pods);
     }
     await super.start();
   }
@@ -140,6 +145,12 @@ export class Simulator extends HarnessCluster implements Simulation {
       }
     });
   }
+}
+
+/** Leaves out a `validate` that may reach outside the cluster. The schema is still checked. */
+function withoutOutsideValidation(controller: CompiledController): CompiledController {
+  const { options } = controller;
+  return options.clusterOnly ? controller : { ...controller, options: { ...options, validate: undefined } };
 }
 
 function buildMemoryWebhooks(

@@ -10,6 +10,7 @@ import {
   textOf,
   whyOf,
 } from "../support/browser.ts";
+import { gate } from "../support/world.ts";
 
 // These processes see no kubeconfig.
 
@@ -65,7 +66,8 @@ test("a machine is stepped by hand through task outcomes, dependents, commands, 
 });
 
 test("an integer beyond 2^53 keeps its digits in the spec's editor, in the URL and in the answer", async () => {
-  const page = await openPage((await startVisualizer(["inspect", "--simulate", "test/fixtures/rig.ts"])).url);
+  // The spec of this kind may hold anything.
+  const page = await openPage((await startVisualizer(["inspect", "--simulate", "ansible"])).url);
   await page.getByText("Its spec…").click();
   await page.getByLabel("Its spec").fill('{"sizes": [9007199254740993, {}]}');
   await button(page, "Save the spec").click();
@@ -81,14 +83,7 @@ test("Terraform's examples take a simulated claim to Applied", async () => {
   const page = await openPage(
     (await startVisualizer(["inspect", "--simulate", "terraform", "--flow", "plan-first"])).url,
   );
-  for (const state of [
-    "Adopting",
-    "Open.Checking",
-    "Open.Planning",
-    "Open.Planned",
-    "Applying.Verifying",
-    "Applying.Running",
-  ]) {
+  for (const state of ["Open.Checking", "Open.Planning", "Open.Planned", "Applying.Verifying", "Applying.Running"]) {
     await activeOf(page).toEqual([state]);
     if (state === "Open.Planned") await confirm(page, "Approve");
     else await button(page, "Result: succeeded").click();
@@ -98,14 +93,47 @@ test("Terraform's examples take a simulated claim to Applied", async () => {
   await textOf(page.locator(".panel")).toContain("The claim is applied.");
 });
 
-test("a permit is granted by hand, and time passes until a schedule is due", async () => {
+test("a free permit is granted, and time passes until a schedule is due", async () => {
   const { url } = await startVisualizer(["inspect", "--simulate", "test/fixtures/reboots.ts"]);
   const page = await openPage(url);
-  await whyOf(page).toBe("Waiting for the permit reboots.");
-  await button(page, "Grant reboots").click();
   await activeOf(page).toEqual(["Rebooting.Draining"]);
   await confirm(page, "Resume");
   await activeOf(page).toEqual(["Running"]);
   await button(page, "Until Running/nightly, in 3h").click();
-  await activeOf(page).toEqual(["Rebooting.Queued"]);
+  await activeOf(page).toEqual(["Rebooting.Draining"]);
+
+  await page.goBack();
+  await activeOf(page).toEqual(["Running"]);
+  await page.goBack();
+  await page.getByText("0 moves").waitFor();
+  expect(await page.getByRole("dialog").count()).toBe(0);
+});
+
+test("no click is lost while earlier ones are unanswered, and Back undoes them one by one", async () => {
+  const page = await openPage((await startVisualizer(["inspect", "--simulate", "website"])).url);
+  await page.getByText("0 moves").waitFor();
+  const answers = gate();
+  await page.route("**/api/simulate", (route) => answers.passed.then(() => route.continue()));
+  for (const name of ["+1s", "+1m", "+1m", "+1h", "Pause"]) await button(page, name).click();
+  answers.open();
+
+  await page.getByText("5 moves").waitFor();
+  const moves = () => JSON.parse(new URLSearchParams(page.url().split("?")[1]).get("moves")!);
+  const waits = [1000, 60_000, 60_000, 3_600_000].map((milliseconds) => ({ do: "wait", milliseconds }));
+  expect(moves()).toEqual([...waits, { do: "pause" }]);
+  await page.goBack();
+  await page.getByText("4 moves").waitFor();
+  expect(moves()).toEqual(waits);
+});
+
+test("an object that the server refuses can be given another spec", async () => {
+  const page = await openPage((await startVisualizer(["inspect", "--simulate", "test/fixtures/gate.ts"])).url);
+  await textOf(page.getByRole("alert")).toMatch(/The Gate cannot be created.*spec\.code/);
+  expect(await accessibilityFaults(page)).toEqual([]);
+  await page.getByLabel("Its spec").fill('{"code": "12"}');
+  await button(page, "Create it").click();
+  await textOf(page.getByRole("alert")).toContain('"12"');
+  await page.getByLabel("Its spec").fill('{"code": "1234"}');
+  await button(page, "Create it").click();
+  await activeOf(page).toEqual(["Shut"]);
 });

@@ -3,9 +3,7 @@ import { ClusterBackend } from "../../../visualizations/server/cluster/cluster-b
 import { describeKind } from "../../../visualizations/server/kinds.ts";
 import type { VisualizerBackend } from "../../../visualizations/server/backend.ts";
 import { serve } from "../../../visualizations/server/serve.ts";
-import { SimulationBackend } from "../../../visualizations/server/simulation/simulation-backend.ts";
 import { connect } from "../../kube/transport/connect.ts";
-import { exampleFolderOf, readManifestFolders } from "../manifest-files.ts";
 import type { LoadedModule } from "../load.ts";
 import { compileOffline } from "../offline.ts";
 import type { ConnectionFlags } from "../target.ts";
@@ -29,18 +27,15 @@ export async function inspect(modules: readonly LoadedModule[], flags: InspectFl
 }
 
 async function createBackend(modules: readonly LoadedModule[], flags: InspectFlags): Promise<VisualizerBackend> {
+  if (flags.simulate) return (await import("../simulation.ts")).createSimulationBackend(modules, flags);
   const controllers = await compileOffline(modules, flags);
-  if (!flags.simulate) {
-    const { namespace, readOnly } = flags;
-    return new ClusterBackend({
-      connection: await connect(flags),
-      namespace,
-      readOnly,
-      given: of(controllers.map(describeKind)),
-    });
-  }
-  if (controllers.length === 0) throw new Error("Name the controller to simulate, as in `inspect --simulate website`.");
-  return new SimulationBackend(controllers, readManifestFolders(modules.map(exampleFolderOf)));
+  const { namespace, readOnly } = flags;
+  return new ClusterBackend({
+    connection: await connect(flags),
+    namespace,
+    readOnly,
+    given: of(controllers.map(describeKind)),
+  });
 }
 
 function describeAccess({ simulate, readOnly }: InspectFlags): string {

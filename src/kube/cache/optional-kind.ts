@@ -16,12 +16,16 @@ export function asOptional<TKind extends Kind>(kind: TKind): TKind {
   return { ...kind, optional: true };
 }
 
+export function isOptional(kind: OptionalKind): boolean {
+  return kind.optional === true;
+}
+
 /**
  * Wraps the source of a cache whose kind is optional. While the CRD is missing, the source lists nothing and polls for
  * it. It checks at once when this process writes an object of the kind, which shows that the CRD now exists.
  */
 export function allowMissingKind(source: ListerWatcher, cache: Cache, { clock, timing }: Environment): ListerWatcher {
-  if (!(cache.spec.kind as OptionalKind).optional) return source;
+  if (!isOptional(cache.spec.kind)) return source;
   const nextAttempt = (): Observable<unknown> => race(timer(timing.retry[1], clock), cache.changes);
   // `listAndWatch` responds to a 410 by listing again, without reporting a failure.
   const listAgain = throwError(() => new ApiError(410, "Gone", "The kind has come or gone."));

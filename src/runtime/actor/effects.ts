@@ -9,7 +9,7 @@ import type { Redactor } from "../../resource/redaction/redactor.ts";
 import { redactLines } from "../observability/redacting-logger.ts";
 import type { ControllerContext } from "../controller-context.ts";
 
-type EffectContext = Pick<ControllerContext, "controller" | "log" | "recorder" | "metrics">;
+type EffectContext = Pick<ControllerContext, "controller" | "log" | "recorder" | "metrics" | "skipsActions">;
 
 /** The actor whose step had an effect. */
 interface EffectSource {
@@ -63,6 +63,7 @@ export function runEffect(context: EffectContext, effect: Effect, source: Effect
       return;
     }
     case "action":
+      if (context.skipsActions) return;
       (async () => effect.run())().catch((error: unknown) =>
         logger().error(`The action ${effect.name} failed: ${messageOf(error)}`),
       );

@@ -10,7 +10,7 @@ import { Interrupted, messageOf, Superseded, TerminalError } from "../../resourc
 import type { Kube } from "../../resource/kube.ts";
 import { type KubeObject, keyOf, type ObjectName, sameKind } from "../../resource/object.ts";
 import type { Redactor } from "../../resource/redaction/redactor.ts";
-import type { TaskArgs } from "../../resource/task.ts";
+import type { TaskArgs, Work } from "../../resource/task.ts";
 import type { ControllerContext } from "../controller-context.ts";
 import type { Priority } from "../priority-work-queue.ts";
 import { ConcurrencySlot } from "./concurrency-slot.ts";
@@ -212,8 +212,9 @@ export class TaskRun {
       return slot.release();
     }
     const { controller, replaceWork, environment } = this.#context;
+    const work = replaceWork?.(controller, this.task, this.#host.object()) ?? this.task.work;
     const attempt: TaskAttempt = new TaskAttempt(
-      replaceWork?.(controller, this.task, this.#host.object()) ?? this.task.work,
+      work,
       (signal) => this.#createArgs(signal, slot),
       prepared.input,
       (outcome) => this.#handleOutcome(outcome),
@@ -223,7 +224,7 @@ export class TaskRun {
         else this.#host.reportUncaught(error, this.task);
       },
     );
-    this.#phase = { is: "running", attempt, since: environment.clock.now(), timer: this.#startTimer(slot), slot };
+    this.#phase = { is: "running", attempt, since: environment.clock.now(), timer: this.#startTimer(work, slot), slot };
   }
 
   /** Returns the input of an attempt, or the failure that takes the place of the attempt. */
@@ -245,8 +246,8 @@ export class TaskRun {
   }
 
   /** Starts a promise's timeout, or the timer after which a callback or observable that had failed counts as recovered. */
-  #startTimer(slot: ConcurrencySlot): Subscription | undefined {
-    const { name, work } = this.task;
+  #startTimer(work: Work, slot: ConcurrencySlot): Subscription | undefined {
+    const { name } = this.task;
     const { clock, timing } = this.#context.environment;
     if (work.type !== "promise") {
       const recovered = (): void => this.#handleOutcome({ type: "alive" });

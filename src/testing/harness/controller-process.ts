@@ -1,9 +1,12 @@
-import type { SchedulerLike } from "rxjs";
 import type { StateValue } from "xstate";
+import type { Task } from "../../core/chart/chart.ts";
 import { type CompiledController, getCompiled } from "../../core/controller.ts";
 import type { Cache } from "../../kube/cache/cache.ts";
 import type { Connection } from "../../kube/transport/connection.ts";
-import type { Environment } from "../../kube/time.ts";
+import type { Clock, Environment } from "../../kube/time.ts";
+import type { KubeObject } from "../../resource/object.ts";
+import type { Work } from "../../resource/task.ts";
+import type { CommittedStep } from "../../runtime/context.ts";
 import { type Runtime, startRuntime } from "../../runtime/runtime.ts";
 import type { AttemptTracker } from "./tasks/attempts.ts";
 import type { FaultInjector } from "./faults.ts";
@@ -15,6 +18,13 @@ import type { TaskMocks } from "./tasks/task-mocks.ts";
 import { type WorkHost, trackWork } from "./tasks/track-work.ts";
 import { type FaultEffects, FaultyConnection } from "./faulty-connection.ts";
 
+/** Lets a person stand in for whatever may reach outside the cluster. With it, no custom action runs. */
+export interface ManualControl {
+  /** Returns what an attempt runs in place of `work`. The harness does not wait for it until it calls `work`. */
+  interceptWork(controller: CompiledController, task: Task, object: KubeObject, work: Work): Work;
+  onStep(committed: CommittedStep): void;
+}
+
 /** What a process uses of the harness. All of it outlasts the process. */
 export interface ProcessHost extends FaultEffects {
   readonly clock: VirtualClock;
@@ -22,6 +32,7 @@ export interface ProcessHost extends FaultEffects {
   readonly attempts: AttemptTracker;
   readonly mocks: TaskMocks;
   readonly recorder: TraceRecorder;
+  readonly manual: ManualControl | undefined;
   /** Called after each step of a machine. */
   afterStep(): void;
   fail(error: unknown): void;
@@ -42,7 +53,7 @@ export class ControllerProcess implements WorkHost {
   readonly attempts: AttemptTracker;
   readonly recorder: TraceRecorder;
   readonly injectFault: FaultInjector;
-  readonly clock: SchedulerLike;
+  readonly clock: Clock;
   readonly connection: FaultyConnection;
   /** The state of each machine by its object's UID, whether or not that state is stored. */
   readonly states: Map<string, StateValue> = new Map();
@@ -64,7 +75,8 @@ export class ControllerProcess implements WorkHost {
     ({ attempts: this.attempts, recorder: this.recorder, injectFault: this.injectFault } = host);
     this.#host = host;
     this.#logging = logs.open((text) => host.recorder.note(" ", text));
-    this.clock = host.clock.scheduler(() => !this.#isDead);
+    // A person may let years pass at one click.
+    this.clock = { ...host.clock.scheduler(() => !this.#isDead), longestTimeout: host.manual && Infinity };
     this.connection = new FaultyConnection(connection, host, {
       note: (text) => host.recorder.note(" ", text),
       crash: () => this.crash(),
@@ -100,12 +112,15 @@ export class ControllerProcess implements WorkHost {
         const { checkpoint } = committed.step.progress;
         if (checkpoint) this.states.set(committed.object.metadata.uid, checkpoint.state);
         this.recorder.recordStep(committed);
+        host.manual?.onStep(committed);
         host.afterStep();
       },
       replaceWork: (controller, task, object) => {
         this.#hasStreams ||= task.work.type !== "promise";
-        return trackWork(this, task, object, host.mocks.find(controller, task));
+        const tracked = trackWork(this, task, object, host.mocks.find(controller, task));
+        return host.manual?.interceptWork(controller, task, object, tracked) ?? tracked;
       },
+      skipsActions: host.manual !== undefined,
     });
     this.#runtime.started.then(
       () => (this.hasStarted = true),

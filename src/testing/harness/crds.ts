@@ -27,7 +27,8 @@ export function collectCrds(controllers: readonly CompiledController[], extra: C
   return [...new Map([...used, ...given].map((crd) => [crd.metadata.name, crd])).values()];
 }
 
-function buildCrd(resource: AnyResource): Crd | undefined {
+/** Returns the CRD of a kind from `defineResource`. */
+export function buildCrd(resource: AnyResource): Crd | undefined {
   if (!resource.definition) return undefined;
   const crd = CRD_CACHE.get(resource.definition) ?? toCrd(resource);
   CRD_CACHE.set(resource.definition, crd);

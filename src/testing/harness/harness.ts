@@ -15,7 +15,7 @@ import type { FaultKind, FaultInjector } from "./faults.ts";
 import { TraceRecorder } from "./trace/recorder.ts";
 import { collectCrds } from "./crds.ts";
 import type { LogRouter } from "./trace/log-router.ts";
-import { ControllerProcess, type ProcessHost } from "./controller-process.ts";
+import { ControllerProcess, type ManualControl, type ProcessHost } from "./controller-process.ts";
 import type { ControllerFactory } from "./controller-factory.ts";
 
 /** The API server that a test runs against: the one in memory, or a real one. */
@@ -44,6 +44,7 @@ export interface HarnessOptions {
   patience: number;
   /** Called at each point where a fault could happen. Returns the name of the fault to inject there, if any. */
   faultAt?: ((kind: FaultKind) => string | undefined) | undefined;
+  manual?: ManualControl | undefined;
 }
 
 /** The timeout of watches. It is longer than a test's clock is likely to run, so that no watch is renewed. */
@@ -67,6 +68,7 @@ export class Harness implements ProcessHost {
   readonly recorder: TraceRecorder;
   readonly attempts: AttemptTracker;
   readonly mocks: TaskMocks = new TaskMocks();
+  readonly manual: ManualControl | undefined;
   readonly environment: Omit<Environment, "clock">;
   /** The checks that run after each step. Each throws if its invariant does not hold. */
   readonly invariants: (() => void)[] = [];
@@ -91,6 +93,7 @@ export class Harness implements ProcessHost {
     this.#options = options;
     this.server = options.server;
     this.clock = options.clock;
+    this.manual = options.manual;
     this.recorder = new TraceRecorder(() => options.clock.now(), options.server.namespace);
     this.attempts = new AttemptTracker(options.patience);
     const usual = realEnvironment({ watch: WATCH_TIMEOUT }).timing;

@@ -26,8 +26,7 @@ export function isReady({ metadata, status }: Pod): boolean {
 }
 
 /** Returns the state of a Pod that is not really run, or whose process has been stopped by the annotation. */
-export function findStandInState(pod: Pod): PodState {
-  const annotation = annotationOf(pod);
+export function findStandInState(pod: Pod, annotation: string | undefined = annotationOf(pod)): PodState {
   const isOfJob = pod.metadata.ownerReferences?.some(({ kind }) => kind === "Job") === true;
   const restarts = pod.status?.containerStatuses?.[0]?.restartCount ?? 0;
   if (pod.metadata.deletionTimestamp) return { type: "terminated", exitCode: isOfJob ? TERMINATED : 0, restarts };

@@ -9,7 +9,7 @@ export interface PodOptions {
   /** The node to which Pods are bound. The in-memory server cannot bind them. */
   nodeName?: string;
   /** Gives the address and state of a Pod, if the caller knows them. */
-  inspect?(this: void, pod: Pod): { address: string; state: PodState | undefined } | undefined;
+  inspect?(this: void, pod: Pod): { address?: string; state: PodState | undefined } | undefined;
 }
 
 const OWN_CONDITIONS = ["PodScheduled", "Initialized", "ContainersReady", "Ready"];

@@ -1,219 +1,201 @@
-import type { ComponentChildren, JSX } from "preact";
-import { useState } from "preact/hooks";
+import type { JSX } from "preact";
 import { nextDeadline } from "../../../src/analysis/describe/countdown.ts";
 import { listActiveStates, type OutlineTree } from "../../../src/core/outline/tree.ts";
 import { formatExactDuration } from "../../../src/analysis/describe/format-duration.ts";
-import { stringifyJson } from "../../../src/resource/formats/json-text.ts";
+import { keyOf } from "../../../src/resource/object.ts";
 import type { IconName } from "../../chart/icons.tsx";
-import type { SimulationMove, SimulatedView } from "../../protocol/simulation.ts";
-import { parseJsonInput } from "../object/fields.ts";
+import type { ObjectRef, SimulatedView } from "../../protocol/simulation.ts";
 import { Section } from "../object/overview.tsx";
 import { Banner, Icon } from "../components.tsx";
+import { JsonForm, MoveButton } from "./move-inputs.tsx";
+import { TaskCard } from "./task-card.tsx";
 
 const SPANS = [1000, 60_000, 3_600_000, 86_400_000];
-const FAILURES = ["Error", "TerminalError", "Interrupted", "Superseded"] as const;
 
 /** The panel of a simulation, with a button or a form for each move that is possible now. */
 export function Controls(props: {
   view: SimulatedView;
   tree: OutlineTree | undefined;
-  moves: SimulationMove[];
-  make(this: void, move: SimulationMove): Promise<void>;
-  show(this: void, moves: SimulationMove[]): void;
+  moveCount: number;
+  /** Why the last move could not be made. */
+  problem: string | undefined;
+  undo(this: void): void;
+  startOver(this: void): void;
 }): JSX.Element {
-  const { view, tree, moves, make, show } = props;
-  const { details, running, awaitedPermits, now, gone, deleting } = view;
-  const [problem, setProblem] = useState<string>();
-  const attempt = (move: () => SimulationMove): void => {
-    setProblem(undefined);
-    (async () => make(move()))().catch((error: Error) => setProblem(error.message));
-  };
-  const button = (label: string, move: SimulationMove, icon?: IconName): JSX.Element => (
-    <button type="button" class="button" onClick={() => attempt(() => move)}>
-      {icon && <Icon name={icon} />}
-      {label}
-    </button>
-  );
-  const editor = (
-    title: string,
-    action: string,
-    move: (form: FormData) => SimulationMove,
-    inputs: ComponentChildren,
-  ): JSX.Element => (
-    <details>
-      <summary>{title}</summary>
-      <form
-        class="editor"
-        onSubmit={(event) => {
-          event.preventDefault();
-          const form = new FormData(event.currentTarget);
-          attempt(() => move(form));
-        }}
-      >
-        {inputs}
-        <button type="submit" class="button">
-          {action}
-        </button>
-      </form>
-    </details>
-  );
-  const json = (
-    label: string,
-    action: string,
-    first: unknown,
-    move: (value: unknown) => SimulationMove,
-  ): JSX.Element => {
-    const text = formatJson(first);
-    const input = (
-      <textarea
-        key={text}
-        name="json"
-        class="mono"
-        aria-label={label}
-        rows={Math.min(12, text.split("\n").length + 1)}
-        spellcheck={false}
-        defaultValue={text}
-      />
-    );
-    return editor(`${label}…`, action, (form) => move(parseJsonInput(form.get("json") as string, label)), input);
-  };
-  const paused = details.health === "paused";
-  const outline = tree?.outline;
-  const handled = (tree ? listActiveStates(tree, details.leaves) : []).flatMap(({ transitions = [] }) =>
-    transitions.flatMap(({ on, name = "" }) =>
-      on === "event" && !/^(resource|dependents)\.|\*$/.test(name) ? name : [],
-    ),
-  );
-  const events = [...new Set(handled)].filter((type) => !outline?.commands.some(({ name }) => name === type));
-  const kinds = [...(outline?.owns ?? []), ...(outline?.watches ?? [])];
-
+  const { view, tree, moveCount, problem, undo, startOver } = props;
+  const events = tree ? listHandledEvents(tree, view.details.leaves) : [];
   return (
     <>
       <div class="section buttons">
-        <button type="button" class="button" disabled={moves.length === 0} onClick={() => show(moves.slice(0, -1))}>
+        <button type="button" class="button" disabled={moveCount === 0} onClick={undo}>
           <Icon name="left" /> Undo
         </button>
-        <button type="button" class="button" disabled={moves.length === 0} onClick={() => show([])}>
+        <button type="button" class="button" disabled={moveCount === 0} onClick={startOver}>
           <Icon name="again" /> Start over
         </button>
-        <span class="muted push">{moves.length === 1 ? "1 move" : `${moves.length} moves`}</span>
+        <span class="muted push">{moveCount === 1 ? "1 move" : `${moveCount} moves`}</span>
       </div>
       {problem && (
         <Banner tone="bad" icon="error" title="That cannot be done.">
           {problem}
         </Banner>
       )}
-      <Section title="Permits">
-        {awaitedPermits.map(({ id: task, pool }) => (
-          <li key={task} class="card buttons">
-            {button(`Grant ${pool}`, { do: "finish", task }, "lock")}
-          </li>
-        ))}
-      </Section>
+      {view.refusedExamples.length > 0 && (
+        <Banner tone="warn" icon="warning" title="Some examples are left out.">
+          {view.refusedExamples.join(" ")}
+        </Banner>
+      )}
       <Section title="Tasks">
-        {running.map(({ id: task, name, emits, examples }) => (
-          <li key={task} class="card" aria-label={name}>
-            <b class="row-line">
-              <Icon name={emits ? "stream" : "task"} />
-              {task}
-            </b>
-            <div class="buttons">
-              {examples.map((example) => button(`Result: ${example}`, { do: "finish", task, example }, "done"))}
-              {examples.length === 0 && !emits && button("Finish", { do: "finish", task }, "done")}
-              {emits === "events" && events.map((type) => button(type, { do: "emit", task, value: { type } }, "event"))}
-              {button("Throw", { do: "fail", task, message: "A simulated failure." }, "error")}
-            </div>
-            {emits === "events" &&
-              json("An event of your own", "Send the event", { type: "" }, (value) => ({ do: "emit", task, value }))}
-            {emits === "snapshots" && json("A value", "Emit the value", {}, (value) => ({ do: "emit", task, value }))}
-            {emits !== "events" &&
-              json("A result of your own", "Finish with this", {}, (output) => ({ do: "finish", task, output }))}
-            {editor(
-              "An error of your own…",
-              "Throw this",
-              (form) => ({
-                do: "fail",
-                task,
-                message: form.get("message") as string,
-                as: (form.get("as") || undefined) as never,
-              }),
-              <>
-                <select name="as" aria-label="Class of the error">
-                  {FAILURES.map((failure) => (
-                    <option value={failure === "Error" ? "" : failure}>{failure}</option>
-                  ))}
-                </select>
-                <input name="message" aria-label="Message of the error" placeholder="Its message" required />
-              </>,
-            )}
-          </li>
+        {view.tasks.map((waiting) => (
+          <TaskCard key={waiting.id} waiting={waiting} events={events} />
         ))}
       </Section>
-      {!gone && (
+      {!view.gone && (
         <>
-          <Section title="Time">
-            {[
-              <li class="card buttons">
-                {details.timers.map((timer) => {
-                  const milliseconds = Math.max(0, nextDeadline(timer, now) - now);
-                  return button(
-                    `Until ${timer.id}, in ${formatExactDuration(milliseconds)}`,
-                    { do: "wait", milliseconds },
-                    timer.cron ? "schedule" : "after",
-                  );
-                })}
-                {SPANS.map((milliseconds) =>
-                  button(`+${formatExactDuration(milliseconds)}`, { do: "wait", milliseconds }),
-                )}
-              </li>,
-            ]}
-          </Section>
-          <Section title="The resource">
-            {[
-              <li class="card">
-                <div class="buttons">
-                  {button("Change it", { do: "edit", spec: details.spec }, "held")}
-                  {!deleting && button("Delete it", { do: "delete" }, "held")}
-                  {button(paused ? "Unpause" : "Pause", { do: paused ? "resume" : "pause" }, paused ? "task" : "pause")}
-                  {button("Restart the controller", { do: "restart" }, "again")}
-                </div>
-                {json("Its spec", "Save the spec", details.spec, (spec) => ({ do: "edit", spec }))}
-              </li>,
-            ]}
-          </Section>
-          <Section title="Dependents">
-            {[
-              <li class="card">
-                <div class="buttons">
-                  {button("A dependent changes", { do: "poke" }, "held")}
-                  {view.dependents.flatMap(({ kind, objects }) =>
-                    objects.map(({ name }) => button(`Remove ${kind} ${name}`, { do: "remove", kind, name }, "minus")),
-                  )}
-                </div>
-                {kinds.map((kind) =>
-                  json(
-                    `A ${kind.kind}`,
-                    `Put the ${kind.kind}`,
-                    { ...kind, metadata: { name: details.name } },
-                    (object) => ({ do: "put", object }),
-                  ),
-                )}
-              </li>,
-            ]}
-          </Section>
+          <WorkloadControls view={view} />
+          <TimeControls view={view} />
+          <ResourceControls view={view} />
+          <OtherObjectControls view={view} />
         </>
       )}
     </>
   );
 }
 
-/** Writes JSON with one member on each line. `JSON.stringify` could indent too, but it throws on a `bigint`. */
-function formatJson(value: unknown): string {
-  if (typeof value !== "object" || value === null || Object.keys(value).length === 0) return stringifyJson(value);
-  const isList = Array.isArray(value);
-  const members = Object.entries(value).map(
-    ([key, member]) => (isList ? "" : `${stringifyJson(key)}: `) + formatJson(member),
+function WorkloadControls({ view }: { view: SimulatedView }): JSX.Element {
+  return (
+    <Section title="Workloads">
+      {view.workloads.map(({ of, outcome }) => {
+        const name = formatRef(of, view);
+        return (
+          <li key={name} class="card buttons">
+            <MoveButton
+              label={`${of.kind === "Job" ? "Complete" : "Bring up"} ${name}`}
+              move={{ do: "pods", of, outcome: "up" }}
+              icon="done"
+              disabled={outcome === "up"}
+            />
+            <MoveButton
+              label={`Fail ${name}`}
+              move={{ do: "pods", of, outcome: "fail" }}
+              icon="error"
+              disabled={outcome === "fail"}
+            />
+          </li>
+        );
+      })}
+    </Section>
   );
-  const body = members.join(",\n").replaceAll("\n", "\n  ");
-  return isList ? `[\n  ${body}\n]` : `{\n  ${body}\n}`;
+}
+
+function TimeControls({ view: { details, windows, now } }: { view: SimulatedView }): JSX.Element {
+  const until = (what: string, at: number, icon: IconName): JSX.Element => {
+    const milliseconds = Math.max(0, at - now);
+    const label = `Until ${what}, in ${formatExactDuration(milliseconds)}`;
+    return <MoveButton key={what} label={label} move={{ do: "wait", milliseconds }} icon={icon} />;
+  };
+  return (
+    <Section title="Time">
+      {[
+        <li class="card buttons">
+          {SPANS.map((milliseconds) => (
+            <MoveButton
+              key={milliseconds}
+              label={`+${formatExactDuration(milliseconds)}`}
+              move={{ do: "wait", milliseconds }}
+            />
+          ))}
+          {details.timers.map((timer) => until(timer.id, nextDeadline(timer, now), timer.cron ? "schedule" : "after"))}
+          {windows.map(({ pool, opensAt }) => until(`the window of ${pool}`, opensAt, "lock"))}
+        </li>,
+      ]}
+    </Section>
+  );
+}
+
+function ResourceControls({ view }: { view: SimulatedView }): JSX.Element {
+  const { details, deleting, paused, holding, switches } = view;
+  return (
+    <>
+      <Section title="The resource">
+        {[
+          <li class="card">
+            <div class="buttons">
+              <MoveButton label="Change it" move={{ do: "touch" }} icon="held" />
+              {!deleting && <MoveButton label="Delete it" move={{ do: "delete" }} icon="held" />}
+              <MoveButton
+                label={paused ? "Unpause" : "Pause"}
+                move={{ do: paused ? "resume" : "pause" }}
+                icon={paused ? "task" : "pause"}
+              />
+              {switches.map(({ path, value }) => (
+                <MoveButton
+                  key={path.join(".")}
+                  label={`Set ${path.join(".")} to ${value}`}
+                  move={{ do: "set", path, value }}
+                />
+              ))}
+            </div>
+            <JsonForm
+              title="Its spec"
+              action="Save the spec"
+              first={details.spec}
+              toMove={(spec) => ({ do: "edit", spec })}
+            />
+          </li>,
+        ]}
+      </Section>
+      <Section title="The controller">
+        {[
+          <li class="card buttons">
+            <MoveButton label="Restart the controller" move={{ do: "restart" }} icon="again" />
+            <MoveButton
+              label={holding ? "Let cluster-only tasks run" : "Stop at every task"}
+              move={{ do: holding ? "release" : "hold" }}
+              icon={holding ? "task" : "pause"}
+            />
+          </li>,
+        ]}
+      </Section>
+    </>
+  );
+}
+
+function OtherObjectControls({ view }: { view: SimulatedView }): JSX.Element {
+  const { removable, drafts } = view;
+  const card = (
+    <li class="card">
+      <div class="buttons">
+        {removable.map((object) => {
+          const label = `Remove ${formatRef(object, view)}`;
+          return <MoveButton key={label} label={label} move={{ do: "remove", object }} icon="minus" />;
+        })}
+      </div>
+      {drafts.map((draft) => (
+        <JsonForm
+          key={`${draft.apiVersion} ${draft.kind}`}
+          title={`${/^[AEIO]/.test(draft.kind) ? "An" : "A"} ${draft.kind}`}
+          action={`Put the ${draft.kind}`}
+          first={draft}
+          toMove={(object) => ({ do: "put", object })}
+        />
+      ))}
+    </li>
+  );
+  return <Section title="Other objects">{removable.length + drafts.length > 0 ? [card] : []}</Section>;
+}
+
+/** Names an object. Its namespace is left out if it is that of the simulated one. */
+function formatRef(ref: ObjectRef, { details }: SimulatedView): string {
+  return `${ref.kind} ${ref.namespace === details.namespace ? ref.name : keyOf(ref)}`;
+}
+
+/** Lists the events that the active states handle, other than commands and those of the runtime. */
+function listHandledEvents(tree: OutlineTree, leaves: string[]): string[] {
+  const handled = listActiveStates(tree, leaves).flatMap(({ transitions = [] }) =>
+    transitions.flatMap(({ on, name = "" }) =>
+      on === "event" && !/^(resource|dependents)\.|\*$/.test(name) ? name : [],
+    ),
+  );
+  return [...new Set(handled)].filter((type) => !tree.outline.commands.some(({ name }) => name === type));
 }
