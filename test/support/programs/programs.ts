@@ -16,6 +16,7 @@ const TERRAFORM_TESTS = [
   "test/cluster/dev.test.ts",
   "test/cluster/production/deploy.test.ts",
   "test/browser/commands.test.ts",
+  "test/browser/walks.test.ts",
 ];
 const ETCD_TESTS = "examples/etcd/test/processes.test.ts";
 const REPOSITORY_TESTS = "test/cluster/terraform/repositories.test.ts";
@@ -124,6 +125,7 @@ export const PROGRAMS: Program[] = [
     // conda-forge's ansible-runner stops at version 1, for Python 2.
     name: "Ansible, with ansible-runner and its Kubernetes modules,",
     neededBy: [
+      "test/browser/walks.test.ts",
       "test/cluster/ansible/lifecycle.test.ts",
       "test/cluster/ansible/projects.test.ts",
       "test/cluster/ansible/runs.test.ts",
