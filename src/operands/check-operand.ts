@@ -35,6 +35,7 @@ const schema = z.strictObject({
   deadline: milliseconds,
   interval: z.int().positive().optional(),
   timeout: milliseconds,
+  clusterOnly: z.boolean().optional(),
 } satisfies Record<keyof AnyOperand, z.ZodType>);
 
 /** Throws if one operand's definition is invalid. The message is a clause, which the caller completes to a sentence. */

@@ -99,6 +99,11 @@ export interface Operand<T extends KubeObject = KubeObject, TKind = unknown, TNa
   interval?: number;
   /** Milliseconds that one call of a hook may take, as for any task. */
   timeout?: number;
+  /**
+   * Whether its hooks read and change nothing but the cluster, as for any task. By default `objects` and `transform`
+   * count as doing so, and the other hooks are as the controller declares.
+   */
+  clusterOnly?: boolean;
 }
 
 /**

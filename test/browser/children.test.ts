@@ -28,7 +28,7 @@ test("a simulation finishes the tasks and fires the timers of child machines", a
   await button(page, "Until crop>Cooling/60000, in 1m").click();
   await whyOf(page).toContain("the child machine crop in Asking, which waits for an event (Approve)");
   await confirm(page, "Approve");
-  await button(page, "Finish").click();
+  await button(page, "Bring up Deployment example").click();
   await activeOf(page).toEqual(["Open", "tree>Growing"]);
 });
 

@@ -4,7 +4,7 @@ import type { Catalog, CommandRequest, FleetQuery, Messages } from "../protocol/
 import type { ChartAnswer } from "../protocol/chart.ts";
 import type { PauseRequest, ReviewedObject, SelectedObject, SelectionRequest } from "../protocol/selection.ts";
 import type { TroubleView } from "../protocol/trouble.ts";
-import type { SimulationMove, SimulatedView } from "../protocol/simulation.ts";
+import type { SimulationMove, SimulationAnswer } from "../protocol/simulation.ts";
 
 export interface ViewQuery extends FleetQuery {
   kind: string;
@@ -32,6 +32,6 @@ export interface VisualizerBackend {
   review?(reference: unknown): Promise<string>;
   /** Absent if commands may not be sent. */
   command?(request: CommandRequest, signal: AbortSignal): Promise<Decision>;
-  simulate?(kind: string, moves: SimulationMove[]): SimulatedView;
+  simulate?(kind: string, moves: SimulationMove[]): Promise<SimulationAnswer>;
   close(): void;
 }

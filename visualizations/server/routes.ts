@@ -84,7 +84,7 @@ export function createApp(backend: VisualizerBackend, token: string): Hono {
   app.post("/:token/api/simulate", async (c) => {
     if (!backend.simulate) return c.notFound();
     const { kind, moves } = await readBody(c, z.object({ kind: z.string(), moves: movesSchema }));
-    return sendJson(c, backend.simulate(kind, moves));
+    return sendJson(c, await backend.simulate(kind, moves));
   });
   return app;
 }

@@ -1,6 +1,7 @@
 import { EMPTY } from "rxjs";
-import { type AnyActorLogic, type AnyStateMachine, createMachine, fromObservable } from "xstate";
+import { type AnyActorLogic, type AnyStateMachine, createMachine } from "xstate";
 import { RESOURCE_CHANGED, RESOURCE_DELETING } from "../../core/chart/chart.ts";
+import { AnyKind } from "../../resource/resource.ts";
 import type { MachineFragment } from "./config.ts";
 import { type ValidationHooks, buildValidationStates } from "./validation-states.ts";
 import type { OperandEvaluator } from "./evaluator.ts";
@@ -15,7 +16,7 @@ interface CompositeMachineOptions extends ValidationHooks {
  * An actor that ends as soon as its state is stored. Invoking it first gives a new resource a status at once, however
  * long the operands take. A task would do the same, but storing its result would cost a second write.
  */
-const END_ONCE_STORED: AnyActorLogic = fromObservable(() => EMPTY);
+const END_ONCE_STORED: AnyActorLogic = AnyKind.observable(() => EMPTY, { clusterOnly: true });
 
 /**
  * Builds the machine of `defineComposite`: initialization, validation, the operands' states and, with a finalizer,

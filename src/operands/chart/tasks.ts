@@ -30,7 +30,8 @@ const MAX_CHECK_REASON_LENGTH = 200;
  * operand's record.
  */
 export function createEnsureTask(evaluator: OperandEvaluator, node: OperandNode): AnyActorLogic {
-  return createOperandTask(evaluator, node, { spec: "taken" }, async (args, context) => {
+  const clusterOnly = node.operand.ensure ? undefined : true;
+  return createOperandTask(evaluator, node, { spec: "taken", clusterOnly }, async (args, context) => {
     const applied = await applyObjects(evaluator, node, args, context);
     if (!applied) return again(CRD_POLL);
     return handleOutcome(node, args, await node.operand.ensure?.(args), applied.changed) ?? applied.record;
@@ -66,7 +67,8 @@ export function createPostReadyTask(evaluator: OperandEvaluator, node: OperandNo
  * neither the spec nor a checkpoint.
  */
 export function createDeleteTask(evaluator: OperandEvaluator, node: OperandNode): AnyActorLogic {
-  return createOperandTask(evaluator, node, {}, async (args, { dependents }) => {
+  const clusterOnly = node.operand.delete ? undefined : true;
+  return createOperandTask(evaluator, node, { clusterOnly }, async (args, { dependents }) => {
     const repeat = handleOutcome(node, args, await node.operand.delete?.(args), false);
     if (repeat) return repeat;
     const children = findChildren(args.resource, dependents, evaluator.graph.kinds).values();
@@ -104,7 +106,7 @@ export function createPruneTask(evaluator: OperandEvaluator): AnyActorLogic {
       );
     }
   };
-  return asLogic({ type: "promise", options: {}, run });
+  return asLogic({ type: "promise", options: { clusterOnly: true }, run });
 }
 
 /**
@@ -123,7 +125,7 @@ export function createSetTtlTask({ graph }: OperandEvaluator): AnyActorLogic {
       await kube.patch(Job, metadata.name, patch, metadata.namespace).catch(ifMissing);
     }
   };
-  return asLogic({ type: "promise", options: {}, run });
+  return asLogic({ type: "promise", options: { clusterOnly: true }, run });
 }
 
 /** Makes a task of one operand. The task sees the resource with its defaults, and its errors name the operand. */
@@ -144,7 +146,7 @@ function createOperandTask(
   };
   return asLogic({
     type: "promise",
-    options: { ...options, timeout: operand.timeout },
+    options: { ...options, timeout: operand.timeout, clusterOnly: operand.clusterOnly ?? options.clusterOnly },
     run: (args: TaskArgs<KubeObject>, context: OperandsContext) =>
       prefixErrors(`Operand ${name}`, () => {
         // The resource is read once, so that the whole attempt works on the spec that the machine has taken.
