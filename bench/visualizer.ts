@@ -80,7 +80,8 @@ export const visualizer: Benchmark = {
         const start = Date.now();
         await page.goto(url, { waitUntil: "commit" });
         const usable = await painted(page, `document.querySelector(".occupied") && document.querySelector(".row")`);
-        return { page, usable: usable - start, complete: (await painted(page, counted("Open", total))) - start };
+        const all = STATES.map((state, index) => counted(`Open.${state}`, Math.ceil((total - index) / STATES.length)));
+        return { page, usable: usable - start, complete: (await painted(page, all.join(" && "))) - start };
       };
       const server = cluster.kubactor("inspect");
       const url = /http:\S+/.exec(await server.firstOutput)?.[0] as string;

@@ -82,6 +82,8 @@ export function createProgram(): Command {
     .description("print a controller's chart")
     .addOption(new Option("--format <format>").choices(["svg", "mermaid", "json"]).default("svg"))
     .option("--kind <kind>", "which controller, if there are several")
+    .option("--detail", "draw every state and transition in the SVG, not the overview")
+    .addOption(new Option("--theme <theme>", "the SVG's colours (default: auto)").choices(["auto", "light", "dark"]))
     .action(async (_, flags) => (await import("./commands/diagram.ts")).diagram(modules, flags));
   withControllers("crds")
     .description("print the CRDs of controllers as YAML")

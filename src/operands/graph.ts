@@ -98,6 +98,18 @@ export function buildGraph(operands: readonly AnyOperand[], serial: boolean): Op
   return { nodes, kinds: distinct(nodes.flatMap(({ kinds }) => kinds)), defined, serial };
 }
 
+/** Lists the operands that must be ready before this one starts. */
+export function listEarlier({ nodes, serial }: OperandGraph, node: OperandNode): readonly OperandNode[] {
+  const index = nodes.indexOf(node);
+  return serial ? nodes.slice(Math.max(0, index - 1), index) : node.earlier;
+}
+
+/** Lists the operands that must be gone before this one is deleted. */
+export function listLater({ nodes, serial }: OperandGraph, node: OperandNode): readonly OperandNode[] {
+  const next = nodes.indexOf(node) + 1;
+  return serial ? nodes.slice(next, next + 1) : node.later;
+}
+
 function distinct(kinds: readonly Kind[]): Kind[] {
   const found: Kind[] = [];
   for (const kind of kinds) if (!found.some((other) => sameKind(other, kind))) found.push(kind);

@@ -1,173 +1,152 @@
 import type { JSX } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import { Drawing } from "../chart/drawing.tsx";
-import type { Arrow, Box, Rectangle, ChartLayout } from "../chart/shapes.ts";
-import { type Badge, Badges, LargeName } from "./state-overlays.tsx";
+import { listTrees, type OutlineTree, toChartPath } from "../../src/core/outline/tree.ts";
+import { NO_STATE } from "../chart/no-state.ts";
+import type { LoadedChart } from "./api.ts";
+import { Legend } from "./canvas/legend.tsx";
+import { MarkedDrawing } from "./canvas/marked-drawing.tsx";
+import { assignFindings, type ChartFinding, hasClass, type StateMark } from "./canvas/marks.ts";
+import { AllFindings, NoStateMarker, Selection } from "./canvas/notes.tsx";
+import { useOverview } from "./canvas/use-overview.ts";
+import { useViewport } from "./canvas/use-viewport.ts";
 import { Empty, Icon } from "./components.tsx";
 import { formatQuery } from "./route.ts";
-import type { LoadedChart } from "./api.ts";
-import { Viewport } from "./viewport.ts";
 
-/** How a view shows one state. */
-export interface StateMark {
-  class: string;
-  /** What a screen reader says after its path. */
-  words: string;
-  href?: string;
-  badges?: Badge[];
-}
+export type { ChartFinding, StateMark };
 
 interface CanvasProps {
   chart: LoadedChart;
   getMark(this: void, path: string): StateMark;
   /** The keys of the transitions to highlight. */
   taken?: ReadonlySet<string>;
-  /** The paths of the states to keep in sight. */
+  /** The paths of the states to keep in sight. It is empty for an object that has no state, and absent for a fleet. */
   focus?: readonly string[];
+  /** The findings of `verify`, which are marked on their states. */
+  findings?: readonly ChartFinding[] | undefined;
+  /** The state that the object has last recorded for each operand. */
+  operandStates?: Readonly<Record<string, string | undefined>> | undefined;
   /** It must change whenever a mark or `taken` does. The chart, which may be large, is redrawn only then. */
   version: string;
 }
 
-/** Shows a chart that can be panned and zoomed, with its states marked as the view asks. */
+/** The legend is shown at first if the canvas is at least this high. */
+const HIGH_ENOUGH_FOR_LEGEND = 600;
+
+/** Shows a chart's overview or its full form, with its states marked as the view asks. Both can be panned and zoomed. */
 export function Canvas(props: CanvasProps): JSX.Element {
-  const { layout, problem } = props.chart;
+  const { tree, problem, kind } = props.chart;
   return (
     <section class="canvas" aria-label="Chart">
-      {layout && <ChartViewer {...props} layout={layout} />}
-      {!layout && !problem && <Empty title="Laying out the chart…" />}
-      {problem && (
-        <Empty icon="warning" title="The chart cannot be shown">
-          {problem}
-        </Empty>
-      )}
+      {tree && <ChartViewer key={kind.id} {...props} tree={tree} />}
+      {!tree && !problem && <Empty title="Laying out the chart…" />}
+      {!tree && problem && <Unavailable problem={problem} />}
     </section>
   );
 }
 
-const STEP = 80;
+function Unavailable({ problem }: { problem: string | undefined }): JSX.Element {
+  return (
+    <Empty icon="warning" title="The chart cannot be shown">
+      {problem}
+    </Empty>
+  );
+}
 
-function ChartViewer({
-  chart,
-  layout,
-  getMark,
-  taken,
-  focus = [],
-  version,
-}: CanvasProps & { layout: ChartLayout }): JSX.Element {
-  const svg = useRef<SVGSVGElement>(null);
-  const content = useRef<SVGGElement>(null);
-  const viewport = useRef<Viewport | undefined>(undefined);
-  const [pointed, setPointed] = useState<string>();
-  const focused = useRef<Rectangle | undefined>(undefined);
-  focused.current = computeBounds(layout.boxes.filter(({ path }) => focus.includes(path)));
+function ChartViewer(props: CanvasProps & { tree: OutlineTree }): JSX.Element {
+  const { chart, tree, getMark, taken, focus, findings = [], operandStates, version } = props;
+  const [wantsDetail, setWantsDetail] = useState(false);
+  const [showsLegend, setShowsLegend] = useState(false);
+  const [clicked, setClicked] = useState<string>();
+  const marked = useMemo(() => listMarked(tree, getMark), [tree, version]);
+  const selected = clicked ?? marked.chosen[0];
+  const overview = useOverview(tree, { shown: marked.active, left: marked.left, taken, selected });
+  const isDetailed = wantsDetail || !overview.layout;
+  const layout = isDetailed ? chart.layout : overview.layout;
+  const { svg, content, move, reveal, hold, onKeyDown } = useViewport(layout, isDetailed, [
+    ...(selected === undefined ? (focus ?? []) : [selected]).map((path) => [path, ...overview.listHiders(path)]),
+  ]);
+  useLayoutEffect(
+    () => setShowsLegend((svg.current?.closest(".canvas")?.clientHeight ?? 0) >= HIGH_ENOUGH_FOR_LEGEND),
+    [],
+  );
 
-  useLayoutEffect(() => {
-    const view = (viewport.current ??= new Viewport(svg.current as SVGSVGElement, content.current as SVGGElement));
-    view.fit(layout, focused.current);
-    const resizes = new ResizeObserver(() => !view.moved && view.fit(layout, focused.current));
-    resizes.observe(svg.current?.parentElement as Element);
-    return () => resizes.disconnect();
-  }, [layout]);
-  useLayoutEffect(() => {
-    if (focused.current) viewport.current?.reveal(focused.current);
-  }, [focus.join()]);
-
-  const moves: Record<string, (view: Viewport) => void> = {
-    "+": (view) => view.scaleBy(1.3),
-    "=": (view) => view.scaleBy(1.3),
-    "-": (view) => view.scaleBy(1 / 1.3),
-    "0": (view) => {
-      view.fit(layout);
-      view.moved = true;
-    },
-    ArrowLeft: (view) => view.panBy(STEP, 0),
-    ArrowRight: (view) => view.panBy(-STEP, 0),
-    ArrowUp: (view) => view.panBy(0, STEP),
-    ArrowDown: (view) => view.panBy(0, -STEP),
+  const found = assignFindings(findings, layout?.boxes ?? [], overview.listHiders);
+  const noState = focus ? undefined : getMark(NO_STATE);
+  const hasNoState = noState
+    ? hasClass(noState, "occupied") || hasClass(noState, "chosen")
+    : !focus?.some((path) => tree.states.has(path));
+  const onOpen = (path: string, open: boolean): void => {
+    hold(path);
+    overview.setOpen(path, open);
   };
-  const move = (key: string): void => moves[key]?.(viewport.current as Viewport);
-  const onKeyDown = (event: KeyboardEvent): void => {
-    if (!Object.hasOwn(moves, event.key) || event.ctrlKey || event.metaKey || event.altKey) return;
-    event.preventDefault();
-    move(event.key);
-  };
-
-  const drawing = useMemo(() => {
-    const state = (box: Box, drawn: JSX.Element): JSX.Element => {
-      const { class: name, words, href } = getMark(box.path);
-      const label = [box.path || box.name, words].filter(Boolean).join(", ");
-      const onFocus = (event: FocusEvent): void => {
-        if (!(event.currentTarget as Element).matches(":focus-visible")) return;
-        setPointed(box.path);
-        viewport.current?.reveal({ ...box, width: Math.min(box.width, 200), height: Math.min(box.height, 80) });
-      };
-      const unpoint = (): void => setPointed(undefined);
-      return (
-        <g
-          key={box.path}
-          class={`mark ${name}`}
-          data-state={box.path}
-          onPointerEnter={() => setPointed(box.path)}
-          onPointerLeave={unpoint}
-        >
-          <g role="img" aria-label={label} aria-hidden={href !== undefined}>
-            {drawn}
-            <LargeName box={box} />
-          </g>
-          {href !== undefined && (
-            <a href={href} aria-label={label} onFocus={onFocus} onBlur={unpoint}>
-              <rect class="target" x={box.x} y={box.y} width={box.width} height={box.height} rx={9} />
-            </a>
-          )}
-        </g>
-      );
-    };
-    const arrow = ({ source, target, label }: Arrow): string =>
-      [
-        label?.lines.some(({ key = "" }) => taken?.has(key)) && "taken",
-        pointed !== undefined && source !== undefined && (source === pointed || target === pointed) && "pointed",
-      ]
-        .filter(Boolean)
-        .join(" ");
-    return (
-      <>
-        <Drawing layout={layout} overlay={{ state, arrow }} />
-        {layout.boxes.map((box) => (
-          <Badges key={box.path} box={box} badges={getMark(box.path).badges ?? []} />
-        ))}
-      </>
-    );
-  }, [layout, version, pointed]);
+  const download = formatQuery({ kind: chart.kind.id, detail: isDetailed ? "true" : undefined });
 
   return (
     <>
-      <svg
-        ref={svg}
-        class="chart"
-        role="group"
-        tabindex={0}
-        aria-label={`The statechart of ${layout.title}. Arrow keys pan, plus and minus zoom.`}
-        onKeyDown={onKeyDown}
-      >
-        <g ref={content}>{drawing}</g>
-      </svg>
+      <div class="stage">
+        <svg
+          ref={svg}
+          class={`chart ${isDetailed ? "detailed" : "overview"}`}
+          role="group"
+          tabindex={0}
+          aria-label={`The statechart of ${layout?.title ?? chart.kind.kind}. Arrow keys pan, plus and minus zoom.`}
+          onKeyDown={(event) => (event.key === "Escape" ? setClicked(undefined) : onKeyDown(event))}
+        >
+          <g ref={content}>
+            {layout && (
+              <MarkedDrawing
+                {...{ tree, layout, getMark, taken, selected, operandStates, onOpen }}
+                findings={found}
+                version={JSON.stringify([version, findings, operandStates])}
+                onSelect={setClicked}
+                onKeyboardFocus={reveal}
+              />
+            )}
+          </g>
+        </svg>
+        {!layout && <Unavailable problem={chart.problem} />}
+        <div class="chart-notes">
+          {hasNoState && <NoStateMarker mark={noState} />}
+          {findings.length > 0 && <AllFindings findings={findings} />}
+        </div>
+      </div>
+      {selected !== undefined && (
+        <Selection
+          tree={tree}
+          path={selected}
+          findings={found.get(selected) ?? []}
+          close={clicked === undefined ? undefined : () => setClicked(undefined)}
+        />
+      )}
+      {showsLegend && layout && <Legend layout={layout} counts={!focus} />}
       <div class="tools">
+        {overview.layout && (
+          <div class="views" role="group" aria-label="View">
+            <button type="button" aria-pressed={!isDetailed} onClick={() => setWantsDetail(false)}>
+              Overview
+            </button>
+            <button type="button" aria-pressed={isDetailed} onClick={() => setWantsDetail(true)}>
+              Full chart
+            </button>
+          </div>
+        )}
+        <button type="button" aria-pressed={showsLegend} onClick={() => setShowsLegend(!showsLegend)}>
+          Legend
+        </button>
+        <span class="hint clip">
+          {selected === undefined ? "Select a state to see all its ways out." : `The ways out of ${selected}`}
+        </span>
         <button type="button" aria-label="Zoom in" title="Zoom in (+)" onClick={() => move("+")}>
           <Icon name="plus" />
         </button>
         <button type="button" aria-label="Zoom out" title="Zoom out (-)" onClick={() => move("-")}>
           <Icon name="minus" />
         </button>
-        <button
-          type="button"
-          aria-label="Show the whole chart"
-          title="Show the whole chart (0)"
-          onClick={() => move("0")}
-        >
+        <button type="button" aria-label="Fit to the window" title="Fit to the window (0)" onClick={() => move("0")}>
           <Icon name="fit" />
         </button>
         <a
-          href={`api/chart.svg?${formatQuery({ kind: chart.kind.id })}`}
+          href={`api/chart.svg?${download}`}
           download={`${chart.kind.id}.svg`}
           aria-label="Save as SVG"
           title="Save as SVG"
@@ -179,9 +158,14 @@ function ChartViewer({
   );
 }
 
-function computeBounds(boxes: readonly Rectangle[]): Rectangle | undefined {
-  if (boxes.length === 0) return undefined;
-  const [x, y] = [Math.min(...boxes.map((box) => box.x)), Math.min(...boxes.map((box) => box.y))];
-  const right = Math.max(...boxes.map((box) => box.x + box.width));
-  return { x, y, width: right - x, height: Math.max(...boxes.map((box) => box.y + box.height)) - y };
+/** Lists the paths of the states whose marks change what is drawn. */
+function listMarked(
+  root: OutlineTree,
+  getMark: CanvasProps["getMark"],
+): Record<"active" | "left" | "chosen", string[]> {
+  const marks = listTrees(root)
+    .flatMap((tree) => [...tree.states.keys()].map((path) => toChartPath(tree, path)))
+    .map((path) => ({ path, mark: getMark(path) }));
+  const listWith = (name: string): string[] => marks.flatMap(({ path, mark }) => (hasClass(mark, name) ? path : []));
+  return { active: listWith("active"), left: listWith("left"), chosen: listWith("chosen") };
 }

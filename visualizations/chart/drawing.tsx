@@ -1,7 +1,7 @@
 import type { ComponentChildren, JSX } from "preact";
 import { Glyph } from "./icons.tsx";
-import { HEADING, ICON, LABEL_PADDING, LINE, linesHeight, NOTES, PADDING, measureStateText } from "./metrics.ts";
-import type { Arrow, Box, TextLine, Point, ChartLayout } from "./shapes.ts";
+import { BRIEF, HEADING, ICON, LABEL_PADDING, LINE, linesHeight, NOTES, PADDING, measureStateText } from "./metrics.ts";
+import type { Arrow, Box, BriefState, TextLine, Point, ChartLayout } from "./shapes.ts";
 
 /** What the page adds to a drawing. */
 export interface Overlay {
@@ -16,22 +16,54 @@ export function Drawing({ layout, overlay = {} }: { layout: ChartLayout; overlay
   const { state = (_, drawn) => drawn, arrow: classOf = () => "" } = overlay;
   return (
     <>
-      {layout.boxes.map((box) => state(box, <State box={box} />))}
+      {layout.sections?.map(({ name, role, x, y, width, height }) => (
+        <g class={`section section-${role}`} transform={`translate(${x} ${y})`}>
+          <rect width={width} height={height} rx={10} />
+          <text x={width - 10} y={16}>
+            {name}
+          </text>
+        </g>
+      ))}
+      {layout.boxes.map((box) => state(box, box.brief ? <Brief box={box} {...box.brief} /> : <State box={box} />))}
       {layout.arrows.map((arrow) => (
-        <g class={`arrow ${classOf(arrow)}`.trim()}>
+        <g class={["arrow", arrow.role, classOf(arrow)].filter(Boolean).join(" ")}>
           <ArrowPath arrow={arrow} />
         </g>
       ))}
-      {layout.arrows.map(
-        (arrow) =>
-          arrow.label && (
-            <g class={`label ${classOf(arrow)}`.trim()} transform={`translate(${arrow.label.x} ${arrow.label.y})`}>
-              <rect width={arrow.label.width} height={arrow.label.height} rx={arrow.label.height > 30 ? 8 : 12} />
-              <Lines lines={arrow.label.lines} x={LABEL_PADDING} y={3} />
-            </g>
-          ),
-      )}
+      {layout.arrows.map((arrow) => arrow.label && <Label label={arrow.label} marks={classOf(arrow)} />)}
     </>
+  );
+}
+
+function Label({ label, marks }: { label: NonNullable<Arrow["label"]>; marks: string }): JSX.Element {
+  const { x, y, width, height, lines, plain, tie } = label;
+  const padding = (height - linesHeight(lines)) / 2;
+  return (
+    <g class={["label", plain && "plain", marks].filter(Boolean).join(" ")} transform={`translate(${x} ${y})`}>
+      {tie && <path class="route" d={`M0 ${height / 2}h${-tie}`} />}
+      <rect width={width} height={height} rx={height > 30 ? 8 : height / 2} />
+      <Lines lines={lines} x={Math.min(LABEL_PADDING, padding + 4)} y={padding} />
+    </g>
+  );
+}
+
+function Brief({ box, icon, title, inner }: { box: Box } & BriefState): JSX.Element {
+  const { x, y, width, height, shape, name } = box;
+  return (
+    <g class={`state brief ${shape}${icon ? ` shows-${icon}` : ""}`} transform={`translate(${x} ${y})`}>
+      <title>{title}</title>
+      <rect class="frame" width={width} height={height} rx={7} />
+      {shape === "final" && <rect class="inner" x={3} y={3} width={width - 6} height={height - 6} rx={4} />}
+      {icon && <Glyph name={icon} x={10} y={BRIEF / 2 - 6} />}
+      <text class="name" x={icon ? 29 : 11} y={18.5}>
+        {name}
+      </text>
+      {inner && !inner.open && (
+        <text class="inner-count" x={width - 18} y={18}>
+          {`+${inner.count}`}
+        </text>
+      )}
+    </g>
   );
 }
 
@@ -89,9 +121,9 @@ function Lines({ lines, x, y }: { lines: TextLine[] } & Point): JSX.Element {
 }
 
 const CORNER = 8;
-const HEAD = 7;
+const HEAD = 8;
 
-function ArrowPath({ arrow: { points, source } }: { arrow: Arrow }): JSX.Element | null {
+export function ArrowPath({ arrow: { points, source, role } }: { arrow: Arrow }): JSX.Element | null {
   const [first, before, last] = [points[0], points.at(-2), points.at(-1)];
   if (!first || !before || !last) return null;
   const base = towards(last, before, HEAD);
@@ -107,6 +139,7 @@ function ArrowPath({ arrow: { points, source } }: { arrow: Arrow }): JSX.Element
     <>
       {source === undefined && <circle class="start" cx={start.x} cy={start.y} r={5} />}
       <path class="route" d={`M${formatPoint(first)}${corners.join("")}L${formatPoint(base)}`} />
+      {role === "several" && <circle class="origin" cx={first.x} cy={first.y - (points.length > 2 ? 0 : 2)} r={4} />}
       <path class="head" d={`M${formatPoint(last)}L${wing(1)}L${wing(-1)}z`} />
     </>
   );

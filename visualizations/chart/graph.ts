@@ -1,4 +1,5 @@
 import type { OutlineNode, OutlineTree } from "../../src/core/outline/tree.ts";
+import { isOperandGraph } from "./operand-graph.ts";
 import type { Box, TextLine } from "./shapes.ts";
 import { clip, listNotes, labelMachine, labelTasks, labelTransitions } from "./labels.ts";
 
@@ -6,6 +7,8 @@ import { clip, listNotes, labelMachine, labelTasks, labelTransitions } from "./l
 export interface GraphNode extends Pick<Box, "path" | "name" | "shape" | "notes" | "lines"> {
   initial: string | undefined;
   children: GraphNode[];
+  /** Whether the state's regions are left out, so that its graph of operands can be drawn in their place. */
+  asOperands?: boolean;
 }
 
 /** All the transitions from one state to another. */
@@ -26,7 +29,8 @@ export interface ChartGraph {
 /** The most lines in one box or label. */
 const MOST_LINES = 12;
 
-export function buildGraph(tree: OutlineTree): ChartGraph {
+/** Builds the graph of one machine. A state with more than `mostOperands` operands gets no inner nodes. */
+export function buildGraph(tree: OutlineTree, mostOperands: number = Infinity): ChartGraph {
   const edges = new Map<string, GraphEdge>();
   const toNode = (state: OutlineNode): GraphNode => {
     const lines = [...(state.parent ? [] : labelMachine(tree)), ...labelTasks(state)];
@@ -41,6 +45,7 @@ export function buildGraph(tree: OutlineTree): ChartGraph {
         edges.set(key, edge);
       }
     }
+    const asOperands = state.children.length > mostOperands && isOperandGraph(state);
     return {
       path: state.path,
       name:
@@ -53,7 +58,8 @@ export function buildGraph(tree: OutlineTree): ChartGraph {
       notes: [...(!state.parent && tree.names.length > 0 ? ["child machine"] : []), ...listNotes(state)],
       lines: limitLines(lines),
       initial: state.initial,
-      children: state.children.map(toNode),
+      children: asOperands ? [] : state.children.map(toNode),
+      asOperands,
     };
   };
   const root = toNode(tree.root);

@@ -10,6 +10,7 @@ const ONE_LINE = 24;
 
 /** The label of a transition, and the states to which it leads. */
 export interface TransitionLabel {
+  transition: OutlineTransition;
   line: TextLine;
   targets: readonly string[];
 }
@@ -89,7 +90,7 @@ export function labelTransitions(tree: OutlineTree, state: OutlineNode): Transit
       title: clip(condition ? `${words} [${condition}]` : words, 300),
       key: transitionKey(toChartPath(tree, state.path), index),
     };
-    return { line, targets: transition.targets ?? [] };
+    return { transition, line, targets: transition.targets ?? [] };
   });
 }
 
@@ -110,8 +111,12 @@ function labelTrigger(
       return ["after", `after ${/^\d+(\.\d+)?$/.test(name) ? formatExactDuration(Number(name)) : name}`];
     case "event":
       if (outline.commands.some((command) => command.name === name)) return ["command", name];
-      return [/^(resource|dependents)\./.test(name) ? "held" : "event", name];
+      return [isHeldEvent(name) ? "held" : "event", name];
     default:
       return [on === "snapshot" ? "stream" : on, tasks.length + invokes.length > 1 ? `${name} ${on}` : on];
   }
+}
+
+export function isHeldEvent(name: string): boolean {
+  return /^(resource|dependents)\./.test(name);
 }

@@ -1,12 +1,19 @@
 import { createRequire } from "node:module";
 import type { ELK, ElkExtendedEdge, ElkNode } from "elkjs";
 import type { Outline } from "../../src/core/outline/format.ts";
-import { type OutlineTree, indexOutline, listTrees, toChartPath } from "../../src/core/outline/tree.ts";
+import {
+  type OutlineNode,
+  type OutlineTree,
+  indexOutline,
+  listTrees,
+  toChartPath,
+} from "../../src/core/outline/tree.ts";
 import { type ChartGraph, buildGraph, type GraphEdge, type GraphNode } from "./graph.ts";
 import { findBackwardEdges, listEnteredStates } from "./edge-direction.ts";
 import { LABEL_PADDING, linesHeight, linesWidth, measureStateText } from "./metrics.ts";
 import type { Arrow, Box, Point, Rectangle, ChartLayout } from "./shapes.ts";
 import { foldRegionEdges, arrangeInGrid, containsState, isTiled, moveTile, type Tile } from "./tiles.ts";
+import { layOutOperands } from "./operand-graph.ts";
 import { clip } from "./labels.ts";
 
 const MARGIN = 20;
@@ -16,6 +23,8 @@ const HISTORY = 34;
 const NARROWEST = 112;
 const SIDESTEP = 6;
 const NARROWEST_ROW = 900;
+/** With more operands than this, their graph is drawn in place of their states, which are nearly alike. */
+const MOST_OPERAND_REGIONS = 12;
 
 const LAYERED = {
   "elk.algorithm": "layered",
@@ -41,7 +50,7 @@ export async function layOut(outline: Outline): Promise<ChartLayout> {
   const elk = new Elk();
   const tiles: Tile[] = [];
   for (const tree of listTrees(indexOutline(outline))) {
-    tiles.push(withChartPaths(tree, await arrange(elk, tree, buildGraph(tree), MARGIN)));
+    tiles.push(withChartPaths(tree, await arrange(elk, tree, buildGraph(tree, MOST_OPERAND_REGIONS), MARGIN)));
   }
   return { title: clip(outline.kind), ...arrangeInRows(tiles) };
 }
@@ -84,6 +93,8 @@ async function layOutGrids(
   node: GraphNode,
   edges: readonly GraphEdge[],
 ): Promise<[GraphNode, Tile][]> {
+  // `withChartPaths` adds the machine's name to the paths later.
+  if (node.asOperands) return [[node, layOutOperands({ names: [] }, tree.states.get(node.path) as OutlineNode)]];
   if (!isTiled(node, edges)) {
     return (await Promise.all(node.children.map((inner) => layOutGrids(elk, tree, inner, edges)))).flat();
   }
@@ -112,9 +123,9 @@ async function arrange(elk: ELK, tree: OutlineTree, graph: ChartGraph, margin: n
     nodes.set(id, node);
     const { width, height } = measureStateText(node);
     if (node.shape === "history") return { id, width: HISTORY, height: HISTORY };
-    if (node.children.length === 0) return { id, width: Math.max(NARROWEST, width), height };
     const grid = grids.get(node);
     if (grid) return { id, width: Math.max(width, grid.width + 2 * INSET), height: height + 4 + grid.height + INSET };
+    if (node.children.length === 0) return { id, width: Math.max(NARROWEST, width), height };
     const elkChildren = node.children.map(toElkNode);
     if (node.initial !== undefined) {
       const start = `start ${node.path}`;

@@ -29,11 +29,27 @@ export interface Box extends Rectangle {
   /** For a state of a child machine, it begins with that machine's name. See `toChartPath`. */
   path: string;
   name: string;
-  shape: "state" | "final" | "history" | "group" | "parallel" | "region";
+  shape: "state" | "final" | "history" | "group" | "parallel" | "region" | "operand";
   /** The state's tags, and notes such as `final` and `clean-up`. */
   notes: string[];
   /** The state's tasks, and its transitions that lead to no other state. */
   lines: TextLine[];
+  /** Present if the state is drawn as in the overview: on one line, with neither `notes` nor `lines`. */
+  brief?: BriefState;
+}
+
+export interface BriefState {
+  icon: IconName | undefined;
+  /** The tooltip. */
+  title: string;
+  /** Present if the state can be opened and closed. `count` is the number of states directly inside it. */
+  inner?: { count: number; open: boolean } | undefined;
+}
+
+/** The backdrop and the heading of the states that are set beside the main path. */
+export interface Section extends Rectangle {
+  name: string;
+  role: "failure" | "deletion" | "other" | "machine";
 }
 
 export interface Arrow {
@@ -41,7 +57,12 @@ export interface Arrow {
   /** The paths of its ends. An arrow to an initial state has no source. */
   source: string | undefined;
   target: string;
-  label?: (Rectangle & { lines: TextLine[] }) | undefined;
+  /** A `plain` label has no frame. `tie` is the length of a line that leads to it from the left. */
+  label?: (Rectangle & { lines: TextLine[]; plain?: boolean; tie?: number | undefined }) | undefined;
+  /** The keys of its transitions, if `label` does not have them all. */
+  keys?: string[];
+  /** It is part of the `main` path, stands for arrows from `several` states, or is a `dependency` between operands. */
+  role?: "main" | "several" | "dependency" | undefined;
 }
 
 export interface ChartLayout {
@@ -51,6 +72,9 @@ export interface ChartLayout {
   /** Each box comes before the boxes inside it. */
   boxes: Box[];
   arrows: Arrow[];
+  sections?: Section[];
+  /** Whether some transitions between its boxes have no arrow. */
+  partial?: boolean;
 }
 
 /** Names the transition at `index` among those of a state. */

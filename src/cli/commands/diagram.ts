@@ -1,15 +1,23 @@
 import { buildOutline } from "../../core/outline/outline.ts";
 import type { Outline } from "../../core/outline/format.ts";
+import { indexOutline } from "../../core/outline/tree.ts";
+import type { SvgTheme } from "../../../visualizations/chart/svg.tsx";
 import type { LoadedModule } from "../load.ts";
 import { compileOffline } from "../offline.ts";
 
+interface SvgFlags {
+  theme?: SvgTheme;
+  detail?: boolean;
+}
+
 const FORMATS = {
-  async svg(outline: Outline): Promise<string> {
-    const [{ layOut }, { toSvg }] = await Promise.all([
-      import("../../../visualizations/chart/layout.ts"),
+  async svg(outline: Outline, { theme, detail }: SvgFlags): Promise<string> {
+    const [{ layOutFirstView }, { toSvg }] = await Promise.all([
+      import("../../../visualizations/chart/overview/layout.ts"),
       import("../../../visualizations/chart/svg.tsx"),
     ]);
-    return toSvg(await layOut(outline));
+    const overview = detail ? undefined : layOutFirstView(indexOutline(outline));
+    return toSvg(overview ?? (await (await import("../../../visualizations/chart/layout.ts")).layOut(outline)), theme);
   },
   mermaid: async (outline: Outline): Promise<string> =>
     (await import("../../../visualizations/chart/mermaid.ts")).toMermaid(outline),
@@ -19,8 +27,9 @@ const FORMATS = {
 /** `kubactor diagram`: prints one controller's chart. */
 export async function diagram(
   modules: readonly LoadedModule[],
-  flags: { format: keyof typeof FORMATS; kind?: string },
+  flags: { format: keyof typeof FORMATS; kind?: string } & SvgFlags,
 ): Promise<void> {
+  if (flags.theme && flags.format !== "svg") throw new Error(`--theme applies to SVG only, not to ${flags.format}.`);
   const all = await compileOffline(modules, flags);
   const wanted = flags.kind?.toLowerCase();
   const [chosen, ...others] = all.filter(
@@ -31,5 +40,5 @@ export async function diagram(
     const choices = new Set(kinds).size === all.length ? kinds : all.map(({ name }) => name);
     throw new Error(`A diagram shows one controller. Choose it with --kind: ${choices.join(", ") || "there is none"}.`);
   }
-  process.stdout.write(await FORMATS[flags.format](buildOutline(chosen)));
+  process.stdout.write(await FORMATS[flags.format](buildOutline(chosen), flags));
 }

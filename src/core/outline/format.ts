@@ -1,3 +1,4 @@
+import { gunzipSync, gzipSync } from "node:zlib";
 import { z } from "zod";
 import { describeIssues, messageOf } from "../../resource/errors.ts";
 import { isRecord } from "../../resource/object.ts";
@@ -8,7 +9,12 @@ export const CHART_ANNOTATION = "kubactor.dev/chart";
 export const OUTLINE_FORMAT = 1;
 
 // Anyone who may edit a CRD controls this input, so everything that makes a drawing expensive is limited.
-const LIMITS = { states: 2000, transitions: 5000, depth: 24 } as const;
+const LIMITS = { states: 2000, transitions: 5000, depth: 24, operands: 200 } as const;
+/** The limits for the states inside the regions of operands. They are higher, since a large graph hides those states. */
+const OPERAND_LIMITS = { states: 8000, transitions: 16_000 } as const;
+/** An object's annotations may take 256 KiB in all, and `kubectl apply` adds an escaped copy of this one to its own. */
+const ANNOTATION_BYTES = 96 * 1024;
+const UNCOMPRESSED_BYTES = 4 * 1024 * 1024;
 
 const flag = z.literal(true).optional();
 const kind = z.object({ apiVersion: z.string(), kind: z.string() });
@@ -35,6 +41,8 @@ const stateSchema = z.object({
   /** What `status.phase` says here, if not the top-level state's name. */
   phase: z.string().optional(),
   cleanUp: flag,
+  /** Present if the state is the region of an operand. It names the sibling regions that must finish first. */
+  waitsFor: z.array(z.string()).max(LIMITS.operands).optional(),
   /**
    * A `stream` is a callback or an observable. `child` is the kind that a task from `Resource.child` waits for, and
    * `permit` is the name of the permit that one from `Resource.permit` asks for.
@@ -98,15 +106,23 @@ export type OutlineState = z.infer<typeof stateSchema>;
 export type OutlineTransition = z.infer<typeof transitionSchema>;
 export type OutlineCommand = z.infer<typeof commandSchema>;
 
+/**
+ * Writes the CRD's annotation. A large outline is compressed, and one that is too large even then is left out. Both
+ * have `omitted`, the size of the JSON, so that a reader that cannot decompress says why it has no chart.
+ */
+export function formatOutline(outline: Outline): string {
+  const text = JSON.stringify(outline);
+  const size = Buffer.byteLength(text);
+  if (size <= ANNOTATION_BYTES) return text;
+  const gzip = size <= UNCOMPRESSED_BYTES ? gzipSync(text, { level: 9 }).toString("base64") : undefined;
+  const fits = gzip !== undefined && gzip.length <= ANNOTATION_BYTES;
+  return JSON.stringify({ format: OUTLINE_FORMAT, omitted: size, gzip: fits ? gzip : undefined });
+}
+
 /** Parses the CRD's annotation. If that is not a valid outline, it throws a message that can end a sentence. */
 export function parseOutline(text: string): Outline {
-  let value: unknown;
-  try {
-    value = JSON.parse(text);
-    toJson(value, "it");
-  } catch (error) {
-    throw new Error(`it is not usable JSON (${messageOf(error)})`);
-  }
+  let value = parseBoundedJson(text);
+  if (isRecord(value) && typeof value.gzip === "string") value = parseBoundedJson(decompress(value.gzip));
   if (isRecord(value) && typeof value.omitted === "number") {
     throw new Error(`the chart takes ${Math.ceil(value.omitted / 1024)} KiB, too much for an annotation`);
   }
@@ -124,18 +140,46 @@ export function parseOutline(text: string): Outline {
   return parsed.data;
 }
 
+function parseBoundedJson(text: string): unknown {
+  try {
+    const value: unknown = JSON.parse(text);
+    toJson(value, "it");
+    return value;
+  } catch (error) {
+    throw new Error(`it is not usable JSON (${messageOf(error)})`);
+  }
+}
+
+function decompress(base64: string): string {
+  try {
+    return gunzipSync(Buffer.from(base64, "base64"), { maxOutputLength: UNCOMPRESSED_BYTES }).toString();
+  } catch (error) {
+    throw new Error(`it is not gzip data of at most ${UNCOMPRESSED_BYTES / 1024 / 1024} MiB (${messageOf(error)})`);
+  }
+}
+
 /** The limits apply to the states of all machines together, since they are drawn together. */
 function checkSize(states: readonly OutlineState[]): void {
+  const operands = new Set(states.flatMap(({ path, waitsFor }) => (waitsFor ? path : [])));
+  const isInOperand = ({ path }: OutlineState): boolean => operands.has(path.slice(0, path.lastIndexOf(".")));
+  const [ordinary, inOperands] = [states.filter((state) => !isInOperand(state)), states.filter(isInOperand)];
+  checkCounts(ordinary, LIMITS, "");
+  checkCounts(inOperands, OPERAND_LIMITS, " in its operands");
+  const depth = states.reduce((deepest, { path }) => Math.max(deepest, path.split(".").length), 0);
+  if (depth > LIMITS.depth) throw new Error(`the chart has ${depth} levels, over the limit of ${LIMITS.depth}`);
+}
+
+function checkCounts(
+  states: readonly OutlineState[],
+  limits: Record<"states" | "transitions", number>,
+  where: string,
+): void {
   const transitions = states.flatMap((state) => state.transitions ?? []);
   const targets = transitions.flatMap((transition) => transition.targets ?? []);
-  const counts = {
-    states: states.length,
-    transitions: Math.max(transitions.length, targets.length),
-    depth: states.reduce((deepest, { path }) => Math.max(deepest, path.split(".").length), 0),
-  };
-  for (const [what, limit] of Object.entries(LIMITS) as [keyof typeof LIMITS, number][]) {
-    const size = what === "depth" ? `${counts.depth} levels` : `${counts[what]} ${what}`;
-    if (counts[what] > limit) throw new Error(`the chart has ${size}, over the limit of ${limit}`);
+  const counts = { states: states.length, transitions: Math.max(transitions.length, targets.length) };
+  for (const what of ["states", "transitions"] as const) {
+    if (counts[what] <= limits[what]) continue;
+    throw new Error(`the chart has ${counts[what]} ${what}${where}, over the limit of ${limits[what]}`);
   }
 }
 

@@ -7,6 +7,7 @@ import type { CompiledController } from "../controller.ts";
 import { type ChartNode, pathOf, type Transition, takes, listTransitions } from "../chart/state-nodes.ts";
 import {
   CHART_ANNOTATION,
+  formatOutline,
   OUTLINE_FORMAT,
   type Outline,
   type OutlineCommand,
@@ -15,14 +16,9 @@ import {
 } from "./format.ts";
 import { classifyRepetition } from "./repeating-timers.ts";
 
-/** An object's annotations may take 256 KiB in all, and `kubectl apply` adds an escaped copy of this one to its own. */
-const SIZE_LIMIT = 96 * 1024;
-
 /** The controller's CRD, with the outline of its chart. */
 export function buildCrdWithOutline(controller: CompiledController, conversion?: WebhookClient): Crd {
-  const text = JSON.stringify(buildOutline(controller));
-  const size = Buffer.byteLength(text);
-  const annotation = size <= SIZE_LIMIT ? text : JSON.stringify({ format: OUTLINE_FORMAT, omitted: size });
+  const annotation = formatOutline(buildOutline(controller));
   return toCrd(controller.resource, { [CHART_ANNOTATION]: annotation }, conversion);
 }
 
@@ -113,6 +109,7 @@ function outlineState(chart: Chart, node: ChartNode): OutlineState {
     tags: unlessEmpty(node.tags),
     phase: node.meta?.phase,
     cleanUp: chart.cleanUp.has(node) || undefined,
+    waitsFor: node.parent?.meta?.graph ? node.parent.meta.waitsFor?.(node.key) : undefined,
     tasks: unlessEmpty(
       tasks.map(({ name, work }) => ({
         name,

@@ -2,7 +2,7 @@ import type { AnyActorLogic } from "xstate";
 import { DEPENDENTS_CHANGED } from "../../core/chart/chart.ts";
 import { Superseded } from "../../resource/errors.ts";
 import { type MachineFragment, guard, invoke } from "./config.ts";
-import type { OperandNode } from "../graph.ts";
+import { listEarlier, listLater, type OperandNode } from "../graph.ts";
 import type { OperandEvaluator } from "./evaluator.ts";
 import {
   type OperandsContext,
@@ -118,9 +118,7 @@ export function buildInstallRegion(evaluator: OperandEvaluator, node: OperandNod
 
 /** Builds the region that deletes one operand, once all operands that come after it are gone. */
 export function buildRemovalRegion(evaluator: OperandEvaluator, node: OperandNode): MachineFragment {
-  const { nodes, serial } = evaluator.graph;
-  const next = nodes.indexOf(node) + 1;
-  const later = serial ? nodes.slice(next, next + 1) : node.later;
+  const later = listLater(evaluator.graph, node);
   const areGone = (context: OperandsContext): boolean => later.every((other) => stateOf(context, other) === "Absent");
   const mayStart = later.length > 0 ? guard(`${formatNames(later)} gone`, areGone) : undefined;
   const states = buildDeletionStates(evaluator, node);
@@ -134,9 +132,7 @@ export function buildRemovalRegion(evaluator: OperandEvaluator, node: OperandNod
 
 /** Builds the transitions that leave `Waiting` once the operand may start. */
 function buildStartTransitions(evaluator: OperandEvaluator, node: OperandNode): MachineFragment[] {
-  const { nodes, serial } = evaluator.graph;
-  const index = nodes.indexOf(node);
-  const earlier = serial ? nodes.slice(Math.max(0, index - 1), index) : node.earlier;
+  const earlier = listEarlier(evaluator.graph, node);
   const label = [node.optional && "wanted", earlier.length > 0 && `${formatNames(earlier)} ready`].filter(Boolean);
   const mayStart = (wanted: boolean) => (context: OperandsContext) =>
     evaluator.isWanted(context, node) === wanted && evaluator.mayStart(context, node);

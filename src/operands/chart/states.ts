@@ -1,7 +1,7 @@
 import { DEPENDENTS_CHANGED } from "../../core/chart/chart.ts";
 import { describeBlockers } from "./blockers.ts";
 import { type MachineFragment, guard, invoke } from "./config.ts";
-import type { OperandNode } from "../graph.ts";
+import { listEarlier, listLater, type OperandNode } from "../graph.ts";
 import { isDueForTtl, isJob, withTtlSet } from "../objects/jobs.ts";
 import type { OperandEvaluator } from "./evaluator.ts";
 import { memoize } from "./memoize.ts";
@@ -30,7 +30,7 @@ export function buildInstallStates(evaluator: OperandEvaluator, resync: number |
     : outdated;
   return {
     Installing: {
-      ...buildParallelState(evaluator, "OperandNotReady", buildInstallRegion),
+      ...buildParallelState(evaluator, "OperandNotReady", buildInstallRegion, listEarlier),
       always: { guard: guard("all ready", areSettled), target: "Pruning" },
     },
     Pruning: {
@@ -63,7 +63,7 @@ export function buildInstallStates(evaluator: OperandEvaluator, resync: number |
 export function buildRemovalState(evaluator: OperandEvaluator, target: string): MachineFragment {
   const areGone = holdsForAll(evaluator, (context, node) => stateOf(context, node) === "Absent");
   return {
-    ...buildParallelState(evaluator, "OperandNotGone", buildRemovalRegion),
+    ...buildParallelState(evaluator, "OperandNotGone", buildRemovalRegion, listLater),
     always: { guard: guard("all gone", areGone), target },
   };
 }
@@ -81,12 +81,17 @@ function buildParallelState(
   evaluator: OperandEvaluator,
   reason: string,
   buildRegion: (evaluator: OperandEvaluator, node: OperandNode) => MachineFragment,
+  listAwaited: typeof listEarlier,
 ): MachineFragment {
   const { graph } = evaluator;
+  const message = (context: OperandsContext): string | undefined => describeBlockers(evaluator, context);
+  // The outline of the chart records these, so that tools can draw the graph.
+  const waitsFor = (operand: string): string[] =>
+    graph.nodes.flatMap((node) => (node.name === operand ? listAwaited(graph, node).map(({ name }) => name) : []));
   return {
     type: "parallel",
     tags: "idempotent",
-    meta: { graph, elastic: true, reason, message: (context: OperandsContext) => describeBlockers(evaluator, context) },
+    meta: { graph, elastic: true, reason, message, waitsFor },
     entry: resetRecords(graph),
     states: Object.fromEntries(graph.nodes.map((node) => [node.name, buildRegion(evaluator, node)])),
   };

@@ -1,10 +1,16 @@
 import type { JSX } from "preact";
-import { type OutlineNode, listAncestorStates, type OutlineTree } from "../../../src/core/outline/tree.ts";
-import { listNotes, labelTasks, labelTransitions } from "../../chart/labels.ts";
+import type { OutlineNode, OutlineTree } from "../../../src/core/outline/tree.ts";
+import { listNotes, labelTasks } from "../../chart/labels.ts";
+import { containsPath, listWaysOut } from "../../chart/ways-out.ts";
 import { Icon, Tag } from "../components.tsx";
 
-/** Lists a state's tasks and transitions as text, for those who cannot see the arrows of the chart. */
-export function StateDetails({ tree, state }: { tree: OutlineTree; state: OutlineNode }): JSX.Element {
+interface StateProps {
+  tree: OutlineTree;
+  state: OutlineNode;
+}
+
+/** Describes the selected state beside its objects. */
+export function StateDetails({ tree, state }: StateProps): JSX.Element {
   return (
     <details class="state-details">
       <summary>
@@ -13,6 +19,15 @@ export function StateDetails({ tree, state }: { tree: OutlineTree; state: Outlin
           <Tag tone={note === "ready" ? "good" : note === "stalled" ? "bad" : "neutral"}>{note}</Tag>
         ))}
       </summary>
+      <WaysOut tree={tree} state={state} />
+    </details>
+  );
+}
+
+/** Lists a state's tasks and all its ways out, with the whole text that the arrows of the chart cut short. */
+export function WaysOut({ tree, state }: StateProps): JSX.Element {
+  return (
+    <>
       {state.description && <p>{state.description}</p>}
       <ul>
         {labelTasks(state).map(({ icon, title }) => (
@@ -21,28 +36,21 @@ export function StateDetails({ tree, state }: { tree: OutlineTree; state: Outlin
             {title}
           </li>
         ))}
-        {listAncestorStates(state).flatMap((source) =>
-          labelTransitions(tree, source).map(({ line, targets }) => (
-            <li>
-              <Icon name={line.icon} />
-              <span>
-                {line.title}
-                {targets.length > 0 && <b> → {targets.join(", ")}</b>}
-                {source !== state && <span class="muted"> (of {source.path || "the whole machine"})</span>}
-              </span>
-            </li>
-          )),
-        )}
-        {state.transitions?.map(
-          ({ shields, name, guard, refusal }) =>
-            shields && (
-              <li class="muted">
-                <Icon name="unplugged" />
-                {`Does not take ${name}${guard ? ` [${guard}]` : ""}${refusal ? `: ${refusal}` : ""}`}
-              </li>
-            ),
-        )}
+        {listWaysOut(tree, state).map(({ line, targets, source }) => (
+          <li>
+            <Icon name={line.icon} />
+            <span>
+              {line.title}
+              {targets.length > 0 && <b> → {targets.join(", ")}</b>}
+              {source !== state && (
+                <span class="muted">
+                  {` (${containsPath(state, source.path) ? "only in" : "of"} ${source.path || "the whole machine"})`}
+                </span>
+              )}
+            </span>
+          </li>
+        ))}
       </ul>
-    </details>
+    </>
   );
 }

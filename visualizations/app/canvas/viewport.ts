@@ -1,10 +1,12 @@
 import { select } from "d3-selection";
 import { type ZoomTransform, zoom, zoomIdentity, zoomTransform } from "d3-zoom";
-import type { Rectangle, ChartLayout } from "../chart/shapes.ts";
+import type { Rectangle, ChartLayout } from "../../chart/shapes.ts";
 
 /** Below this scale small print cannot be read, so names and counts are enlarged instead. */
 const FAR = 0.62;
-const CLOSE_UP = 0.85;
+const CLOSE_UP = 1;
+/** At this scale the smallest text of an overview, of 12 pixels, is just over 11 pixels high. */
+const READABLE = 0.92;
 const LARGEST_FIT = 1.25;
 const MARGIN = 24;
 
@@ -31,16 +33,26 @@ export class Viewport {
         // The animation is switched on only after this frame, so that the first positioning is not animated.
         if (!sourceEvent) requestAnimationFrame(() => content.classList.add("gliding"));
       });
-    select(svg).call(this.#zoom);
+    // Two quick clicks select or open states, and so must not zoom.
+    select(svg).call(this.#zoom).on("dblclick.zoom", null);
   }
 
-  /** Shows the whole chart, unless that is too small to read and there is a `focus` to show instead. */
-  fit({ width, height }: ChartLayout, focus?: Rectangle): void {
+  /**
+   * Shows the `whole` chart, unless that is too small to read and there is a `focus` to show instead. A `readable` fit
+   * never makes the text smaller than 11 pixels: it shows as much as it can around the focus, or else from the top.
+   */
+  fit({ width, height }: ChartLayout, how: "whole" | "readable", focus?: Rectangle): void {
     this.moved = false;
     const { clientWidth, clientHeight } = this.#svg;
-    const scale = Math.min(LARGEST_FIT, (clientWidth - MARGIN) / width, (clientHeight - MARGIN) / height);
+    const scale = Math.min(LARGEST_FIT, clientWidth / width, clientHeight / height);
     if (!(scale > 0)) return;
-    if (focus && scale < FAR) {
+    if (how === "readable" && scale < READABLE) {
+      const [across, down] = [clientWidth / READABLE, clientHeight / READABLE];
+      const { x, y, width: wide, height: high } = focus ?? { x: 0, y: 0, width, height: 0 };
+      const left = placeWindow(across, width, x + wide / 2 - across / 2);
+      const top = placeWindow(down, height, Math.min(y - 2 * MARGIN, y + high / 2 - down / 2));
+      this.#centre({ x: left, y: top, width: across, height: down }, READABLE);
+    } else if (focus && scale < FAR) {
       this.#centre(focus, Math.max(scale, Math.min(CLOSE_UP, clientWidth / (focus.width + 2 * MARGIN))));
     } else this.#centre({ x: 0, y: 0, width, height }, scale);
   }
@@ -51,7 +63,12 @@ export class Viewport {
     const view = zoomTransform(this.#svg);
     const [left, top] = view.apply([place.x, place.y]);
     const [right, bottom] = view.apply([place.x + place.width, place.y + place.height]);
-    if (left < 0 || top < 0 || right > clientWidth || bottom > clientHeight) this.#centre(place, view.k);
+    if (left >= 0 && top >= 0 && right <= clientWidth && bottom <= clientHeight) return;
+    // If the place is larger than the window, its upper left corner is shown.
+    const shift = (start: number, end: number, size: number): number =>
+      start < 0 || end > size ? Math.max(MARGIN - start, Math.min(0, size - MARGIN - end)) : 0;
+    const [x, y] = [shift(left, right, clientWidth), shift(top, bottom, clientHeight)];
+    this.#zoom.translateBy(select(this.#svg), x / view.k, y / view.k);
   }
 
   scaleBy(factor: number): void {
@@ -74,4 +91,9 @@ export class Viewport {
       .translate(-x - width / 2, -y - height / 2);
     this.#zoom.transform(select(this.#svg), view);
   }
+}
+
+/** Moves a window that should begin at `wanted` so that it shows no blank space. Smaller content is centred in it. */
+function placeWindow(size: number, content: number, wanted: number): number {
+  return size >= content ? (content - size) / 2 : Math.max(0, Math.min(content - size, wanted));
 }
