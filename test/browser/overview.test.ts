@@ -114,6 +114,7 @@ test("a phase opens in place, a selected state shows its ways out, and the full 
   await photograph(page, "selected");
 
   await button(page, "Full chart").click();
+  await stateOf(page, "Open").waitFor();
   await labelOf(page, "Open").toBe("Open, 1 object");
   await waysOut().toContain("Reject");
   await photograph(page, "full");
@@ -174,5 +175,6 @@ test("operands are drawn as their graph with each one's state, even 200 of them"
   expect((await measure(page)).smallest).toBeGreaterThanOrEqual(11);
   await photograph(page, "operands-200");
   await button(page, "Full chart").click();
-  await expect.poll(() => page.locator(".operand").count()).toBe(400);
+  await page.locator(".detailed .operand").first().waitFor();
+  expect(await page.locator(".operand").count()).toBe(400);
 });

@@ -10,7 +10,7 @@ export async function createChartWorld() {
   async function publish(outline: Outline) {
     const group = `${unique("c")}.example.com`;
     const { kind } = outline;
-    const plural = `${kind.toLowerCase()}s`;
+    const plural = "samples";
     const crd = { name: `${plural}.${group}` };
     const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
     await world.admin.request(CRD, crd, {

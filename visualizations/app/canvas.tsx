@@ -7,8 +7,10 @@ import { Legend } from "./canvas/legend.tsx";
 import { MarkedDrawing } from "./canvas/marked-drawing.tsx";
 import { assignFindings, type ChartFinding, hasClass, type StateMark } from "./canvas/marks.ts";
 import { AllFindings, NoStateMarker, Selection } from "./canvas/notes.tsx";
+import { useFullChart } from "./canvas/use-full-chart.ts";
 import { useOverview } from "./canvas/use-overview.ts";
 import { useViewport } from "./canvas/use-viewport.ts";
+import { READABLE } from "./canvas/viewport.ts";
 import { Empty, Icon } from "./components.tsx";
 import { formatQuery } from "./route.ts";
 
@@ -29,22 +31,21 @@ interface CanvasProps {
   version: string;
 }
 
-/** The legend is shown at first if the canvas is at least this high. */
-const HIGH_ENOUGH_FOR_LEGEND = 600;
+/** The legend is shown at first if the canvas has this much height to spare for it and for the tools. */
+const LEGEND_ROOM = 110;
 
 /** Shows a chart's overview or its full form, with its states marked as the view asks. Both can be panned and zoomed. */
 export function Canvas(props: CanvasProps): JSX.Element {
   const { tree, problem, kind } = props.chart;
   return (
     <section class="canvas" aria-label="Chart">
-      {tree && <ChartViewer key={kind.id} {...props} tree={tree} />}
-      {!tree && !problem && <Empty title="Laying out the chart…" />}
-      {!tree && problem && <Unavailable problem={problem} />}
+      {tree ? <ChartViewer key={kind.id} {...props} tree={tree} /> : <Unavailable problem={problem} />}
     </section>
   );
 }
 
 function Unavailable({ problem }: { problem: string | undefined }): JSX.Element {
+  if (problem === undefined) return <Empty title="Laying out the chart…" />;
   return (
     <Empty icon="warning" title="The chart cannot be shown">
       {problem}
@@ -61,14 +62,20 @@ function ChartViewer(props: CanvasProps & { tree: OutlineTree }): JSX.Element {
   const selected = clicked ?? marked.chosen[0];
   const overview = useOverview(tree, { shown: marked.active, left: marked.left, taken, selected });
   const isDetailed = wantsDetail || !overview.layout;
-  const layout = isDetailed ? chart.layout : overview.layout;
-  const { svg, content, move, reveal, hold, onKeyDown } = useViewport(layout, isDetailed, [
-    ...(selected === undefined ? (focus ?? []) : [selected]).map((path) => [path, ...overview.listHiders(path)]),
-  ]);
-  useLayoutEffect(
-    () => setShowsLegend((svg.current?.closest(".canvas")?.clientHeight ?? 0) >= HIGH_ENOUGH_FOR_LEGEND),
-    [],
+  const full = useFullChart(chart, isDetailed);
+  const layout = isDetailed ? full.layout : overview.layout;
+  const { svg, content, move, reveal, hold, onKeyDown } = useViewport(
+    layout,
+    isDetailed,
+    (selected === undefined ? (focus ?? []) : [selected]).map((path) => [path, ...overview.listHiders(path)]),
   );
+  useLayoutEffect(() => {
+    const needed = (layout?.height ?? Infinity) * READABLE + LEGEND_ROOM;
+    setShowsLegend((svg.current?.closest(".canvas")?.clientHeight ?? 0) >= needed);
+  }, []);
+  // A selection changes the arrows. If the legend followed, its height would change, and the chart would jump.
+  const explained = useRef(layout);
+  if (selected === undefined || isDetailed) explained.current = layout;
 
   const found = assignFindings(findings, layout?.boxes ?? [], overview.listHiders);
   const noState = focus ? undefined : getMark(NO_STATE);
@@ -104,7 +111,7 @@ function ChartViewer(props: CanvasProps & { tree: OutlineTree }): JSX.Element {
             )}
           </g>
         </svg>
-        {!layout && <Unavailable problem={chart.problem} />}
+        {!layout && <Unavailable problem={full.problem} />}
         <div class="chart-notes">
           {hasNoState && <NoStateMarker mark={noState} />}
           {findings.length > 0 && <AllFindings findings={findings} />}
@@ -118,7 +125,7 @@ function ChartViewer(props: CanvasProps & { tree: OutlineTree }): JSX.Element {
           close={clicked === undefined ? undefined : () => setClicked(undefined)}
         />
       )}
-      {showsLegend && layout && <Legend layout={layout} counts={!focus} />}
+      {showsLegend && explained.current && <Legend layout={explained.current} counts={!focus} />}
       <div class="tools">
         {overview.layout && (
           <div class="views" role="group" aria-label="View">

@@ -43,8 +43,14 @@ export function layOutOperands(tree: Pick<OutlineTree, "names">, { children }: O
           shape: "operand",
           notes: [],
           lines: [],
-          brief: { icon: undefined, title: clip(`The operand ${operand.name}${waits}`, 300) },
-          ...{ x: (skipped + index) * (width + GAP.x), y, width, height: BRIEF },
+          brief: {
+            icon: undefined,
+            title: clip(`The operand ${operand.name}${waits}`, 300),
+          },
+          x: (skipped + index) * (width + GAP.x),
+          y,
+          width,
+          height: BRIEF,
         });
       }
       y += BRIEF + GAP.y;

@@ -1,7 +1,7 @@
 import type { Outline } from "../../src/core/outline/format.ts";
 import type { ChartLayout } from "../chart/shapes.ts";
 
-/** A kind's chart. It has an outline but no layout if the chart could be read, but was too hard to lay out. */
+/** A kind's chart. `layout` is that of the full chart. It is there only on request, and if it could be made. */
 export interface ChartAnswer {
   outline?: Outline;
   layout?: ChartLayout;

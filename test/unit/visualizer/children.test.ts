@@ -5,7 +5,7 @@ const FIXTURE = "test/fixtures/orchard.ts";
 
 test("a diagram has the child machines' charts, the child resources and what the controller sends", async () => {
   const [svg, mermaid] = await Promise.all([
-    runCli(["diagram", FIXTURE]),
+    runCli(["diagram", FIXTURE, "--detail"]),
     runCli(["diagram", FIXTURE, "--format", "mermaid"]),
   ]);
   for (const text of ["crop: harvest", "shop: Deployment", "spawns tree", "sends to Barn", "Picking", "Growing"]) {

@@ -33,20 +33,37 @@ test("the JSON is what crds publishes, and Mermaid has each state and transition
   expect(JSON.parse(json.stdout)).toEqual(JSON.parse(annotations["kubactor.dev/chart"]));
   expect(mermaid.stdout).toBe(`stateDiagram-v2
   [*] --> s1
-  state "Publishing<br>do / publish" as s1
-  state "Live" as s2
+  state "Publishing<br>«idempotent»<br>do / publish" as s1
+  state "Live<br>«ready»" as s2
   state "Suspended" as s3
   s1 --> s2: done
   s2 --> s1: resource.changed<br>dependents.changed
   s2 --> s3: Suspend
   s3 --> s1: Resume
+  class s2 ready
+  classDef ready stroke:#2da160,stroke-width:2px
 `);
+});
+
+test("the SVG is the overview with a legend, in either theme, and --detail gives every state", async () => {
+  const draw = async (...flags: string[]) => (await runCli(["diagram", "terraform", ...flags])).stdout;
+  const [light, dark, detail] = await Promise.all([
+    draw("--theme", "light"),
+    draw("--theme", "dark"),
+    draw("--detail"),
+  ]);
+  expect(light).toContain(".backdrop { fill: #f7f8fa; }");
+  expect(dark).toContain(".backdrop { fill: #0f1218; }");
+  expect([light, dark, detail].map((svg) => svg.includes("prefers-color-scheme"))).toEqual([false, false, true]);
+  expect([light, detail].map((svg) => svg.includes(">Verifying<"))).toEqual([false, true]);
+  for (const svg of [light, detail]) expect(svg).toContain(">A command<");
 });
 
 test.for([
   [["diagram", "test/fixtures/rig.ts"], "Choose it with --kind: Rig, Secret."],
   [["diagram", "website", "--kind", "Other"], "Choose it with --kind: Website."],
   [["diagram", "website", "--format", "png"], "Allowed choices are svg, mermaid, json"],
+  [["diagram", "website", "--format", "mermaid", "--theme", "dark"], "--theme applies to SVG only"],
   [["inspect", "--simulate"], "Name the controller to simulate"],
   [["inspect", "--port", "http"], "Give a port from 0 to 65535."],
   [["inspect"], "kubeconfig"],

@@ -5,7 +5,7 @@ import { chart, compile, EPOCH, StepHarness, Widget } from "../core/harness.ts";
 
 test("a diagram shows a permit and a schedule, and what each leads to", async () => {
   const draw = (format: string) =>
-    runCli(["diagram", "test/fixtures/reboots.ts", "--kind", "Server", "--format", format]);
+    runCli(["diagram", "test/fixtures/reboots.ts", "--kind", "Server", "--detail", "--format", format]);
   const [svg, mermaid] = await Promise.all([draw("svg"), draw("mermaid")]);
   for (const text of ["permit reboots", "granted", "schedule nightly", "nightly due"]) {
     expect(svg.stdout).toContain(`>${text}<`);

@@ -41,7 +41,7 @@ export function MarkedDrawing(props: MarkedDrawingProps): JSX.Element {
         props.onKeyboardFocus(box);
       };
       const unpoint = (): void => setPointed(undefined);
-      const handlers = { "aria-label": label, onFocus, onBlur: unpoint };
+      const handlers = { "aria-label": href === undefined ? `State ${label}` : label, onFocus, onBlur: unpoint };
       const target = (
         <rect class="target" x={box.x} y={box.y} width={box.width} height={box.height} rx={box.brief ? 7 : 9}>
           <title>{[box.brief?.title ?? box.path, ...found.map(formatFinding)].join("\n")}</title>
@@ -88,7 +88,11 @@ export function MarkedDrawing(props: MarkedDrawingProps): JSX.Element {
       [
         !chosen && keys.some((key) => taken?.has(key)) && "taken",
         chosen && role !== "dependency" && (keys.some((key) => waysOut.has(key)) ? "way-out" : "dimmed"),
-        pointed !== undefined && source !== undefined && (source === pointed || target === pointed) && "pointed",
+        !chosen &&
+          pointed !== undefined &&
+          source !== undefined &&
+          (source === pointed || target === pointed) &&
+          "pointed",
       ]
         .filter(Boolean)
         .join(" ");

@@ -33,29 +33,30 @@ export function OperandState({ box, tree, getMark, recorded }: OperandStateProps
   const title = (marked.length > 0 ? marked : [first]).map((one) =>
     [one.path, one.mark.words].filter(Boolean).join(", "),
   );
-  const drawn = (
-    <g
-      class={`operand-state ${chooseTone(state)}`}
-      transform={`translate(${box.x + box.width - width - 5} ${box.y + 5})`}
-    >
+  const pill = (
+    <rect width={width} height={18} rx={9}>
       <title>{title.join("\n")}</title>
-      <rect width={width} height={18} rx={9} />
-      <text x={width / 2} y={13}>
-        {text}
-      </text>
-    </g>
+    </rect>
   );
   return (
     <g class={`mark ${mark.class}`} data-state={path}>
-      {mark.href === undefined ? (
-        <g role="img" aria-label={title.join("; ")}>
-          {drawn}
-        </g>
-      ) : (
-        <a href={mark.href} aria-label={title.join("; ")}>
-          {drawn}
-        </a>
-      )}
+      <g
+        class={`operand-state ${chooseTone(state)}`}
+        transform={`translate(${box.x + box.width - width - 5} ${box.y + 5})`}
+      >
+        {mark.href === undefined ? (
+          <g role="img" aria-label={title.join("; ")}>
+            {pill}
+          </g>
+        ) : (
+          <a href={mark.href} aria-label={title.join("; ")}>
+            {pill}
+          </a>
+        )}
+        <text x={width / 2} y={13} aria-hidden="true">
+          {text}
+        </text>
+      </g>
     </g>
   );
 }

@@ -39,7 +39,7 @@ export function useViewport(layout: ChartLayout | undefined, isDetailed: boolean
     const resizes = new ResizeObserver(() => !view.moved && fit.current());
     resizes.observe(svg.current?.parentElement as Element);
     return () => resizes.disconnect();
-  }, [isDetailed]);
+  }, [isDetailed, layout === undefined]);
   useLayoutEffect(() => {
     if (!viewport.current?.moved) fit.current();
   }, [layout?.width, layout?.height]);

@@ -6,7 +6,7 @@ import type { Rectangle, ChartLayout } from "../../chart/shapes.ts";
 const FAR = 0.62;
 const CLOSE_UP = 1;
 /** At this scale the smallest text of an overview, of 12 pixels, is just over 11 pixels high. */
-const READABLE = 0.92;
+export const READABLE = 0.92;
 const LARGEST_FIT = 1.25;
 const MARGIN = 24;
 

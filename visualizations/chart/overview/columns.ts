@@ -19,7 +19,7 @@ const SECTION_HEADING = 20;
 /** The least distance between two items with an arrow between them. It is smaller if a column has many items. */
 const GAPS = { roomy: 38, tight: 26 };
 /** The room for an arrowhead below the labels of an item. */
-const HEAD_ROOM = 7;
+const HEAD_ROOM = 5;
 
 /** The vertical place of an item. Its labels lie between `gapTop` and `top`. */
 export interface Slot {
@@ -44,6 +44,8 @@ export interface Column {
 
 export interface ColumnInput {
   isOpen(this: void, item: Item): boolean;
+  /** Whether any transition leads to the item. If so, it needs room for a label when another state is selected. */
+  isEntered(this: void, item: Item): boolean;
   getEntrances(this: void, item: Item): Entrance[];
 }
 
@@ -106,7 +108,7 @@ function stackColumn(
   side: Column["side"],
   items: readonly Item[],
   leastGap: number,
-  { isOpen, getEntrances }: ColumnInput,
+  { isOpen, isEntered, getEntrances }: ColumnInput,
 ): Column {
   const deepest = Math.max(0, ...listVisible(items, isOpen).map((item) => listOuter(item).length - 1));
   const column: Column = { side, slots: [], sections: [], x: 0, width: 0, spine: 16 + deepest * INDENT };
@@ -116,9 +118,9 @@ function stackColumn(
     const labels = entrances.reduce((sum, entrance) => sum + measureEntrance(entrance), 0);
     // An arrow that comes around needs room to turn before its head.
     const turn = entrances.some(({ route }) => route !== "straight") ? 6 : 0;
-    const bare = isInitial(item) ? 20 : item.parent?.children[0] === item ? 0 : 10;
-    const gap =
-      labels > 0 ? Math.max(GAPS.tight, labels + HEAD_ROOM - 2 + turn) + (depth > 0 ? 0 : leastGap - GAPS.tight) : bare;
+    const bare = isInitial(item) || isEntered(item) ? GAPS.tight : item.parent?.children[0] === item ? 0 : 10;
+    const spare = depth === 0 ? leastGap - GAPS.tight : isInitial(item) ? 10 : 0;
+    const gap = labels > 0 ? Math.max(GAPS.tight, labels + HEAD_ROOM + turn) + spare : bare;
     const operands = isOpen(item) && isOperandGraph(item.state) ? layOutOperands(item.tree, item.state) : undefined;
     const slot: Slot = { item, column, depth, gapTop: y, top: y + gap, bottom: 0, operands };
     column.slots.push(slot);

@@ -102,7 +102,13 @@ export function layOutOverview(plan: OverviewPlan, { open, taken, selected }: Ov
   const entrances = toEntrances(drawn);
   const byTarget = new Map(groupBy(entrances, ({ to }) => to).map((group) => [group[0]?.to, group]));
 
-  const columns = stackColumns(plan, { isOpen, getEntrances: (item) => byTarget.get(item) ?? [] });
+  const byState = indexItems(visible);
+  const entered = new Set(visible.flatMap((item) => listEdgesFrom(item, byState).map(({ to }) => to)));
+  const columns = stackColumns(plan, {
+    isOpen,
+    isEntered: (item) => entered.has(item),
+    getEntrances: (item) => byTarget.get(item) ?? [],
+  });
   const { left, main, right } = columns;
   const slots = new Map(
     [main, left, right].flatMap((column) => column.slots.map((slot) => [slot.item, slot] as const)),
@@ -113,17 +119,15 @@ export function layOutOverview(plan: OverviewPlan, { open, taken, selected }: Ov
   right.x = main.x + main.width + measureGap(courses, "right");
 
   const chosen = visible.find(({ path }) => path === selected);
-  const waysOut = groupBy(chosen ? listEdgesFrom(chosen, indexItems(visible)) : [], ({ to }) => to).map(
-    (group): Entrance => {
-      const { from, to } = group[0] as Edge;
-      const lines = [joinCaptions(group)];
-      return { to, lines, edges: group, route: isAbove(from, to) ? "straight" : "around", isMain: false };
-    },
-  );
+  const waysOut = groupBy(chosen ? listEdgesFrom(chosen, byState) : [], ({ to }) => to).map((group): Entrance => {
+    const { from, to } = group[0] as Edge;
+    const lines = [joinCaptions(group)];
+    return { to, lines, edges: group, route: isAbove(from, to) ? "straight" : "around", isMain: false };
+  });
   const placed = [...slots.values()];
   const graphs = placed.flatMap((slot) => placeOperands(slot) ?? []);
   const arrows: Arrow[] = [
-    ...(chosen ? [] : placed.flatMap((slot) => drawStart(slot, byTarget.has(slot.item)))),
+    ...(chosen ? [] : placed.flatMap((slot) => drawStart(slot, byTarget.get(slot.item) ?? []))),
     ...drawCourses(columns, slots, chosen ? planCourses(columns, slots, waysOut, true) : courses),
     ...graphs.flatMap((graph) => graph.arrows),
   ];

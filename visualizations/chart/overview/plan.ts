@@ -86,7 +86,8 @@ function chooseEntries(
     .map(({ edge }) => edge);
   const entries = new Map<Item, Edge>();
   const isReached = (item: Item): boolean => !roles.has(item) || entries.has(item);
-  for (let next; (next = sorted.find(({ from, to }) => isReached(from) && !isReached(to))); )
+  for (let next; (next = sorted.find(({ from, to }) => isReached(from) && !isReached(to))); ) {
     entries.set(next.to, next);
+  }
   return entries;
 }

@@ -11,7 +11,7 @@ import { isInitial, type Item } from "./items.ts";
 type Side = "left" | "right";
 type Columns = Record<Column["side"], Column>;
 
-const TRACK_SPACING = 9;
+const TRACK_SPACING = 11;
 const GAP_MARGIN = 18;
 
 /** The stretch of a gap that the arrows of one entrance share. */
@@ -130,14 +130,15 @@ export function drawCourses({ main }: Columns, slots: ReadonlyMap<Item, Slot>, c
     const isJoined = courses.some((other) => other.entrance !== entrance && other.entrance.to === entrance.to);
     const points: Point[] = [];
     if (route === "straight") points.push({ x: spine, y: from.bottom });
-    else if (route === "several")
+    else if (route === "several") {
       points.push(...(isJoined ? [{ x: spine - 10, y: level }] : []), { x: spine, y: level });
-    else {
+    } else {
       const [first, second] = tracks.map(findX) as [number, number | undefined];
       const { x, width } = toRectangle(from);
       points.push({ x: first < x ? x : x + width, y: start }, { x: first, y: start });
-      if (second !== undefined && crossing !== undefined)
+      if (second !== undefined && crossing !== undefined) {
         points.push({ x: first, y: crossing }, { x: second, y: crossing });
+      }
       points.push({ x: second ?? first, y: level }, { x: spine, y: level });
     }
     points.push({ x: spine, y: to.top });
@@ -157,13 +158,14 @@ export function drawCourses({ main }: Columns, slots: ReadonlyMap<Item, Slot>, c
 }
 
 /** Draws the dot and the arrow that mark an initial state. */
-export function drawStart({ item, column, gapTop, top, depth }: Slot, hasEntrances: boolean): Arrow[] {
+export function drawStart(slot: Slot, entrances: readonly Entrance[]): Arrow[] {
+  const { item, column, gapTop, top, depth } = slot;
   if (!isInitial(item)) return [];
-  // Other arrows enter on the column's line, so the dot goes above their labels.
-  const x = column.x + column.spine;
-  const points = [
-    { x, y: hasEntrances ? gapTop - (depth === 0 ? 4 : -4) : top - 10 },
-    { x, y: top },
-  ];
+  // The dot goes above the labels of other arrows or, if one of those comes from the item above, to the far end.
+  const isAside = entrances.some(({ route }) => route === "straight");
+  const box = toRectangle(slot);
+  const x = isAside ? box.x + box.width - 10 : column.x + column.spine;
+  const y = isAside || entrances.length === 0 ? top - 11 : gapTop + (depth === 0 ? -4 : 9);
+  const points = [y, top].map((height) => ({ x, y: height }));
   return [{ source: undefined, target: item.path, points, role: depth === 0 ? "main" : undefined }];
 }
