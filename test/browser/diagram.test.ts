@@ -83,9 +83,11 @@ test("all the text of each built-in diagram fits its box, and has 11 pixels in a
 
 /** Mermaid leaves out an arrow that it cannot route, or draws it with no length. */
 async function expectEveryArrow(page: Page, source: string) {
-  const lengths = await page
-    .locator("path.transition")
-    .evaluateAll((paths) => paths.map((path: any) => path.getTotalLength()));
+  // Only Mermaid 11 gives its arrows a class.
+  const named = page.locator("path.transition");
+  const lengths = await ((await named.count()) > 0 ? named : page.locator("main path:not([class])")).evaluateAll(
+    (paths) => paths.map((path: any) => path.getTotalLength()),
+  );
   expect(lengths.filter((length) => length > 10)).toHaveLength(source.match(/ --> /g)!.length);
 }
 

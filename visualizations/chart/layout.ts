@@ -11,8 +11,8 @@ import {
 import { type ChartGraph, buildGraph, type GraphEdge, type GraphNode } from "./graph.ts";
 import { findBackwardEdges, listEnteredStates } from "./edge-direction.ts";
 import { LABEL_PADDING, linesHeight, linesWidth, measureStateText } from "./metrics.ts";
-import type { Arrow, Box, Point, Rectangle, ChartLayout } from "./shapes.ts";
-import { foldRegionEdges, arrangeInGrid, containsState, isTiled, moveTile, type Tile } from "./tiles.ts";
+import type { Arrow, Box, Point, Rectangle, ChartLayout, Tile } from "./shapes.ts";
+import { foldRegionEdges, arrangeInGrid, containsState, isTiled, moveTile } from "./tiles.ts";
 import { layOutOperands } from "./operand-graph.ts";
 import { clip } from "./labels.ts";
 

@@ -1,10 +1,11 @@
 import { type OutlineNode, type OutlineTree, toChartPath } from "../../src/core/outline/tree.ts";
 import { clip } from "./labels.ts";
 import { BRIEF, FONT, measureText } from "./metrics.ts";
-import type { Arrow, Box, Point } from "./shapes.ts";
-import type { Tile } from "./tiles.ts";
+import type { Arrow, Box, Point, Tile } from "./shapes.ts";
 
 const MOST_OPERANDS = 200;
+/** A wider layer of the graph takes several rows, so that the graph fits beside the rest of a chart. */
+const MOST_COLUMNS = 3;
 const GAP = { x: 18, y: 20 };
 /** The room beside an operand's name for that of its state. */
 const STATE_WIDTH = 104;
@@ -22,7 +23,7 @@ export function layOutOperands(tree: Pick<OutlineTree, "names">, { children }: O
   const width = STATE_WIDTH + Math.max(...[...names.values()].map((name) => measureText(name, FONT.brief)));
   const layers: OutlineNode[][] = [];
   for (const operand of children) (layers[depths.get(operand) ?? 0] ??= []).push(operand);
-  const columns = Math.min(Math.max(...layers.map(({ length }) => length)), children.length > 40 ? 4 : 3);
+  const columns = Math.min(Math.max(...layers.map(({ length }) => length)), MOST_COLUMNS);
 
   const boxes = new Map<OutlineNode, Box>();
   let y = 0;

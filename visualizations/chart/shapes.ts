@@ -77,6 +77,9 @@ export interface ChartLayout {
   partial?: boolean;
 }
 
+/** Boxes and arrows that have their places within a rectangle at the origin. */
+export type Tile = Omit<ChartLayout, "title">;
+
 /** Names the transition at `index` among those of a state. */
 export function transitionKey(path: string, index: number): string {
   return `${index}:${path}`;

@@ -1,8 +1,5 @@
 import type { GraphEdge, GraphNode } from "./graph.ts";
-import type { Arrow, Point, ChartLayout } from "./shapes.ts";
-
-/** Boxes and arrows that have their places within a rectangle at the origin. */
-export type Tile = Omit<ChartLayout, "title">;
+import type { Arrow, Point, Tile } from "./shapes.ts";
 
 const FEWEST = 3;
 const GAP = 14;

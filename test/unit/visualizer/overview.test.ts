@@ -42,8 +42,9 @@ function findFaults({ boxes, arrows, width, height }: ChartLayout) {
     solid.slice(index + 1).flatMap((b) => (overlap(a, b) ? `${a.path} covers ${b.path}` : [])),
   );
   for (const { source, target, points } of arrows) {
-    if (!points.every(({ x, y }) => x >= 0 && y >= 0 && x <= width && y <= height))
+    if (!points.every(({ x, y }) => x >= 0 && y >= 0 && x <= width && y <= height)) {
       faults.push(`${target} is off the page`);
+    }
     for (const [index, b] of points.slice(1).entries()) {
       const a = points[index]!;
       const line = {

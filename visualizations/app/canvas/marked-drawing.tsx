@@ -87,6 +87,7 @@ export function MarkedDrawing(props: MarkedDrawingProps): JSX.Element {
     }: Arrow): string =>
       [
         !chosen && keys.some((key) => taken?.has(key)) && "taken",
+        chosen?.[1].waitsFor && role === "dependency" && ([source, target].includes(selected) ? "way-out" : "dimmed"),
         chosen && role !== "dependency" && (keys.some((key) => waysOut.has(key)) ? "way-out" : "dimmed"),
         !chosen &&
           pointed !== undefined &&

@@ -4,17 +4,26 @@ import { BRIEF, FONT, PADDING, measureText } from "../../chart/metrics.ts";
 import type { Box } from "../../chart/shapes.ts";
 import { type Badge, type ChartFinding, formatFinding } from "./marks.ts";
 
-/** Draws a state's badges, leftwards from its upper right corner or, in the overview, from the end of its line. */
+const BADGE_ICON = 14;
+
+function measureBadge({ text, troubled }: Badge): number {
+  return 12 + (troubled ? BADGE_ICON : 0) + text.length * 7;
+}
+
+/** Draws a state's badges, leftwards from its upper right corner or, if they fit, from the end of its one line. */
 export function Badges({ box, badges }: { box: Box; badges: readonly Badge[] }): JSX.Element | null {
   if (badges.length === 0) return null;
-  let left = box.brief ? (box.brief.inner ? -31 : -2) : 13;
-  const y = box.y + (box.brief ? 19.5 : 0);
+  const end = box.brief?.inner ? -31 : -2;
+  const room = box.width + end - measureText(box.name, FONT.brief) - (box.brief?.icon ? 29 : 11);
+  const isInline = box.brief !== undefined && badges.reduce((sum, badge) => sum + measureBadge(badge) + 3, 0) <= room;
+  let left = isInline ? end : 13;
+  const y = box.y + (isInline ? 19.5 : box.brief ? 3 : 0);
   return (
     <g transform={`translate(${box.x + box.width} ${y})`} aria-hidden="true" data-badge={box.path}>
       <g class="badge">
         {badges.map(({ text, troubled }) => {
-          const icon = troubled ? 14 : 0;
-          const width = 12 + icon + text.length * 7;
+          const icon = troubled ? BADGE_ICON : 0;
+          const width = measureBadge({ text, troubled });
           left -= width + 3;
           return (
             <g transform={`translate(${left} -15)`}>
@@ -70,7 +79,7 @@ export function OpenButton(props: {
         <Glyph name="minus" x={8} y={5} />
       ) : (
         <text x={14} y={15} aria-hidden="true">
-          {`+${count}`}
+          {count > 99 ? "+" : `+${count}`}
         </text>
       )}
     </g>

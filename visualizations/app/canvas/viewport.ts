@@ -39,16 +39,16 @@ export class Viewport {
 
   /**
    * Shows the `whole` chart, unless that is too small to read and there is a `focus` to show instead. A `readable` fit
-   * never makes the text smaller than 11 pixels: it shows as much as it can around the focus, or else from the top.
+   * never makes the text smaller than 11 pixels: it shows as much as it can around the focus, or else around the first box.
    */
-  fit({ width, height }: ChartLayout, how: "whole" | "readable", focus?: Rectangle): void {
+  fit({ width, height, boxes }: ChartLayout, how: "whole" | "readable", focus?: Rectangle): void {
     this.moved = false;
     const { clientWidth, clientHeight } = this.#svg;
     const scale = Math.min(LARGEST_FIT, clientWidth / width, clientHeight / height);
     if (!(scale > 0)) return;
     if (how === "readable" && scale < READABLE) {
       const [across, down] = [clientWidth / READABLE, clientHeight / READABLE];
-      const { x, y, width: wide, height: high } = focus ?? { x: 0, y: 0, width, height: 0 };
+      const { x, y, width: wide, height: high } = focus ?? boxes[0] ?? { x: 0, y: 0, width, height };
       const left = placeWindow(across, width, x + wide / 2 - across / 2);
       const top = placeWindow(down, height, Math.min(y - 2 * MARGIN, y + high / 2 - down / 2));
       this.#centre({ x: left, y: top, width: across, height: down }, READABLE);

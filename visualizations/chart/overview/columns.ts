@@ -1,8 +1,7 @@
 import { clip } from "../labels.ts";
 import { BRIEF, FONT, ICON, LINE, linesWidth, measureText } from "../metrics.ts";
 import { isOperandGraph, layOutOperands } from "../operand-graph.ts";
-import type { Section } from "../shapes.ts";
-import type { Tile } from "../tiles.ts";
+import type { Section, Tile } from "../shapes.ts";
 import { CAPTION_WIDTH } from "./captions.ts";
 import type { Entrance } from "./entrances.ts";
 import { isInitial, type Item, listOuter, listVisible } from "./items.ts";
