@@ -39,7 +39,7 @@ test("each state has a live count, trouble stands out in words, and a click list
   );
   const labels = await page.locator(".chart .line text").allTextContents();
   expect(labels).toEqual(
-    expect.arrayContaining(["build", "Start", "always [hasManual]", "after 10m", "after period", "resource.deleting"]),
+    expect.arrayContaining(["Start", "always [hasManual]", "after 10m", "after period", "resource.deleting"]),
   );
 
   await world.command(world.Rig, "mike", "Start");

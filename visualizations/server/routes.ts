@@ -8,10 +8,10 @@ import { z } from "zod";
 import { explainError } from "../../src/kube/errors.ts";
 import { describeIssues, messageOf } from "../../src/resource/errors.ts";
 import { parseJson, stringifyJson } from "../../src/resource/formats/json-text.ts";
-import { toSvg } from "../chart/svg.tsx";
 import { MOST_SELECTED } from "../protocol/selection.ts";
 import type { Messages } from "../protocol/views.ts";
 import type { VisualizerBackend, ViewQuery } from "./backend.ts";
+import { addChartRoutes } from "./chart-routes.ts";
 import { guard } from "./guard.ts";
 import { movesSchema } from "./simulation/moves.ts";
 
@@ -54,12 +54,7 @@ export function createApp(backend: VisualizerBackend, token: string): Hono {
     const view = kind === undefined ? backend.trouble?.(query.namespace) : backend.view?.({ ...query, kind });
     return sendStream(c, merge(toMessages("catalog", backend.catalog()), view ? toMessages("view", view) : of()));
   });
-  app.get("/:token/api/chart", async (c) => sendJson(c, await backend.chart(c.req.query("kind") ?? "")));
-  app.get("/:token/api/chart.svg", async (c) => {
-    const { layout, problem } = await backend.chart(c.req.query("kind") ?? "");
-    if (!layout) throw new Error(problem);
-    return c.body(await toSvg(layout), 200, { "content-type": "image/svg+xml", "content-disposition": "attachment" });
-  });
+  addChartRoutes(app, backend);
   app.post("/:token/api/review", async (c) => {
     if (!backend.review) return c.text("A simulation stores no texts.", 404);
     return sendJson(c, await backend.review(parseJson(await c.req.text())));

@@ -5,6 +5,7 @@ import { listActiveStates, toChartPath } from "../../../src/core/outline/tree.ts
 import type { ObjectView } from "../../protocol/views.ts";
 import type { ObjectDetails } from "../../protocol/object-details.ts";
 import { Canvas, type StateMark } from "../canvas.tsx";
+import { readOperandStates } from "../canvas/operand-state.tsx";
 import { Age, HEALTHS, HealthTag, Icon, Stale, Tag } from "../components.tsx";
 import { withParams, currentRoute, navigate, type PageRoute } from "../route.ts";
 import type { LoadedChart } from "../api.ts";
@@ -118,6 +119,7 @@ export function ObjectPage({
             getMark={getMark}
             taken={tree && last && !last.stayed ? findTakenTransitions(tree, last) : undefined}
             focus={leaves}
+            operandStates={shown ? undefined : readOperandStates(details.context)}
             version={JSON.stringify([leaves, last?.id, health, shown?.id, [...childCounts]])}
           />
           <Timeline steps={steps} shown={shown} route={route} now={now} />

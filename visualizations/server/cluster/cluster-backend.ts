@@ -28,7 +28,6 @@ import { cacheWhileBuilding, type ClusterContext } from "./context.ts";
 import { Fleet } from "./fleet.ts";
 import { buildFleetView, listMatching } from "./fleet-view.ts";
 import { type ChartedKind, hashChart, watchKinds } from "../kinds.ts";
-import { LayoutPool } from "../layout-pool.ts";
 import { ControllerMonitor, type LocalControllers } from "./controller-monitor.ts";
 import { watchObject } from "./object-view.ts";
 import { setPaused } from "./pause.ts";
@@ -64,7 +63,6 @@ export class ClusterBackend implements VisualizerBackend {
   readonly #context: ClusterContext;
   readonly #options: ClusterBackendOptions;
   readonly #client: Client;
-  readonly #layouts: LayoutPool = new LayoutPool();
   readonly #lifetime: Subscription = new Subscription();
   readonly #kinds: BehaviorSubject<{ access: WatchStatus; fleets: Fleet[] }>;
   readonly #controllers: ControllerMonitor;
@@ -179,7 +177,7 @@ export class ClusterBackend implements VisualizerBackend {
   #open(charted: ChartedKind): Fleet {
     const { outline, problem } = charted;
     const { namespace, getUnstoredSteps } = this.#options;
-    const chart = outline ? this.#layouts.layOut(outline) : Promise.resolve({ problem });
+    const chart = Promise.resolve({ outline, problem });
     const unstored = outline && getUnstoredSteps?.(outline.controller);
     return new Fleet(charted, chart, { client: this.#client, namespace, unstored });
   }

@@ -14,6 +14,7 @@ import { groupOf, type KubeObject, keyOf, type Metadata } from "../../../src/res
 import { parseSelector } from "../../../src/resource/selector.ts";
 import type { ChartAnswer } from "../../protocol/chart.ts";
 import type { KindEntry } from "../../protocol/views.ts";
+import { NO_STATE } from "../../chart/no-state.ts";
 import { type ChartedKind, hashChart } from "../kinds.ts";
 import { type WatchedObjects, watchQuery } from "../watch-query.ts";
 import type { UnstoredSteps } from "./unstored-steps.ts";
@@ -132,6 +133,7 @@ export class Fleet {
       tree && !machine.done ? listActiveStates(tree, leaves).map(({ path }) => toChartPath(tree, path)) : [],
     );
     const paths = [...new Set([...known, ...whole.leaves, ...inChildren])].filter(Boolean);
+    if (this.tree && known.length === 0) paths.push(NO_STATE);
     const requests = whole.permits.length > 0 ? readStoredRequests("", object) : undefined;
     const summary = { ...whole, checkpoint, children };
     return { key: keyOf(object.metadata), name, namespace, uid, labels, summary, paths, requests };

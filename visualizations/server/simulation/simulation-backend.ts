@@ -8,7 +8,6 @@ import type { ChartAnswer } from "../../protocol/chart.ts";
 import type { SimulationAnswer, SimulationMove } from "../../protocol/simulation.ts";
 import type { VisualizerBackend } from "../backend.ts";
 import { describeKind, hashChart } from "../kinds.ts";
-import { LayoutPool } from "../layout-pool.ts";
 import { Replayer } from "./replayer.ts";
 import type { SimulationSource } from "./simulated-cluster.ts";
 
@@ -24,12 +23,11 @@ export class SimulationBackend implements VisualizerBackend {
 
   /** `controllers` are like those that the source creates. They are only read. */
   constructor(controllers: readonly CompiledController[], source: SimulationSource) {
-    const layouts = new LayoutPool();
     const kinds = controllers.map((controller) => {
       const charted = describeKind(controller);
       const outline = charted.outline as Outline;
       const replayer = new Replayer(source, controller, indexOutline(outline));
-      this.#kinds.set(charted.id, { chart: layouts.layOut(outline), replayer });
+      this.#kinds.set(charted.id, { chart: Promise.resolve({ outline }), replayer });
       return { id: charted.id, kind: outline.kind, group: groupOf(charted.kind), revision: hashChart(charted) };
     });
     this.#catalog = { server: undefined, namespace: undefined, readOnly: false, access: { is: "live" }, kinds };
