@@ -4,7 +4,10 @@ import type { Command } from "commander";
 const LOG_GRACE = 2000;
 
 /** Runs a command line as the whole process: it handles signals, reports a failure, and exits. */
-export async function runProcess(loadProgram: () => Promise<Command>): Promise<void> {
+export async function runProcess(
+  loadProgram: () => Promise<Command>,
+  onFailure?: (error: unknown) => void,
+): Promise<void> {
   // The kernel drops a signal for a container's first process unless it has a handler, so the handlers are set before the
   // program is loaded.
   for (const [signal, number] of Object.entries({ SIGHUP: 1, SIGINT: 2, SIGTERM: 15 })) {
@@ -19,6 +22,7 @@ export async function runProcess(loadProgram: () => Promise<Command>): Promise<v
   try {
     await (await loadProgram()).parseAsync();
   } catch (error) {
+    onFailure?.(error);
     const { explainError: explain } = await import("../kube/errors.ts");
     const { printable } = await import("./terminal.ts");
     console.error(`kubactor: ${printable(explain(error))}`);

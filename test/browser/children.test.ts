@@ -28,7 +28,7 @@ test("a simulation finishes the tasks and fires the timers of child machines", a
   await button(page, "Until crop>Cooling/60000, in 1m").click();
   await whyOf(page).toContain("the child machine crop in Asking, which waits for an event (Approve)");
   await confirm(page, "Approve");
-  await button(page, "Finish").click();
+  await button(page, "Bring up Deployment example").click();
   await activeOf(page).toEqual(["Open", "tree>Growing"]);
 });
 
@@ -78,6 +78,8 @@ test("the page and describe show an object's child machines, its mailbox, and wh
   const items = (name: string) => textsOf(page.getByRole("region", { name }).getByRole("listitem"));
   await items("Child machines").toEqual(["apple, peartreeIn Grown", "cropharvestIn Asking"]);
   await items("Mailbox").toEqual([expect.stringMatching(/^Approvefrom Barn farm\/blue ?waiting$/)]);
-  await items("Timeline").toEqual([expect.stringMatching(/^Approve from Barn farm\/redA\.Two\d/)]);
+  await items("Timeline").toEqual([
+    expect.stringMatching(/^Earlier steps are not on recordApprove from Barn farm\/redA\.Two\d/),
+  ]);
   expect(await accessibilityFaults(page)).toEqual([]);
 });

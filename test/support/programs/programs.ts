@@ -18,6 +18,7 @@ const TERRAFORM_TESTS = [
   "test/cluster/dev.test.ts",
   "test/cluster/production/deploy.test.ts",
   "test/browser/commands.test.ts",
+  "test/browser/walks.test.ts",
   SLOW_IMAGE_TESTS,
 ];
 const ETCD_TESTS = "examples/etcd/test/processes.test.ts";
@@ -153,6 +154,7 @@ export const PROGRAMS: Program[] = [
     // conda-forge's ansible-runner stops at version 1, for Python 2.
     name: "Ansible, with ansible-runner and its Kubernetes modules,",
     neededBy: [
+      "test/browser/walks.test.ts",
       "test/cluster/ansible/lifecycle.test.ts",
       "test/cluster/ansible/projects.test.ts",
       "test/cluster/ansible/runs.test.ts",

@@ -17,20 +17,23 @@ import type { ExplainOptions } from "../../../src/analysis/describe/explain.ts";
 import { Client } from "../../../src/kube/client/client.ts";
 import type { Connection } from "../../../src/kube/transport/connection.ts";
 import { realEnvironment } from "../../../src/kube/time.ts";
-import { LEASES, findLeaseExpiry } from "../../../src/remote/leases.ts";
 import { readReview } from "../../../src/remote/review.ts";
-import { ResourceClient } from "../../../src/remote/resource-client.ts";
 import { type Decision, sendCommand } from "../../../src/remote/send.ts";
-import type { KubeObject } from "../../../src/resource/object.ts";
+import type { PauseRequest, ReviewedObject, SelectedObject, SelectionRequest } from "../../protocol/selection.ts";
+import type { TroubleView } from "../../protocol/trouble.ts";
 import type { WatchStatus, Catalog, CommandRequest, Messages } from "../../protocol/views.ts";
 import type { ChartAnswer } from "../../protocol/chart.ts";
 import type { VisualizerBackend, ViewQuery } from "../backend.ts";
+import { cacheWhileBuilding, type ClusterContext } from "./context.ts";
 import { Fleet } from "./fleet.ts";
-import { buildFleetView } from "./fleet-view.ts";
+import { buildFleetView, listMatching } from "./fleet-view.ts";
 import { type ChartedKind, hashChart, watchKinds } from "../kinds.ts";
-import { LayoutPool } from "../layout-pool.ts";
-import { type WatchedObjects, watchQuery } from "../watch-query.ts";
+import { ControllerMonitor, type LocalControllers } from "./controller-monitor.ts";
 import { watchObject } from "./object-view.ts";
+import { setPaused } from "./pause.ts";
+import { watchPool } from "./pool-view.ts";
+import { openResources, reviewSelection } from "./selection.ts";
+import { buildTroubleView } from "./trouble-view.ts";
 import type { UnstoredSteps } from "./unstored-steps.ts";
 
 export interface ClusterBackendOptions {
@@ -42,6 +45,8 @@ export interface ClusterBackendOptions {
   given: Observable<ChartedKind[]>;
   /** Under `kubactor dev`, returns the steps that a controller has taken but not stored. */
   getUnstoredSteps?(this: void, controller: string): UnstoredSteps;
+  /** The controllers that this command runs itself. Any other is judged by its Lease. */
+  local?: LocalControllers;
 }
 
 /** The least time between two views, however much changes. */
@@ -54,12 +59,13 @@ const COMMAND_TIMEOUT = 30_000;
 /** Shows a cluster with its user's own credentials. Every kind is watched from the start, so that a page opens on counts. */
 export class ClusterBackend implements VisualizerBackend {
   readonly command: VisualizerBackend["command"];
+  readonly pause: VisualizerBackend["pause"];
+  readonly #context: ClusterContext;
   readonly #options: ClusterBackendOptions;
   readonly #client: Client;
-  readonly #layouts: LayoutPool = new LayoutPool();
   readonly #lifetime: Subscription = new Subscription();
   readonly #kinds: BehaviorSubject<{ access: WatchStatus; fleets: Fleet[] }>;
-  #leases: WatchedObjects<KubeObject> | undefined;
+  readonly #controllers: ControllerMonitor;
 
   constructor(options: ClusterBackendOptions) {
     this.#options = options;
@@ -67,9 +73,16 @@ export class ClusterBackend implements VisualizerBackend {
     this.#client = new Client(options.connection, realEnvironment({ retry: [250, 5000] }));
     this.#kinds = new BehaviorSubject({ access: { is: "loading" } as WatchStatus, fleets: [] as Fleet[] });
     this.command = options.readOnly ? undefined : (request, signal) => this.#send(request, signal);
-    this.#lifetime.add(
-      watchQuery(this.#client, LEASES, (lease) => lease).subscribe((leases) => (this.#leases = leases)),
-    );
+    this.pause = options.readOnly ? undefined : (request) => this.#pause(request);
+    this.#context = {
+      client: this.#client,
+      namespace: options.namespace,
+      listFleets: () => this.#kinds.value.fleets,
+      listElections: () => this.#controllers.listLeases(),
+      getExplainOptions: cacheWhileBuilding((fleet) => this.#explainOptions(fleet)),
+    };
+    this.#controllers = new ControllerMonitor(this.#client, options.local);
+    this.#lifetime.add(() => this.#controllers.close());
     this.#lifetime.add(
       watchKinds(this.#client, options.given).subscribe(({ access, kinds }) => {
         const before = this.#kinds.value.fleets;
@@ -84,14 +97,26 @@ export class ClusterBackend implements VisualizerBackend {
   }
 
   catalog(): Observable<Catalog> {
-    const { connection, namespace, readOnly = false } = this.#options;
+    const { connection, namespace, readOnly = false, local } = this.#options;
     return this.#kinds.pipe(
       switchMap(({ access, fleets }) =>
         merge(...fleets.map(({ members }) => members)).pipe(
           startWith(undefined),
           throttleAndRepeat(CATALOG_INTERVAL),
-          map(() => fleets.map((fleet) => fleet.toKindEntry(this.#explainOptions(fleet)))),
-          map((kinds) => ({ server: connection.server, namespace, readOnly, access, kinds })),
+          map(() =>
+            fleets.map((fleet) => ({
+              ...fleet.toKindEntry(this.#explainOptions(fleet)),
+              ...this.#controllers.diagnose(fleet),
+            })),
+          ),
+          map((kinds) => ({
+            server: connection.server,
+            namespace,
+            readOnly,
+            access,
+            kinds,
+            problems: local?.problems,
+          })),
         ),
       ),
     );
@@ -101,12 +126,23 @@ export class ClusterBackend implements VisualizerBackend {
     return this.#getFleet(kind).chart;
   }
 
+  trouble(namespace: string | undefined): Observable<TroubleView> {
+    return this.#kinds.pipe(
+      switchMap(({ fleets }) => merge(...fleets.map(({ members }) => members)).pipe(startWith(undefined))),
+      throttleAndRepeat(CATALOG_INTERVAL),
+      map(() => buildTroubleView(this.#context, namespace)),
+    );
+  }
+
   view(query: ViewQuery): Observable<Messages["view"]> {
-    const { object: name, namespace } = query;
-    const watchViews = (fleet: Fleet): Observable<(explainOptions: ExplainOptions) => Messages["view"]> =>
-      name === undefined
-        ? fleet.members.pipe(map(() => (explainOptions) => buildFleetView(fleet, query, explainOptions)))
-        : watchObject(this.#client, fleet, { name, namespace }, this.#options);
+    const { object: name, namespace, pool, key, relations } = query;
+    const context = this.#context;
+    const watchViews = (fleet: Fleet): Observable<(explainOptions: ExplainOptions) => Messages["view"]> => {
+      if (pool !== undefined) return watchPool(context, fleet, { name: pool, key });
+      if (name === undefined) return fleet.members.pipe(map(() => () => buildFleetView(context, fleet, query)));
+      const { readOnly } = this.#options;
+      return watchObject(context, fleet, { name, namespace }, { readOnly, withRelations: relations !== undefined });
+    };
     return this.#kinds.pipe(
       map(({ fleets }) => fleets.find(({ charted }) => charted.id === query.kind)),
       distinctUntilChanged(),
@@ -121,6 +157,14 @@ export class ClusterBackend implements VisualizerBackend {
     );
   }
 
+  listMatching(query: ViewQuery): SelectedObject[] {
+    return listMatching(this.#context, this.#getFleet(query.kind), query);
+  }
+
+  reviewSelection(request: SelectionRequest, signal: AbortSignal): Promise<ReviewedObject[]> {
+    return reviewSelection(this.#context, this.#getFleet(request.kind), request, signal);
+  }
+
   review(reference: unknown): Promise<string> {
     return readReview(this.#client, reference, this.#options.namespace);
   }
@@ -133,7 +177,7 @@ export class ClusterBackend implements VisualizerBackend {
   #open(charted: ChartedKind): Fleet {
     const { outline, problem } = charted;
     const { namespace, getUnstoredSteps } = this.#options;
-    const chart = outline ? this.#layouts.layOut(outline) : Promise.resolve({ problem });
+    const chart = Promise.resolve({ outline, problem });
     const unstored = outline && getUnstoredSteps?.(outline.controller);
     return new Fleet(charted, chart, { client: this.#client, namespace, unstored });
   }
@@ -144,22 +188,17 @@ export class ClusterBackend implements VisualizerBackend {
     return fleet;
   }
 
-  /** Leases count only while their watch is live. Otherwise every Lease would seem to expire, for lack of renewals. */
-  #explainOptions({ charted: { outline } }: Fleet): ExplainOptions {
-    const now = Date.now();
-    const leases = this.#leases?.access.is === "live" ? this.#leases.items.values() : [];
-    return { now, leaseEnded: outline && findLeaseExpiry(leases, outline.controller, now) };
+  #explainOptions(fleet: Fleet): ExplainOptions {
+    return this.#controllers.explainOptions(fleet);
   }
 
   async #send({ kind: id, name, namespace, ...command }: CommandRequest, signal: AbortSignal): Promise<Decision> {
-    const only = this.#options.namespace;
-    const { kind } = this.#getFleet(id).charted;
-    const location = await this.#client.locate(kind);
-    if (only && location.namespaced && namespace !== only) {
-      throw new Error(`Only the namespace ${only} is served here.`);
-    }
-    const scope = new ResourceClient(this.#client, { ...kind, location }, namespace);
-    return sendCommand(scope, name, command, { timeout: COMMAND_TIMEOUT, signal });
+    const resources = await openResources(this.#context, this.#getFleet(id), namespace);
+    return sendCommand(resources, name, command, { timeout: COMMAND_TIMEOUT, signal });
+  }
+
+  async #pause({ kind, name, namespace, uid, paused }: PauseRequest): Promise<void> {
+    await setPaused(await openResources(this.#context, this.#getFleet(kind), namespace), name, uid, paused);
   }
 }
 

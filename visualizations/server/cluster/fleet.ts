@@ -7,22 +7,31 @@ import {
   summarizeObject,
 } from "../../../src/analysis/describe/object-summary.ts";
 import type { MachineState } from "../../../src/core/checkpoint/checkpoint.ts";
+import { readStoredRequests, type StoredRequest } from "../../../src/core/checkpoint/permit-requests.ts";
 import { listOutlinedChildren } from "../../../src/core/outline/child-machines.ts";
 import type { Client } from "../../../src/kube/client/client.ts";
 import { groupOf, type KubeObject, keyOf, type Metadata } from "../../../src/resource/object.ts";
 import { parseSelector } from "../../../src/resource/selector.ts";
 import type { ChartAnswer } from "../../protocol/chart.ts";
 import type { KindEntry } from "../../protocol/views.ts";
+import { NO_STATE } from "../../chart/no-state.ts";
 import { type ChartedKind, hashChart } from "../kinds.ts";
 import { type WatchedObjects, watchQuery } from "../watch-query.ts";
 import type { UnstoredSteps } from "./unstored-steps.ts";
 
 /** What is kept of each object: enough to count, filter and explain it. */
-export interface FleetMember extends Pick<Metadata, "name" | "namespace" | "labels"> {
+export interface FleetMember extends Pick<Metadata, "name" | "namespace" | "uid" | "labels"> {
   key: string;
   summary: ObjectSummary;
   /** The paths of its active states, outer ones and those of child machines included. */
   paths: string[];
+  /** The permits that it holds or waits for, if any. */
+  requests: StoredRequest[] | undefined;
+}
+
+/** The order of every list of objects: the longest waiting first. */
+export function compareMembers(a: FleetMember, b: FleetMember): number {
+  return a.summary.since - b.summary.since || (a.key < b.key ? -1 : 1);
 }
 
 export function isTroubled(health: DisplayedHealth): boolean {
@@ -103,7 +112,7 @@ export class Fleet {
     let troubled = 0;
     for (const { summary } of listed) if (isTroubled(judgeHealth(summary, explainOptions))) troubled++;
     const counts = access.is === "live" || listed.length > 0 ? { total: listed.length, troubled } : {};
-    return { id, kind: kind.kind, group: groupOf(kind), revision: this.revision, ...counts };
+    return { id, kind: kind.kind, group: groupOf(kind), revision: this.revision, access, ...counts };
   }
 
   close(): void {
@@ -111,16 +120,23 @@ export class Fleet {
   }
 
   #toMember(object: KubeObject): FleetMember {
-    const { name, namespace, labels } = object.metadata;
+    const { name, namespace, uid, labels } = object.metadata;
     const whole = this.summarize(object);
-    const checkpoint = whole.checkpoint && { ...withoutContexts(whole.checkpoint), history: [] };
+    const checkpoint = whole.checkpoint && {
+      ...withoutContexts(whole.checkpoint),
+      history: [],
+      packedHistory: undefined,
+    };
     const children = listOutlinedChildren(this.tree, checkpoint?.children);
     const known = this.tree ? listActiveStates(this.tree, whole.leaves).map(({ path }) => path) : [];
     const inChildren = children.flatMap(({ tree, machine, leaves }) =>
       tree && !machine.done ? listActiveStates(tree, leaves).map(({ path }) => toChartPath(tree, path)) : [],
     );
     const paths = [...new Set([...known, ...whole.leaves, ...inChildren])].filter(Boolean);
-    return { key: keyOf(object.metadata), name, namespace, labels, summary: { ...whole, checkpoint, children }, paths };
+    if (this.tree && known.length === 0) paths.push(NO_STATE);
+    const requests = whole.permits.length > 0 ? readStoredRequests("", object) : undefined;
+    const summary = { ...whole, checkpoint, children };
+    return { key: keyOf(object.metadata), name, namespace, uid, labels, summary, paths, requests };
   }
 }
 
