@@ -33,7 +33,8 @@ export async function createBuilder() {
   // npm reaches its registry as it does on this machine.
   const npm = [`npm_config_registry=${await run("npm", ["config", "get", "registry"])}`, "NODE_EXTRA_CA_CERTS=/ca.crt"];
   const nodeNames = ["22-bookworm", "22-bookworm-slim"].map((tag) => `docker.io/library/node:${tag}`);
-  await createBase(nodeNames, addNode, npm);
+  // conda-forge's OpenSSL would look for its settings in a home folder that the container's user cannot enter.
+  await createBase(nodeNames, addNode, [...npm, "OPENSSL_CONF=/dev/null"]);
   await createBase(["ghcr.io/opentofu/opentofu:1.11.5-minimal"], async (root) => {
     cpSync(realpathSync(await fetchProgram("tofu", TOFU_PACKAGE)), join(root, "usr/local/bin/tofu"));
   });

@@ -28,11 +28,14 @@ export async function startOperatorPod(world: World, namespace: string, pull: (n
   onTestFinished(() => range.release());
   const address = range.podAddresses[0]!;
   const container = await startContainer(world, await pull(image), pod, address);
+  let hasExited = false;
+  void container.exited.then(() => (hasExited = true));
 
   const get = ({ port, path }: { port: string; path: string }) =>
     fetch(`http://${address}:${ports.find(({ name }: any) => name === port).containerPort}${path}`);
   for (const { httpGet } of [startupProbe, livenessProbe, readinessProbe]) {
-    await expect.poll(async () => (await get(httpGet)).status, { timeout: 60_000 }).toBe(200);
+    await expect.poll(async () => hasExited || (await get(httpGet)).ok, { timeout: 60_000 }).toBe(true);
+    expect(hasExited, container.log()).toBe(false);
   }
   return {
     readMetrics: async () => (await get({ port: "metrics", path: "/metrics" })).text(),
