@@ -84,6 +84,8 @@ async function runBundler(
     const { output } = await bundler.generate({
       dir: "/",
       chunkFileNames: "dist/src/chunks/[hash].js",
+      // Otherwise a chunk that two modules share may run before the polyfill that they import first.
+      strictExecutionOrder: true,
       keepNames: true,
       comments: { legal: true, annotation: false, jsdoc: false },
       sourcemap: "hidden",

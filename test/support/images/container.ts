@@ -35,7 +35,7 @@ export type PulledImage = Awaited<ReturnType<typeof pullImage>>;
 /**
  * Runs a Pod's first container as the kubelet would at the restricted level: as process 1 and the image's user, with no
  * capabilities, a read-only root, its empty volumes, and its service account's token. It shares this machine's network,
- * so it listens on `address` where its arguments say 0.0.0.0.
+ * so it listens on `address` in place of all interfaces.
  */
 export async function startContainer(world: World, { root, config }: PulledImage, pod: any, address: string) {
   const { metadata, spec } = pod;
@@ -80,6 +80,7 @@ export async function startContainer(world: World, { root, config }: PulledImage
   const bwrap = which("bwrap", pathOf(process.env))!;
   const user = IS_ROOT && bwrap.startsWith("/usr/") ? { uid: NOBODY, gid: NOBODY } : {};
   const args = command.map((text) => expand(text).replace("=0.0.0.0:", `=${address}:`));
+  if (args.some((text) => text.startsWith("--webhook-service="))) args.push(`--webhook-bind-address=${address}:9443`);
   const child = spawn(bwrap, [...sandbox, ...args], { ...user, cwd: "/", stdio: ["ignore", "pipe", "pipe", "pipe"] });
   let log = "";
   let info = "";

@@ -113,6 +113,19 @@ test("a module keeps its own place, the files that it names, its packages and it
   expect(stdout).toContain("/app/src/probe.ts:11:");
 });
 
+test("modules run in the order of their imports, also when two lazy modules share them", async () => {
+  const lazy = 'import "./polyfill.cjs"; import { seen } from "./library.ts"; console.log(seen);';
+  const project = createProject({
+    "lazy.ts": 'export { default } from "./index.ts"; await import("./a.ts"); await import("./b.ts");',
+    "a.ts": lazy,
+    "b.ts": lazy,
+    "polyfill.cjs": 'globalThis.filled = module.exports = "filled";',
+    "library.ts": 'export const seen = Reflect.get(globalThis, "filled");',
+  });
+  const { start } = await build(project, "lazy.ts");
+  expect((await start("run", "lazy.ts", "--help")).stdout).toMatch(/^filled\nfilled\n/);
+});
+
 test("the official client is bundled for a controller that calls clientConfig", async () => {
   const project = createProject({
     "logs.ts": `export { default } from "./index.ts";
