@@ -79,6 +79,7 @@ test("dev shows an error with its file and line until it is mended, and applies 
   await whyOf(page).toContain("The resource is ready.");
   await textsOf(problems).toEqual([]);
   expect(cli.output.stdout).not.toContain("Cannot apply");
+  await textOf(fleet.locator('[data-finding="Off"] title')).toMatch(/^unreachable: /);
   await page.getByText("verify has 1 finding.").click();
   await textOf(page.getByRole("list", { name: "Findings" })).toMatch(/^unreachable\S* in Lamp › Off\..*Fix: /);
   expect(await accessibilityFaults(page)).toEqual([]);

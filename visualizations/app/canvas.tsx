@@ -5,8 +5,8 @@ import { NO_STATE } from "../chart/no-state.ts";
 import type { LoadedChart } from "./api.ts";
 import { Legend } from "./canvas/legend.tsx";
 import { MarkedDrawing } from "./canvas/marked-drawing.tsx";
-import { assignFindings, type ChartFinding, hasClass, type StateMark } from "./canvas/marks.ts";
-import { AllFindings, NoStateMarker, Selection } from "./canvas/notes.tsx";
+import { assignFindings, hasClass, type StateMark } from "./canvas/marks.ts";
+import { NoStateMarker, Selection } from "./canvas/notes.tsx";
 import { useFullChart } from "./canvas/use-full-chart.ts";
 import { useOverview } from "./canvas/use-overview.ts";
 import { useViewport } from "./canvas/use-viewport.ts";
@@ -14,7 +14,7 @@ import { READABLE } from "./canvas/viewport.ts";
 import { Empty, Icon } from "./components.tsx";
 import { formatQuery } from "./route.ts";
 
-export type { ChartFinding, StateMark };
+export type { StateMark };
 
 interface CanvasProps {
   chart: LoadedChart;
@@ -23,8 +23,6 @@ interface CanvasProps {
   taken?: ReadonlySet<string>;
   /** The paths of the states to keep in sight. It is empty for an object that has no state, and absent for a fleet. */
   focus?: readonly string[];
-  /** The findings of `verify`, which are marked on their states. */
-  findings?: readonly ChartFinding[] | undefined;
   /** The state that the object has last recorded for each operand. */
   operandStates?: Readonly<Record<string, string | undefined>> | undefined;
   /** It must change whenever a mark or `taken` does. The chart, which may be large, is redrawn only then. */
@@ -54,7 +52,8 @@ function Unavailable({ problem }: { problem: string | undefined }): JSX.Element 
 }
 
 function ChartViewer(props: CanvasProps & { tree: OutlineTree }): JSX.Element {
-  const { chart, tree, getMark, taken, focus, findings = [], operandStates, version } = props;
+  const { chart, tree, getMark, taken, focus, operandStates, version } = props;
+  const { findings = [] } = chart.kind;
   const [wantsDetail, setWantsDetail] = useState(false);
   const [showsLegend, setShowsLegend] = useState(false);
   const [clicked, setClicked] = useState<string>();
@@ -112,10 +111,7 @@ function ChartViewer(props: CanvasProps & { tree: OutlineTree }): JSX.Element {
           </g>
         </svg>
         {!layout && <Unavailable problem={full.problem} />}
-        <div class="chart-notes">
-          {hasNoState && <NoStateMarker mark={noState} />}
-          {findings.length > 0 && <AllFindings findings={findings} />}
-        </div>
+        <div class="chart-notes">{hasNoState && <NoStateMarker mark={noState} />}</div>
       </div>
       {selected !== undefined && (
         <Selection

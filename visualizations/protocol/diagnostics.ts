@@ -1,6 +1,7 @@
 /** A mistake in a chart, as `kubactor verify` reports it. */
 export interface ChartFinding {
   state: string;
+  /** The names of the child machines that lead to the state, as in `outer>inner`. */
   machine?: string;
   rule: string;
   problem: string;

@@ -4,8 +4,9 @@ import { findChartState, type OutlineTree } from "../../../src/core/outline/tree
 import { Drawing } from "../../chart/drawing.tsx";
 import type { Arrow, Box, ChartLayout } from "../../chart/shapes.ts";
 import { listWaysOut } from "../../chart/ways-out.ts";
-import { type ChartFinding, formatFinding, type StateMark } from "./marks.ts";
+import { formatFinding, type StateMark } from "./marks.ts";
 import { OperandState } from "./operand-state.tsx";
+import type { ChartFinding } from "../../protocol/diagnostics.ts";
 import { Badges, FindingMarker, LargeName, OpenButton, toButton } from "./state-overlays.tsx";
 
 export interface MarkedDrawingProps {

@@ -1,5 +1,6 @@
 import { toChartPath } from "../../../src/core/outline/tree.ts";
 import type { Box } from "../../chart/shapes.ts";
+import type { ChartFinding } from "../../protocol/diagnostics.ts";
 import { containsPath } from "../../chart/ways-out.ts";
 
 export interface Badge {
@@ -16,16 +17,6 @@ export interface StateMark {
   /** Where a click leads. With none, a click selects the state within the canvas. */
   href?: string;
   badges?: Badge[];
-}
-
-/** A finding of `kubactor verify`. */
-export interface ChartFinding {
-  state: string;
-  /** The names of the child machines that lead to the state, as in `outer>inner`. */
-  machine?: string | undefined;
-  rule: string;
-  problem: string;
-  fix: string;
 }
 
 export function hasClass(mark: StateMark, name: string): boolean {

@@ -2,7 +2,8 @@ import type { JSX } from "preact";
 import { findChartState, type OutlineTree } from "../../../src/core/outline/tree.ts";
 import { Icon } from "../components.tsx";
 import { WaysOut } from "../fleet/state-details.tsx";
-import { type ChartFinding, locateFinding, type StateMark } from "./marks.ts";
+import type { ChartFinding } from "../../protocol/diagnostics.ts";
+import { locateFinding, type StateMark } from "./marks.ts";
 
 // What the canvas shows over the chart, as HTML.
 
@@ -20,18 +21,6 @@ export function NoStateMarker({ mark }: { mark: StateMark | undefined }): JSX.El
     <a class={`no-state ${mark.class}`} href={mark.href} title={title}>
       In no state: <b>{mark.words}</b>
     </a>
-  );
-}
-
-/** Lists all findings, since those about the whole chart have no state to be marked on. */
-export function AllFindings({ findings }: { findings: readonly ChartFinding[] }): JSX.Element {
-  return (
-    <details class="chart-note">
-      <summary>
-        <Icon name="warning" /> {findings.length === 1 ? "1 finding" : `${findings.length} findings`} of verify
-      </summary>
-      <Findings findings={findings} />
-    </details>
   );
 }
 

@@ -2,7 +2,8 @@ import type { JSX } from "preact";
 import { Glyph } from "../../chart/icons.tsx";
 import { BRIEF, FONT, PADDING, measureText } from "../../chart/metrics.ts";
 import type { Box } from "../../chart/shapes.ts";
-import { type Badge, type ChartFinding, formatFinding } from "./marks.ts";
+import type { ChartFinding } from "../../protocol/diagnostics.ts";
+import { type Badge, formatFinding } from "./marks.ts";
 
 const BADGE_ICON = 14;
 
