@@ -11,8 +11,8 @@ const LEVELS: Record<string, string> = { debug: "debug", info: "info", warn: "wa
 /** Adds the flags about logs and metrics. */
 export function addServingFlags(command: Command): Command {
   const add = (option: Option): Command => command.addOption(option.helpGroup(GROUP));
-  addSwitch(command, "--metrics-secure", "serve metrics over HTTPS, with a self-signed certificate");
-  addSwitch(command, "--metrics-require-rbac", "serve metrics only to those who may get the URL /metrics");
+  addSwitch(command, "--metrics-secure", "serve metrics over HTTPS, to those who may get the URL /metrics");
+  addSwitch(command, "--metrics-require-rbac", "with =false, --metrics-secure serves them to anyone");
   addSwitch(command, "--enable-http2", "offer HTTP/2 with --metrics-secure");
   add(new Option("--metrics-addr <address>", "the same as --metrics-bind-address").argParser(parseAddress));
   addSwitch(command, "--zap-devel", "log readable lines at the level debug, unless other flags say otherwise");
@@ -53,7 +53,7 @@ function setUnlessGiven(command: Command, key: string, value: unknown): void {
   if (value !== undefined && command.getOptionValueSource(key) !== "cli") command.setOptionValue(key, value);
 }
 
-function addSwitch(command: Command, flag: string, description: string): void {
+export function addSwitch(command: Command, flag: string, description: string): void {
   command.addOption(new Option(flag, description).helpGroup(GROUP));
   acceptBooleanValues(command, flag);
 }

@@ -47,6 +47,7 @@ const SECURE_ADDRESS = ":8443";
 const REFUSALS = {
   401: "Unauthorized. Send a bearer token of the cluster.\n",
   403: "Forbidden. Ask for the right to get the URL /metrics.\n",
+  503: "The caller could not be checked. The log of this process says why.\n",
 };
 
 /** Starts the servers for probes and metrics that the flags ask for. It returns the metrics, if those are served. */
@@ -58,7 +59,7 @@ export async function startHttpServers(
 ): Promise<Metrics | undefined> {
   const { healthProbeBindAddress: health, metricsSecure } = flags;
   const scraped = flags.metricsBindAddress ?? (metricsSecure && parseAddress(SECURE_ADDRESS));
-  const protection = scraped ? await protectMetrics(flags, signal) : {};
+  const protection = scraped ? await protectMetrics(flags, log, signal) : {};
   const metrics = scraped ? await createMetrics() : undefined;
   const { probes, scrapes } = buildRoutes(targets, metrics);
   if (health) await serve("--health-probe-bind-address", health, probes, log, signal);
@@ -66,7 +67,7 @@ export async function startHttpServers(
   return metrics;
 }
 
-async function protectMetrics(flags: HttpServerFlags, signal: AbortSignal): Promise<Protection> {
+async function protectMetrics(flags: HttpServerFlags, log: Logger, signal: AbortSignal): Promise<Protection> {
   if (flags.metricsRequireRbac && !flags.metricsSecure) {
     throw new Error("--metrics-require-rbac would have clients send their tokens unencrypted. Add --metrics-secure.");
   }
@@ -82,7 +83,7 @@ async function protectMetrics(flags: HttpServerFlags, signal: AbortSignal): Prom
       flags.enableHttp2
         ? http2.createSecureServer({ ...identity, allowHTTP1: true }, listener)
         : https.createServer(identity, listener),
-    authorize: flags.metricsRequireRbac ? await createAuthorizer(flags, signal) : undefined,
+    authorize: flags.metricsRequireRbac === false ? undefined : await createAuthorizer(flags, log, signal),
   };
 }
 
