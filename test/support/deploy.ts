@@ -41,6 +41,16 @@ export async function deploy(world: World, args: string[], env: NodeJS.ProcessEn
     .filter(({ kind }) => kind === "CustomResourceDefinition")
     .map(({ metadata }) => `crd/${metadata.name}`);
   if (crds.length > 0) await world.kubectl("wait", "--for=condition=Established", ...crds);
+  return { home, objects, balancer, apply, ...(await preparePods(world, { home, objects, balancer }, env)) };
+}
+
+/** Lets a test start the Pods of a workload that has been applied. */
+export async function preparePods(
+  world: World,
+  { home, objects, balancer }: { home: string; objects: any[]; balancer: Awaited<ReturnType<typeof startBalancer>> },
+  env: NodeJS.ProcessEnv = {},
+) {
+  const configuration = objects.find(({ kind }) => kind === WEBHOOK_CONFIGURATION.kind);
   const { metadata, spec } = objects.find((object) => object.spec?.template).spec.template;
   const token = (await world.kubectl("create", "token", spec.serviceAccountName, "-n", home)).trim();
 
@@ -52,6 +62,7 @@ export async function deploy(world: World, args: string[], env: NodeJS.ProcessEn
       KUBECONFIG: world.kubeconfigFor(token, home),
       PATH: inject("path"),
       HOME: world.folder,
+      NODE_OPTIONS: spec.containers[0].env.find((variable: any) => variable.name === "NODE_OPTIONS")?.value,
       ...env,
     });
     if (configuration) {
@@ -64,6 +75,7 @@ export async function deploy(world: World, args: string[], env: NodeJS.ProcessEn
     const readMetrics = async () => (await fetch(`http://127.0.0.1:${metricsPort}/metrics`)).text();
     return {
       ...running,
+      metricsPort,
       readMetrics,
       /** Waits until its metrics show no queued reconcile and no running task, and no reconcile since the last reading. */
       async settled() {
@@ -85,7 +97,7 @@ export async function deploy(world: World, args: string[], env: NodeJS.ProcessEn
       },
     };
   }
-  return { home, objects, token, balancer, apply, startPod };
+  return { token, startPod };
 }
 
 /** Nothing routes a Service's address here. So the webhooks' Service becomes an alias of loopback, and they get this port. */

@@ -2,14 +2,16 @@ import { pluralize } from "../../resource/define-resource.ts";
 import { groupOf, type Kind } from "../../resource/object.ts";
 import type { Manifest } from "../../resource/crd/admission-policy.ts";
 import type { AnyRight } from "../../resource/right.ts";
+import { forEach, includes, union, type Value, when } from "./expression.ts";
 
 const API = "rbac.authorization.k8s.io";
 const EVERYWHERE = "*";
 
 interface PolicyRule {
-  apiGroups: string[];
-  resources: string[];
-  resourceNames: readonly string[] | undefined;
+  apiGroups?: string[];
+  resources?: string[];
+  resourceNames?: readonly string[] | undefined;
+  nonResourceURLs?: string[];
   verbs: string[];
 }
 
@@ -19,6 +21,9 @@ export interface Account {
   namespace: string;
 }
 
+/** The namespaces that the controller serves. If this is undefined, it serves all. */
+export type ServedNamespaces = Value<readonly string[]> | undefined;
+
 /**
  * Returns a kind's plural. For a kind that is defined elsewhere only the server knows it, so it is guessed unless the
  * author gave it.
@@ -27,23 +32,29 @@ export function guessPlural({ kind, location }: Kind): string {
   return location?.plural ?? pluralize(kind.toLowerCase());
 }
 
-/**
- * Builds a role and a binding for each namespace in which the account needs rights, and for the cluster if it needs
- * them there. If `served` is undefined, the controller serves all namespaces.
- */
-export function buildRbac(
-  account: Account,
-  rights: readonly AnyRight[],
-  served: readonly string[] | undefined,
-): Manifest[] {
-  const listNamespaces = ({ resource, namespace }: AnyRight): readonly string[] =>
-    resource.location?.namespaced === false ? [EVERYWHERE] : namespace ? [namespace] : (served ?? [EVERYWHERE]);
-  const needed = rights.filter(({ verbs }) => verbs.length > 0);
-  return [...new Set(needed.flatMap(listNamespaces))].sort().flatMap((namespace) => {
-    const there = needed.filter((right) => listNamespaces(right).includes(namespace));
-    const role = buildRole(formatRoleName(account), there, namespace === EVERYWHERE ? undefined : namespace);
-    return [role, buildBinding(account, role.metadata.name, role, role.metadata.namespace)];
-  });
+/** Builds a role and a binding for the cluster if the account needs rights there, and for each namespace in which it does. */
+export function buildRbac(account: Account, rights: readonly AnyRight[], served: ServedNamespaces): Manifest[] {
+  const name = formatRoleName(account);
+  // The key undefined has the rights for each of the served namespaces.
+  const byPlace = new Map<string | undefined, AnyRight[]>();
+  for (const right of rights.filter(({ verbs }) => verbs.length > 0)) {
+    const isClusterScoped = right.resource.location?.namespaced === false;
+    const place = isClusterScoped ? EVERYWHERE : right.namespace || (served ? undefined : EVERYWHERE);
+    byPlace.set(place, [...(byPlace.get(place) ?? []), right]);
+  }
+  const inCluster = byPlace.get(EVERYWHERE);
+  byPlace.delete(EVERYWHERE);
+  const groups = [...byPlace].map(([place, there]) => ({
+    namespaces: place ? [place] : (served ?? []),
+    rules: buildRules(there),
+  }));
+  return [
+    ...(inCluster ? bindRole(account, buildRole(name, inCluster)) : []),
+    ...forEach(union(groups.map(({ namespaces }) => namespaces)), "namespace", (namespace: string) => {
+      const rules = groups.flatMap((group) => when(includes(group.namespaces, namespace), group.rules));
+      return bindRole(account, toRole(name, rules, namespace));
+    }),
+  ];
 }
 
 /**
@@ -56,11 +67,12 @@ export function lacksRightToGrant(rights: readonly AnyRight[]): boolean {
 }
 
 /** Binds the account to one of the user's own ClusterRoles, in the namespaces that it serves. */
-export function bindExtraRole(account: Account, role: string, served: readonly string[] | undefined): Manifest[] {
+export function bindExtraRole(account: Account, role: string, served: ServedNamespaces): Manifest[] {
   const extraRole = { kind: "ClusterRole", metadata: { name: role } };
-  return (served ?? [undefined]).map((namespace) =>
+  const bind = (namespace?: string): Manifest[] => [
     buildBinding(account, formatExtraBindingName(account, role), extraRole, namespace),
-  );
+  ];
+  return served ? forEach<string, Manifest>(served, "namespace", bind) : bind();
 }
 
 /** The name of the bindings that `bindExtraRole` makes. */
@@ -76,8 +88,25 @@ export function formatRoleName({ name, namespace }: Account): string {
   return `${namespace}:${name}`;
 }
 
-/** Builds a Role with these rights, or a ClusterRole if there is no namespace. */
-export function buildRole(name: string, rights: readonly AnyRight[], namespace?: string): Manifest {
+/** Builds the account's right to have the callers of secure metrics reviewed, and an unbound role for those callers. */
+export function buildMetricsRbac(account: Account): Manifest[] {
+  const prefix = formatRoleName(account);
+  const reviews = [
+    { apiGroups: ["authentication.k8s.io"], resources: ["tokenreviews"], verbs: ["create"] },
+    { apiGroups: ["authorization.k8s.io"], resources: ["subjectaccessreviews"], verbs: ["create"] },
+  ];
+  return [
+    ...bindRole(account, toRole(`${prefix}:review-metrics-readers`, reviews)),
+    toRole(`${prefix}:read-metrics`, [{ nonResourceURLs: ["/metrics"], verbs: ["get"] }]),
+  ];
+}
+
+/** Builds a ClusterRole with these rights. */
+export function buildRole(name: string, rights: readonly AnyRight[]): Manifest {
+  return toRole(name, buildRules(rights));
+}
+
+function buildRules(rights: readonly AnyRight[]): PolicyRule[] {
   const rules = new Map<string, PolicyRule>();
   for (const { resource, subresource, verbs, names } of rights) {
     const target = {
@@ -88,13 +117,16 @@ export function buildRole(name: string, rights: readonly AnyRight[], namespace?:
     const key = JSON.stringify(target);
     rules.set(key, { ...target, verbs: [...new Set([...(rules.get(key)?.verbs ?? []), ...verbs])].sort() });
   }
-  const sorted = [...rules].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, rule]) => rule);
-  return {
-    apiVersion: `${API}/v1`,
-    kind: namespace ? "Role" : "ClusterRole",
-    metadata: { name, namespace },
-    rules: sorted,
-  };
+  return [...rules].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, rule]) => rule);
+}
+
+function toRole(name: string, rules: PolicyRule[], namespace?: string): Manifest {
+  return { apiVersion: `${API}/v1`, kind: namespace ? "Role" : "ClusterRole", metadata: { name, namespace }, rules };
+}
+
+/** Returns a role together with a binding of the same name. */
+function bindRole(account: Account, role: Manifest): Manifest[] {
+  return [role, buildBinding(account, role.metadata.name, role, role.metadata.namespace)];
 }
 
 function buildBinding(
@@ -108,6 +140,6 @@ function buildBinding(
     kind: namespace ? "RoleBinding" : "ClusterRoleBinding",
     metadata: { name, namespace },
     roleRef: { apiGroup: API, kind: role.kind, name: role.metadata.name },
-    subjects: [{ kind: "ServiceAccount", ...account }],
+    subjects: [{ kind: "ServiceAccount", name: account.name, namespace: account.namespace }],
   };
 }

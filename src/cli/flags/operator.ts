@@ -4,8 +4,13 @@ import { parseBoolean } from "./parse.ts";
 
 type OptionSchema = z.core.JSONSchema.JSONSchema;
 
-function toFlagName(key: string): string {
+export function toFlagName(key: string): string {
   return `--${key.replace(/[A-Z]+/g, (capitals) => `-${capitals.toLowerCase()}`).replaceAll("_", "-")}`;
+}
+
+/** The key under which the parsed flags have an option's value. */
+export function toFlagKey(key: string): string {
+  return new Option(toFlagName(key)).attributeName();
 }
 
 /** Gives the command one flag for each field of an operator's options. Defaults and checks are left to the schema. */
@@ -35,7 +40,7 @@ export function addFlags(command: Command, schema: z.ZodObject, operator: string
 }
 
 function pickOptions(schema: z.ZodObject, flags: object): [key: string, value: unknown][] {
-  return Object.keys(schema.shape).map((key) => [key, Reflect.get(flags, new Option(toFlagName(key)).attributeName())]);
+  return Object.keys(schema.shape).map((key) => [key, Reflect.get(flags, toFlagKey(key))]);
 }
 
 /** Turns an operator's options back into arguments, for another process. */

@@ -11,9 +11,11 @@ export interface Address {
   port: number;
 }
 
-const MAX_SHARDS = 1000;
+export const MAX_SHARDS = 1000;
 /** This limit leaves room for the suffixes in the names of Leases, roles and Pods. */
 export const MAX_NAME_LENGTH = 45;
+export const NAME: RegExp = /^[a-z]([-a-z0-9]*[a-z0-9])?$/;
+export const NAMESPACE: RegExp = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;
 
 function refuse(advice: string): never {
   throw new InvalidArgumentError(advice);
@@ -71,7 +73,7 @@ export function parseServiceName(text: string): string {
 }
 
 export function parseNamespace(text: string): string {
-  return /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(text) ? text : refuse(`"${text}" is not the name of a namespace.`);
+  return NAMESPACE.test(text) ? text : refuse(`"${text}" is not the name of a namespace.`);
 }
 
 /**
@@ -84,7 +86,7 @@ export function parseNamespaces(text: string, earlier: string[] = []): string[] 
 }
 
 export function parseName(text: string): string {
-  const fits = /^[a-z]([-a-z0-9]*[a-z0-9])?$/.test(text) && text.length <= MAX_NAME_LENGTH;
+  const fits = NAME.test(text) && text.length <= MAX_NAME_LENGTH;
   return fits ? text : refuse(`Give up to ${MAX_NAME_LENGTH} small letters, digits and hyphens.`);
 }
 

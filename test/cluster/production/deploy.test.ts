@@ -28,7 +28,9 @@ test("website, in two shards and with rights in one namespace alone; the role fo
   ]);
   expect(objects.map(({ kind }) => kind as string).sort()).toEqual([
     ...Array(4).fill("ClusterRole"),
-    ..."CustomResourceDefinition Role Role RoleBinding RoleBinding Service ServiceAccount StatefulSet".split(" "),
+    ..."CustomResourceDefinition PodDisruptionBudget Role Role RoleBinding RoleBinding Service ServiceAccount StatefulSet".split(
+      " ",
+    ),
     "ValidatingAdmissionPolicy",
     "ValidatingAdmissionPolicyBinding",
   ]);
