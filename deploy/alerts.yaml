@@ -1,4 +1,4 @@
-# Prometheus rules for any kubactor process. docs/operations.md says what to do about each.
+# Prometheus rules for any kubactor process. docs/metrics.md says what to do about each.
 groups:
   - name: kubactor
     rules:
