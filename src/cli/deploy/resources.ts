@@ -22,8 +22,9 @@ export function readResources(flags: ManifestsFlags): Resources {
     const [given, limit] = [flags[`${name}Request`], flags[`${name}Limit`]];
     const request = given ?? DEFAULT_REQUESTS[name];
     const isAboveLimit = limit !== undefined && toAmount(request) > toAmount(limit);
-    if (given && isAboveLimit)
+    if (given && isAboveLimit) {
       throw new Error(`--${name}-request ${given} must not be above --${name}-limit ${limit}.`);
+    }
     resources.requests[name] = isAboveLimit ? limit : request;
     if (limit) resources.limits = { ...resources.limits, [name]: limit };
   }

@@ -31,8 +31,8 @@ export function buildSelectorLabels({ name }: Account): TextMap {
 }
 
 /**
- * Builds the ServiceAccount, the Services for metrics and webhooks, a Deployment or else a StatefulSet of shards, and
- * the PodDisruptionBudget.
+ * Builds the ServiceAccount, the Services for metrics and webhooks, the PodDisruptionBudget, and a Deployment or else a
+ * StatefulSet of shards.
  */
 export function buildWorkload(workload: Workload): Manifest[] {
   const { name, namespace, choices } = workload;
@@ -59,6 +59,15 @@ export function buildWorkload(workload: Workload): Manifest[] {
       spec: { clusterIP: "None", publishNotReadyAddresses: true, selector: labels, ports },
     },
     ...buildWebhookService(workload),
+    // Neither a single Pod nor one that is not ready, say for lack of a right, may keep a node from being drained.
+    ...when(choices.podDisruptionBudget.enabled, [
+      {
+        apiVersion: "policy/v1",
+        kind: "PodDisruptionBudget",
+        metadata,
+        spec: { maxUnavailable: 1, unhealthyPodEvictionPolicy: "AlwaysAllow", selector },
+      },
+    ]),
     {
       apiVersion: "apps/v1",
       kind: choose(shards, "StatefulSet", "Deployment"),
@@ -71,15 +80,6 @@ export function buildWorkload(workload: Workload): Manifest[] {
         template,
       },
     },
-    // Neither a single Pod nor one that is not ready, say for lack of a right, may keep a node from being drained.
-    ...when(choices.podDisruptionBudget.enabled, [
-      {
-        apiVersion: "policy/v1",
-        kind: "PodDisruptionBudget",
-        metadata,
-        spec: { maxUnavailable: 1, unhealthyPodEvictionPolicy: "AlwaysAllow", selector },
-      },
-    ]),
   ];
 }
 

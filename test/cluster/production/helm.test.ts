@@ -31,7 +31,9 @@ async function followRelease(version: number) {
   const run = await createHelm(version, world.folder, world.cluster.kubeconfig);
   const helm = (...args: string[]) => run(...args, "-n", home);
   endConversionWithTest(world, crd);
-  onTestFinished(async () => void (await run.attempt("uninstall", "shop", "-n", home, "--no-hooks")));
+  onTestFinished(async () => {
+    await run.attempt("uninstall", "shop", "-n", home, "--no-hooks");
+  });
   const chart = join(world.folder, "chart");
   const release = async (name: string) => {
     await writeChart(chart, ["test/fixtures/shipped.ts", "--image", "x:1", "--group", group, "--release", name]);
