@@ -1,13 +1,12 @@
 import { Command, Option } from "commander";
 import { BUILT_IN } from "./built-in.ts";
 import { addElectionFlags, addServingFlags } from "./flags/controller-runtime.ts";
+import { addManifestsFlags } from "./flags/manifests.ts";
 import {
   durationOption,
   parseAddress,
-  parseCount,
   parseElectionId,
   parseLabels,
-  parseName,
   parseNamespace,
   parseNamespaces,
   parseServiceName,
@@ -93,18 +92,8 @@ export function createProgram(): Command {
       parseWebhookUrl,
     )
     .action(async (_, flags) => (await import("./commands/crds.ts")).crds(modules, flags));
-  withControllers("manifests")
-    .description("print all that deploys controllers as YAML: CRDs, rights, and a Deployment or StatefulSet")
-    .requiredOption("--image <image>", "an image whose entry point is kubactor")
-    .requiredOption("-n, --namespace <name>", "where it runs", parseNamespace)
-    .option("--name <name>", "of the objects and the Lease (default: after the first controller)", parseName)
-    .addOption(new Option("--replicas <count>", "a leader and its standbys").argParser(parseCount).default(2))
-    .addOption(
-      new Option("--shards <count>", "divide the objects between Pods").argParser(parseCount).conflicts("replicas"),
-    )
-    .option("--watch-namespace <names>", "serve only these, with rights in these alone", parseNamespaces)
-    .option("-l, --selector <labels>", "serve only the resources with these labels", parseLabels)
-    .option("--bind-role <name>", "also give it the rights of this ClusterRole of yours")
+  addManifestsFlags(withControllers("manifests"))
+    .description("print all that deploys controllers as YAML, or write it as a Helm chart")
     .action(async (_, flags) => (await import("./commands/manifests.ts")).manifests(modules, flags));
   withControllers("verify")
     .description("check the charts of controllers for dead ends and the like; fails on a finding")

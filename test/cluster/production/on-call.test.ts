@@ -74,7 +74,7 @@ test("metrics, Events and log lines tell of objects in trouble, and the quiet pa
     status: 0,
     output: "",
   });
-  const named = ["deploy/alerts.yaml", "docs/operations.md"].flatMap(
+  const named = ["deploy/alerts.yaml", "docs/metrics.md"].flatMap(
     (file) =>
       readFileSync(ROOT + file, "utf8").match(
         /\b(kubactor|workqueue|controller_runtime|rest_client|leader_election)_\w+/g,

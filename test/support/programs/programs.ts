@@ -7,6 +7,7 @@ import { findBinaries } from "../../../src/testing/control-plane/binaries.ts";
 import { pathOf, which } from "../../../src/testing/control-plane/program.ts";
 import { fetchProgram, fetchProviders } from "../terraform/tools.ts";
 import { createFetchOptions, fetchEnvironment, fetchFiles } from "./conda.ts";
+import { fetchHelm, HELM_VERSIONS } from "./helm.ts";
 import type { Program } from "./provide.ts";
 
 export const TOFU_PACKAGE = "opentofu=1.11";
@@ -18,6 +19,7 @@ const TERRAFORM_TESTS = [
   "test/browser/commands.test.ts",
   "test/browser/walks.test.ts",
 ];
+const CHART_TESTS = "test/unit/helm-chart.test.ts";
 const ETCD_TESTS = "examples/etcd/test/processes.test.ts";
 const REPOSITORY_TESTS = "test/cluster/terraform/repositories.test.ts";
 
@@ -143,9 +145,16 @@ export const PROGRAMS: Program[] = [
   {
     // conda-forge's prometheus package lacks promtool.
     name: "promtool",
-    neededBy: ["test/cluster/production/on-call.test.ts"],
+    neededBy: ["test/cluster/production/on-call.test.ts", "test/cluster/production/metrics.test.ts", CHART_TESTS],
     isInstalled: isOnPath("promtool"),
     debian: ["prometheus"],
+  },
+  {
+    name: "Helm 3 and 4",
+    neededBy: [CHART_TESTS, "test/cluster/production/helm.test.ts"],
+    async fetch() {
+      for (const version of HELM_VERSIONS) await fetchHelm(version);
+    },
   },
 ];
 
