@@ -146,6 +146,12 @@ export class Cache {
     this.#put(metadata, undefined);
   }
 
+  /** Whether the cache lacks an object that it would hold if the watch had reported it. */
+  isMissing(object: KubeObject): boolean {
+    const { metadata } = object;
+    return !this.objects.get(metadata) && this.#selects(metadata) && this.keep(object) !== undefined;
+  }
+
   #applyObject(object: KubeObject, deleted: boolean): void {
     const { metadata } = object;
     const key = keyOf(metadata);

@@ -71,8 +71,8 @@ export class CachingClient {
     let whole: KubeObject | undefined;
     let latest: string | undefined;
     let isAbsent = false;
-    for (const { spec, objects, isCurrent } of this.#findCaches(kind, name)) {
-      if (!isCurrent) continue;
+    const caches = this.#findCaches(kind, name).filter(({ isCurrent }) => isCurrent);
+    for (const { spec, objects } of caches) {
       const cached = objects.get(name);
       isAbsent ||= !cached && !spec.selector && !spec.filter && !spec.share && covers(spec, name.namespace);
       if (!cached) continue;
@@ -80,8 +80,9 @@ export class CachingClient {
       if (latest === undefined || isLater(version, latest)) [latest, whole] = [version, undefined];
       if (version === latest && !spec.metadataOnly && !spec.trim) whole = cached;
     }
-    if (!isAbsent) return whole;
-    return latest === undefined ? null : undefined;
+    if (isAbsent) return latest === undefined ? null : undefined;
+    // A cache of only some objects, such as an owner's children, may be the only one that has seen the deletion.
+    return whole && caches.some((cache) => cache.isMissing(whole)) ? undefined : whole;
   }
 
   async get(kind: Kind, name: ObjectName, signal?: AbortSignal): Promise<KubeObject | undefined> {
