@@ -52,7 +52,10 @@ export async function createKubeConfig(
   const cluster = {
     name: NAME,
     server,
-    caData: trust.ca && Buffer.from(trust.ca).toString("base64"),
+    // The client reads this for each request, and so follows a rotation.
+    get caData(): string | undefined {
+      return trust.ca && Buffer.from(trust.ca).toString("base64");
+    },
     // The client refuses plain HTTP without this.
     skipTLSVerify: Boolean(trust.insecure) || server.startsWith("http:"),
     tlsServerName: trust.serverName,

@@ -15,7 +15,7 @@ export interface KubeconfigSearch {
   serviceAccountDir: string;
 }
 
-/** An API server, and how to trust and reach it. It is read once, so it never changes under a running process. */
+/** An API server, and how to trust and reach it. Only `ca` changes under a running process. */
 export interface KubeconfigCluster {
   /** With its path prefix, and without a trailing slash. */
   server: string;
@@ -37,6 +37,8 @@ export interface ResolvedKubeconfig {
   namespace: string;
   /** Reads the same user's entry again, whatever the current context has become. */
   readUser: () => Promise<KubeconfigUser>;
+  /** Reads the same cluster's certificate authority again. It gives none, or rejects, unless that is valid. */
+  readAuthority: () => Promise<string | undefined>;
 }
 
 type Kubeconfig = z.infer<ReturnType<typeof kubeconfigSchema>>;
@@ -105,19 +107,28 @@ async function fromContext(name: string, config: Kubeconfig, files: string[]): P
   const clusterEntry = named(config.clusters, clusterName);
   if (!clusterEntry) throw missing("cluster", clusterName);
 
-  async function readUser(): Promise<KubeconfigUser> {
-    if (!userName) return {};
+  async function readAgain(): Promise<Kubeconfig> {
     const latest = await readKubeconfigs(files.filter((file) => existsSync(file)));
     // Names such as "admin" recur, and another cluster's token must not be sent to this one.
     if (named(latest.clusters, clusterName)?.cluster?.server !== clusterEntry?.cluster?.server) {
       throw new Error(`Cluster "${clusterName}" in ${where} no longer has the same server. Restart to follow it.`);
     }
-    const user = named(latest.users, userName);
+    return latest;
+  }
+
+  async function readAuthority(): Promise<string | undefined> {
+    const latest = named((await readAgain()).clusters, clusterName);
+    return latest && (await toCluster(latest, where)).ca;
+  }
+
+  async function readUser(): Promise<KubeconfigUser> {
+    if (!userName) return {};
+    const user = named((await readAgain()).users, userName);
     if (!user) throw missing("user", userName);
     return user.user ?? {};
   }
 
-  return { cluster: await toCluster(clusterEntry, where), namespace, readUser };
+  return { cluster: await toCluster(clusterEntry, where), namespace, readUser, readAuthority };
 }
 
 async function toCluster({ name, cluster = {} }: ClusterEntry, where: string): Promise<KubeconfigCluster> {
@@ -157,12 +168,14 @@ async function fromServiceAccount(host: string, port: string, dir: string): Prom
         "Set automountServiceAccountToken: true, or name a kubeconfig with --kubeconfig or KUBECONFIG.",
     );
   }
-  const ca = await readText(join(dir, "ca.crt"), "service account's certificate authority");
+  const readCa = (): Promise<string> => readText(join(dir, "ca.crt"), "service account's certificate authority");
+  const ca = await readCa();
   const namespace = await readFile(join(dir, "namespace"), "utf8").catch(() => "");
   return {
     cluster: { server: `https://${isIPv6(host) ? `[${host}]` : host}:${port}`, ca },
     namespace: namespace.trim() || "default",
     readUser: async () => ({ tokenFile }),
+    readAuthority: () => readCa().then((latest) => (isCertificate(latest) ? latest : undefined)),
   };
 }
 

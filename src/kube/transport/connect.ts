@@ -4,6 +4,7 @@ import { isIP } from "node:net";
 import { checkServerIdentity, createSecureContext, type SecureContext } from "node:tls";
 import { urlToHttpOptions } from "node:url";
 import type { Connection, HttpRequest, HttpResponse } from "./connection.ts";
+import { AuthorityReloader, isUntrusted } from "../config/authority.ts";
 import { CredentialStore, type Credentials } from "../config/credentials.ts";
 import { type KubeconfigCluster, resolveKubeconfig, type ResolvedKubeconfig } from "../config/kubeconfig.ts";
 import { findProxy, loadProxyAgent } from "../config/proxy.ts";
@@ -25,8 +26,9 @@ export interface ConnectOptions {
 
 type NewAgent = (options: http.AgentOptions) => http.Agent;
 
-/** The connections that present one client certificate, or none. */
+/** The connections that trust one authority, and present one client certificate or none. */
 interface Pool {
+  ca?: string;
   cert?: string;
   secureContext: SecureContext;
   shared: http.Agent;
@@ -56,14 +58,16 @@ export async function connect(options: ConnectOptions = {}): Promise<Connection>
   const newAgent: NewAgent = proxy ? await loadProxyAgent(proxy) : (settings) => new Agent(settings);
   const store = new CredentialStore(target, { env, now, pluginTimeoutMs });
   await store.current();
-  return openConnection(target, store, newAgent, proxy);
+  const { cluster, readAuthority } = target;
+  const authority = cluster.ca === undefined ? undefined : new AuthorityReloader(cluster, readAuthority, now);
+  return openConnection(target, store, newAgent, { proxy, authority });
 }
 
 export function openConnection(
   { cluster, namespace }: Pick<ResolvedKubeconfig, "cluster" | "namespace">,
   store: Pick<CredentialStore, "current" | "renew" | "interrupt">,
   newAgent: NewAgent,
-  proxy?: URL,
+  { proxy, authority }: { proxy?: URL | undefined; authority?: AuthorityReloader | undefined } = {},
 ): Connection {
   const url = new URL(cluster.server);
   const prefix = url.pathname.replace(/\/$/, "");
@@ -76,10 +80,11 @@ export function openConnection(
 
   function ensurePool(whose: "own" | "others", { cert, key }: Credentials): Pool {
     const last = pools.get(whose);
-    if (last && last.cert === cert) return last;
-    // A connection keeps the identity of its handshake, so a new certificate needs new ones.
+    if (last && last.cert === cert && last.ca === cluster.ca) return last;
+    // A connection keeps the identity of its handshake, so a new certificate or authority needs new ones.
     if (last) drainPool(last);
     const pool = {
+      ca: cluster.ca,
       cert,
       secureContext: createSecureContext({ ca: cluster.ca, cert, key }),
       shared: newAgent({ keepAlive: true, keepAliveMsecs: TCP_KEEP_ALIVE_MS, maxSockets: MAX_SHARED_CONNECTIONS }),
@@ -138,12 +143,21 @@ export function openConnection(
 
       async function attempt(credentials: Credentials): Promise<http.IncomingMessage> {
         if (!inFlight.has(fail)) throw new Error("The request has ended.");
-        stream = start(request, credentials);
-        return (stream = await awaitResponse(stream));
+        const { ca } = cluster;
+        try {
+          stream = start(request, credentials);
+          return (stream = await awaitResponse(stream));
+        } catch (error) {
+          if (!isUntrusted(error)) throw error;
+          await authority?.reload();
+          if (cluster.ca === ca) throw error;
+          return attempt(credentials);
+        }
       }
 
       async function exchange(): Promise<void> {
         const { token } = request;
+        if (authority?.isDue) await authority.reload();
         const used = token === undefined ? await store.current() : { headers: { Authorization: `Bearer ${token}` } };
         let answer = await attempt(used);
         const renewed = answer.statusCode === 401 && token === undefined ? await store.renew(used) : used;
@@ -171,7 +185,13 @@ export function openConnection(
     pools.clear();
   }
 
-  const trust = { ca: cluster.ca, insecure: cluster.insecure, serverName: cluster.tlsServerName };
+  const trust = {
+    get ca(): string | undefined {
+      return cluster.ca;
+    },
+    insecure: cluster.insecure,
+    serverName: cluster.tlsServerName,
+  };
   const access = { proxy, credentials: (): Promise<Credentials> => store.current() };
   return { server: cluster.server, trust, namespace, access, send, close };
 }

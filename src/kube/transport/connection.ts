@@ -33,7 +33,7 @@ export interface HttpResponse {
 
 /**
  * An authenticated connection to one API server. It has no timeouts, and repeats a request only to renew its
- * credentials.
+ * credentials or the certificate authority.
  */
 export interface Connection {
   /** The server's URL. */

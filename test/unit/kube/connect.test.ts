@@ -21,7 +21,7 @@ import { findProxy } from "../../../src/kube/config/proxy.ts";
 const MINUTE = 60_000;
 const GET = { method: "GET", path: "/" };
 
-let pki: Record<"server" | "named" | "alice" | "bob", { cert: string; key: string }>;
+let pki: Record<"server" | "rotated" | "named" | "alice" | "bob", { cert: string; key: string }>;
 let home: string;
 let time: number;
 
@@ -34,6 +34,7 @@ beforeAll(() => {
   };
   pki = {
     server: issue("server", "IP:127.0.0.1"),
+    rotated: issue("rotated", "IP:127.0.0.1"),
     named: issue("named", "DNS:api.test"),
     alice: issue("alice"),
     bob: issue("bob"),
@@ -111,16 +112,17 @@ async function serve(identity: { cert: string; key: string } | "plain" = pki.ser
     response.statusCode = state.accepts(headers.authorization) ? 200 : 401;
     void text(request).then((body) => response.end(JSON.stringify({ ...seen, body })));
   };
-  const { port, sockets } = await listen(
+  const server =
     identity === "plain"
       ? http.createServer({ keepAliveTimeout: 0 }, handle)
-      : https.createServer({ ...identity, keepAliveTimeout: 0, requestCert: true, rejectUnauthorized: false }, handle),
-  );
+      : https.createServer({ ...identity, keepAliveTimeout: 0, requestCert: true, rejectUnauthorized: false }, handle);
+  const { port, sockets } = await listen(server);
+  const present = (next: { cert: string; key: string }) => (server as https.Server).setSecureContext(next);
   const cluster =
     identity === "plain"
       ? { server: `http://127.0.0.1:${port}` }
       : { server: `https://127.0.0.1:${port}`, "certificate-authority-data": base64(identity.cert) };
-  return Object.assign(state, { cluster, port, sockets });
+  return Object.assign(state, { cluster, port, sockets, present });
 }
 
 async function echo(connection: Connection, request: Partial<HttpRequest> = {}) {
@@ -276,6 +278,50 @@ describe("sending", () => {
     await expect((await openAs({ server })).send(GET)).rejects.toMatchObject({ code: "DEPTH_ZERO_SELF_SIGNED_CERT" });
     expect((await echo(await openAs({ server, "insecure-skip-tls-verify": true }))).status).toBe(200);
     expect(await refusal(openAs({ ...cluster, "insecure-skip-tls-verify": true }))).toContain("Remove one");
+  });
+
+  it.for(["service account", "kubeconfig"])("follows a rotated authority in the %s at once", async (source) => {
+    const server = await serve();
+    const trustOnly = (ca: string) =>
+      source === "kubeconfig"
+        ? write(".kube/config", kubeconfig({ ...server.cluster, "certificate-authority-data": base64(ca) }))
+        : write("account/ca.crt", ca);
+    write("account/token", "t");
+    trustOnly(pki.server.cert);
+    const env = { KUBERNETES_SERVICE_HOST: "127.0.0.1", KUBERNETES_SERVICE_PORT: String(server.port) };
+    const connection = await open({ env });
+    const official = await configure(connection);
+    server.present(pki.rotated);
+    await expect(connection.send(GET)).rejects.toMatchObject({ code: "DEPTH_ZERO_SELF_SIGNED_CERT" });
+
+    trustOnly(pki.rotated.cert);
+    expect(await echo(connection, { method: "POST", body: "once" })).toMatchObject({ status: 200, body: "once" });
+    expect([server.requests, connection.trust.ca]).toEqual([1, pki.rotated.cert]);
+    const options: https.RequestOptions = {};
+    await official.applyToHTTPSOptions(options);
+    expect(String(options.ca)).toBe(pki.rotated.cert);
+  });
+
+  it("stops trusting a removed authority within a minute, but ignores a file that is half written", async () => {
+    const { cluster } = await serve();
+    write(".kube/ca.crt", pki.server.cert);
+    const connection = await openAs({ server: cluster.server, "certificate-authority": "ca.crt" });
+    for (const broken of ["", pki.rotated.cert.slice(0, 200)]) {
+      write(".kube/ca.crt", broken);
+      time += MINUTE;
+      expect((await echo(connection)).status).toBe(200);
+    }
+    write(".kube/ca.crt", pki.rotated.cert);
+    time += MINUTE;
+    await expect(connection.send(GET)).rejects.toMatchObject({ code: "DEPTH_ZERO_SELF_SIGNED_CERT" });
+  });
+
+  it("does not take the authority of a cluster that has the same name and another server", async () => {
+    const server = await serve();
+    const connection = await openAs(server.cluster);
+    server.present(pki.rotated);
+    write(".kube/config", kubeconfig((await serve(pki.rotated)).cluster));
+    await expect(connection.send(GET)).rejects.toMatchObject({ code: "DEPTH_ZERO_SELF_SIGNED_CERT" });
   });
 
   it("checks the certificate against tls-server-name", async () => {
