@@ -1,11 +1,13 @@
 import { createHash } from "node:crypto";
 import { createWriteStream } from "node:fs";
 import { join } from "node:path";
+import { text as readText } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { extract } from "tar";
 import { parse } from "yaml";
 import { z } from "zod";
 import { type FetchOptions, KUBERNETES_VERSION, PLATFORM } from "./fetcher.ts";
+import { httpGet } from "./http-get.ts";
 
 const OFFICIAL_INDEX = "https://raw.githubusercontent.com/kubernetes-sigs/controller-tools/HEAD/envtest-releases.yaml";
 const PROGRESS_BYTES = 10_000_000;
@@ -21,7 +23,7 @@ interface Bundle {
 
 /** Fetches the newest envtest bundle for this platform. Nothing is unpacked unless it matches the index's SHA-512. */
 export async function fetchEnvtest(scratch: string, options: FetchOptions): Promise<string> {
-  const bundle = await findBundle(options.env.KUBACTOR_ENVTEST_INDEX || OFFICIAL_INDEX, options.signal);
+  const bundle = await findBundle(options.env.KUBACTOR_ENVTEST_INDEX || OFFICIAL_INDEX, options);
   const file = join(scratch, "envtest.tar.gz");
   options.onProgress(`Downloading ${bundle.url}`);
   const sha512 = await download(bundle.url, file, options).catch(failedToDownload(bundle.url));
@@ -30,10 +32,8 @@ export async function fetchEnvtest(scratch: string, options: FetchOptions): Prom
   return join(scratch, "controller-tools", "envtest");
 }
 
-async function findBundle(indexUrl: string, signal: AbortSignal): Promise<Bundle> {
-  const text = await get(indexUrl, signal)
-    .then((response) => response.text())
-    .catch(failedToDownload(indexUrl));
+async function findBundle(indexUrl: string, options: FetchOptions): Promise<Bundle> {
+  const text = await httpGet(indexUrl, options).then(readText).catch(failedToDownload(indexUrl));
   const releases = parseIndex(text, indexUrl);
   const newest = Object.keys(releases)
     .filter((version) => version.startsWith(`v${KUBERNETES_VERSION}.`) && !version.includes("-"))
@@ -53,12 +53,13 @@ function parseIndex(text: string, indexUrl: string): z.infer<typeof Index>["rele
 }
 
 /** Saves `url` as `file`, and resolves to its SHA-512. */
-async function download(url: string, file: string, { signal, onProgress }: FetchOptions): Promise<string> {
-  const { body } = await get(url, signal);
+async function download(url: string, file: string, options: FetchOptions): Promise<string> {
+  const { onProgress } = options;
+  const body: AsyncIterable<Uint8Array> = await httpGet(url, options);
   const hash = createHash("sha512");
   async function* chunks(): AsyncGenerator<Uint8Array> {
     let received = 0;
-    for await (const chunk of body ?? []) {
+    for await (const chunk of body) {
       const before = Math.floor(received / PROGRESS_BYTES);
       received += chunk.length;
       if (Math.floor(received / PROGRESS_BYTES) > before) onProgress(`Downloaded ${Math.floor(received / 1e6)} MB`);
@@ -70,17 +71,11 @@ async function download(url: string, file: string, { signal, onProgress }: Fetch
   return hash.digest("hex");
 }
 
-async function get(url: string, signal: AbortSignal): Promise<Response> {
-  const response = await fetch(url, { signal });
-  if (response.ok) return response;
-  await response.body?.cancel();
-  throw new Error(`the server answered ${response.status}`);
-}
-
 function failedToDownload(url: string): (error: Error) => never {
   return (error) => {
-    // fetch says only "fetch failed" or "terminated", and keeps the reason in `cause`.
-    const reason = (error.cause instanceof Error && error.cause.message) || error.message;
+    // If a name has several addresses, each has its own error. For a body that is cut short, Node says only "aborted".
+    const { message } = error instanceof AggregateError ? (error.errors[0] as Error) : error;
+    const reason = message === "aborted" ? "the other side closed the connection" : message.replace(/\.$/, "");
     throw new Error(`The download of ${url} failed: ${reason}.`, { cause: error });
   };
 }

@@ -2,11 +2,12 @@ import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createServer, type ServerResponse } from "node:http";
-import type { AddressInfo } from "node:net";
+import { type AddressInfo, connect } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { pipeline } from "node:stream";
 import { create } from "tar";
-import { beforeEach, describe, expect, it } from "vitest";
+import { beforeEach, describe, expect, it, onTestFinished } from "vitest";
 import { stringify } from "yaml";
 import { findBinaries } from "../../../src/testing/control-plane/binaries.ts";
 import { PLATFORM } from "../../../src/testing/control-plane/fetcher.ts";
@@ -156,6 +157,51 @@ describe("fetching an envtest bundle", () => {
     expect(await find()).toEqual(expected);
     expect(requests).toEqual(["/index.yaml", "/v1.34.10"]);
     expect(progress).toEqual([expect.stringContaining(folder), `Downloading ${mirror}/v1.34.10`]);
+  });
+
+  /** A proxy that leads every tunnel to the test's mirror, or else refuses it or never answers. */
+  async function startProxy(answer: "200 OK" | "403 Forbidden" | "none") {
+    const tunnels: (string | undefined)[] = [];
+    const proxy = createServer().on("connect", ({ url }, socket) => {
+      tunnels.push(url);
+      onTestFinished(() => void socket.destroy());
+      if (answer !== "none") socket.write(`HTTP/1.1 ${answer}\r\n\r\n`);
+      if (answer === "200 OK") pipeline(socket, connect(Number(new URL(mirror).port), "127.0.0.1"), socket, () => {});
+    });
+    await once(proxy.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => void proxy.close());
+    return { tunnels, url: `http://127.0.0.1:${(proxy.address() as AddressInfo).port}` };
+  }
+
+  it("asks for each address, also after a redirect, whether it goes through the proxy", async () => {
+    const bundle = publish();
+    routes["/v1.34.10"] = (response) => response.writeHead(302, { location: "http://files.test/bundle" }).end();
+    routes["/bundle"] = (response) => response.end(bundle);
+    const proxy = await startProxy("200 OK");
+    const env = { KUBACTOR_ENVTEST_INDEX: "http://index.test/index.yaml", HTTP_PROXY: proxy.url };
+    await expect(find(env)).resolves.toHaveProperty("etcd");
+    expect(requests).toEqual(["/index.yaml", "/v1.34.10", "/bundle"]);
+    expect(proxy.tunnels).toEqual(["index.test:80", "files.test:80"]);
+  });
+
+  it("uses HTTPS_PROXY for HTTPS, and says if the proxy refuses", async () => {
+    const proxy = await startProxy("403 Forbidden");
+    const env = { KUBACTOR_ENVTEST_INDEX: "https://index.test/", HTTPS_PROXY: proxy.url, NO_PROXY: "other.test" };
+    await expect(find(env)).rejects.toThrow("the proxy refused a tunnel to index.test with status 403");
+    expect(proxy.tunnels).toEqual(["index.test:443"]);
+  });
+
+  it("can be aborted while the proxy is silent", async () => {
+    const [proxy, abort] = [await startProxy("none"), new AbortController()];
+    const finding = find({ KUBACTOR_ENVTEST_INDEX: "https://index.test/", HTTPS_PROXY: proxy.url }, abort.signal);
+    await expect.poll(() => proxy.tunnels).toHaveLength(1);
+    abort.abort(new Error("enough"));
+    await expect(finding).rejects.toThrow(/^enough$/);
+  });
+
+  it("gives up on a loop of redirects", async () => {
+    routes["/index.yaml"] = (response) => response.writeHead(301, { location: "/index.yaml" }).end();
+    await expect(find()).rejects.toThrow("redirects more than 10 times");
   });
 
   it("lets several fetches race for one cache", async () => {
