@@ -17,6 +17,13 @@ export default [
       lastBackup,
       backupError,
     }),
+    gauges: {
+      etcdcluster_last_backup_timestamp_seconds: {
+        help: "When the last good backup ended or, if there is none, when the cluster was made.",
+        value: ({ resource: { metadata, spec }, lastBackupAt }) =>
+          spec.backups && (lastBackupAt ?? Date.parse(metadata.creationTimestamp ?? "")) / 1000,
+      },
+    },
     async validate({ resource, previous, kube }) {
       const selector = { matchLabels: { [CLUSTER_LABEL]: resource.metadata.name } };
       return findFault(resource, previous ? await kube.list(EtcdMember, { selector }) : [], previous);

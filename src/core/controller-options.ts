@@ -7,6 +7,7 @@ import type { Right } from "../resource/right.ts";
 import { formatSelector } from "../resource/selector.ts";
 import { type Chart, failsOnResume, listAllTasks } from "./chart/chart.ts";
 import type { Migrate } from "./checkpoint/progress.ts";
+import { checkGauges, type ObjectGauge } from "./gauges.ts";
 import type { StatusPatch, Summary } from "./status/status.ts";
 import type { Command } from "./step/command.ts";
 
@@ -89,6 +90,8 @@ export interface ControllerOptions<
     this: void,
     context: ContextFrom<TMachine>,
   ): StatusPatch<StatusOf<NoInfer<T>>> & Declared<NoInfer<T>, TFields>;
+  /** Metrics with one series for each object, by their names. Each has the labels `namespace` and `name`. */
+  gauges?: Record<string, ObjectGauge<ContextFrom<TMachine>>>;
   /** Replaces the standard `phase`, `observedGeneration` and conditions. */
   projection?(this: void, summary: Summary): StatusPatch<StatusOf<NoInfer<T>>>;
   /** What counts as a change of the resource, in place of its generation. Only a hash of the result is stored. */
@@ -159,6 +162,7 @@ const CONTROLLER: OptionNames<ControllerOptions> = {
   validate: true,
   checkSpec: true,
   status: true,
+  gauges: true,
   projection: true,
   fingerprint: true,
   migrate: true,
@@ -182,6 +186,7 @@ export function checkOptions(options: ControllerOptions, name: string, chart: Ch
     if ("resource" in entry) refuseUnknownOptions(entry, OWNED, "an entry of owns");
   }
   for (const watch of options.watches ?? []) refuseUnknownOptions(watch, WATCH, "a watch");
+  checkGauges(options.gauges);
   need(
     /^[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?$/.test(name),
     `its name must be like a host name of up to 63 characters, unlike "${name}"`,

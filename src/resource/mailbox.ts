@@ -28,6 +28,8 @@ export interface Message extends Partial<MessageOutcome> {
   from: MessageSender;
   /** The user name of the sender's controller. The admission policy checks it, and lets that user remove the message. */
   by?: string;
+  /** The span of the task that sent it, if its process has tracing on. */
+  traceparent?: string | undefined;
 }
 
 export const MAX_MESSAGES = 256;

@@ -12,6 +12,7 @@ import type { Metrics } from "./observability/metrics.ts";
 import type { DedupLogger } from "./observability/dedup-logger.ts";
 import type { EventRecorder } from "./observability/event-recorder.ts";
 import type { Scope } from "./scope.ts";
+import type { Tracing } from "./tracing/tracing.ts";
 
 /** A step that an actor has committed, whether or not it was stored. */
 export interface CommittedStep {
@@ -42,6 +43,7 @@ export interface RuntimeContext {
   dedupLog: DedupLogger;
   recorder: EventRecorder;
   metrics: Metrics | undefined;
+  tracing: Tracing | undefined;
   onStep: ((committed: CommittedStep) => void) | undefined;
   replaceWork: ((controller: CompiledController, task: Task, object: KubeObject) => Work) | undefined;
   /** Set in a simulation that must not reach outside, since nothing says what a custom action does. */

@@ -18,6 +18,7 @@ import { DependentCaches } from "./dependents/dependent-caches.ts";
 import { openCache } from "./dependents/open-cache.ts";
 import { Outbox } from "./messages/outbox.ts";
 import type { ControllerGauges, QueueName } from "./observability/metrics.ts";
+import type { GaugeSource } from "./observability/object-gauges.ts";
 import type { Permits } from "./permits/permits.ts";
 import { type Priority, PriorityWorkQueue } from "./priority-work-queue.ts";
 import { CrdPreflight } from "./status/crd-preflight.ts";
@@ -27,7 +28,7 @@ const CONCURRENT_TASKS = 16;
 
 /** Runs one controller: keeps its caches, has one actor for each of its objects, and wakes that when the object changes. */
 export class ControllerRunner {
-  readonly #controller: CompiledController;
+  readonly controller: CompiledController;
   readonly #runtime: RuntimeContext;
   readonly #permits: Permits | undefined;
   readonly #lifetime: Subscription = new Subscription();
@@ -42,7 +43,7 @@ export class ControllerRunner {
 
   constructor(controller: CompiledController, runtime: RuntimeContext, permits: Permits | undefined) {
     this.#permits = permits;
-    this.#controller = controller;
+    this.controller = controller;
     this.#runtime = { ...runtime, log: runtime.log.child({ controller: controller.name }) };
   }
 
@@ -51,7 +52,7 @@ export class ControllerRunner {
    * Resolves to a function that starts the actors, and returns the cache of their objects.
    */
   async sync(): Promise<() => CacheReader> {
-    const controller = this.#controller;
+    const controller = this.controller;
     const runtime = this.#runtime;
     const { stopping, client } = runtime;
 
@@ -86,11 +87,15 @@ export class ControllerRunner {
 
   /** A standby has no actors and so reports no objects. A sum over all processes thus counts each object once. */
   readGauges(): ControllerGauges {
-    const { name, resource } = this.#controller;
+    const { name, resource } = this.controller;
     const { reconcileQueue: reconciles, taskQueue: tasks } = this.#context ?? {};
-    const outline = (this.#outline ??= indexOutline(buildOutline(this.#controller)));
+    const outline = (this.#outline ??= indexOutline(buildOutline(this.controller)));
     const objects = [...this.#actors.values()].flatMap((actor) => actor.listActiveStates(outline));
     return { controller: name, kind: resource.kind, objects, reconciles, tasks };
+  }
+
+  listServed(): GaugeSource[] {
+    return [...this.#actors.values()].filter((actor) => actor.isServed);
   }
 
   get isWorking(): boolean {
@@ -105,7 +110,7 @@ export class ControllerRunner {
   }
 
   #startActors(primaries: CacheReader, dependents: DependentCaches, outbox: Outbox | undefined): void {
-    const controller = this.#controller;
+    const controller = this.controller;
     const runtime = this.#runtime;
     const { environment, metrics, log } = runtime;
     const createQueue = (limit: number, name: QueueName): PriorityWorkQueue =>
@@ -139,7 +144,7 @@ export class ControllerRunner {
       const actor = this.#actors.get(keyOf(object.metadata));
       // An actor that is running already may depend on objects in the namespace that has just been listed.
       if (actor) actor.recheckDependents();
-      else this.#serve(context, object, looksUpToDate(this.#controller, object) ? "recheck" : "change");
+      else this.#serve(context, object, looksUpToDate(this.controller, object) ? "recheck" : "change");
     }
     const { namespaces } = context.scope;
     context.crossNamespace.sweep(

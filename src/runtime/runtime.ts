@@ -11,10 +11,12 @@ import { type Environment, orAbort, realEnvironment, sleep } from "../kube/time.
 import type { Metrics } from "./observability/metrics.ts";
 import { DedupLogger } from "./observability/dedup-logger.ts";
 import { EventRecorder } from "./observability/event-recorder.ts";
+import { ObjectGauges } from "./observability/object-gauges.ts";
 import { registerPermitGauges } from "./observability/permit-metrics.ts";
 import { Permits } from "./permits/permits.ts";
 import { RoleProtection } from "./role-protection.ts";
 import type { Scope } from "./scope.ts";
+import type { Tracing } from "./tracing/tracing.ts";
 import type { RuntimeContext, Leadership } from "./context.ts";
 import { ControllerRunner } from "./controller-runner.ts";
 import { ReadinessTracker } from "./observability/readiness-tracker.ts";
@@ -23,6 +25,7 @@ export interface RuntimeOptions {
   connection: Connection;
   log: Logger;
   metrics?: Metrics | undefined;
+  tracing?: Tracing | undefined;
   environment?: Environment;
   scope?: Scope;
   /** If given, the caches are filled at once, but no actor starts until the Lease has been acquired. */
@@ -66,7 +69,8 @@ const EVENTS_GRACE = 2000;
 
 /** Starts the controllers of one process, on one connection. They share caches, and stop together. */
 export function startRuntime(controllers: readonly Controller[], options: RuntimeOptions): Runtime {
-  const { connection, log, metrics, lease, installHint, environment = realEnvironment() } = options;
+  const { log, metrics, tracing, lease, installHint, environment = realEnvironment() } = options;
+  const connection = tracing?.traceRequests(options.connection) ?? options.connection;
   const { clock } = environment;
   const duplicate = controllers.find(
     ({ name }, index) => controllers.findIndex((other) => other.name === name) !== index,
@@ -78,6 +82,8 @@ export function startRuntime(controllers: readonly Controller[], options: Runtim
   const [stopping, stopped] = [new AbortController(), new AbortController()];
   setMaxListeners(0, stopping.signal, stopped.signal);
   const dedupLog = new DedupLogger(log, clock);
+  const withGauges = controllers.map(getCompiled).filter(({ options }) => options.gauges);
+  const objectGauges = metrics && withGauges.length > 0 ? new ObjectGauges(metrics, withGauges, dedupLog) : undefined;
   const readiness = new ReadinessTracker({
     dedupLog,
     metrics,
@@ -96,6 +102,7 @@ export function startRuntime(controllers: readonly Controller[], options: Runtim
     dedupLog,
     recorder: new EventRecorder(client, dedupLog, stopped.signal),
     metrics,
+    tracing,
     onStep: options.onStep,
     replaceWork: options.replaceWork,
     skipsActions: options.skipsActions,
@@ -152,6 +159,7 @@ export function startRuntime(controllers: readonly Controller[], options: Runtim
         now,
       );
       setPermitGauges?.(permits?.pools ?? [], now);
+      objectGauges?.update(runners);
     },
     async stop(grace) {
       stopping.abort();

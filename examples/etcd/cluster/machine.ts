@@ -24,6 +24,7 @@ interface Context {
   failure?: string;
   pendingBackup?: Snapshot;
   lastBackup?: Snapshot;
+  lastBackupAt?: number;
   backupError?: string;
 }
 
@@ -202,7 +203,11 @@ export const clusterMachine = setup({
             input: ({ context }) => context.pendingBackup as Snapshot,
             onDone: {
               target: "Idle",
-              actions: assign({ lastBackup: ({ context }) => context.pendingBackup, backupError: undefined }),
+              actions: assign({
+                lastBackup: ({ context }) => context.pendingBackup,
+                lastBackupAt: ({ context }) => context.now,
+                backupError: undefined,
+              }),
             },
             onError: {
               guard: "it has failed",

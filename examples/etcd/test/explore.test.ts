@@ -10,9 +10,12 @@ afterAll(() => vi.unstubAllGlobals());
 const breadth = process.env.EXPLORE === "long" ? {} : { sample: 3, combined: 5 };
 
 // A snapshot is named after its time, and a command that was lost with the status is sent again later.
-const volatile = ["status.lastBackup", "status.machine.context.lastBackup", "status.machine.context.pendingBackup"].map(
-  (snapshot) => `EtcdCluster.${snapshot}.file`,
-);
+const volatile = [
+  "lastBackup.file",
+  "machine.context.lastBackup.file",
+  "machine.context.lastBackupAt",
+  "machine.context.pendingBackup.file",
+].map((path) => `EtcdCluster.status.${path}`);
 
 const scenarios = Object.entries({ growAndShrink, rollOut, replaceDead, restoreAndBackUp });
 

@@ -97,6 +97,9 @@ test("snapshots are taken each night, and outlast the cluster", async () => {
   const { cluster, etcd, status } = await start({ size: 1, backups: { cron: "0 3 * * *" } });
   await cluster.advance(48 * HOUR);
   expect((await status()).lastBackup).toEqual({ claim: "db-backups", file: "2030-01-02T030000.db" });
+  expect(await status()).toMatchObject({
+    machine: { context: { lastBackupAt: expect.closeTo(Date.parse("2030-01-02T03:00:00Z"), -5) } },
+  });
   etcd.forget();
   await cluster.delete(EtcdCluster, "db");
   await cluster.untilGone(EtcdMember, "db-0");

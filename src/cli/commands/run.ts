@@ -7,6 +7,7 @@ import { realEnvironment } from "../../kube/time.ts";
 import type { LabelSelector } from "../../resource/object.ts";
 import { fenceConnection } from "../../runtime/leader-election/leader-elector.ts";
 import { type RuntimeOptions, startRuntime } from "../../runtime/runtime.ts";
+import { startTracing } from "../../runtime/tracing/start.ts";
 import { catchUncaughtErrors } from "../../runtime/actor/uncaught-errors.ts";
 import { abortOnLoss, type ElectionFlags, createElector, readElectionPeriods } from "../run/leader-election.ts";
 import { createControllers, type LoadedModule } from "../load.ts";
@@ -42,6 +43,7 @@ export async function run(
   setFlagsFromString("--heap-growing-percent=20");
   const periods = readElectionPeriods(flags);
   const log = await createLogger(flags.logLevel, flags);
+  const tracing = await startTracing(log);
   const direct = await connect(flags);
   const environment = realEnvironment(
     flags.resyncPeriod === undefined ? {} : { resync: flags.resyncPeriod || Infinity },
@@ -75,6 +77,7 @@ export async function run(
       connection,
       log,
       metrics,
+      tracing,
       environment,
       scope,
       lease: election,
@@ -94,7 +97,7 @@ export async function run(
       await Promise.race([interrupted, working.then(() => interrupted)]);
       log.info("Shutting down.");
       await runtime.stop(flags.gracefulShutdownTimeout);
-      await election?.release();
+      await Promise.all([election?.release(), tracing?.shutDown()]);
     };
     await Promise.race([serveUntilSignal(), ...(election ? [abortOnLoss(election, runtime)] : [])]);
     election?.lost.throwIfAborted();

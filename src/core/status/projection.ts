@@ -32,16 +32,22 @@ export interface Projected {
   summary: Summary;
 }
 
+/** The context for the author's `status` and `gauges`. There is none while the spec must not reach the author's code. */
+export function buildUsableContext({
+  view,
+  observed,
+  checkpoint,
+}: Pick<ProjectionInput, "view" | "observed" | "checkpoint">): object | undefined {
+  const isUsable = !view.invalid || (view.deleting && view.invalid.reason !== "TooLarge");
+  return checkpoint && isUsable ? buildContext(checkpoint, observed) : undefined;
+}
+
 /**
  * Computes what an object's status should say. It never throws: if the author's `status` or `projection` does, the
  * status reports that error.
  */
 export function projectStatus(controller: CompiledController, input: ProjectionInput): Projected {
-  const { view, observed, checkpoint } = input;
-  const context =
-    checkpoint && (!view.invalid || (view.deleting && view.invalid.reason !== "TooLarge"))
-      ? buildContext(checkpoint, observed)
-      : undefined;
+  const context = buildUsableContext(input);
   try {
     const { patch, summary } = projectSummary(controller, input, context);
     const own = (context && controller.options.status?.(context)) ?? {};

@@ -95,10 +95,13 @@ export function step(
 }
 
 /** Lists the transitions that a step made itself, without those of earlier steps whose write was deferred. */
-export function listNewTransitions({ progress, effects }: Step, before: Progress | undefined): HistoryEntry[] {
-  return (progress.deferredWrite?.effects ?? effects)
-    .slice(before?.deferredWrite?.effects.length)
-    .flatMap((effect) => (effect.type === "transition" ? effect.entry : []));
+export function listNewTransitions(step: Step, before: Progress | undefined): HistoryEntry[] {
+  return listNewEffects(step, before).flatMap((effect) => (effect.type === "transition" ? effect.entry : []));
+}
+
+/** Lists the effects that a step caused itself, whether or not they wait for a deferred write. */
+export function listNewEffects({ progress, effects }: Step, before: Progress | undefined): Effect[] {
+  return (progress.deferredWrite?.effects ?? effects).slice(before?.deferredWrite?.effects.length);
 }
 
 /** Replaces a fingerprint that was taken in another version of the kind, if conversion alone has changed it. */

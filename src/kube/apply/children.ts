@@ -28,6 +28,7 @@ import {
   refersTo,
 } from "./ownership.ts";
 import { withEncodedData, withoutValues } from "./secrets.ts";
+import { withTraceparent } from "./traceparent.ts";
 import type { CachingClient } from "../cache/caching-client.ts";
 
 /** The resource whose children are written. */
@@ -44,6 +45,8 @@ export interface Parent extends Author {
    * Whether the owner is new, so that a child that is not cached most likely does not exist. This only saves a read.
    */
   isNew: boolean;
+  /** The span of the task that writes, if tracing is on. */
+  traceparent?: string | undefined;
 }
 
 /** How many times a write is tried while others keep replacing the object. */
@@ -63,11 +66,12 @@ export class Children {
 
   async create(kind: Kind, draft: Draft<UnknownObject>): Promise<KubeObject> {
     const body = await this.#buildBody(kind, draft);
+    const traced = withTraceparent(kind, body, undefined, this.#parent.traceparent);
     let live = await this.#lookUp(kind, body.metadata);
     for (let attempt = 1; !live; attempt++) {
       try {
         return await this.#writeObserved(kind, body, undefined, () =>
-          this.#writer.write(kind, body.metadata, { method: "POST", body }),
+          this.#writer.write(kind, body.metadata, { method: "POST", body: traced }),
         );
       } catch (error) {
         if (!hasStatus(error, 409) || attempt === ATTEMPTS) throw error;
@@ -239,7 +243,8 @@ export class Children {
     // These preconditions keep us from writing to an object that we have not checked. The UID pins an existing object.
     // Version 1 allows only a creation: the server ignores the version when it creates, and no stored object has it.
     const precondition = live ? { uid: live.metadata.uid } : { resourceVersion: "1" };
-    return this.#writer.apply(kind, { ...body, metadata: { ...body.metadata, ...precondition } });
+    const { metadata } = withTraceparent(kind, body, live, this.#parent.traceparent);
+    return this.#writer.apply(kind, { ...body, metadata: { ...metadata, ...precondition } });
   }
 
   /**

@@ -109,6 +109,7 @@ const MAILBOX: OpenApiSchema = {
         },
       },
       by: text("The user name of the sender's controller."),
+      traceparent: { ...text("The span of the task that sent it, if that is traced."), maxLength: 55 },
       outcome: { type: "string", enum: ["accepted", "refused"] },
       reason: text("Why it was refused."),
     },

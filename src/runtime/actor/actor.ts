@@ -4,6 +4,7 @@ import { flattenRecords, listRuns } from "../../core/checkpoint/machine-tree.ts"
 import { failsOnResume } from "../../core/chart/chart.ts";
 import type { Checkpoint } from "../../core/checkpoint/checkpoint.ts";
 import type { OutlineTree } from "../../core/outline/tree.ts";
+import { buildUsableContext } from "../../core/status/projection.ts";
 import { isFinished } from "../../core/step/advance.ts";
 import type { Observation } from "../../core/step/observation.ts";
 import { type ResourceView, statusOf } from "../../core/step/observe.ts";
@@ -26,6 +27,7 @@ import { ActorCheckpoint } from "../status/actor-checkpoint.ts";
 import { isCheckpointPruned } from "../status/status-request.ts";
 import { type StatusUpdate, StatusWriter } from "../status/status-writer.ts";
 import { type TaskOwner, TaskRunner, type UntakenRead } from "../tasks/task-runner.ts";
+import type { ActorTracing, TracePlan } from "../tracing/tracing.ts";
 import { runEffect } from "./effects.ts";
 import { hasOurFinalizer, setFinalizer } from "./finalizer.ts";
 import { LastValidSpec } from "./last-valid-spec.ts";
@@ -44,6 +46,7 @@ interface PendingStep {
   reports: readonly TaskReport[];
   dependentChanges: number;
   untakenRead: UntakenRead | undefined;
+  trace: TracePlan | undefined;
 }
 
 /**
@@ -63,6 +66,7 @@ export class Actor implements TaskOwner {
   readonly conflicts: WriteConflicts;
   readonly uncaught: UncaughtFailure = new UncaughtFailure(this);
   readonly checkpoint: ActorCheckpoint<PendingStep>;
+  readonly tracing: ActorTracing | undefined;
   /** The priority of whatever last woke the actor. Its tasks queue with the same. */
   priority: Priority = "recheck";
   /** The object has just been created, and so has no children yet. */
@@ -97,6 +101,7 @@ export class Actor implements TaskOwner {
     this.#writer = this.selfWrites.createWriter(context.stopped);
     this.#scheduler = new ReconcileScheduler(context, this);
     this.#telemetry = new ActorTelemetry(context);
+    this.tracing = context.tracing?.traceActor(context.controller, this, context.environment.wallTime);
     this.conflicts = new WriteConflicts(context, this);
     this.checkpoint = new ActorCheckpoint(context, this.#writer);
     this.#status = new StatusWriter(context, this.checkpoint, this.conflicts);
@@ -153,11 +158,25 @@ export class Actor implements TaskOwner {
     this.#isStopped = true;
     this.#scheduler.stop();
     this.conflicts.stop();
+    // Unless the process is stopping, the object is gone, and nobody will carry on from its checkpoint.
+    this.tracing?.stop(this.#context.stopping.aborted ? this.checkpoint.store.read(this.#object) : undefined);
     return this.#tasks.close(reason);
   }
 
   logger(bindings: object = {}): Logger {
-    return redactLines(this.#telemetry.createLogger(this.#object, [this.checkpoint.current], bindings), this.secrets);
+    const fields = { ...this.tracing?.logFields, ...bindings };
+    return redactLines(this.#telemetry.createLogger(this.#object, [this.checkpoint.current], fields), this.secrets);
+  }
+
+  get isServed(): boolean {
+    return this.#unserved === undefined;
+  }
+
+  /** The machine's context, with the cached object and its dependents. */
+  readContext(): object | undefined {
+    const view = this.view();
+    const checkpoint = this.checkpoint.current;
+    return buildUsableContext({ view, observed: this.#tasks.observe(view.resource), checkpoint });
   }
 
   listActiveStates(outline: OutlineTree): ActiveState[] {
@@ -165,7 +184,11 @@ export class Actor implements TaskOwner {
   }
 
   /** Only the scheduler calls this. If it throws, the scheduler calls it again. */
-  async reconcile(): Promise<void> {
+  reconcile(): Promise<void> {
+    return this.tracing ? this.tracing.traceReconcile(() => this.#reconcile()) : this.#reconcile();
+  }
+
+  async #reconcile(): Promise<void> {
     if (this.#context.stopping.aborted && this.#tasks.reports.length === 0) return;
     // The end of that backoff wakes the actor.
     if (this.conflicts.backingOffFrom && this.conflicts.backingOffFrom !== "child") return;
@@ -254,6 +277,7 @@ export class Actor implements TaskOwner {
     const isContested = !isFirst && matches && this.conflicts.checkpointReplaced(findCheckpointWriter(managedFields));
     this.#tasks.endAll("Someone else has replaced the checkpoint.");
     const isStored = this.checkpoint.adopt(object, deleting);
+    this.tracing?.adopt(this.checkpoint.store.read(object));
     log?.info(isStored ? "Adopting a checkpoint that someone else wrote." : "The checkpoint is gone: starting afresh.");
     this.isNew = isFirst && this.priority === "change" && !statusOf(object).conditions && !isStored;
     this.#status.reset();
@@ -353,7 +377,8 @@ export class Actor implements TaskOwner {
     };
     this.uncaught.resourceSeen(view.fingerprint);
     const next = step(controller, this.checkpoint.progress ?? {}, observation, reports);
-    return { step: next, view, reports, dependentChanges, untakenRead };
+    const trace = this.tracing?.plan(next, this.checkpoint.progress, view);
+    return { step: next, view, reports, dependentChanges, untakenRead, trace };
   }
 
   async #writeStep(object: KubeObject, pending: PendingStep): Promise<KubeObject> {
@@ -366,6 +391,7 @@ export class Actor implements TaskOwner {
       changed: result === "changed" || (this.#mustWrite && checkpoint !== undefined),
       clearsCommand,
       decisions,
+      trace: pending.trace?.stored,
     };
     try {
       const written = await this.#writeStatus(object, view, update, pending);
@@ -408,7 +434,7 @@ export class Actor implements TaskOwner {
     return written ?? object;
   }
 
-  #commit({ step, view, reports, dependentChanges, untakenRead }: PendingStep): void {
+  #commit({ step, view, reports, dependentChanges, untakenRead, trace }: PendingStep): void {
     if (this.#isStopped) return;
     const { checkpoint } = step.progress;
     const before = this.checkpoint.progress;
@@ -416,6 +442,7 @@ export class Actor implements TaskOwner {
     this.#context.onStep?.({ controller, object: this.#object, step, transitions: listNewTransitions(step, before) });
     this.#telemetry.measureStates(step, before);
     this.checkpoint.commit(step.progress);
+    trace?.commit();
     this.#dependentChanges -= dependentChanges;
     this.#tasks.useUp(reports, step.kept, untakenRead);
     this.#runEffects(step, before?.checkpoint);
@@ -431,7 +458,8 @@ export class Actor implements TaskOwner {
   }
 
   #runEffects({ effects, progress, result }: Step, before: Checkpoint | undefined): void {
-    const logger = (): Logger => this.#telemetry.createLogger(this.#object, [progress.checkpoint, before]);
+    const logger = (): Logger =>
+      this.#telemetry.createLogger(this.#object, [progress.checkpoint, before], this.tracing?.logFields);
     const source = { object: this.#object, logger, secrets: this.secrets };
     for (const effect of effects) {
       withUncaughtHandler(

@@ -22,6 +22,13 @@ import { formatReceiver, hasRun, type MailboxChange, MailboxClient, type Receive
 
 type OutboxContext = Pick<RuntimeContext, "client" | "environment" | "scope" | "dedupLog" | "stopping" | "stopped">;
 
+/** The task that calls `kube.send`. */
+interface Sender {
+  metadata: Metadata;
+  runId: string;
+  traceparent: string | undefined;
+}
+
 /** One call of `kube.send`. */
 interface SendCall extends SendOptions {
   kind: Kind;
@@ -94,11 +101,7 @@ export class Outbox {
   }
 
   /** Resolves to the outcome. If the call fails or `signal` is aborted first, the message is withdrawn. */
-  async send(
-    sender: { metadata: Metadata; runId: string },
-    call: SendCall,
-    signal: AbortSignal,
-  ): Promise<MessageOutcome> {
+  async send(sender: Sender, call: SendCall, signal: AbortSignal): Promise<MessageOutcome> {
     const receiver = this.#locate(call, sender.metadata);
     const message = this.#buildMessage(sender, call, receiver);
     try {
@@ -153,7 +156,7 @@ export class Outbox {
   }
 
   #buildMessage(
-    { metadata: { name, namespace, uid }, runId }: { metadata: Metadata; runId: string },
+    { metadata: { name, namespace, uid }, runId, traceparent }: Sender,
     { type, data, key }: SendCall,
     receiver: Receiver,
   ): Message {
@@ -170,7 +173,7 @@ export class Outbox {
     }
     const { name: controller, resource } = this.#controller;
     const id = hashJson([controller, namespace ?? "", name, runId, type, key ?? ""], 22);
-    return { id, type, data, from: { controller, kind: resource.kind, name, namespace, uid, runId } };
+    return { id, type, data, from: { controller, kind: resource.kind, name, namespace, uid, runId }, traceparent };
   }
 
   /** A message that has been decided meanwhile stays, since the next attempt of its run must get that outcome. */

@@ -3,7 +3,7 @@ import { isRecord } from "../../resource/object.ts";
 import type { Redactor } from "../../resource/redaction/redactor.ts";
 
 /** The runtime sets these itself. A Secret may well hold a namespace's name, and the line must still name its object. */
-const OWN_FIELDS = new Set(["level", "time", "controller", "object", "state", "runId", "task"]);
+const OWN_FIELDS = new Set(["level", "time", "controller", "object", "state", "runId", "task", "trace_id", "span_id"]);
 
 /**
  * Makes a child logger, and the children made from it, remove secrets from each line.

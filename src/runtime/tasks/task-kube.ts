@@ -178,7 +178,7 @@ export function createKube(
         );
       }
       sentData.set(call, data);
-      const sender = { metadata: caller.metadata, runId: run.runId };
+      const sender = { metadata: caller.metadata, runId: run.runId, traceparent: caller.traceparent };
       return run.slot.releaseDuring(what, outbox.send(sender, { kind, name, type, data, ...options }, signal), signal);
     },
     async as(serviceAccount) {

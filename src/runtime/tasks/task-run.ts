@@ -13,6 +13,7 @@ import type { Redactor } from "../../resource/redaction/redactor.ts";
 import type { TaskArgs, Work } from "../../resource/task.ts";
 import type { ControllerContext } from "../controller-context.ts";
 import type { Priority } from "../priority-work-queue.ts";
+import type { ActorTracing, AttemptSpan } from "../tracing/tracing.ts";
 import { ConcurrencySlot } from "./concurrency-slot.ts";
 import { type AttemptOutcome, TaskAttempt } from "./task-attempt.ts";
 
@@ -24,6 +25,7 @@ export type TaskRunContext = Pick<
 /** What a run needs of its actor. */
 export interface TaskRunHost {
   readonly secrets: Redactor;
+  readonly tracing: ActorTracing | undefined;
   /** Resolves to whether an attempt may begin now. If not, the actor calls `proceed` again when one may. */
   mayStart(run: TaskRun): Promise<boolean>;
   /** Keeps later tasks from starting until an aborted attempt has settled. Resolves then, or when the wait is given up. */
@@ -37,7 +39,7 @@ export interface TaskRunHost {
   hasHeldChange(run: TaskRun): boolean;
   /** Throws what the author's `input` throws. */
   resolveInput(run: TaskRun): unknown;
-  createKube(run: TaskRun, signal: AbortSignal, slot: ConcurrencySlot): Kube;
+  createKube(run: TaskRun, signal: AbortSignal, slot: ConcurrencySlot, traceparent?: string): Kube;
   /** Code that an attempt left running has thrown after that attempt was over. */
   reportUncaught(error: unknown, task: Task): void;
   logger(bindings: object): Logger;
@@ -54,6 +56,8 @@ const RECOVERED_AFTER = 20;
  * With no wait at all, a dependent that keeps changing would defeat the backoff.
  */
 const WAIT_AFTER_DEPENDENT_CHANGE = 10;
+
+const ENDS_ATTEMPT: ReadonlySet<AttemptOutcome["type"]> = new Set(["done", "failed", "again", "waiting"]);
 
 type RunPhase =
   /** It may start as soon as its actor allows. */
@@ -79,6 +83,8 @@ export class TaskRun {
   readonly #host: TaskRunHost;
   readonly #resumed: boolean;
   #phase: RunPhase;
+  /** The span of the latest attempt, if tracing is on. */
+  #span: AttemptSpan | undefined;
   #failures: number;
   #failedAt: number = -Infinity;
   /** The milliseconds that the API server asked us to wait with the last failure. */
@@ -163,6 +169,7 @@ export class TaskRun {
     this.#phase = next;
     if ("timer" in last) last.timer?.unsubscribe();
     if (last.is !== "running") return;
+    this.#span?.end({ type: "aborted" });
     // An aborted attempt counts against the controller's concurrency for as long as it keeps running.
     const isStillRunning = last.attempt.abort(abortReason);
     if (isStillRunning) void this.#host.awaitAborted(last.attempt.settled, this.task).then(() => last.slot.release());
@@ -206,6 +213,7 @@ export class TaskRun {
   #start(slot: ConcurrencySlot): void {
     this.#changed = undefined;
     this.#changedChildren = undefined;
+    const span = (this.#span = this.#host.tracing?.startAttempt(this, this.#resumed));
     const prepared = this.#prepareInput();
     if ("type" in prepared) {
       this.#handleOutcome(prepared);
@@ -213,17 +221,19 @@ export class TaskRun {
     }
     const { controller, replaceWork, environment } = this.#context;
     const work = replaceWork?.(controller, this.task, this.#host.object()) ?? this.task.work;
-    const attempt: TaskAttempt = new TaskAttempt(
-      work,
-      (signal) => this.#createArgs(signal, slot),
-      prepared.input,
-      (outcome) => this.#handleOutcome(outcome),
-      (error) => {
-        const isCurrent = this.#phase.is === "running" && this.#phase.attempt === attempt;
-        if (isCurrent) this.#handleOutcome({ type: "failed", error });
-        else this.#host.reportUncaught(error, this.task);
-      },
-    );
+    const begin = (): TaskAttempt =>
+      new TaskAttempt(
+        work,
+        (signal) => this.#createArgs(signal, slot, span),
+        prepared.input,
+        (outcome) => this.#handleOutcome(outcome),
+        (error) => {
+          const isCurrent = this.#phase.is === "running" && this.#phase.attempt === attempt;
+          if (isCurrent) this.#handleOutcome({ type: "failed", error });
+          else this.#host.reportUncaught(error, this.task);
+        },
+      );
+    const attempt = span ? span.run(begin) : begin();
     this.#phase = { is: "running", attempt, since: environment.clock.now(), timer: this.#startTimer(work, slot), slot };
   }
 
@@ -271,13 +281,14 @@ export class TaskRun {
       const labels = { controller: controller.name, task: task.id, outcome: outcome.type };
       metrics?.taskSeconds.observe(labels, (now - this.#phase.since) / 1000);
     }
+    if (ENDS_ATTEMPT.has(outcome.type)) this.#span?.end(outcome);
     if (outcome.type === "failed") {
       this.#failures++;
       this.#failedAt = now;
       this.#retryAfter = findRetryAfter(outcome.error);
       metrics?.taskFailures.inc({ controller: controller.name, task: task.id });
       const name = qualify(path, task.name);
-      const log = this.#host.logger({ task: name, runId });
+      const log = this.#host.logger({ task: name, runId, ...this.#span?.logFields });
       log.warn(`The task ${name} failed: ${messageOf(outcome.error)}`);
       if (outcome.error instanceof Error) log.debug(outcome.error.stack);
       this.#enter({ is: "reported" }, outcome.error ?? "The task failed.");
@@ -294,7 +305,7 @@ export class TaskRun {
     }
   }
 
-  #createArgs(signal: AbortSignal, slot: ConcurrencySlot): TaskArgs<KubeObject> {
+  #createArgs(signal: AbortSignal, slot: ConcurrencySlot, span: AttemptSpan | undefined): TaskArgs<KubeObject> {
     const host = this.#host;
     const { task, runId, path } = this;
     let log: Logger | undefined;
@@ -303,10 +314,10 @@ export class TaskRun {
         return host.readResource();
       },
       get log(): Logger {
-        log ??= host.logger({ task: qualify(path, task.name), runId });
+        log ??= host.logger({ task: qualify(path, task.name), runId, ...span?.logFields });
         return log;
       },
-      kube: host.createKube(this, signal, slot),
+      kube: host.createKube(this, signal, slot, span?.traceparent),
       signal,
       secrets: host.secrets,
       runId,

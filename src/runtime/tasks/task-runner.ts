@@ -28,6 +28,7 @@ import type { WriteConflicts } from "../actor/write-conflicts.ts";
 import type { ControllerContext } from "../controller-context.ts";
 import type { SelfWriteFilter } from "../dependents/self-write-filter.ts";
 import type { Priority } from "../priority-work-queue.ts";
+import type { ActorTracing } from "../tracing/tracing.ts";
 import { createKube, type KubeCaller, type TaskKubeContext } from "./task-kube.ts";
 import { type ChangeSource, TaskRun, type TaskRunContext, type TaskRunHost } from "./task-run.ts";
 import { TaskWatches, type WatchCall } from "./task-watches.ts";
@@ -43,6 +44,7 @@ export interface TaskOwner {
   readonly secrets: Redactor;
   readonly conflicts: WriteConflicts;
   readonly uncaught: UncaughtFailure;
+  readonly tracing: ActorTracing | undefined;
   readonly priority: Priority;
   readonly isNew: boolean;
   /** While this is set the checkpoint may be out of date, so no task starts. */
@@ -100,6 +102,10 @@ export class TaskRunner implements TaskRunHost {
 
   get secrets(): Redactor {
     return this.#owner.secrets;
+  }
+
+  get tracing(): ActorTracing | undefined {
+    return this.#owner.tracing;
   }
 
   get isWorking(): boolean {
@@ -288,8 +294,9 @@ export class TaskRunner implements TaskRunHost {
     return resolveTaskInput(task, machine, this.observe(this.readResource()));
   }
 
-  createKube({ path, task, runId }: TaskRun, signal: AbortSignal, slot: ConcurrencySlot): Kube {
+  createKube({ path, task, runId }: TaskRun, signal: AbortSignal, slot: ConcurrencySlot, traceparent?: string): Kube {
     const caller = this.#describeCaller(signal);
+    caller.traceparent = traceparent;
     caller.run = {
       runId,
       task,
