@@ -123,6 +123,21 @@ test("reset drops a checkpoint that cannot be read, and the machine starts afres
   expect(world.journal().map(({ task }) => task)).toEqual(["work", "finish", "work", "finish"]);
 });
 
+test("reset takes a selector or --all, and a dry run changes nothing", async () => {
+  const world = await createJournalWorld("work", "finish");
+  for (const name of ["a", "b"]) {
+    await world.create(Entry, name);
+    await world.patchStatus(Entry, name, { machine: { version: 9 } });
+  }
+  await world.kubectl("label", entry("b"), "tier=gold");
+  const reset = async (...flags: string[]) => (await world.cli("reset", `entry.${GROUP}`, ...flags)).stdout;
+  expect(await reset("--all", "--dry-run")).toContain("Would drop the checkpoints of 2 of 2 objects");
+  expect(await reset("-l", "tier=gold")).toMatch(/^Dropped the checkpoint of Entry \S+\/b\.\n.* 1 of 1 objects/);
+  expect(await reset("--all")).toMatch(/^Dropped the checkpoint of Entry \S+\/a\.\n.* 1 of 2 objects/);
+  expect((await world.get(Entry, "a")).status.machine).toBeUndefined();
+  expectMessage(await world.cli("reset", `entry.${GROUP}`, "-l", ""), /selector/);
+});
+
 test("release frees a namespace that hangs on the finalizers of an uninstalled controller, and touches no other finalizer", async () => {
   const { world, controller } = await withDoneEntry();
   await world.create(Entry, "b");
