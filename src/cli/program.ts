@@ -123,7 +123,11 @@ export function createProgram(): Command {
     );
   onObject("reset")
     .description("drop a resource's checkpoint, so that its machine starts afresh")
-    .argument("<kind/name>", TARGET)
+    .argument("<kind/name>", `${TARGET}, or a kind alone with --all or --selector`)
+    .option("--all", "every resource of the kind in the namespace")
+    .option("-l, --selector <labels>", "every resource of the kind with these labels", parseLabels)
+    .option("-A, --all-namespaces", "with --all or --selector: in every namespace")
+    .option("--dry-run", "list the checkpoints that would be dropped, and change nothing")
     .action(async (target, flags) => (await import("./commands/reset.ts")).reset(target, flags));
   onObject("release")
     .description("drop kubactor's finalizer from a resource, without its clean-up")

@@ -10,6 +10,7 @@ import { PACKAGE } from "../../src/cli/package.ts";
 import { buildRoutes } from "../../src/cli/run/http-servers.ts";
 import { createProgram } from "../../src/cli/program.ts";
 import { createMetrics } from "../../src/runtime/observability/metrics.ts";
+import { ObjectGauges } from "../../src/runtime/observability/object-gauges.ts";
 import { registerPermitGauges } from "../../src/runtime/observability/permit-metrics.ts";
 import { createApp } from "../../visualizations/server/routes.ts";
 import { builtInControllers, operatorOf } from "../support/built-in.ts";
@@ -97,6 +98,7 @@ test("the commands and flags are as reported", async () => {
 test("the routes and metrics are as reported", async () => {
   const metrics = await createMetrics();
   registerPermitGauges(metrics);
+  new ObjectGauges(metrics, [], undefined as any);
   const { probes, scrapes } = buildRoutes({}, metrics);
   const visualizer = createApp({} as any, "").routes.filter(({ method }) => method !== "ALL");
   const series = metrics.registry.getMetricsAsArray().filter(({ name }) => !/^(process|nodejs)_/.test(name));
