@@ -179,14 +179,18 @@ export interface ScaleFields {
   selector?: string;
 }
 
+/** As in `ChildBuilder`, the result is checked only once the schemas are known, so that a literal in it keeps its type. */
+type Conversion<TFrom, TTo> = ((spec: z.output<NoInfer<TFrom>>) => unknown) &
+  NoInfer<(spec: z.output<TFrom>) => z.input<TTo>>;
+
 /** Another version of a kind, which is served through conversion. It has the same status as the current version. */
 export interface PreviousVersion<TOld extends z.ZodType = z.ZodType, TSpec extends z.ZodType = z.ZodType>
   extends Pick<ResourceDefinition, "scale" | "selectableFields" | "printerColumns"> {
   spec: TOld;
   /** Converts a spec to the current version. It must be pure. */
-  up(this: void, spec: z.output<NoInfer<TOld>>): z.input<NoInfer<TSpec>>;
+  up: Conversion<TOld, TSpec>;
   /** Converts a spec from the current version. What it leaves out is kept in an annotation. It must be pure. */
-  down(this: void, spec: z.output<NoInfer<TSpec>>): z.input<NoInfer<TOld>>;
+  down: Conversion<TSpec, TOld>;
   /** With `false`, clients can no longer use this version. Objects that are stored in it are still converted. */
   served?: boolean;
 }

@@ -32,6 +32,7 @@ test("crds prints one CRD for each kind, and the admission policies, with no clu
     // An admission policy and its binding share a name.
     ...[
       "commands.websites.example.com",
+      ...["passwords", "rsakeys", "sshkeys", "certificates"].map((plural) => `commands.${plural}.secretgen.k14s.io`),
       ...["secretexports", "secrettemplates"].map((plural) => `write.${plural}.secretgen.carvel.dev`),
       ...["passwords", "rsakeys", "sshkeys", "certificates"].map((plural) => `write.${plural}.secretgen.k14s.io`),
     ].flatMap((name) => [name, name]),

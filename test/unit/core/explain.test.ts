@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { describe, expect, test } from "vitest";
 import { and, not, or } from "xstate";
 import { explainObject } from "../../../src/analysis/describe/explain.ts";
@@ -282,8 +283,10 @@ test("commands are offered as the state would take them", () => {
 });
 
 test("a chart too large for an annotation leaves word of that in its place", () => {
+  const incompressible = (index: number) =>
+    createHash("shake256", { outputLength: 120 }).update(String(index)).digest("base64");
   const states = Object.fromEntries(
-    Array.from({ length: 1000 }, (_, index) => [`S${index}`, { description: "x".repeat(100) }]),
+    Array.from({ length: 1000 }, (_, index) => [`S${index}`, { description: incompressible(index) }]),
   );
   const text = buildCrdWithOutline(compile(chart(states))).metadata.annotations!["kubactor.dev/chart"]!;
   expect(() => parseOutline(text)).toThrow(/the chart takes \d+ KiB, too much for an annotation/);
