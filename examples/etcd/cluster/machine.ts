@@ -114,7 +114,10 @@ export const clusterMachine = setup({
           invoke: { src: "member", input: ({ context }) => context.next, onDone: "Checking" },
           always: { guard: "a dead member can be spared", target: "Checking" },
         },
-        Shrinking: { invoke: { src: "deleteLast", onDone: "Checking" } },
+        Shrinking: {
+          invoke: { src: "deleteLast" },
+          always: { guard: or(["a member is not ready", not("too many")]), target: "Checking" },
+        },
         Replacing: {
           always: { guard: not("a dead member can be spared"), target: "Checking" },
           initial: "Waiting",

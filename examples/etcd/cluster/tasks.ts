@@ -37,18 +37,13 @@ export const deleteDead = EtcdCluster.task(async (args) => {
   return again(POLL);
 });
 
-/** Deletes the last member, unless this run has done so already. */
+/** Deletes the last member, unless one is leaving already. The chart leaves this state when it sees that. */
 export const deleteLast = EtcdCluster.task(async (args) => {
   const members = await listMembers(args);
-  const last = members.at(-1);
-  if (
-    !last ||
-    members.length <= args.resource.spec.size ||
-    members.some(({ metadata }) => metadata.deletionTimestamp)
-  ) {
-    return;
-  }
-  await args.kube.delete(EtcdMember, last.metadata.name);
+  const spare = members.slice(args.resource.spec.size).at(-1);
+  const isOneLeaving = members.some(({ metadata }) => metadata.deletionTimestamp);
+  if (spare && !isOneLeaving) await args.kube.delete(EtcdMember, spare.metadata.name);
+  return again(POLL);
 });
 
 /** Waits until the cluster can spare a member, and chooses it. */

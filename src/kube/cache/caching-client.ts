@@ -90,16 +90,26 @@ export class CachingClient {
     return known === undefined ? this.uncached.get(kind, name, signal) : (known ?? undefined);
   }
 
+  /** Like `get`, this asks the server if the caches disagree. */
   async list(query: Query, signal?: AbortSignal): Promise<KubeObject[]> {
     const wanted = formatSelector(query.selector);
-    const cache = this.#findCaches(query.kind, { namespace: query.namespace }).find(({ spec, isCurrent }) => {
-      const whole = isCurrent && !spec.metadataOnly && !spec.trim && !spec.filter && !spec.share;
+    const caches = this.#findCaches(query.kind, { namespace: query.namespace }).filter(({ isCurrent }) => isCurrent);
+    const cache = caches.find(({ spec }) => {
+      const whole = !spec.metadataOnly && !spec.trim && !spec.filter && !spec.share;
       return whole && covers(spec, query.namespace) && ["", wanted].includes(formatSelector(spec.selector));
     });
     if (!cache) return this.uncached.list(query, signal);
-    return cache.objects
-      .list(query.namespace)
-      .filter(({ metadata }) => matchesSelector(query.selector, metadata.labels));
+    const matches = ({ metadata }: KubeObject): boolean => matchesSelector(query.selector, metadata.labels);
+    const found = cache.objects.list(query.namespace).filter(matches);
+    const isNews = (object: KubeObject): boolean => {
+      const known = cache.objects.get(object.metadata);
+      if (!known) return matches(object);
+      return isLater(object.metadata.resourceVersion, known.metadata.resourceVersion) && [object, known].some(matches);
+    };
+    const disagrees = (other: Cache): boolean =>
+      other !== cache &&
+      (found.some((object) => other.isMissing(object)) || other.objects.list(query.namespace).some(isNews));
+    return caches.some(disagrees) ? this.uncached.list(query, signal) : found;
   }
 
   /** Asks the server, and brings the caches up to date with the answer. */
