@@ -1,10 +1,9 @@
 import { Command, Option } from "commander";
 import { BUILT_IN } from "./built-in.ts";
+import { addManifestsFlags } from "./flags/manifests.ts";
 import {
   durationOption,
-  parseCount,
   parseLabels,
-  parseName,
   parseNamespace,
   parseNamespaces,
   parseWebhookUrl,
@@ -102,18 +101,8 @@ export function createProgram(): Command {
     .option("--include <path>", "also put this file or folder into the image (repeatable)", repeated)
     .option("--token-server <registry=host>", "let a registry's login go to this other host (repeatable)", repeated)
     .action(async (names, flags) => (await import("./commands/image.ts")).image(names, flags));
-  withControllers("manifests")
-    .description("print all that deploys controllers as YAML: CRDs, rights, and a Deployment or StatefulSet")
-    .requiredOption("--image <image>", "an image whose entry point is kubactor")
-    .requiredOption("-n, --namespace <name>", "where it runs", parseNamespace)
-    .option("--name <name>", "of the objects and the Lease (default: after the first controller)", parseName)
-    .addOption(new Option("--replicas <count>", "a leader and its standbys").argParser(parseCount).default(2))
-    .addOption(
-      new Option("--shards <count>", "divide the objects between Pods").argParser(parseCount).conflicts("replicas"),
-    )
-    .option("--watch-namespace <names>", "serve only these, with rights in these alone", parseNamespaces)
-    .option("-l, --selector <labels>", "serve only the resources with these labels", parseLabels)
-    .option("--bind-role <name>", "also give it the rights of this ClusterRole of yours")
+  addManifestsFlags(withControllers("manifests"))
+    .description("print all that deploys controllers as YAML, or write it as a Helm chart")
     .action(async (_, flags) => (await import("./commands/manifests.ts")).manifests(modules, flags));
   withControllers("verify")
     .description("check the charts of controllers for dead ends and the like; fails on a finding")
@@ -143,7 +132,11 @@ export function createProgram(): Command {
     );
   onObject("reset")
     .description("drop a resource's checkpoint, so that its machine starts afresh")
-    .argument("<kind/name>", TARGET)
+    .argument("<kind/name>", `${TARGET}, or a kind alone with --all or --selector`)
+    .option("--all", "every resource of the kind in the namespace")
+    .option("-l, --selector <labels>", "every resource of the kind with these labels", parseLabels)
+    .option("-A, --all-namespaces", "with --all or --selector: in every namespace")
+    .option("--dry-run", "list the checkpoints that would be dropped, and change nothing")
     .action(async (target, flags) => (await import("./commands/reset.ts")).reset(target, flags));
   onObject("release")
     .description("drop kubactor's finalizer from a resource, without its clean-up")

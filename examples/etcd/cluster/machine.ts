@@ -24,6 +24,7 @@ interface Context {
   failure?: string;
   pendingBackup?: Snapshot;
   lastBackup?: Snapshot;
+  lastBackupAt?: number;
   backupError?: string;
 }
 
@@ -113,7 +114,10 @@ export const clusterMachine = setup({
           invoke: { src: "member", input: ({ context }) => context.next, onDone: "Checking" },
           always: { guard: "a dead member can be spared", target: "Checking" },
         },
-        Shrinking: { invoke: { src: "deleteLast", onDone: "Checking" } },
+        Shrinking: {
+          invoke: { src: "deleteLast" },
+          always: { guard: or(["a member is not ready", not("too many")]), target: "Checking" },
+        },
         Replacing: {
           always: { guard: not("a dead member can be spared"), target: "Checking" },
           initial: "Waiting",
@@ -202,7 +206,11 @@ export const clusterMachine = setup({
             input: ({ context }) => context.pendingBackup as Snapshot,
             onDone: {
               target: "Idle",
-              actions: assign({ lastBackup: ({ context }) => context.pendingBackup, backupError: undefined }),
+              actions: assign({
+                lastBackup: ({ context }) => context.pendingBackup,
+                lastBackupAt: ({ context }) => context.now,
+                backupError: undefined,
+              }),
             },
             onError: {
               guard: "it has failed",

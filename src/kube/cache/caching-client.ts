@@ -71,8 +71,8 @@ export class CachingClient {
     let whole: KubeObject | undefined;
     let latest: string | undefined;
     let isAbsent = false;
-    for (const { spec, objects, isCurrent } of this.#findCaches(kind, name)) {
-      if (!isCurrent) continue;
+    const caches = this.#findCaches(kind, name).filter(({ isCurrent }) => isCurrent);
+    for (const { spec, objects } of caches) {
       const cached = objects.get(name);
       isAbsent ||= !cached && !spec.selector && !spec.filter && !spec.share && covers(spec, name.namespace);
       if (!cached) continue;
@@ -80,8 +80,9 @@ export class CachingClient {
       if (latest === undefined || isLater(version, latest)) [latest, whole] = [version, undefined];
       if (version === latest && !spec.metadataOnly && !spec.trim) whole = cached;
     }
-    if (!isAbsent) return whole;
-    return latest === undefined ? null : undefined;
+    if (isAbsent) return latest === undefined ? null : undefined;
+    // A cache of only some objects, such as an owner's children, may be the only one that has seen the deletion.
+    return whole && caches.some((cache) => cache.isMissing(whole)) ? undefined : whole;
   }
 
   async get(kind: Kind, name: ObjectName, signal?: AbortSignal): Promise<KubeObject | undefined> {
@@ -89,16 +90,26 @@ export class CachingClient {
     return known === undefined ? this.uncached.get(kind, name, signal) : (known ?? undefined);
   }
 
+  /** Like `get`, this asks the server if the caches disagree. */
   async list(query: Query, signal?: AbortSignal): Promise<KubeObject[]> {
     const wanted = formatSelector(query.selector);
-    const cache = this.#findCaches(query.kind, { namespace: query.namespace }).find(({ spec, isCurrent }) => {
-      const whole = isCurrent && !spec.metadataOnly && !spec.trim && !spec.filter && !spec.share;
+    const caches = this.#findCaches(query.kind, { namespace: query.namespace }).filter(({ isCurrent }) => isCurrent);
+    const cache = caches.find(({ spec }) => {
+      const whole = !spec.metadataOnly && !spec.trim && !spec.filter && !spec.share;
       return whole && covers(spec, query.namespace) && ["", wanted].includes(formatSelector(spec.selector));
     });
     if (!cache) return this.uncached.list(query, signal);
-    return cache.objects
-      .list(query.namespace)
-      .filter(({ metadata }) => matchesSelector(query.selector, metadata.labels));
+    const matches = ({ metadata }: KubeObject): boolean => matchesSelector(query.selector, metadata.labels);
+    const found = cache.objects.list(query.namespace).filter(matches);
+    const isNews = (object: KubeObject): boolean => {
+      const known = cache.objects.get(object.metadata);
+      if (!known) return matches(object);
+      return isLater(object.metadata.resourceVersion, known.metadata.resourceVersion) && [object, known].some(matches);
+    };
+    const disagrees = (other: Cache): boolean =>
+      other !== cache &&
+      (found.some((object) => other.isMissing(object)) || other.objects.list(query.namespace).some(isNews));
+    return caches.some(disagrees) ? this.uncached.list(query, signal) : found;
   }
 
   /** Asks the server, and brings the caches up to date with the answer. */
