@@ -1,14 +1,7 @@
 import { Command, Option } from "commander";
 import { BUILT_IN } from "./built-in.ts";
 import { addManifestsFlags } from "./flags/manifests.ts";
-import {
-  durationOption,
-  parseLabels,
-  parseNamespace,
-  parseNamespaces,
-  parseWebhookUrl,
-  portOption,
-} from "./flags/parse.ts";
+import { durationOption, parseLabels, parseWebhookUrl, portOption } from "./flags/parse.ts";
 import type { LoadedModule } from "./load.ts";
 import { PACKAGE } from "./package.ts";
 import { addConnectionFlags, addRunFlags, defineRunCommand } from "./run/command.ts";
