@@ -55,6 +55,7 @@ test.for([22, 24])(
     );
     install(project);
     const steps = readSteps(project)!;
+    expect(readSteps(ROOT)).toBe(steps);
     await shell(
       steps.replace(/--tag [^/]+/, `--base ${base} --tag ${registry.host}`).replaceAll(/\boperators\b/g, home),
     );
