@@ -11,8 +11,8 @@ const MOST_NAMES = 1000;
 const MOST_CHOICES = 100;
 export const NEVER = "never";
 
-// The limits are refinements, which stay out of the CRD. So the API server accepts an object that breaks one, and the
-// object's status says why it fails.
+// The limits are refinements, which stay out of the CRD. The webhook refuses an object that breaks one. If one is
+// stored while the webhook is down, its status says why it fails.
 const name = z.string().refine((text) => text.length <= 255, "must be at most 255 characters");
 
 export function computeLifetime({ duration = 0 }: { duration?: number | undefined }): number {

@@ -6,8 +6,8 @@ import { keyAlgorithm } from "./keys.ts";
 
 const LONGEST = 65_536;
 
-// The limits are refinements, which stay out of the CRD. So the API server accepts an object that breaks one, and the
-// object's status says why it fails.
+// The limits are refinements, which stay out of the CRD. The webhook refuses an object that breaks one. If one is
+// stored while the webhook is down, its status says why it fails.
 const count = (byDefault: number, description: string): z.ZodDefault<z.ZodInt> =>
   z
     .int()
