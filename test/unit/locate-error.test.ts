@@ -4,6 +4,7 @@ import { basename, join } from "node:path";
 import { Command } from "commander";
 import { expect, onTestFinished, test } from "vitest";
 import { locateError } from "../../src/cli/dev/locate-error.ts";
+import { importModule } from "../../src/cli/import-module.ts";
 import { loadAll } from "../../src/cli/load.ts";
 
 const INDEX = `import { ConfigMap, defineController } from "kubactor";
@@ -38,7 +39,7 @@ test.for<[string, string, string, number]>([
   onTestFinished(() => rmSync(folder, { recursive: true }));
   writeFileSync(join(folder, "index.ts"), INDEX);
   writeFileSync(join(folder, "machine.ts"), MACHINE.replace(before, after));
-  const problem = locateError(await loadAll([folder], new Command()).catch((error) => error));
+  const problem = locateError(await loadAll([folder], new Command(), importModule).catch((error) => error));
   expect([basename(problem.file ?? ""), problem.line], problem.message).toEqual(["machine.ts", line]);
   expect(problem.source).toContain(after);
   expect(problem.message).not.toContain("Cannot load");
