@@ -15,7 +15,7 @@ async function runListing(page: string, crd: string) {
   const module = file("index.mts", blocksOf(page)[0]!);
   const crds = file("crds.yaml", (await runCli(["crds", module])).stdout);
   await world.kubectl("apply", "-f", crds);
-  await world.kubectl("wait", "--for=condition=Established", `crd/${crd}`);
+  await world.established(crd);
   const env = { KUBECONFIG: world.kubeconfigFor() };
   startCli(["run", module, "-n", world.namespace], env);
   return { world, file, cli: (...args: string[]) => runCli(args, env) };

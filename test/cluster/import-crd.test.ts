@@ -83,7 +83,7 @@ test("a kind in the cluster is imported by name as from its file, and a typed co
   const crd = crdOf(`${unique("g")}.example.org`);
   const folder = projectWith({ "crd.json": JSON.stringify(crd), "index.ts": CONTROLLER });
   await world.kubectl("apply", "-f", `${folder}/crd.json`);
-  await world.kubectl("wait", "--for=condition=Established", "-f", `${folder}/crd.json`);
+  await world.established(crd.metadata.name);
   const env = { KUBECONFIG: world.kubeconfigFor() };
   const { stdout } = await runCli(["import-crd", crd.metadata.name], env);
   // The server sorts the fields.

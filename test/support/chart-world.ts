@@ -32,7 +32,7 @@ export async function createChartWorld() {
       const body = { metadata: { annotations: null } };
       await world.admin.request(CRD, crd, { method: "PATCH", patch: "merge", body });
     });
-    await world.kubectl("wait", "--for=condition=Established", `crd/${crd.name}`);
+    await world.established(crd.name);
 
     const Kind = { apiVersion: `${group}/v1`, kind, location: { plural, namespaced: true } };
     const id = `${kind.toLowerCase()}.${group}`;

@@ -37,10 +37,8 @@ export async function deploy(world: World, args: string[], env: NodeJS.ProcessEn
       await world.delete(WEBHOOK_CONFIGURATION, configuration.metadata.name);
     });
   }
-  const crds = objects
-    .filter(({ kind }) => kind === "CustomResourceDefinition")
-    .map(({ metadata }) => `crd/${metadata.name}`);
-  if (crds.length > 0) await world.kubectl("wait", "--for=condition=Established", ...crds);
+  const crds = objects.filter(({ kind }) => kind === "CustomResourceDefinition");
+  await world.established(...crds.map(({ metadata }) => metadata.name));
   return { home, objects, balancer, apply, ...(await preparePods(world, { home, objects, balancer }, env)) };
 }
 

@@ -17,7 +17,7 @@ export async function createJournalWorld(...allowed: string[]) {
   if (!installed) {
     writeFileSync(join(world.folder, "crd.yaml"), (await runCli(["crds", JOURNAL, "--group", GROUP])).stdout);
     await world.kubectl("apply", "-f", join(world.folder, "crd.yaml"));
-    await world.kubectl("wait", "--for=condition=Established", `crd/entries.${GROUP}`);
+    await world.established(`entries.${GROUP}`);
     installed = true;
   }
   const allow = (task: string) => writeFileSync(join(world.folder, task), "");

@@ -13,6 +13,7 @@ import { installCrd } from "../../src/kube/client/install.ts";
 import { Client } from "../../src/kube/client/client.ts";
 import { connect } from "../../src/kube/transport/connect.ts";
 import { realEnvironment, type Timing } from "../../src/kube/time.ts";
+import { CRD } from "../../src/resource/crd/crd.ts";
 import type { Kind } from "../../src/resource/object.ts";
 import { type Runtime, type RuntimeOptions, startRuntime } from "../../src/runtime/runtime.ts";
 import { Activity, hasCaughtUp } from "./activity.ts";
@@ -189,6 +190,14 @@ export async function createWorld(cluster: Cluster = inject("cluster")) {
       const running = await world.launch(controllers, options);
       await running.started;
       return running;
+    },
+    /** `kubectl wait` cannot do this: it fails on a CRD that is so new that its conditions are still null. */
+    async established(...crds: string[]) {
+      for (const name of crds) {
+        await expect
+          .poll(async () => (await admin.request<any>(CRD, { name })).status?.conditions ?? [], { interval: 25 })
+          .toContainEqual(expect.objectContaining({ type: "Established", status: "True" }));
+      }
     },
     async kubectl(...args: string[]) {
       const flags = ["--kubeconfig", cluster.kubeconfig, "--cache-dir", folder, "-n", namespace];

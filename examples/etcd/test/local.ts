@@ -6,6 +6,7 @@ import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { startControlPlane } from "kubactor/testing";
+import { vi } from "vitest";
 
 export const OPERATOR = fileURLToPath(new URL("..", import.meta.url));
 const require = createRequire(import.meta.url);
@@ -44,7 +45,8 @@ export async function startLocalCluster() {
   const kubectl = (args: string[], input?: string) => run(plane.kubectl ?? "kubectl", args, input);
   const flags = [OPERATOR, "--webhook-url", `https://127.0.0.1:${await findFreePort()}`];
   await kubectl(["apply", "-f", "-"], await run(process.execPath, [KUBACTOR, "crds", ...flags]));
-  await kubectl(["wait", "crd", "--all", "--for=condition=Established"]);
+  // kubectl fails on a CRD that is so new that it has no conditions yet.
+  await vi.waitFor(() => kubectl(["wait", "crd", "--all", "--for=condition=Established"]), 30_000);
   const startOperator = () =>
     spawn(process.execPath, [KUBACTOR, "run", ...flags], { env, stdio: ["ignore", "ignore", "pipe"] });
   return { plane, pods, kubectl, startOperator };

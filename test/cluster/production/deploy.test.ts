@@ -108,7 +108,7 @@ test("ansible, with a role of the project's own for what its playbooks do", { ti
   const project = `${ROOT}machines/ansible/examples/greeter`;
   const Greeting = externalResource("example.com/v1", "Greeting");
   await world.kubectl("apply", "-f", `${project}/config/crd/bases`);
-  await world.kubectl("wait", "--for=condition=Established", "crd/greetings.example.com");
+  await world.established("greetings.example.com");
   await world.kubectl("create", "clusterrole", world.namespace, "--resource=configmaps", "--verb=*");
   const flags = ["--watches-file", `${project}/watches.yaml`, "--playbook-metrics-port", "0"];
   const { startPod } = await deploy(

@@ -47,7 +47,7 @@ async function followRelease(version: number) {
 
   await release("first");
   await helm("install", "shop", chart, "--set", "options.greeting=hi,resources.limits.memory=256Mi");
-  await world.kubectl("wait", "--for=condition=Established", `crd/${crd}`);
+  await world.established(crd);
   const first = await startPod("first");
   const { metadata } = await world.create(Old, "a", { spec: { text: "one" } });
   await world.untilPhase(Old, "a", "Ready");

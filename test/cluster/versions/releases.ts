@@ -118,7 +118,7 @@ export async function createReleaseWorld({ work = "", options = "" } = {}) {
         module,
         async install() {
           await apply([crds.stdout, ...roles.map((role) => JSON.stringify(role))].join("\n---\n"));
-          await world.kubectl("wait", "--for=condition=Established", `crd/${crd}`);
+          await world.established(crd);
         },
         start: () => startCli(["run", module, ...webhook], env),
       };

@@ -28,7 +28,7 @@ export async function createClaimWorld({ runner = "local", flags = [], git: gitO
   if (!installed) {
     writeFileSync(join(world.folder, "crds.yaml"), (await runCli(["crds", "terraform"])).stdout);
     await world.kubectl("apply", "--server-side", "-f", join(world.folder, "crds.yaml"));
-    await world.kubectl("wait", "--for=condition=Established", "crd/tfapplyclaims.claim.tmax.io");
+    await world.established("tfapplyclaims.claim.tmax.io");
     installed = true;
   }
   const git = await startGitServer(world.folder, gitOptions);
