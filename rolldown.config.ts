@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { defineConfig, type Plugin, type RolldownOptions } from "rolldown";
+import { Visitor } from "rolldown/utils";
 import { BUILT_IN } from "./src/cli/built-in.ts";
 
 const MODULES = `${import.meta.dirname}/node_modules`;
@@ -12,6 +13,26 @@ const licences: Plugin = {
     for (const [name, file] of Object.entries(INCLUDED)) {
       const source = readFileSync(`${MODULES}/${name}/${file}`);
       this.emitFile({ type: "asset", fileName: `src/chunks/LICENSE-${name}.txt`, source });
+    }
+  },
+};
+
+/**
+ * Turns `{ ...a, b }` into `{ ...null, ...a, b }`, which means the same. Node.js 20 gives each result of the first form a
+ * hidden class of its own if it adds a key. That takes ten times as long, and slows all code that reads the result.
+ */
+const fastSpread: Plugin = {
+  name: "fast-spread",
+  generateBundle(_options, files): void {
+    for (const file of Object.values(files)) {
+      if (file.type !== "chunk") continue;
+      const starts: number[] = [];
+      new Visitor({
+        ObjectExpression({ properties: [first, second] }): void {
+          if (first?.type === "SpreadElement" && second) starts.push(first.start);
+        },
+      }).visit(this.parse(file.code));
+      file.code = [0, ...starts].map((start, index) => file.code.slice(start, starts[index])).join("...null, ");
     }
   },
 };
@@ -39,7 +60,7 @@ export default defineConfig([
       "src/cli/bundled-main",
       "visualizations/server/layout-thread",
     ],
-    [licences],
+    [licences, fastSpread],
   ),
   // These stand alone.
   // The runner's image has no packages, so all that the step program does not use of kubactor is left out.
