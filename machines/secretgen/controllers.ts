@@ -11,7 +11,7 @@ import { createTasks as generatorTasks } from "./generators/tasks.ts";
 import { machine as importer } from "./import/machine.ts";
 import { createTasks as importTasks } from "./import/tasks.ts";
 import { createPlaceholderController } from "./placeholder/controller.ts";
-import { ALL_SECRETS, mapToSameName, SecretReader, pickCopyable } from "./secrets.ts";
+import { ALL_SECRETS, SecretReader, pickCopyable } from "./secrets.ts";
 import { SecretExport, SecretImport } from "./sharing/resources.ts";
 import { projection } from "./status.ts";
 import { isPlain } from "./template/expand.ts";
@@ -30,7 +30,8 @@ export function createControllers({ requireAccountConsent }: { requireAccountCon
   const reader = new SecretReader();
   const { password, rsaKey, sshKey } = generatorTasks(makeKey);
   const owns: [typeof Secret] = [Secret];
-  const ownSecret = { ...ALL_SECRETS, map: mapToSameName };
+  // The Secret of a resource's own name concerns it, whether or not it owns that Secret.
+  const ownSecret = { ...ALL_SECRETS, refs: ({ metadata }: KubeObject): string[] => [metadata.name] };
   const exported = ({ metadata, spec }: SecretImport): { name: string; namespace: string }[] =>
     spec.fromNamespace ? [{ name: metadata.name, namespace: spec.fromNamespace }] : [];
 
@@ -40,6 +41,7 @@ export function createControllers({ requireAccountConsent }: { requireAccountCon
       machine: generator.provide({ actors: password }),
       owns,
       watches: [ownSecret],
+      recheck: "changed",
       fingerprint,
       projection,
       clusterOnly: true,
@@ -49,6 +51,7 @@ export function createControllers({ requireAccountConsent }: { requireAccountCon
       machine: generator.provide({ actors: rsaKey }),
       owns,
       watches: [ownSecret],
+      recheck: "changed",
       fingerprint,
       projection,
       clusterOnly: true,
@@ -58,6 +61,7 @@ export function createControllers({ requireAccountConsent }: { requireAccountCon
       machine: generator.provide({ actors: sshKey }),
       owns,
       watches: [ownSecret],
+      recheck: "changed",
       fingerprint,
       projection,
       clusterOnly: true,
@@ -66,7 +70,7 @@ export function createControllers({ requireAccountConsent }: { requireAccountCon
       resource: Certificate,
       machine: certificate.provide({ actors: certificateTasks(makeKey) }),
       owns,
-      watches: [{ ...ownSecret, refs: ({ spec }) => [spec.caRef?.name] }],
+      watches: [{ ...ALL_SECRETS, refs: ({ metadata, spec }) => [metadata.name, spec.caRef?.name] }],
       fingerprint,
       projection,
       clusterOnly: true,
@@ -77,7 +81,7 @@ export function createControllers({ requireAccountConsent }: { requireAccountCon
       machine: importer.provide({ actors: importTasks(reader) }),
       owns,
       watches: [
-        { ...ownSecret, refs: exported },
+        { ...ALL_SECRETS, refs: (resource) => [resource.metadata.name, ...exported(resource)] },
         {
           resource: SecretExport,
           refs: exported,
@@ -96,9 +100,11 @@ export function createControllers({ requireAccountConsent }: { requireAccountCon
       owns,
       watches: [
         {
-          ...ownSecret,
-          refs: ({ spec }) =>
-            spec.inputResources.flatMap(({ ref }) => (isSecret(ref) && isPlain(ref.name) ? ref.name : [])),
+          ...ALL_SECRETS,
+          refs: ({ metadata, spec }) => [
+            metadata.name,
+            ...spec.inputResources.flatMap(({ ref }) => (isSecret(ref) && isPlain(ref.name) ? ref.name : [])),
+          ],
         },
       ],
       projection,

@@ -1,6 +1,6 @@
 import { type Controller, type Dependents, defineController, Secret } from "kubactor";
 import { not, setup } from "xstate";
-import { ALL_SECRETS, mapToSameName } from "./secrets.ts";
+import { ALL_SECRETS } from "./secrets.ts";
 import { projection } from "./status.ts";
 import { getExportFaults, throwIfInvalid } from "./sharing/offers.ts";
 import { SecretExport } from "./sharing/resources.ts";
@@ -34,7 +34,7 @@ const machine = setup({
 export const exporter: Controller = defineController({
   resource: SecretExport,
   machine,
-  watches: [{ ...ALL_SECRETS, map: mapToSameName }],
+  watches: [{ ...ALL_SECRETS, refs: ({ metadata }) => [metadata.name] }],
   projection,
   clusterOnly: true,
   status: (context) => ({

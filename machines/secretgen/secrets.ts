@@ -14,11 +14,6 @@ export interface SecretContent {
 /** The watch on all Secrets, which every controller here shares. It caches only metadata, never other people's data. */
 export const ALL_SECRETS = { resource: Secret, metadataOnly: true } as const;
 
-/** Maps a changed Secret to the resource of the same name, whether or not that resource owns the Secret. */
-export function mapToSameName({ object }: { object: KubeObject }): KubeObject[] {
-  return [object];
-}
-
 /** Returns the owner reference of the object that controls the Secret, if any. */
 export function findController({ metadata }: Secret): { kind: string; uid: string } | undefined {
   return metadata.ownerReferences?.find(({ controller }) => controller);

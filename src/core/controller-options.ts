@@ -126,8 +126,11 @@ export interface ControllerOptions<
    * `kube`. A task's own `clusterOnly` takes precedence.
    */
   clusterOnly?: boolean;
-  /** With `false`, a restart does not raise `dependents.changed`. */
-  recheck?: boolean;
+  /**
+   * Whether a restart raises `dependents.changed`. `"changed"` declares that the tasks depend on nothing but the resource
+   * and its dependents. The event is then left out for an object whose dependents are as they were when it came to rest.
+   */
+  recheck?: boolean | "changed";
   /** How many transitions a checkpoint keeps, and how many commands that caused none. 32 by default. */
   history?: number;
   /** How many tasks run at once. 16 by default. */
@@ -203,6 +206,15 @@ export function checkOptions(options: ControllerOptions, name: string, chart: Ch
     `its watch on ${unmapped?.resource.kind} needs refs or map, or a name, to tell which resources a change concerns`,
   );
 
+  need([undefined, true, false, "changed"].includes(options.recheck), 'recheck must be true, false or "changed"');
+  if (options.recheck === "changed") {
+    const mapped = options.watches?.find((watch) => watch.map);
+    need(
+      !mapped,
+      `recheck: "changed" must list the dependents of a resource, which the map of its watch on ${mapped?.resource.kind} does not allow. Use refs or a name`,
+    );
+    need(checkpoint !== "memory", 'recheck: "changed" needs a checkpoint in status, not in memory');
+  }
   if (checkpoint === "memory" || checkpoint === "auto") {
     const permit = listAllTasks(chart).find(({ work }) => work.type === "promise" && work.permit);
     need(!permit, `"${permit?.name}" is a permit, which needs a checkpoint in status, not in memory`);

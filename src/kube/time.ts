@@ -28,9 +28,10 @@ export interface Environment {
   timing: Timing;
 }
 
-const MONOTONIC_CLOCK: SchedulerLike = {
+const MONOTONIC_CLOCK: Clock = {
   now: () => performance.timeOrigin + performance.now(),
   schedule: asyncScheduler.schedule.bind(asyncScheduler),
+  afterIo: setImmediate,
 };
 
 export function realEnvironment(timing?: Partial<Timing>): Environment {
@@ -69,8 +70,12 @@ export function backoff(failures: number, [first, longest]: readonly [number, nu
 
 const LONGEST_TIMEOUT = 3_600_000;
 
-/** A virtual clock that neither overflows nor jumps can say so, and is then spared a timer for each hour that passes. */
-export type Clock = SchedulerLike & { readonly longestTimeout?: number | undefined };
+export interface Clock extends SchedulerLike {
+  /** A virtual clock that neither overflows nor jumps can say so, and is then spared a timer for each hour that passes. */
+  readonly longestTimeout?: number | undefined;
+  /** Calls `action` once waiting I/O has been handled. On a real clock, `schedule` would sleep for a millisecond. */
+  readonly afterIo?: (action: () => void) => unknown;
+}
 
 /** Calls `action` after `delay`, which may be any length: Node's own timers overflow at 24.8 days. */
 export function after(clock: SchedulerLike, delay: number, action: () => void): Subscription {

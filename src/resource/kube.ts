@@ -52,8 +52,8 @@ export type ChangesOptions<T> = Omit<WatchOptions<T>, "concerns">;
 /** The cached resources of the controller, for a watch's `map`. */
 export interface Primaries<TPrimary> {
   get(name: string, namespace?: string): TPrimary | undefined;
-  /** Those of one namespace, or all. */
-  list(namespace?: string): TPrimary[];
+  /** Those of one namespace, or all. With a selector, it takes time only for those that match. */
+  list(namespace?: string, selector?: LabelSelector): TPrimary[];
 }
 
 /**

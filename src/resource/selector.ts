@@ -6,7 +6,7 @@ const KEY = /^([a-z0-9][-a-z0-9.]*\/)?[A-Za-z0-9][-\w.]*$/;
 const VALUE = /^[-\w.]*$/;
 const COMPARISON = /^([^\s=!()<>]+)\s*([<>])\s*(.*)$/s;
 
-function listRequirements({
+export function listRequirements({
   matchLabels = {},
   matchExpressions = [],
   ...unknown
@@ -29,6 +29,7 @@ export function combineSelectors(
 }
 
 export function matchesSelector(selector: LabelSelector | undefined, labels: Record<string, string> = {}): boolean {
+  if (!selector) return true;
   return listRequirements(selector).every(({ key, operator, values = [] }) => {
     const value = Object.hasOwn(labels, key) ? labels[key] : undefined;
     const holds =

@@ -37,6 +37,8 @@ export interface RuntimeContext {
   accounts: ServiceAccountReader;
   environment: Environment;
   scope: Scope;
+  /** Differs between any two builds or sets of options. Without it, a restart skips no re-check. */
+  buildId: string | undefined;
   /** Absent if the process needs no Lease. */
   lease: Leadership | undefined;
   log: Logger;

@@ -1,4 +1,4 @@
-import type { SchedulerLike } from "rxjs";
+import type { Clock } from "../kube/time.ts";
 
 /**
  * The most urgent comes first. A task's `result` does not wait behind a backlog, because until it is stored a crash would
@@ -45,7 +45,7 @@ class FifoQueue {
 /** Runs at most `limit` jobs at once, in order within each priority. A job must not reject, and never starts inside `push`. */
 export class PriorityWorkQueue {
   readonly limit: number;
-  readonly #clock: SchedulerLike;
+  readonly #clock: Clock;
   readonly #meter: QueueMeter | undefined;
   readonly #queues: Record<Priority, FifoQueue> = {
     result: new FifoQueue(),
@@ -56,7 +56,7 @@ export class PriorityWorkQueue {
   #turn: number = 0;
   #isYielding: boolean = false;
 
-  constructor(limit: number, clock: SchedulerLike, meter?: QueueMeter) {
+  constructor(limit: number, clock: Clock, meter?: QueueMeter) {
     this.limit = limit;
     this.#clock = clock;
     this.#meter = meter;
@@ -94,9 +94,11 @@ export class PriorityWorkQueue {
 
   #yield(): void {
     this.#isYielding = true;
-    this.#clock.schedule(() => {
+    const resume = (): void => {
       this.#isYielding = false;
       this.#startJobs();
-    });
+    };
+    if (this.#clock.afterIo) this.#clock.afterIo(resume);
+    else this.#clock.schedule(resume);
   }
 }

@@ -28,6 +28,7 @@ export interface RuntimeOptions {
   tracing?: Tracing | undefined;
   environment?: Environment;
   scope?: Scope;
+  buildId?: RuntimeContext["buildId"];
   /** If given, the caches are filled at once, but no actor starts until the Lease has been acquired. */
   lease?: Leadership | undefined;
   /** The names of the Roles and RoleBindings that give the process its rights in the namespaces of its `scope`. */
@@ -97,6 +98,7 @@ export function startRuntime(controllers: readonly Controller[], options: Runtim
     accounts: new ServiceAccountReader(client),
     environment,
     scope: options.scope ?? {},
+    buildId: options.buildId,
     lease,
     log,
     dedupLog,

@@ -13,6 +13,7 @@ import { abortOnLoss, type ElectionFlags, createElector, readElectionPeriods } f
 import { createControllers, type LoadedModule } from "../load.ts";
 import { createLogger, type LogFlags } from "../log.ts";
 import { startHttpServers, type HttpServerFlags, type ProbeTargets } from "../run/http-servers.ts";
+import { findBuildId } from "../run/build-id.ts";
 import { runMigration } from "../run/migration.ts";
 import { startWebhooks, type WebhookFlags } from "../run/webhooks.ts";
 import { abortOnSignal, whenAborted } from "../terminal.ts";
@@ -24,6 +25,7 @@ export interface RunFlags extends ElectionFlags, LogFlags, HttpServerFlags, Webh
   selector?: LabelSelector;
   protectRole?: string[];
   resyncPeriod?: number;
+  buildId?: string;
   logLevel: string;
   gracefulShutdownTimeout: number;
 }
@@ -80,6 +82,7 @@ export async function run(
       tracing,
       environment,
       scope,
+      buildId: findBuildId(modules, controllers, flags, log),
       lease: election,
       permitNamespace: flags.leaderElectionNamespace,
       protectedRoles: flags.protectRole,

@@ -36,6 +36,7 @@ export interface ImageSettings {
 }
 
 const USER = "1000:1000";
+const BUILD_ID = "KUBACTOR_BUILD_ID=";
 /** The byte of a gzip header that names the system that wrote it, and its value for "unknown". */
 const GZIP_SYSTEM = { offset: 9, unknown: 255 };
 
@@ -86,6 +87,7 @@ function encodeJson(mediaType: string, value: object): Document {
 
 function extendConfig(base: ImageConfig, layer: Layer, settings: ImageSettings): ImageConfig {
   const created = settings.created.toISOString();
+  const environment = (base.config?.Env ?? []).filter((variable) => !variable.startsWith(BUILD_ID));
   const user = base.config?.User ?? "";
   return {
     ...base,
@@ -94,6 +96,7 @@ function extendConfig(base: ImageConfig, layer: Layer, settings: ImageSettings):
       ...base.config,
       // Under `runAsNonRoot`, the kubelet accepts only a number.
       User: /^[1-9]\d*(:\d+)?$/.test(user) ? user : USER,
+      Env: [...environment, `${BUILD_ID}${layer.unpacked.digest}`],
       WorkingDir: PROJECT_FOLDER,
       Entrypoint: [...findNodeCommand(base.config?.Entrypoint ?? []), MAIN_FILE],
       Cmd: settings.args,

@@ -17,6 +17,9 @@ import type { LoadedModule } from "../load.ts";
 export function defineRunCommand(command: Command, getModules: () => LoadedModule[]): void {
   addRunFlags(addWebhookFlags(addScopeAndElectionFlags(addConnectionFlags(command))))
     .description("run controllers against the current cluster")
+    .addOption(
+      new Option("--build-id <text>", 'names this build of the code, for recheck: "changed"').env("KUBACTOR_BUILD_ID"),
+    )
     .action(async (_, flags) => (await import("../commands/run.ts")).run(getModules(), flags));
 }
 

@@ -19,6 +19,9 @@ export const RESOURCE_CHANGED = "resource.changed";
 export const RESOURCE_DELETING = "resource.deleting";
 export const DEPENDENTS_CHANGED = "dependents.changed";
 
+/** Parallel regions can combine into any number of state values. */
+const MAX_SHARED_STATE_VALUES = 100;
+
 /** The key of `migrate` in a child machine's config, which `provide` keeps. The symbol is registered, like our others. */
 export const MIGRATE: unique symbol = Symbol.for("kubactor.migrate");
 
@@ -83,6 +86,8 @@ export interface Chart {
   handlesDeletion: boolean;
   /** Caches `activeNodes` for nested state values. A step asks a dozen times, and there may be hundreds of nodes. */
   activeNodesCache: WeakMap<object, ChartNode[]>;
+  /** The values that `shareStateValue` has returned lately, by their JSON. */
+  stateValues: Map<string, StateValue>;
 }
 
 /** Indexes a machine. It throws only on what cannot be indexed: `checkChart` looks for other mistakes. */
@@ -111,6 +116,7 @@ export function readChart(machine: AnyStateMachine, ancestors: readonly AnyState
     ordinary,
     handlesDeletion: nodes.some((node) => handles(node, RESOURCE_DELETING)),
     activeNodesCache: new WeakMap(),
+    stateValues: new Map(),
   };
 }
 
@@ -125,6 +131,20 @@ export function activeNodes(chart: Chart, state: StateValue): ChartNode[] {
   const nodes = chart.activeNodesCache.get(state) ?? resolveActiveNodes(chart.machine.root, state);
   chart.activeNodesCache.set(state, nodes);
   return nodes;
+}
+
+/**
+ * Returns one object for all state values that are equal. Thousands of machines rest in the same few states, and so
+ * share both the value and all that is cached for it.
+ */
+export function shareStateValue({ stateValues }: Chart, state: StateValue): StateValue {
+  if (typeof state === "string") return state;
+  const key = JSON.stringify(state);
+  const known = stateValues.get(key);
+  if (known) return known;
+  if (stateValues.size === MAX_SHARED_STATE_VALUES) stateValues.clear();
+  stateValues.set(key, state);
+  return state;
 }
 
 /** Lists a chart and the charts of all machines that can run below it, each with the names that lead to it. */

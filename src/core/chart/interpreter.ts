@@ -7,9 +7,10 @@ import {
   and,
   createMachine,
   initialTransition,
+  type StateValue,
   transition,
 } from "xstate";
-import { activeNodes, RESOURCE_CHANGED, type Chart, RESOURCE_DELETING, DEPENDENTS_CHANGED } from "./chart.ts";
+import { activeNodes, RESOURCE_CHANGED, type Chart, RESOURCE_DELETING, DEPENDENTS_CHANGED, shareStateValue } from "./chart.ts";
 import { findChildIdFault, findSpawnFault, PARENT } from "./child-actions.ts";
 import { shorten } from "../../resource/errors.ts";
 import { isRecord } from "../../resource/object.ts";
@@ -131,17 +132,25 @@ function createInterpreter(chart: Chart): Interpreter {
       machine.root,
     );
 
-  const toSnapshot = ({ state, context, historyStates, childIds }: PositionWithChildren): AnyMachineSnapshot => {
-    const snapshot = machine.resolveState({
-      value: toStateValue(chart.machine.root, activeNodes(chart, state)),
-      context,
-      historyValue: Object.fromEntries(
-        Object.entries(historyStates).map(([path, remembered]) => [derived(path).id, remembered.map(derived)]),
-      ),
-    });
-    if (!childIds) return snapshot;
-    return { ...snapshot, children: Object.fromEntries(childIds.map((id) => [id, new StoredChild(id)])) };
+  // XState never changes a snapshot, so what it works out from a state value serves every machine in that state.
+  const resolved = new WeakMap<object, AnyMachineSnapshot>();
+  const resolveState = (state: StateValue): AnyMachineSnapshot => {
+    const active = activeNodes(chart, state);
+    const key = typeof state === "string" ? (active.at(-1) as ChartNode) : state;
+    const snapshot =
+      resolved.get(key) ?? machine.resolveState({ value: toStateValue(chart.machine.root, active), context: {} });
+    resolved.set(key, snapshot);
+    return snapshot;
   };
+
+  const toSnapshot = ({ state, context, historyStates, childIds = [] }: PositionWithChildren): AnyMachineSnapshot => ({
+    ...resolveState(state),
+    context,
+    historyValue: Object.fromEntries(
+      Object.entries(historyStates).map(([path, remembered]) => [derived(path).id, remembered.map(derived)]),
+    ),
+    children: Object.fromEntries(childIds.map((id) => [id, new StoredChild(id)])),
+  });
 
   const toMacrostep = (compute: () => [AnyMachineSnapshot, unknown[]], childIds?: readonly string[]): Macrostep => {
     let snapshot: AnyMachineSnapshot;
@@ -165,7 +174,7 @@ function createInterpreter(chart: Chart): Interpreter {
       nodes.map(pathOf).sort(),
     ]);
     return {
-      position: { state: snapshot.value, context: snapshot.context, historyStates: Object.fromEntries(historyStates) },
+      position: { state: shareStateValue(chart, snapshot.value), context: snapshot.context, historyStates: Object.fromEntries(historyStates) },
       entries,
       done: snapshot.status === "done",
       output: snapshot.output,

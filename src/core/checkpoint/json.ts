@@ -23,12 +23,16 @@ export function toJson(value: unknown, place: string, depth: number = 0): Json {
   if (prototype && Object.getPrototypeOf(prototype)) {
     throw new Error(`${place} is of the class ${prototype.constructor.name}`);
   }
-  return Object.fromEntries(
-    Object.entries(value)
-      .filter(([, member]) => member !== undefined)
-      .sort(([a], [b]) => (a < b ? -1 : 1))
-      .map(([key, member]) => [key, toJson(member, `${place}.${key}`, depth + 1)]),
-  );
+  let copy: JsonObject = {};
+  for (const key of Object.keys(value).sort()) {
+    const member: unknown = (value as JsonObject)[key];
+    if (member === undefined) continue;
+    const json = toJson(member, `${place}.${key}`, depth + 1);
+    // Assigning to this key would set the prototype.
+    if (key === "__proto__") copy = { ...copy, [key]: json };
+    else copy[key] = json;
+  }
+  return copy;
 }
 
 /** A deep copy, in a fraction of the time that `structuredClone` takes. */

@@ -1,7 +1,7 @@
 import type { StateValue } from "xstate";
 import { messageOf } from "../../resource/errors.ts";
 import { isCleaningUp, withoutStaleTimers, withTasks } from "../step/advance.ts";
-import { activeNodes, type Chart } from "../chart/chart.ts";
+import { activeNodes, type Chart, shareStateValue } from "../chart/chart.ts";
 import { PATH_SEPARATOR } from "../chart/child-actions.ts";
 import { type Checkpoint, type ChildCheckpoint, FORMAT, type MachineState, parseCheckpoint } from "./checkpoint.ts";
 import { type MachinePath, ROOT_PATH, updateMachines } from "./machine-tree.ts";
@@ -124,7 +124,7 @@ function upgradeMachine<T extends MachineState>(
     const active = activeNodes(chart, fitElasticRegions(chart.machine.root, migrated.state));
     const upgraded = {
       ...migrated,
-      state: toStateValue(chart.machine.root, active),
+      state: shareStateValue(chart, toStateValue(chart.machine.root, active)),
       context: toJson(migrated.context, "context") as JsonObject,
       historyStates: dropUnknownHistory(chart, migrated),
     };

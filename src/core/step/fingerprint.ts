@@ -1,6 +1,6 @@
 import { withoutConversionAnnotations } from "../../resource/conversion/annotations.ts";
 import { convertObject } from "../../resource/conversion/convert.ts";
-import { hashJson } from "../../resource/formats/json-hash.ts";
+import { hashText } from "../../resource/formats/json-hash.ts";
 import { stringifyJson } from "../../resource/formats/json-text.ts";
 import type { KubeObject, UnknownObject } from "../../resource/object.ts";
 import { type AnyResource, parseObject } from "../../resource/resource.ts";
@@ -33,7 +33,7 @@ const FIXED_BY_GENERATION: readonly PropertyKey[] = [
 export function hashFingerprint(fingerprint: Fingerprint, resource: KubeObject): string {
   const value = fingerprint(withoutConversionAnnotations(resource));
   // The round trip turns an `undefined` in a list, such as a missing label, into null. `toJson` alone would refuse it.
-  return hashJson(toJson(JSON.parse(stringifyJson([value])), "the result"), 16);
+  return hashText(JSON.stringify(toJson(JSON.parse(stringifyJson([value])), "the result")), 16);
 }
 
 /** Returns undefined for a kind with one version. */

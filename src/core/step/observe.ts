@@ -42,8 +42,9 @@ export function statusOf(object: KubeObject): Record<string, unknown> {
 
 /**
  * Interprets a stored object for its controller. It never throws: if the author's functions do, the view is `invalid`.
+ * `knownFingerprint` comes from an earlier view of this very object, and saves hashing it again.
  */
-export function observe(controller: CompiledController, stored: KubeObject): ResourceView {
+export function observe(controller: CompiledController, stored: KubeObject, knownFingerprint?: string): ResourceView {
   const { object: resource, invalid: specError } = parseObject(controller.resource, stored);
   const sizeFault = findSizeFault(stored);
   const invalid = sizeFault ?? specError;
@@ -77,7 +78,7 @@ export function observe(controller: CompiledController, stored: KubeObject): Res
   view.deleting ||= !view.matches && cleanUpUnmatched === true;
   callOption("fingerprint", () => {
     if (fingerprint) {
-      view.fingerprint = hashFingerprint(fingerprint, resource);
+      view.fingerprint = knownFingerprint ?? hashFingerprint(fingerprint, resource);
       view.versionedFingerprint = describeVersionedFingerprint(controller.resource, fingerprint, stored);
     } else if (generation === undefined) throw new Error(`it has none, and ${stored.kind} has no generation`);
   });

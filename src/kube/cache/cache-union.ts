@@ -9,14 +9,18 @@ import type { Cache, CacheReader } from "./cache.ts";
  * read does not block the others. `hasListed` tells which namespaces are known.
  */
 export function combineCaches(first: Cache, ...others: Cache[]): CacheReader {
-  const common = { spec: first.spec, keep: (object: KubeObject): KubeObject | undefined => first.keep(object) };
+  const all = [first, ...others];
+  const common: Pick<CacheReader, "spec" | "keep" | "mayHideChange"> = {
+    spec: first.spec,
+    keep: (object) => first.keep(object),
+    mayHideChange: (metadata) => all.some((cache) => cache.mayHideChange(metadata)),
+  };
   if (others.length === 0) {
     const { synced, failures, objects, changes } = first;
     const hasListed = (): boolean => synced.value;
     return { ...common, synced, failures, objects, changes, hasListed, listings: EMPTY };
   }
 
-  const all = [first, ...others];
   // If the kind turns out to be cluster-scoped, all the caches hold the same objects, and only the first is used.
   const counts = ({ metadata }: KubeObject, index: number): boolean => index === 0 || metadata.namespace !== undefined;
   const gather = (find: (cache: Cache) => readonly KubeObject[]): KubeObject[] =>
@@ -47,7 +51,7 @@ export function combineCaches(first: Cache, ...others: Cache[]): CacheReader {
         return first.objects.isClusterScoped;
       },
       get: (name) => (all.find(({ spec }) => spec.namespace === name.namespace) ?? first).objects.get(name),
-      list: (namespace) => gather(({ objects }) => objects.list(namespace)),
+      list: (namespace, selector) => gather(({ objects }) => objects.list(namespace, selector)),
       indexed: (key) => gather(({ objects }) => objects.indexed(key)),
     },
   };

@@ -25,7 +25,7 @@ export interface CacheSpec extends Query {
 }
 
 /** What the readers of a cache see of it. */
-export interface CacheReader extends Pick<Cache, "spec" | "synced" | "changes" | "keep"> {
+export interface CacheReader extends Pick<Cache, "spec" | "synced" | "changes" | "keep" | "mayHideChange"> {
   readonly objects: Pick<ObjectSet, "isClusterScoped" | "get" | "list" | "indexed">;
   readonly failures: Observable<unknown>;
   /**
@@ -44,6 +44,8 @@ interface UnreportedWrites {
   seen: string[];
   /** The object as it was cached before the first of the writes. */
   before?: KubeObject | undefined;
+  /** One of the writes was not conditional on the cached version, so someone else's may lie between the two. */
+  mayHideChange?: boolean;
   /** The UID of the object, if this process deleted it. A deletion has no version of its own. */
   deleted?: string;
 }
@@ -121,8 +123,9 @@ export class Cache {
 
   /**
    * Stores an object from the server's response to a request, ahead of the watch. It freezes the parts that it keeps.
+   * For a write, `isConditionalOn` tells whether it could succeed only on that cached object, or on none.
    */
-  storeResponse(object: KubeObject): void {
+  storeResponse(object: KubeObject, isConditionalOn?: (cached: KubeObject | undefined) => boolean): void {
     const { metadata } = object;
     const version = metadata.resourceVersion;
     const cached = this.objects.get(metadata);
@@ -133,7 +136,8 @@ export class Cache {
     if (!selected && !cached) return;
     const key = keyOf(metadata);
     const { seen, before } = this.#unreported.get(key) ?? { seen: [], before: cached };
-    this.#unreported.set(key, { version, seen: [...seen, version], before });
+    const mayHideChange = this.mayHideChange(metadata) || isConditionalOn?.(cached) === false;
+    this.#unreported.set(key, { version, seen: [...seen, version], before, mayHideChange });
     // A `trim` may change what it is given.
     this.#put(metadata, selected ? (this.spec.trim ? structuredClone(object) : object) : undefined);
   }
@@ -144,6 +148,11 @@ export class Cache {
     if (cached?.uid !== metadata.uid) return;
     this.#unreported.set(keyOf(metadata), { version: cached.resourceVersion, seen: [], deleted: cached.uid });
     this.#put(metadata, undefined);
+  }
+
+  /** Whether the cached object may include someone else's write, of which subscribers have yet to be told. */
+  mayHideChange(metadata: Metadata): boolean {
+    return this.#unreported.get(keyOf(metadata))?.mayHideChange === true;
   }
 
   /** Whether the cache lacks an object that it would hold if the watch had reported it. */

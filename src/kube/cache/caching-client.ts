@@ -1,7 +1,7 @@
 import { filter, firstValueFrom, merge, mergeMap, type Subscription, throwError } from "rxjs";
 import type { Change } from "../../resource/kube.ts";
 import type { Kind, KubeObject, Metadata, ObjectName } from "../../resource/object.ts";
-import { matchesSelector, formatSelector } from "../../resource/selector.ts";
+import { formatSelector } from "../../resource/selector.ts";
 import { isUnchangedByPatch } from "../apply/merge-patch.ts";
 import { Cache, type CacheReader, type CacheSpec, isLater } from "./cache.ts";
 import type { Client, ObjectRequest, Query } from "../client/client.ts";
@@ -99,16 +99,16 @@ export class CachingClient {
       return whole && covers(spec, query.namespace) && ["", wanted].includes(formatSelector(spec.selector));
     });
     if (!cache) return this.uncached.list(query, signal);
-    const matches = ({ metadata }: KubeObject): boolean => matchesSelector(query.selector, metadata.labels);
-    const found = cache.objects.list(query.namespace).filter(matches);
-    const isNews = (object: KubeObject): boolean => {
+    const found = cache.objects.list(query.namespace, query.selector);
+    const isNews = (object: KubeObject | undefined): boolean => {
+      if (!object) return false;
       const known = cache.objects.get(object.metadata);
-      if (!known) return matches(object);
-      return isLater(object.metadata.resourceVersion, known.metadata.resourceVersion) && [object, known].some(matches);
+      return !known || isLater(object.metadata.resourceVersion, known.metadata.resourceVersion);
     };
     const disagrees = (other: Cache): boolean =>
       other !== cache &&
-      (found.some((object) => other.isMissing(object)) || other.objects.list(query.namespace).some(isNews));
+      (found.some((object) => other.isMissing(object) || isNews(other.objects.get(object.metadata))) ||
+        other.objects.list(query.namespace, query.selector).some(isNews));
     return caches.some(disagrees) ? this.uncached.list(query, signal) : found;
   }
 
@@ -126,7 +126,7 @@ export class CachingClient {
     let stored: KubeObject | undefined;
     try {
       stored = await this.uncached.request<KubeObject>(kind, name, { ...request, signal: writer.signal });
-      this.#storeResponse(kind, stored);
+      this.#storeResponse(kind, stored, (cached) => isConditionalOn(request, cached));
       return stored;
     } finally {
       // A patch that changes nothing is answered with the version of whoever wrote last.
@@ -155,7 +155,7 @@ export class CachingClient {
         .catch((error: unknown) => (hasStatus(error, 409) ? undefined : ifMissing(error)));
       terminating = answer && isTerminating(answer) ? answer : undefined;
       gone = !terminating;
-      if (terminating) this.#storeResponse(kind, terminating);
+      if (terminating) this.#storeResponse(kind, terminating, () => false);
       else this.#storeDeletion(kind, metadata);
       return gone;
     } finally {
@@ -167,11 +167,11 @@ export class CachingClient {
     }
   }
 
-  #storeResponse(kind: Kind, object: KubeObject): void {
+  #storeResponse(kind: Kind, object: KubeObject, isConditional?: Parameters<Cache["storeResponse"]>[1]): void {
     this.#watches.recordVersion(kind, Number(object.metadata.resourceVersion));
     // The caches share its parts, so whoever wants to change it must make a copy.
     Object.freeze(object);
-    for (const cache of this.#findCaches(kind, object.metadata)) cache.storeResponse(object);
+    for (const cache of this.#findCaches(kind, object.metadata)) cache.storeResponse(object, isConditional);
   }
 
   #storeDeletion(kind: Kind, metadata: Metadata): void {
@@ -208,6 +208,13 @@ export async function syncedOrFailed({ synced, failures }: CacheReader): Promise
   await firstValueFrom(
     merge(synced.pipe(filter(Boolean)), failures.pipe(mergeMap((error) => throwError(() => error)))),
   );
+}
+
+/** Whether a write can succeed only on this version of an object or, given none, only as a creation. */
+function isConditionalOn({ method, body }: ObjectRequest, object: KubeObject | undefined): boolean {
+  const required = (body as Partial<KubeObject> | undefined)?.metadata?.resourceVersion;
+  // An apply that requires version 1 can only create, since no stored object has that version.
+  return object ? required === object.metadata.resourceVersion : method === "POST" || required === "1";
 }
 
 function toBucketKey({ apiVersion, kind }: Kind, namespace: string = "", name: string = ""): string {

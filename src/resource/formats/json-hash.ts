@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { isRecord } from "../object.ts";
 
 /**
@@ -13,5 +13,10 @@ export function hashJson(value: unknown, length: number, keys: "sorted" | "as gi
     if (keys === "as given" || !isRecord(member)) return member;
     return Object.fromEntries(Object.entries(member).sort(([a], [b]) => (a < b ? -1 : 1)));
   };
-  return createHash("sha256").update(JSON.stringify(value, normalise)).digest("base64url").slice(0, length);
+  return hashText(JSON.stringify(value, normalise), length);
+}
+
+/** The first `length` characters of the SHA-256 of a text, in base64url. */
+export function hashText(text: string, length: number): string {
+  return hash("sha256", text, "base64url").slice(0, length);
 }

@@ -31,6 +31,7 @@ import type { ActorTracing, TracePlan } from "../tracing/tracing.ts";
 import { runEffect } from "./effects.ts";
 import { hasOurFinalizer, setFinalizer } from "./finalizer.ts";
 import { LastValidSpec } from "./last-valid-spec.ts";
+import { hashDependentsAtRest, needsRecheck } from "./recheck.ts";
 import { ReconcileScheduler } from "./reconcile-scheduler.ts";
 import { describeNotServed, findSuccessor, isNarrowed } from "./selection.ts";
 import { UncaughtFailure, withUncaughtHandler } from "./uncaught-errors.ts";
@@ -47,6 +48,7 @@ interface PendingStep {
   dependentChanges: number;
   untakenRead: UntakenRead | undefined;
   trace: TracePlan | undefined;
+  dependentsHash: string | undefined;
 }
 
 /**
@@ -271,7 +273,7 @@ export class Actor implements TaskOwner {
 
   /** Carries on from the stored checkpoint: at start-up, or after someone else has replaced or removed it. */
   #adopt(object: KubeObject, managedFields: ManagedFields | undefined): void {
-    const { deleting, matches } = this.view(object);
+    const { deleting, matches, resource } = this.view(object);
     const isFirst = this.checkpoint.progress === undefined;
     const log = !isFirst && matches ? this.logger() : undefined;
     const isContested = !isFirst && matches && this.conflicts.checkpointReplaced(findCheckpointWriter(managedFields));
@@ -284,14 +286,14 @@ export class Actor implements TaskOwner {
     this.#telemetry.forgetStates();
     this.#lastFingerprint = this.checkpoint.current?.observed;
     // If each of two processes checked the dependents after adopting, they would replace each other's checkpoint for ever.
-    this.#resume(!isContested);
+    this.#resume(!isContested, resource, isFirst ? this.checkpoint.store.read(object) : undefined);
   }
 
   /** While no actor was looking, the checkpoint's tasks may have begun and its dependents may have changed. */
-  #resume(mayRecheck: boolean): void {
+  #resume(mayRecheck: boolean, resource: KubeObject, foundAtStart?: unknown): void {
     const { current } = this.checkpoint;
     this.#tasks.markResumed(current);
-    if (current && mayRecheck && this.#context.controller.options.recheck !== false) this.#dependentChanges++;
+    if (current && mayRecheck && needsRecheck(this.#context, resource, current, foundAtStart)) this.#dependentChanges++;
   }
 
   /** Sets the finalizer, takes a step, writes it and commits it. Returns the object as that leaves it. */
@@ -303,7 +305,7 @@ export class Actor implements TaskOwner {
       const unserved = await this.#stopServing(found, view);
       if (unserved) return unserved;
     }
-    if (this.#unserved) this.#resume(true);
+    if (this.#unserved) this.#resume(true, view.resource);
     this.#unserved = undefined;
     const { unreadable } = this.checkpoint;
     if (unreadable) return this.#writeStatus(found, view, { checkpoint: undefined, stall: unreadable });
@@ -378,7 +380,9 @@ export class Actor implements TaskOwner {
     this.uncaught.resourceSeen(view.fingerprint);
     const next = step(controller, this.checkpoint.progress ?? {}, observation, reports);
     const trace = this.tracing?.plan(next, this.checkpoint.progress, view);
-    return { step: next, view, reports, dependentChanges, untakenRead, trace };
+    // A change that waits behind a write is in the caches already, and has yet to reach the machine.
+    const dependentsHash = this.selfWrites.isWriting ? undefined : hashDependentsAtRest(this.#context, view.resource, next);
+    return { step: next, view, reports, dependentChanges, untakenRead, trace, dependentsHash };
   }
 
   async #writeStep(object: KubeObject, pending: PendingStep): Promise<KubeObject> {
@@ -391,7 +395,7 @@ export class Actor implements TaskOwner {
       changed: result === "changed" || (this.#mustWrite && checkpoint !== undefined),
       clearsCommand,
       decisions,
-      trace: pending.trace?.stored,
+      extraMembers: { trace: pending.trace?.stored, dependentsHash: pending.dependentsHash },
     };
     try {
       const written = await this.#writeStatus(object, view, update, pending);

@@ -3,7 +3,7 @@ import type { CompiledController } from "../../core/controller.ts";
 import { childSelector, findNamedOwner } from "../../kube/apply/ownership.ts";
 import { isSecret } from "../../kube/apply/secrets.ts";
 import { type CacheReader, type CacheSpec, freeze } from "../../kube/cache/cache.ts";
-import type { Change, DependentOptions, Dependents, Named, Primaries } from "../../resource/kube.ts";
+import type { Change, DependentOptions, Dependents, Named } from "../../resource/kube.ts";
 import { type Kind, type KubeObject, keyOf, type ObjectName, requireWhole, sameKind } from "../../resource/object.ts";
 import type { Redactor } from "../../resource/redaction/redactor.ts";
 import type { AnyResource } from "../../resource/resource.ts";
@@ -13,6 +13,7 @@ import { createShardFilters } from "../scope.ts";
 import { callSafely, toCacheSpec, withParsedSpec } from "./cache-spec.ts";
 import { openCache } from "./open-cache.ts";
 import { isOwnerVersionChange } from "./owner-version-change.ts";
+import { createParsedPrimaries } from "./parsed-primaries.ts";
 import { indexReferences, type ReferenceIndex, resolveNames } from "./reference-index.ts";
 import type { DependentChange } from "./self-write-filter.ts";
 
@@ -21,7 +22,7 @@ type DependentsContext = Pick<RuntimeContext, "client" | "dedupLog" | "scope">;
 /** One entry of `owns` or `watches`, with the ways to find the resources that a change concerns. */
 interface DependentRoute {
   options: DependentOptions<KubeObject> & { resource: Kind };
-  map(change: Change<KubeObject>): Iterable<Named>;
+  map: ((change: Change<KubeObject>) => Iterable<Named>) | undefined;
   references?: ReferenceIndex | undefined;
 }
 
@@ -50,6 +51,8 @@ export class DependentCaches {
   /** Whether the controller's own kind is namespaced. */
   readonly #namespaced: boolean;
   readonly #notify: (key: string, change: DependentChange) => void;
+  /** The watches that have `refs` or a `name`, each with the objects that it gives one resource. */
+  readonly #referenced: { cache: CacheReader; references: ReferenceIndex }[] = [];
   /** Guards read the same objects over and over, so each version's spec is parsed only once. */
   readonly #parsed: WeakMap<KubeObject, KubeObject> = new WeakMap();
 
@@ -83,23 +86,20 @@ export class DependentCaches {
     );
 
     const parse = (object: KubeObject): KubeObject => this.#parse(controller.resource, object);
-    const resources: Primaries<KubeObject> = {
-      get: (name, namespace) => {
-        const found = primaries.objects.get({ name, namespace });
-        return found && parse(found);
-      },
-      list: (namespace) => primaries.objects.list(namespace).map(parse),
-    };
+    const resources = createParsedPrimaries(primaries, parse, lifetime);
     this.watched = (controller.options.watches ?? []).map((watch) => {
       const { resource, namespace, name, selector, map } = watch;
       // A watch of one named object, with neither `refs` nor `map`, concerns every resource.
       const { refs = name && !map ? (): Named[] => [{ name, namespace }] : undefined } = watch;
       const viewBeside = ({ metadata }: KubeObject): Dependents => this.createView({ ...metadata, name: "" }, () => []);
-      return this.#open({ namespace, name, selector }, lifetime, {
+      const references = refs && indexReferences(controller, { resource, refs }, primaries, context.dedupLog, lifetime);
+      const cache = this.#open({ namespace, name, selector }, lifetime, {
         options: watch,
-        map: (change) => map?.(change, resources, viewBeside(change.object)) ?? [],
-        references: refs && indexReferences(controller, { resource, refs }, primaries, context.dedupLog, lifetime),
+        map: map && ((change) => map(change, resources, viewBeside(change.object))),
+        references,
       });
+      if (references) this.#referenced.push({ cache, references });
+      return cache;
     });
   }
 
@@ -109,6 +109,27 @@ export class DependentCaches {
 
   listChildren(owner: ObjectName): KubeObject[] {
     return this.owned.flatMap(({ objects }) => objects.indexed(keyOf(owner)));
+  }
+
+  /**
+   * Lists the UID and the version of each child of a resource, and of each object that its `refs` name. Returns undefined
+   * if one of those may include a change that has yet to be reported.
+   */
+  listVersions({ metadata: owner }: KubeObject): string[] | undefined {
+    const key = keyOf(owner);
+    const groups = [
+      ...this.owned.map((cache) => ({ cache, found: cache.objects.indexed(key) })),
+      ...this.#referenced.map(({ cache, references }) => ({
+        cache,
+        found: references.findTargets(key).flatMap((name) => cache.objects.get(name) ?? []),
+      })),
+    ];
+    const versions: string[] = [];
+    for (const { cache, found } of groups) {
+      if (found.some(({ metadata }) => cache.mayHideChange(metadata))) return undefined;
+      for (const { metadata } of found) versions.push(`${metadata.uid} ${metadata.resourceVersion}`);
+    }
+    return versions.sort();
   }
 
   findOwner(child: KubeObject): ObjectName | undefined {
@@ -122,7 +143,7 @@ export class DependentCaches {
       if (isSecret(kind)) secrets?.addSecret(cached);
       return this.#parse(kind, cached);
     };
-    const findSources = (kind: Kind): { children: readonly KubeObject[]; watched: CacheReader[] } => {
+    const findSources = (kind: Kind): { owned: CacheReader | undefined; watched: CacheReader[] } => {
       const owned = this.findOwnedCache(kind);
       const watched = [...watchedByTasks(), ...this.watched].filter(({ spec }) => sameKind(spec.kind, kind));
       if (!owned && watched.length === 0) {
@@ -130,30 +151,33 @@ export class DependentCaches {
           `${kind.kind} is not among the dependents of ${this.#controller.resource.kind}. Add it to the controller's owns or watches`,
         );
       }
-      return { children: owned?.objects.indexed(key) ?? [], watched };
+      return { owned, watched };
     };
     return {
       get: (kind, name, namespace = owner.namespace) => {
-        const { children, watched } = findSources(kind);
-        const found =
-          children.find(({ metadata }) => metadata.name === name && (metadata.namespace ?? namespace) === namespace) ??
-          watched.map(({ objects }) => objects.get({ name, namespace }) ?? objects.get({ name })).find(Boolean);
+        const { owned, watched } = findSources(kind);
+        const lookUp = ({ objects }: CacheReader): KubeObject | undefined =>
+          objects.get({ name, namespace }) ?? objects.get({ name });
+        const child = owned && lookUp(owned);
+        const found = child && owned.spec.index?.(child) === key ? child : watched.map(lookUp).find(Boolean);
         if (!found) this.#checkListed(kind, namespace);
         return found && read(kind, requireWhole(found));
       },
       list: (kind, { namespace, selector } = {}) => {
-        const { children, watched } = findSources(kind);
+        const { owned, watched } = findSources(kind);
         const scope = namespace === "*" ? undefined : (namespace ?? owner.namespace);
         this.#checkListed(kind, scope);
         const candidates = [
           // Of two copies of an object the last one wins below. The order is reversed so that `get` finds the same copy.
           ...watched
             .toReversed()
-            .flatMap((cache) => cache.objects.list(cache.objects.isClusterScoped ? undefined : scope)),
-          ...children.filter(
-            ({ metadata }) => namespace === undefined || (scope ?? metadata.namespace) === metadata.namespace,
+            .flatMap(({ objects }) => objects.list(objects.isClusterScoped ? undefined : scope, selector)),
+          ...(owned?.objects.indexed(key) ?? []).filter(
+            ({ metadata }) =>
+              (namespace === undefined || (scope ?? metadata.namespace) === metadata.namespace) &&
+              matchesSelector(selector, metadata.labels),
           ),
-        ].filter(({ metadata }) => matchesSelector(selector, metadata.labels));
+        ];
         const byKey = new Map(candidates.map((object) => [keyOf(object.metadata), object]));
         return [...byKey].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, object]) => read(kind, object));
       },
@@ -170,15 +194,16 @@ export class DependentCaches {
 
   /** Notifies each resource that the change concerns. */
   #route(change: Change<KubeObject>, route: DependentRoute): void {
-    if (isOwnerVersionChange(change)) return;
     const { dedupLog } = this.#context;
-    const { options, references } = route;
+    const { options, references, map } = route;
     const { object } = change;
+    const referrers = references?.findReferrers(object.metadata) ?? [];
+    if ((!map && referrers.length === 0) || isOwnerVersionChange(change)) return;
     const previous = change.previous && this.#parse(options.resource, change.previous);
     const current = change.current && this.#parse(options.resource, change.current);
     const parsed = { previous, current, object: (current ?? previous) as KubeObject };
-    const mapped = callSafely(dedupLog, "map", object, () => this.#toKeys(route.map(parsed), object), []);
-    const keys = new Set([...mapped, ...(references?.findReferrers(object.metadata) ?? [])]);
+    const mapped = map ? callSafely(dedupLog, "map", object, () => this.#toKeys(map(parsed) ?? [], object), []) : [];
+    const keys = new Set([...mapped, ...referrers]);
     if (keys.size === 0) return;
     const raisesEvent = callSafely(dedupLog, "when", object, () => options.when?.(parsed) ?? true, true);
     for (const key of keys) this.#notify(key, { change, raisesEvent });

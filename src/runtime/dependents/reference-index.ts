@@ -1,6 +1,7 @@
 import type { Subscription } from "rxjs";
 import type { CompiledController } from "../../core/controller.ts";
 import type { CacheReader } from "../../kube/cache/cache.ts";
+import { MultiMap } from "../../kube/cache/multi-map.ts";
 import type { Named, Watch } from "../../resource/kube.ts";
 import {
   findSizeFault,
@@ -28,8 +29,8 @@ export function resolveNames(given: Iterable<Named>, origin: ObjectName): Object
 /** Records which resources refer to which objects of one kind, so that a change finds its resources without a scan. */
 export class ReferenceIndex {
   readonly #kind: Kind;
-  readonly #referrers: Map<string, Set<string>> = new Map();
-  readonly #targets: Map<string, string[]> = new Map();
+  readonly #referrers: MultiMap<string> = new MultiMap();
+  readonly #targets: MultiMap<string> = new MultiMap();
 
   constructor(kind: Kind) {
     this.#kind = kind;
@@ -37,20 +38,29 @@ export class ReferenceIndex {
 
   /** Replaces all that the resource with this key refers to. */
   set(referrer: string, names: readonly ObjectName[]): void {
-    for (const target of this.#targets.get(referrer) ?? []) {
-      const referrers = this.#referrers.get(target);
-      referrers?.delete(referrer);
-      if (referrers?.size === 0) this.#referrers.delete(target);
+    const [before, targets] = [this.#targets.get(referrer), names.flatMap((name) => this.#toKeys(name))];
+    if (before.length === targets.length && before.every((target, index) => target === targets[index])) return;
+    for (const target of before) {
+      this.#referrers.delete(target, referrer);
+      this.#targets.delete(referrer, target);
     }
-    const targets = names.flatMap((name) => this.#toKeys(name));
-    for (const target of targets) this.#referrers.set(target, (this.#referrers.get(target) ?? new Set()).add(referrer));
-    if (targets.length > 0) this.#targets.set(referrer, targets);
-    else this.#targets.delete(referrer);
+    for (const target of targets) {
+      this.#referrers.add(target, referrer);
+      this.#targets.add(referrer, target);
+    }
   }
 
   /** The keys of the resources that refer to an object. */
-  findReferrers(metadata: Metadata): Iterable<string> {
-    return this.#referrers.get(keyOf(metadata)) ?? [];
+  findReferrers(metadata: Metadata): string[] {
+    return this.#referrers.get(keyOf(metadata));
+  }
+
+  /** The names that the resource with this key refers to. */
+  findTargets(referrer: string): ObjectName[] {
+    return this.#targets.get(referrer).map((key) => {
+      const slash = key.indexOf("/");
+      return slash < 0 ? { name: key } : { namespace: key.slice(0, slash), name: key.slice(slash + 1) };
+    });
   }
 
   /** Only the server knows the scope of a kind that is defined elsewhere, so its names are indexed with and without a namespace. */

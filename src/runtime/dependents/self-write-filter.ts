@@ -23,6 +23,10 @@ export class SelfWriteFilter {
     this.#deliver = deliver;
   }
 
+  get isWriting(): boolean {
+    return this.#writes.length > 0;
+  }
+
   receive(received: DependentChange): void {
     const { object } = received.change;
     const write = this.#writes.find(({ key }) => key === formatKey(object, object.metadata));

@@ -15,8 +15,8 @@ export interface StatusWrite {
   status: Record<string, unknown>;
   /** Without one, the stored checkpoint stays as it is. */
   checkpoint: Checkpoint | undefined;
-  /** Is stored in the checkpoint, if tracing is on. */
-  trace?: object | undefined;
+  /** What the runtime stores in `status.machine` for itself, such as a trace. The machine never sees it. */
+  extraMembers?: object | undefined;
   /** Write even if the spec or the metadata have changed since `object` was read. */
   despiteEdits: boolean;
 }
@@ -57,10 +57,10 @@ export class StatusCheckpointStore implements CheckpointStore {
 
   async write(write: StatusWrite, writer: Writer, newWriteId: () => string): Promise<KubeObject> {
     const { chart, options } = this.controller;
-    const { object, checkpoint, trace } = write;
+    const { object, checkpoint, extraMembers } = write;
     const machine =
       checkpoint && toStored(checkpoint, { version: chart.version, uid: object.metadata.uid, writeId: newWriteId() });
-    const status = machine ? { ...write.status, machine: trace ? { ...machine, trace } : machine } : write.status;
+    const status = machine ? { ...write.status, machine: { ...machine, ...extraMembers } } : write.status;
     // With strict validation the server refuses a checkpoint that it would otherwise drop in silence.
     const fieldValidation = options.checkpoint === "auto" ? "Ignore" : "Strict";
     try {

@@ -15,8 +15,8 @@ export interface StatusUpdate extends ProjectionInput {
   /** The checkpoint has changed, so it must be written even if the rest of the status has not. */
   changed: boolean;
   clearsCommand: boolean;
-  /** Goes with the checkpoint if that is written. It is never a reason to write. */
-  trace?: object | undefined;
+  /** They go with the checkpoint if that is written, and are never a reason to write. */
+  extraMembers?: object;
   /** The outcomes to put into the mailbox. */
   decisions?: ReadonlyMap<string, MessageOutcome> | undefined;
   /** Write even if the spec or the metadata have changed since the step was taken. */
@@ -148,7 +148,7 @@ export class StatusWriter<TStep> {
   }
 
   #write(object: KubeObject, update: StatusUpdate, patch: StatusPatch, step: TStep | undefined): Promise<KubeObject> {
-    const { checkpoint, trace, clearsCommand, decisions } = update;
+    const { checkpoint, extraMembers, clearsCommand, decisions } = update;
     const whole = combinePatches(patch, clearsCommand ? this.#clearCommand(update) : {});
     const status = applyPatch(statusOf(object), whole, this.#context.environment.wallTime());
     if (decisions) {
@@ -156,7 +156,7 @@ export class StatusWriter<TStep> {
     }
     // A command is decided for one generation, so its outcome is stored only while that generation is the latest.
     const despiteEdits = update.despiteEdits && !clearsCommand;
-    return this.#checkpoint.write({ object, status, checkpoint, trace, despiteEdits }, step);
+    return this.#checkpoint.write({ object, status, checkpoint, extraMembers, despiteEdits }, step);
   }
 
   #clearCommand({ view }: StatusUpdate): StatusPatch {

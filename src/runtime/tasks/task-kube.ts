@@ -24,6 +24,7 @@ import type { Redactor } from "../../resource/redaction/redactor.ts";
 import { formatSelector } from "../../resource/selector.ts";
 import { toCacheSpec, callSafely, withParsedSpec } from "../dependents/cache-spec.ts";
 import type { ControllerContext } from "../controller-context.ts";
+import { cloneJson, type JsonObject } from "../../core/checkpoint/json.ts";
 import type { Task } from "../../core/chart/chart.ts";
 import { TerminalError } from "../../resource/errors.ts";
 import { type OptionNames, refuseUnknownOptions } from "../../resource/options.ts";
@@ -63,6 +64,10 @@ const CHANGES_OPTIONS: OptionNames<ChangesOptions<KubeObject>> = {
   trim: true,
 };
 
+function cloneObject(object: KubeObject): KubeObject {
+  return cloneJson(object as KubeObject & JsonObject);
+}
+
 /** Creates the `kube` of one attempt of a task. The objects that it returns are copies, which the task may change. */
 export function createKube(
   { client, accounts, recorder, dedupLog, controller, outbox, lease }: TaskKubeContext,
@@ -78,9 +83,9 @@ export function createKube(
     if (isSecret(kind)) caller.secrets.addSecret(content);
     return content as Draft<UnknownObject>;
   };
-  const copyForTask = <T extends KubeObject>(kind: Kind<T>, object: KubeObject): T => {
+  const copyForTask = <T extends KubeObject>(kind: Kind<T>, object: KubeObject, clone: typeof cloneObject = cloneObject): T => {
     noteSecret(kind, object);
-    return withParsedSpec(kind, Object.isFrozen(object) ? structuredClone(object) : object);
+    return withParsedSpec(kind, Object.isFrozen(object) ? clone(object) : object);
   };
   const toQuery = async (kind: Kind, { namespace, selector }: ListOptions): Promise<Query> => {
     formatSelector(selector);
@@ -138,6 +143,11 @@ export function createKube(
       );
     },
     async watch(kind, given = {}) {
+      if (controller.options.recheck === "changed") {
+        throw new TerminalError(
+          `The task ${run.task.name} cannot use kube.watch, because with recheck: "changed" a restart may not run it again. Add ${kind.kind} to the controller's watches instead.`,
+        );
+      }
       const { concerns, ...options } = given as WatchOptions<KubeObject>;
       const spec = await toWatchSpec(kind, options);
       const wakes = (change: Change<KubeObject>): boolean =>
@@ -148,8 +158,9 @@ export function createKube(
       refuseUnknownOptions(options, CHANGES_OPTIONS, "kube.changes");
       return streamChanges(client, () => toWatchSpec(kind, options as ChangesOptions<KubeObject>), signal).pipe(
         map((change) => {
-          const previous = change.previous && copyForTask(kind, change.previous);
-          const current = change.current && copyForTask(kind, change.current);
+          // What a `trim` returns need not be JSON.
+          const previous = change.previous && copyForTask(kind, change.previous, structuredClone);
+          const current = change.current && copyForTask(kind, change.current, structuredClone);
           return { previous, current, object: current ?? (previous as NonNullable<typeof previous>) };
         }),
       );
