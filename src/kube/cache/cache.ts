@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { BehaviorSubject, type Observable, ReplaySubject, Subject } from "rxjs";
+import { freezeSharing } from "../../resource/formats/share-json.ts";
 import type { Change } from "../../resource/kube.ts";
 import { type KubeObject, keyOf, type Metadata } from "../../resource/object.ts";
 import { matchesSelector } from "../../resource/selector.ts";
@@ -78,6 +79,8 @@ export class Cache {
   #listed: Set<string> | undefined;
   /** The version that the watch has reached. */
   #position: string = "0";
+  /** The next object shares its equal parts with this one. */
+  #lastKept: KubeObject | undefined;
 
   constructor(spec: CacheSpec) {
     this.spec = spec;
@@ -247,7 +250,8 @@ export class Cache {
     }
     const slim = applied?.length ? { ...metadata, managedFields: applied } : metadata;
     const object = { ...(metadataOnly ? { apiVersion, kind } : whole), metadata: slim };
-    return filter?.(object, managedFields) === false ? undefined : freeze(trim ? trim(object) : object);
+    if (filter?.(object, managedFields) === false) return undefined;
+    return trim ? freeze(trim(object)) : (this.#lastKept = freezeSharing(object, this.#lastKept));
   }
 }
 

@@ -209,6 +209,7 @@ export class Actor implements TaskOwner {
         this.wake();
       }
       this.#conflictsInARow = 0;
+      this.checkpoint.shareWith(this.#object);
     } catch (error) {
       this.needsFreshRead = true;
       if (hasStatus(error, 409)) this.#conflictsInARow++;

@@ -4,6 +4,7 @@ import { type Progress, restoreCheckpoint } from "../../core/checkpoint/progress
 import type { Stall } from "../../core/step/stall.ts";
 import type { Writer } from "../../kube/cache/caching-client.ts";
 import { hasStatus, isRefusal } from "../../kube/errors.ts";
+import { freezeSharing } from "../../resource/formats/share-json.ts";
 import { isRecord, type KubeObject } from "../../resource/object.ts";
 import type { RuntimeContext } from "../context.ts";
 import type { CheckpointStore, StatusWrite } from "./checkpoint-store.ts";
@@ -93,6 +94,14 @@ export class ActorCheckpoint<TStep> {
       if (writeId && (isRefusal(error) || hasStatus(error, 403, 409))) this.#unanswered?.delete(writeId);
       throw error;
     }
+  }
+
+  /** Saves memory, by replacing the parts of the checkpoint that the cached object has too with that object's. */
+  shareWith(cached: KubeObject): void {
+    const stored = this.store.read(cached);
+    if (!isRecord(stored)) return;
+    this.#lastSeen = freezeSharing(this.#lastSeen, stored);
+    for (const member of ["context", "history"] as const) freezeSharing(this.current?.[member], stored[member]);
   }
 
   /** Moves to the result of a step. From now on, an earlier write that is stored late counts as someone else's. */
