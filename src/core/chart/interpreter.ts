@@ -1,14 +1,11 @@
 import {
   type AnyActorLogic,
-  type AnyActorScope,
   type AnyEventObject,
   type AnyMachineSnapshot,
   type AnyStateMachine,
   and,
   createMachine,
-  initialTransition,
   type StateValue,
-  transition,
 } from "xstate";
 import { activeNodes, RESOURCE_CHANGED, type Chart, RESOURCE_DELETING, DEPENDENTS_CHANGED, shareStateValue } from "./chart.ts";
 import { findChildIdFault, findSpawnFault, PARENT } from "./child-actions.ts";
@@ -16,6 +13,7 @@ import { shorten } from "../../resource/errors.ts";
 import { isRecord } from "../../resource/object.ts";
 import type { MachineState } from "../checkpoint/checkpoint.ts";
 import { type ChartNode, pathOf, takes, toStateValue } from "./state-nodes.ts";
+import { collectEffects, PARENT_REF } from "./transition.ts";
 
 /** A machine's state, history states and context. The context includes the fields that the runtime supplies. */
 export interface MachinePosition extends Pick<MachineState, "state" | "historyStates"> {
@@ -118,12 +116,6 @@ export function getInterpreter(chart: Chart): Interpreter {
 
 function createInterpreter(chart: Chart): Interpreter {
   const machine = deriveMachine(chart);
-  // `transition` builds a throwaway actor on each call. Given the machine itself, that would rerun the initial step.
-  const logic = {
-    transition: (snapshot, event, scope) => machine.transition(snapshot, event, withParent(scope)),
-    getInitialSnapshot: (scope, input) =>
-      input ? machine.getInitialSnapshot(withParent(scope), input) : { status: "active" },
-  } as AnyActorLogic;
   const byId = new Map([...chart.nodes.values()].map((node) => [node.id, node]));
   const original = (node: ChartNode): ChartNode => byId.get(node.id) as ChartNode;
   const derived = (path: string): ChartNode =>
@@ -152,11 +144,11 @@ function createInterpreter(chart: Chart): Interpreter {
     children: Object.fromEntries(childIds.map((id) => [id, new StoredChild(id)])),
   });
 
-  const toMacrostep = (compute: () => [AnyMachineSnapshot, unknown[]], childIds?: readonly string[]): Macrostep => {
+  const toMacrostep = (compute: Parameters<typeof collectEffects>[0], childIds?: readonly string[]): Macrostep => {
     let snapshot: AnyMachineSnapshot;
     let effects: unknown[];
     try {
-      [snapshot, effects] = compute();
+      [snapshot, effects] = collectEffects(compute);
       if (snapshot.status === "error") throw snapshot.error;
     } catch (error) {
       throw explainUnknownTarget(error, childIds);
@@ -184,14 +176,14 @@ function createInterpreter(chart: Chart): Interpreter {
   return {
     start(given, observed) {
       if (given !== undefined && !isRecord(given)) throw new ChartMistake("its input must be an object");
-      return toMacrostep(() => initialTransition(logic, { given, observed }));
+      return toMacrostep((scope) => machine.getInitialSnapshot(scope, { given, observed }));
     },
     findTakers: (position, event) =>
       machine
         .getTransitionData(toSnapshot(position), event)
         .filter(takes)
         .map(({ source }) => original(source)),
-    send: (position, event) => toMacrostep(() => transition(logic, toSnapshot(position), event), position.childIds),
+    send: (position, event) => toMacrostep((scope) => machine.transition(toSnapshot(position), event, scope), position.childIds),
   };
 }
 
@@ -202,14 +194,6 @@ class StoredChild implements ChildRef {
   constructor(id: string) {
     this.id = id;
   }
-}
-
-const PARENT_REF = {};
-
-/** XState looks for the target of `sendParent` on the actor, which here is a throwaway one. */
-function withParent(scope: AnyActorScope): AnyActorScope {
-  Object.assign(scope.self, { _parent: PARENT_REF });
-  return scope;
 }
 
 function explainUnknownTarget(error: unknown, childIds: readonly string[] = []): unknown {

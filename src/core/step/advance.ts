@@ -57,15 +57,15 @@ export function resolveTaskInput(
   observed: StepEnvironment["observed"],
 ): unknown {
   if (typeof input !== "function") return input;
-  return input({
-    context: buildContext(checkpoint, observed),
-    get event(): never {
-      throw new Error(
-        "it reads the event, which would not survive a restart. Assign what it needs to the context first",
-      );
-    },
-  });
+  return input(Object.defineProperty({ context: buildContext(checkpoint, observed) }, "event", UNAVAILABLE_EVENT));
 }
+
+const UNAVAILABLE_EVENT: PropertyDescriptor = {
+  enumerable: true,
+  get(): never {
+    throw new Error("it reads the event, which would not survive a restart. Assign what it needs to the context first");
+  },
+};
 
 export function isFinished(chart: Chart, checkpoint: MachineState): boolean {
   const active = activeNodes(chart, checkpoint.state);

@@ -15,6 +15,7 @@ import type { ControllerContext } from "../controller-context.ts";
 import type { Priority } from "../priority-work-queue.ts";
 import type { ActorTracing, AttemptSpan } from "../tracing/tracing.ts";
 import { ConcurrencySlot } from "./concurrency-slot.ts";
+import { withGetters } from "./task-args.ts";
 import { type AttemptOutcome, TaskAttempt } from "./task-attempt.ts";
 
 export type TaskRunContext = Pick<
@@ -309,20 +310,11 @@ export class TaskRun {
     const host = this.#host;
     const { task, runId, path } = this;
     let log: Logger | undefined;
-    return {
-      get resource(): KubeObject {
-        return host.readResource();
-      },
-      get log(): Logger {
-        log ??= host.logger({ task: qualify(path, task.name), runId, ...span?.logFields });
-        return log;
-      },
-      kube: host.createKube(this, signal, slot, span?.traceparent),
-      signal,
-      secrets: host.secrets,
-      runId,
-      resumed: this.#resumed,
-    };
+    return withGetters(
+      { kube: host.createKube(this, signal, slot, span?.traceparent), signal, secrets: host.secrets, runId, resumed: this.#resumed },
+      () => host.readResource(),
+      () => (log ??= host.logger({ task: qualify(path, task.name), runId, ...span?.logFields })),
+    );
   }
 }
 
