@@ -24,11 +24,12 @@ export interface Benchmark {
   run(cluster: Cluster, size: number): Promise<Figures>;
 }
 
-/** Benchmarks that do the same work. The `relative` figures are also given as a ratio to those of the first. */
+/** Benchmarks that do the same work. */
 export interface Race {
   name: string;
   entrants: Benchmark[];
-  relative: string[];
+  /** The figures that are also given as a ratio, each with the figure of the first entrant that it is divided by. */
+  relative: Record<string, string>;
 }
 
 const CLI = fileURLToPath(new URL("../dist/src/cli/main.js", import.meta.url));

@@ -6,8 +6,10 @@ import { ansible } from "./ansible.ts";
 import { composition } from "./composition.ts";
 import { endpoints } from "./endpoints.ts";
 import { type Benchmark, Cluster, type Figures, type Race } from "./harness.ts";
+import { lookUps } from "./look-ups.ts";
 import { operands } from "./operands.ts";
-import { passwordRace } from "./passwords/race.ts";
+import { churn } from "./passwords/churn.ts";
+import { hundredThousand, passwordRace } from "./passwords/race.ts";
 import { settled } from "./passwords/settled.ts";
 import { permits } from "./permits.ts";
 import { type Curves, plot } from "./plot.ts";
@@ -28,11 +30,14 @@ interface Flags {
 const PLOTS = "bench/results";
 
 function racesFor({ peer: peers, informer }: Pick<Flags, "peer" | "informer">): Race[] {
-  const alone = (benchmark: Benchmark): Race => ({ name: benchmark.name, entrants: [benchmark], relative: [] });
+  const alone = (benchmark: Benchmark): Race => ({ name: benchmark.name, entrants: [benchmark], relative: {} });
   return [
     passwordRace("passwords", 2, { informer, peers }),
     passwordRace("many-passwords", 20, { informer: false, peers }),
     ...[
+      hundredThousand,
+      churn,
+      lookUps,
       settled,
       startUp,
       certificates,

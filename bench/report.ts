@@ -1,11 +1,10 @@
 import { type Figures, percentile } from "./harness.ts";
 
-/** Adds each named figure's ratio to that of `measure`, from the same run. */
-export function withRatios(figures: Figures, measure: Figures, names: readonly string[]): Figures {
-  const ratios = names.map((name) => [
-    name.replace(/ \(.*/, ", times the limit"),
-    Number(figures[name]) / Number(measure[name]),
-  ]);
+/** Adds the ratio of each figure in `relative` to the one that it names of `measure`, from the same run. */
+export function withRatios(figures: Figures, measure: Figures, relative: Record<string, string>): Figures {
+  const ratios = Object.entries(relative)
+    .filter(([name]) => name in figures)
+    .map(([name, base]) => [name.replace(/ \(.*/, ", times the limit"), Number(figures[name]) / Number(measure[base])]);
   return { ...Object.fromEntries(ratios), ...figures };
 }
 

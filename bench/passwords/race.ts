@@ -17,7 +17,12 @@ export function passwordRace(name: string, factor: number, rivals: { informer: b
   });
   return {
     name,
-    relative: ["wall time (s)", "one new object (ms)"],
+    relative: {
+      "wall time (s)": "wall time (s)",
+      "CPU (s)": "CPU (s)",
+      "restart: CPU (s)": "CPU (s)",
+      "one new object (ms)": "one new object (ms)",
+    },
     entrants: [
       entrant("limit", (cluster) => cluster.launch(process.execPath, rival("limit"))),
       entrant("kubactor", (cluster) => cluster.kubactor("run", "secretgen")),
@@ -28,6 +33,12 @@ export function passwordRace(name: string, factor: number, rivals: { informer: b
     ],
   };
 }
+
+/** The same for kubactor alone, to show that an object costs no more when there are very many. */
+export const hundredThousand: Benchmark = {
+  name: "100k-passwords",
+  run: (cluster, size) => measure(cluster, 100 * size, () => cluster.kubactor("run", "secretgen"), true),
+};
 
 async function measure(
   cluster: Cluster,

@@ -23,7 +23,13 @@ export const indexSchema = z.object({ manifests: z.array(descriptorSchema) });
 export const manifestSchema = z.object({ config: descriptorSchema, layers: z.array(descriptorSchema) });
 export const configSchema = z.looseObject({
   ...platformFields,
-  config: z.looseObject({ User: z.string().nullish(), Entrypoint: z.array(z.string()).nullish(), Env: z.array(z.string()).nullish() }).nullish(),
+  config: z
+    .looseObject({
+      User: z.string().nullish(),
+      Entrypoint: z.array(z.string()).nullish(),
+      Env: z.array(z.string()).nullish(),
+    })
+    .nullish(),
   rootfs: z.looseObject({ diff_ids: z.array(z.string()).nullish() }),
   history: z.array(z.unknown()).nullish(),
 });

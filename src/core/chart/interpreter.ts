@@ -7,7 +7,14 @@ import {
   createMachine,
   type StateValue,
 } from "xstate";
-import { activeNodes, RESOURCE_CHANGED, type Chart, RESOURCE_DELETING, DEPENDENTS_CHANGED, shareStateValue } from "./chart.ts";
+import {
+  activeNodes,
+  RESOURCE_CHANGED,
+  type Chart,
+  RESOURCE_DELETING,
+  DEPENDENTS_CHANGED,
+  shareStateValue,
+} from "./chart.ts";
 import { findChildIdFault, findSpawnFault, PARENT } from "./child-actions.ts";
 import { shorten } from "../../resource/errors.ts";
 import { isRecord } from "../../resource/object.ts";
@@ -166,7 +173,11 @@ function createInterpreter(chart: Chart): Interpreter {
       nodes.map(pathOf).sort(),
     ]);
     return {
-      position: { state: shareStateValue(chart, snapshot.value), context: snapshot.context, historyStates: Object.fromEntries(historyStates) },
+      position: {
+        state: shareStateValue(chart, snapshot.value),
+        context: snapshot.context,
+        historyStates: Object.fromEntries(historyStates),
+      },
       entries,
       done: snapshot.status === "done",
       output: snapshot.output,
@@ -183,7 +194,8 @@ function createInterpreter(chart: Chart): Interpreter {
         .getTransitionData(toSnapshot(position), event)
         .filter(takes)
         .map(({ source }) => original(source)),
-    send: (position, event) => toMacrostep((scope) => machine.transition(toSnapshot(position), event, scope), position.childIds),
+    send: (position, event) =>
+      toMacrostep((scope) => machine.transition(toSnapshot(position), event, scope), position.childIds),
   };
 }
 

@@ -24,6 +24,7 @@ export interface KubeconfigCluster {
   insecure?: boolean;
   tlsServerName?: string;
   proxyUrl?: string;
+  disableCompression?: boolean;
   /** The cluster's extension for credential plugins. */
   pluginConfig?: unknown;
 }
@@ -156,6 +157,7 @@ async function toCluster({ name, cluster = {} }: ClusterEntry, where: string): P
     insecure,
     tlsServerName: cluster["tls-server-name"],
     proxyUrl: cluster["proxy-url"],
+    disableCompression: cluster["disable-compression"],
     pluginConfig: named(cluster.extensions, PLUGIN_EXTENSION)?.extension,
   };
 }
@@ -228,6 +230,7 @@ function kubeconfigSchema(dir: string) {
       "insecure-skip-tls-verify": z.boolean(),
       "tls-server-name": z.string(),
       "proxy-url": z.string(),
+      "disable-compression": z.boolean(),
       extensions: z.array(z.object({ name, extension: z.unknown().optional() })),
     })
     .partial();

@@ -1,8 +1,10 @@
 import http from "node:http";
 import https from "node:https";
 import { isIP } from "node:net";
+import { pipeline, type Readable } from "node:stream";
 import { checkServerIdentity, createSecureContext, type SecureContext } from "node:tls";
 import { urlToHttpOptions } from "node:url";
+import { createGunzip } from "node:zlib";
 import type { Connection, HttpRequest, HttpResponse } from "./connection.ts";
 import { AuthorityReloader, isUntrusted } from "../config/authority.ts";
 import { CredentialStore, type Credentials } from "../config/credentials.ts";
@@ -38,6 +40,8 @@ interface Pool {
 /** Further requests wait for a free connection. Long-lived requests have no limit. */
 const MAX_SHARED_CONNECTIONS = 64;
 const TCP_KEEP_ALIVE_MS = 30_000;
+/** Each chunk is a round trip to a worker thread. */
+const GUNZIP_CHUNK: number = 64 * 1024;
 
 /**
  * Finds the cluster as kubectl does and reads its credentials, running their plugin if they have one, so that a
@@ -108,6 +112,7 @@ export function openConnection(
       headers: { "User-Agent": "kubactor", ...request.headers, ...credentials.headers },
     };
     const outgoing = transport.request(options);
+    if (request.compressible && !cluster.disableCompression) outgoing.setHeader("Accept-Encoding", "gzip");
     // Node gives the body of a DELETE no length, and the server then reads it as the next request.
     const body = request.body === undefined ? undefined : Buffer.from(request.body, request.encoding);
     if (body) outgoing.setHeader("Content-Length", body.length);
@@ -168,7 +173,12 @@ export function openConnection(
         const socket = answer.statusCode === 101 ? answer.socket : undefined;
         if (answer.destroyed || socket) release();
         else answer.once("close", release);
-        const body = answer.setEncoding(request.encoding ?? "utf8");
+        const isCompressed = request.compressible && answer.headers["content-encoding"] === "gzip";
+        // An error of either stream reaches whoever reads the body.
+        const bytes: Readable = isCompressed
+          ? pipeline(answer, createGunzip({ chunkSize: GUNZIP_CHUNK }), () => {})
+          : answer;
+        const body = bytes.setEncoding(request.encoding ?? "utf8");
         resolve({ status: answer.statusCode ?? 0, headers: answer.headers, body, ...(socket && { socket }) });
       }
 

@@ -12,6 +12,8 @@ export interface HttpRequest {
   signal?: AbortSignal;
   /** Set for a watch, which gets a connection of its own so that it never delays other requests. */
   longLived?: boolean;
+  /** The answer may be large, so the server may compress it. The response's `body` is plain text all the same. */
+  compressible?: boolean | undefined;
   /** A bearer token to send in place of all the connection's own credentials. */
   token?: string | undefined;
   /**

@@ -115,7 +115,7 @@ export class RestClient {
   }
 
   async #exchange<T>(
-    { method = "GET", path, query = {}, body, patch, accept = "application/json", signal, token }: ApiRequest,
+    { method = "GET", path, query = {}, body, patch, accept = "application/json", signal, token, isList }: ApiRequest,
     deadline: number,
     longLived: boolean,
     read: (response: HttpResponse) => Promise<T>,
@@ -146,6 +146,7 @@ export class RestClient {
         body: text,
         signal: stop.signal,
         longLived,
+        compressible: isList,
         token,
       });
       ({ status } = response);

@@ -8,7 +8,8 @@ export function freezeSharing<T>(value: T, similar: unknown): T {
   if (value === similar) return similar as T;
   if (typeof value !== "object" || value === null || Object.isFrozen(value)) return value;
   const members = value as Members;
-  const isComparable = typeof similar === "object" && similar !== null && Array.isArray(similar) === Array.isArray(value);
+  const isComparable =
+    typeof similar === "object" && similar !== null && Array.isArray(similar) === Array.isArray(value);
   const others = isComparable ? (similar as Members) : {};
   const otherKeys = Object.keys(others);
   let isEqual = isComparable;

@@ -382,7 +382,9 @@ export class Actor implements TaskOwner {
     const next = step(controller, this.checkpoint.progress ?? {}, observation, reports);
     const trace = this.tracing?.plan(next, this.checkpoint.progress, view);
     // A change that waits behind a write is in the caches already, and has yet to reach the machine.
-    const dependentsHash = this.selfWrites.isWriting ? undefined : hashDependentsAtRest(this.#context, view.resource, next);
+    const dependentsHash = this.selfWrites.isWriting
+      ? undefined
+      : hashDependentsAtRest(this.#context, view.resource, next);
     return { step: next, view, reports, dependentChanges, untakenRead, trace, dependentsHash };
   }
 

@@ -83,7 +83,11 @@ export function createKube(
     if (isSecret(kind)) caller.secrets.addSecret(content);
     return content as Draft<UnknownObject>;
   };
-  const copyForTask = <T extends KubeObject>(kind: Kind<T>, object: KubeObject, clone: typeof cloneObject = cloneObject): T => {
+  const copyForTask = <T extends KubeObject>(
+    kind: Kind<T>,
+    object: KubeObject,
+    clone: typeof cloneObject = cloneObject,
+  ): T => {
     noteSecret(kind, object);
     return withParsedSpec(kind, Object.isFrozen(object) ? clone(object) : object);
   };

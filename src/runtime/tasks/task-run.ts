@@ -311,7 +311,13 @@ export class TaskRun {
     const { task, runId, path } = this;
     let log: Logger | undefined;
     return withGetters(
-      { kube: host.createKube(this, signal, slot, span?.traceparent), signal, secrets: host.secrets, runId, resumed: this.#resumed },
+      {
+        kube: host.createKube(this, signal, slot, span?.traceparent),
+        signal,
+        secrets: host.secrets,
+        runId,
+        resumed: this.#resumed,
+      },
       () => host.readResource(),
       () => (log ??= host.logger({ task: qualify(path, task.name), runId, ...span?.logFields })),
     );
