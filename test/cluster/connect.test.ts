@@ -3,8 +3,11 @@ import { copyFileSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import { ConfigMap } from "kubactor";
 import { beforeEach, expect, inject, it, onTestFinished } from "vitest";
 import { stringify } from "yaml";
+import { Client } from "../../src/kube/client/client.ts";
+import { realEnvironment } from "../../src/kube/time.ts";
 import { type ConnectOptions, connect } from "../../src/kube/transport/connect.ts";
 import type { Connection } from "../../src/kube/transport/connection.ts";
 
@@ -22,12 +25,14 @@ async function open(options: ConnectOptions) {
   return connection;
 }
 
-function openAs(user: object) {
+function openAs(user: object, settings: object = {}) {
   const kubeconfig = join(home, "config");
   const config = {
     "current-context": "test",
     contexts: [{ name: "test", context: { cluster: "test", user: "test" } }],
-    clusters: [{ name: "test", cluster: { server: cluster.server, "certificate-authority": cluster.caFile } }],
+    clusters: [
+      { name: "test", cluster: { server: cluster.server, "certificate-authority": cluster.caFile, ...settings } },
+    ],
     users: [{ name: "test", user }],
   };
   writeFileSync(kubeconfig, stringify(config));
@@ -97,4 +102,24 @@ it("authenticates as a Pod's service account", async () => {
   const connection = await open({ env: { KUBERNETES_SERVICE_HOST: hostname, KUBERNETES_SERVICE_PORT: port } });
   expect(connection.namespace).toBe(namespace);
   expect(await whoAmI(connection)).toMatchObject({ username });
+});
+
+it("gets a large list compressed and reads it as text, unless the kubeconfig turns that off", async () => {
+  const admin = await openAs({ token: cluster.token });
+  const { metadata } = await create(admin, "/api/v1/namespaces", { metadata: { generateName: "gzip-" } });
+  const path = `/api/v1/namespaces/${metadata.name}/configmaps`;
+  const data = { text: "größer 😀 ".repeat(30_000) };
+  await create(admin, path, { metadata: { name: "large" }, data });
+  for (const isOff of [false, true]) {
+    const connection = await openAs({ token: cluster.token }, { "disable-compression": isOff });
+    const encodings: unknown[] = [];
+    const send: Connection["send"] = async (request) => {
+      const response = await connection.send(request);
+      encodings.push(response.headers["content-encoding"]);
+      return response;
+    };
+    const client = new Client({ ...connection, send }, realEnvironment());
+    expect(await client.list({ kind: ConfigMap, namespace: metadata.name })).toMatchObject([{ data }]);
+    expect(encodings).toEqual([isOff ? undefined : "gzip"]);
+  }
 });

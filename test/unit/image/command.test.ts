@@ -66,6 +66,7 @@ test("the template's image is small, is the same from any folder, and answers to
   expect(readFileSync(join(first, "image.tar")).equals(readFileSync(join(second, "image.tar")))).toBe(true);
 
   expect(config).toMatchObject({ User: "1000:1000", Cmd: ["run", "."] });
+  expect(config.Env).toContainEqual(expect.stringMatching(/^KUBACTOR_BUILD_ID=sha256:[0-9a-f]{64}$/));
   const texts = files.map((path) => readFileSync(join(root, path), "latin1"));
   expect(texts.join("").length).toBeLessThan(10e6);
   expect(files.filter((_, index) => [first, ROOT].some((path) => texts[index]!.includes(path)))).toEqual([]);

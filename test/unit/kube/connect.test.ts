@@ -10,6 +10,7 @@ import { PassThrough, pipeline } from "node:stream";
 import { text } from "node:stream/consumers";
 import type { TLSSocket } from "node:tls";
 import { inspect } from "node:util";
+import { gzipSync } from "node:zlib";
 import { beforeAll, beforeEach, describe, expect, it, onTestFinished, vi } from "vitest";
 import { stringify } from "yaml";
 import { type ConnectOptions, connect } from "../../../src/kube/transport/connect.ts";
@@ -768,4 +769,21 @@ describe("the official client", () => {
     await expect.poll(() => server.sockets.size).toBe(0);
     await expect(echoOfficially(config)).rejects.toThrow("The state was left.");
   });
+});
+
+it.for(["cut", "aborted", "damaged"])("fails to read a compressed answer that is %s", async (fault) => {
+  const server = await serve();
+  const connection = await openAs(server.cluster);
+  const stop = new AbortController();
+  const sent = connection.send({ ...GET, path: "/hold", compressible: true, signal: stop.signal });
+  await expect.poll(() => server.held).toHaveLength(1);
+  const [held] = server.held as [http.ServerResponse];
+  held.writeHead(200, { "content-encoding": "gzip" }).write(gzipSync("a list").subarray(0, 12));
+  const read = text((await sent).body);
+  if (fault === "cut") held.destroy();
+  else if (fault === "aborted") stop.abort(new Error("No longer needed."));
+  else held.end();
+  await expect(read).rejects.toThrow(
+    { cut: "aborted", aborted: "No longer needed.", damaged: "unexpected end" }[fault],
+  );
 });
