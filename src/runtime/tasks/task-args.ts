@@ -12,12 +12,14 @@ type WithReaders = { [READERS]: { resource(): KubeObject; log(): Logger } };
 const GETTERS: PropertyDescriptorMap = {
   resource: {
     enumerable: true,
+    configurable: true,
     get(this: WithReaders): KubeObject {
       return this[READERS].resource();
     },
   },
   log: {
     enumerable: true,
+    configurable: true,
     get(this: WithReaders): Logger {
       return this[READERS].log();
     },
