@@ -1,5 +1,7 @@
 import type { Environment } from "../../kube/time.ts";
 import type { Approval, MemoryWebhook } from "./admission.ts";
+import type { DeletionPolicy } from "./cel/deletion-policies.ts";
+import type { UncheckedListener } from "./cel/rules.ts";
 import type { Document } from "./json.ts";
 import type { ServedKind } from "./kinds/served.ts";
 import type { Storage } from "./storage.ts";
@@ -12,6 +14,8 @@ export interface ServerBackend extends Pick<Environment, "clock" | "newId"> {
   /** Fills in what a real server would allocate for a new object. */
   allocate?: (object: Document) => Document;
   webhooks?: readonly MemoryWebhook[];
+  deletionPolicies?: readonly DeletionPolicy[];
+  onUnchecked: UncheckedListener;
   /** Set while a request is repeated after the webhooks have allowed it. */
   approval?: Approval;
 }

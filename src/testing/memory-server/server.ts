@@ -1,6 +1,7 @@
 import { map, type Observable } from "rxjs";
 import type { Connection, HttpRequest } from "../../kube/transport/connection.ts";
 import type { Environment } from "../../kube/time.ts";
+import type { Manifest } from "../../resource/crd/admission-policy.ts";
 import type { Crd } from "../../resource/crd/crd.ts";
 import type { Kind, KubeObject } from "../../resource/object.ts";
 import { CRDS, NAMESPACES } from "./kinds/built-in-kinds.ts";
@@ -8,6 +9,7 @@ import type { ServerBackend } from "./call.ts";
 import { findKindByName } from "./kinds/catalog.ts";
 import { GarbageCollector } from "./garbage-collector.ts";
 import { type MemoryWebhook, ReviewNeeded } from "./admission.ts";
+import type { DeletionPolicy } from "./cel/deletion-policies.ts";
 import { withClusterIp } from "./cluster-ip.ts";
 import { connectTo, type RequestHandler } from "./connection.ts";
 import { freezeSpec } from "./kinds/custom-kinds.ts";
@@ -21,8 +23,22 @@ export interface ObjectChange {
   object: KubeObject;
 }
 
+const INITIAL_NAMESPACES = ["default", "kube-node-lease", "kube-public", "kube-system"];
+
+/** The CEL expressions that this process has warned of. An exploration makes hundreds of servers with the same rules. */
+const WARNED: Set<string> = new Set();
+
+function warnOfUnchecked(expression: string, why: string): void {
+  if (WARNED.has(expression)) return;
+  WARNED.add(expression);
+  process.emitWarning(
+    `The simulation did not check the CEL expression \`${expression}\`, so it may accept what a cluster refuses. Test that on a real control plane.`,
+    { code: "KUBACTOR_UNCHECKED_CEL", detail: why },
+  );
+}
+
 /**
- * A Kubernetes API server in memory, with the built-in kinds and the namespace `default`. It does no I/O and sets no
+ * A Kubernetes API server in memory, with the built-in kinds and a new cluster's namespaces. It does no I/O and sets no
  * real timer, so the same requests in the same environment always get the same answers.
  * docs/memory-server.md says what it leaves out.
  */
@@ -36,11 +52,16 @@ export class MemoryServer {
 
   constructor(environment: Pick<Environment, "clock" | "newId">) {
     const storage = new Storage();
-    this.#backend = { storage, clock: environment.clock, newId: () => environment.newId() };
+    this.#backend = {
+      storage,
+      clock: environment.clock,
+      newId: () => environment.newId(),
+      onUnchecked: warnOfUnchecked,
+    };
     this.#collector = new GarbageCollector(this.#backend);
     this.changes = storage.changes.pipe(map(({ type, entry }) => ({ type, object: entry.object })));
     this.restores = storage.restores;
-    this.#seed(NAMESPACES, { name: "default" }, undefined);
+    for (const name of INITIAL_NAMESPACES) this.#seed(NAMESPACES, { name }, undefined);
   }
 
   /** Serves a CRD at once, in place of any CRD of that name. Its served kinds are computed once for each CRD object. */
@@ -61,6 +82,12 @@ export class MemoryServer {
   /** Replaces the validating webhooks. */
   setWebhooks(webhooks: readonly MemoryWebhook[]): void {
     this.#backend.webhooks = webhooks;
+  }
+
+  /** Replaces the admission policies. It takes only those from `buildDeletionPolicies`. */
+  setDeletionPolicies(manifests: readonly Manifest[]): void {
+    const policies = manifests.filter(({ kind }) => kind === "ValidatingAdmissionPolicy");
+    this.#backend.deletionPolicies = policies as DeletionPolicy[];
   }
 
   /**

@@ -3,6 +3,7 @@ import { afterAll, beforeAll, describe, expect, inject, vi } from "vitest";
 import { connect } from "../../../src/kube/transport/connect.ts";
 import type { Connection } from "../../../src/kube/transport/connection.ts";
 import { realEnvironment } from "../../../src/kube/time.ts";
+import type { Manifest } from "../../../src/resource/crd/admission-policy.ts";
 import { MemoryServer } from "../../../src/testing/memory-server/server.ts";
 
 export const unique = (prefix: string) => `${prefix}-${randomBytes(4).toString("hex")}`;
@@ -168,6 +169,14 @@ export async function openServer(which: string, group = `${unique("contract")}.t
     async fresh(name = unique("contract")) {
       ok(await namespaces.create(name));
       return within(name);
+    },
+    /** The real server takes a moment to begin enforcing them. */
+    async addDeletionPolicies(manifests: Manifest[]) {
+      if (memory) return memory.setDeletionPolicies(manifests);
+      for (const manifest of manifests) {
+        const plural = manifest.kind.toLowerCase().replace(/y$/, "ie");
+        ok(await within(undefined).of(manifest.apiVersion, manifest.kind, `${plural}s`).create("", manifest));
+      }
     },
     /** The real server remembers nothing from before a kind was installed, so it needs no telling. */
     forget: () => memory?.compact(),

@@ -1,5 +1,6 @@
 import { CRDS, NAMESPACES } from "../kinds/built-in-kinds.ts";
 import { type ApiResponse, type ServerBackend, type ApiCall, isDryRun } from "../call.ts";
+import { checkDeletionPolicies } from "../cel/deletion-policies.ts";
 import { parseBody } from "./decode.ts";
 import { at, type Document, equal, type JsonRecord, own, timestamp, withMetadata } from "../json.ts";
 import { getExisting, buildListResponse, serializeEntry } from "./read.ts";
@@ -11,6 +12,8 @@ import { type StorageEntry, createEntry } from "../storage.ts";
 export const ORPHAN = "orphan";
 export const FOREGROUND = "foregroundDeletion";
 export const CRD_CLEANUP = "customresourcecleanup.apiextensions.k8s.io";
+
+const PERMANENT_NAMESPACES: readonly string[] = ["default", "kube-public", "kube-system"];
 
 const POLICIES: Map<unknown, string[]> = new Map([
   ["Foreground", [FOREGROUND]],
@@ -33,9 +36,11 @@ export function isFinalized(kind: ServedKind, object: Document): boolean {
 export function deleteOne(backend: ServerBackend, call: ApiCall): ApiResponse {
   const { kind, name } = call;
   const options = parseDeleteOptions(call);
-  if (kind === NAMESPACES && name === "default") throw forbidden(kind, name, "this namespace may not be deleted");
+  if (kind === NAMESPACES && PERMANENT_NAMESPACES.includes(name))
+    throw forbidden(kind, name, "this namespace may not be deleted");
   const old = getExisting(backend, call);
   checkPreconditions(call, old.object, options.preconditions);
+  checkDeletionPolicies(backend, kind, old.object);
   const { entry, gone } = beginDeletion(backend, old, options);
   if (!gone || kind.returnsDeleted) return { status: 200, text: serializeEntry(call, entry) };
   const details = { ...buildDetails(kind, name), uid: old.object.metadata.uid };
@@ -48,7 +53,10 @@ export function deleteCollection(backend: ServerBackend, call: ApiCall): ApiResp
   const [options, selects] = [parseDeleteOptions(call), parseSelectors(call)];
   const metadata = { resourceVersion: String(storage.revision) };
   const entries = storage.list(call.kind).filter(({ object }) => selects(object));
-  for (const entry of entries) beginDeletion(backend, entry, options);
+  for (const entry of entries) {
+    checkDeletionPolicies(backend, call.kind, entry.object);
+    beginDeletion(backend, entry, options);
+  }
   return buildListResponse(call, metadata, entries);
 }
 

@@ -2,6 +2,7 @@ import { stringifyJson } from "../../../resource/formats/json-text.ts";
 import { requireApproval } from "../admission.ts";
 import { CRDS, NAMESPACES } from "../kinds/built-in-kinds.ts";
 import { type ApiResponse, type ServerBackend, type ApiCall, isDryRun } from "../call.ts";
+import { validateRules } from "../cel/rules.ts";
 import { decodeBody } from "./decode.ts";
 import { isFinalized } from "./delete.ts";
 import { type Document, equal, freezeSorted, timestamp, withMetadata } from "../json.ts";
@@ -61,7 +62,7 @@ export function create(backend: ServerBackend, call: ApiCall, given: Document, v
   if (kind.hasStatus) fresh.status = kind.custom ? undefined : {};
   const prepared = kind.prepare?.(fresh, undefined) ?? fresh;
   const object = backend.allocate?.(prepared) ?? prepared;
-  validate(call, object, undefined);
+  validate(backend, call, object, undefined);
   requireApproval(backend, kind, object, undefined);
   if (version) throw new StatusError(500, undefined, "resourceVersion should not be set on objects to be created");
   const taken = storage.get(kind, object.metadata);
@@ -83,7 +84,7 @@ export function update(backend: ServerBackend, call: ApiCall, old: StorageEntry,
   if (resourceVersion && resourceVersion !== old.object.metadata.resourceVersion) throw conflict(kind, name, MODIFIED);
 
   const object = buildUpdated(call, old.object, given);
-  validate(call, object, old.object);
+  validate(backend, call, object, old.object);
   requireApproval(backend, kind, object, old.object);
   const answer = (entry: StorageEntry): ApiResponse => ({ status: 200, text: serializeEntry(call, entry) });
   if (equal(withoutNewTimes(object, old.written), old.written)) return answer(old);
@@ -116,11 +117,17 @@ function buildUpdated({ kind, subresource }: ApiCall, old: Document, given: Docu
   return withMetadata(object, { generation: (before.generation ?? 0) + 1 });
 }
 
-function validate({ kind }: ApiCall, object: Document, old: Document | undefined): void {
+function validate(
+  { onUnchecked }: ServerBackend,
+  { kind }: ApiCall,
+  object: Document,
+  old: Document | undefined,
+): void {
   const causes = [
     ...validateMetadata(kind, object.metadata, old?.metadata),
     ...(kind.custom ? validateSchema(object, kind.shape, old) : (kind.validate?.(object, old) ?? [])),
   ];
+  if (kind.custom) causes.push(...validateRules({ object, old, shape: kind.shape }, causes, onUnchecked));
   if (causes.length > 0) throw invalid(kind, object.metadata.name, causes);
 }
 
