@@ -1,10 +1,17 @@
 import { Command, Option } from "commander";
 import { BUILT_IN } from "./built-in.ts";
 import { addManifestsFlags } from "./flags/manifests.ts";
-import { durationOption, parseLabels, parseWebhookUrl, portOption } from "./flags/parse.ts";
+import {
+  durationOption,
+  parseLabels,
+  parseServiceAccount,
+  parseShard,
+  parseWebhookUrl,
+  portOption,
+} from "./flags/parse.ts";
 import type { LoadedModule } from "./load.ts";
 import { PACKAGE } from "./package.ts";
-import { addConnectionFlags, addRunFlags, defineRunCommand } from "./run/command.ts";
+import { addConnectionFlags, addRunFlags, addScopeFlags, defineRunCommand } from "./run/command.ts";
 
 // Each command is imported when it runs, so that `--help` loads nothing but commander.
 
@@ -100,6 +107,20 @@ export function createProgram(): Command {
   withControllers("verify")
     .description("check the charts of controllers for dead ends and the like; fails on a finding")
     .action(async (_, flags) => (await import("./commands/verify.ts")).verify(modules, flags));
+  addScopeFlags(addConnectionFlags(withControllers("preview")))
+    .description("say what this code would do to the cluster's objects; fails if one would stall or be lost")
+    .option("--shard <I/N>", "look at one of N shards", parseShard)
+    .option("-f, --filename <file>", "say what applying this manifest would do instead (repeatable)", repeated)
+    .addOption(
+      new Option(
+        "--service-account <namespace/name>",
+        "whose rights to check (default: the one that manifests deploys)",
+      )
+        .argParser(parseServiceAccount)
+        .conflicts("filename"),
+    )
+    .addOption(new Option("-o, --output <format>").choices(["text", "json"]).default("text"))
+    .action(async (_, flags) => (await import("./commands/preview.ts")).preview(modules, flags));
   addConnectionFlags(program.command("generate"), "the namespace to read")
     .description("print the objects that an operator's generator makes from what is in the cluster")
     .argument("<controller>", CONTROLLERS)

@@ -1,12 +1,11 @@
 import { buildManifests } from "../deploy/build-manifests.ts";
-import { type Deployable, readDeployable, readDeployedOptions } from "../deploy/deployable.ts";
+import { type Deployable, formatDefaultName, readDeployable, readDeployedOptions } from "../deploy/deployable.ts";
 import { guessPlural, lacksRightToGrant } from "../deploy/rbac.ts";
 import { computeHeapLimit } from "../deploy/resources.ts";
 import { readChoices } from "../deploy/settings.ts";
 import { formatImage } from "../flags/image-reference.ts";
 import type { ManifestsFlags } from "../flags/manifests.ts";
 import { writeFlags } from "../flags/operator.ts";
-import { MAX_NAME_LENGTH } from "../flags/parse.ts";
 import { formatYaml } from "../format-objects.ts";
 import type { LoadedModule } from "../load.ts";
 
@@ -21,7 +20,7 @@ export async function manifests(modules: readonly LoadedModule[], given: Manifes
   const imageReference = formatImage(given.image);
   const flags = { ...readDeployedOptions(modules, imageReference), ...given };
   const deployable = await readDeployable(modules, flags);
-  const name = given.name ?? defaultName(deployable);
+  const name = given.name ?? formatDefaultName(deployable);
   warnOfDoubtfulRights(deployable);
   if (folder) {
     const { writeChart } = await import("../deploy/helm/write-chart.ts");
@@ -53,10 +52,4 @@ function warnOfDoubtfulRights({ rights, flags }: Deployable): void {
       "The controller creates roles or bindings, and Kubernetes lets it grant only rights that it holds itself. Give it those rights, in its `rights` option or with --bind-role, or else give it the verbs escalate and bind on the roles.",
     );
   }
-}
-
-function defaultName({ modules: [module], compiled: [controller] }: Deployable): string {
-  const word = module?.builtIn ? module.name : (controller?.resource.kind.toLowerCase() ?? "kubactor");
-  const suffix = "-operator";
-  return word.slice(0, MAX_NAME_LENGTH - suffix.length) + suffix;
 }

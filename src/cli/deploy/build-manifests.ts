@@ -6,7 +6,7 @@ import { migrationRights } from "../../runtime/versions/rights.ts";
 import { CONVERSION_PATH, toWebhookClient, type WebhookAddress } from "../../runtime/webhooks/address.ts";
 import { buildWebhookConfiguration, webhookRights } from "../../runtime/webhooks/configuration.ts";
 import { buildCrds, buildPolicies } from "../commands/crds.ts";
-import type { Deployable } from "./deployable.ts";
+import type { Deployable, Release } from "./deployable.ts";
 import { call, itemsOf, mapItems, when } from "./expression.ts";
 import { permitRights } from "./permit-rights.ts";
 import {
@@ -24,6 +24,9 @@ import { buildSelectorLabels, buildWorkload, formatWebhookServiceName } from "./
 
 /** Everything that deploys an operator, in the order in which it is applied. */
 export type Manifests = Record<"definitions" | "rbac" | "workload" | "webhooks", Manifest[]>;
+
+/** What the account's own roles depend on. */
+type RoleSource = Release & { flags: Pick<Deployable["flags"], "bindRole"> };
 
 /** Builds the objects that `manifests` prints or, if the settings are expressions, the templates of a chart. */
 export function buildManifests(deployable: Deployable, settings: Settings): Manifests {
@@ -65,7 +68,7 @@ export function buildLabels(settings: Settings): Record<string, string> {
 }
 
 /** The Roles and RoleBindings that the process protects in each namespace, if it serves only some. */
-export function listProtectedRoles({ compiled, flags: { bindRole } }: Deployable, account: Account): string[] {
+export function listProtectedRoles({ compiled, flags: { bindRole } }: RoleSource, account: Account): string[] {
   if (!compiled.some(({ chart }) => chart.handlesDeletion)) return [];
   return [formatRoleName(account), ...(bindRole ? [formatExtraBindingName(account, bindRole)] : [])];
 }
@@ -79,7 +82,8 @@ function toWebhookAddress(account: Account): WebhookAddress {
   return { service: { name: formatWebhookServiceName(account), namespace: account.namespace } };
 }
 
-function buildOwnRbac(deployable: Deployable, account: Account, served: ServedNamespaces): Manifest[] {
+/** Builds the roles and bindings that give the account all that the running controllers need. */
+export function buildOwnRbac(deployable: RoleSource, account: Account, served: ServedNamespaces): Manifest[] {
   const { compiled, webhooks, flags } = deployable;
   const { namespace } = account;
   const namespaces = served ? itemsOf<string>(served) : undefined;

@@ -8,15 +8,14 @@ import { deriveRights } from "../../runtime/rights.ts";
 import { findWebhookNeeds, type WebhookNeeds } from "../../runtime/webhooks/needs.ts";
 import type { ManifestsFlags } from "../flags/manifests.ts";
 import { readFlags } from "../flags/operator.ts";
+import { MAX_NAME_LENGTH } from "../flags/parse.ts";
 import { readCrds } from "../import/read-crds.ts";
 import type { LoadedModule } from "../load.ts";
 import { createControllersOffline } from "../offline.ts";
 
-/** The controllers to deploy, and what follows from them. A chart has all this built in. */
-export interface Deployable {
+/** The controllers of a release, and what follows from them. */
+export interface Release {
   modules: readonly LoadedModule[];
-  /** The flags of `manifests`, with those of the operators' own options. */
-  flags: ManifestsFlags;
   controllers: readonly Controller[];
   compiled: readonly CompiledController[];
   /** What the controllers themselves need, with the plural and scope of each kind where those are known. */
@@ -24,12 +23,26 @@ export interface Deployable {
   webhooks: WebhookNeeds | undefined;
 }
 
+/** A release with the flags that deploy it. A chart has all this built in. */
+export interface Deployable extends Release {
+  /** The flags of `manifests`, with those of the operators' own options. */
+  flags: ManifestsFlags;
+}
+
 export async function readDeployable(
   modules: readonly LoadedModule[],
   flags: ManifestsFlags,
   log?: Logger,
 ): Promise<Deployable> {
-  const controllers = await createControllersOffline(modules, flags, false, log);
+  return { ...describeRelease(modules, await createControllersOffline(modules, flags, false, log), flags), flags };
+}
+
+/** `flags` has the operators' own options. */
+export function describeRelease(
+  modules: readonly LoadedModule[],
+  controllers: readonly Controller[],
+  flags: object,
+): Release {
   const defined = modules.flatMap((module) => readDefinedKinds(module, flags));
   const withLocation = <T extends { resource: Kind }>(entry: T): T => ({
     ...entry,
@@ -37,7 +50,14 @@ export async function readDeployable(
   });
   const compiled = controllers.map(getCompiled).map(withLocation);
   const rights = compiled.flatMap(deriveRights).map(withLocation);
-  return { modules, flags, controllers, compiled, rights, webhooks: findWebhookNeeds(compiled) };
+  return { modules, controllers, compiled, rights, webhooks: findWebhookNeeds(compiled) };
+}
+
+/** The name of the account, the workload and the Lease, unless `--name` gives another. */
+export function formatDefaultName({ modules: [module], compiled: [controller] }: Release): string {
+  const word = module?.builtIn ? module.name : (controller?.resource.kind.toLowerCase() ?? "kubactor");
+  const suffix = "-operator";
+  return word.slice(0, MAX_NAME_LENGTH - suffix.length) + suffix;
 }
 
 /** Returns the options that the operators ask to be deployed with. */
@@ -46,7 +66,7 @@ export function readDeployedOptions(modules: readonly LoadedModule[], image: str
 }
 
 /** Reads the kinds that an operator's own CRD files define, for their plurals and scopes. */
-function readDefinedKinds({ operator }: LoadedModule, flags: ManifestsFlags): Kind[] {
+function readDefinedKinds({ operator }: LoadedModule, flags: object): Kind[] {
   const options = operator.options ? readFlags(operator.options, flags) : {};
   const paths = operator.crdPaths?.({ options }).filter((path) => existsSync(path)) ?? [];
   return paths.flatMap(readCrds).flatMap(({ object }) => listKindsDefinedBy(object));

@@ -7,7 +7,7 @@ import { forEach, includes, union, type Value, when } from "./expression.ts";
 const API = "rbac.authorization.k8s.io";
 const EVERYWHERE = "*";
 
-interface PolicyRule {
+export interface PolicyRule {
   apiGroups?: string[];
   resources?: string[];
   resourceNames?: readonly string[] | undefined;

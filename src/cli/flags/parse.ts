@@ -85,6 +85,13 @@ export function parseNamespaces(text: string, earlier: string[] = []): string[] 
   return [...new Set([...earlier, ...given])];
 }
 
+export function parseServiceAccount(text: string): { namespace: string; name: string } {
+  const [, namespace = "", name = ""] =
+    /^([^/]+)\/([a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?)$/.exec(text) ??
+    refuse("Give its namespace and its name, as in operators/website-operator.");
+  return { namespace: parseNamespace(namespace), name };
+}
+
 export function parseName(text: string): string {
   const fits = NAME.test(text) && text.length <= MAX_NAME_LENGTH;
   return fits ? text : refuse(`Give up to ${MAX_NAME_LENGTH} small letters, digits and hyphens.`);

@@ -62,14 +62,19 @@ function addWebhookFlags(command: Command): Command {
     );
 }
 
-function addScopeAndElectionFlags(command: Command): Command {
-  return addElectionFlags(command)
+/** Adds the flags that say which objects a process serves. */
+export function addScopeFlags(command: Command): Command {
+  return command
     .addOption(
       new Option("-n, --namespace <names>", "serve only these namespaces, with commas between")
         .env("WATCH_NAMESPACE")
         .argParser(parseNamespaces),
     )
-    .option("-l, --selector <labels>", "serve only the resources with these labels", parseLabels)
+    .option("-l, --selector <labels>", "serve only the resources with these labels", parseLabels);
+}
+
+function addScopeAndElectionFlags(command: Command): Command {
+  return addScopeFlags(addElectionFlags(command))
     .option(
       "--protect-role <name>",
       "keep its own Role and RoleBinding of this name while a served namespace is being deleted (repeatable)",
