@@ -15,11 +15,10 @@ import { describeRelease, readDeployedOptions, type Release } from "../deploy/de
 import type { Account } from "../deploy/rbac.ts";
 import { createControllers, type LoadedModule } from "../load.ts";
 import { createLogger } from "../log.ts";
-import { checkCrd, checkStoredObjects } from "../preview/cluster/check-crd.ts";
+import { checkCrd } from "../preview/cluster/check-crd.ts";
 import { checkRights } from "../preview/cluster/check-rights.ts";
 import type { CrdContent } from "../preview/cluster/crd-schema.ts";
 import { findKindSource } from "../preview/cluster/kind-source.ts";
-import { SnapshotClient } from "../preview/cluster/snapshot-client.ts";
 import type { PreviewContext } from "../preview/objects/context.ts";
 import { previewRelease } from "../preview/preview-release.ts";
 import { formatJson, formatText } from "../preview/report/format.ts";
@@ -65,7 +64,7 @@ export async function preview(modules: readonly LoadedModule[], given: PreviewFl
     const sources = [...new Set(controllers.map(({ source }) => source))];
     const namespaces = flags.namespace?.length ? flags.namespace : undefined;
     const context: PreviewContext = {
-      client: new SnapshotClient(client, sources, report, manifests ? undefined : checkStoredObjects(report)),
+      client,
       environment,
       scope: { namespaces, selector: flags.selector, shard: flags.shard },
       dedupLog: new DedupLogger(log, environment.clock),

@@ -1,6 +1,5 @@
 import { observe } from "../../core/step/observe.ts";
 import { Cache } from "../../kube/cache/cache.ts";
-import { combineCaches } from "../../kube/cache/cache-union.ts";
 import { findMissingRight } from "../../kube/errors.ts";
 import { convertObject } from "../../resource/conversion/convert.ts";
 import type { Manifest } from "../../resource/crd/admission-policy.ts";
@@ -9,8 +8,10 @@ import { matchesSelector } from "../../resource/selector.ts";
 import { buildPrimaryCacheSpec } from "../../runtime/actor/selection.ts";
 import { type Document, equal } from "../../testing/memory-server/json.ts";
 import { BUILT_IN } from "../../testing/memory-server/kinds/built-in-kinds.ts";
+import { validateMetadata } from "../../testing/memory-server/schema/validate-metadata.ts";
 import { applyEdit, listChangedFields, pickContent } from "./apply-edit.ts";
-import { hasVersion, type KindSource, toReleaseForm, versionOf } from "./cluster/kind-source.ts";
+import { hasVersion, isNamespaced, type KindSource, toReleaseForm, versionOf } from "./cluster/kind-source.ts";
+import { SnapshotClient } from "./cluster/snapshot-client.ts";
 import { type ObjectContext, type PreviewContext, readObjectContext } from "./objects/context.ts";
 import { previewObject } from "./objects/preview-object.ts";
 import type { Statement } from "./report/report.ts";
@@ -27,7 +28,7 @@ export async function previewEdits(
   manifests: readonly Manifest[],
   home: string,
 ): Promise<void> {
-  const { controllers, report } = context;
+  const { client, controllers, report } = context;
   const isOf = ({ kind }: KindSource, manifest: Manifest): boolean =>
     kind.kind === manifest.kind && groupOf(kind) === groupOf(manifest);
   const others = manifests.filter((manifest) => !controllers.some(({ source }) => isOf(source, manifest)));
@@ -43,13 +44,20 @@ export async function previewEdits(
     const { controller, source } = entry;
     const own = manifests.filter((manifest) => isOf(source, manifest));
     if (own.length === 0) continue;
+    const snapshot = new SnapshotClient(
+      client,
+      controllers.map((one) => one.source),
+      report,
+    );
     const cache = new Cache(buildPrimaryCacheSpec(controller, context));
-    const objectContext = await readObjectContext(context, entry, combineCaches(cache));
-    const isNamespaced = (source.kind.location ?? source.served?.location)?.namespaced ?? true;
+    const objectContext = await readObjectContext(context, entry, snapshot);
     for (const given of own) {
-      const metadata = { ...given.metadata, namespace: isNamespaced ? (given.metadata.namespace ?? home) : undefined };
+      const metadata = {
+        ...given.metadata,
+        namespace: isNamespaced(source) ? (given.metadata.namespace ?? home) : undefined,
+      };
       const edit = await readEdit(context, source, { ...given, metadata });
-      const statements = Array.isArray(edit) ? edit : previewEdit(context, objectContext, cache, edit);
+      const statements = Array.isArray(edit) ? edit : await previewEdit(context, objectContext, cache, edit);
       report.objectCount++;
       for (const statement of statements) report.add(statement, { kind: given.kind, metadata: metadata as Metadata });
     }
@@ -76,7 +84,7 @@ async function readEdit(
   }
   let stored: KubeObject | undefined;
   try {
-    stored = served && (await client.uncached.get(served, manifest.metadata));
+    stored = served && (await client.get(served, manifest.metadata));
   } catch (error) {
     if (!findMissingRight(error)) throw error;
     return [{ group: "not-read", message: "You may not get them." }];
@@ -93,9 +101,13 @@ async function readEdit(
     metadata: { name, namespace, uid: environment.newId(), resourceVersion: "" },
   };
   const merged = applyEdit(old ?? blank, manifest);
-  const normalized = BUILT_IN.find((builtIn) => sameKind(builtIn, kind))?.normalize?.(merged as Document) ?? merged;
+  const builtIn = BUILT_IN.find((one) => sameKind(one, kind));
+  const normalized = builtIn?.normalize?.(merged as Document) ?? merged;
   const { object, pruned } = schema?.prune(normalized) ?? { object: normalized, pruned: [] };
   const faults = [
+    ...validateMetadata(builtIn ?? { custom: true }, object.metadata, old?.metadata).map(
+      ({ field, message }) => `${field}: ${message}`,
+    ),
     ...pruned.map((field) => `${field}: there is no such field`),
     ...(schema?.findWriteFaults(object, old) ?? []),
   ];
@@ -106,12 +118,12 @@ async function readEdit(
 }
 
 /** `cache` is empty. It tells what the runtime's cache would keep of an object. */
-function previewEdit(
+async function previewEdit(
   { scope }: PreviewContext,
   context: ObjectContext,
   cache: Cache,
   { before, after }: Edit,
-): Statement[] {
+): Promise<Statement[]> {
   const { controller } = context;
   const changed = before && listChangedFields(before, after);
   if (changed?.length === 0) return [{ group: "unchanged", message: "The manifest says what is stored." }];
@@ -142,5 +154,5 @@ function previewEdit(
       invalid ? { group: "invalid-spec", message: invalid.message } : { group: "not-read", message },
     ];
   }
-  return [...statements, ...previewObject(context, kept, "edit")];
+  return [...statements, ...(await previewObject(context, kept, "edit"))];
 }

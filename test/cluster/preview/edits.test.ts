@@ -53,7 +53,7 @@ test("what -f says is what the running controller does once kubectl has applied 
     { apiVersion: "v1", kind: "ConfigMap", metadata: { name: "beside" } },
   );
   const serverSide = write("server-side.yaml", { uncoded: {} });
-  const bad = { fixed: { role: "Other" }, huge: { size: 100 }, misspelt: { szie: 2 } };
+  const bad = { fixed: { role: "Other" }, huge: { size: 100 }, misspelt: { szie: 2 }, Capital: {} };
   const [said, refused] = await Promise.all([
     world.preview("patched", ["-f", edits, "-f", serverSide]),
     world.preview("patched", ["-f", write("bad.yaml", bad)]),
@@ -83,11 +83,12 @@ test("what -f says is what the running controller does once kubectl has applied 
   await world.settled();
   expect(world.listMoves()).toEqual(said.moves);
 
-  expect([refused.code, refused.objectCount]).toEqual([1, 3]);
+  expect([refused.code, refused.objectCount]).toEqual([1, 4]);
   for (const [name, words] of Object.entries({
     fixed: "spec.role cannot change",
     huge: "less than or equal to 99",
     misspelt: "spec.szie",
+    Capital: "a lowercase RFC 1123 subdomain",
   })) {
     expect(refused.messages("refused", name)).toEqual([expect.stringContaining(words)]);
     await expect(

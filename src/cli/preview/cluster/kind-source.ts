@@ -64,6 +64,10 @@ export function toReleaseForm(
   return { object: convertObject(kind.definition, object, kind.definition.version), pruned };
 }
 
+export function isNamespaced({ kind, served }: KindSource): boolean {
+  return (kind.location ?? served?.location)?.namespaced ?? true;
+}
+
 export function versionOf({ apiVersion }: Pick<Kind, "apiVersion">): string {
   return apiVersion.slice(apiVersion.indexOf("/") + 1);
 }

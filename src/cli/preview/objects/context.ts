@@ -3,21 +3,22 @@ import { FORMAT } from "../../../core/checkpoint/checkpoint.ts";
 import type { CompiledController } from "../../../core/controller.ts";
 import { CHART_ANNOTATION, parseOutline } from "../../../core/outline/format.ts";
 import { indexOutline, type OutlineTree } from "../../../core/outline/tree.ts";
-import { statusOf } from "../../../core/step/observe.ts";
-import type { CacheReader } from "../../../kube/cache/cache.ts";
+import { Cache } from "../../../kube/cache/cache.ts";
+import { combineCaches } from "../../../kube/cache/cache-union.ts";
+import type { Client } from "../../../kube/client/client.ts";
 import type { Environment } from "../../../kube/time.ts";
 import { messageOf } from "../../../resource/errors.ts";
-import type { Kind, KubeObject } from "../../../resource/object.ts";
+import type { KubeObject } from "../../../resource/object.ts";
 import { DependentCaches } from "../../../runtime/dependents/dependent-caches.ts";
 import type { DedupLogger } from "../../../runtime/observability/dedup-logger.ts";
 import type { Scope } from "../../../runtime/scope.ts";
-import { type KindSource, versionOf } from "../cluster/kind-source.ts";
+import { isNamespaced, type KindSource, versionOf } from "../cluster/kind-source.ts";
 import type { SnapshotClient } from "../cluster/snapshot-client.ts";
 import type { Report } from "../report/report.ts";
 
 /** What all the controllers of one preview share. */
 export interface PreviewContext {
-  client: SnapshotClient;
+  client: Client;
   environment: Pick<Environment, "wallTime" | "newId">;
   scope: Scope;
   dedupLog: DedupLogger;
@@ -32,29 +33,36 @@ export interface ObjectContext extends Pick<PreviewContext, "environment" | "rep
   controller: CompiledController;
   source: KindSource;
   dependents: DependentCaches;
-  /** The kinds whose objects are not known. */
-  unread: readonly Kind[];
+  /** It holds the caches of `dependents`. */
+  snapshot: SnapshotClient;
   /** The deployed controller's chart, if the installed CRD has it. */
   deployed: OutlineTree | undefined;
 }
 
-/** Reads a controller's dependents, and what is known of the deployed release. `primaries` must be filled. */
+/** Opens a controller's dependents, and finds what is known of the deployed release. */
 export async function readObjectContext(
   context: PreviewContext,
   { controller, source }: PreviewContext["controllers"][number],
-  primaries: CacheReader,
+  snapshot: SnapshotClient,
 ): Promise<ObjectContext> {
-  const { client, environment, report } = context;
-  const namespaced = (source.kind.location ?? source.served?.location)?.namespaced ?? true;
-  const dependents = new DependentCaches(controller, { primaries, namespaced }, context, new Subscription(), () => {});
-  await client.whenListed();
-  const durable = controller.durable && keepsCheckpoints(controller, source, primaries.objects.list(), report);
+  const { environment, report } = context;
+  // The resources are needed only to tell whom a change concerns, and here nothing changes.
+  const primaries = combineCaches(new Cache({ kind: controller.resource }));
+  const dependents = new DependentCaches(
+    controller,
+    { primaries, namespaced: isNamespaced(source) },
+    { ...context, client: snapshot },
+    new Subscription(),
+    () => {},
+  );
+  await snapshot.checkServed(controller.resource);
+  const durable = controller.durable && keepsCheckpoints(controller, source, report);
   const deployed = readDeployedChart(context, controller, source);
   return {
     controller: { ...controller, durable },
     source,
     dependents,
-    unread: client.unread,
+    snapshot,
     deployed,
     environment,
     report,
@@ -65,10 +73,9 @@ export async function readObjectContext(
 function keepsCheckpoints(
   { options, resource }: CompiledController,
   { next, installed, served, schema }: KindSource,
-  objects: readonly KubeObject[],
   report: Report,
 ): boolean {
-  if (next || !served || objects.some((object) => statusOf(object).machine !== undefined)) return true;
+  if (next || !served) return true;
   const about = { kind: resource.kind };
   if (!installed || !schema) {
     report.add({ group: "not-checked", message: "Whether its CRD has room for checkpoints." }, about);
@@ -92,7 +99,7 @@ function keepsCheckpoints(
   return true;
 }
 
-export function readDeployedChart(
+function readDeployedChart(
   { controllers, report }: PreviewContext,
   { name, resource }: CompiledController,
   { installed }: KindSource,

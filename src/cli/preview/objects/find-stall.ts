@@ -2,6 +2,7 @@ import { projectStatus } from "../../../core/status/projection.ts";
 import { applyPatch, isTaskProblem, type Problem, type StatusPatch } from "../../../core/status/status.ts";
 import { statusOf } from "../../../core/step/observe.ts";
 import { isRecord, type KubeObject } from "../../../resource/object.ts";
+import { equal } from "../../../testing/memory-server/json.ts";
 import type { Group, Statement } from "../report/report.ts";
 import type { ObjectContext } from "./context.ts";
 import type { Occasion, Prediction } from "./predict.ts";
@@ -59,6 +60,10 @@ function findStatusFault(
 ): string | undefined {
   if (!schema || !(options.status ?? options.projection)) return undefined;
   const { machine: _checkpoint, ...stored } = statusOf(object);
+  const { conditions = {}, ...fields } = patch;
+  // What is stored has been accepted, and most objects' status would stay as it is.
+  const hasConditions = stored.conditions !== undefined || Object.keys(conditions).length === 0;
+  if (hasConditions && Object.entries(fields).every(([name, value]) => equal(value, stored[name]))) return undefined;
   const status = applyPatch(stored, patch, environment.wallTime());
   const { object: written, pruned } = schema.prune({ ...object, status });
   const unknown = durable && options.checkpoint !== "auto" ? pruned.map((field) => `${field}: the CRD lacks it`) : [];

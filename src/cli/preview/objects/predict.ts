@@ -15,7 +15,7 @@ import type { TaskOutcome, TaskReport } from "../../../core/step/task-reports.ts
 import { isSecret } from "../../../kube/apply/secrets.ts";
 import { Interrupted, messageOf, Superseded, TerminalError } from "../../../resource/errors.ts";
 import type { Dependents } from "../../../resource/kube.ts";
-import { type Kind, sameKind } from "../../../resource/object.ts";
+import type { Kind } from "../../../resource/object.ts";
 import { Redactor } from "../../../resource/redaction/redactor.ts";
 import type { ObjectContext } from "./context.ts";
 
@@ -51,7 +51,7 @@ export function predict(context: ObjectContext, view: ResourceView, before: Prog
   const dependents = noteKinds(
     context.dependents.createView(view.resource.metadata, () => [], secrets),
     (kind) => {
-      unreadKind ??= context.unread.find((unread) => sameKind(unread, kind));
+      if (!context.snapshot.require(kind)) unreadKind ??= kind;
     },
   );
   const now = environment.wallTime();

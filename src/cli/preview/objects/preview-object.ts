@@ -1,6 +1,6 @@
 import { RESOURCE_CHANGED } from "../../../core/chart/chart.ts";
 import { formatStateValue } from "../../../core/chart/state-nodes.ts";
-import { parseCheckpoint, type StoredCheckpoint } from "../../../core/checkpoint/checkpoint.ts";
+import type { StoredCheckpoint } from "../../../core/checkpoint/checkpoint.ts";
 import { type Progress, restoreCheckpoint } from "../../../core/checkpoint/progress.ts";
 import { isCleaningUp } from "../../../core/step/advance.ts";
 import { observe, type ResourceView, statusOf } from "../../../core/step/observe.ts";
@@ -18,8 +18,20 @@ import { findCause, hasWaitingEdit } from "./find-cause.ts";
 import { describeStall, findStall } from "./find-stall.ts";
 import { type Occasion, type Prediction, predict } from "./predict.ts";
 
-/** Says what an object's actor would do. It asks its questions in the order of the runtime's `Actor`. */
-export function previewObject(context: ObjectContext, object: KubeObject, occasion: Occasion): Statement[] {
+/** Says what an object's actor would do. A kind of dependent is listed when the first machine reads it. */
+export async function previewObject(
+  context: ObjectContext,
+  object: KubeObject,
+  occasion: Occasion,
+): Promise<Statement[]> {
+  for (;;) {
+    const statements = describeObject(context, object, occasion);
+    if (!(await context.snapshot.fillRequired())) return statements;
+  }
+}
+
+/** It asks its questions in the order of the runtime's `Actor`. */
+function describeObject(context: ObjectContext, object: KubeObject, occasion: Occasion): Statement[] {
   const { controller, environment } = context;
   const view = observe(controller, object);
   if (!view.matches && !view.deleting) return [describeStall(object, describeNotServed(controller), occasion)];
@@ -35,7 +47,8 @@ export function previewObject(context: ObjectContext, object: KubeObject, occasi
     );
   });
   if (unreadable) return [describeStall(object, unreadable, occasion)];
-  const stored = before.checkpoint && parseCheckpoint(found);
+  // Its shape has just been checked. It lacks only its empty members.
+  const stored = before.checkpoint && (found as StoredCheckpoint);
   const handovers = occasion === "restart" ? listHandoverFaults(context, object, view) : [];
   if (view.deleting && !(controller.chart.handlesDeletion && hasOurFinalizer(controller, object))) return handovers;
 
@@ -114,11 +127,12 @@ function listMovesAfterEdit(context: ObjectContext, prediction: Prediction): Sta
 
 /** Finds the children with `onExit: "delete"` whose run the checkpoint would no longer have. */
 function listDeletedChildren(
-  { controller, dependents }: ObjectContext,
+  { controller, dependents, snapshot }: ObjectContext,
   { view, after }: Prediction,
   isWanted: (runId: string) => boolean = () => true,
 ): Statement[] {
   if (!controller.deletesChildrenOnExit || !after.checkpoint || after.deferredWrite || view.paused) return [];
+  for (const { spec } of dependents.owned) snapshot.require(spec.kind);
   const runIds = listRunIds(after.checkpoint);
   return dependents.listChildren(view.resource.metadata).flatMap(({ kind, metadata }): Statement[] => {
     const runId = metadata.annotations?.[RUN_ANNOTATION];

@@ -69,7 +69,11 @@ function checkQualifiedName(key: string): string[] {
 }
 
 /** Checks an object's metadata as the real server does. Values that `old` already had are not checked again. */
-export function validateMetadata(kind: ServedKind, metadata: Metadata, old: Metadata | undefined): StatusCause[] {
+export function validateMetadata(
+  kind: Pick<ServedKind, "names" | "custom">,
+  metadata: Metadata,
+  old: Metadata | undefined,
+): StatusCause[] {
   const { name, labels, annotations, finalizers, ownerReferences } = metadata;
   const causes: StatusCause[] = old ? validateChange(metadata, old) : [];
   const report = (field: string, value: string, faults: string[]): void => {
