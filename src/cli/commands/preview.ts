@@ -124,7 +124,9 @@ function toReadOnly(connection: Connection): Connection {
   const refusal =
     "An operator tried to write to the cluster during a preview. Skip the request when the operator's context has `offline` set.";
   return {
-    ...{ server, trust, namespace },
+    server,
+    trust,
+    namespace,
     send: (request) => (request.method === "GET" ? connection.send(request) : Promise.reject(new Error(refusal))),
     close: () => {},
   };

@@ -72,8 +72,9 @@ async function readEdit(
 ): Promise<Edit | Statement[]> {
   const { kind, served, next, schema } = source;
   const version = versionOf(manifest);
-  if (!served && !next)
+  if (!served && !next) {
     return [{ group: "refused", message: `The cluster does not serve ${kind.kind} in ${kind.apiVersion}.` }];
+  }
   if (!hasVersion(source, manifest) || next?.spec.versions.find(({ name }) => name === version)?.served === false) {
     return [
       {

@@ -44,8 +44,9 @@ async function deployFirst(fleet: Record<string, object>) {
   const world = await createShopWorld();
   const first = await world.deploy("first");
   await Promise.all(Object.entries(fleet).map(([name, spec]) => world.create(world.Shop, name, { spec })));
-  for (const name of Object.keys(fleet))
+  for (const name of Object.keys(fleet)) {
     await world.until(world.Shop, name, { status: { machine: {}, phase: expect.any(String) } });
+  }
   await world.settled();
   await first.stop();
   world.forgetMoves();
@@ -105,7 +106,7 @@ test("what it says of a fleet is what the release then does", async () => {
       .filter((name) => !/gone|filtered/.test(name))
       .sort(),
   );
-  expect(said.names("no-rollback")).toEqual([...said.names("migrated"), "new"].sort());
+  expect(said.names("no-rollback")).toEqual(said.names("migrated", "started"));
   expect(said.messages("migrated", "old")).toEqual(["From version 1 of the machine to 2, and from Old to Renamed."]);
   expect(said.messages("missing-rights")).toEqual([
     `${namespace}/shop-operator may not get, list, watch secrets in the namespace ${namespace}.`,
@@ -173,9 +174,15 @@ test("the deployed release changes nothing, and new states rule out a rollback",
   await expect.poll(world.listMoves).toEqual(said.moves);
   await world.settled();
   await patched.stop();
+  const next = await world.preview("renamed");
+  expect([next.names("no-rollback"), next.messages("migrated")]).toEqual([
+    ["parent"],
+    ["From version 1 of the child machine helper to 2."],
+  ]);
   await world.deploy("first");
-  for (const name of ["large", "parent"])
+  for (const name of ["large", "parent"]) {
     await world.untilCondition(world.Shop, name, "Stalled", { reason: "UnreadableCheckpoint" });
+  }
   await world.settled();
   expect(conditionOf(await world.get(world.Shop, "steady"), "Stalled")).toBeUndefined();
 });

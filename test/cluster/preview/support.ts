@@ -17,8 +17,9 @@ export async function runPreview(world: World, args: string[], token?: string) {
   });
   expect(stderr).toBe("");
   const others = world.proxy.requests.slice(sent).filter(({ method }) => method !== "GET");
-  for (const { url } of others)
+  for (const { url } of others) {
     expect(url).toMatch(/\/subjectaccessreviews$|\/customresourcedefinitions[^?]*\?dryRun=All$/);
+  }
   const { findings, exitCode, objectCount } = JSON.parse(stdout) as {
     findings: any[];
     exitCode: number;
@@ -32,13 +33,13 @@ export async function runPreview(world: World, args: string[], token?: string) {
     stdout,
     findings,
     objectCount,
-    names: (...groups: string[]) => [...new Set(inGroups(groups).flatMap(namesOf))].sort(),
+    names: (...groups: string[]): string[] => [...new Set(inGroups(groups).flatMap(namesOf))].sort(),
     messages: (group: string, name?: string): string[] =>
       inGroups([group]).flatMap((finding) => (!name || namesOf(finding).includes(name) ? finding.message : [])),
     /** The predicted transitions and tasks, in the form of `listMoves`. */
     moves: findings
       .flatMap((finding) =>
-        namesOf(finding).flatMap((name) => [
+        namesOf(finding).flatMap((name): string[] => [
           ...(finding.transitions ?? []).map((transition: any) => formatTransition(name, transition)),
           ...(finding.tasks ?? []).map(({ task }: any) => `${name} runs ${task.split("/").at(-1)}`),
         ]),

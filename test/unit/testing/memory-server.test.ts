@@ -1,6 +1,6 @@
 import { ConfigMap, defineResource, Namespace } from "kubactor";
 import { VirtualTimeScheduler } from "rxjs";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { Client } from "../../../src/kube/client/client.ts";
 import type { Connection } from "../../../src/kube/transport/connection.ts";
@@ -62,7 +62,7 @@ test("times and ids come from the environment, so two runs are alike", async () 
     return server.objects();
   };
   const objects = await run();
-  expect(objects.at(-1)?.metadata).toMatchObject({ uid: "id3", creationTimestamp: "1970-01-01T00:01:01Z" });
+  expect(objects.at(-1)?.metadata).toMatchObject({ uid: "id6", creationTimestamp: "1970-01-01T00:01:01Z" });
   expect(await run()).toEqual(objects);
 });
 
@@ -75,7 +75,12 @@ test("the views show every stored change, the collector's too, and cannot be wri
   expect(() => Object.assign(server.objects(ConfigMap)[0]?.metadata ?? {}, { name: "c" })).toThrow(TypeError);
   await client.request(Note, metadata, { method: "DELETE" });
   expect(seen).toEqual(["ADDED Note", "ADDED ConfigMap", "DELETED Note", "DELETED ConfigMap"]);
-  expect(server.objects(Namespace).map(({ metadata }) => metadata.name)).toEqual(["default"]);
+  expect(server.objects(Namespace).map(({ metadata }) => metadata.name)).toEqual([
+    "default",
+    "kube-node-lease",
+    "kube-public",
+    "kube-system",
+  ]);
   expect(server.objects({ apiVersion: "example.com/v1", kind: "Unknown" })).toEqual([]);
 });
 
@@ -150,3 +155,26 @@ test.each([
   const headers = { "content-type": `application/${media}` };
   expect((await server.connect().send({ method, path, headers, body })).status).toBe(status);
 });
+
+test.for(["isURL(self.spec.text)", "self.spec.text.matches('^[[:alpha:]]+$')", "self.spec.text.matches('(?i)^a')"])(
+  "warns once that it has not checked %s, and still checks the other rules",
+  async (rule) => {
+    const warn = vi.spyOn(process, "emitWarning").mockImplementation(() => {});
+    onTestFinished(() => warn.mockRestore());
+    const rules = [{ rule }, { rule: "self.spec.text != 'bad'" }];
+    const Ruled = defineResource({ ...NOTE, spec: z.object({ text: z.string() }), rules });
+    for (const { server, create } of [start(), start()]) {
+      server.install(toCrd(Ruled));
+      await create(Ruled, "a", { spec: { text: "1" } });
+      await expect(create(Ruled, "b", { spec: { text: "bad" } })).rejects.toThrow(
+        "failed rule: self.spec.text != 'bad'",
+      );
+    }
+    expect(warn.mock.calls).toEqual([
+      [
+        expect.stringContaining(`did not check the CEL expression \`${rule}\``),
+        expect.objectContaining({ code: "KUBACTOR_UNCHECKED_CEL" }),
+      ],
+    ]);
+  },
+);

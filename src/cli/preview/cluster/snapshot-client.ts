@@ -115,7 +115,8 @@ export class SnapshotClient extends CachingClient {
   #convert(source: KindSource, stored: KubeObject): KubeObject | undefined {
     if (!hasVersion(source, stored)) {
       const message = `The cluster has them in ${versionOf(stored)}, which the release lacks. Add that version to the kind's \`previous\`.`;
-      return void this.#report.add({ group: "unserved", message }, stored);
+      this.#report.add({ group: "unserved", message }, stored);
+      return undefined;
     }
     const listed = toReleaseForm(source, stored);
     this.#onListed?.(source, listed);

@@ -82,10 +82,12 @@ function findTransitionCause(
     const isSameTarget = tree && listActiveStates(tree, leaves).some(({ path }) => targets.includes(path));
     return (isRecheck ? isHandled : isUnguarded && isSameTarget) ? "restart" : "transitions";
   }
-  if (event === RESOURCE_CHANGED)
+  if (event === RESOURCE_CHANGED) {
     return hasWaitingEdit(prediction) && (!tree || isUnguarded) ? "waiting" : "transitions";
-  if (event === RESOURCE_DELETING)
+  }
+  if (event === RESOURCE_DELETING) {
     return view.resource.metadata.deletionTimestamp && isHandled ? "waiting" : "transitions";
+  }
   if (outcome) return isHandled ? "waiting" : "transitions";
   // The deadline of a timer that repeats through `idempotent` states is not renewed, so it has passed at most restarts.
   if (event.startsWith("after.")) return isHandled ? (isRecheck ? "restart" : "waiting") : "transitions";

@@ -84,7 +84,15 @@ export function predict(context: ObjectContext, view: ResourceView, before: Prog
   }
   const { hasFailedRun } = starter;
   return {
-    ...{ view, observation, secrets, before, after, effects, stall, runs, hasFailedRun },
+    view,
+    observation,
+    secrets,
+    before,
+    after,
+    effects,
+    stall,
+    runs,
+    hasFailedRun,
     get unreadKind() {
       return unreadKind;
     },

@@ -87,8 +87,9 @@ function listMovesAtRestart(
   if (!controller.durable) return moves ? [{ group: "restart", ...moves }] : [];
   const group = stored ? findCause(prediction, stored, deployed) : "started";
   const statements: Statement[] = moves ? [{ group, ...moves }] : [];
-  if (after.stored && after.stored !== before.stored)
+  if (after.stored && after.stored !== before.stored) {
     statements.push(...listRollbackFaults(context, stored, after.stored));
+  }
   // Such an event may be held, or be taken with no transition, and would then not show at all.
   const hasNewFingerprint =
     stored && !view.invalid && !view.deleting && stored.observed !== view.fingerprint && !hasWaitingEdit(prediction);

@@ -112,7 +112,10 @@ function evaluateRule(rule: Rule, place: Place, onUnchecked: UncheckedListener):
   const readOld = (): unknown => toCelValue(old, shape, value);
   const oldSelf = isTransition ? readOld() : undefined;
   const result = evaluateCel(rule.rule, { self, oldSelf: rule.optionalOldSelf ? toOptional(oldSelf) : oldSelf });
-  if ("unsupported" in result) return void onUnchecked(rule.rule, result.unsupported);
+  if ("unsupported" in result) {
+    onUnchecked(rule.rule, result.unsupported);
+    return undefined;
+  }
   const [text, message] = [rule.rule.trim(), rule.message?.trim()];
   if ("error" in result) {
     const cause = invalidValue(

@@ -36,8 +36,9 @@ export function isFinalized(kind: ServedKind, object: Document): boolean {
 export function deleteOne(backend: ServerBackend, call: ApiCall): ApiResponse {
   const { kind, name } = call;
   const options = parseDeleteOptions(call);
-  if (kind === NAMESPACES && PERMANENT_NAMESPACES.includes(name))
+  if (kind === NAMESPACES && PERMANENT_NAMESPACES.includes(name)) {
     throw forbidden(kind, name, "this namespace may not be deleted");
+  }
   const old = getExisting(backend, call);
   checkPreconditions(call, old.object, options.preconditions);
   checkDeletionPolicies(backend, kind, old.object);
