@@ -35,8 +35,8 @@ export interface Prediction {
   runs: (RecordedRun & { awaitsPermit: boolean })[];
   /** Whether a run would fail before its work begins. */
   hasFailedRun: boolean;
-  /** A kind that the machine has read although its objects are not known. The prediction is then worth nothing. */
-  readonly unreadKind: Kind | undefined;
+  /** The kinds that have been read although their objects are not known. With any, the prediction is worth nothing. */
+  unreadKinds: ReadonlySet<string>;
 }
 
 /** A chart whose tasks keep failing before they begin would otherwise be followed for ever. */
@@ -47,11 +47,11 @@ export function predict(context: ObjectContext, view: ResourceView, before: Prog
   const { controller, environment } = context;
   const secrets = new Redactor();
   if (isSecret(view.resource)) secrets.addSecret(view.resource);
-  let unreadKind: Kind | undefined;
+  const unreadKinds = new Set<string>();
   const dependents = noteKinds(
     context.dependents.createView(view.resource.metadata, () => [], secrets),
     (kind) => {
-      if (!context.snapshot.require(kind)) unreadKind ??= kind;
+      if (!context.snapshot.require(kind)) unreadKinds.add(kind.kind);
     },
   );
   const now = environment.wallTime();
@@ -83,20 +83,7 @@ export function predict(context: ObjectContext, view: ResourceView, before: Prog
     if (reports.length === 0 && !next.more) break;
   }
   const { hasFailedRun } = starter;
-  return {
-    view,
-    observation,
-    secrets,
-    before,
-    after,
-    effects,
-    stall,
-    runs,
-    hasFailedRun,
-    get unreadKind() {
-      return unreadKind;
-    },
-  };
+  return { view, observation, secrets, before, after, effects, stall, runs, hasFailedRun, unreadKinds };
 }
 
 function noteKinds(dependents: Dependents, note: (kind: Kind) => void): Dependents {

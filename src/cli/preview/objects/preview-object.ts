@@ -56,8 +56,8 @@ function describeObject(context: ObjectContext, object: KubeObject, occasion: Oc
     occasion === "restart" && stored && before.checkpoint ? listMigrations(context, stored, before.checkpoint) : [];
   const prediction = predict(context, view, before, occasion);
   const stall = findStall(context, object, prediction, occasion);
-  if (prediction.unreadKind) {
-    const message = `What they would do depends on ${prediction.unreadKind.kind} objects, which are not known.`;
+  if (prediction.unreadKinds.size > 0) {
+    const message = `What they would do depends on ${[...prediction.unreadKinds].join(" and ")} objects, which are not known.`;
     return [...handovers, ...migrations, { group: "not-read", message }];
   }
   const moves =
