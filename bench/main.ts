@@ -12,6 +12,7 @@ import { churn } from "./passwords/churn.ts";
 import { hundredThousand, passwordRace } from "./passwords/race.ts";
 import { settled } from "./passwords/settled.ts";
 import { permits } from "./permits.ts";
+import { preview } from "./preview.ts";
 import { type Curves, plot } from "./plot.ts";
 import { tableOf, withRatios } from "./report.ts";
 import { certificates, sharing, strangers } from "./secretgen.ts";
@@ -49,6 +50,7 @@ function racesFor({ peer: peers, informer }: Pick<Flags, "peer" | "informer">): 
       composition,
       permits,
       webhooks,
+      preview,
       simulation,
       visualizer,
     ].map(alone),

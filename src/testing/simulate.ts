@@ -3,6 +3,7 @@ import type { CompiledController } from "../core/controller.ts";
 import { statusOf } from "../core/step/observe.ts";
 import { Client } from "../kube/client/client.ts";
 import { type Environment, realEnvironment } from "../kube/time.ts";
+import { buildDeletionPolicies } from "../resource/crd/admission-policy.ts";
 import type { Crd } from "../resource/crd/crd.ts";
 import { messageOf } from "../resource/errors.ts";
 import type { ListOptions } from "../resource/kube.ts";
@@ -93,6 +94,7 @@ export class Simulator extends HarnessCluster implements Simulation {
           const validating = options.manual ? controllers.map(withoutOutsideValidation) : controllers;
           server.setWebhooks(buildMemoryWebhooks(validating, testServer.client, () => harness.process !== undefined));
         }
+        server.setDeletionPolicies(controllers.flatMap(({ resource }) => buildDeletionPolicies(resource)));
         for (const crd of crds) if (!installed.has(crd)) server.install(crd);
         for (const crd of crds) installed.add(crd);
       },
