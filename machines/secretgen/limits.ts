@@ -1,7 +1,7 @@
 import { z } from "zod";
 
-// The limits are refinements, which stay out of the CRD. So the API server accepts an object that breaks one, and the
-// object's status says why it fails.
+// The limits are refinements, which stay out of the CRD. The webhook refuses an object that breaks one. If one is
+// stored while the webhook is down, its status says why it fails.
 
 const MOST_KEYS = 1000;
 
