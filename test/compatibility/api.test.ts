@@ -9,12 +9,18 @@ import { addFlags } from "../../src/cli/flags/operator.ts";
 import { PACKAGE } from "../../src/cli/package.ts";
 import { buildRoutes } from "../../src/cli/run/http-servers.ts";
 import { createProgram } from "../../src/cli/program.ts";
+import { getCompiled } from "../../src/core/controller.ts";
 import { createMetrics } from "../../src/runtime/observability/metrics.ts";
 import { ObjectGauges } from "../../src/runtime/observability/object-gauges.ts";
 import { registerPermitGauges } from "../../src/runtime/observability/permit-metrics.ts";
+import { findWebhookNeeds } from "../../src/runtime/webhooks/needs.ts";
+import { buildWebhookRoutes } from "../../src/runtime/webhooks/routes.ts";
+import { serveWebhooks } from "../../src/runtime/webhooks/serve-webhooks.ts";
 import { createApp } from "../../visualizations/server/routes.ts";
 import { builtInControllers, operatorOf } from "../support/built-in.ts";
 import { ROOT } from "../support/cli.ts";
+import { createCluster } from "../unit/runtime/in-memory.ts";
+import { servers } from "./servers.ts";
 
 // `npm run reports` renews these reports. A line that goes or changes breaks someone's program.
 
@@ -99,6 +105,19 @@ test("the routes and metrics are as reported", async () => {
   const metrics = await createMetrics();
   registerPermitGauges(metrics);
   new ObjectGauges(metrics, [], undefined as any);
+  const { client, log } = createCluster([]);
+  const needs = findWebhookNeeds([{ ...getCompiled(servers), name: ":controller" }])!;
+  // The webhook server registers its metrics when it starts.
+  const webhooks = await serveWebhooks(needs, {
+    client,
+    log,
+    metrics,
+    address: { service: { name: "webhook", namespace: "default" } },
+    listen: { host: "127.0.0.1", port: 0 },
+    namespace: "default",
+    certificateLifetime: 3_600_000,
+  });
+  await webhooks.close();
   const { probes, scrapes } = buildRoutes({}, metrics);
   const visualizer = createApp({} as any, "").routes.filter(({ method }) => method !== "ALL");
   const series = metrics.registry.getMetricsAsArray().filter(({ name }) => !/^(process|nodejs)_/.test(name));
@@ -106,6 +125,7 @@ test("the routes and metrics are as reported", async () => {
     ...Object.keys(probes).map((path) => `probes GET ${path}`),
     ...Object.keys(scrapes).map((path) => `metrics GET ${path}`),
     ...series.map(({ name, type, labelNames }: any) => `  ${type} ${name}{${labelNames.join(", ")}}`).sort(),
+    ...[...buildWebhookRoutes(needs, client).keys()].map((path) => `webhooks POST ${path}`),
     ...visualizer.map(({ method, path }) => `visualizer ${method} ${path}`),
   ]);
 });

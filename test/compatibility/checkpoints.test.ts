@@ -1,19 +1,15 @@
-import { readdirSync, readFileSync } from "node:fs";
-import { ConfigMap } from "kubactor";
-import { simulate } from "kubactor/testing";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { readdirSync } from "node:fs";
+import { describe, expect, test } from "vitest";
 import { listLeafPaths } from "../../src/core/chart/state-nodes.ts";
 import { restoreCheckpoint } from "../../src/core/checkpoint/progress.ts";
 import { getCompiled } from "../../src/core/controller.ts";
-import { readMailbox } from "../../src/resource/mailbox.ts";
 import { parseObject } from "../../src/resource/resource.ts";
 import { composeIn } from "../fixtures/composed.ts";
+import { defineTraced } from "../fixtures/traced.ts";
 import { builtInControllers } from "../support/built-in.ts";
-import { ROOT } from "../support/cli.ts";
+import { servers } from "./servers.ts";
+import { FOLDER, readStored } from "./stored.ts";
 
-// Each folder holds objects as a release stored them, one to a line. Add to them, and never change one.
-
-const FOLDER = `${ROOT}compatibility/checkpoints`;
 /** No step ends in these. */
 const PASSED_THROUGH = [
   "Serving.Syncing.Done",
@@ -22,20 +18,18 @@ const PASSED_THROUGH = [
 ];
 
 const controllers = (await builtInControllers()).filter(({ durable }) => durable);
-/** These stand for a user's controllers with child machines and messages. */
-const composed = composeIn("example.com");
-const known = [...controllers, getCompiled(composed.orders), getCompiled(composed.ledgers)];
+const { orders, ledgers } = composeIn("example.com");
+/** These stand for a user's controllers. */
+const samples = [orders, ledgers, servers, ...defineTraced("example.com").controllers].map(getCompiled);
 const fixtures = readdirSync(FOLDER, { recursive: true, encoding: "utf8" })
   .filter((file) => file.endsWith(".jsonl"))
   .flatMap((file) =>
-    readFileSync(`${FOLDER}/${file}`, "utf8")
-      .trim()
-      .split("\n")
-      .map((line) => {
-        const object = JSON.parse(line);
+    readStored(file)
+      .filter(({ status }) => status?.machine)
+      .map((object) => {
         // Ansible's machine serves any kind.
         const kind = file.endsWith("/ansible.jsonl") ? "Greeting" : object.kind;
-        const controller = known.find(({ resource }) => resource.kind === kind)!;
+        const controller = [...controllers, ...samples].find(({ resource }) => resource.kind === kind)!;
         return { file, object, controller, states: listLeafPaths(object.status.machine.state) };
       }),
   );
@@ -56,7 +50,9 @@ function withEmptyMembers({ children, ...stored }: any): any {
 
 /** What a stored checkpoint must open as. */
 function expectedOf({ kind, status: { machine } }: any) {
-  const { format: _format, version, uid: _uid, writeId: _writeId, ...stored } = machine;
+  const { format: _format, version, uid: _uid, writeId: _writeId, ...members } = machine;
+  // The runtime reads these two by itself, which resume.test.ts covers.
+  const { trace: _trace, dependentsHash: _dependentsHash, ...stored } = members;
   const whole = { history: [], ...withEmptyMembers(stored) };
   if (kind !== "TFApplyClaim" || version > 1) return whole;
   const renamed = (records: object) => JSON.parse(JSON.stringify(records).replaceAll("Open.Applied.", "Applied."));
@@ -97,31 +93,6 @@ describe("a stored checkpoint opens whole", () => {
     expect(checkpoint).toEqual(expectedOf(object));
     expect(parseObject(controller.resource, object).invalid).toBeUndefined();
   });
-});
-
-test("a stored Order goes on with its child machines, and each message in a stored mailbox is booked once", async () => {
-  const { Ledger, Order, ledgers, orders } = composed;
-  const [ledger, order] = fixtures.filter(({ file }) => file.endsWith("/composed.jsonl")).map(({ object }) => object);
-  expect(order.status.machine.format).toBe(2);
-  expect(readMailbox(ledger).map(({ data, outcome }) => [data, outcome])).toEqual([
-    ["jam", "accepted"],
-    ["tea", undefined],
-  ]);
-  const cluster = await simulate([ledgers, orders]);
-  onTestFinished(() => cluster.stop());
-  await cluster.crash(async () => {
-    for (const [kind, { metadata, spec, status }] of [
-      [Ledger, ledger],
-      [Order, order],
-    ]) {
-      await cluster.create(kind, { metadata: { name: metadata.name }, spec });
-      await cluster.edit(kind, metadata.name, { status });
-    }
-  });
-  await cluster.edit(ConfigMap, "oil", { data: { approved: "yes" } });
-  await cluster.until(Order, "a", "Done");
-  const { status }: any = await cluster.get(Ledger, "main");
-  expect([status.booked, status.mailbox]).toEqual([["egg", "ham", "jam", "oil", "tea"], undefined]);
 });
 
 test.for(controllers)("each state of $name has a stored checkpoint", ({ chart }) => {

@@ -6,19 +6,18 @@ import { createClaimWorld, TFApplyClaim } from "../../support/terraform/claims.t
 import { ROOT } from "../../support/cli.ts";
 import { fetchProgram } from "../../support/terraform/tools.ts";
 
-/** All that release 0.1 left in a cluster for one claim that it had planned, and for one that it had applied. */
-const { code, objects } = JSON.parse(
-  readFileSync(`${ROOT}compatibility/checkpoints/0.1/terraform-cluster.json`, "utf8"),
-);
-const namespace = "upgraded";
-
 /** A saved plan can be applied only by the very version that made it. */
 async function tofuOfThePlan() {
   const present = execFileSync("tofu", ["version"], { env: { PATH: inject("path") }, encoding: "utf8" });
   return present.includes("v1.11.5\n") ? "tofu" : fetchProgram("tofu", "opentofu=1.11.5");
 }
 
-test("a claim that release 0.1 planned is applied, and one that it applied is planned again and destroyed", async () => {
+test.for(["0.1", "0.2"])("claims that release %s left are applied, planned again and destroyed", async (release) => {
+  // All that the release left in a cluster for one claim that it had planned, and for one that it had applied.
+  const { code, objects } = JSON.parse(
+    readFileSync(`${ROOT}compatibility/checkpoints/${release}/terraform-cluster.json`, "utf8"),
+  );
+  const { namespace } = objects.at(-1).metadata;
   const env: NodeJS.ProcessEnv = {};
   const world = await createClaimWorld({ env });
   world.git.push({ "main.tf": code });
