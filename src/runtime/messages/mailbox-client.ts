@@ -39,8 +39,6 @@ interface PendingChange {
 /** The first and the longest wait before another try, after someone else has changed the receiver first. */
 const CONFLICT_DELAYS = [5, 500] as const;
 
-const UNKNOWN_TRACEPARENT = /unknown field "status\.mailbox\[\d+\]\.traceparent"/;
-
 /** The unfinished runs of each version of a sender. Without this, its checkpoint would be parsed for each of its messages. */
 const RUNS: WeakMap<KubeObject, ReadonlySet<string> | "unreadable"> = new WeakMap();
 
@@ -177,16 +175,7 @@ export class MailboxClient {
       const request = { method: "PATCH", patch: "json", subresource: "status", query, body } as const;
       return await client.write(kind, receiver, request, { signal });
     } catch (error) {
-      if (!hasStatus(error, 400, 422)) throw error;
-      // The CRD of an earlier release has no place for the sender's span. The message matters more than its trace.
-      if (UNKNOWN_TRACEPARENT.test(error.message) && messages.some(({ traceparent }) => traceparent)) {
-        return this.#write(
-          receiver,
-          found,
-          messages.map((message) => ({ ...message, traceparent: undefined })),
-        );
-      }
-      if (!error.message.includes('unknown field "status.mailbox"')) throw error;
+      if (!hasStatus(error, 400, 422) || !error.message.includes('unknown field "status.mailbox"')) throw error;
       throw new Error(`The CRD of ${kind.kind} has no status.mailbox. Apply the one that \`kubactor crds\` prints.`);
     }
   }

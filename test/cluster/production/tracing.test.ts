@@ -1,7 +1,5 @@
 import { ConfigMap } from "kubactor";
 import { expect, test } from "vitest";
-import { installCrd } from "../../../src/kube/client/install.ts";
-import { toCrd } from "../../../src/resource/crd/crd.ts";
 import { defineTraced } from "../../fixtures/traced.ts";
 import { startCli } from "../../support/cli.ts";
 import { startCollector, TRACE_OF_AN_APP } from "../../support/collector.ts";
@@ -43,18 +41,4 @@ test("two processes in turn send one whole trace to an OTLP receiver", async () 
     "kubactor.dev/traceparent",
   ]);
   expect((stdout + stderr).split("\n").find((line) => line.includes("Formatting."))).toContain(root.traceId);
-});
-
-test("a message is delivered although the receiver's CRD has no place for its span", async () => {
-  const { world, collector, start, App, Volume, Registry } = await setUp();
-  const old: any = structuredClone(toCrd(Registry));
-  delete old.spec.versions[0].schema.openAPIV3Schema.properties.status.properties.mailbox.items.properties.traceparent;
-  await Promise.all([old, toCrd(App), toCrd(Volume)].map((crd) => installCrd(world.admin, crd)));
-  start();
-  await world.create(ConfigMap, "disk");
-  await world.create(Registry, "main", { spec: {} });
-  await world.untilPhase(Registry, "main", "Open");
-  await world.create(App, "a", { spec: { size: 1 } });
-  await world.untilPhase(App, "a", "Ready");
-  await expect.poll(() => collector.named("Registry Add").map(({ parentSpanId }) => parentSpanId)).toEqual([undefined]);
 });

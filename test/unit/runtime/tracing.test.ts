@@ -5,7 +5,6 @@ import { z } from "zod";
 import { parseCheckpoint } from "../../../src/core/checkpoint/checkpoint.ts";
 import { withHash } from "../../../src/kube/apply/applied.ts";
 import { TRACEPARENT_ANNOTATION, withTraceparent } from "../../../src/kube/apply/traceparent.ts";
-import { toCrd } from "../../../src/resource/crd/crd.ts";
 import { chooseExporters } from "../../../src/runtime/tracing/settings.ts";
 import { startTracing } from "../../../src/runtime/tracing/start.ts";
 import { defineTraced } from "../../fixtures/traced.ts";
@@ -168,17 +167,6 @@ test("a trace is an extra member of a checkpoint in format 1, and a damaged one 
   await start();
   await cluster.create(ConfigMap, "disk");
   await settle();
-});
-
-test("a message is delivered although the receiver's CRD has no place for its span", async () => {
-  const { collector, cluster, start, install } = await setUp();
-  const crd: any = structuredClone(toCrd(Registry));
-  delete crd.spec.versions[0].schema.openAPIV3Schema.properties.status.properties.mailbox.items.properties.traceparent;
-  cluster.server.install(crd);
-  const stop = await start();
-  await install();
-  await stop();
-  expect(collector.named("Registry Add").map(({ parentSpanId }) => parentSpanId)).toEqual([undefined]);
 });
 
 test("no secret reaches a span, and a deletion ends the spans that are open", async () => {
