@@ -15,6 +15,7 @@ import {
   DEPENDENTS_CHANGED,
   shareStateValue,
 } from "./chart.ts";
+import { reportEntered, reportTransitions } from "./chart-observers.ts";
 import { findChildIdFault, findSpawnFault, PARENT } from "./child-actions.ts";
 import { shorten } from "../../resource/errors.ts";
 import { isRecord } from "../../resource/object.ts";
@@ -155,12 +156,13 @@ function createInterpreter(chart: Chart): Interpreter {
     let snapshot: AnyMachineSnapshot;
     let effects: unknown[];
     try {
-      [snapshot, effects] = collectEffects(compute);
+      [snapshot, effects] = collectEffects(reportTransitions(chart, compute));
       if (snapshot.status === "error") throw snapshot.error;
     } catch (error) {
       throw explainUnknownTarget(error, childIds);
     }
     const entries = toMacrostepEntries(chart, effects as CollectedEffect[]);
+    reportEntered(chart, entries);
     const spawned: unknown[] = entries.flatMap((entry) => (entry.type === "spawn" ? entry.child : []));
     const isKnown = (child: unknown): boolean => child instanceof StoredChild || spawned.includes(child);
     if (!Object.values(snapshot.children).every(isKnown)) {
