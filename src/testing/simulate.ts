@@ -20,6 +20,7 @@ import { MemoryServer } from "./memory-server/server.ts";
 import type { PodSource } from "./node/simulated-node.ts";
 import { createIdCounter } from "./harness/determinism.ts";
 import { VirtualClock } from "./harness/clock.ts";
+import type { Fault } from "./harness/faults.ts";
 import { LogRouter } from "./harness/trace/log-router.ts";
 import { type TestServer, Harness, type HarnessOptions } from "./harness/harness.ts";
 import { toControllerFactory } from "./harness/controller-factory.ts";
@@ -31,10 +32,12 @@ export interface Objects {
   list<T extends KubeObject>(this: void, kind: Kind<T>, options?: ListOptions): StoredObject<T>[];
 }
 
-/** A `Cluster` on the in-memory API server, which can also check invariants. */
+/** A `Cluster` on the in-memory API server, which can also check invariants and inject faults. */
 export interface Simulation extends Cluster {
   /** From now on, checks after each step and each write that `holds` neither throws nor returns `false`. */
   invariant(name: string, holds: (objects: Objects) => boolean | void): void;
+  /** Makes a fault happen later: `conflict@2` hits the second write from now that could meet a conflict. */
+  inject(fault: Fault): void;
 }
 
 export interface SimulationOptions extends ClusterOptions {
@@ -60,7 +63,7 @@ export async function simulate(subject: Subject, options: SimulationOptions = {}
   return simulation;
 }
 
-/** The implementation of `Simulation`. `explore` also uses its harness and its server. */
+/** The implementation of `Simulation`. `explore` and `fuzz` also use its harness and its server. */
 export class Simulator extends HarnessCluster implements Simulation {
   readonly harness: Harness;
   readonly server: MemoryServer;
@@ -70,7 +73,9 @@ export class Simulator extends HarnessCluster implements Simulation {
   readonly #pods: PodSource | undefined;
 
   constructor(
-    options: Pick<HarnessOptions, "createControllers" | "logs" | "faultAt" | "manual"> & { pods?: PodSource },
+    options: Pick<HarnessOptions, "createControllers" | "logs" | "faultAt" | "manual" | "onControllers"> & {
+      pods?: PodSource;
+    },
     { patience = PATIENCE, crds: extraCrds, webhooks = true, workloads }: SimulationOptions,
   ) {
     const clock = new VirtualClock(START);
@@ -129,6 +134,10 @@ export class Simulator extends HarnessCluster implements Simulation {
       startSimulatedNode(this.server, this.#nodeEnvironment, note, this.#pods);
     }
     await super.start();
+  }
+
+  inject(fault: Fault): void {
+    this.harness.armedFaults.add(fault);
   }
 
   invariant(name: string, holds: (objects: Objects) => boolean | void): void {

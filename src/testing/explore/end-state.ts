@@ -10,6 +10,8 @@ import { START } from "../simulate.ts";
 export type EndState = Record<string, unknown>;
 
 export interface Difference {
+  /** The object, as its key in the end state. */
+  key: string;
   /** The field, in the form that the option `volatile` takes. */
   field: string;
   text: string;
@@ -21,6 +23,7 @@ const UNCOMPARED = ["Event", "CustomResourceDefinition"];
 const HOUR = 3_600_000;
 const DAY: number = 24 * HOUR;
 const SHOWN_LENGTH = 200;
+const SHOWN_DIFFERENCES = 12;
 
 /** Builds the end state of a run, with ids, times and the `volatile` fields masked. */
 export function captureEndState(all: readonly KubeObject[], outside: unknown, volatile: readonly string[]): EndState {
@@ -28,9 +31,7 @@ export function captureEndState(all: readonly KubeObject[], outside: unknown, vo
   const uids = new Map(objects.map(({ kind, metadata }) => [metadata.uid, `<uid of ${kind} ${keyOf(metadata)}>`]));
   const mask = (text: string): string =>
     text.replace(COUNTED_ID, (id) => uids.get(id) ?? "<id>").replace(TIME, "<time>");
-  const patterns = volatile.map(
-    (field) => new RegExp(`^${field.replace(/[^\w*]/g, "\\$&").replaceAll("*", ".*")}$`, "s"),
-  );
+  const patterns = volatile.map(toFieldPattern);
 
   const normalise = (value: unknown, field: string, above: readonly unknown[]): unknown => {
     if (value === undefined || typeof value === "function") return undefined;
@@ -57,10 +58,15 @@ export function captureEndState(all: readonly KubeObject[], outside: unknown, vo
   for (const object of objects) {
     const { kind, metadata } = object;
     const name = patterns.some((pattern) => pattern.test(`${kind}.metadata.name`)) ? "<volatile>" : metadata.name;
-    addMember(state, `${kind} ${mask(keyOf({ ...metadata, name }))}`, normalise(omitBookkeeping(object), kind, []));
+    addMember(state, `${kind} ${mask(keyOf({ ...metadata, name }))}`, normalise(withoutBookkeeping(object), kind, []));
   }
   addMember(state, "outside", normalise(outside, "outside", []));
   return state;
+}
+
+/** Turns an entry of the option `volatile` into a pattern for fields. */
+export function toFieldPattern(field: string): RegExp {
+  return new RegExp(`^${field.replace(/[^\w*]/g, "\\$&").replaceAll("*", ".*")}$`, "s");
 }
 
 /**
@@ -74,7 +80,7 @@ function addMember(record: Record<string, unknown>, key: string, value: unknown)
 }
 
 /** Leaves out the bookkeeping of the server and the runtime, which records how a run went and not how it ended. */
-function omitBookkeeping(object: KubeObject & { status?: unknown }): object {
+export function withoutBookkeeping(object: KubeObject & { status?: unknown }): object {
   const { resourceVersion: _version, managedFields: _fields, uid: _uid, annotations, ...metadata } = object.metadata;
   const { "kubactor.dev/applied": _hash, ...kept } = annotations ?? {};
   let { status } = object;
@@ -88,13 +94,23 @@ function omitBookkeeping(object: KubeObject & { status?: unknown }): object {
 export function findDifferences(found: EndState, expected: EndState): Difference[] {
   return listAllKeys(found, expected).flatMap((key) => {
     const [kind = key] = key.split(" ");
-    if (!(key in expected)) return [{ field: kind, text: `${key} exists, and should not` }];
-    if (!(key in found)) return [{ field: kind, text: `${key} is missing` }];
+    if (!(key in expected)) return [{ key, field: kind, text: `${key} exists, and should not` }];
+    if (!(key in found)) return [{ key, field: kind, text: `${key} is missing` }];
     return compare(found[key], expected[key], []).map(({ path, is, should }) => ({
+      key,
       field: [kind, ...path].join("."),
       text: `${key}${path.length > 0 ? `: ${path.join(".")}` : ""} is ${formatValue(is)}, not ${formatValue(should)}`,
     }));
   });
+}
+
+export function formatDifferences(found: readonly Pick<Difference, "text">[] = []): string {
+  const more = found.length - SHOWN_DIFFERENCES;
+  const lines = [
+    ...found.slice(0, SHOWN_DIFFERENCES).map(({ text }) => text),
+    ...(more > 0 ? [`and ${more} more`] : []),
+  ];
+  return lines.map((line) => `  ${line}`).join("\n");
 }
 
 function compare(is: unknown, should: unknown, path: string[]): { path: string[]; is: unknown; should: unknown }[] {

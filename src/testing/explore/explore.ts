@@ -1,27 +1,29 @@
 import { setImmediate } from "node:timers/promises";
 import { type OptionNames, refuseUnknownOptions } from "../../resource/options.ts";
 import type { Subject } from "../cluster.ts";
+import { CoverageCollector, type CoverageOptions, type Unreached } from "../coverage.ts";
+import { joinFailures, toSignature } from "../failures.ts";
+import { OutOfPatience } from "../harness/tasks/attempts.ts";
 import { rewriteMessage } from "../harness/trace/recorder.ts";
-import { type Fault, type FaultKind, OPTIONAL_FAULTS } from "../harness/faults.ts";
+import { type Fault, type FaultKind, DELAYS, kindOf, LOSSY_FAULTS } from "../harness/faults.ts";
 import { LogRouter } from "../harness/trace/log-router.ts";
 import { SIMULATION_OPTIONS, type Simulation } from "../simulate.ts";
-import { findDifferences } from "./end-state.ts";
+import { findDifferences, formatDifferences } from "./end-state.ts";
 import {
   checkKinds,
   createFixedSchedule,
-  kindOf,
   randomSchedules,
   samplePoints,
   type Schedule,
   dropOneFault,
 } from "./schedule.ts";
-import { type Experiment, formatDifferences, runTrial, type Trial, type TrialOptions } from "./trial.ts";
+import { type Experiment, runTrial, type Trial, type TrialOptions } from "./trial.ts";
 
-export interface ExploreOptions<TOutside = undefined> extends TrialOptions<TOutside> {
+export interface ExploreOptions<TOutside = undefined> extends TrialOptions<TOutside>, CoverageOptions {
   /** The kinds of fault to leave out. */
   skip?: readonly FaultKind[];
   /** The kinds of fault to add, which are left out by default. */
-  include?: readonly ("clock-step" | "restored-store")[];
+  include?: readonly ("clock-step" | "restored-store" | "slow-start" | "slow-task" | "slow-write")[];
   /** Tries each kind of fault at this many points only, for a scenario that is too long to try them all. */
   sample?: number;
   /** How many runs combine several faults, after those with one. 50 by default. */
@@ -31,6 +33,8 @@ export interface ExploreOptions<TOutside = undefined> extends TrialOptions<TOuts
   /** Runs only this schedule, as a failure prints it. */
   replay?: readonly Fault[];
 }
+
+type Attempt = (schedule: Schedule) => Promise<Trial>;
 
 const OPTIONS: OptionNames<ExploreOptions> = {
   ...SIMULATION_OPTIONS,
@@ -43,60 +47,90 @@ const OPTIONS: OptionNames<ExploreOptions> = {
   combined: true,
   seed: true,
   replay: true,
+  coverageFile: true,
 };
 const LOST_STATUS =
   "A machine that loses its status starts afresh, and forgets the commands that it took. If that is all that went wrong, have the scenario send them again, or accept the end with the option allow.";
 
 /**
  * Runs a scenario undisturbed, then with one fault at each point where one could strike, and then with several at once.
- * Rejects with the shortest failing schedule that it finds. Otherwise resolves to how many it has run.
+ * Rejects with every distinct failure, each with the shortest schedule that it finds. Otherwise resolves to how many
+ * schedules it has run, and to the states and transitions that none of them reached.
  */
 export async function explore<TOutside = undefined>(
   subject: Subject<NoInfer<TOutside>>,
   scenario: (cluster: Simulation, outside: NoInfer<TOutside>) => Promise<unknown>,
   options: ExploreOptions<TOutside> = {},
-): Promise<{ schedules: number }> {
-  const { skip = [], include = [], sample, combined = 50, seed = 1, replay } = options;
+): Promise<{ schedules: number; unreached: Unreached }> {
+  const { skip = [], include = [], replay } = options;
   refuseUnknownOptions(options, OPTIONS, "explore");
   checkOptions(options);
-  const experiment: Experiment<TOutside> = { subject, scenario, options, logs: new LogRouter() };
-  const { points, end } = await runWithoutFaults(experiment);
-  const attempt = async (schedule: Schedule): Promise<Trial> => {
-    // A run consists only of microtasks, so without this pause the test runner's own timers and output would starve.
-    await setImmediate();
-    return runTrial(experiment, schedule, end);
-  };
-
-  if (replay) {
-    const trial = await attempt(createFixedSchedule(replay));
-    if (trial.error) throw addReplayAdvice(trial.error, trial.injected);
-    const missed = replay.find((fault) => !trial.injected.includes(fault));
-    if (missed) {
-      throw new Error(`The run never reaches ${missed}, so the schedule does not fit it. Explore without replay.`);
+  const omitted = replay ? [] : [...skip, ...[...LOSSY_FAULTS, ...DELAYS].filter((kind) => !include.includes(kind))];
+  const coverage = new CoverageCollector();
+  const experiment: Experiment<TOutside> = { subject, scenario, options, logs: new LogRouter(), coverage, omitted };
+  try {
+    const { points, end } = await runWithoutFaults(experiment);
+    const attempt: Attempt = async (schedule) => {
+      // A run consists only of microtasks, so without this pause the test runner's own timers and output would starve.
+      await setImmediate();
+      return runTrial(experiment, schedule, end);
+    };
+    if (replay) {
+      await runReplay(replay, attempt);
+      return { schedules: 1, unreached: await coverage.finish(options) };
     }
-    return { schedules: 1 };
+    const { schedules, failures } = await runSchedules(points, attempt, options);
+    const unreached = await coverage.finish(options);
+    if (failures.length > 0) throw joinFailures(failures, unreached);
+    return { schedules, unreached };
+  } finally {
+    coverage.stop();
   }
+}
 
-  const omitted = [...skip, ...OPTIONAL_FAULTS.filter((kind) => !include.some((wanted) => wanted === kind))];
-  const allowed = (point: Fault): boolean => !omitted.includes(kindOf(point));
-  const singles = points.filter(allowed);
-  if (singles.length === 0) {
+async function runReplay(faults: readonly Fault[], attempt: Attempt): Promise<void> {
+  const { error, injected } = await attempt(createFixedSchedule(faults));
+  if (error) throw addReplayAdvice(error, injected);
+  const missed = faults.find((fault) => !injected.includes(fault));
+  if (missed) {
+    throw new Error(`The run never reaches ${missed}, so the schedule does not fit it. Explore without replay.`);
+  }
+}
+
+/** Tries the single faults and then the combined ones. Of the runs that fail alike, it keeps the first. */
+async function runSchedules(
+  points: readonly Fault[],
+  attempt: Attempt,
+  { sample, combined = 50, seed = 1 }: Pick<ExploreOptions, "sample" | "combined" | "seed">,
+): Promise<{ schedules: number; failures: Error[] }> {
+  if (points.length === 0) {
     throw new Error("The scenario has no point where a fault could strike. Have it create an object.");
   }
-  const tried = sample === undefined ? singles : samplePoints(singles, sample, seed);
-  for (const fault of tried) {
-    const { error, injected } = await attempt(createFixedSchedule([fault]));
-    if (error) throw addReplayAdvice(error, injected);
-    if (injected.length === 0) throw nondeterminismError(`one never reaches ${fault}`);
+  const singles = sample === undefined ? points : samplePoints(points, sample, seed);
+  const random = randomSchedules(seed, points.length);
+  const schedules = singles.length + combined;
+  const failures = new Map<string, Error>();
+  const seen = new Set<string>();
+  for (let index = 0; index < schedules; index++) {
+    const fault = singles[index];
+    const trial = await attempt(fault ? createFixedSchedule([fault]) : random.next().value);
+    if (fault && !trial.error && trial.injected.length === 0) throw nondeterminismError(`one never reaches ${fault}`);
+    if (!trial.error || seen.has(identifyFailure(trial))) continue;
+    seen.add(identifyFailure(trial));
+    const isHopeless = trial.error instanceof OutOfPatience || trial.injected.length === 0;
+    const shrunk = isHopeless ? trial : await shrink(trial, attempt);
+    const signature = identifyFailure(shrunk);
+    if (!failures.has(signature)) failures.set(signature, addReplayAdvice(shrunk.error as Error, shrunk.injected));
+    if (isHopeless) break;
   }
-  const schedules = randomSchedules(seed, singles.length, allowed);
-  for (let count = 0; count < combined; count++) {
-    const trial = await attempt(schedules.next().value);
-    if (!trial.error) continue;
-    const { error = trial.error, injected } = await shrink(trial, attempt);
-    throw addReplayAdvice(error, injected);
-  }
-  return { schedules: tried.length + combined };
+  return { schedules, failures: [...failures.values()] };
+}
+
+/** Two runs fail alike if the same fields end otherwise, or if their errors begin alike. */
+function identifyFailure({ error, differences }: Trial): string {
+  return differences
+    ? [...new Set(differences.map(({ field }) => field))].sort().join()
+    : toSignature((error as Error).message);
 }
 
 function checkOptions({
@@ -149,7 +183,7 @@ async function runWithoutFaults<TOutside>(experiment: Experiment<TOutside>): Pro
 }
 
 /** Removes faults from a failing run for as long as it still fails. */
-async function shrink(failed: Trial, attempt: (schedule: Schedule) => Promise<Trial>): Promise<Trial> {
+async function shrink(failed: Trial, attempt: Attempt): Promise<Trial> {
   if (failed.injected.length < 2) return failed;
   for (const faults of dropOneFault(failed.injected)) {
     const trial = await attempt(createFixedSchedule(faults));

@@ -1,5 +1,5 @@
 import { createSeededRandom } from "../harness/determinism.ts";
-import { FAULT_KINDS, type Fault, type FaultKind } from "../harness/faults.ts";
+import { FAULT_KINDS, type Fault, type FaultKind, kindOf } from "../harness/faults.ts";
 
 /** Decides, at each point that a run passes, whether the fault is injected there. */
 export type Schedule = (point: Fault) => boolean;
@@ -15,10 +15,6 @@ const NEAR = 25;
  * points earlier.
  */
 const SHIFTS = [0, 1, 2, 3, -1];
-
-export function kindOf(fault: Fault): FaultKind {
-  return fault.slice(0, fault.indexOf("@")) as FaultKind;
-}
 
 export function checkKinds(kinds: readonly string[], option: string): void {
   const unknown = kinds.find((kind) => !FAULT_KINDS.includes(kind as FaultKind));
@@ -44,12 +40,8 @@ export function samplePoints(points: readonly Fault[], count: number, seed: numb
   });
 }
 
-/** Yields schedules of two to four faults, for a scenario with `length` points of the `allowed` kinds. */
-export function* randomSchedules(
-  seed: number,
-  length: number,
-  allowed: (point: Fault) => boolean,
-): Generator<Schedule, never> {
+/** Yields schedules of two to four faults, for a scenario with `length` points. */
+export function* randomSchedules(seed: number, length: number): Generator<Schedule, never> {
   const random = createSeededRandom(seed);
   const below = (limit: number): number => Math.floor(random() * limit);
   for (;;) {
@@ -59,7 +51,7 @@ export function* randomSchedules(
       index === 0 ? place : (place += 1 + below(random() < 0.5 ? Math.min(NEAR, length) : length / count)),
     );
     let passed = 0;
-    yield (point) => allowed(point) && places.includes(passed++);
+    yield () => places.includes(passed++);
   }
 }
 

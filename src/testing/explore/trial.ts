@@ -1,9 +1,10 @@
 import type { Subject } from "../cluster.ts";
+import type { CoverageCollector } from "../coverage.ts";
 import type { Fault, FaultKind } from "../harness/faults.ts";
 import type { LogRouter } from "../harness/trace/log-router.ts";
 import { toControllerFactory } from "../harness/controller-factory.ts";
 import { type Objects, type Simulation, type SimulationOptions, Simulator } from "../simulate.ts";
-import { type Difference, findDifferences, type EndState, captureEndState } from "./end-state.ts";
+import { type Difference, findDifferences, type EndState, captureEndState, formatDifferences } from "./end-state.ts";
 import type { Schedule } from "./schedule.ts";
 
 /** A run whose end state differs from that of the run with no fault. */
@@ -29,6 +30,9 @@ export interface Experiment<TOutside> {
   scenario(this: void, cluster: Simulation, outside: TOutside): Promise<unknown>;
   options: TrialOptions<TOutside>;
   logs: LogRouter;
+  coverage: CoverageCollector;
+  /** The kinds of fault at whose points nothing is injected or counted. */
+  omitted: readonly FaultKind[];
 }
 
 /** One run of a scenario. */
@@ -45,11 +49,10 @@ export interface Trial {
 
 /** The extra time that a run gets to reach the expected end state, since a fault may have put it one poll behind. */
 const GRACE = 600_000;
-const SHOWN_DIFFERENCES = 12;
 
 /** Runs the scenario once with the faults of `schedule`, and compares its end state with `expected`. */
 export async function runTrial<TOutside>(
-  { subject, scenario, options, logs }: Experiment<TOutside>,
+  { subject, scenario, options, logs, coverage, omitted }: Experiment<TOutside>,
   schedule: Schedule,
   expected?: EndState,
 ): Promise<Trial> {
@@ -57,7 +60,7 @@ export async function runTrial<TOutside>(
   const counts = new Map<FaultKind, number>();
   let injectsFaults = false;
   const faultAt = (kind: FaultKind): Fault | undefined => {
-    if (!injectsFaults) return undefined;
+    if (!injectsFaults || omitted.includes(kind)) return undefined;
     const ordinal = (counts.get(kind) ?? 0) + 1;
     counts.set(kind, ordinal);
     const point: Fault = `${kind}@${ordinal}`;
@@ -69,7 +72,12 @@ export async function runTrial<TOutside>(
 
   const outside = options.outside?.() as TOutside;
   const simulation = new Simulator(
-    { createControllers: toControllerFactory(subject, outside, options), logs, faultAt },
+    {
+      createControllers: toControllerFactory(subject, outside, options),
+      logs,
+      faultAt,
+      onControllers: coverage.observe,
+    },
     options,
   );
   const { harness, server, objects } = simulation;
@@ -101,13 +109,4 @@ export async function runTrial<TOutside>(
     await simulation.stop();
   }
   return trial;
-}
-
-export function formatDifferences(found: readonly Difference[] = []): string {
-  const more = found.length - SHOWN_DIFFERENCES;
-  const lines = [
-    ...found.slice(0, SHOWN_DIFFERENCES).map(({ text }) => text),
-    ...(more > 0 ? [`and ${more} more`] : []),
-  ];
-  return lines.map((line) => `  ${line}`).join("\n");
 }

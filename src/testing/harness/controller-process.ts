@@ -34,7 +34,7 @@ export interface ProcessHost extends FaultEffects {
   readonly recorder: TraceRecorder;
   readonly manual: ManualControl | undefined;
   /** Called after each step of a machine. */
-  afterStep(): void;
+  afterStep(committed: CommittedStep): void;
   fail(error: unknown): void;
 }
 
@@ -113,7 +113,7 @@ export class ControllerProcess implements WorkHost {
         if (checkpoint) this.states.set(committed.object.metadata.uid, checkpoint.state);
         this.recorder.recordStep(committed);
         host.manual?.onStep(committed);
-        host.afterStep();
+        host.afterStep(committed);
       },
       replaceWork: (controller, task, object) => {
         this.#hasStreams ||= task.work.type !== "promise";

@@ -5,8 +5,8 @@ import { never, type FaultInjector } from "./faults.ts";
 /** Decides which faults happen, and carries out those that reach beyond one connection. */
 export interface FaultEffects {
   readonly injectFault: FaultInjector;
-  /** Resolves when watches that have fallen behind may catch up. */
-  waitForCatchUp(): Promise<void>;
+  /** Resolves when the watches and writes that have fallen behind may catch up. */
+  waitForCatchUp(what: "watch" | "write"): Promise<void>;
   /** Empties the status at this path. */
   loseStatus(path: string): Promise<void>;
   /** Backs up the server's store now, and restores it once the controllers have settled. */
@@ -79,6 +79,7 @@ export class FaultyConnection implements Connection {
     const faults = this.#faults;
     const { method, path, body = "" } = request;
     const place = (): string => describeWrite(request);
+    if (faults.injectFault("slow-write", place)) await this.#unlessClosed(faults.waitForCatchUp("write"));
     if (faults.injectFault("crash-before-write", place)) return this.#crash();
     if (faults.injectFault("lost-request", place)) throw new Error("the request was lost");
     const isConditional = (method === "PUT" || method === "PATCH") && /["/]resourceVersion"/.test(body);
@@ -127,7 +128,8 @@ export class FaultyConnection implements Connection {
           if (this.#isClosed) return;
           const place = (): string => describeEvent(line);
           const isMissed = faults.injectFault("missed-event", place);
-          if (isMissed || faults.injectFault("stale-cache", place)) await this.#unlessClosed(faults.waitForCatchUp());
+          if (isMissed || faults.injectFault("stale-cache", place))
+            await this.#unlessClosed(faults.waitForCatchUp("watch"));
           this.traffic++;
           // A real server never skips an event silently. It ends a watch that has fallen too far behind.
           yield `${isMissed ? EXPIRED : line}\n`;

@@ -6,12 +6,13 @@ import type { Connection } from "../../kube/transport/connection.ts";
 import { type Environment, realEnvironment } from "../../kube/time.ts";
 import type { Crd } from "../../resource/crd/crd.ts";
 import type { KubeObject } from "../../resource/object.ts";
+import type { CommittedStep } from "../../runtime/context.ts";
 import type { ClusterOptions } from "../cluster.ts";
 import { AttemptTracker } from "./tasks/attempts.ts";
 import { TaskMocks } from "./tasks/task-mocks.ts";
 import { createSeededRandom } from "./determinism.ts";
 import type { VirtualClock } from "./clock.ts";
-import type { FaultKind, FaultInjector } from "./faults.ts";
+import { ArmedFaults, type FaultKind, type FaultInjector } from "./faults.ts";
 import { TraceRecorder } from "./trace/recorder.ts";
 import { collectCrds } from "./crds.ts";
 import type { LogRouter } from "./trace/log-router.ts";
@@ -45,6 +46,8 @@ export interface HarnessOptions {
   /** Called at each point where a fault could happen. Returns the name of the fault to inject there, if any. */
   faultAt?: ((kind: FaultKind) => string | undefined) | undefined;
   manual?: ManualControl | undefined;
+  /** Called with the controllers of each process, before they take a step. */
+  onControllers?: ((controllers: readonly CompiledController[]) => void) | undefined;
 }
 
 /** The timeout of watches. It is longer than a test's clock is likely to run, so that no watch is renewed. */
@@ -72,12 +75,16 @@ export class Harness implements ProcessHost {
   readonly environment: Omit<Environment, "clock">;
   /** The checks that run after each step. Each throws if its invariant does not hold. */
   readonly invariants: (() => void)[] = [];
+  readonly armedFaults: ArmedFaults = new ArmedFaults();
+  /** Called after each step of a machine, before the invariants are checked. */
+  onStep: ((committed: CommittedStep) => void) | undefined;
   controllers: readonly CompiledController[] = [];
   /** The current process. It is undefined while the test keeps the controllers down. */
   process: ControllerProcess | undefined;
   readonly #options: HarnessOptions;
   readonly #processes: ControllerProcess[] = [];
-  #delayedWatches: (() => void)[] = [];
+  /** The watches and writes that a fault has put behind. */
+  #delayed: { what: "watch" | "write"; resume(this: void): void }[] = [];
   #recoversUntil: number | undefined;
   /**
    * Restores the store from a backup. It is called once the controllers have settled, so that all they wrote meanwhile
@@ -116,7 +123,7 @@ export class Harness implements ProcessHost {
   }
 
   readonly injectFault: FaultInjector = (kind, place) => {
-    const fault = this.#options.faultAt?.(kind);
+    const fault = this.armedFaults.pass(kind) ?? this.#options.faultAt?.(kind);
     if (fault === undefined) return false;
     this.recorder.note("!", `${fault}: ${place()}`);
     this.#beginRecovery();
@@ -125,12 +132,15 @@ export class Harness implements ProcessHost {
 
   async startProcess(): Promise<void> {
     if (this.#processes.length > 0) this.recorder.note(" ", "a new process starts");
-    const { server, createControllers, crds, logs } = this.#options;
+    const { server, createControllers, crds, logs, onControllers } = this.#options;
     this.process = new ControllerProcess(this, await server.connect(), logs);
     this.#processes.push(this.process);
     this.controllers = await this.process.start({
       createControllers,
-      installCrds: (controllers) => server.install(collectCrds(controllers, crds), controllers),
+      installCrds: (controllers) => {
+        onControllers?.(controllers);
+        return server.install(collectCrds(controllers, crds), controllers);
+      },
       namespace: server.servedNamespace,
     });
   }
@@ -158,7 +168,7 @@ export class Harness implements ProcessHost {
   }
 
   /**
-   * Runs everything that can happen without moving the clock. Watches that a fault has delayed recover only if
+   * Runs everything that can happen without moving the clock. Watches and writes that a fault has delayed go on only if
    * `catchUp` is true.
    *
    * `quietAt` is the connection's `traffic` when nothing was last in flight. It saves asking a real server again, and
@@ -179,7 +189,7 @@ export class Harness implements ProcessHost {
       else if (this.clock.ringNext(Math.max(this.clock.now(), this.#recoversUntil ?? 0))) this.afterStep();
       else if (await isBusy(this.process)) continue;
       else if (this.#restore) this.#restoreStore(this.#restore);
-      else if (catchUp && this.#delayedWatches.length > 0) this.#catchUp();
+      else if (catchUp && this.#delayed.length > 0) this.#catchUp();
       else break;
     }
     this.#recoversUntil = undefined;
@@ -216,7 +226,8 @@ export class Harness implements ProcessHost {
   }
 
   /** Counts a step towards the limit, and checks the invariants. */
-  afterStep(): void {
+  afterStep(committed?: CommittedStep): void {
+    if (committed) this.onStep?.(committed);
     if (++this.#steps > STEP_LIMIT * Math.max(1, this.process?.states.size ?? 0)) {
       this.fail(
         new Error(`The controllers never settle: they have taken ${this.#steps - 1} steps with no time passing.`),
@@ -234,6 +245,10 @@ export class Harness implements ProcessHost {
     }
   }
 
+  get hasFailed(): boolean {
+    return this.#failure !== undefined;
+  }
+
   /**
    * Fails the test. The process is killed at once, so that the trace ends where things went wrong. Every later call of
    * `settle` throws the error.
@@ -243,8 +258,8 @@ export class Harness implements ProcessHost {
     this.process?.crash();
   }
 
-  waitForCatchUp(): Promise<void> {
-    return new Promise((resolve) => this.#delayedWatches.push(resolve));
+  waitForCatchUp(what: "watch" | "write"): Promise<void> {
+    return new Promise((resume) => this.#delayed.push({ what, resume }));
   }
 
   loseNextWrites(): void {
@@ -269,9 +284,11 @@ export class Harness implements ProcessHost {
   }
 
   #catchUp(): void {
-    this.recorder.note(" ", "the watches catch up");
+    const delayed = this.#delayed.splice(0);
+    if (delayed.some(({ what }) => what === "watch")) this.recorder.note(" ", "the watches catch up");
+    if (delayed.some(({ what }) => what === "write")) this.recorder.note(" ", "the slow writes arrive");
     this.#beginRecovery();
-    for (const resume of this.#delayedWatches.splice(0)) resume();
+    for (const { resume } of delayed) resume();
   }
 
   #beginRecovery(): void {

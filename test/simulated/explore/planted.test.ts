@@ -195,7 +195,7 @@ describe.each(Object.entries(BUGS))("%s", (_, { controller, scenario = create, o
     expect(message).toContain(says);
     await expect(run(false, { replay })).rejects.toThrow(says);
 
-    expect(await run(true, { replay })).toEqual({ schedules: 1 });
+    expect(await run(true, { replay })).toHaveProperty("schedules", 1);
     expect((await run(true, { combined: 5 })).schedules).toBeGreaterThan(10);
   });
 });

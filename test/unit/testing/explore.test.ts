@@ -149,6 +149,6 @@ test("a sample has every kind of fault, spread over the run", async () => {
     "lost-status@1",
   ]);
   const skip = only("crash-before-write", "lost-answer");
-  expect(await explore(website, publish, { sample: 1, combined: 0, skip })).toEqual({ schedules: 2 });
+  expect(await explore(website, publish, { sample: 1, combined: 0, skip })).toHaveProperty("schedules", 2);
   await expect(explore(website, publish, { sample: 0 })).rejects.toThrow("sample must be a whole number from 1 up");
 });

@@ -1,6 +1,9 @@
 import { clearTimeout, setTimeout } from "node:timers";
 import { never } from "../faults.ts";
 
+/** A task's real work has used up the option `patience`. Every further run would probably wait as long. */
+export class OutOfPatience extends Error {}
+
 /** One attempt of a task. It records whether the attempt waits for the test or does real work, such as I/O. */
 export class TrackedAttempt {
   readonly describe: () => string;
@@ -99,7 +102,7 @@ export class AttemptTracker {
     if (!inOrder && first.isDead()) return this.end(first);
     const next = inOrder ?? (await this.#whenReturned(busy, (this.#patience * 3) / 4));
     if (!next) {
-      throw new Error(
+      throw new OutOfPatience(
         `Nothing has come of ${first.describe()} in ${this.#patience / 1000} s of real time. If it is meant to go on running, hold or replace it. If it is slow, raise the option patience.`,
       );
     }

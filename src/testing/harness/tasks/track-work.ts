@@ -26,6 +26,9 @@ export interface WorkHost {
 type Args = TaskArgs<KubeObject>;
 type SendBack = (event: AnyEventObject) => void;
 
+/** How many milliseconds the faults `slow-start` and `slow-task` add to an attempt. */
+const SLOWNESS = 2000;
+
 /** Wraps a task's work, or the test's replacement, so that the harness knows when it is idle and can crash it. */
 export function trackWork(host: WorkHost, task: Task, object: KubeObject, mocks: readonly TaskMock[]): Work {
   const { work } = task;
@@ -53,7 +56,11 @@ export function trackWork(host: WorkHost, task: Task, object: KubeObject, mocks:
     if (host.isDead()) return never();
     if (host.injectFault("crash-before-task", place)) return crash();
     const attempt = host.attempts.begin(place, host.isDead);
+    const isSlow = (fault: "slow-start" | "slow-task"): boolean =>
+      work.type === "promise" && !host.isDead() && host.injectFault(fault, place);
+    const delayAttempt = (): Promise<void> => attempt.runOperation(() => sleep(host.clock, SLOWNESS, args.signal));
     const runAttempt = async (): Promise<unknown> => {
+      if (isSlow("slow-start")) await delayAttempt();
       for (const { hold, run: replacement } of mocks) {
         if (hold) await attempt.runOperation(() => waitWhileHeld(hold, host, args.signal, place));
         if (replacement) break;
@@ -64,6 +71,8 @@ export function trackWork(host: WorkHost, task: Task, object: KubeObject, mocks:
     const [result] = await Promise.allSettled([runAttempt()]);
     // A callback in a crashed process must still return its clean-up, which ends its real timers and sockets.
     if (work.type === "promise" || !host.isDead()) await attempt.runOperation(() => {});
+    // An attempt that is aborted meanwhile ends at once, and the runtime drops its result.
+    if (!args.signal.aborted && isSlow("slow-task")) await delayAttempt().catch(() => {});
     host.attempts.end(attempt);
     if (work.type === "promise" && !args.signal.aborted && host.injectFault("crash-after-task", place)) return crash();
     if (result.status === "rejected") throw result.reason;

@@ -1,0 +1,58 @@
+import type { KubeObject } from "../../../resource/object.ts";
+import { type Difference, formatDifferences, toFieldPattern } from "../../explore/end-state.ts";
+import { describeObjectState } from "../../harness/cluster/states.ts";
+import { CheckFailure } from "../failure.ts";
+import type { Life } from "../life.ts";
+import type { Objection } from "../options.ts";
+
+type Check = Objection<unknown>["check"];
+
+/** Leaves out the differences that the option `volatile` names: by their field, or by one that contains it. */
+export function withoutVolatile({ options }: Life, differences: readonly Difference[]): Difference[] {
+  const patterns = (options.volatile ?? []).flatMap((field) => [field, `${field}.*`]).map(toFieldPattern);
+  return differences.filter(({ field }) => !patterns.some((pattern) => pattern.test(field)));
+}
+
+export function isAllowed(
+  { options, objects, outside, faults }: Life,
+  check: Check,
+  differences: readonly Difference[],
+): boolean {
+  return options.allow?.({ ...objects, outside, faults, check, fields: listFields(differences) }) === true;
+}
+
+/** Makes one failure for each kind of object that differs, unless the author allows the differences. */
+export function reportDifferences(
+  life: Life,
+  check: Check,
+  heading: string,
+  differences: readonly Difference[],
+): CheckFailure[] {
+  if (differences.length === 0 || isAllowed(life, check, differences)) return [];
+  const kindOf = ({ key }: Difference): string => key.split(" ")[0] as string;
+  return [...new Set(differences.map(kindOf))].map((kind) => {
+    const own = differences.filter((difference) => kindOf(difference) === kind);
+    const fields = JSON.stringify(listFields(own)).replaceAll('","', '", "');
+    const advice = `If that is intended, give the option volatile: ${fields}, or accept it with allow.`;
+    const failure = new CheckFailure(`${heading}:\n${formatDifferences(own)}\n${advice}`, `${heading} ${kind}`);
+    return life.harness.recorder.addTrace(failure) as CheckFailure;
+  });
+}
+
+/** Makes the failure for an object that does not get on, unless the author allows that. */
+export function reportStuck(
+  life: Life,
+  check: Check,
+  object: KubeObject,
+  problem: string,
+  advice: string,
+): CheckFailure[] {
+  if (isAllowed(life, check, [])) return [];
+  const message = `${life.describe(object)} ${problem}. ${describeObjectState(life.harness, object)}\n${advice}`;
+  const failure = new CheckFailure(message, `${object.kind} ${problem} in ${life.findActor(object)?.state}`);
+  return [life.harness.recorder.addTrace(failure) as CheckFailure];
+}
+
+function listFields(differences: readonly Difference[]): string[] {
+  return [...new Set(differences.map(({ field }) => field))];
+}

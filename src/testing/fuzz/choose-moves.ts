@@ -1,0 +1,180 @@
+import { type CompiledController, PAUSED_ANNOTATION } from "../../core/controller.ts";
+import { type Kind, type KubeObject, keyOf, type ObjectName, sameKind } from "../../resource/object.ts";
+import { DELAYS, FAULT_KINDS, type FaultKind, LOSSY_FAULTS } from "../harness/faults.ts";
+import type { Chance } from "./chance.ts";
+import { findOwning, listTamperings } from "./children.ts";
+import { contentOf, type ExampleObject, findController } from "./examples.ts";
+import type { Life } from "./life.ts";
+import type { Move } from "./moves.ts";
+import type { MoveKind } from "./options.ts";
+import type { SpecSource } from "./specs.ts";
+import { toMergePatch } from "./values.ts";
+
+/** What lives are made from. */
+export interface Material {
+  examples: readonly ExampleObject[];
+  /** By the name of the controller. */
+  specs: ReadonlyMap<string, SpecSource>;
+}
+
+type Purpose = Exclude<MoveKind, "copy"> | "create";
+
+/** How often each kind of move is chosen, if a life has it at all. */
+const WEIGHTS: Record<Purpose, number> = {
+  edit: 5,
+  command: 5,
+  time: 2,
+  delete: 2,
+  create: 2,
+  tamper: 2,
+  pause: 1,
+  restart: 1,
+};
+const LONGEST_LIFE = 14;
+const [SECOND, MINUTE, HOUR, DAY] = [1000, 60_000, 3_600_000, 86_400_000];
+const DURATIONS = [SECOND, 10 * SECOND, MINUTE, 10 * MINUTE, HOUR, DAY, 8 * DAY, 100 * DAY];
+const COPY_SUFFIX = "-b";
+
+/** Lists the moves that create each example as it is. Of several with one name, that is the first. */
+export function listPlainCreations(examples: readonly ExampleObject[]): Move[] {
+  const identify = ({ kind, draft }: ExampleObject): string =>
+    `${kind.apiVersion} ${kind.kind} ${keyOf(draft.metadata)}`;
+  return examples
+    .filter((example) => examples.find((other) => identify(other) === identify(example)) === example)
+    .sort((a, b) => Number(b.kind.kind === "Namespace") - Number(a.kind.kind === "Namespace"))
+    .map(({ kind, draft }) => ({ purpose: "create", method: "create", kind, draft, example: draft }));
+}
+
+/**
+ * Makes up one life. Each move is chosen once the one before it has been made, so that it fits the objects as they are.
+ *
+ * Each life has only some kinds of move. Otherwise one kind would keep undoing another, as a restart repairs a child.
+ */
+export class MoveChooser {
+  readonly #life: Life;
+  readonly #material: Material;
+  readonly #chance: Chance;
+
+  constructor(life: Life, material: Material, chance: Chance) {
+    this.#life = life;
+    this.#material = material;
+    this.#chance = chance;
+  }
+
+  *[Symbol.iterator](): Generator<Move> {
+    const chance = this.#chance;
+    const { examples } = this.#material;
+    const purposes = (Object.entries(WEIGHTS) as [Purpose, number][])
+      .filter(([purpose]) => this.#isWanted(purpose) && chance.happens(0.6))
+      .flatMap(([purpose, weight]) => Array.from({ length: weight }, () => purpose));
+    const faultRate = chance.pick([0, 0.25, 0.6]) as number;
+
+    const hasAll = chance.happens(0.25);
+    yield* listPlainCreations(hasAll ? examples : examples.filter(({ controller }) => !controller));
+    for (let left = chance.below(LONGEST_LIFE) + 2; left > 0; left--) {
+      const purpose = this.#life.listResources().length === 0 ? "create" : chance.pick(purposes);
+      const move = purpose && this.#choose(purpose);
+      if (!move) continue;
+      const interrupts = this.#listWorking().length > 0;
+      if (chance.happens(faultRate)) yield* this.#chooseFault();
+      yield move;
+      // A later move would often put right what went wrong in the interrupted work.
+      if (interrupts && chance.happens(0.3)) return;
+    }
+  }
+
+  #listWorking(): KubeObject[] {
+    return this.#life.listResources().filter((object) => this.#life.findActor(object)?.isWorking);
+  }
+
+  #isWanted(kind: string): boolean {
+    const { skip = [], include = [] }: { skip?: readonly string[]; include?: readonly string[] } = this.#life.options;
+    return !skip.includes(kind) && (include.includes(kind) || !LOSSY_FAULTS.some((lossy) => lossy === kind));
+  }
+
+  #choose(purpose: Purpose): Move | undefined {
+    const chance = this.#chance;
+    if (purpose === "create") return this.#chooseCreation();
+    if (purpose === "tamper") return this.#chooseTampering();
+    if (purpose === "restart") return { purpose, method: chance.happens(0.5) ? "restart" : "crash" };
+    if (purpose === "time") return { purpose, method: "advance", milliseconds: chance.pick(DURATIONS) as number };
+    const working = chance.happens(0.7) ? chance.pick(this.#listWorking()) : undefined;
+    const object = working ?? (chance.pick(this.#life.listResources()) as KubeObject);
+    const target = this.#toTarget(object);
+    if (purpose === "delete")
+      return object.metadata.deletionTimestamp ? undefined : { purpose, method: "delete", ...target };
+    if (purpose === "pause") {
+      const paused = object.metadata.annotations?.[PAUSED_ANNOTATION] === "true" ? null : "true";
+      return {
+        purpose,
+        method: "edit",
+        ...target,
+        patch: { metadata: { annotations: { [PAUSED_ANNOTATION]: paused } } },
+      };
+    }
+    const controller = findController(this.#life.harness.controllers, object);
+    if (purpose === "command") return controller && this.#chooseCommand(object, controller);
+    const content = contentOf(object);
+    const changed = this.#findSpecs(controller ?? this.#life.findActor(object)?.controller)?.change(chance, content);
+    return changed && { purpose, method: "edit", ...target, patch: toMergePatch(content, changed) };
+  }
+
+  #chooseCreation(): Move | undefined {
+    const chance = this.#chance;
+    const { kind, draft, controller } = chance.pick(
+      this.#material.examples.filter((one) => one.controller),
+    ) as ExampleObject;
+    const isFree = (metadata: ObjectName): boolean => !this.#life.objects.get(kind, metadata);
+    const copy = { ...draft.metadata, name: draft.metadata.name + COPY_SUFFIX };
+    const metadata = [draft.metadata, ...(this.#isWanted("copy") ? [copy] : [])].find(isFree);
+    if (!metadata) return undefined;
+    const changed = chance.happens(0.4) ? this.#findSpecs(controller)?.change(chance, contentOf(draft)) : undefined;
+    const example = { ...draft, metadata };
+    return { purpose: "create", method: "create", kind, draft: changed ? { metadata, ...changed } : example, example };
+  }
+
+  /** Mostly chooses a command that the object's state takes, since only those lead deeper into the chart. */
+  #chooseCommand(object: KubeObject, controller: CompiledController): Move | undefined {
+    if (!controller.durable) return undefined;
+    const taken = this.#life.findActor(object)?.commands ?? [];
+    const command = this.#chance.pick(
+      taken.length > 0 && this.#chance.happens(0.9) ? taken : Object.keys(controller.commands),
+    );
+    if (command === undefined) return undefined;
+    const drawn = this.#findSpecs(controller)?.drawCommand(this.#chance, command);
+    return drawn && { purpose: "command", method: "send", ...this.#toTarget(object), command, ...drawn };
+  }
+
+  #chooseTampering(): Move | undefined {
+    const { options, harness } = this.#life;
+    const isWanted = (child: KubeObject): boolean =>
+      options.tamper?.some((kind) => sameKind(kind, child)) ?? findOwning(child, harness.controllers) !== undefined;
+    const child = this.#chance.pick(this.#life.listChildren().filter(isWanted));
+    if (!child) return undefined;
+    const patch = this.#chance.happens(0.5) ? this.#chance.pick(listTamperings(child)) : undefined;
+    const target = { purpose: "tamper", ...this.#toTarget(child) } as const;
+    return patch ? { ...target, method: "edit", patch } : { ...target, method: "delete" };
+  }
+
+  #chooseFault(): Move[] {
+    const chance = this.#chance;
+    // A delay is what lets the next move arrive in the middle of some work, so delays are chosen more often.
+    const kinds: readonly FaultKind[] = chance.happens(0.5) ? DELAYS : FAULT_KINDS;
+    const kind = chance.pick(kinds.filter((one) => this.#isWanted(one)));
+    let point = 1;
+    // A move causes fewer attempts of tasks than writes and watch events.
+    while (chance.happens(kind?.match(/task|start/) ? 0.3 : 0.55)) point++;
+    return kind ? [{ purpose: "fault", method: "inject", fault: `${kind}@${point}` }] : [];
+  }
+
+  #findSpecs(controller: CompiledController | undefined): SpecSource | undefined {
+    return controller && this.#material.specs.get(controller.name);
+  }
+
+  #toTarget({ apiVersion, kind, metadata: { name, namespace } }: KubeObject): { kind: Kind; name: ObjectName } {
+    return {
+      kind: { apiVersion, kind },
+      name: namespace && namespace !== this.#life.namespace ? { name, namespace } : { name },
+    };
+  }
+}
