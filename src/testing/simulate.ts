@@ -73,7 +73,10 @@ export class Simulator extends HarnessCluster implements Simulation {
   readonly #pods: PodSource | undefined;
 
   constructor(
-    options: Pick<HarnessOptions, "createControllers" | "logs" | "faultAt" | "manual" | "onControllers"> & {
+    options: Pick<
+      HarnessOptions,
+      "createControllers" | "logs" | "faultAt" | "manual" | "onControllers" | "passesYears"
+    > & {
       pods?: PodSource;
     },
     { patience = PATIENCE, crds: extraCrds, webhooks = true, workloads }: SimulationOptions,

@@ -3,7 +3,7 @@ import { Glyph } from "./icons.tsx";
 import { BRIEF, HEADING, ICON, LABEL_PADDING, LINE, linesHeight, NOTES, PADDING, measureStateText } from "./metrics.ts";
 import type { Arrow, Box, BriefState, TextLine, Point, ChartLayout } from "./shapes.ts";
 
-/** What the page adds to a drawing. */
+/** What the page, or the marks of coverage, add to a drawing. */
 export interface Overlay {
   /** Wraps a state, to mark it or to make it a link. */
   state?(this: void, box: Box, drawn: JSX.Element): ComponentChildren;
@@ -99,10 +99,10 @@ function State({ box }: { box: Box }): JSX.Element {
 function Lines({ lines, x, y }: { lines: TextLine[] } & Point): JSX.Element {
   return (
     <>
-      {lines.map(({ icon, text, guard, below, title }, index) => {
+      {lines.map(({ icon, text, guard, below, title, unreached }, index) => {
         const top = y + linesHeight(lines.slice(0, index));
         return (
-          <g class={`line line-${icon}`}>
+          <g class={`line line-${icon}${unreached ? " unreached" : ""}`}>
             <title>{title}</title>
             <Glyph name={icon} x={x} y={top + 3} />
             <text x={x + ICON} y={top + 13}>

@@ -23,6 +23,8 @@ export interface TextLine {
   title: string;
   /** Identifies the transition, if the line is one. See `transitionKey`. */
   key?: string;
+  /** No run of a test has taken the transition. */
+  unreached?: boolean;
 }
 
 export interface Box extends Rectangle {

@@ -73,6 +73,13 @@ export class ActorView {
     return Object.keys(this.controller.commands).filter(isTaken);
   }
 
+  /** Whether it is in a clean-up state that is tagged `stalled`, and whose message tells a person what to do. */
+  get explainsStalledCleanUp(): boolean {
+    return this.#own.some(
+      (node) => this.controller.chart.cleanUp.has(node) && hasTag([node], "stalled") && node.meta?.message,
+    );
+  }
+
   /** Whether an active state gives a reason why a finding of one of these rules of `verify` is intended. */
   waives(...rules: RuleName[]): boolean {
     return this.#active.some((node) => rules.some((rule) => node.meta?.waive?.[rule]));

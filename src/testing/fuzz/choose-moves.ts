@@ -15,6 +15,8 @@ export interface Material {
   examples: readonly ExampleObject[];
   /** By the name of the controller. */
   specs: ReadonlyMap<string, SpecSource>;
+  /** The fewest moves that have led to each state so far. */
+  waysToStates: Map<string, Move[]>;
 }
 
 type Purpose = Exclude<MoveKind, "copy"> | "create";
@@ -30,7 +32,7 @@ const WEIGHTS: Record<Purpose, number> = {
   pause: 1,
   restart: 1,
 };
-const LONGEST_LIFE = 14;
+const LONGEST_LIFE = 12;
 const [SECOND, MINUTE, HOUR, DAY] = [1000, 60_000, 3_600_000, 86_400_000];
 const DURATIONS = [SECOND, 10 * SECOND, MINUTE, 10 * MINUTE, HOUR, DAY, 8 * DAY, 100 * DAY];
 const COPY_SUFFIX = "-b";
@@ -54,8 +56,11 @@ export class MoveChooser {
   readonly #life: Life;
   readonly #material: Material;
   readonly #chance: Chance;
+  readonly #made: readonly Move[];
 
-  constructor(life: Life, material: Material, chance: Chance) {
+  /** `made` is the list to which the moves are added as they are made. */
+  constructor(life: Life, material: Material, chance: Chance, made: readonly Move[]) {
+    this.#made = made;
     this.#life = life;
     this.#material = material;
     this.#chance = chance;
@@ -63,23 +68,37 @@ export class MoveChooser {
 
   *[Symbol.iterator](): Generator<Move> {
     const chance = this.#chance;
-    const { examples } = this.#material;
+    const { examples, waysToStates } = this.#material;
     const purposes = (Object.entries(WEIGHTS) as [Purpose, number][])
       .filter(([purpose]) => this.#isWanted(purpose) && chance.happens(0.6))
       .flatMap(([purpose, weight]) => Array.from({ length: weight }, () => purpose));
     const faultRate = chance.pick([0, 0.25, 0.6]) as number;
 
-    const hasAll = chance.happens(0.25);
-    yield* listPlainCreations(hasAll ? examples : examples.filter(({ controller }) => !controller));
-    for (let left = chance.below(LONGEST_LIFE) + 2; left > 0; left--) {
+    // Going on from where an earlier life got to is what reaches the states that lie several commands deep.
+    const way = chance.happens(0.4) ? chance.pick([...waysToStates.values()]) : undefined;
+    const hasAll = chance.happens(0.3);
+    yield* way ?? listPlainCreations(hasAll ? examples : examples.filter(({ controller }) => !controller));
+    for (let left = chance.below(way ? LONGEST_LIFE / 2 : LONGEST_LIFE) + 2; left > 0; left--) {
       const purpose = this.#life.listResources().length === 0 ? "create" : chance.pick(purposes);
       const move = purpose && this.#choose(purpose);
       if (!move) continue;
       const interrupts = this.#listWorking().length > 0;
       if (chance.happens(faultRate)) yield* this.#chooseFault();
       yield move;
+      this.#noteStates();
       // A later move would often put right what went wrong in the interrupted work.
       if (interrupts && chance.happens(0.3)) return;
+    }
+  }
+
+  #noteStates(): void {
+    const { waysToStates } = this.#material;
+    for (const object of this.#life.listResources()) {
+      const actor = this.#life.findActor(object);
+      const state = `${object.kind} ${actor?.state}`;
+      if (!actor || (waysToStates.get(state)?.length ?? Infinity) <= this.#made.length) continue;
+      if (!waysToStates.has(state)) this.#findSpecs(actor.controller)?.remember(contentOf(object));
+      waysToStates.set(state, [...this.#made]);
     }
   }
 

@@ -50,7 +50,12 @@ export class Life extends Simulator {
 
   private constructor({ subject, options, logs, coverage }: Campaign, outside: unknown) {
     super(
-      { createControllers: toControllerFactory(subject, outside, options), logs, onControllers: coverage.observe },
+      {
+        createControllers: toControllerFactory(subject, outside, options),
+        logs,
+        onControllers: coverage.observe,
+        passesYears: true,
+      },
       options,
     );
     this.options = options;

@@ -5,7 +5,7 @@ import { joinFailures, toSignature } from "../failures.ts";
 import { collectCrds } from "../harness/crds.ts";
 import { OutOfPatience } from "../harness/tasks/attempts.ts";
 import { LogRouter } from "../harness/trace/log-router.ts";
-import { rewriteMessage } from "../harness/trace/recorder.ts";
+import { rewriteMessage, withoutTrace } from "../harness/trace/recorder.ts";
 import { Chance } from "./chance.ts";
 import { NewObjects } from "./checks/new-objects.ts";
 import { listPlainCreations, type Material, MoveChooser } from "./choose-moves.ts";
@@ -40,6 +40,8 @@ export async function runFuzz<TOutside>(
   }
 }
 
+/** The smaller scenarios that have been tried for the failures of one life, by their text. */
+type Attempts = Map<string, Outcome & { moves: Move[] }>;
 type Findings = Omit<FuzzResult, "unreached"> & { failures: Error[] };
 
 /** Checks, before any task has run, that the controllers may be fuzzed. Then checks that the server takes the examples. */
@@ -59,7 +61,11 @@ async function prepare(campaign: Campaign): Promise<Material> {
       });
     }
     const crds = collectCrds(controllers, campaign.options.crds);
-    return { examples, specs: new Map(controllers.map((one) => [one.name, new SpecSource(one, examples, crds)])) };
+    return {
+      examples,
+      waysToStates: new Map(),
+      specs: new Map(controllers.map((one) => [one.name, new SpecSource(one, examples, crds)])),
+    };
   } finally {
     await life.stop();
   }
@@ -68,7 +74,7 @@ async function prepare(campaign: Campaign): Promise<Material> {
 async function replay(campaign: Campaign): Promise<Findings> {
   const scenario = async (life: Life): Promise<unknown> => campaign.options.replay?.(life, life.outside);
   const { failures, wasCompared } = await runLife(campaign, new NewObjects(campaign), scenario);
-  return { runs: 1, compared: Number(wasCompared), failures };
+  return { runs: 1, compared: Number(wasCompared), failures: failures.length > 0 ? [joinChecks(failures)] : [] };
 }
 
 /** Runs made-up lives, and keeps one shrunk scenario for each distinct failure. */
@@ -90,22 +96,23 @@ class Fuzzer {
     let [runs, compared, cutShort] = [0, 0, 0];
     while (runs < wanted && cutShort < MOST_CUT_SHORT) {
       const chance = new Chance(seeds.below(2 ** 32));
-      const choose = (life: Life): Iterable<Move> =>
-        runs === 0 ? listPlainCreations(this.#material.examples) : new MoveChooser(life, this.#material, chance);
+      const choose = (life: Life, made: readonly Move[]): Iterable<Move> =>
+        runs === 0 ? listPlainCreations(this.#material.examples) : new MoveChooser(life, this.#material, chance, made);
       const { moves, failures, wasCompared, wasCutShort } = await this.#play(choose);
       runs++;
       compared += Number(wasCompared);
       cutShort = wasCutShort ? cutShort + 1 : 0;
-      for (const error of failures) await this.#keepIfNew({ moves, error });
+      const attempts: Attempts = new Map();
+      for (const error of failures) await this.#keepIfNew({ moves, error }, attempts);
       if (failures.some((error) => error instanceof OutOfPatience)) break;
     }
-    return { runs, compared, failures: this.#found.map(addScenario) };
+    return { runs, compared, failures: toErrors(this.#found) };
   }
 
-  async #play(choose: (life: Life) => Iterable<Move>): Promise<Outcome & { moves: Move[] }> {
+  async #play(choose: (life: Life, made: readonly Move[]) => Iterable<Move>): Promise<Outcome & { moves: Move[] }> {
     const moves: Move[] = [];
     const outcome = await runLife(this.#campaign, this.#newObjects, async (life) => {
-      for (const move of choose(life)) await makeMove(life, move, moves);
+      for (const move of choose(life, moves)) await makeMove(life, move, moves);
     });
     return { ...outcome, moves };
   }
@@ -114,13 +121,16 @@ class Fuzzer {
    * A failure is known if an earlier one has its signature, and needs no kind of move that this one lacks. So a child
    * that is wrong after an edit, and one that is wrong after tampering, are two failures.
    */
-  async #keepIfNew(failed: Counterexample): Promise<void> {
+  async #keepIfNew(failed: Counterexample, attempts: Attempts): Promise<void> {
     const signature = this.#identify(failed.error);
     const isKnown = ({ moves }: Counterexample): boolean =>
       this.#found.some((known) => known.signature === signature && hasPurposesOf(known.moves, moves));
     if (isKnown(failed)) return;
     const attempt = async (candidate: readonly Move[]): Promise<Counterexample | undefined> => {
-      const { moves, failures } = await this.#play(() => candidate);
+      const scenario = formatScenario(candidate);
+      const played = attempts.get(scenario) ?? (await this.#play(() => candidate));
+      attempts.set(scenario, played);
+      const { moves, failures } = played;
       const error = failures.find((one) => this.#identify(one) === signature);
       return error && { moves, error };
     };
@@ -147,8 +157,23 @@ function hasPurposesOf(needed: readonly Move[], moves: readonly Move[]): boolean
   return (faults.length > 0 ? faults : needed).every(({ purpose }) => moves.some((move) => move.purpose === purpose));
 }
 
-function addScenario({ moves, error }: Counterexample): Error {
-  const scenario = `replay: ${formatScenario(moves)},`.replace(/^/gm, "  ");
-  const advice = `This life fails. To run just that, give the option\n${scenario}`;
-  return rewriteMessage(error, (message) => `${advice}\n\n${message}`);
+/** Makes one error for each scenario, since one may fail several checks. */
+function toErrors(found: readonly Counterexample[]): Error[] {
+  const byScenario = new Map<string, Error[]>();
+  for (const { moves, error } of found) {
+    const scenario = `replay: ${formatScenario(moves)},`.replace(/^/gm, "  ");
+    byScenario.set(scenario, [...(byScenario.get(scenario) ?? []), error]);
+  }
+  return [...byScenario].map(([scenario, errors]) =>
+    rewriteMessage(
+      joinChecks(errors),
+      (message) => `This life fails. To run just that, give the option\n${scenario}\n\n${message}`,
+    ),
+  );
+}
+
+/** Joins what the checks have found in one life. The last has the longest trace, and only that one is kept. */
+function joinChecks(errors: readonly Error[]): Error {
+  const earlier = errors.slice(0, -1).map(({ message }) => withoutTrace(message));
+  return rewriteMessage(errors.at(-1) as Error, (message) => [...earlier, message].join("\n\n"));
 }

@@ -1,5 +1,5 @@
 import { isRecord } from "../../resource/object.ts";
-import type { Move } from "./moves.ts";
+import { formatScenario, type Move } from "./moves.ts";
 
 /** A scenario, as it was made, and how it fails. */
 export interface Counterexample {
@@ -24,7 +24,7 @@ export async function shrink(
   for (let hasShrunk = true; hasShrunk; ) {
     hasShrunk = false;
     for (const moves of listSmaller(best.moves)) {
-      const key = JSON.stringify(moves, (name, value: unknown) => (name === "definition" ? undefined : value));
+      const key = formatScenario(moves);
       if (tried.has(key)) continue;
       if (tried.add(key).size > MOST_ATTEMPTS) return best;
       const smaller = await attempt(moves);

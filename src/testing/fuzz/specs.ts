@@ -39,11 +39,16 @@ export class SpecSource {
     this.#schema = spec ? { properties: { spec }, required: ["spec"] } : { required: ["spec"] };
   }
 
-  /** Returns other valid content: that of an example, or `content` with a few changes. Undefined if it finds none. */
+  /** Keeps content that has led to a new state, so that it is drawn again as an example's is. */
+  remember(content: Content): void {
+    if (!this.#contents.some((known) => isDeepStrictEqual(known, content))) this.#contents.push(content);
+  }
+
+  /** Returns other valid content: that of an example or a remembered one, or `content` with a few changes. Undefined if it finds none. */
   change(chance: Chance, content: Content): Content | undefined {
     for (let draw = 0; draw < DRAWS; draw++) {
       let changed = content;
-      if (chance.happens(0.2)) changed = chance.pick(this.#contents) ?? content;
+      if (chance.happens(0.3)) changed = chance.pick(this.#contents) ?? content;
       else {
         do changed = this.#values.change(chance, this.#schema, changed) as Content;
         while (chance.happens(0.35));
@@ -61,7 +66,7 @@ export class SpecSource {
     if (!schema || schema.type === "undefined" || schema.type === "void") return { data: undefined };
     for (let draw = 0; draw < DRAWS; draw++) {
       try {
-        const isLeftOut = chance.happens(0.2);
+        const isLeftOut = chance.happens(0.5);
         const data = isLeftOut ? undefined : this.#values.make(chance, toOpenApi(schema, command), command);
         if (schema.safeParse(structuredClone(data)).success) return { data };
       } catch {

@@ -74,12 +74,14 @@ export class ValueSource {
     return all.filter((value) => value !== undefined && value !== null && (!type || typeOf(value) === type));
   }
 
-  /** Lists one way to change each part of a value, so that a deep field is as likely to change as any other. */
+  /** Lists one way to change each part of a value, so that a deep field is no less likely to change than another. */
   #listChanges(chance: Chance, given: OpenApiSchema, value: unknown, name: string): (() => unknown)[] {
     const schema = flatten(given);
     if (Array.isArray(value)) return this.#listItemChanges(chance, schema, value, name);
     if (isRecord(value)) return this.#listFieldChanges(chance, schema, value, name);
-    return [() => this.make(chance, schema, name) ?? value];
+    const change = (): unknown => this.make(chance, schema, name) ?? value;
+    // Numbers, flags and choices steer a chart more often than free text does.
+    return typeof value === "string" && !schema.enum ? [change] : [change, change, change];
   }
 
   #listItemChanges(chance: Chance, schema: OpenApiSchema, list: unknown[], name: string): (() => unknown)[] {

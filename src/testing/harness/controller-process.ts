@@ -33,6 +33,8 @@ export interface ProcessHost extends FaultEffects {
   readonly mocks: TaskMocks;
   readonly recorder: TraceRecorder;
   readonly manual: ManualControl | undefined;
+  /** The longest wait that the runtime makes in one piece, if not its own. */
+  readonly longestTimeout: number | undefined;
   /** Called after each step of a machine. */
   afterStep(committed: CommittedStep): void;
   fail(error: unknown): void;
@@ -75,8 +77,7 @@ export class ControllerProcess implements WorkHost {
     ({ attempts: this.attempts, recorder: this.recorder, injectFault: this.injectFault } = host);
     this.#host = host;
     this.#logging = logs.open((text) => host.recorder.note(" ", text));
-    // A person may let years pass at one click.
-    this.clock = { ...host.clock.scheduler(() => !this.#isDead), longestTimeout: host.manual && Infinity };
+    this.clock = { ...host.clock.scheduler(() => !this.#isDead), longestTimeout: host.longestTimeout };
     this.connection = new FaultyConnection(connection, host, {
       note: (text) => host.recorder.note(" ", text),
       crash: () => this.crash(),

@@ -46,6 +46,8 @@ export interface HarnessOptions {
   /** Called at each point where a fault could happen. Returns the name of the fault to inject there, if any. */
   faultAt?: ((kind: FaultKind) => string | undefined) | undefined;
   manual?: ManualControl | undefined;
+  /** Has a long wait take one timer, and not one for each hour, so that years can pass at little cost. */
+  passesYears?: boolean | undefined;
   /** Called with the controllers of each process, before they take a step. */
   onControllers?: ((controllers: readonly CompiledController[]) => void) | undefined;
 }
@@ -72,6 +74,7 @@ export class Harness implements ProcessHost {
   readonly attempts: AttemptTracker;
   readonly mocks: TaskMocks = new TaskMocks();
   readonly manual: ManualControl | undefined;
+  readonly longestTimeout: number | undefined;
   readonly environment: Omit<Environment, "clock">;
   /** The checks that run after each step. Each throws if its invariant does not hold. */
   readonly invariants: (() => void)[] = [];
@@ -101,6 +104,8 @@ export class Harness implements ProcessHost {
     this.server = options.server;
     this.clock = options.clock;
     this.manual = options.manual;
+    // A person, too, may let years pass at one click.
+    this.longestTimeout = options.passesYears || options.manual ? Infinity : undefined;
     this.recorder = new TraceRecorder(() => options.clock.now(), options.server.namespace);
     this.attempts = new AttemptTracker(options.patience);
     const usual = realEnvironment({ watch: WATCH_TIMEOUT }).timing;

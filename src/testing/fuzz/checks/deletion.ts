@@ -71,7 +71,9 @@ function mayWait(life: Life, object: KubeObject): boolean {
   if (!actor) return false;
   const isTerminal = actor.tasks.some(({ terminal, error }) => terminal && !error?.startsWith("The input of "));
   const isReleased = !object.metadata.finalizers?.includes(actor.controller.finalizer);
-  return isReleased || isTerminal || actor.waives("deletion-can-wait", "deletion-never-ends");
+  return (
+    isReleased || isTerminal || actor.explainsStalledCleanUp || actor.waives("deletion-can-wait", "deletion-never-ends")
+  );
 }
 
 /** Finds what the controllers have made, in the cluster and outside it, and is still there. */

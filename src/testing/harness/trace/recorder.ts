@@ -5,6 +5,8 @@ import { keyOf } from "../../../resource/object.ts";
 import type { CommittedStep } from "../../../runtime/context.ts";
 import { formatElapsed, type TraceLine, shortenTrace, type TraceMark, formatTrace } from "./format.ts";
 
+const TRACE_HEADING = "\n\nThe path that led there:\n";
+
 interface RecordedLine {
   at: number;
   mark: TraceMark;
@@ -87,7 +89,7 @@ export class TraceRecorder {
     this.#tracedErrors.add(error);
     return rewriteMessage(
       error,
-      (message) => `${message}\n\nThe path that led there:\n${formatTrace(shortenTrace(this.#entries()))}`,
+      (message) => `${message}${TRACE_HEADING}${formatTrace(shortenTrace(this.#entries()))}`,
     );
   }
 
@@ -102,6 +104,10 @@ export class TraceRecorder {
       text: typeof text === "string" ? text : text(),
     }));
   }
+}
+
+export function withoutTrace(message: string): string {
+  return message.split(TRACE_HEADING)[0] as string;
 }
 
 /** Changes an error's message, and the copy of it in the error's stack. */
