@@ -21,7 +21,11 @@ const Template = z.object({
 
 const memberFields = {
   ...Template.shape,
-  storage: z.string().default("2Gi").describe("The size of each new volume."),
+  storage: z
+    .string()
+    .regex(/^\d+(\.\d+)?([KMGTPE]i|[kMGTPE])?$/, "must be a quantity such as 2Gi")
+    .default("2Gi")
+    .describe("The size of each new volume."),
   deadAfter: Duration.default("5m").describe("How long a member may be down before it counts as dead."),
 };
 

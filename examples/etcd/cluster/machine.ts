@@ -1,7 +1,7 @@
 import { ChildFailed, type Dependents, messageOf, Service } from "kubactor";
 import { assign, not, or, setup } from "xstate";
 import { EtcdCluster, EtcdMember } from "../resources.ts";
-import { isDead, isOutdated, isReady, planNewMember } from "./members.ts";
+import { isDead, isFromEarlierCluster, isOutdated, isReady, planNewMember } from "./members.ts";
 import {
   chooseNext,
   clientService,
@@ -52,6 +52,9 @@ export const clusterMachine = setup({
     "is new": (seen) =>
       !hasService(seen) &&
       membersOf(seen).every(({ metadata }) => metadata.name === `${seen.context.resource.metadata.name}-0`),
+    "an earlier cluster is leaving": (seen) =>
+      membersOf(seen).some((one) => isFromEarlierCluster(one, seen.context.resource)),
+    "has nothing": (seen) => !hasService(seen) && membersOf(seen).length === 0,
     "lacks its Service": (seen) => !hasService(seen),
     "a dead member can be spared": (seen) => {
       const members = membersOf(seen);
@@ -89,6 +92,7 @@ export const clusterMachine = setup({
         Checking: {
           entry: "forget",
           always: [
+            { guard: "an earlier cluster is leaving", target: "Degraded" },
             { guard: "is new", target: "Bootstrapping" },
             { guard: "a dead member can be spared", target: "Replacing" },
             { guard: "a member is not ready", target: "Degraded" },
@@ -137,7 +141,7 @@ export const clusterMachine = setup({
               }.`,
           },
           on: { "resource.changed": "Checking" },
-          always: { guard: or(["all are ready", "a dead member can be spared"]), target: "Checking" },
+          always: { guard: or(["all are ready", "a dead member can be spared", "has nothing"]), target: "Checking" },
         },
         RollingOut: {
           invoke: { src: "turn", onDone: ".Choosing" },

@@ -17,6 +17,12 @@ export function isDead({ metadata, status }: EtcdMember): boolean {
   return status?.phase === "Dead" && !metadata.deletionTimestamp;
 }
 
+/** Whether a member is left over from a deleted cluster, whose name `cluster` has taken. */
+export function isFromEarlierCluster({ metadata }: EtcdMember, cluster: EtcdCluster): boolean {
+  const owner = metadata.ownerReferences?.find(({ controller }) => controller);
+  return metadata.deletionTimestamp !== undefined && owner !== undefined && owner.uid !== cluster.metadata.uid;
+}
+
 export function toMemberSpec({ metadata, spec }: EtcdCluster): EtcdMember["spec"] {
   const { version, settings, storage, deadAfter } = spec;
   return { cluster: metadata.name, version, settings, storage, deadAfter };

@@ -1,4 +1,5 @@
 import { again, ConfigMap, Job, PersistentVolumeClaim, Pod, Service, type TaskArgs, TerminalError } from "kubactor";
+import { isFromEarlierCluster } from "../cluster/members.ts";
 import { Etcd, type ListedMember, toPeerUrl } from "../etcd.ts";
 import {
   buildClaim,
@@ -85,7 +86,7 @@ export const takeLead = EtcdMember.task(async (args) => {
 export const leave = EtcdMember.task(async (args) => {
   const { metadata, spec } = args.resource;
   const cluster = await args.kube.get(EtcdCluster, spec.cluster);
-  if (!cluster || cluster.metadata.deletionTimestamp) return;
+  if (!cluster || cluster.metadata.deletionTimestamp || isFromEarlierCluster(args.resource, cluster)) return;
   const peers = await askPeers(args, spec.cluster);
   const { etcd } = await findLeader(peers);
   const members = await etcd.listMembers();

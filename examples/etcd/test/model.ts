@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { ConfigMap, PersistentVolumeClaim, Pod, Service } from "kubactor";
 import type { Simulation } from "kubactor/testing";
 import type { ListedMember } from "../etcd.ts";
+import { EtcdCluster } from "../resources.ts";
 
 type Objects = Parameters<Parameters<Simulation["invariant"]>[1]>[0];
 type Member = ListedMember & { volume?: string };
@@ -20,20 +21,22 @@ export class EtcdModel {
   #leader: Member | undefined;
   #usedVolumes = new Set<string>();
   #nextId = 1;
-  #needsQuorum = true;
+  /** Quorum must never be lost while there are at least this many voters. */
+  #leastForQuorum = 1;
 
   /** From now on the test may stop a majority. */
   allowOutage() {
-    this.#needsQuorum = false;
+    this.#leastForQuorum = Infinity;
   }
 
-  /** The test is about to delete the cluster. */
-  forget() {
-    this.#members = [];
+  /** A cluster of one cannot be restarted without an outage. */
+  allowOutageOfOne() {
+    this.#leastForQuorum = 2;
   }
 
   /** Takes in the objects as they are now, and throws if the operator has done something unsafe. */
   observe = (objects: Objects) => {
+    if (objects.list(EtcdCluster).length === 0) this.#forget();
     this.#running = new Set(objects.list(Pod).flatMap((pod) => this.#run(pod, objects) ?? []));
     const volumes = new Set(objects.list(PersistentVolumeClaim).map(({ metadata }) => metadata.uid));
     for (const { name, volume } of this.#members) {
@@ -104,6 +107,12 @@ export class EtcdModel {
     return Object.assign(member, { name, volume });
   }
 
+  /** The cluster has been deleted, so its members may stop, and another may be founded. */
+  #forget() {
+    this.#members = [];
+    this.#nextId = 1;
+  }
+
   #hasQuorum() {
     const voters = this.#members.filter(({ isLearner }) => !isLearner);
     return voters.filter((voter) => this.#running.has(voter)).length * 2 > voters.length;
@@ -112,7 +121,7 @@ export class EtcdModel {
   #check() {
     const voters = this.#members.filter(({ isLearner }) => !isLearner);
     this.voters = voters.map(({ name = "" }) => name).sort();
-    assert(voters.length === 0 || !this.#needsQuorum || this.#hasQuorum(), "quorum was lost");
+    assert(voters.length < this.#leastForQuorum || this.#hasQuorum(), "quorum was lost");
     if (this.#leader && this.#running.has(this.#leader)) return;
     if (this.#leader && this.#members.includes(this.#leader)) this.elections++;
     this.#leader = voters.find((voter) => this.#running.has(voter));

@@ -94,21 +94,34 @@ test("a member that someone deletes leaves only when the others have quorum with
 });
 
 test("snapshots are taken each night, and outlast the cluster", async () => {
-  const { cluster, etcd, status } = await start({ size: 1, backups: { cron: "0 3 * * *" } });
+  const { cluster, status } = await start({ size: 1, backups: { cron: "0 3 * * *" } });
   await cluster.advance(48 * HOUR);
   expect((await status()).lastBackup).toEqual({ claim: "db-backups", file: "2030-01-02T030000.db" });
   expect(await status()).toMatchObject({
     machine: { context: { lastBackupAt: expect.closeTo(Date.parse("2030-01-02T03:00:00Z"), -5) } },
   });
-  etcd.forget();
   await cluster.delete(EtcdCluster, "db");
   await cluster.untilGone(EtcdMember, "db-0");
   expect([...(await cluster.list(Pod)), ...(await cluster.list(Job))]).toEqual([]);
   expect((await cluster.list(PersistentVolumeClaim)).map(({ metadata }) => metadata.name)).toEqual(["db-backups"]);
 });
 
+test.for(["slow-start@2", "slow-task@2"] as const)(
+  "a cluster comes up although a member of a deleted one of its name is still leaving (%s)",
+  async (fault) => {
+    const { cluster, settle } = await start();
+    cluster.inject(fault);
+    await cluster.delete(EtcdCluster, "db");
+    await cluster.create(EtcdCluster, { metadata: { name: "db" }, spec: { size: 3, version: "3.5.21" } });
+    expect(await cluster.list(EtcdMember)).toHaveLength(1);
+    await settle();
+    expect((await cluster.list(EtcdMember)).map(({ spec }) => spec.version)).toEqual(Array(3).fill("3.5.21"));
+  },
+);
+
 test.for([
   [{ size: 4 }, "spec.size: must be odd"],
+  [{ storage: "plenty" }, "spec.storage"],
   [{ version: "3.6.0" }, "Go from 3.4 to 3.5 first."],
   [{ version: "3.3.0" }, "must be 3.4 or later"],
   [{ settings: { heartbeatMillis: 500 } }, "spec.settings.electionMillis: must be at least five times"],
