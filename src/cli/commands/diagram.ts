@@ -36,8 +36,9 @@ export async function diagram(
   flags: { format: keyof typeof FORMATS; kind?: string } & SvgFlags,
 ): Promise<void> {
   if (flags.theme && flags.format !== "svg") throw new Error(`--theme applies to SVG only, not to ${flags.format}.`);
-  if (flags.coverage && flags.format !== "svg")
+  if (flags.coverage && flags.format !== "svg") {
     throw new Error(`--coverage applies to SVG only, not to ${flags.format}.`);
+  }
   const all = await compileOffline(modules, flags);
   const wanted = flags.kind?.toLowerCase();
   const [chosen, ...others] = all.filter(

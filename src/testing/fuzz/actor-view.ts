@@ -1,7 +1,13 @@
 import { activeNodes, type Chart } from "../../core/chart/chart.ts";
 import { type ChartNode, formatStateValue, handles } from "../../core/chart/state-nodes.ts";
 import type { Checkpoint, TaskRecord, TimerRecord } from "../../core/checkpoint/checkpoint.ts";
-import { flattenRecords, listMachines, listRuns, qualify } from "../../core/checkpoint/machine-tree.ts";
+import {
+  flattenRecords,
+  listMachines,
+  listRuns,
+  qualify,
+  type RecordedRun,
+} from "../../core/checkpoint/machine-tree.ts";
 import type { CompiledController } from "../../core/controller.ts";
 import type { RuleName } from "../../resource/resource.ts";
 import type { CommittedStep } from "../../runtime/context.ts";
@@ -10,6 +16,8 @@ import type { CommittedStep } from "../../runtime/context.ts";
 export class ActorView {
   readonly controller: CompiledController;
   readonly checkpoint: Checkpoint;
+  /** The runs of tasks that have yet to end. Callbacks and observables are not among them. */
+  readonly unfinishedRuns: RecordedRun[];
   /** The active states of the object's own machine. */
   readonly #own: ChartNode[];
   /** Those, and the active states of its child machines. */
@@ -22,6 +30,9 @@ export class ActorView {
     this.#own = activeNodes(controller.chart, checkpoint.state);
     this.#active = listMachines(controller.chart, checkpoint).flatMap(({ chart, machine }) =>
       activeNodes(chart, machine.state),
+    );
+    this.unfinishedRuns = listRuns(controller.chart, checkpoint).filter(
+      ({ task, record }) => task.work.type === "promise" && !record.done,
     );
     this.#isStopped = step.stall !== undefined;
   }
@@ -51,10 +62,8 @@ export class ActorView {
     return this.#isStopped || hasTag(this.#active, "stalled") || this.tasks.some(({ terminal }) => terminal);
   }
 
-  /** Whether a task has yet to end. Callbacks and observables do not count. */
   get isWorking(): boolean {
-    const runs = listRuns(this.controller.chart, this.checkpoint);
-    return runs.some(({ task, record }) => task.work.type === "promise" && !record.done);
+    return this.unfinishedRuns.length > 0;
   }
 
   get awaitsPermit(): boolean {

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { type CompiledController, PAUSED_ANNOTATION } from "../../core/controller.ts";
 import { type Kind, type KubeObject, keyOf, type ObjectName, sameKind } from "../../resource/object.ts";
 import { DELAYS, FAULT_KINDS, type FaultKind, LOSSY_FAULTS } from "../harness/faults.ts";
@@ -6,6 +7,7 @@ import { findOwning, listTamperings } from "./children.ts";
 import { contentOf, type ExampleObject, findController } from "./examples.ts";
 import type { Life } from "./life.ts";
 import type { Move } from "./moves.ts";
+import type { Opening, Openings } from "./openings.ts";
 import type { MoveKind } from "./options.ts";
 import type { SpecSource } from "./specs.ts";
 import { toMergePatch } from "./values.ts";
@@ -15,8 +17,7 @@ export interface Material {
   examples: readonly ExampleObject[];
   /** By the name of the controller. */
   specs: ReadonlyMap<string, SpecSource>;
-  /** The fewest moves that have led to each state so far. */
-  waysToStates: Map<string, Move[]>;
+  openings: Openings;
 }
 
 type Purpose = Exclude<MoveKind, "copy"> | "create";
@@ -32,6 +33,13 @@ const WEIGHTS: Record<Purpose, number> = {
   pause: 1,
   restart: 1,
 };
+/** What is done to each task: it is repeated, and its object is deleted or edited before it ends. */
+const DISTURBANCES: { fault: FaultKind; next?: "delete" | "edit" }[] = [
+  { fault: "crash-after-task" },
+  { fault: "slow-task", next: "delete" },
+  { fault: "slow-task", next: "edit" },
+  { fault: "slow-task", next: "edit" },
+];
 const LONGEST_LIFE = 12;
 const [SECOND, MINUTE, HOUR, DAY] = [1000, 60_000, 3_600_000, 86_400_000];
 const DURATIONS = [SECOND, 10 * SECOND, MINUTE, 10 * MINUTE, HOUR, DAY, 8 * DAY, 100 * DAY];
@@ -68,37 +76,63 @@ export class MoveChooser {
 
   *[Symbol.iterator](): Generator<Move> {
     const chance = this.#chance;
-    const { examples, waysToStates } = this.#material;
     const purposes = (Object.entries(WEIGHTS) as [Purpose, number][])
       .filter(([purpose]) => this.#isWanted(purpose) && chance.happens(0.6))
       .flatMap(([purpose, weight]) => Array.from({ length: weight }, () => purpose));
     const faultRate = chance.pick([0, 0.25, 0.6]) as number;
 
-    // Going on from where an earlier life got to is what reaches the states that lie several commands deep.
-    const way = chance.happens(0.4) ? chance.pick([...waysToStates.values()]) : undefined;
+    const opening = this.#material.openings.choose(chance);
+    const { examples } = this.#material;
     const hasAll = chance.happens(0.3);
-    yield* way ?? listPlainCreations(hasAll ? examples : examples.filter(({ controller }) => !controller));
-    for (let left = chance.below(way ? LONGEST_LIFE / 2 : LONGEST_LIFE) + 2; left > 0; left--) {
+    yield* opening?.moves ?? listPlainCreations(hasAll ? examples : examples.filter(({ controller }) => !controller));
+    const next = opening && this.#chooseNext(opening);
+    if (next) yield* this.#learnFrom(next);
+    if (opening?.isWhole) return;
+
+    for (let left = chance.below(Math.max(4, LONGEST_LIFE - this.#made.length)) + 2; left > 0; left--) {
       const purpose = this.#life.listResources().length === 0 ? "create" : chance.pick(purposes);
       const move = purpose && this.#choose(purpose);
       if (!move) continue;
       const interrupts = this.#listWorking().length > 0;
       if (chance.happens(faultRate)) yield* this.#chooseFault();
-      yield move;
-      this.#noteStates();
+      yield* this.#learnFrom(move);
       // A later move would often put right what went wrong in the interrupted work.
       if (interrupts && chance.happens(0.3)) return;
     }
   }
 
-  #noteStates(): void {
-    const { waysToStates } = this.#material;
+  #chooseNext({ target, next }: Opening): Move | undefined {
+    const object = next && this.#life.listResources().find((one) => isDeepStrictEqual(this.#toTarget(one), target));
+    if (!object) return undefined;
+    return typeof next === "string" ? this.#choose(next, object) : this.#chooseCommand(object, next.command);
+  }
+
+  /** Yields a move, and then notes the states and the tasks that it has led to, for later lives to begin with. */
+  *#learnFrom(move: Move): Generator<Move> {
+    const { openings } = this.#material;
+    const [before, { length }] = [[...this.#made], this.#life.runs];
+    yield move;
+    for (const [index, { object, task }] of this.#life.runs.slice(length).entries()) {
+      const disturb = (fault: FaultKind): Move[] => [...before, toInjection(fault, index + 1), move];
+      const disturbances = DISTURBANCES.filter(
+        ({ fault, next }) => this.#isWanted(fault) && this.#isWanted(next ?? fault),
+      );
+      const target = this.#toTarget(object);
+      openings.addTask(
+        `${object.kind} ${task}`,
+        disturbances.map(({ fault, next }) => ({ moves: disturb(fault), target, next, isWhole: true })),
+      );
+    }
     for (const object of this.#life.listResources()) {
       const actor = this.#life.findActor(object);
-      const state = `${object.kind} ${actor?.state}`;
-      if (!actor || (waysToStates.get(state)?.length ?? Infinity) <= this.#made.length) continue;
-      if (!waysToStates.has(state)) this.#findSpecs(actor.controller)?.remember(contentOf(object));
-      waysToStates.set(state, [...this.#made]);
+      if (!actor) continue;
+      const way = { moves: [...this.#made], target: this.#toTarget(object) };
+      const isNew = openings.addState(
+        `${object.kind} ${actor.state}`,
+        way,
+        this.#isWanted("command") ? actor.commands : [],
+      );
+      if (isNew) this.#findSpecs(actor.controller)?.remember(contentOf(object));
     }
   }
 
@@ -111,17 +145,18 @@ export class MoveChooser {
     return !skip.includes(kind) && (include.includes(kind) || !LOSSY_FAULTS.some((lossy) => lossy === kind));
   }
 
-  #choose(purpose: Purpose): Move | undefined {
+  #choose(purpose: Purpose, given?: KubeObject): Move | undefined {
     const chance = this.#chance;
     if (purpose === "create") return this.#chooseCreation();
     if (purpose === "tamper") return this.#chooseTampering();
     if (purpose === "restart") return { purpose, method: chance.happens(0.5) ? "restart" : "crash" };
     if (purpose === "time") return { purpose, method: "advance", milliseconds: chance.pick(DURATIONS) as number };
     const working = chance.happens(0.7) ? chance.pick(this.#listWorking()) : undefined;
-    const object = working ?? (chance.pick(this.#life.listResources()) as KubeObject);
+    const object = given ?? working ?? (chance.pick(this.#life.listResources()) as KubeObject);
     const target = this.#toTarget(object);
-    if (purpose === "delete")
+    if (purpose === "delete") {
       return object.metadata.deletionTimestamp ? undefined : { purpose, method: "delete", ...target };
+    }
     if (purpose === "pause") {
       const paused = object.metadata.annotations?.[PAUSED_ANNOTATION] === "true" ? null : "true";
       return {
@@ -131,8 +166,8 @@ export class MoveChooser {
         patch: { metadata: { annotations: { [PAUSED_ANNOTATION]: paused } } },
       };
     }
+    if (purpose === "command") return this.#chooseCommand(object);
     const controller = findController(this.#life.harness.controllers, object);
-    if (purpose === "command") return controller && this.#chooseCommand(object, controller);
     const content = contentOf(object);
     const changed = this.#findSpecs(controller ?? this.#life.findActor(object)?.controller)?.change(chance, content);
     return changed && { purpose, method: "edit", ...target, patch: toMergePatch(content, changed) };
@@ -153,12 +188,13 @@ export class MoveChooser {
   }
 
   /** Mostly chooses a command that the object's state takes, since only those lead deeper into the chart. */
-  #chooseCommand(object: KubeObject, controller: CompiledController): Move | undefined {
-    if (!controller.durable) return undefined;
+  #chooseCommand(object: KubeObject, wanted?: string): Move | undefined {
+    const controller = findController(this.#life.harness.controllers, object);
+    if (!controller?.durable) return undefined;
     const taken = this.#life.findActor(object)?.commands ?? [];
-    const command = this.#chance.pick(
-      taken.length > 0 && this.#chance.happens(0.9) ? taken : Object.keys(controller.commands),
-    );
+    const command =
+      wanted ??
+      this.#chance.pick(taken.length > 0 && this.#chance.happens(0.9) ? taken : Object.keys(controller.commands));
     if (command === undefined) return undefined;
     const drawn = this.#findSpecs(controller)?.drawCommand(this.#chance, command);
     return drawn && { purpose: "command", method: "send", ...this.#toTarget(object), command, ...drawn };
@@ -183,7 +219,7 @@ export class MoveChooser {
     let point = 1;
     // A move causes fewer attempts of tasks than writes and watch events.
     while (chance.happens(kind?.match(/task|start/) ? 0.3 : 0.55)) point++;
-    return kind ? [{ purpose: "fault", method: "inject", fault: `${kind}@${point}` }] : [];
+    return kind ? [toInjection(kind, point)] : [];
   }
 
   #findSpecs(controller: CompiledController | undefined): SpecSource | undefined {
@@ -196,4 +232,8 @@ export class MoveChooser {
       name: namespace && namespace !== this.#life.namespace ? { name, namespace } : { name },
     };
   }
+}
+
+function toInjection(kind: FaultKind, point: number): Move {
+  return { purpose: "fault", method: "inject", fault: `${kind}@${point}` };
 }

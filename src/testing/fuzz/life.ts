@@ -45,6 +45,8 @@ export class Life extends Simulator {
   readonly faults: Fault[] = [];
   /** The scenario has spoilt a child that its controller need not put right, which may rightly leave it stuck. */
   isDamaged: boolean = false;
+  /** The runs of tasks so far, in the order in which they began. Permits are left out. */
+  readonly runs: { object: KubeObject; task: string }[] = [];
   readonly #created: Created[] = [];
   readonly #actors: Map<string, ActorView> = new Map();
 
@@ -193,7 +195,12 @@ export class Life extends Simulator {
     }
     if (!step.progress.checkpoint) return;
     const actor = new ActorView(committed, step.progress.checkpoint);
-    this.ownWork.noteStep(object.metadata.uid, this.findActor(object), actor, this.now());
+    const before = this.findActor(object);
+    for (const { task, record } of actor.unfinishedRuns) {
+      const isNew = !record.permit && !before?.unfinishedRuns.some((run) => run.record.runId === record.runId);
+      if (isNew) this.runs.push({ object, task: task.id });
+    }
+    this.ownWork.noteStep(object.metadata.uid, before, actor, this.now());
     this.#actors.set(object.metadata.uid, actor);
   }
 

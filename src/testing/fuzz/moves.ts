@@ -21,7 +21,7 @@ export type Move = { purpose: MoveKind | "create" | "fault" } & (
 export class ImpossibleMove extends Error {}
 
 /** Time passes only until this many timers have fired, since a day of polling would take minutes. */
-const TIMERS_IN_A_MOVE = 25;
+const TIMERS_IN_A_MOVE = 10;
 
 /**
  * Makes a move, and adds it to `made` as it turned out. A move that the server refuses, or whose object is missing,

@@ -43,7 +43,7 @@ export interface FuzzOptions<TOutside = undefined> extends SimulationOptions, Co
   include?: readonly ("clock-step" | "restored-store")[];
   /** The kinds of child that are tampered with. By default these are all in `owns`. */
   tamper?: readonly Kind[];
-  /** How many lives are made up. 100 by default. */
+  /** How many lives are made up. 60 by default. */
   runs?: number;
   /** The seed that chooses them. 1 by default. */
   seed?: number;

@@ -13,14 +13,15 @@ import { readExamples } from "./examples.ts";
 import { CheckFailure } from "./failure.ts";
 import { type Campaign, Life } from "./life.ts";
 import { formatScenario, type Move, makeMove } from "./moves.ts";
+import { Openings } from "./openings.ts";
 import { checkOptions, type FuzzOptions, type FuzzResult } from "./options.ts";
 import { refuseOutsideWork } from "./outside-work.ts";
 import { type Outcome, runLife } from "./run-life.ts";
 import { type Counterexample, shrink } from "./shrink.ts";
 import { SpecSource } from "./specs.ts";
 
-/** After this many lives in a row that a known failure cuts short, that failure hides whatever else there is. */
-const MOST_CUT_SHORT = 8;
+/** After this many lives in a row that a failure cuts short, or fewer at the start, it hides whatever else there is. */
+const MOST_CUT_SHORT = { inARow: 8, atStart: 3 } as const;
 
 export async function runFuzz<TOutside>(
   subject: Subject<TOutside>,
@@ -63,7 +64,7 @@ async function prepare(campaign: Campaign): Promise<Material> {
     const crds = collectCrds(controllers, campaign.options.crds);
     return {
       examples,
-      waysToStates: new Map(),
+      openings: new Openings(),
       specs: new Map(controllers.map((one) => [one.name, new SpecSource(one, examples, crds)])),
     };
   } finally {
@@ -91,10 +92,10 @@ class Fuzzer {
   }
 
   async run(): Promise<Findings> {
-    const { runs: wanted = 100, seed = 1 } = this.#campaign.options;
+    const { runs: wanted = 60, seed = 1 } = this.#campaign.options;
     const seeds = new Chance(seed);
     let [runs, compared, cutShort] = [0, 0, 0];
-    while (runs < wanted && cutShort < MOST_CUT_SHORT) {
+    while (runs < wanted && cutShort < (cutShort === runs ? MOST_CUT_SHORT.atStart : MOST_CUT_SHORT.inARow)) {
       const chance = new Chance(seeds.below(2 ** 32));
       const choose = (life: Life, made: readonly Move[]): Iterable<Move> =>
         runs === 0 ? listPlainCreations(this.#material.examples) : new MoveChooser(life, this.#material, chance, made);

@@ -50,8 +50,9 @@ export async function runLife(
 
 async function endPauses(life: Life): Promise<void> {
   for (const { kind, object } of life.listCreated()) {
-    if (object.metadata.annotations?.[PAUSED_ANNOTATION] !== "true" || !life.objects.get(kind, object.metadata))
+    if (object.metadata.annotations?.[PAUSED_ANNOTATION] !== "true" || !life.objects.get(kind, object.metadata)) {
       continue;
+    }
     await life.edit(kind, object.metadata, { metadata: { annotations: { [PAUSED_ANNOTATION]: null } } });
   }
 }

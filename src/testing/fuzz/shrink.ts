@@ -44,8 +44,9 @@ function* listSmaller(moves: readonly Move[]): Generator<Move[]> {
   for (let size = moves.length >> 1; size > 0; size = size > 2 ? size >> 1 : size - 1) {
     for (let end = moves.length; end >= size; end -= size > 2 ? size : 1) yield moves.toSpliced(end - size, size);
   }
-  for (const [index, move] of moves.entries())
+  for (const [index, move] of moves.entries()) {
     for (const simpler of listSimpler(move)) yield moves.with(index, simpler);
+  }
 }
 
 function listSimpler(move: Move): Move[] {

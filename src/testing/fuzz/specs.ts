@@ -54,8 +54,9 @@ export class SpecSource {
         while (chance.happens(0.35));
       }
       if (isDeepStrictEqual(changed, content)) continue;
-      if (!parseObject(this.#controller.resource, structuredClone(changed) as unknown as KubeObject).invalid)
+      if (!parseObject(this.#controller.resource, structuredClone(changed) as unknown as KubeObject).invalid) {
         return changed;
+      }
     }
     return undefined;
   }

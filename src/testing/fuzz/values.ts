@@ -38,7 +38,7 @@ export class ValueSource {
     const type = schema.type ?? typeOf(chance.pick(known));
     switch (type) {
       case "boolean":
-        return chance.happens(0.5);
+        return chance.happens(0.7);
       case "integer":
       case "number":
         return chance.pick(listNumbers(schema, known));
@@ -79,9 +79,8 @@ export class ValueSource {
     const schema = flatten(given);
     if (Array.isArray(value)) return this.#listItemChanges(chance, schema, value, name);
     if (isRecord(value)) return this.#listFieldChanges(chance, schema, value, name);
-    const change = (): unknown => this.make(chance, schema, name) ?? value;
-    // Numbers, flags and choices steer a chart more often than free text does.
-    return typeof value === "string" && !schema.enum ? [change] : [change, change, change];
+    const typed = { ...schema, type: schema.type ?? (typeof value as OpenApiSchema["type"]) };
+    return weigh(typed, () => (typeof value === "boolean" ? !value : (this.make(chance, schema, name) ?? value)));
   }
 
   #listItemChanges(chance: Chance, schema: OpenApiSchema, list: unknown[], name: string): (() => unknown)[] {
@@ -113,11 +112,16 @@ export class ValueSource {
       const field = (properties && Object.hasOwn(properties, key) && properties[key]) || additionalProperties;
       const { [key]: _removed, ...others } = record;
       const set = (value: unknown): unknown => (value === undefined ? others : { ...record, [key]: value });
-      if (!Object.hasOwn(record, key)) return [() => set(this.make(chance, field, key))];
+      if (!Object.hasOwn(record, key)) return weigh(flatten(field), () => set(this.make(chance, field, key)));
       const inner = this.#listChanges(chance, field, record[key], key).map((change) => () => set(change()));
       return required.includes(key) ? inner : [...inner, () => others];
     });
   }
+}
+
+/** Lists a change three times if it is of a number, a flag or a choice, since those steer a chart more often than text. */
+function weigh({ type, enum: choices }: OpenApiSchema, change: () => unknown): (() => unknown)[] {
+  return choices || type === "boolean" || type === "integer" || type === "number" ? [change, change, change] : [change];
 }
 
 /** A nullable `enum` is written under `allOf`. */

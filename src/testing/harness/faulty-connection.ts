@@ -128,8 +128,9 @@ export class FaultyConnection implements Connection {
           if (this.#isClosed) return;
           const place = (): string => describeEvent(line);
           const isMissed = faults.injectFault("missed-event", place);
-          if (isMissed || faults.injectFault("stale-cache", place))
+          if (isMissed || faults.injectFault("stale-cache", place)) {
             await this.#unlessClosed(faults.waitForCatchUp("watch"));
+          }
           this.traffic++;
           // A real server never skips an event silently. It ends a watch that has fallen too far behind.
           yield `${isMissed ? EXPIRED : line}\n`;

@@ -66,8 +66,9 @@ function isInStatesOf({ states }: Reference, life: Life): boolean {
 
 /** One object that waits for a reason may keep the others waiting too. */
 function checkUnready(life: Life, unready: readonly KubeObject[]): CheckFailure[] | undefined {
-  if (life.ownWork.isUnderWay || life.isDamaged || unready.some((object) => hasReasonToWait(life, object)))
+  if (life.ownWork.isUnderWay || life.isDamaged || unready.some((object) => hasReasonToWait(life, object))) {
     return undefined;
+  }
   const advice =
     'If that is intended, tag the state "stalled" and have it take "resource.changed", or accept it with allow.';
   return unready.flatMap((object) =>

@@ -89,8 +89,9 @@ function findLeftovers(life: Life, baseline: Baseline): Difference[] {
 
 /** An object that still has an owner belongs to one that `setUp` has made. */
 function isLeftByController({ kind, metadata }: KubeObject): boolean {
-  if (kind === "Event" || metadata.labels?.[PERMIT_LABEL] || metadata.ownerReferences?.length || isKept(metadata))
+  if (kind === "Event" || metadata.labels?.[PERMIT_LABEL] || metadata.ownerReferences?.length || isKept(metadata)) {
     return false;
+  }
   return metadata.managedFields?.some(({ manager }) => isKubactorManager(manager)) ?? false;
 }
 

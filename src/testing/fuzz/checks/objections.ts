@@ -21,7 +21,7 @@ export function isAllowed(
   return options.allow?.({ ...objects, outside, faults, check, fields: listFields(differences) }) === true;
 }
 
-/** Makes one failure for each kind of object that differs, unless the author allows the differences. */
+/** Makes one failure for each kind of object that is missing, left over or different, unless the author allows that. */
 export function reportDifferences(
   life: Life,
   check: Check,
@@ -29,12 +29,15 @@ export function reportDifferences(
   differences: readonly Difference[],
 ): CheckFailure[] {
   if (differences.length === 0 || isAllowed(life, check, differences)) return [];
-  const kindOf = ({ key }: Difference): string => key.split(" ")[0] as string;
-  return [...new Set(differences.map(kindOf))].map((kind) => {
-    const own = differences.filter((difference) => kindOf(difference) === kind);
+  const classify = ({ key, field, text }: Difference): string => {
+    const kind = key.split(" ")[0] as string;
+    return field === kind ? text.replace(key, kind) : kind;
+  };
+  return [...new Set(differences.map(classify))].map((sort) => {
+    const own = differences.filter((difference) => classify(difference) === sort);
     const fields = JSON.stringify(listFields(own)).replaceAll('","', '", "');
     const advice = `If that is intended, give the option volatile: ${fields}, or accept it with allow.`;
-    const failure = new CheckFailure(`${heading}:\n${formatDifferences(own)}\n${advice}`, `${heading} ${kind}`);
+    const failure = new CheckFailure(`${heading}:\n${formatDifferences(own)}\n${advice}`, `${heading} ${sort}`);
     return life.harness.recorder.addTrace(failure) as CheckFailure;
   });
 }

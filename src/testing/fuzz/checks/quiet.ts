@@ -10,7 +10,8 @@ import { reportDifferences, reportStuck, withoutVolatile } from "./objections.ts
 
 /** How long the objects get to become ready. The days are for a maintenance window. */
 export const SETTLING = { within: 40 * 86_400_000, timers: 60 } as const;
-/** How long the controllers are watched for writes. */
+/** How long the controllers are watched for writes: at first, and then if they have rewritten anything. */
+const GLIMPSE = { within: 600_000, timers: 6 } as const;
 const WATCH = { within: 600_000, timers: 40 } as const;
 /** This many rewrites of one object in that time are too many. A schedule cannot cause them: it is due once a minute at most. */
 const TOO_MANY_REWRITES = 12;
@@ -20,10 +21,11 @@ const RESTLESS_KINDS = ["Event", "Lease"];
 const MISTAKE =
   /^(Cannot (read|set) properties of|Cannot destructure|The input of \S+ failed)|is not (a function|defined|iterable)\b/;
 
-/** Waits until the objects are ready, and then for as long as `checkQuiet` does. */
+/** Waits until the objects are ready, and then a little longer. Resolves to the fields that keep being written meanwhile. */
 export async function comeToRest(life: Life): Promise<Difference[]> {
   await life.wait(SETTLING, () => life.listResources().every((object) => life.findActor(object)?.isReady));
-  return findRewrites(life, TOO_MANY_REWRITES, () => life.wait(WATCH));
+  const glimpsed = await findRewrites(life, 1, () => life.wait(GLIMPSE));
+  return glimpsed.length > 0 ? findRewrites(life, TOO_MANY_REWRITES, () => life.wait(WATCH)) : [];
 }
 
 /** Checks that the controllers come to rest: no object is rewritten all the time, and no task keeps failing by a mistake. */
