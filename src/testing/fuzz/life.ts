@@ -64,6 +64,7 @@ export class Life extends Simulator {
     this.outside = outside;
     this.ownWork = new OwnWork(outside);
     this.harness.onStep = (committed) => this.#noteStep(committed);
+    this.harness.onLog = (text) => this.#noteLog(text);
     this.server.changes.subscribe(({ type, object }) => {
       if (object.kind === "Event") return this.#noteEvent(object);
       this.ownWork.noteWrite(object);
@@ -202,6 +203,12 @@ export class Life extends Simulator {
     }
     this.ownWork.noteStep(object.metadata.uid, before, actor, this.now());
     this.#actors.set(object.metadata.uid, actor);
+  }
+
+  /** The runtime only logs what an action throws. */
+  #noteLog(text: string): void {
+    const [failure] = /(?<=^[^:]*: )The action .* failed: .*/.exec(text) ?? [];
+    if (failure) this.harness.fail(new CheckFailure(`A step throws. ${failure}`, failure));
   }
 
   #noteEvent(event: KubeObject): void {

@@ -37,6 +37,7 @@ export interface ProcessHost extends FaultEffects {
   readonly longestTimeout: number | undefined;
   /** Called after each step of a machine. */
   afterStep(committed: CommittedStep): void;
+  readonly onLog: ((text: string) => void) | undefined;
   fail(error: unknown): void;
 }
 
@@ -76,7 +77,10 @@ export class ControllerProcess implements WorkHost {
   constructor(host: ProcessHost, connection: Connection, logs: LogRouter) {
     ({ attempts: this.attempts, recorder: this.recorder, injectFault: this.injectFault } = host);
     this.#host = host;
-    this.#logging = logs.open((text) => host.recorder.note(" ", text));
+    this.#logging = logs.open((text) => {
+      host.recorder.note(" ", text);
+      host.onLog?.(text);
+    });
     this.clock = { ...host.clock.scheduler(() => !this.#isDead), longestTimeout: host.longestTimeout };
     this.connection = new FaultyConnection(connection, host, {
       note: (text) => host.recorder.note(" ", text),

@@ -81,6 +81,8 @@ export class Harness implements ProcessHost {
   readonly armedFaults: ArmedFaults = new ArmedFaults();
   /** Called after each step of a machine, before the invariants are checked. */
   onStep: ((committed: CommittedStep) => void) | undefined;
+  /** Called with each warning or error that the controllers log. */
+  onLog: ((text: string) => void) | undefined;
   controllers: readonly CompiledController[] = [];
   /** The current process. It is undefined while the test keeps the controllers down. */
   process: ControllerProcess | undefined;
@@ -188,6 +190,11 @@ export class Harness implements ProcessHost {
     for (;;) {
       await drainMicrotasks();
       if (this.#failure) throw this.#failure.error;
+      // A task that writes through its operator's connection, and not `kube`, seems to do real work while its write is slow.
+      if (this.#delayed.some(({ what }) => what === "write") && this.attempts.hasRealWork) {
+        this.#catchUp();
+        continue;
+      }
       const resumed = this.attempts.resumeOne();
       if (resumed) await resumed;
       else if (this.process?.isDead()) await this.startProcess();

@@ -18,6 +18,23 @@ const operator = ({ outside }: { outside: { servers: Set<string> } }) =>
     { finalizer: FINALIZER },
   );
 
+test("a slow write through the relay is not taken for real work that never ends", async () => {
+  const skip = [
+    "crash-before-write",
+    "crash-after-write",
+    "lost-request",
+    "lost-answer",
+    "stale-cache",
+    "missed-event",
+  ] as const;
+  const { schedules } = await explore(
+    operator,
+    (cluster) => cluster.create(Site, { metadata: { name: "web" }, spec: { text: "Hello" } }),
+    { crds: [Site.crd], outside: () => ({ servers: new Set<string>() }), skip, include: ["slow-write"], combined: 0 },
+  );
+  expect(schedules).toBeGreaterThan(4);
+});
+
 test("a resource fails, recovers, repairs its dependent and is finalized under every fault", async () => {
   const { schedules } = await explore(
     operator,

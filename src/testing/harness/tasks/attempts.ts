@@ -91,9 +91,18 @@ export class AttemptTracker {
    * only when no microtask is left: only then must an attempt that does not wait for the test be doing real work.
    */
   resumeOne(): Promise<void> | undefined {
-    const busy = [...this.#attempts].filter((attempt) => attempt.hasReturned || !attempt.isWaitingForTest);
+    const busy = this.#listBusy();
     for (const attempt of busy) attempt.deferNextOperation();
     return busy[0] && this.#resumeFirst(busy[0], busy);
+  }
+
+  /** Whether an attempt is doing real work. Like `resumeOne`, this is known only when no microtask is left. */
+  get hasRealWork(): boolean {
+    return this.#listBusy().length > 0;
+  }
+
+  #listBusy(): TrackedAttempt[] {
+    return [...this.#attempts].filter((attempt) => attempt.hasReturned || !attempt.isWaitingForTest);
   }
 
   async #resumeFirst(first: TrackedAttempt, busy: readonly TrackedAttempt[]): Promise<void> {
