@@ -1,5 +1,5 @@
 import { ConfigMap } from "kubactor";
-import { type Cluster, explore, simulate } from "kubactor/testing";
+import { type Cluster, explore, fuzz, simulate } from "kubactor/testing";
 import { expect, test } from "vitest";
 import controller from "./index.ts";
 import { Widget } from "./resource.ts";
@@ -19,6 +19,12 @@ test("it publishes its message, and repairs it", async () => {
 
 test("it does the same with a crash, a lost answer or a stale cache at any point", { timeout: 60_000 }, async () => {
   await explore(controller, publishesAndRepairs);
+});
+
+test("it settles, keeps its children right and goes cleanly in made-up lives", { timeout: 60_000 }, async () => {
+  const bye = { metadata: { name: "bye" }, spec: { message: "Bye" } };
+  const { unreached } = await fuzz(controller, { examples: [hello, bye] });
+  expect(unreached.states).toEqual([]);
 });
 
 test("a change waits while it is suspended", async () => {

@@ -25,7 +25,7 @@ test("a new project passes its own tests on the package alone, and dev shows its
   expect(dependencies).not.toHaveProperty("zod");
 
   const env = { ...process.env, NO_COLOR: "1" };
-  expect((await run("npm", ["test"], { cwd: project, env })).stdout).toContain("3 passed");
+  expect((await run("npm", ["test"], { cwd: project, env })).stdout).toContain("4 passed");
 
   const dev = spawn("npm", ["run", "dev"], { cwd: project, env, detached: true });
   onTestFinished(async () => {

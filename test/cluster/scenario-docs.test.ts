@@ -12,3 +12,12 @@ test("the testing page compiles, runs under plain Node, prints what it shows, an
   const { stdout } = await promisify(execFile)(process.execPath, [`${folder}/page.js`], { timeout: 80_000 });
   expect(stdout).toBe(blocksOf(PAGE, "text")[0]);
 });
+
+test("the fuzzing page prints what it shows", async () => {
+  const page = "docs/fuzzing.md";
+  const folder = projectWith({ "website.ts": blocksOf("README.md")[0]!, "page.ts": blocksOf(page)[0]! });
+  expect(await compile(folder, { noEmit: false, rewriteRelativeImportExtensions: true })).toBe("");
+
+  const { stdout } = await promisify(execFile)(process.execPath, [`${folder}/page.js`], { timeout: 80_000 });
+  expect(stdout).toBe(blocksOf(page, "text")[0]);
+});
