@@ -16,12 +16,9 @@ export function findFault(
   const minor = toMinor(spec.version);
   if (minor < 4) return "spec.version must be 3.4 or later, since earlier versions have no learners.";
   if (!previous) return undefined;
-  if (
-    previous.status?.size &&
-    previous.status.phase !== "Bootstrapping" &&
-    !isDeepStrictEqual(spec.restoreFrom, previous.spec.restoreFrom)
-  ) {
-    return "spec.restoreFrom cannot change once the cluster is up. Make a new cluster from the snapshot.";
+  // A first member reads it once. So only a restore that has failed can still be corrected.
+  if (!isDeepStrictEqual(spec.restoreFrom, previous.spec.restoreFrom) && !members.every(hasFailedToRestore)) {
+    return "spec.restoreFrom cannot change once the cluster has begun, unless its restore has failed. Make a new cluster from the snapshot.";
   }
   // The members are asked, and not the last spec, so two edits cannot skip a version, and a halted upgrade can be undone.
   const oldest = Math.min(...(members.length > 0 ? members : [previous]).map((one) => toMinor(one.spec.version)));
@@ -31,6 +28,10 @@ export function findFault(
   return minor < oldest
     ? `spec.version cannot go back from 3.${oldest}. Make a new cluster from a snapshot.`
     : undefined;
+}
+
+function hasFailedToRestore({ status }: EtcdMember): boolean {
+  return status?.phase === "Restoring" && status.conditions?.some(({ type }) => type === "Stalled") === true;
 }
 
 function toMinor(version: string): number {

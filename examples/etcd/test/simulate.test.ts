@@ -1,4 +1,4 @@
-import { Job, PersistentVolumeClaim, Pod } from "kubactor";
+import { Job, PersistentVolumeClaim, Pod, TerminalError } from "kubactor";
 import { simulate } from "kubactor/testing";
 import { expect, onTestFinished, test, vi } from "vitest";
 import controllers from "../index.ts";
@@ -130,6 +130,22 @@ test.for([
 ] as const)("the edit %j is refused", async ([patch, message]) => {
   const { edit } = await start({ size: 1 });
   await expect(edit(patch)).rejects.toThrow(message);
+});
+
+test("a snapshot cannot be named once the first member has begun without one, but a failed one can be corrected", async () => {
+  const cluster = await startSimulation();
+  const create = (name: string, spec: object) =>
+    cluster.create(EtcdCluster, { metadata: { name }, spec: { size: 1, version: "3.4.37", ...spec } });
+  const restoreFrom = { claim: "old-backups", file: "old.db" };
+  cluster.hold(EtcdMember, "found");
+  await create("empty", {});
+  await cluster.until(EtcdMember, "empty-0", "Founding");
+  await expect(cluster.edit(EtcdCluster, "empty", { spec: { restoreFrom } })).rejects.toThrow("cannot change");
+
+  cluster.replace(EtcdMember, "restore", () => Promise.reject(new TerminalError("There is no such file.")));
+  await create("restored", { restoreFrom: { ...restoreFrom, file: "typo.db" } });
+  await cluster.edit(EtcdCluster, "restored", { spec: { restoreFrom } });
+  expect((await cluster.get(EtcdCluster, "restored"))?.spec.restoreFrom).toEqual(restoreFrom);
 });
 
 test("two edits cannot skip a minor version, and one that has reached no member can be undone", async () => {
