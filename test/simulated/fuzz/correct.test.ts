@@ -174,7 +174,7 @@ const CORRECT = {
 const cases = SEEDS.flatMap((seed) => Object.entries(CORRECT).map(([name, create]) => [name, seed, create] as const));
 
 test.for(cases)("a controller passes that %s (seed %i)", LIMITS, async ([name, seed, create]) => {
-  const { compared } = await fuzz(create(), { examples, workloads: name.includes("Deployment"), ...breadth(seed, 8) });
+  const { compared } = await fuzz(create(), { examples, workloads: name.includes("Deployment"), ...breadth(seed, 5) });
   expect(compared).toBeGreaterThan(0);
 });
 

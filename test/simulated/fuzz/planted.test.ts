@@ -21,8 +21,9 @@ const SAME_WHEN_MENDED = [
 ];
 
 test.for(Object.entries(PLANTED_BUGS))("with its defaults, fuzz finds %s", async ([name, create]) => {
-  // The default lives begin with these 15, so most bugs need not wait for the rest.
-  const found = fuzzShop(create(false), { runs: 15 }).then(() => fuzzShop(create(false)));
+  // The default lives begin with these, so most bugs need not wait for the rest.
+  const runs = create(false).cloud ? 30 : 15;
+  const found = fuzzShop(create(false), { runs }).then(() => fuzzShop(create(false)));
   await expect(found).rejects.toThrow(SAYS[name]);
 });
 
