@@ -5,6 +5,7 @@ import { parseCount } from "../src/cli/flags/parse.ts";
 import { ansible } from "./ansible.ts";
 import { composition } from "./composition.ts";
 import { endpoints } from "./endpoints.ts";
+import { fuzz } from "./fuzz.ts";
 import { type Benchmark, Cluster, type Figures, type Race } from "./harness.ts";
 import { lookUps } from "./look-ups.ts";
 import { operands } from "./operands.ts";
@@ -52,6 +53,7 @@ function racesFor({ peer: peers, informer }: Pick<Flags, "peer" | "informer">): 
       webhooks,
       preview,
       simulation,
+      fuzz,
       visualizer,
     ].map(alone),
   ];

@@ -78,6 +78,11 @@ export function createProgram(): Command {
     .addOption(new Option("--format <format>").choices(["svg", "mermaid", "json"]).default("svg"))
     .option("--kind <kind>", "which controller, if there are several")
     .option("--detail", "draw every state and transition in the SVG, not the overview")
+    .option(
+      "--coverage <file>",
+      "mark what explore or fuzz never reached, from its coverageFile (repeatable)",
+      (file, others: string[] | undefined) => [...(others ?? []), file],
+    )
     .addOption(new Option("--theme <theme>", "the SVG's colours (default: auto)").choices(["auto", "light", "dark"]))
     .action(async (_, flags) => (await import("./commands/diagram.ts")).diagram(modules, flags));
   withControllers("crds")
