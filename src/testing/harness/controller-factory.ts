@@ -5,10 +5,11 @@ import { findOperatorDefinition, type OperatorContext } from "../../runtime/oper
 import type { ClusterOptions, Subject } from "../cluster.ts";
 
 /** Creates the controllers for one process. */
-export type ControllerFactory = (
-  context: Omit<OperatorContext<never>, "options">,
-  clock: SchedulerLike,
-) => Promise<Controller[]>;
+export interface ControllerFactory {
+  (context: Omit<OperatorContext<never>, "options">, clock: SchedulerLike): Promise<Controller[]>;
+  /** Set if every process runs the same code, so that `recheck: "changed"` works as it does in production. */
+  buildId?: string | undefined;
+}
 
 /** Turns whatever a test gave as its subject (a controller, a list, an operator or a function) into a factory. */
 export function toControllerFactory<TOutside>(
@@ -16,7 +17,7 @@ export function toControllerFactory<TOutside>(
   outside: TOutside,
   { options }: ClusterOptions,
 ): ControllerFactory {
-  return async (context, clock) => {
+  const create: ControllerFactory = async (context, clock) => {
     const exported = typeof subject === "function" ? await subject({ clock, outside }) : subject;
     const operator = findOperatorDefinition(exported);
     if (options && !operator?.options) {
@@ -34,4 +35,7 @@ export function toControllerFactory<TOutside>(
       "There is no controller to test. Pass what defineController or defineOperator returns, or an array of controllers.",
     );
   };
+  // A function may return another release each time.
+  create.buildId = typeof subject === "function" ? undefined : "test";
+  return create;
 }

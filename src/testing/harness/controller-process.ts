@@ -110,6 +110,7 @@ export class ControllerProcess implements WorkHost {
     this.#runtime = startRuntime(controllers, {
       connection: this.connection,
       log,
+      buildId: createControllers.buildId,
       scope: { namespaces: namespace === undefined ? undefined : [namespace] },
       environment: { ...host.environment, clock: this.clock },
       onStep: (committed) => {
