@@ -127,7 +127,7 @@ export interface ControllerOptions<
    */
   clusterOnly?: boolean;
   /**
-   * Whether a restart raises `dependents.changed`. `"changed"` declares that the tasks depend on nothing but the resource
+   * Whether a restart raises `dependents.changed`. `"changed"` declares that the tasks use nothing but the resource
    * and its dependents. The event is then left out for an object whose dependents are as they were when it came to rest.
    */
   recheck?: boolean | "changed";

@@ -1,9 +1,11 @@
 import { observe } from "../../core/step/observe.ts";
+import { isSecret } from "../../kube/apply/secrets.ts";
 import { Cache } from "../../kube/cache/cache.ts";
 import { findMissingRight } from "../../kube/errors.ts";
 import { convertObject } from "../../resource/conversion/convert.ts";
 import type { Manifest } from "../../resource/crd/admission-policy.ts";
 import { groupOf, type KubeObject, type Metadata, sameKind } from "../../resource/object.ts";
+import { Redactor } from "../../resource/redaction/redactor.ts";
 import { matchesSelector } from "../../resource/selector.ts";
 import { buildPrimaryCacheSpec } from "../../runtime/actor/selection.ts";
 import { type Document, equal } from "../../testing/memory-server/json.ts";
@@ -148,11 +150,13 @@ async function previewEdit(
   }
   if (before && !controller.durable) {
     const { invalid } = observe(controller, kept);
+    const secrets = new Redactor();
+    if (isSecret(kept)) secrets.addSecret(kept);
     const message =
       "Their checkpoints are in the controller's memory, so the state that would take the edit is not known.";
     return [
       ...statements,
-      invalid ? { group: "invalid-spec", message: invalid.message } : { group: "not-read", message },
+      invalid ? { group: "invalid-spec", message: secrets.redact(invalid.message) } : { group: "not-read", message },
     ];
   }
   return [...statements, ...(await previewObject(context, kept, "edit"))];

@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
 import { BehaviorSubject, type Observable, ReplaySubject, Subject } from "rxjs";
-import { freezeSharing } from "../../resource/formats/share-json.ts";
 import type { Change } from "../../resource/kube.ts";
 import { type KubeObject, keyOf, type Metadata } from "../../resource/object.ts";
 import { matchesSelector } from "../../resource/selector.ts";
@@ -79,7 +78,7 @@ export class Cache {
   #listed: Set<string> | undefined;
   /** The version that the watch has reached. */
   #position: string = "0";
-  /** The next object shares its equal parts with this one. */
+  /** Objects of one kind are much alike, so the next one shares its equal strings with this one. */
   #lastKept: KubeObject | undefined;
 
   constructor(spec: CacheSpec) {
@@ -251,14 +250,24 @@ export class Cache {
     const slim = applied?.length ? { ...metadata, managedFields: applied } : metadata;
     const object = { ...(metadataOnly ? { apiVersion, kind } : whole), metadata: slim };
     if (filter?.(object, managedFields) === false) return undefined;
-    return trim ? freeze(trim(object)) : (this.#lastKept = freezeSharing(object, this.#lastKept));
+    return trim ? freeze(trim(object)) : (this.#lastKept = freeze(object, this.#lastKept));
   }
 }
 
-/** Freezes a value and everything inside it. */
-export function freeze<T>(value: T): T {
-  if (typeof value === "object" && value !== null && !ArrayBuffer.isView(value)) {
-    for (const key in Object.freeze(value)) if (!Object.isFrozen(value[key])) freeze(value[key]);
+/**
+ * Freezes a value and everything inside it. To save memory, a string that `similar` has in the same place is replaced by
+ * that one. Objects and arrays are not shared, since `structuredClone` and YAML's anchors would show that to the author.
+ */
+export function freeze<T>(value: T, similar?: unknown): T {
+  if (typeof value !== "object" || value === null || ArrayBuffer.isView(value)) return value;
+  if (similar) for (const key in value) shareString(value, key, similar as T);
+  // It is frozen before its members are, so that a circular value from a `trim` is visited once.
+  for (const key in Object.freeze(value)) {
+    if (!Object.isFrozen(value[key])) freeze(value[key], (similar as T | undefined)?.[key]);
   }
   return value;
+}
+
+function shareString<T>(value: T, key: keyof T, similar: T): void {
+  if (typeof value[key] === "string" && value[key] === similar[key]) value[key] = similar[key];
 }

@@ -4,7 +4,7 @@ import { type Progress, restoreCheckpoint } from "../../core/checkpoint/progress
 import type { Stall } from "../../core/step/stall.ts";
 import type { Writer } from "../../kube/cache/caching-client.ts";
 import { hasStatus, isRefusal } from "../../kube/errors.ts";
-import { freezeSharing } from "../../resource/formats/share-json.ts";
+import { freezeSharing } from "./share-json.ts";
 import { isRecord, type KubeObject } from "../../resource/object.ts";
 import type { RuntimeContext } from "../context.ts";
 import type { CheckpointStore, StatusWrite } from "./checkpoint-store.ts";

@@ -1,8 +1,10 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { ConfigMap, externalResource } from "kubactor";
+import { ConfigMap, externalResource, Secret } from "kubactor";
 import { expect, test } from "vitest";
+import { parse } from "yaml";
 import { installCrd } from "../../../src/kube/client/install.ts";
+import { runCli } from "../../support/cli.ts";
 import { createWorld, unique } from "../../support/world.ts";
 import { crdOf } from "../contract/servers.ts";
 import { createReleaseWorld } from "../versions/releases.ts";
@@ -103,4 +105,51 @@ test("someone else's kinds: checkpoints in memory, a CRD with no room for them, 
     expect.stringContaining("prunes status.machine"),
     expect.stringContaining("does not serve Absent"),
   ]);
+});
+
+test("the preview of an edit hides a Secret's value, and does not blame a kind that a task may be watching", async () => {
+  const world = await createWorld();
+  const group = `${unique("preview")}.example.com`;
+  const module = join(world.folder, "edited.mts");
+  writeFileSync(
+    module,
+    `import { ConfigMap, defineController, defineResource, Secret } from "kubactor";
+    import { createMachine } from "xstate";
+    import { z } from "zod";
+    const Thing = defineResource({ group: "${group}", version: "v1", kind: "Thing", spec: z.object({ size: z.int() }) });
+    const guard = ({ context }) => context.dependents.list(ConfigMap).length > 0;
+    const states = { Waiting: { on: { "resource.changed": { guard, target: "Done" } } }, Done: {} };
+    const machine = createMachine({ context: ({ input }) => input, initial: "Waiting", states });
+    const fingerprint = ({ data }) => { throw new Error("bad " + atob(data.key)); };
+    export default [
+      defineController({ resource: Thing, machine }),
+      defineController({ resource: Secret, machine, checkpoint: "memory", fingerprint }),
+    ];`,
+  );
+  const Thing = externalResource(`${group}/v1`, "Thing");
+  await installCrd(world.admin, parse((await runCli(["crds", module])).stdout));
+  const { metadata } = await world.create(Thing, "thing", { spec: { size: 1 } });
+  const machine = { format: 1, version: 1, uid: metadata.uid, state: "Waiting", observed: "1" };
+  await world.patchStatus(Thing, "thing", { machine });
+  await world.create(Secret, "login", { stringData: { key: "before" } });
+
+  const preview = (manifest: object) => {
+    const file = join(world.folder, "edit.json");
+    writeFileSync(file, JSON.stringify(manifest));
+    return runPreview(world, [module, "-f", file]);
+  };
+  const thing = await preview({
+    apiVersion: Thing.apiVersion,
+    kind: "Thing",
+    metadata: { name: "thing" },
+    spec: { size: 2 },
+  });
+  expect([thing.code, thing.messages("not-read")]).toEqual([2, [expect.stringContaining("depends on ConfigMap")]]);
+  const secret = await preview({
+    apiVersion: "v1",
+    kind: "Secret",
+    metadata: { name: "login" },
+    stringData: { key: "hunter2-s3cret" },
+  });
+  expect(secret.messages("invalid-spec")).toEqual([expect.stringContaining("bad [hidden]")]);
 });

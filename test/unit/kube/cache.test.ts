@@ -99,3 +99,10 @@ test("however answers and events interleave, versions never go back and the cach
     { seed: 7, numRuns: 3000 },
   );
 });
+
+test("objects that are alike stay apart, so that a change to a copy of one does not show in the other", () => {
+  const { cache } = cacheOf([object("a", 1, "a", { app: "web" }), object("b", 2, "b", { app: "web" })], 2);
+  const [first, second]: any[] = structuredClone(cache.objects.list());
+  first.metadata.labels.app = "changed";
+  expect(second.metadata.labels).toEqual({ app: "web" });
+});

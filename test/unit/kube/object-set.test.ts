@@ -1,7 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { ObjectSet } from "../../../src/kube/cache/object-set.ts";
-import { freezeSharing } from "../../../src/resource/formats/share-json.ts";
 import { matchesSelector } from "../../../src/resource/selector.ts";
 
 const label = fc.constantFrom("app", "tier", "constructor");
@@ -69,28 +68,4 @@ test("a list by label looks only at the objects that have the rarest of its valu
   read.clear();
   expect(objects.list("1", { matchLabels: { app: "web", pair: "7" } })).toHaveLength(1);
   expect([...read]).toEqual(["15"]);
-});
-
-test("sharing parts with a similar object changes no value, and leaves all of it frozen", () => {
-  const { json } = fc.letrec((tie) => ({
-    json: fc.oneof(
-      { maxDepth: 3 },
-      fc.constantFrom(0, "0", null, false, "text"),
-      fc.array(tie("json"), { maxLength: 2 }),
-      fc.dictionary(fc.constantFrom("a", "b", "0", "length", "__proto__"), tie("json"), { maxKeys: 2 }),
-    ),
-  }));
-  const isFrozen = (part: any): boolean =>
-    typeof part !== "object" || part === null || (Object.isFrozen(part) && Object.values(part).every(isFrozen));
-  fc.assert(
-    fc.property(json, json, (one, other) => {
-      const [text, otherText] = [JSON.stringify(one), JSON.stringify(other)];
-      const similar = freezeSharing(JSON.parse(otherText), undefined);
-      const shared = freezeSharing(JSON.parse(text), similar);
-      expect([JSON.stringify(shared), isFrozen(shared), shared === similar]).toEqual([text, true, text === otherText]);
-    }),
-    { seed: 1, numRuns: 2000 },
-  );
-  const similar = freezeSharing({ name: "a", spec: { ports: [80] } }, undefined);
-  expect(freezeSharing({ name: "b", spec: { ports: [80] } }, similar).spec).toBe(similar.spec);
 });

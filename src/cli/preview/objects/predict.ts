@@ -15,7 +15,7 @@ import type { TaskOutcome, TaskReport } from "../../../core/step/task-reports.ts
 import { isSecret } from "../../../kube/apply/secrets.ts";
 import { Interrupted, messageOf, Superseded, TerminalError } from "../../../resource/errors.ts";
 import type { Dependents } from "../../../resource/kube.ts";
-import type { Kind } from "../../../resource/object.ts";
+import { type Kind, sameKind } from "../../../resource/object.ts";
 import { Redactor } from "../../../resource/redaction/redactor.ts";
 import type { ObjectContext } from "./context.ts";
 
@@ -48,10 +48,13 @@ export function predict(context: ObjectContext, view: ResourceView, before: Prog
   const secrets = new Redactor();
   if (isSecret(view.resource)) secrets.addSecret(view.resource);
   const unreadKinds = new Set<string>();
+  const declared = [...context.dependents.owned, ...context.dependents.watched];
   const dependents = noteKinds(
     context.dependents.createView(view.resource.metadata, () => [], secrets),
     (kind) => {
-      if (!context.snapshot.require(kind)) unreadKinds.add(kind.kind);
+      // A running controller may have a kind from a task's `kube.watch`. One that has just started does not.
+      const mayBeWatchedByTask = occasion === "edit" && !declared.some(({ spec }) => sameKind(spec.kind, kind));
+      if (mayBeWatchedByTask || !context.snapshot.require(kind)) unreadKinds.add(kind.kind);
     },
   );
   const now = environment.wallTime();

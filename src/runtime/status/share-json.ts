@@ -2,7 +2,7 @@ type Members = Record<string, unknown>;
 
 /**
  * Freezes a JSON value. Each part that equals the part of `similar` in the same place is replaced by that one, so the two
- * hold it only once. Objects of one kind are much alike, so this halves their memory. `similar` must be frozen already.
+ * hold it only once. `similar` must be frozen already.
  */
 export function freezeSharing<T>(value: T, similar: unknown): T {
   if (value === similar) return similar as T;
