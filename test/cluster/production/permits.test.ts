@@ -81,6 +81,8 @@ test("two kinds share a pool with the printed rights, in shards and with no elec
     .toMatch(/^Why: +Waiting for the permit reboots: 2 may hold it at once/m);
   await Promise.all(pods.map((pod) => pod.expectContent()));
 
+  // The shards' Leases would expire in a moment, and describe would then say that no controller runs.
+  for (const shard of [0, 1]) await world.delete(Lease, `server-operator-${shard}-of-2`, home);
   const alone = startCli(["run", FIXTURE, "-n", namespace, "--metrics-bind-address=:0"], {
     KUBECONFIG: world.kubeconfigFor(token, home),
   });

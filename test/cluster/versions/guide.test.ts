@@ -30,8 +30,10 @@ test("the guide takes a live kind to v1, back, and on to dropping v1alpha1", { t
   async function deploy(name: keyof typeof RELEASES) {
     const release = built.get(name) ?? (await world.build(name));
     built.set(name, release);
+    // The next release may take rights away from the process that still runs, so that is judged by what came before.
+    expect(running?.output.stderr ?? "").not.toMatch(/forbidden/);
     await release.install();
-    expect((await running?.kill("SIGTERM"))?.stderr ?? "").not.toMatch(/forbidden/);
+    await running?.kill("SIGTERM");
     running = release.start();
     await running.untilSays("Watching Cluster");
     return { ...release, ...running };
