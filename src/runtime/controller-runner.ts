@@ -175,7 +175,7 @@ export class ControllerRunner {
     actor ??= new Actor(context, object, this.#stoppingActors.get(key));
     this.#actors.set(key, actor);
     const orphaning = object.metadata.deletionTimestamp && context.crossNamespace.ownerDeleting(object);
-    if (orphaning) actor.blockTasksUntil(orphaning);
+    if (orphaning) actor.tasks.blockUntil(orphaning);
     actor.update(object, priority);
   }
 }

@@ -44,3 +44,23 @@ export function cloneJson<T extends Json>(value: T): T {
   for (const key of Object.keys(copy)) copy[key] = cloneJson(copy[key] as Json);
   return copy as T;
 }
+
+/**
+ * Whether `value` equals `json`, apart from `undefined` members and the order of keys. A value that becomes equal only
+ * when it is written as JSON, such as a `Date`, does not.
+ */
+export function isSameJson(value: unknown, json: unknown): boolean {
+  if (value === json) return true;
+  if (typeof value !== "object" || typeof json !== "object" || value === null || json === null) return false;
+  if (Object.getPrototypeOf(value) !== Object.getPrototypeOf(json)) return false;
+  if (Array.isArray(json)) {
+    const items = value as unknown[];
+    return items.length === json.length && json.every((item, index) => isSameJson(items[index], item));
+  }
+  const [members, others] = [value, json] as [Record<string, unknown>, Record<string, unknown>];
+  const keys = Object.keys(members).filter((key) => members[key] !== undefined);
+  return (
+    keys.length === Object.keys(others).length &&
+    keys.every((key) => Object.hasOwn(others, key) && isSameJson(members[key], others[key]))
+  );
+}

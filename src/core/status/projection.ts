@@ -95,7 +95,8 @@ function projectSummary(
   });
   // The status of a built-in kind belongs to Kubernetes' own controllers.
   const projection = controller.options.projection ?? (controller.resource.builtIn ? undefined : standardProjection);
-  return { patch: requireSerializable(projection?.(summary) ?? {}), summary };
+  const patch = projection?.(summary) ?? {};
+  return { patch: projection === standardProjection ? patch : requireSerializable(patch), summary };
 }
 
 function redactConditions(patch: StatusPatch, secrets: Redactor | undefined): StatusPatch {

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { messageOf, shorten } from "../../resource/errors.ts";
 import { parseJson, stringifyJson } from "../../resource/formats/json-text.ts";
 import { type Condition, isRecord, type KubeObject } from "../../resource/object.ts";
@@ -5,6 +6,7 @@ import type { Redactor } from "../../resource/redaction/redactor.ts";
 import type { Observed, StateMeta } from "../../resource/resource.ts";
 import { activeNodes, type Chart } from "../chart/chart.ts";
 import type { Checkpoint } from "../checkpoint/checkpoint.ts";
+import { isSameJson } from "../checkpoint/json.ts";
 import { PATH_SEPARATOR } from "../chart/child-actions.ts";
 import { type ChartNode, formatStateValue } from "../chart/state-nodes.ts";
 import { flattenRecords, listMachines } from "../checkpoint/machine-tree.ts";
@@ -179,6 +181,19 @@ export function combinePatches(...patches: StatusPatch[]): StatusPatch {
  * Returns the status with a patch applied. Other writers' fields and conditions are left alone, and keep their order.
  */
 export function applyPatch(stored: Record<string, unknown>, patch: StatusPatch, now: number): Record<string, unknown> {
+  // The round trip gives the status as the server will return it, so that the two can be compared.
+  return parseJson(stringifyJson(mergePatch(stored, patch, now))) as Record<string, unknown>;
+}
+
+/** Whether applying the patch would leave the status as it is. */
+export function isApplied(stored: Record<string, unknown>, patch: StatusPatch, now: number): boolean {
+  // Most patches are plain JSON, and so need no round trip.
+  return (
+    isSameJson(mergePatch(stored, patch, now), stored) || isDeepStrictEqual(applyPatch(stored, patch, now), stored)
+  );
+}
+
+function mergePatch(stored: Record<string, unknown>, patch: StatusPatch, now: number): Record<string, unknown> {
   const { conditions = {}, ...fields } = patch;
   const status = { ...stored, ...fields };
   if (Object.keys(conditions).length > 0) {
@@ -192,6 +207,5 @@ export function applyPatch(stored: Record<string, unknown>, patch: StatusPatch, 
     }
     if (byType.size > 0 || before.length > 0) status.conditions = [...byType.values()];
   }
-  // The round trip gives the status as the server will return it, so that the two can be compared.
-  return parseJson(stringifyJson(status)) as Record<string, unknown>;
+  return status;
 }

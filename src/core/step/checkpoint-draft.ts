@@ -192,12 +192,14 @@ export class CheckpointDraft {
     const entered = entries.flatMap((entry) => (entry.type === "entered" ? [entry.node] : []));
     if (entered.length > 0) {
       this.enteredIdempotent ||= entered.some(isIdempotent);
-      const entry: HistoryEntry = {
-        at: new Date(this.#environment.now).toISOString(),
-        event: label,
-        from: formatStateValue(from) || undefined,
-        to: formatStateValue(to),
-      };
+      const [at, left, reached] = [
+        new Date(this.#environment.now).toISOString(),
+        formatStateValue(from),
+        formatStateValue(to),
+      ];
+      const entry: HistoryEntry = left
+        ? { at, event: label, from: left, to: reached }
+        : { at, event: label, to: reached };
       if (command?.by) entry.by = command.by;
       if (command) entry.outcome = "accepted";
       if (path.length > 0) this.effects.push({ type: "child transition", path, entry });

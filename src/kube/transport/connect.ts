@@ -40,6 +40,8 @@ interface Pool {
 /** Further requests wait for a free connection. Long-lived requests have no limit. */
 const MAX_SHARED_CONNECTIONS = 64;
 const TCP_KEEP_ALIVE_MS = 30_000;
+/** An agent groups its connections by a name, which it would otherwise build from twenty options for each request. */
+const ONE_DESTINATION = { getName: (): string => "API server" };
 /** Each chunk is a round trip to a worker thread. */
 const GUNZIP_CHUNK: number = 64 * 1024;
 
@@ -59,7 +61,9 @@ export async function connect(options: ConnectOptions = {}): Promise<Connection>
   const target = await resolveKubeconfig({ kubeconfig, context, env, serviceAccountDir });
   const proxy = findProxy(target.cluster, env);
   const { Agent } = target.cluster.server.startsWith("https:") ? https : http;
-  const newAgent: NewAgent = proxy ? await loadProxyAgent(proxy) : (settings) => new Agent(settings);
+  const newAgent: NewAgent = proxy
+    ? await loadProxyAgent(proxy)
+    : (settings) => Object.assign(new Agent(settings), ONE_DESTINATION);
   const store = new CredentialStore(target, { env, now, pluginTimeoutMs });
   await store.current();
   const { cluster, readAuthority } = target;

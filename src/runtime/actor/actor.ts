@@ -1,19 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
-import { flattenRecords, listRuns } from "../../core/checkpoint/machine-tree.ts";
-import { failsOnResume } from "../../core/chart/chart.ts";
 import type { Checkpoint } from "../../core/checkpoint/checkpoint.ts";
 import type { OutlineTree } from "../../core/outline/tree.ts";
 import { buildUsableContext } from "../../core/status/projection.ts";
 import { isFinished } from "../../core/step/advance.ts";
-import type { Observation } from "../../core/step/observation.ts";
 import { type ResourceView, statusOf } from "../../core/step/observe.ts";
-import { listNewTransitions, type Step, step } from "../../core/step/step.ts";
-import type { TaskReport } from "../../core/step/task-reports.ts";
+import { listNewTransitions, type Step } from "../../core/step/step.ts";
 import { findCheckpointWriter, type ManagedFields } from "../../kube/apply/managed-fields.ts";
 import { findControllerRef } from "../../kube/apply/ownership.ts";
-import type { Writer } from "../../kube/cache/caching-client.ts";
-import { explainError, hasStatus, isRefusal } from "../../kube/errors.ts";
 import { readMailbox } from "../../resource/mailbox.ts";
 import type { KubeObject } from "../../resource/object.ts";
 import { Redactor } from "../../resource/redaction/redactor.ts";
@@ -24,32 +18,18 @@ import type { ActiveState } from "../observability/metrics.ts";
 import { redactLines } from "../observability/redacting-logger.ts";
 import type { Priority } from "../priority-work-queue.ts";
 import { ActorCheckpoint } from "../status/actor-checkpoint.ts";
-import { isCheckpointPruned } from "../status/status-request.ts";
-import { type StatusUpdate, StatusWriter } from "../status/status-writer.ts";
-import { type TaskOwner, TaskRunner, type UntakenRead } from "../tasks/task-runner.ts";
-import type { ActorTracing, TracePlan } from "../tracing/tracing.ts";
+import { type TaskOwner, TaskRunner } from "../tasks/task-runner.ts";
+import type { ActorTracing } from "../tracing/tracing.ts";
+import { ActorWriter } from "./actor-writer.ts";
 import { runEffect } from "./effects.ts";
-import { hasOurFinalizer, setFinalizer } from "./finalizer.ts";
+import { hasOurFinalizer } from "./finalizer.ts";
 import { LastValidSpec } from "./last-valid-spec.ts";
-import { hashDependentsAtRest, needsRecheck } from "./recheck.ts";
-import { ReconcileScheduler } from "./reconcile-scheduler.ts";
+import { type PendingStep, takeStep } from "./pending-step.ts";
+import { needsRecheck } from "./recheck.ts";
+import { findNextDeadline, ReconcileScheduler } from "./reconcile-scheduler.ts";
 import { describeNotServed, findSuccessor, isNarrowed } from "./selection.ts";
 import { UncaughtFailure, withUncaughtHandler } from "./uncaught-errors.ts";
 import { WriteConflicts } from "./write-conflicts.ts";
-
-/** After this many conflicts in a row, a write no longer requires the spec and the metadata to be as they were read. */
-const CONFLICTS_BEFORE_FORCING = 2;
-
-/** A step that is not yet committed, with the inputs that it was made from. Committing it uses up exactly those. */
-interface PendingStep {
-  step: Step;
-  view: ResourceView;
-  reports: readonly TaskReport[];
-  dependentChanges: number;
-  untakenRead: UntakenRead | undefined;
-  trace: TracePlan | undefined;
-  dependentsHash: string | undefined;
-}
 
 /**
  * Runs one object's machine. Whatever wakes it, it makes the same reconcile:
@@ -63,11 +43,13 @@ interface PendingStep {
  * A step has no effect until it is committed, so a reconcile whose write fails can simply be made again.
  */
 export class Actor implements TaskOwner {
-  readonly selfWrites: SelfWriteFilter = new SelfWriteFilter((change) => this.#dependentChanged(change));
+  readonly selfWrites: SelfWriteFilter;
   readonly secrets: Redactor = new Redactor();
   readonly conflicts: WriteConflicts;
   readonly uncaught: UncaughtFailure = new UncaughtFailure(this);
   readonly checkpoint: ActorCheckpoint<PendingStep>;
+  readonly tasks: TaskRunner;
+  readonly telemetry: ActorTelemetry;
   readonly tracing: ActorTracing | undefined;
   /** The priority of whatever last woke the actor. Its tasks queue with the same. */
   priority: Priority = "recheck";
@@ -77,18 +59,12 @@ export class Actor implements TaskOwner {
   needsFreshRead: boolean = false;
 
   readonly #context: ControllerContext;
-  readonly #writer: Writer;
+  readonly #writer: ActorWriter;
   readonly #scheduler: ReconcileScheduler;
-  readonly #status: StatusWriter<PendingStep>;
-  readonly #tasks: TaskRunner;
-  readonly #telemetry: ActorTelemetry;
   readonly #lastValidSpec: LastValidSpec = new LastValidSpec();
   #object: KubeObject;
   /** Set while the object does not match the controller. `status` is the status in which the actor said so. */
   #unserved: { status?: Record<string, unknown> } | undefined;
-  #conflictsInARow: number = 0;
-  /** The next step is written even if it changes nothing, to show the previous controller that this one has taken over. */
-  #mustWrite: boolean = false;
   /** The fingerprint of the resource at the last commit. */
   #lastFingerprint: string | undefined;
   /** How many changes of dependents no committed step has seen. */
@@ -100,20 +76,20 @@ export class Actor implements TaskOwner {
   constructor(context: ControllerContext, object: KubeObject, predecessor: Promise<void> | undefined) {
     this.#context = context;
     this.#object = object;
-    this.#writer = this.selfWrites.createWriter(context.stopped);
+    this.selfWrites = new SelfWriteFilter(this, context.stopped);
     this.#scheduler = new ReconcileScheduler(context, this);
-    this.#telemetry = new ActorTelemetry(context);
+    this.telemetry = new ActorTelemetry(context);
     this.tracing = context.tracing?.traceActor(context.controller, this, context.environment.wallTime);
     this.conflicts = new WriteConflicts(context, this);
-    this.checkpoint = new ActorCheckpoint(context, this.#writer);
-    this.#status = new StatusWriter(context, this.checkpoint, this.conflicts);
-    this.#tasks = new TaskRunner(context, this);
-    if (predecessor) this.#tasks.blockUntil(predecessor);
+    this.checkpoint = new ActorCheckpoint(context, this.selfWrites);
+    this.#writer = new ActorWriter(context, this);
+    this.tasks = new TaskRunner(context, this);
+    if (predecessor) this.tasks.blockUntil(predecessor);
   }
 
   /** Whether shutdown should wait: a task is running, or its result is on its way to status. */
   get isWorking(): boolean {
-    return this.#isReconciling || this.#tasks.isWorking || (this.#tasks.reports.length > 0 && this.#scheduler.isActive);
+    return this.#isReconciling || this.tasks.isWorking || (this.tasks.reports.length > 0 && this.#scheduler.isActive);
   }
 
   get hasWaitingSenders(): boolean {
@@ -142,13 +118,20 @@ export class Actor implements TaskOwner {
     this.#scheduler.request(priority);
   }
 
-  recheckDependents(): void {
-    this.#dependentChanges++;
+  dependentChanged({ change, raisesEvent }: DependentChange): void {
+    // The garbage collector may have removed the child because its owner is gone, which the owner's watch has yet to
+    // report. Putting the child back would then go on as fast as the collector removes it.
+    const isOurChild = findControllerRef(change.object)?.uid === this.#object.metadata.uid;
+    if (!change.current && isOurChild) this.needsFreshRead = true;
+    if (raisesEvent) this.#dependentChanges++;
+    this.tasks.dependentChanged(change.object);
+    this.priority = "change";
     this.wake();
   }
 
-  blockTasksUntil(over: Promise<void>): void {
-    this.#tasks.blockUntil(over);
+  recheckDependents(): void {
+    this.#dependentChanges++;
+    this.wake();
   }
 
   caughtUp(): Promise<void> {
@@ -162,12 +145,12 @@ export class Actor implements TaskOwner {
     this.conflicts.stop();
     // Unless the process is stopping, the object is gone, and nobody will carry on from its checkpoint.
     this.tracing?.stop(this.#context.stopping.aborted ? this.checkpoint.store.read(this.#object) : undefined);
-    return this.#tasks.close(reason);
+    return this.tasks.close(reason);
   }
 
   logger(bindings: object = {}): Logger {
     const fields = { ...this.tracing?.logFields, ...bindings };
-    return redactLines(this.#telemetry.createLogger(this.#object, [this.checkpoint.current], fields), this.secrets);
+    return redactLines(this.telemetry.createLogger(this.#object, [this.checkpoint.current], fields), this.secrets);
   }
 
   get isServed(): boolean {
@@ -178,11 +161,11 @@ export class Actor implements TaskOwner {
   readContext(): object | undefined {
     const view = this.view();
     const checkpoint = this.checkpoint.current;
-    return buildUsableContext({ view, observed: this.#tasks.observe(view.resource), checkpoint });
+    return buildUsableContext({ view, observed: this.tasks.observe(view.resource), checkpoint });
   }
 
   listActiveStates(outline: OutlineTree): ActiveState[] {
-    return this.#telemetry.listActiveStates(this.#object, this.checkpoint.progress, outline);
+    return this.telemetry.listActiveStates(this.#object, this.checkpoint.progress, outline);
   }
 
   /** Only the scheduler calls this. If it throws, the scheduler calls it again. */
@@ -191,7 +174,7 @@ export class Actor implements TaskOwner {
   }
 
   async #reconcile(): Promise<void> {
-    if (this.#context.stopping.aborted && this.#tasks.reports.length === 0) return;
+    if (this.#context.stopping.aborted && this.tasks.reports.length === 0) return;
     // The end of that backoff wakes the actor.
     if (this.conflicts.backingOffFrom && this.conflicts.backingOffFrom !== "child") return;
     const relisted = this.#context.client.whenRelisted();
@@ -204,42 +187,19 @@ export class Actor implements TaskOwner {
       // Only now can a version that arrived meanwhile be told from the one that this reconcile wrote.
       const isOvertaken =
         this.#object !== before && this.#object.metadata.resourceVersion !== after?.metadata.resourceVersion;
-      if (isOvertaken || this.#writesDespiteEdits) {
+      if (isOvertaken || this.#writer.writesDespiteEdits) {
         this.priority = "change";
         this.wake();
       }
-      this.#conflictsInARow = 0;
+      this.#writer.reconcileSucceeded();
       this.checkpoint.shareWith(this.#object);
     } catch (error) {
       this.needsFreshRead = true;
-      if (hasStatus(error, 409)) this.#conflictsInARow++;
-      else this.#reportRefusal(error);
+      this.#writer.reconcileFailed(error);
       throw error;
     } finally {
       this.#isReconciling = false;
     }
-  }
-
-  /** Without this, an object that is edited faster than a request takes would never have its status written. */
-  get #writesDespiteEdits(): boolean {
-    return this.#conflictsInARow >= CONFLICTS_BEFORE_FORCING;
-  }
-
-  #dependentChanged({ change, raisesEvent }: DependentChange): void {
-    // The garbage collector may have removed the child because its owner is gone, which the owner's watch has yet to
-    // report. Putting the child back would then go on as fast as the collector removes it.
-    const isOurChild = findControllerRef(change.object)?.uid === this.#object.metadata.uid;
-    if (!change.current && isOurChild) this.needsFreshRead = true;
-    if (raisesEvent) this.#dependentChanges++;
-    this.#tasks.dependentChanged(change.object);
-    this.priority = "change";
-    this.wake();
-  }
-
-  #reportRefusal(error: unknown): void {
-    const isWebhookDown = hasStatus(error, 500) && error.message.includes("webhook");
-    if (!(isRefusal(error) || hasStatus(error, 403) || isWebhookDown) || isCheckpointPruned(error)) return;
-    this.#telemetry.reportRefusedUpdate(this.#object, this.secrets.redact(explainError(error)));
   }
 
   /** Returns the object to work on, once its checkpoint is the actor's own. Undefined if it is gone, or no longer ours. */
@@ -278,13 +238,13 @@ export class Actor implements TaskOwner {
     const isFirst = this.checkpoint.progress === undefined;
     const log = !isFirst && matches ? this.logger() : undefined;
     const isContested = !isFirst && matches && this.conflicts.checkpointReplaced(findCheckpointWriter(managedFields));
-    this.#tasks.endAll("Someone else has replaced the checkpoint.");
+    this.tasks.endAll("Someone else has replaced the checkpoint.");
     const isStored = this.checkpoint.adopt(object, deleting);
     this.tracing?.adopt(this.checkpoint.store.read(object));
     log?.info(isStored ? "Adopting a checkpoint that someone else wrote." : "The checkpoint is gone: starting afresh.");
     this.isNew = isFirst && this.priority === "change" && !statusOf(object).conditions && !isStored;
-    this.#status.reset();
-    this.#telemetry.forgetStates();
+    this.#writer.forgetStatus();
+    this.telemetry.forgetStates();
     this.#lastFingerprint = this.checkpoint.current?.observed;
     // If each of two processes checked the dependents after adopting, they would replace each other's checkpoint for ever.
     this.#resume(!isContested, resource, isFirst ? this.checkpoint.store.read(object) : undefined);
@@ -293,7 +253,7 @@ export class Actor implements TaskOwner {
   /** While no actor was looking, the checkpoint's tasks may have begun and its dependents may have changed. */
   #resume(mayRecheck: boolean, resource: KubeObject, foundAtStart?: unknown): void {
     const { current } = this.checkpoint;
-    this.#tasks.markResumed(current);
+    this.tasks.markResumed(current);
     if (current && mayRecheck && needsRecheck(this.#context, resource, current, foundAtStart)) this.#dependentChanges++;
   }
 
@@ -309,30 +269,31 @@ export class Actor implements TaskOwner {
     if (this.#unserved) this.#resume(true, view.resource);
     this.#unserved = undefined;
     const { unreadable } = this.checkpoint;
-    if (unreadable) return this.#writeStatus(found, view, { checkpoint: undefined, stall: unreadable });
+    if (unreadable) return this.#writer.writeStall(found, view, unreadable);
 
     // With no finalizer of ours there is no clean-up to do, and a task would only put back what is being deleted.
     if (view.deleting && !(chart.handlesDeletion && hasOurFinalizer(controller, found))) {
-      this.#tasks.endAll("The resource is being deleted.");
+      this.tasks.endAll("The resource is being deleted.");
       return this.#removeFinalizer(found, view);
     }
     if (!preflight.admit(this, found)) return found;
     const maySetFinalizer = !view.deleting && !view.paused && !view.invalid;
-    const object = maySetFinalizer ? await this.#setFinalizer(found, chart.handlesDeletion) : found;
+    const object = maySetFinalizer ? await this.#writer.setFinalizer(found, chart.handlesDeletion) : found;
     if (object !== found) {
       // Another controller may have served the object before. It keeps its finalizer until it sees a checkpoint of ours.
-      this.#mustWrite ||= this.checkpoint.progress?.stored !== undefined && isNarrowed(controller);
+      this.#writer.mustWriteStep ||= this.checkpoint.progress?.stored !== undefined && isNarrowed(controller);
       // The answer to that write may have a newer spec than `view` has.
-      if (this.#writesDespiteEdits) return object;
+      if (this.#writer.writesDespiteEdits) return object;
     }
 
-    const pending = this.#takeStep(view);
-    const written = pending.step.result === "deferred" ? object : await this.#writeStep(object, pending);
+    this.uncaught.resourceSeen(view.fingerprint);
+    const pending = takeStep(this.#context, this, view, this.#dependentChanges);
+    const written = pending.step.result === "deferred" ? object : await this.#writer.writeStep(object, pending);
     this.#commit(pending);
     const { checkpoint } = pending.step.progress;
     // No task starts before this reconcile has ended, so a state that is entered again finds its old child deleted.
     if (controller.deletesChildrenOnExit && checkpoint && pending.step.result !== "deferred" && !view.paused) {
-      await this.#tasks.deleteExitedChildren(this.#context.stopped);
+      await this.tasks.deleteExitedChildren(this.#context.stopped);
     }
     const isCleanedUp = view.deleting && checkpoint && isFinished(chart, checkpoint);
     return isCleanedUp ? this.#removeFinalizer(written, view) : written;
@@ -350,95 +311,15 @@ export class Actor implements TaskOwner {
     const successor = findSuccessor(controller, fresh, this.#unserved?.status?.machine);
     if (view.deleting && !successor) return undefined;
 
-    this.#tasks.endAll("The resource no longer matches the controller.");
+    this.tasks.endAll("The resource no longer matches the controller.");
     this.#scheduler.requestAt(undefined);
     const { status: lastWritten } = (this.#unserved ??= {});
     if (successor) return successor.sharesFinalizer ? found : this.#removeFinalizer(found, view);
     // Whoever has changed the status since then may be serving the object, so the actor does not write over it.
     if (lastWritten && !isDeepStrictEqual(lastWritten, statusOf(found))) return found;
-    const stall = describeNotServed(controller);
-    const written = await this.#writeStatus(found, view, { checkpoint: undefined, stall });
+    const written = await this.#writer.writeStall(found, view, describeNotServed(controller));
     this.#unserved.status = statusOf(written);
     return written;
-  }
-
-  #takeStep(view: ResourceView): PendingStep {
-    const { controller, environment, stopping } = this.#context;
-    const reports = [...this.#tasks.reports, ...(this.#tasks.permits?.listReports() ?? [])];
-    const dependentChanges = this.#dependentChanges;
-    const { untakenRead } = this.#tasks;
-    const observed = this.#tasks.observe(view.resource);
-    const observation: Observation = {
-      ...view,
-      observed,
-      now: observed.now,
-      newId: environment.newId,
-      secrets: this.secrets,
-      dependentsChanged: dependentChanges > 0,
-      fingerprintBeforeUntakenRead: untakenRead?.taken,
-      suspended: view.paused ? "paused" : stopping.aborted ? "stopping" : undefined,
-    };
-    this.uncaught.resourceSeen(view.fingerprint);
-    const next = step(controller, this.checkpoint.progress ?? {}, observation, reports);
-    const trace = this.tracing?.plan(next, this.checkpoint.progress, view);
-    // A change that waits behind a write is in the caches already, and has yet to reach the machine.
-    const dependentsHash = this.selfWrites.isWriting
-      ? undefined
-      : hashDependentsAtRest(this.#context, view.resource, next);
-    return { step: next, view, reports, dependentChanges, untakenRead, trace, dependentsHash };
-  }
-
-  async #writeStep(object: KubeObject, pending: PendingStep): Promise<KubeObject> {
-    const { view } = pending;
-    const { progress, result, stall, clearsCommand, decisions } = pending.step;
-    const { checkpoint } = progress;
-    const update = {
-      checkpoint,
-      stall: view.refusedEdit ?? stall ?? this.uncaught.problem,
-      changed: result === "changed" || (this.#mustWrite && checkpoint !== undefined),
-      clearsCommand,
-      decisions,
-      extraMembers: { trace: pending.trace?.stored, dependentsHash: pending.dependentsHash },
-    };
-    try {
-      const written = await this.#writeStatus(object, view, update, pending);
-      this.#mustWrite = false;
-      return written;
-    } catch (error) {
-      // A status that the server will never accept must not block a deletion for ever, so clean-up goes on in memory.
-      // The exceptions are a `resume: "fail"` task and a message, which would be repeated without a stored checkpoint.
-      const needsCheckpoint =
-        decisions !== undefined ||
-        listRuns(this.#context.controller.chart, checkpoint).some(({ task }) => failsOnResume(task));
-      if (!view.deleting || !isRefusal(error) || isCheckpointPruned(error) || needsCheckpoint) throw error;
-      this.#reportRefusal(error);
-      return this.#object;
-    }
-  }
-
-  async #writeStatus(
-    object: KubeObject,
-    view: ResourceView,
-    wanted: Pick<StatusUpdate, "checkpoint" | "stall"> & Partial<StatusUpdate>,
-    pending?: PendingStep,
-  ): Promise<KubeObject> {
-    const update = {
-      changed: false,
-      clearsCommand: false,
-      ...wanted,
-      view,
-      observed: this.#tasks.observe(view.resource),
-      warning: this.conflicts.problem ?? this.#tasks.permits?.problem,
-      secrets: this.secrets,
-      despiteEdits: this.#writesDespiteEdits,
-    };
-    const { shown, written } = await this.#status.update(object, update, pending);
-    this.isNew = false;
-    // What a stored status showed already is no news. Leaving it out keeps a restart free of writes.
-    const isNews = written !== undefined || !this.checkpoint.store.controller.durable;
-    const logger = (): Logger => this.logger();
-    this.#telemetry.reportStatus(this.#object, shown.summary, { stall: wanted.stall, isNews, logger });
-    return written ?? object;
   }
 
   #commit({ step, view, reports, dependentChanges, untakenRead, trace }: PendingStep): void {
@@ -447,11 +328,11 @@ export class Actor implements TaskOwner {
     const before = this.checkpoint.progress;
     const { controller } = this.checkpoint.store;
     this.#context.onStep?.({ controller, object: this.#object, step, transitions: listNewTransitions(step, before) });
-    this.#telemetry.measureStates(step, before);
+    this.telemetry.measureStates(step, before);
     this.checkpoint.commit(step.progress);
     trace?.commit();
     this.#dependentChanges -= dependentChanges;
-    this.#tasks.useUp(reports, step.kept, untakenRead);
+    this.tasks.useUp(reports, step.kept, untakenRead);
     this.#runEffects(step, before?.checkpoint);
 
     const suspended = step.stall !== undefined || view.paused || this.#context.stopping.aborted;
@@ -459,14 +340,14 @@ export class Actor implements TaskOwner {
     const changed = isEdited ? "resource" : dependentChanges > 0 ? "dependent" : undefined;
     this.#lastFingerprint = view.fingerprint;
     if (isEdited || view.deleting) this.conflicts.resourceChanged();
-    this.#tasks.sync({ suspended, changed });
+    this.tasks.sync({ suspended, changed });
     this.#scheduler.requestAt(suspended ? undefined : findNextDeadline(checkpoint));
-    if (this.#tasks.dropOutdated(step.kept) || step.more) this.wake();
+    if (this.tasks.dropOutdated(step.kept) || step.more) this.wake();
   }
 
   #runEffects({ effects, progress, result }: Step, before: Checkpoint | undefined): void {
     const logger = (): Logger =>
-      this.#telemetry.createLogger(this.#object, [progress.checkpoint, before], this.tracing?.logFields);
+      this.telemetry.createLogger(this.#object, [progress.checkpoint, before], this.tracing?.logFields);
     const source = { object: this.#object, logger, secrets: this.secrets };
     for (const effect of effects) {
       withUncaughtHandler(
@@ -478,17 +359,6 @@ export class Actor implements TaskOwner {
 
   /** The finalizer stays while aborted tasks are still running. The actor is woken again when they have settled. */
   async #removeFinalizer(object: KubeObject, view: ResourceView): Promise<KubeObject> {
-    return view.paused || this.#tasks.isBlocked ? object : this.#setFinalizer(object, false);
+    return view.paused || this.tasks.isBlocked ? object : this.#writer.setFinalizer(object, false);
   }
-
-  #setFinalizer(object: KubeObject, wanted: boolean): Promise<KubeObject> {
-    return setFinalizer(this.#context, object, wanted, this.#writer, this.#writesDespiteEdits);
-  }
-}
-
-function findNextDeadline(checkpoint: Checkpoint | undefined): number | undefined {
-  const deadlines = Object.values(flattenRecords(checkpoint, "timers")).flatMap(({ at, fired }) =>
-    fired ? [] : Date.parse(at),
-  );
-  return deadlines.length === 0 ? undefined : Math.min(...deadlines);
 }

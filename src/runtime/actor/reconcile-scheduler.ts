@@ -1,5 +1,7 @@
 import type { Logger } from "pino";
 import type { Subscription } from "rxjs";
+import type { Checkpoint } from "../../core/checkpoint/checkpoint.ts";
+import { flattenRecords } from "../../core/checkpoint/machine-tree.ts";
 import { ApiError, explainError, findRetryAfter, hasStatus, NoAnswer } from "../../kube/errors.ts";
 import { after, atTime, backoff } from "../../kube/time.ts";
 import type { ControllerContext } from "../controller-context.ts";
@@ -144,6 +146,14 @@ export class ReconcileScheduler {
     for (const listener of this.#endListeners ?? []) listener();
     this.#endListeners = undefined;
   }
+}
+
+/** When the first of a checkpoint's timers is due, if it has any that have yet to fire. */
+export function findNextDeadline(checkpoint: Checkpoint | undefined): number | undefined {
+  const deadlines = Object.values(flattenRecords(checkpoint, "timers")).flatMap(({ at, fired }) =>
+    fired ? [] : Date.parse(at),
+  );
+  return deadlines.length === 0 ? undefined : Math.min(...deadlines);
 }
 
 /** Failures with the same topic are logged once, however many objects run into them. */

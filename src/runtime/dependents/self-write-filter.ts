@@ -9,44 +9,51 @@ export interface DependentChange {
   raisesEvent: boolean;
 }
 
+interface ChangeReceiver {
+  dependentChanged(change: DependentChange): void;
+}
+
 /**
  * Passes on the changes of one actor's dependents, except those that the actor's own writes have caused.
  * A watch may report a write before the answer to that write arrives. So while an object is being written, its changes
  * wait for the answer, which tells whether they are the actor's own.
  */
-export class SelfWriteFilter {
-  readonly #deliver: (change: DependentChange) => void;
-  /** The writes under way, each with the changes of its object that have arrived meanwhile. */
-  #writes: { key: string; waiting: DependentChange[] }[] = [];
+export class SelfWriteFilter implements Required<Writer> {
+  /** Aborts the writes that are made with the filter itself as their writer. */
+  readonly signal: AbortSignal;
+  readonly #receiver: ChangeReceiver;
+  /** The writes under way, each with the changes of its object that have arrived meanwhile. Absent if there are none. */
+  #writes: { key: string; waiting: DependentChange[] }[] | undefined;
 
-  constructor(deliver: (change: DependentChange) => void) {
-    this.#deliver = deliver;
+  constructor(receiver: ChangeReceiver, signal: AbortSignal) {
+    this.#receiver = receiver;
+    this.signal = signal;
   }
 
   get isWriting(): boolean {
-    return this.#writes.length > 0;
+    return this.#writes !== undefined;
   }
 
   receive(received: DependentChange): void {
     const { object } = received.change;
-    const write = this.#writes.find(({ key }) => key === formatKey(object, object.metadata));
+    const write = this.#writes?.find(({ key }) => key === formatKey(object, object.metadata));
     if (write) write.waiting.push(received);
-    else this.#deliver(received);
+    else this.#receiver.dependentChanged(received);
   }
 
-  /** The changes that writes through the result cause are filtered out. `signal` aborts those writes. */
-  createWriter(signal: AbortSignal): Required<Writer> {
-    return {
-      signal,
-      writing: (kind, name) => {
-        const write = { key: formatKey(kind, name), waiting: [] as DependentChange[] };
-        this.#writes.push(write);
-        return (isOwnWrite) => {
-          this.#writes = this.#writes.filter((other) => other !== write);
-          for (const received of write.waiting) if (!isOwnWrite(received.change)) this.receive(received);
-        };
-      },
+  writing(kind: Kind, name: ObjectName): ReturnType<Required<Writer>["writing"]> {
+    const write = { key: formatKey(kind, name), waiting: [] as DependentChange[] };
+    (this.#writes ??= []).push(write);
+    return (isOwnWrite) => {
+      const others = this.#writes?.filter((other) => other !== write);
+      this.#writes = others?.length ? others : undefined;
+      for (const received of write.waiting) if (!isOwnWrite(received.change)) this.receive(received);
     };
+  }
+
+  /** Returns a writer whose writes are filtered out too, and which another signal aborts. */
+  createWriter(signal: AbortSignal): Required<Writer> {
+    return { signal, writing: (kind, name) => this.writing(kind, name) };
   }
 }
 

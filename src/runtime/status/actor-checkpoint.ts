@@ -11,6 +11,10 @@ import type { CheckpointStore, StatusWrite } from "./checkpoint-store.ts";
 
 type CheckpointContext = Pick<RuntimeContext, "environment"> & { preflight: { readonly store: CheckpointStore } };
 
+const SHARED_MEMBERS = ["context", "history", "historyStates", "tasks", "timers"] as const;
+/** Stands for the empty members, which are not stored. */
+const EMPTY: object = Object.freeze({});
+
 /**
  * The one owner of an actor's checkpoint. It knows where the machine is, and which stored checkpoints this actor wrote.
  * `TStep` is what the actor needs to commit a step whose write was stored although its answer was lost.
@@ -101,7 +105,10 @@ export class ActorCheckpoint<TStep> {
     const stored = this.store.read(cached);
     if (!isRecord(stored)) return;
     this.#lastSeen = freezeSharing(this.#lastSeen, stored);
-    for (const member of ["context", "history"] as const) freezeSharing(this.current?.[member], stored[member]);
+    // Each member is replaced by an equal one, so nobody can tell that the checkpoint has been touched.
+    const current: Partial<Record<keyof Checkpoint, unknown>> | undefined = this.current;
+    if (!current) return;
+    for (const member of SHARED_MEMBERS) current[member] = freezeSharing(current[member], stored[member] ?? EMPTY);
   }
 
   /** Moves to the result of a step. From now on, an earlier write that is stored late counts as someone else's. */

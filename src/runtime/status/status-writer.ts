@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Projected, type ProjectionInput, projectProblem, projectStatus } from "../../core/status/projection.ts";
-import { applyPatch, combinePatches, type Problem, type StatusPatch } from "../../core/status/status.ts";
+import { applyPatch, combinePatches, isApplied, type Problem, type StatusPatch } from "../../core/status/status.ts";
 import { statusOf } from "../../core/step/observe.ts";
 import { isRefusal } from "../../kube/errors.ts";
 import { messageOf } from "../../resource/errors.ts";
@@ -8,6 +8,7 @@ import { type MessageOutcome, readMailbox } from "../../resource/mailbox.ts";
 import type { KubeObject } from "../../resource/object.ts";
 import type { RuntimeContext } from "../context.ts";
 import type { ActorCheckpoint } from "./actor-checkpoint.ts";
+import { freezeSharing } from "./share-json.ts";
 import { isCheckpointPruned } from "./status-request.ts";
 
 /** What a step wants to have in status. */
@@ -15,8 +16,8 @@ export interface StatusUpdate extends ProjectionInput {
   /** The checkpoint has changed, so it must be written even if the rest of the status has not. */
   changed: boolean;
   clearsCommand: boolean;
-  /** They go with the checkpoint if that is written, and are never a reason to write. */
-  extraMembers?: object;
+  /** Is called only if there is a write. Its result goes with the checkpoint, and is never a reason to write. */
+  buildExtraMembers?(): object;
   /** The outcomes to put into the mailbox. */
   decisions?: ReadonlyMap<string, MessageOutcome> | undefined;
   /** Write even if the spec or the metadata have changed since the step was taken. */
@@ -62,6 +63,11 @@ export class StatusWriter<TStep> {
     this.#lastStatus = undefined;
   }
 
+  /** Saves memory, by keeping the cached object's status in place of an equal one from the server's answer. */
+  shareWith(cached: KubeObject): void {
+    this.#lastStatus = freezeSharing(this.#lastStatus, statusOf(cached));
+  }
+
   /** Brings status up to date. If the server refuses even the bare checkpoint, this throws the refusal. */
   async update(object: KubeObject, update: StatusUpdate, step?: TStep): Promise<StatusResult> {
     const { store } = this.#checkpoint;
@@ -73,8 +79,9 @@ export class StatusWriter<TStep> {
     if (current) return { shown: current };
 
     const isUndone = !isForced && this.#lastStatus !== undefined && this.#shows(this.#lastStatus, wanted);
+    const withCheckpoint = { step, extraMembers: update.buildExtraMembers?.() };
     const send = async (shown: Projected): Promise<StatusResult> => {
-      const write = (): Promise<KubeObject> => this.#write(object, update, shown.patch, step);
+      const write = (): Promise<KubeObject> => this.#write(object, update, shown.patch, withCheckpoint);
       const written = await (isUndone ? this.#conflicts.restoreStatus(object, write) : write());
       const status = statusOf(written);
       this.#lastStatus = status;
@@ -120,7 +127,7 @@ export class StatusWriter<TStep> {
         const withoutCheckpoint = { ...update, checkpoint: undefined, clearsCommand: false, decisions: undefined };
         const shown = projectProblem(controller, withoutCheckpoint, this.#toProblem(error));
         if (!this.#shows(statusOf(object), shown)) {
-          await this.#write(object, withoutCheckpoint, shown.patch, undefined).catch(() => {});
+          await this.#write(object, withoutCheckpoint, shown.patch).catch(() => {});
         }
         throw error;
       });
@@ -144,11 +151,16 @@ export class StatusWriter<TStep> {
     // The checkpoint may be large, and a patch that does not name it cannot change it.
     const { machine: _machine, ...rest } = status;
     const shown = "machine" in patch ? status : rest;
-    return isDeepStrictEqual(applyPatch(shown, patch, this.#context.environment.wallTime()), shown);
+    return isApplied(shown, patch, this.#context.environment.wallTime());
   }
 
-  #write(object: KubeObject, update: StatusUpdate, patch: StatusPatch, step: TStep | undefined): Promise<KubeObject> {
-    const { checkpoint, extraMembers, clearsCommand, decisions } = update;
+  #write(
+    object: KubeObject,
+    update: StatusUpdate,
+    patch: StatusPatch,
+    { step, extraMembers }: { step?: TStep; extraMembers?: object } = {},
+  ): Promise<KubeObject> {
+    const { checkpoint, clearsCommand, decisions } = update;
     const whole = combinePatches(patch, clearsCommand ? this.#clearCommand(update) : {});
     const status = applyPatch(statusOf(object), whole, this.#context.environment.wallTime());
     if (decisions) {

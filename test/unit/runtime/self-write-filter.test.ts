@@ -9,8 +9,9 @@ function createFilter() {
   const { environment, advance } = createVirtualTime();
   const { clock } = environment;
   const delivered: string[] = [];
-  const filter = new SelfWriteFilter(({ change }) =>
-    delivered.push(`${change.object.metadata.resourceVersion}@${clock.now()}`),
+  const filter = new SelfWriteFilter(
+    { dependentChanged: ({ change }) => delivered.push(`${change.object.metadata.resourceVersion}@${clock.now()}`) },
+    new AbortController().signal,
   );
   const writer = filter.createWriter(new AbortController().signal);
   return {
