@@ -48,6 +48,8 @@ export interface RuntimeOptions {
 export interface Runtime {
   /** Resolves once a controller has synced its caches and so could begin, or shutdown has. */
   synced: Promise<void>;
+  /** Resolves once every controller has synced its caches, also in a standby, or shutdown has begun. */
+  allSynced: Promise<unknown>;
   /** Resolves once every controller has begun, or shutdown has. Until then each obstacle is logged and waited out. */
   started: Promise<void>;
   /** The caches that are open now. */
@@ -148,6 +150,7 @@ export function startRuntime(controllers: readonly Controller[], options: Runtim
       () => {},
       () => {},
     ),
+    allSynced: Promise.allSettled(syncs),
     started: Promise.all(starts).then(() => {}, unlessStopping),
     caches: () => context.client.caches,
     readinessFaults: () => [

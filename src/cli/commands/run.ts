@@ -35,14 +35,16 @@ interface RunHooks extends Pick<RuntimeOptions, "onStep"> {
   prepare?(this: void, controllers: readonly Controller[], client: Client): Promise<void>;
 }
 
+/** While the caches fill, nearly all of the heap is in use, so a collection frees little and had better be rare. */
+const HEAP_GROWTH_PERCENT = { untilSynced: 50, afterwards: 20 } as const;
+
 /** `kubactor run`: runs the controllers until a signal arrives. It throws if the process loses its Lease. */
 export async function run(
   modules: readonly LoadedModule[],
   flags: RunFlags,
   { prepare, onStep }: RunHooks = {},
 ): Promise<void> {
-  // Left alone, V8 lets the heap grow to several times what is live, and a Pod's memory limit has to allow for that.
-  setFlagsFromString("--heap-growing-percent=20");
+  limitHeapGrowth(HEAP_GROWTH_PERCENT.untilSynced);
   const periods = readElectionPeriods(flags);
   const log = await createLogger(flags.logLevel, flags);
   const tracing = await startTracing(log);
@@ -92,6 +94,7 @@ export async function run(
     // The election starts only after the caches have synced, so that a process that cannot work does not keep the Lease
     // from one that can.
     void runtime.synced.then(() => election?.start());
+    void runtime.allSynced.then(() => limitHeapGrowth(HEAP_GROWTH_PERCENT.afterwards));
 
     const serveUntilSignal = async (): Promise<void> => {
       const signal = AbortSignal.any([shutdown, ended.signal]);
@@ -111,4 +114,9 @@ export async function run(
     if (!probeTargets.election?.lost.aborted) await closed;
     direct.close();
   }
+}
+
+/** Left alone, V8 lets the heap grow to several times what is in use, and a Pod's memory limit has to allow for that. */
+function limitHeapGrowth(percent: number): void {
+  setFlagsFromString(`--heap-growing-percent=${percent}`);
 }

@@ -200,10 +200,15 @@ function mergePatch(stored: Record<string, unknown>, patch: StatusPatch, now: nu
     const before = (Array.isArray(stored.conditions) ? stored.conditions : []).filter(isRecord);
     const byType = new Map<unknown, object>(before.map((condition) => [condition.type, condition]));
     for (const [type, condition] of Object.entries(conditions)) {
-      const old = before.find((other) => other.type === type && other.status === condition?.status);
-      const lastTransitionTime = old?.lastTransitionTime ?? `${new Date(now).toISOString().slice(0, 19)}Z`;
-      if (condition) byType.set(type, { type, lastTransitionTime, ...condition });
-      else byType.delete(type);
+      if (!condition) {
+        byType.delete(type);
+        continue;
+      }
+      const old = before.find((other) => other.type === type && other.status === condition.status);
+      const needsTime = !Object.hasOwn(condition, "lastTransitionTime");
+      const lastTransitionTime =
+        needsTime && (old?.lastTransitionTime ?? `${new Date(now).toISOString().slice(0, 19)}Z`);
+      byType.set(type, { type, lastTransitionTime, ...condition });
     }
     if (byType.size > 0 || before.length > 0) status.conditions = [...byType.values()];
   }

@@ -263,7 +263,8 @@ export function freeze<T>(value: T, similar?: unknown): T {
   if (similar) for (const key in value) shareString(value, key, similar as T);
   // It is frozen before its members are, so that a circular value from a `trim` is visited once.
   for (const key in Object.freeze(value)) {
-    if (!Object.isFrozen(value[key])) freeze(value[key], (similar as T | undefined)?.[key]);
+    const member = value[key];
+    if (typeof member === "object" && !Object.isFrozen(member)) freeze(member, (similar as T | undefined)?.[key]);
   }
   return value;
 }

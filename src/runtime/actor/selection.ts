@@ -36,7 +36,8 @@ export function buildPrimaryCacheSpec(
   const isKept = (object: KubeObject, managedFields?: ManagedFields): boolean =>
     object.metadata.finalizers?.includes(finalizer) === true ||
     (keepsStatus && findCheckpointWriter(managedFields) === toFieldManager(controller.name)) ||
-    observe(controller, object).matches;
+    // A fingerprint plays no part in matching, so an empty one is given to save computing it.
+    observe(controller, object, "").matches;
   return {
     ...spec,
     namespaces: scope.namespaces,

@@ -1,5 +1,7 @@
+import { isDeepStrictEqual } from "node:util";
+import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { applyPatch } from "../../../src/core/status/status.ts";
+import { applyPatch, isApplied } from "../../../src/core/status/status.ts";
 import { Deployment } from "../../../src/resource/built-in.ts";
 import { TerminalError } from "../../../src/resource/errors.ts";
 import { StepHarness, boom, chart, EPOCH, nest, started } from "./harness.ts";
@@ -141,5 +143,28 @@ describe("applyPatch", () => {
   it.each([["text"], [[null, 1]]])("copes with the conditions %j, and leaves the time out if told to", (conditions) => {
     const patch = { conditions: { Ready: { status: "True" as const, lastTransitionTime: undefined } } };
     expect(applyPatch({ conditions }, patch, EPOCH)).toStrictEqual({ conditions: [{ type: "Ready", status: "True" }] });
+  });
+});
+
+describe("isApplied", () => {
+  it("agrees with applying the patch and comparing, also for values that JSON changes", () => {
+    const leaves = [undefined, null, 0, 1, 1n, Number.NaN, "", "1970-01-01T00:00:00.000Z", new Date(0), new Map()];
+    const { value } = fc.letrec((tie) => ({
+      value: fc.oneof(
+        { maxDepth: 2 },
+        fc.constantFrom(...leaves),
+        fc.array(tie("value"), { maxLength: 1 }),
+        fc.dictionary(fc.constantFrom("0", "a", "toString"), tie("value"), { maxKeys: 2 }),
+      ),
+    }));
+    fc.assert(
+      fc.property(value, value, (before, wanted) => {
+        const stored = applyPatch({}, { field: before }, EPOCH);
+        const after = applyPatch(stored, { field: wanted }, EPOCH);
+        expect(isApplied(stored, { field: before }, EPOCH)).toBe(true);
+        expect(isApplied(stored, { field: wanted }, EPOCH)).toBe(isDeepStrictEqual(after, stored));
+      }),
+      { seed: 1, numRuns: 3000 },
+    );
   });
 });
