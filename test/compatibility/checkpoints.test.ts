@@ -9,6 +9,7 @@ import { defineTraced } from "../fixtures/traced.ts";
 import { builtInControllers } from "../support/built-in.ts";
 import { servers } from "./servers.ts";
 import { FOLDER, readStored } from "./stored.ts";
+import { suites } from "./suites.ts";
 
 /** No step ends in these. */
 const PASSED_THROUGH = [
@@ -20,7 +21,7 @@ const PASSED_THROUGH = [
 const controllers = (await builtInControllers()).filter(({ durable }) => durable);
 const { orders, ledgers } = composeIn("example.com");
 /** These stand for a user's controllers. */
-const samples = [orders, ledgers, servers, ...defineTraced("example.com").controllers].map(getCompiled);
+const samples = [orders, ledgers, servers, suites, ...defineTraced("example.com").controllers].map(getCompiled);
 const fixtures = readdirSync(FOLDER, { recursive: true, encoding: "utf8" })
   .filter((file) => file.endsWith(".jsonl"))
   .flatMap((file) =>

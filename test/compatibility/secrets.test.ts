@@ -3,6 +3,7 @@ import { gunzipSync } from "node:zlib";
 import { Secret } from "kubactor";
 import { expect, test } from "vitest";
 import { decode, hashPlan, listAppliedSecretValues, type StepResult } from "../../machines/terraform/step/protocol.ts";
+import { pushUnsaved } from "../../machines/terraform/step/state/unsaved-state.ts";
 import { StateStore } from "../../machines/terraform/tasks/state-store.ts";
 import { nameSecret } from "../../src/runtime/webhooks/address.ts";
 import { issueCertificate, readCertificates } from "../../src/runtime/webhooks/certificate-secret.ts";
@@ -52,4 +53,20 @@ test("an applied claim's Secrets give its commit, its state, its outputs and eve
   expect(await store.readState()).toMatchObject({ resources: [{ type: "terraform_data", name: "a" }] });
   expect(await store.read("outputs")).toEqual({ greeting: btoa("Hello") });
   expect(listAppliedSecretValues(await store.read("applied"))).toEqual(["hunter2", "hunter1"]);
+});
+
+test("stored state that the backend refused is pushed whole, and then removed", async () => {
+  const secrets = new Map(readStored("0.2/terraform-unsaved.jsonl").map((secret) => [secret.metadata.name, secret]));
+  const pushed: unknown[] = [];
+  const terraform: any = {
+    context: { request: { key: "applied-kb4267ce93cbb" }, write: (_name: string, state: Buffer) => state },
+    runOrThrow: async (_stage: string, _command: string, [state]: Buffer[]) => pushed.push(JSON.parse(String(state))),
+  };
+  const client: any = {
+    get: async (name: string) => secrets.get(name),
+    delete: async (name: string) => secrets.delete(name),
+  };
+  await pushUnsaved(terraform, client);
+  expect(pushed).toEqual([await openClaim("applied").store.readState()]);
+  expect(secrets.size).toBe(0);
 });

@@ -47,7 +47,7 @@ export async function simulateStored(subject: Parameters<typeof simulate>[0], ob
   await cluster.advance(60_000);
   await cluster.crash(() =>
     putStored(objects, {
-      create: (kind, object) => cluster.create(kind, object).then(() => cluster.get(kind, object.metadata.name)),
+      create: (kind, object) => cluster.create(kind, object).then(() => cluster.get(kind, object.metadata)),
       writeStatus: (kind, name, status) => cluster.edit(kind, name, { status }),
     }),
   );
