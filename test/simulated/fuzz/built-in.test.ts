@@ -156,6 +156,11 @@ describe.each(SEEDS)("with the seed %i", LIMITS, (seed) => {
       skip: ["copy"],
       // The state namespace is shared by the claims of a namespace, and outlasts them.
       volatile: ["Namespace", "ServiceAccount", "Role", "RoleBinding"],
+      // Each drift check is a run, and so rewrites the run's Secret. A claim may ask for more than one a minute.
+      allow: ({ check, fields, list }) =>
+        check === "quiet" &&
+        fields.join() === "Secret.data.holder,Secret.data.order,Secret.data.result" &&
+        list(TFApplyClaim).some(({ spec }) => (spec.driftCheckSeconds ?? Infinity) < 60),
       realTasks: true,
       ...breadth(seed, 8),
     });
