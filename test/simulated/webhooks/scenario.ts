@@ -69,7 +69,7 @@ export async function checkFailingOpen(cluster: Cluster) {
       expect.objectContaining({ type: "Stalled", reason: "InvalidSpec", message: expect.stringContaining(message) }),
     );
     await cluster.delete(Shelf, label);
-    expect(await cluster.get(Shelf, label)).toBeUndefined();
+    await cluster.untilGone(Shelf, label);
   }
 }
 

@@ -13,7 +13,8 @@ const { signal } = new AbortController();
 function election() {
   const server = new MemoryServer(realEnvironment());
   const time = { now: 0 };
-  const environment = realEnvironment();
+  // On the real clock, a renewal within the same millisecond would not change the Lease.
+  const environment = { ...realEnvironment(), wallTime: () => time.now };
   const createLock = (identity: string, index: number, count: number, connection: Connection = server.connect()) =>
     new LeaseLock(
       { id: "test", namespace: "default", shard: { index, count }, identity, controllers: [], leaseDuration: 15_000 },
