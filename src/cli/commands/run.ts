@@ -35,7 +35,7 @@ interface RunHooks extends Pick<RuntimeOptions, "onStep"> {
   prepare?(this: void, controllers: readonly Controller[], client: Client): Promise<void>;
 }
 
-/** While the caches fill, nearly all of the heap is in use, so a collection frees little and had better be rare. */
+/** While the caches fill, nearly all of the heap is in use. A collection then frees little, so V8 may wait longer. */
 const HEAP_GROWTH_PERCENT = { untilSynced: 50, afterwards: 20 } as const;
 
 /** `kubactor run`: runs the controllers until a signal arrives. It throws if the process loses its Lease. */

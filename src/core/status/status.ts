@@ -182,18 +182,19 @@ export function combinePatches(...patches: StatusPatch[]): StatusPatch {
  */
 export function applyPatch(stored: Record<string, unknown>, patch: StatusPatch, now: number): Record<string, unknown> {
   // The round trip gives the status as the server will return it, so that the two can be compared.
-  return parseJson(stringifyJson(mergePatch(stored, patch, now))) as Record<string, unknown>;
+  return parseJson(stringifyJson(buildPatchedStatus(stored, patch, now))) as Record<string, unknown>;
 }
 
 /** Whether applying the patch would leave the status as it is. */
 export function isApplied(stored: Record<string, unknown>, patch: StatusPatch, now: number): boolean {
   // Most patches are plain JSON, and so need no round trip.
   return (
-    isSameJson(mergePatch(stored, patch, now), stored) || isDeepStrictEqual(applyPatch(stored, patch, now), stored)
+    isSameJson(buildPatchedStatus(stored, patch, now), stored) ||
+    isDeepStrictEqual(applyPatch(stored, patch, now), stored)
   );
 }
 
-function mergePatch(stored: Record<string, unknown>, patch: StatusPatch, now: number): Record<string, unknown> {
+function buildPatchedStatus(stored: Record<string, unknown>, patch: StatusPatch, now: number): Record<string, unknown> {
   const { conditions = {}, ...fields } = patch;
   const status = { ...stored, ...fields };
   if (Object.keys(conditions).length > 0) {
@@ -205,9 +206,9 @@ function mergePatch(stored: Record<string, unknown>, patch: StatusPatch, now: nu
         continue;
       }
       const old = before.find((other) => other.type === type && other.status === condition.status);
-      const needsTime = !Object.hasOwn(condition, "lastTransitionTime");
-      const lastTransitionTime =
-        needsTime && (old?.lastTransitionTime ?? `${new Date(now).toISOString().slice(0, 19)}Z`);
+      const lastTransitionTime = Object.hasOwn(condition, "lastTransitionTime")
+        ? condition.lastTransitionTime
+        : (old?.lastTransitionTime ?? `${new Date(now).toISOString().slice(0, 19)}Z`);
       byType.set(type, { type, lastTransitionTime, ...condition });
     }
     if (byType.size > 0 || before.length > 0) status.conditions = [...byType.values()];

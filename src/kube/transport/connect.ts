@@ -40,7 +40,10 @@ interface Pool {
 /** Further requests wait for a free connection. Long-lived requests have no limit. */
 const MAX_SHARED_CONNECTIONS = 64;
 const TCP_KEEP_ALIVE_MS = 30_000;
-/** An agent groups its connections by a name, which it would otherwise build from twenty options for each request. */
+/**
+ * An agent groups its connections by a name, which it builds from twenty options for each request. Ours connect to only
+ * one server, so a fixed name saves that work.
+ */
 const ONE_DESTINATION = { getName: (): string => "API server" };
 /** Each chunk is a round trip to a worker thread. */
 const GUNZIP_CHUNK: number = 64 * 1024;

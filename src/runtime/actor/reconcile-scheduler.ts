@@ -148,7 +148,7 @@ export class ReconcileScheduler {
   }
 }
 
-/** When the first of a checkpoint's timers is due, if it has any that have yet to fire. */
+/** Returns the earliest deadline among a checkpoint's timers that have yet to fire. */
 export function findNextDeadline(checkpoint: Checkpoint | undefined): number | undefined {
   const deadlines = Object.values(flattenRecords(checkpoint, "timers")).flatMap(({ at, fired }) =>
     fired ? [] : Date.parse(at),

@@ -79,9 +79,9 @@ export class StatusWriter<TStep> {
     if (current) return { shown: current };
 
     const isUndone = !isForced && this.#lastStatus !== undefined && this.#shows(this.#lastStatus, wanted);
-    const withCheckpoint = { step, extraMembers: update.buildExtraMembers?.() };
+    const stepAndMembers = { step, extraMembers: update.buildExtraMembers?.() };
     const send = async (shown: Projected): Promise<StatusResult> => {
-      const write = (): Promise<KubeObject> => this.#write(object, update, shown.patch, withCheckpoint);
+      const write = (): Promise<KubeObject> => this.#write(object, update, shown.patch, stepAndMembers);
       const written = await (isUndone ? this.#conflicts.restoreStatus(object, write) : write());
       const status = statusOf(written);
       this.#lastStatus = status;
